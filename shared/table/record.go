@@ -1,0 +1,92 @@
+package table
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+)
+
+// Records past this size are compressed. It saves write units, and it keeps
+// text that JSON must escape from outgrowing an item.
+const compressAbove = 8 << 10
+
+// Encode turns a record into an item's Data. Records are plain structs, so
+// one that JSON cannot hold is a bug, and Encode panics.
+func Encode(record any) []byte {
+	var plain bytes.Buffer
+	enc := json.NewEncoder(&plain)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(record); err != nil {
+		panic(fmt.Sprintf("encode %T: %v", record, err))
+	}
+	data := plain.Bytes()[:plain.Len()-1]
+	if len(data) <= compressAbove {
+		return data
+	}
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(data) // a Buffer accepts every write
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+// Decode reads the record in an item. A missing item gives the zero record.
+func Decode[T any](it Item) (record T, err error) {
+	data := it.Data
+	if len(data) == 0 {
+		return record, nil
+	}
+	if data[0] == 0x1f { // gzip's first byte, with which no JSON text starts
+		if data, err = gunzip(data); err != nil {
+			return record, fmt.Errorf("unpack item %v: %w", it.Key, err)
+		}
+	}
+	if err := json.Unmarshal(data, &record); err != nil {
+		return record, fmt.Errorf("decode item %v: %w", it.Key, err)
+	}
+	return record, nil
+}
+
+func gunzip(data []byte) ([]byte, error) {
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(r)
+}
+
+// With returns the item holding record, ready for Put.
+func (it Item) With(record any) Item {
+	it.Data = Encode(record)
+	return it
+}
+
+// Load reads one record. The item says whether it exists, and is what to hand
+// to Put or Delete.
+func Load[T any](ctx context.Context, t Table, key Key) (T, Item, error) {
+	items, err := t.Get(ctx, key)
+	if err != nil {
+		var none T
+		return none, Item{}, err
+	}
+	record, err := Decode[T](items[0])
+	return record, items[0], err
+}
+
+// Hash stands for callers' text in a key, where it could otherwise be too
+// long or hold a separator. It has 128 bits in 22 characters.
+func Hash(parts ...string) string {
+	var text []byte
+	for _, part := range parts {
+		text = strconv.AppendInt(text, int64(len(part)), 10)
+		text = append(append(text, ':'), part...)
+	}
+	sum := sha256.Sum256(text)
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
+}
