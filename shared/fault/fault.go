@@ -7,6 +7,9 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -103,4 +106,21 @@ func MaxBytes(field, text string, limit int) error {
 		return TooLarge(field, "%s has %d bytes; the limit is %d KiB", field, len(text), limit>>10)
 	}
 	return nil
+}
+
+// Choices lists the values that a field allows, as ["a", "b"].
+func Choices[T any](values []T) string {
+	quoted := make([]string, len(values))
+	for i, v := range values {
+		quoted[i] = strconv.Quote(fmt.Sprint(v))
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// OneOf refuses a value that is not among those allowed.
+func OneOf[T ~string](field string, value T, allowed []T) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return Invalid(field, "Invalid %s '%.200s'. Valid: %s", field, value, Choices(allowed))
 }

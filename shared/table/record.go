@@ -79,6 +79,22 @@ func Load[T any](ctx context.Context, t Table, key Key) (T, Item, error) {
 	return record, items[0], err
 }
 
+// Records reads every record that a query selects.
+func Records[T any](ctx context.Context, t Table, q Query) ([]T, error) {
+	records := []T{}
+	for it, err := range All(ctx, t, q) {
+		if err != nil {
+			return nil, err
+		}
+		record, err := Decode[T](it)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
+
 // Hash stands for callers' text in a key, where it could otherwise be too
 // long or hold a separator. It has 128 bits in 22 characters.
 func Hash(parts ...string) string {

@@ -1,0 +1,110 @@
+// Package access says who is calling and what they may do: workspaces, keys
+// and their roles, dashboard sign-ins, and the audit list of admins' changes.
+// Faces ask it before they call a domain; the domains know only the workspace.
+package access
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"perch/shared/fault"
+	"perch/shared/table"
+)
+
+// DefaultWorkspace always exists. Its admins operate the whole of Perch.
+const DefaultWorkspace = "default"
+
+// Role is what a key is for.
+type Role string
+
+// The roles.
+const (
+	Agent  Role = "agent"
+	Viewer Role = "viewer"
+	Admin  Role = "admin"
+)
+
+// Roles lists every role, the default first.
+var Roles = []Role{Agent, Viewer, Admin}
+
+// Permission is what an operation needs.
+type Permission int
+
+// The permissions.
+const (
+	Read    Permission = iota + 1 // what an MCP tool can read: every role
+	Report                        // what an MCP tool can change: agent and admin
+	View                          // the dashboard, and reads that no tool has: viewer and admin
+	Manage                        // keys, rules, servers and other changes to a workspace: admin
+	Operate                       // what spans workspaces: admins of DefaultWorkspace
+)
+
+// Caller is the key behind a request.
+type Caller struct {
+	Workspace string `json:"workspace"`
+	KeyID     string `json:"id"`
+	Label     string `json:"label"`
+	Role      Role   `json:"role"`
+	// Imported is set on a key that came from MCPolly.
+	Imported bool `json:"imported,omitempty"`
+}
+
+// Can reports whether the caller has a permission.
+func (c Caller) Can(p Permission) bool {
+	switch c.Role {
+	case Admin:
+		return p != Operate || c.Workspace == DefaultWorkspace
+	case Agent:
+		return p == Read || p == Report
+	case Viewer:
+		return p == Read || p == View
+	}
+	return false
+}
+
+// Require refuses a caller that lacks a permission, naming the key that would do.
+func (c Caller) Require(p Permission) error {
+	if c.Can(p) {
+		return nil
+	}
+	return fault.Forbidden("This needs %s; this key has the role %s in workspace %s", p, c.Role, c.Workspace)
+}
+
+// String names the keys that have the permission.
+func (p Permission) String() string {
+	switch p {
+	case Read:
+		return "any key"
+	case Report:
+		return "an agent or admin key"
+	case View:
+		return "a viewer or admin key"
+	case Manage:
+		return "an admin key"
+	default:
+		return "an admin key of the default workspace"
+	}
+}
+
+// Service keeps workspaces, keys, sign-ins and the audit list.
+type Service struct {
+	table table.Table
+	now   func() time.Time
+	log   *slog.Logger
+	// What is kept of PERCH_ADMIN_KEY, if it is set.
+	adminHash, adminSuffix string
+	known                  *lru.Cache[string, knownKey]
+}
+
+// New returns the service. adminKey is the operator's own first key, or "".
+func New(t table.Table, adminKey string, now func() time.Time, log *slog.Logger) *Service {
+	known, _ := lru.New[string, knownKey](4096) // fails only for a size below 1
+	s := &Service{table: t, now: now, log: log, known: known}
+	if adminKey != "" {
+		s.adminHash, s.adminSuffix = hashKey(adminKey), strings.ToValidUTF8(adminKey[len(adminKey)-4:], "")
+	}
+	return s
+}

@@ -1,0 +1,220 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/fault"
+	"perch/shared/page"
+	"perch/shared/table"
+)
+
+// Key is what is known of an API key. The key's text is never stored.
+type Key struct {
+	Caller
+	Hash string `json:"hash"`
+	// Suffix is the key's last four characters.
+	Suffix    string    `json:"suffix"`
+	CreatedAt time.Time `json:"created_at"`
+	// LastUsedAt can be ten minutes behind.
+	LastUsedAt time.Time `json:"last_used_at,omitzero"`
+	Revoked    bool      `json:"revoked,omitempty"`
+	// FromSetting is set on a key that PERCH_ADMIN_KEY gave.
+	FromSetting bool `json:"from_setting,omitempty"`
+}
+
+// NewKey is a key just made, with the text that is shown once.
+type NewKey struct {
+	Key
+	Secret string
+}
+
+// A key is stored twice: by its hash, for requests, and in its workspace's
+// list. Only the latter has the time of its last use.
+func hashedAt(hash string) table.Key { return table.Key{PK: "K#" + hash, SK: "KEY"} }
+
+func (k Key) listedAt() table.Key {
+	return table.Key{PK: k.Workspace + "#KEYS", SK: fmt.Sprintf("%020d#%s", k.CreatedAt.UnixNano(), k.Hash[:16])}
+}
+
+// put stores the key if hashed, its item as last read, has not changed.
+func (k Key) put(hashed table.Item) []table.Op {
+	return []table.Op{table.Put(hashed.With(k)), table.Overwrite(table.Item{Key: k.listedAt()}.With(k))}
+}
+
+func (k Key) create() []table.Op { return k.put(table.Item{Key: hashedAt(k.Hash)}) }
+
+func hashKey(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func randomText() string {
+	var b [32]byte
+	rand.Read(b[:])
+	return base64.RawURLEncoding.EncodeToString(b[:])
+}
+
+func (s *Service) mint(workspace, label string, role Role) NewKey {
+	secret := "mcp_" + randomText()
+	return NewKey{Secret: secret, Key: Key{
+		Caller: Caller{Workspace: workspace, KeyID: uuid.NewString(), Label: label, Role: role},
+		Hash:   hashKey(secret), Suffix: secret[len(secret)-4:], CreatedAt: s.now(),
+	}}
+}
+
+// CreateKey makes a key in the workspace of by. An empty role means Agent.
+func (s *Service) CreateKey(ctx context.Context, by Caller, label string, role Role) (NewKey, error) {
+	label, role = cmp.Or(strings.TrimSpace(label), "unnamed"), cmp.Or(role, Agent)
+	if err := fault.First(fault.MaxChars("label", label, 200), fault.OneOf("role", role, Roles)); err != nil {
+		return NewKey{}, err
+	}
+	key := s.mint(by.Workspace, label, role)
+	entry := s.entry(by, "created key", fmt.Sprintf("%s (%s)", label, role))
+	if err := s.table.Write(ctx, append(key.create(), entry)...); err != nil {
+		return NewKey{}, fmt.Errorf("create key: %w", err)
+	}
+	return key, nil
+}
+
+// FirstKey makes the first admin key, unless there is an admin key already or
+// PERCH_ADMIN_KEY gives one. It then returns a NewKey with no Secret.
+func (s *Service) FirstKey(ctx context.Context) (key NewKey, err error) {
+	if s.adminHash != "" {
+		return NewKey{}, s.adoptAdminKey(ctx)
+	}
+	keys, err := s.allKeys(ctx, DefaultWorkspace)
+	if err != nil || slices.ContainsFunc(keys, Key.activeAdmin) {
+		return NewKey{}, err
+	}
+	return s.CreateKey(ctx, System("first start"), "default", Admin)
+}
+
+// System is the caller that the audit list names for what Perch's operator
+// does with no key, at a terminal or through a setting.
+func System(label string) Caller {
+	return Caller{Workspace: DefaultWorkspace, Label: label, Role: Admin}
+}
+
+// adoptAdminKey stores PERCH_ADMIN_KEY, and revokes the key that the setting
+// held before. A key that an admin revoked stays revoked.
+func (s *Service) adoptAdminKey(ctx context.Context) error {
+	return table.Retry(ctx, func() error {
+		_, hashed, err := table.Load[Key](ctx, s.table, hashedAt(s.adminHash))
+		if err != nil || hashed.Exists() {
+			return err
+		}
+		keys, err := s.allKeys(ctx, DefaultWorkspace)
+		if err != nil {
+			return err
+		}
+		key := s.mint(DefaultWorkspace, "PERCH_ADMIN_KEY", Admin).Key
+		key.Hash, key.Suffix, key.FromSetting = s.adminHash, s.adminSuffix, true
+		ops := key.create()
+		for _, old := range keys {
+			if old.FromSetting && !old.Revoked {
+				revocation, err := s.revocation(ctx, old)
+				if err != nil {
+					return err
+				}
+				ops = append(ops, revocation...)
+			}
+		}
+		return s.table.Write(ctx, ops...)
+	})
+}
+
+var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// ImportKey stores an MCPolly key as an Agent key of the workspace, from its
+// KeyID, Label, Hash, Suffix, times and Revoked. It reports false if the
+// workspace has the key already.
+func (s *Service) ImportKey(ctx context.Context, workspace string, key Key) (added bool, err error) {
+	if !sha256Hex.MatchString(key.Hash) {
+		return false, fault.Invalid("key_hash", "key_hash must be a SHA-256 in lower-case hex")
+	}
+	if err := fault.First(fault.MaxChars("id", key.KeyID, 200), fault.MaxChars("label", key.Label, 200), fault.MaxChars("key_prefix", key.Suffix, 16)); err != nil {
+		return false, err
+	}
+	key.Caller = Caller{Workspace: workspace, KeyID: cmp.Or(key.KeyID, uuid.NewString()), Label: key.Label, Role: Agent, Imported: true}
+	key.FromSetting = false
+	err = table.Retry(ctx, func() error {
+		stored, hashed, err := table.Load[Key](ctx, s.table, hashedAt(key.Hash))
+		switch added = !hashed.Exists(); {
+		case err != nil || stored.Workspace == workspace:
+			return err
+		case hashed.Exists():
+			return fault.Conflict("This key belongs to another workspace")
+		}
+		return s.table.Write(ctx, key.create()...)
+	})
+	return added, err
+}
+
+func keysOf(workspace string) table.Query { return table.Query{PK: workspace + "#KEYS", Reverse: true} }
+
+// Keys lists a workspace's keys, revoked ones too, newest first.
+func (s *Service) Keys(ctx context.Context, workspace string, r page.Request) (page.Of[Key], error) {
+	return page.Read[Key](ctx, s.table, r, keysOf(workspace))
+}
+
+func (s *Service) allKeys(ctx context.Context, workspace string) ([]Key, error) {
+	return table.Records[Key](ctx, s.table, keysOf(workspace))
+}
+
+func (k Key) activeAdmin() bool { return k.Role == Admin && !k.Revoked }
+
+// RevokeKey ends a key of the workspace of by, and its sign-ins. A workspace
+// always keeps one admin key, even when two admins revoke each other at once.
+func (s *Service) RevokeKey(ctx context.Context, by Caller, id string) error {
+	return table.Retry(ctx, func() error {
+		keys, err := s.allKeys(ctx, by.Workspace)
+		if err != nil {
+			return err
+		}
+		keys = slices.DeleteFunc(keys, func(k Key) bool { return k.Revoked })
+		target := slices.IndexFunc(keys, func(k Key) bool { return k.KeyID == id })
+		survivor := slices.IndexFunc(keys, func(k Key) bool { return k.KeyID != id && k.activeAdmin() })
+		switch {
+		case len(keys) == 1 && target == 0:
+			return fault.Invalid("id", "Cannot revoke the last active API key")
+		case target < 0:
+			return fault.NotFound("API key not found or already revoked")
+		case survivor < 0:
+			return fault.Invalid("id", "Cannot revoke the last active API key with the admin role; create another first")
+		}
+		kept, keptItem, err := table.Load[Key](ctx, s.table, hashedAt(keys[survivor].Hash))
+		if err != nil {
+			return err
+		}
+		if kept.Revoked {
+			return table.ErrConflict
+		}
+		ops, err := s.revocation(ctx, keys[target])
+		if err != nil {
+			return err
+		}
+		defer s.known.Remove(keys[target].Hash)
+		return s.table.Write(ctx, append(ops, table.Unchanged(keptItem), s.entry(by, "revoked key", keys[target].Label))...)
+	})
+}
+
+func (s *Service) revocation(ctx context.Context, key Key) ([]table.Op, error) {
+	_, hashed, err := table.Load[Key](ctx, s.table, hashedAt(key.Hash))
+	if err != nil {
+		return nil, err
+	}
+	key.Revoked = true
+	return key.put(hashed), nil
+}
