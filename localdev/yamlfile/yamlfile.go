@@ -1,0 +1,211 @@
+// Package yamlfile reads and edits YAML that people write by hand: settings,
+// workflows and documents. It forgives the spelling of keys, names the line of
+// a mistake, and leaves what the keys mean to its callers.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Parse returns the file's one document with aliases and merge keys written
+// out, or nil when the file holds nothing.
+func Parse(data []byte) (*yaml.Node, error) {
+	doc, err := parseDocument(data)
+	if err != nil || doc == nil {
+		return nil, err
+	}
+	return Expand(doc.Content[0])
+}
+
+func parseDocument(data []byte) (*yaml.Node, error) {
+	var found *yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var doc yaml.Node
+		err := decoder.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF):
+			return found, nil
+		case err != nil:
+			return nil, plain(err)
+		case doc.Content[0].Tag == "!!null":
+		case found != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document starts here; only one is read", doc.Line)
+		default:
+			found = &doc
+		}
+	}
+}
+
+// Expand returns a copy of node without aliases or merge keys.
+func Expand(node *yaml.Node) (*yaml.Node, error) {
+	// The library's own decoding refuses repeated keys, cycles and alias bombs.
+	if err := Decode(node, new(any)); err != nil {
+		return nil, err
+	}
+	return expand(node), nil
+}
+
+func expand(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return expand(node.Alias)
+	}
+	out := *node
+	out.Anchor, out.Content = "", nil
+	if node.Kind != yaml.MappingNode {
+		for _, item := range node.Content {
+			out.Content = append(out.Content, expand(item))
+		}
+		return &out
+	}
+	var merged []*yaml.Node
+	for key, value := range Pairs(node) {
+		value = expand(value)
+		switch {
+		case key.Tag != "!!merge":
+			out.Content = append(out.Content, expand(key), value)
+		case value.Kind == yaml.SequenceNode:
+			merged = value.Content
+		default:
+			merged = []*yaml.Node{value}
+		}
+	}
+	for _, source := range merged {
+		for key, value := range Pairs(source) {
+			if Lookup(&out, key.Value) == nil {
+				out.Content = append(out.Content, key, value)
+			}
+		}
+	}
+	return &out
+}
+
+// Decode is node.Decode with an error that reads as one line.
+func Decode(node *yaml.Node, into any) error { return plain(node.Decode(into)) }
+
+func plain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if many, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(strings.Join(many.Errors[:min(len(many.Errors), 5)], "; "))
+	}
+	return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+// Value returns an expanded node as the Go values that JSON has. Dates stay
+// the text that was written.
+func Value(node *yaml.Node) (any, error) {
+	var err error
+	switch {
+	case node == nil:
+		return nil, nil
+	case node.Kind == yaml.MappingNode:
+		object := map[string]any{}
+		for key, value := range Pairs(node) {
+			if object[key.Value], err = Value(value); err != nil {
+				return nil, err
+			}
+		}
+		return object, nil
+	case node.Kind == yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			if list[i], err = Value(item); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	case node.Tag == "!!timestamp":
+		return node.Value, nil
+	}
+	var value any
+	err = Decode(node, &value)
+	if f, ok := value.(float64); ok && (math.IsInf(f, 0) || math.IsNaN(f)) {
+		return node.Value, nil
+	}
+	return value, err
+}
+
+// Pairs yields the keys and values of a mapping, and nothing for another node.
+func Pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
+			if !yield(node.Content[i], node.Content[i+1]) {
+				return
+			}
+		}
+	}
+}
+
+// Lookup returns the value of a mapping's key, or nil.
+func Lookup(node *yaml.Node, name string) *yaml.Node {
+	for key, value := range Pairs(node) {
+		if key.Value == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// String returns a node for text.
+func String(text string) *yaml.Node {
+	node := new(yaml.Node)
+	node.SetString(text)
+	return node
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// Field finds the field of a struct that a key means, however it is cased or
+// its words are joined: api_key, apiKey and API-Key are one key.
+func Field(structType reflect.Type, key string) (reflect.StructField, bool) {
+	for field := range structType.Fields() {
+		name := field.Tag.Get("yaml")
+		if name != "" && name != "-" && strings.EqualFold(separators.Replace(name), separators.Replace(key)) {
+			return field, true
+		}
+	}
+	return reflect.StructField{}, false
+}
+
+// Conform respells the keys under an expanded node as the type spells them,
+// and removes and returns those that the type lacks.
+func Conform(node *yaml.Node, t reflect.Type) (unknown []*yaml.Node) {
+	switch {
+	case t == reflect.TypeFor[yaml.Node]():
+	case t.Kind() == reflect.Slice && node.Kind == yaml.SequenceNode:
+		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool { return item.Tag == "!!null" })
+		for _, item := range node.Content {
+			unknown = append(unknown, Conform(item, t.Elem())...)
+		}
+	case t.Kind() == reflect.Map:
+		for _, value := range Pairs(node) {
+			unknown = append(unknown, Conform(value, t.Elem())...)
+		}
+	case t.Kind() == reflect.Struct && node.Kind == yaml.MappingNode:
+		var kept []*yaml.Node
+		for key, value := range Pairs(node) {
+			field, ok := Field(t, key.Value)
+			if !ok {
+				unknown = append(unknown, key)
+				continue
+			}
+			key.Value = field.Tag.Get("yaml")
+			unknown = append(unknown, Conform(value, field.Type)...)
+			kept = append(kept, key, value)
+		}
+		node.Content = kept
+	}
+	return unknown
+}
