@@ -1,0 +1,165 @@
+// Package upstream is Perch's MCP client. It speaks Streamable HTTP in the
+// revisions with and without sessions, the older HTTP+SSE transport, and stdio,
+// and finds out by itself which one a server wants.
+//
+// It exists beside the SDKs' clients because a gateway needs two things that
+// they do not give: JSON that passes through undecoded, and certainty that a
+// request which may have run is never sent twice. Names, policy and recording
+// belong to package gateway.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const (
+	// MaxMessageBytes bounds one message from a server. With its envelope, it
+	// has to fit a Lambda reply.
+	MaxMessageBytes = 4 << 20
+	// ConnectTimeout bounds the opening of an HTTP session.
+	ConnectTimeout = 20 * time.Second
+	// courtesyTimeout bounds a message whose outcome changes nothing, such as
+	// a notice of cancellation.
+	courtesyTimeout = time.Second
+)
+
+// Request is one request to a server.
+type Request struct {
+	Method mcp.MCPMethod
+	// Params may be those of a downstream client, in either era. What its _meta
+	// says of that client's own connection is replaced.
+	Params Object
+	// Tool is the definition of the tool that is called, if known. Revision
+	// 2026-07-28 lets it ask for arguments to be repeated in headers.
+	Tool Object
+}
+
+// Client talks to one server. It connects on first use and again after a
+// session is lost, and is safe for concurrent use.
+type Client struct {
+	connect func(context.Context) (*session, error)
+	// turn guards current and closed. It is a channel so that a caller who
+	// waits for another's handshake can still give up.
+	turn    chan struct{}
+	current *session
+	closed  bool
+}
+
+func newClient(connect func(context.Context) (*session, error)) *Client {
+	return &Client{connect: connect, turn: make(chan struct{}, 1)}
+}
+
+// Do sends a request and returns its result, free of the fields that belong to
+// one era: see ForClient. The error is an *RPCError if the server answered with
+// one. The request is repeated only if the server said that it had no such
+// session, and then once.
+func (c *Client) Do(ctx context.Context, req Request) (Object, error) {
+	result, err := c.attempt(ctx, req)
+	if errors.Is(err, errStale) {
+		result, err = c.attempt(ctx, req)
+	}
+	return result, err
+}
+
+func (c *Client) attempt(ctx context.Context, req Request) (Object, error) {
+	s, err := c.session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result, err := s.do(ctx, req)
+	if errors.Is(err, errStale) {
+		s.lost.Store(true)
+	}
+	return result, err
+}
+
+func (c *Client) session(ctx context.Context) (*session, error) {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	}
+	if c.closed {
+		return nil, fmt.Errorf("%w: the connection is closed", ErrUnreachable)
+	}
+	if c.current != nil && (c.current.lost.Load() || !c.current.wire.alive()) {
+		c.current.wire.close()
+		c.current = nil
+	}
+	if c.current == nil {
+		s, err := c.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.current = s
+	}
+	return c.current, nil
+}
+
+// Close ends the session: it deletes an HTTP one, and closes the stream of a
+// stdio one. Later requests fail.
+func (c *Client) Close() {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	if c.current != nil {
+		c.current.wire.close()
+	}
+	c.current, c.closed = nil, true
+}
+
+// wire carries the messages of one session.
+type wire interface {
+	// call sends a request and waits for its answer.
+	call(ctx context.Context, m message, r route) (Object, error)
+	// send delivers a message that has no answer.
+	send(ctx context.Context, m message, r route) error
+	alive() bool
+	close()
+}
+
+// route is what HTTP repeats about a message in headers.
+type route struct {
+	version string
+	headers map[string]string
+}
+
+type session struct {
+	wire   wire
+	about  About
+	lastID atomic.Int64
+	lost   atomic.Bool
+}
+
+func (s *session) do(ctx context.Context, req Request) (Object, error) {
+	if ctx.Err() != nil {
+		return nil, interrupted(ctx)
+	}
+	modern := mcp.IsModernProtocol(s.about.Protocol)
+	params := Encode(paramsFor(req.Params, s.about.Protocol))
+	m := notification(req.Method, params)
+	m.ID = strconv.AppendInt(nil, s.lastID.Add(1), 10)
+	r := route{version: s.about.Protocol}
+	if modern {
+		r.headers = modernHeaders(req, s.about.Protocol, params)
+	}
+
+	result, err := s.wire.call(ctx, m, r)
+	if err == nil {
+		return neutral(result), nil
+	}
+	// Closing a request's own stream cancels it only in the modern era.
+	if _, http := s.wire.(*streamable); ctx.Err() != nil && !(http && modern) && req.Method != mcp.MethodInitialize {
+		notice, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
+		defer cancel()
+		_ = s.wire.send(notice, notification("notifications/cancelled", Object{"requestId": m.ID}), r)
+	}
+	return nil, err
+}

@@ -1,0 +1,102 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+// duplex is a transport whose answers all arrive on one stream, in any order.
+type duplex struct {
+	write    func(ctx context.Context, m message) error
+	shutdown func()
+
+	mu      sync.Mutex
+	waiting map[string]chan message
+
+	once  sync.Once
+	ended chan struct{}
+	why   error // set before ended is closed
+}
+
+// newDuplex reads messages with next until that fails.
+func newDuplex(next func() (message, error), write func(context.Context, message) error, shutdown func()) *duplex {
+	d := &duplex{write: write, shutdown: shutdown, waiting: map[string]chan message{}, ended: make(chan struct{})}
+	go func() {
+		for {
+			m, err := next()
+			if err != nil {
+				d.end(err)
+				return
+			}
+			d.dispatch(m)
+		}
+	}()
+	return d
+}
+
+func (d *duplex) dispatch(m message) {
+	if m.asks() {
+		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+		defer cancel()
+		_ = d.write(ctx, answerTo(m)) // the call that needed it fails in its own time
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if answer, ok := d.waiting[string(m.ID)]; ok {
+		delete(d.waiting, string(m.ID))
+		answer <- m
+	}
+}
+
+func (d *duplex) call(ctx context.Context, m message, _ route) (Object, error) {
+	answer := make(chan message, 1)
+	d.mu.Lock()
+	d.waiting[string(m.ID)] = answer
+	d.mu.Unlock()
+	defer func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.waiting, string(m.ID))
+	}()
+
+	if err := d.write(ctx, m); err != nil {
+		return nil, err
+	}
+	select {
+	case reply := <-answer:
+		return reply.outcome()
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	case <-d.ended:
+		if len(answer) > 0 { // it answered, and then left
+			return (<-answer).outcome()
+		}
+		return nil, d.why
+	}
+}
+
+func (d *duplex) send(ctx context.Context, m message, _ route) error { return d.write(ctx, m) }
+
+func (d *duplex) alive() bool {
+	select {
+	case <-d.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (d *duplex) close() { d.end(ErrHungUp) }
+
+// end fails every waiting call, and returns once the stream is shut.
+func (d *duplex) end(err error) {
+	d.once.Do(func() {
+		if d.why = ErrHungUp; errors.Is(err, ErrTooLarge) || errors.Is(err, ErrMalformed) {
+			d.why = err
+		}
+		close(d.ended)
+		d.shutdown()
+	})
+}

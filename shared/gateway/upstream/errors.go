@@ -1,0 +1,61 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// The ways in which a request fails without an answer. Each text completes a
+// sentence that starts with the server's name, and none holds a secret.
+var (
+	ErrNeedsToken  = errors.New("needs a token")
+	ErrUnreachable = errors.New("could not be reached")
+	ErrTimeout     = errors.New("did not answer in time")
+	ErrHungUp      = errors.New("closed the connection before it answered")
+	ErrTooLarge    = errors.New("sent too much")
+	ErrMalformed   = errors.New("sent a reply that is not valid MCP")
+)
+
+// errStale means that the request was not run, because the session is gone.
+// It is the only failure after which a request is sent again.
+var errStale = errors.New("keeps forgetting its session")
+
+// RPCError is a server's own JSON-RPC error, to be passed on as it is.
+type RPCError struct {
+	Code    int             `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+func (e *RPCError) Error() string {
+	return fmt.Sprintf("answered with error %d: %s", e.Code, e.Message)
+}
+
+// statusError is an HTTP refusal that holds no JSON-RPC answer.
+type statusError struct {
+	status int
+	detail string
+}
+
+func (e *statusError) Error() string {
+	text := fmt.Sprintf("answered HTTP %d %s", e.status, http.StatusText(e.status))
+	if e.detail != "" {
+		text += ": " + e.detail
+	}
+	return text
+}
+
+// interrupted says why a context ended, in this package's terms.
+func interrupted(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return ErrTimeout
+	}
+	return ctx.Err()
+}
+
+func tooLarge(what string, limit int) error {
+	return fmt.Errorf("%w: the limit for %s is %d MiB", ErrTooLarge, what, limit>>20)
+}

@@ -1,0 +1,222 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// probeTimeout bounds the wait for server/discover, which some servers of
+	// the legacy era never answer.
+	probeTimeout = 5 * time.Second
+	maxRedirects = 3
+	// maxDetailChars bounds what an error quotes of a refusal's body.
+	maxDetailChars = 200
+	// minSecretBytes keeps words like "Bearer" and "mcp" readable in an error.
+	minSecretBytes = 8
+)
+
+// Endpoint is where a server listens, and the credentials that it wants.
+type Endpoint struct {
+	URL string `json:"url"`
+	// Headers are sent to the origin of URL, and nowhere else.
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// NewHTTP returns a client for a remote server. via is expected to come from
+// package egress. Its Timeout is ignored: contexts bound each request.
+func NewHTTP(via *http.Client, endpoint Endpoint) *Client {
+	return newClient(func(ctx context.Context) (*session, error) {
+		address, err := url.Parse(endpoint.URL)
+		if err != nil {
+			return nil, fmt.Errorf("%w: its address is not a URL", ErrUnreachable)
+		}
+		p := &peer{address: address, headers: endpoint.Headers}
+		p.client = &http.Client{Transport: via.Transport, CheckRedirect: p.checkRedirect}
+		ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+		defer cancel()
+		return p.connect(ctx)
+	})
+}
+
+// Origin is the scheme, host and port of an address, in one spelling.
+func Origin(address *url.URL) string {
+	host := strings.ToLower(address.Host)
+	if port := address.Port(); (port == "443" && address.Scheme == "https") || (port == "80" && address.Scheme == "http") {
+		host = strings.TrimSuffix(host, ":"+port)
+	}
+	return address.Scheme + "://" + host
+}
+
+// peer sends HTTP requests to one origin.
+type peer struct {
+	client  *http.Client
+	address *url.URL
+	headers map[string]string
+}
+
+// connect tries the transports from the newest to the oldest.
+func (p *peer) connect(ctx context.Context) (*session, error) {
+	probe, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	w := &streamable{peer: p}
+	s, err := discover(probe, w, TransportHTTP)
+	if err == nil {
+		return s, nil
+	}
+	w.close()
+	if errors.Is(err, ErrNeedsToken) || errors.Is(err, ErrUnreachable) || ctx.Err() != nil {
+		return nil, err
+	}
+
+	w = &streamable{peer: p}
+	if s, err = initialize(ctx, w, TransportHTTP); err == nil {
+		return s, nil
+	}
+	w.close()
+	if refusal, ok := errors.AsType[*statusError](err); !errors.Is(err, errOldTransport) && (!ok || refusal.status >= 500) {
+		return nil, err
+	}
+
+	stream, sseErr := p.openSSE(ctx)
+	if errors.Is(sseErr, ErrNeedsToken) || errors.Is(sseErr, errForeignInbox) {
+		return nil, sseErr
+	} else if sseErr != nil {
+		return nil, err // what the address said to the current transport is the better clue
+	}
+	if s, err = initialize(ctx, stream, TransportSSE); err != nil {
+		stream.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// checkRedirect keeps a request, and so its secrets, at its origin.
+func (p *peer) checkRedirect(next *http.Request, before []*http.Request) error {
+	switch {
+	case Origin(next.URL) != Origin(p.address):
+		return fmt.Errorf("it redirects to another origin, %s; use that address if you trust it", Origin(next.URL))
+	case next.Method != before[0].Method:
+		return errors.New("it redirects a POST to a GET; check the address")
+	case len(before) > maxRedirects:
+		return errors.New("it redirects in a loop")
+	}
+	return nil
+}
+
+// request returns a reply of any status but 401. The caller closes its body.
+func (p *peer) request(ctx context.Context, method string, address *url.URL, header http.Header, body []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, p.failure(ctx, ErrUnreachable, err)
+	}
+	for name, value := range p.headers {
+		req.Header.Set(name, value)
+	}
+	for name, values := range header {
+		req.Header[name] = values
+	}
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	resp, err := p.client.Do(req)
+	switch {
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, p.failure(ctx, ErrHungUp, err)
+	case err != nil:
+		return nil, p.failure(ctx, ErrUnreachable, err)
+	case resp.StatusCode == http.StatusUnauthorized:
+		resp.Body.Close()
+		return nil, ErrNeedsToken
+	}
+	return resp, nil
+}
+
+// failure describes an error of the network without the address, which
+// net/http quotes in full.
+func (p *peer) failure(ctx context.Context, kind, err error) error {
+	if ctx.Err() != nil {
+		return interrupted(ctx)
+	}
+	if errors.Is(err, ErrTooLarge) {
+		return err
+	}
+	if quoted, ok := errors.AsType[*url.Error](err); ok {
+		err = quoted.Err
+	}
+	return fmt.Errorf("%w: %s", kind, p.scrub(err.Error()))
+}
+
+// refusal quotes the start of a refusal's body, unless it is a web page.
+func (p *peer) refusal(resp *http.Response, body []byte) error {
+	if mediaType(resp) == "text/html" {
+		body = nil
+	}
+	detail := strings.Join(strings.Fields(p.scrub(strings.ToValidUTF8(string(body), ""))), " ")
+	return &statusError{status: resp.StatusCode, detail: fmt.Sprintf("%.*s", maxDetailChars, detail)}
+}
+
+// scrub removes the endpoint's secrets from text in which a server may have
+// echoed them.
+func (p *peer) scrub(text string) string {
+	password, _ := p.address.User.Password()
+	secrets := append(strings.Split(p.address.Path, "/"), password)
+	for _, values := range p.address.Query() {
+		for _, value := range values {
+			secrets = append(secrets, value, url.QueryEscape(value))
+		}
+	}
+	for _, value := range p.headers {
+		secrets = append(secrets, strings.Fields(value)...)
+	}
+	for _, secret := range secrets {
+		if len(secret) >= minSecretBytes {
+			text = strings.ReplaceAll(text, secret, "[redacted]")
+		}
+	}
+	return text
+}
+
+func mediaType(resp *http.Response) string {
+	media, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")) // a bad one matches nothing
+	return media
+}
+
+// readBody reads a whole reply of at most MaxMessageBytes.
+func (p *peer) readBody(ctx context.Context, resp *http.Response) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxMessageBytes+1))
+	if err != nil {
+		return nil, p.failure(ctx, ErrHungUp, err)
+	}
+	if len(body) > MaxMessageBytes {
+		return nil, errMessageTooLarge
+	}
+	return body, nil
+}
+
+var errMessageTooLarge = tooLarge("a message", MaxMessageBytes)
+
+// deliver posts a message whose answer, if it has one, comes another way.
+func (p *peer) deliver(ctx context.Context, address *url.URL, header http.Header, m message) error {
+	resp, err := p.request(ctx, http.MethodPost, address, header, Encode(m))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode < 300 && mediaType(resp) == eventStream {
+		return nil
+	}
+	body, err := p.readBody(ctx, resp)
+	if err == nil && resp.StatusCode >= 300 {
+		return p.refusal(resp, body)
+	}
+	return err
+}

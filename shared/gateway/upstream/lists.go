@@ -1,0 +1,110 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+// Limits on what one server may list.
+const (
+	MaxListEntries = 10_000
+	MaxListBytes   = 4 << 20 // of all its lists together
+)
+
+// Lists is all that a server offers, in its own order and words.
+type Lists struct {
+	About     About    `json:"about"`
+	Tools     []Object `json:"tools,omitempty"`
+	Prompts   []Object `json:"prompts,omitempty"`
+	Resources []Object `json:"resources,omitempty"`
+	Templates []Object `json:"templates,omitempty"`
+	// Skipped explains each entry that was left out, because a client that met
+	// it would reject the whole list, other servers' entries included.
+	Skipped []string `json:"skipped,omitempty"`
+}
+
+// listing describes one of the four lists.
+type listing struct {
+	method mcp.MCPMethod
+	field  string
+	key    string
+	check  func(Object) error
+}
+
+// Lists reads every page of every list that the server announces.
+func (c *Client) Lists(ctx context.Context) (Lists, error) {
+	s, err := c.session(ctx)
+	if err != nil {
+		return Lists{}, err
+	}
+	lists := Lists{About: s.about}
+	reader := listReader{client: c, bytes: len(s.about.Instructions)}
+	for _, list := range []struct {
+		offered bool
+		into    *[]Object
+		listing
+	}{
+		{s.about.Tools, &lists.Tools, listing{mcp.MethodToolsList, "tools", "name", checkTool}},
+		{s.about.Prompts, &lists.Prompts, listing{mcp.MethodPromptsList, "prompts", "name", checkPrompt}},
+		{s.about.Resources, &lists.Resources, listing{mcp.MethodResourcesList, "resources", "uri", checkResource}},
+		{s.about.Resources, &lists.Templates, listing{mcp.MethodResourcesTemplatesList, "resourceTemplates", "uriTemplate", checkResource}},
+	} {
+		if !list.offered {
+			continue
+		}
+		if *list.into, err = reader.read(ctx, list.listing); err != nil {
+			return Lists{}, fmt.Errorf("%w (%s)", err, list.method)
+		}
+	}
+	lists.Skipped = reader.skipped
+	return lists, nil
+}
+
+type listReader struct {
+	client  *Client
+	bytes   int
+	skipped []string
+}
+
+func (r *listReader) read(ctx context.Context, list listing) ([]Object, error) {
+	var entries []Object
+	var params Object
+	keys, cursors, count := map[string]bool{}, map[string]bool{}, 0
+	for {
+		page, err := r.client.Do(ctx, Request{Method: list.method, Params: params})
+		if refusal, ok := errors.AsType[*RPCError](err); ok && refusal.Code == mcp.METHOD_NOT_FOUND {
+			return entries, nil // servers with resources often lack templates
+		} else if err != nil {
+			return nil, err
+		}
+		var raw []json.RawMessage
+		if json.Unmarshal(page[list.field], &raw) != nil {
+			return nil, fmt.Errorf("%w: it has no list of %s", ErrMalformed, list.field)
+		}
+		cursor := page.Text("nextCursor")
+		if r.bytes += len(page[list.field]) + len(cursor); r.bytes > MaxListBytes {
+			return nil, tooLarge("its lists", MaxListBytes)
+		}
+		if count += max(len(raw), 1); count > MaxListEntries {
+			return nil, fmt.Errorf("%w: the limit for a list is %d entries", ErrTooLarge, MaxListEntries)
+		}
+		for _, data := range raw {
+			if entry, err := list.admit(data, keys); err != nil {
+				r.skipped = append(r.skipped, fmt.Sprintf("%s: %.80q %s", list.method, entry.Text(list.key), err))
+			} else {
+				entries = append(entries, entry)
+			}
+		}
+		if cursor == "" {
+			return entries, nil
+		}
+		if cursors[cursor] {
+			return nil, fmt.Errorf("%w: its cursor repeats", ErrMalformed)
+		}
+		cursors[cursor], params = true, Object{"cursor": page["nextCursor"]}
+	}
+}

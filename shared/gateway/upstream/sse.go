@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// maxQuiet is how long a stream may be silent and still be trusted. Lambda
+// freezes a process between requests, and a stream that died meanwhile would
+// swallow the answer to a call that ran.
+const maxQuiet = 4 * time.Minute
+
+// sse is the HTTP+SSE transport of 2024-11-05: requests are posted to an
+// address that the stream names, and are answered on the stream.
+type sse struct {
+	*duplex
+	// heard is the wall clock of the last event, which unlike the monotonic
+	// one is sure to move while the process is frozen.
+	heard atomic.Int64
+}
+
+func (s *sse) alive() bool {
+	return s.duplex.alive() && time.Since(time.Unix(s.heard.Load(), 0)) < maxQuiet
+}
+
+func (p *peer) openSSE(ctx context.Context) (*sse, error) {
+	// The stream outlives the request that opens it, once it is open.
+	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, hangUp)()
+	resp, err := p.request(life, http.MethodGet, p.address, http.Header{"Accept": {eventStream}}, nil) //nolint:bodyclose // by shutdown
+	if err != nil {
+		hangUp()
+		return nil, err
+	}
+	shutdown := func() {
+		hangUp()
+		resp.Body.Close()
+	}
+	events := newEventReader(resp.Body, 0)
+	inbox, err := p.readInbox(resp, events)
+	if err != nil {
+		shutdown()
+		return nil, err
+	}
+
+	s := &sse{}
+	s.heard.Store(time.Now().Unix())
+	next := func() (message, error) {
+		for {
+			e, err := events.next()
+			if err != nil {
+				return message{}, err
+			}
+			s.heard.Store(time.Now().Unix())
+			if e.isMessage() {
+				return parseMessage(e.data)
+			}
+		}
+	}
+	write := func(ctx context.Context, m message) error {
+		err := p.deliver(ctx, inbox, nil, m)
+		if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusNotFound {
+			return errStale
+		}
+		return err
+	}
+	s.duplex = newDuplex(next, write, shutdown)
+	return s, nil
+}
+
+// readInbox reads the stream's first event, which says where requests go.
+func (p *peer) readInbox(resp *http.Response, events *eventReader) (*url.URL, error) {
+	if resp.StatusCode != http.StatusOK || mediaType(resp) != eventStream {
+		return nil, p.refusal(resp, nil)
+	}
+	first, err := events.next()
+	if err != nil || first.name != "endpoint" {
+		return nil, fmt.Errorf("%w: its stream names no endpoint", ErrMalformed)
+	}
+	inbox, err := resp.Request.URL.Parse(strings.TrimSpace(string(first.data)))
+	if err != nil || Origin(inbox) != Origin(p.address) {
+		return nil, errForeignInbox
+	}
+	return inbox, nil
+}
+
+var errForeignInbox = fmt.Errorf("%w: its stream names an endpoint at another origin", ErrMalformed)

@@ -1,0 +1,182 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const (
+	// maxStreamBytes bounds all that a server sends in reply to one request,
+	// notifications included.
+	maxStreamBytes = 4 * MaxMessageBytes
+	// lingerTimeout is how long the end of a stream is awaited after its
+	// answer. Only a stream that was read to its end leaves a connection to reuse.
+	lingerTimeout = 5 * time.Millisecond
+	// minResumePause keeps a server that ends each stream at once from being
+	// polled in a tight loop.
+	minResumePause = 50 * time.Millisecond
+)
+
+var errOldTransport = errors.New("speaks only the HTTP+SSE transport")
+
+// streamable is the Streamable HTTP transport: one POST for each request.
+type streamable struct {
+	*peer
+	// sessionID and version are written only during the handshake.
+	sessionID string
+	version   string
+	forgotten atomic.Bool
+}
+
+func (s *streamable) header(r route) http.Header {
+	header := http.Header{"Accept": {"application/json, " + eventStream}}
+	if r.version != "" {
+		header.Set(mcp.HeaderProtocolVersion, r.version)
+	}
+	if s.sessionID != "" {
+		header.Set(mcp.HeaderSessionID, s.sessionID)
+	}
+	for name, value := range r.headers {
+		header.Set(name, value)
+	}
+	return header
+}
+
+func (s *streamable) call(ctx context.Context, m message, r route) (Object, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	resp, err := s.request(ctx, http.MethodPost, s.address, s.header(r), Encode(m))
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	opening := m.Method == string(mcp.MethodInitialize) || m.Method == string(mcp.MethodServerDiscover)
+	if opening {
+		s.sessionID = resp.Header.Get(mcp.HeaderSessionID)
+	}
+	if resp.StatusCode == http.StatusOK && mediaType(resp) == eventStream {
+		return s.follow(ctx, hangUp, resp.Body, m, r)
+	}
+
+	body, err := s.readBody(ctx, resp)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := parseMessage(body)
+	answered := err == nil && reply.answers(m.ID)
+	switch {
+	case resp.StatusCode < 300 && answered:
+		return reply.outcome()
+	case resp.StatusCode < 300 && err != nil:
+		return nil, err
+	case resp.StatusCode < 300:
+		return nil, fmt.Errorf("%w: it answers another request", ErrMalformed)
+	case !opening && s.stale(resp.StatusCode, body, reply, r):
+		s.forgotten.Store(resp.StatusCode == http.StatusNotFound)
+		return nil, fmt.Errorf("%w (%w)", errStale, s.refusal(resp, body))
+	case !opening && answered && reply.Error != nil && bytes.Equal(reply.ID, m.ID):
+		return nil, reply.Error // the modern era gives some errors a status
+	}
+	return nil, s.refusal(resp, body)
+}
+
+// stale reports whether a refusal says that the session no longer holds. The
+// rule is 404, but servers modelled on the TypeScript SDK's examples say 400.
+// A modern server that is rolled back refuses the revision instead.
+func (s *streamable) stale(status int, body []byte, reply message, r route) bool {
+	if mcp.IsModernProtocol(r.version) {
+		return reply.Error != nil && reply.Error.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION
+	}
+	return s.sessionID != "" && (status == http.StatusNotFound ||
+		status == http.StatusBadRequest && bytes.Contains(bytes.ToLower(body), []byte("session id")))
+}
+
+// follow reads a request's stream up to its answer. A server of the legacy era
+// may end the stream early and expect to be asked for the rest, which does not
+// run the request again.
+func (s *streamable) follow(ctx context.Context, hangUp func(), body io.ReadCloser, m message, r route) (Object, error) {
+	defer func() { body.Close() }()
+	events := newEventReader(body, maxStreamBytes)
+	for {
+		event, err := events.next()
+		if err != nil {
+			if ctx.Err() != nil || errors.Is(err, ErrTooLarge) || events.lastID == "" || mcp.IsModernProtocol(r.version) {
+				return nil, s.failure(ctx, ErrHungUp, err)
+			}
+			rest, err := s.resume(ctx, events, r)
+			if err != nil {
+				return nil, err
+			}
+			body.Close()
+			body = rest
+			events.reset(body)
+			continue
+		}
+		if event.name == "endpoint" {
+			return nil, errOldTransport
+		}
+		if !event.isMessage() {
+			continue
+		}
+		reply, err := parseMessage(event.data)
+		switch {
+		case err != nil:
+			return nil, err
+		case reply.answers(m.ID):
+			defer time.AfterFunc(lingerTimeout, hangUp).Stop()
+			_, _ = io.Copy(io.Discard, body)
+			return reply.outcome()
+		case reply.asks():
+			if err := s.send(ctx, answerTo(reply), route{version: r.version}); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (s *streamable) resume(ctx context.Context, events *eventReader, r route) (io.ReadCloser, error) {
+	select {
+	case <-ctx.Done():
+		return nil, interrupted(ctx)
+	case <-time.After(max(events.retry, minResumePause)):
+	}
+	header := s.header(r)
+	header.Set(mcp.HeaderLastEventID, events.lastID)
+	resp, err := s.request(ctx, http.MethodGet, s.address, header, nil)
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode != http.StatusOK || mediaType(resp) != eventStream {
+		resp.Body.Close()
+		return nil, ErrHungUp
+	}
+	return resp.Body, nil
+}
+
+func (s *streamable) send(ctx context.Context, m message, r route) error {
+	if m.Method == "notifications/initialized" {
+		s.version = r.version
+	}
+	return s.deliver(ctx, s.address, s.header(r), m)
+}
+
+func (s *streamable) alive() bool { return true }
+
+func (s *streamable) close() {
+	if s.sessionID == "" || s.forgotten.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	defer cancel()
+	if resp, err := s.request(ctx, http.MethodDelete, s.address, s.header(route{version: s.version}), nil); err == nil {
+		resp.Body.Close()
+	}
+}
