@@ -1,0 +1,67 @@
+package channel
+
+import (
+	"context"
+	"net/url"
+	"strings"
+)
+
+var discord = Kind{
+	Name: "discord", Title: "Discord", ForPeople: true,
+	URLHint: "https://discord.com/api/webhooks/ID/TOKEN",
+	send:    sendDiscord,
+}
+
+type discordMessage struct {
+	Embeds          []discordEmbed `json:"embeds"`
+	AllowedMentions struct {
+		Parse []string `json:"parse"`
+	} `json:"allowed_mentions"`
+}
+
+type discordEmbed struct {
+	Title       string         `json:"title"`
+	URL         string         `json:"url,omitempty"`
+	Description string         `json:"description"`
+	Color       int            `json:"color"`
+	Fields      []discordField `json:"fields"`
+	Footer      struct {
+		Text string `json:"text"`
+	} `json:"footer"`
+}
+
+type discordField struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Inline bool   `json:"inline"`
+}
+
+var discordMarks = strings.NewReplacer(
+	`\`, `\\`, "*", `\*`, "_", `\_`, "~", `\~`, "`", "\\`", "|", `\|`, "[", `\[`, "]", `\]`, "<", `\<`, ">", `\>`, "#", `\#`,
+)
+
+func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
+	c := m.card()
+	// An embed may have 6,000 characters in all, which these parts cannot reach.
+	embed := discordEmbed{
+		Title: c.mcpollyTitle(), URL: c.url, Color: c.color,
+		Description: fit(c.text, 4096, units, discordMarks.Replace),
+		Fields: []discordField{
+			{"Agent", fit(c.agent, 1024, units, discordMarks.Replace), true},
+			{"Condition", c.label, true},
+			{"Timestamp", Clock(c.at), true},
+		},
+	}
+	embed.Footer.Text = cut(c.footer(), 512)
+	message := discordMessage{Embeds: []discordEmbed{embed}}
+	message.AllowedMentions.Parse = []string{}
+
+	u, err := url.Parse(to.URL)
+	if err != nil {
+		return err
+	}
+	query := u.Query()
+	query.Set("wait", "true") // without it, Discord answers 204 even for a message that it did not save
+	u.RawQuery = query.Encode()
+	return s.post(ctx, to, request{url: u.String(), body: encode(message)})
+}
