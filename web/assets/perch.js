@@ -1,0 +1,167 @@
+// @ts-check
+// What the server-rendered pages cannot do alone: refreshing in place, relative
+// times, the theme, copying, confirming and the search palette.
+"use strict";
+
+const POLL_MS = 10_000;
+
+/** @type {(id: string) => any} */
+const byId = (id) => document.getElementById(id);
+
+/**
+ * Handles an event for every element that matches, now or after a refresh.
+ * @param {string} type
+ * @param {string} selector
+ * @param {(element: any, event: any) => void} handle
+ */
+function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target instanceof Element && event.target.closest(selector);
+    if (element) handle(element, event);
+  });
+}
+
+// Times. The server's clock is the reference, so a wrong clock here does not
+// make an agent look late.
+
+const clockSkew = Number(document.body.dataset.now) - performance.timeOrigin;
+const exactTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
+
+/**
+ * Words a time as relative in format.go does.
+ * @param {number} seconds how long ago; negative for the future
+ * @returns {string}
+ */
+function relative(seconds) {
+  const size = Math.abs(seconds);
+  if (size < 10) return "just now";
+  const [unit, name] = size < 60 ? [1, "s"] : size < 3600 ? [60, "m"] : size < 86400 ? [3600, "h"] : [86400, "d"];
+  const amount = Math.floor(size / unit) + name;
+  return seconds > 0 ? `${amount} ago` : `in ${amount}`;
+}
+
+function showTimes() {
+  // A page restored by Back carries an old reading of the server's clock.
+  const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  const now = Date.now() + (navigation?.type === "back_forward" ? 0 : clockSkew);
+  for (const element of document.querySelectorAll("time")) {
+    const time = Date.parse(element.dateTime);
+    const text = relative((now - time) / 1000);
+    if (element.textContent !== text) element.textContent = text;
+    element.title = exactTime.format(time);
+  }
+}
+
+// Refreshing. A live page fetches its own address and morphs into the answer,
+// which keeps scroll and focus. These two rules keep the rest.
+
+Idiomorph.defaults.callbacks.beforeAttributeUpdated = (/** @type {string} */ name) => name !== "open";
+Idiomorph.defaults.callbacks.beforeNodeMorphed = (/** @type {Node} */ old) =>
+  !(old instanceof HTMLFormElement && "edited" in old.dataset);
+on("input", "form", (form) => (form.dataset.edited = ""));
+
+function poll() {
+  if (document.hidden) return;
+  showTimes();
+  htmx.trigger("main", "poll");
+}
+setInterval(poll, POLL_MS);
+document.addEventListener("visibilitychange", poll);
+document.addEventListener("htmx:afterSettle", showTimes);
+
+on("htmx:configRequest", "body", (_, { detail }) => {
+  detail.headers["X-XSRF-Token"] = document.body.dataset.xsrf;
+  if (detail.elt.id !== "main") return;
+  detail.path = location.pathname + location.search;
+  detail.headers["X-Perch-Pulse"] = byId("pulse").value;
+});
+
+// A filter form narrows the page as one types, and keeps its values in the URL.
+let filterTimer = 0;
+on("input", "form[data-filter]", (form) => {
+  clearTimeout(filterTimer);
+  filterTimer = setTimeout(() => {
+    const url = new URL(form.action);
+    url.search = "";
+    for (const [name, value] of new FormData(form)) if (value) url.searchParams.append(name, String(value));
+    history.replaceState(null, "", url);
+    htmx.trigger("main", "filter");
+  }, 200);
+});
+
+/** @param {"unreachable" | "signed-out" | "gone" | ""} problem */
+function showBanner(problem) {
+  for (const notice of byId("banner").children) notice.hidden = notice.id !== problem;
+}
+document.addEventListener("htmx:afterRequest", (/** @type {any} */ { detail }) => {
+  const status = detail.xhr.status;
+  if (status === 401) showBanner("signed-out");
+  else if (status === 404 && detail.elt.id === "main") showBanner("gone");
+  else if (status >= 500) showBanner("unreachable");
+  else if (status > 0) showBanner("");
+});
+for (const type of ["htmx:sendError", "htmx:timeout"]) document.addEventListener(type, () => showBanner("unreachable"));
+on("htmx:beforeSwap", "main", (main, { detail }) => {
+  if (detail.target === main && detail.xhr.status >= 400) detail.shouldSwap = false;
+});
+
+// The theme follows the system until it is toggled, and again once it is toggled back.
+on("click", "#theme", () => {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = next === system ? "" : next;
+  document.cookie = `perch_theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+});
+
+on("click", "[data-copy]", async (button) => {
+  const text = button.parentElement.querySelector("pre");
+  const label = button.querySelector("span");
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    label.textContent = "Copied";
+  } catch {
+    // Browsers keep the clipboard from pages on plain http.
+    getSelection()?.selectAllChildren(text);
+    label.textContent = "Selected";
+  }
+  setTimeout(() => (label.textContent = "Copy"), 2000);
+});
+
+on("submit", "form[data-confirm]", (form, event) => {
+  const dialog = byId("confirm");
+  event.preventDefault();
+  byId("confirm-text").textContent = form.dataset.confirm;
+  byId("confirm-yes").textContent = event.submitter?.textContent.trim() || "Confirm";
+  dialog.returnValue = "";
+  dialog.onclose = () => dialog.returnValue === "yes" && form.submit();
+  dialog.showModal();
+});
+
+// The search palette.
+
+function openPalette() {
+  byId("palette").showModal();
+  byId("palette-query").select();
+}
+on("click", "#find", (_, event) => {
+  event.preventDefault();
+  openPalette();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || !byId("palette")) return;
+  event.preventDefault();
+  openPalette();
+});
+on("click", "#palette", (palette, event) => event.target === palette && palette.close());
+on("keydown", "#palette", (palette, event) => {
+  const step = event.key === "ArrowDown" ? 1 : event.key === "ArrowUp" ? -1 : 0;
+  if (!step) return;
+  event.preventDefault();
+  const stops = [...palette.querySelectorAll("input, a")];
+  stops.at((stops.indexOf(document.activeElement) + step) % stops.length).focus();
+});
+
+if (navigator.userAgent.includes("Mac")) document.querySelector("#find kbd")?.replaceChildren("⌘ K");
+document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+showTimes();

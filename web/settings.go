@@ -1,0 +1,53 @@
+package web
+
+import (
+	"perch/shared/access"
+)
+
+type settingsPages struct {
+	access *access.Service
+}
+
+// Settings is the section for keys, workspaces, the server's health and the audit list.
+func Settings(keys *access.Service) Section {
+	p := settingsPages{access: keys}
+	return Section{
+		Nav: []NavLink{{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90}},
+		Routes: []Route{
+			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
+			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
+			{Pattern: "POST /settings/keys/{id}/revoke", Need: access.Manage, Handle: p.revokeKey, Back: p.keys},
+			{Pattern: "GET /settings/workspaces", Need: access.Operate, Handle: p.workspaces},
+			{Pattern: "POST /settings/workspaces", Need: access.Operate, Handle: p.createWorkspace, Back: p.workspaces},
+			{Pattern: "GET /settings/audit", Need: access.Manage, Handle: p.audit},
+		},
+	}
+}
+
+type workspacesView struct {
+	Workspaces []access.Workspace
+	// Created is the first key of the workspace just made, if any.
+	Created access.NewKey
+}
+
+func (p settingsPages) workspaces(r *Request) (Reply, error) {
+	return p.workspacesWith(r, access.NewKey{})
+}
+
+func (p settingsPages) workspacesWith(r *Request, created access.NewKey) (Reply, error) {
+	workspaces, err := p.access.Workspaces(r.Context())
+	return Page{Template: "workspaces", Title: "Workspaces", Data: workspacesView{workspaces, created}}, err
+}
+
+func (p settingsPages) createWorkspace(r *Request) (Reply, error) {
+	key, err := p.access.CreateWorkspace(r.Context(), r.Caller, r.Field("name"))
+	if err != nil {
+		return nil, err
+	}
+	return p.workspacesWith(r, key)
+}
+
+func (p settingsPages) audit(r *Request) (Reply, error) {
+	entries, err := p.access.AuditList(r.Context(), r.Workspace, r.Paging())
+	return Page{Template: "audit", Title: "Audit", Data: entries}, err
+}
