@@ -1,0 +1,198 @@
+// Package webtest uses the dashboard as a person without JavaScript would: it
+// signs in, opens pages and sends their forms. Every page that it opens must
+// also keep the rules that hold for all pages.
+package webtest
+
+import (
+	"io"
+	"maps"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/PuerkitoBio/goquery"
+)
+
+// Markup is text that fails the test wherever a page takes it for HTML.
+const Markup = `"'><x-injected onfocus=1>&amp;</textarea></pre></title>`
+
+const origin = "http://localhost"
+
+// Person holds one browser's cookies.
+type Person struct {
+	t      testing.TB
+	client *http.Client
+}
+
+// Stranger returns a person who is not signed in.
+func Stranger(t testing.TB, dashboard http.Handler) *Person {
+	jar, _ := cookiejar.New(nil) // never fails without options
+	return &Person{t: t, client: &http.Client{Jar: jar, Transport: direct{dashboard}}}
+}
+
+// SignIn returns a person who has signed in with a key.
+func SignIn(t testing.TB, dashboard http.Handler, key string) *Person {
+	t.Helper()
+	p := Stranger(t, dashboard)
+	if page := p.Open("/login").Submit("/login", "api_key", key); page.URL.Path == "/login" {
+		t.Fatalf("cannot sign in: %s", page.Says("main"))
+	}
+	return p
+}
+
+type direct struct{ handler http.Handler }
+
+func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
+	received := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.RequestURI(), r.Body)
+	received.Host, received.Header = r.URL.Host, r.Header
+	reply := httptest.NewRecorder()
+	d.handler.ServeHTTP(reply, received)
+	response := reply.Result()
+	response.Request = r
+	return response, nil
+}
+
+// Page is where a request ended, after any redirects.
+type Page struct {
+	*goquery.Document
+	Status int
+	URL    *url.URL
+	Header http.Header
+	Source string
+	person *Person
+}
+
+// Open gets a page, with any headers given as names and values.
+func (p *Person) Open(path string, headers ...string) Page {
+	p.t.Helper()
+	return p.Send(http.MethodGet, path, nil, headers...)
+}
+
+// Send makes a request with exactly these fields, so with no token unless they hold one.
+func (p *Person) Send(method, path string, fields url.Values, headers ...string) Page {
+	p.t.Helper()
+	request, err := http.NewRequestWithContext(p.t.Context(), method, origin+path, strings.NewReader(fields.Encode()))
+	p.must(err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	maps.Copy(request.Header, http.Header(pairs(headers, http.CanonicalHeaderKey)))
+	response, err := p.client.Do(request)
+	p.must(err)
+	defer response.Body.Close()
+	source, err := io.ReadAll(response.Body)
+	p.must(err)
+	page := Page{Status: response.StatusCode, URL: response.Request.URL, Header: response.Header, Source: string(source), person: p}
+	page.Document, err = goquery.NewDocumentFromReader(strings.NewReader(page.Source))
+	p.must(err)
+	page.checkRules()
+	return page
+}
+
+func (p *Person) must(err error) {
+	p.t.Helper()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+func pairs(list []string, name func(string) string) url.Values {
+	values := url.Values{}
+	for i := 0; i < len(list); i += 2 {
+		values.Add(name(list[i]), list[i+1])
+	}
+	return values
+}
+
+func (p Page) checkRules() {
+	t := p.person.t
+	t.Helper()
+	for selector, problem := range map[string]string{
+		"x-injected": "text became markup",
+		"[style], style, script:not([src]), [onclick], [onfocus]":              "inline script or style",
+		`form[method=post]:not([action="/login"]):not(:has(input[name=xsrf]))`: "a form has no token",
+	} {
+		if p.Find(selector).Length() > 0 {
+			t.Errorf("%s: %s", p.URL.Path, problem)
+		}
+	}
+	if p.Status == http.StatusInternalServerError || strings.Contains(p.Source, "ZgotmplZ") {
+		t.Errorf("%s: the page failed to render (status %d)", p.URL.Path, p.Status)
+	}
+}
+
+// Submit sends the page's POST form for action as it stands, but for the
+// fields given as names and values.
+func (p Page) Submit(action string, fields ...string) Page {
+	p.person.t.Helper()
+	form := p.Form(action)
+	if form.Length() == 0 {
+		p.person.t.Fatalf("%s has no form for %s", p.URL.Path, action)
+	}
+	values := url.Values{}
+	for _, field := range form.Find("input[name], textarea[name], select[name]").EachIter() {
+		if !field.Is("[type=checkbox]:not([checked]), [type=radio]:not([checked])") {
+			values.Add(field.AttrOr("name", ""), valueOf(field))
+		}
+	}
+	maps.Copy(values, pairs(fields, strings.Clone))
+	return p.person.Send(http.MethodPost, action, values)
+}
+
+// Form finds the first POST form for action.
+func (p Page) Form(action string) *goquery.Selection {
+	return p.Find("form[method=post]").FilterFunction(func(_ int, form *goquery.Selection) bool {
+		return form.AttrOr("action", "") == action
+	}).First()
+}
+
+// Value returns what the first field that matches a selector holds.
+func (p Page) Value(selector string) string { return valueOf(p.Find(selector).First()) }
+
+func valueOf(field *goquery.Selection) string {
+	switch goquery.NodeName(field) {
+	case "textarea":
+		return field.Text()
+	case "select":
+		option := field.Find("option").First().AddSelection(field.Find("option[selected]")).Last()
+		return option.AttrOr("value", option.Text())
+	}
+	if field.Is("[type=checkbox]") {
+		return field.AttrOr("value", "on")
+	}
+	return field.AttrOr("value", "")
+}
+
+// Says returns the text of what matches a selector, with single spaces.
+func (p Page) Says(selector string) string {
+	return strings.Join(p.Each(selector), " ")
+}
+
+// Each returns the text of each match, with single spaces.
+func (p Page) Each(selector string) []string {
+	return p.Find(selector).Map(func(_ int, s *goquery.Selection) string { return strings.Join(strings.Fields(s.Text()), " ") })
+}
+
+// Expect fails the test unless what matches a selector says each of texts.
+func (p Page) Expect(selector string, texts ...string) Page {
+	p.person.t.Helper()
+	for _, text := range texts {
+		if got := p.Says(selector); !strings.Contains(got, text) {
+			p.person.t.Errorf("%s (%d): %s says %q, want %q in it", p.URL.RequestURI(), p.Status, selector, got, text)
+		}
+	}
+	return p
+}
+
+// Follow opens the first link that matches a selector.
+func (p Page) Follow(selector string) Page {
+	p.person.t.Helper()
+	href, ok := p.Find(selector).Attr("href")
+	if !ok {
+		p.person.t.Fatalf("%s has no link %s", p.URL.Path, selector)
+	}
+	target, err := p.URL.Parse(href)
+	p.person.must(err)
+	return p.person.Open(target.RequestURI())
+}
