@@ -150,8 +150,8 @@ func (it Item) check() error {
 		if index != Primary && key == (Key{}) {
 			continue
 		}
-		if key.PK == "" || key.SK == "" || len(key.PK) > maxPKBytes || len(key.SK) > maxSKBytes {
-			return fmt.Errorf("key of %d and %d bytes: %w", len(key.PK), len(key.SK), ErrLimit)
+		if !key.Valid() {
+			return fmt.Errorf("key of %d and %d bytes, or not UTF-8: %w", len(key.PK), len(key.SK), ErrLimit)
 		}
 	}
 	if size := it.Size(); size > MaxItemBytes {

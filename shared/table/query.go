@@ -64,3 +64,9 @@ func ParseCursor(cursor string, n int) ([]string, error) {
 	}
 	return parts, nil
 }
+
+// Valid reports whether an item can have this key. A read of any other key finds nothing.
+func (k Key) Valid() bool {
+	return k.PK != "" && len(k.PK) <= maxPKBytes && utf8.ValidString(k.PK) &&
+		k.SK != "" && len(k.SK) <= maxSKBytes && utf8.ValidString(k.SK)
+}

@@ -203,6 +203,7 @@ func (s suite) limits() {
 		puts(11, 390<<10),
 		{table.Put(item("twice")), table.Remove(key("twice"))},
 		{table.Put(item(""))},
+		{table.Put(item("\xff"))},
 		{table.Put(item(strings.Repeat("k", 1025)))},
 		{table.Put(table.Item{Key: key("half"), A: table.Key{PK: "a"}})},
 	} {

@@ -1,0 +1,40 @@
+# Installers for the tools that checks and releases use. Each puts its tool in
+# $CI_CACHE, once. Source this with bash, from the top of the repository.
+
+export CI_CACHE="${CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/perch-ci}"
+export SAM_CLI_TELEMETRY=0
+mkdir -p "$CI_CACHE"
+
+# install_python DIR PACKAGE... makes a virtual environment with those packages.
+install_python() {
+	local dir="$CI_CACHE/$1"
+	shift
+	[ "$(cat "$dir/installed" 2>/dev/null)" = "$*" ] && return
+	python3 -m venv "$dir" &&
+		"$dir/bin/pip" install --quiet --disable-pip-version-check "$@" &&
+		echo "$*" >"$dir/installed"
+}
+
+# install_go NAME PACKAGE@VERSION builds a program, and prints its path.
+install_go() {
+	local dir="$CI_CACHE/go/$1@${2##*@}"
+	[ -x "$dir/$1" ] || GOBIN="$dir" CGO_ENABLED=0 go install "$2" >&2 || return
+	echo "$dir/$1"
+}
+
+# SAM has an environment of its own, as it pins versions that moto does not accept.
+install_sam() {
+	install_python sam aws-sam-cli==1.170.0 >&2 && echo "$CI_CACHE/sam/bin"
+}
+
+install_linter() {
+	install_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+}
+
+install_goreleaser() {
+	local version=2.18.2
+	local dir="$CI_CACHE/goreleaser-$version"
+	[ -x "$dir/node_modules/.bin/goreleaser" ] ||
+		npm install --silent --no-package-lock --no-audit --no-fund --prefix "$dir" "@goreleaser/goreleaser@$version" >&2 || return
+	echo "$dir/node_modules/.bin/goreleaser"
+}

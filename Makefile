@@ -1,0 +1,38 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+export CGO_ENABLED := 0
+
+PREFIX ?= $(HOME)/.local
+PACKAGES ?= ./...
+
+.PHONY: help dev build install test race integration lint bench
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+dev: build ## Run Perch on this machine; pass flags as ARGS="--port 4000"
+	@exec bin/perch serve $(ARGS)
+
+build: ## Build bin/perch
+	go build -ldflags '-s -w' -o bin/perch ./localdev/cmd/perch
+
+install: build ## Install perch in PREFIX/bin (~/.local/bin)
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/perch "$(DESTDIR)$(PREFIX)/bin/perch"
+
+test: ## Run the tests that need only Go
+	go test $(PACKAGES)
+
+race: ## Run them with the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race -count 1 $(PACKAGES)
+
+integration: ## Run the tests that need Python, Node, a browser or the model
+	source .ci/env.sh; go test -tags integration -count 1 -timeout 30m -run '^TestIntegration' $(PACKAGES)
+
+lint: ## Check the Go code and template.yaml
+	source .ci/tools.sh; linter=$$(install_linter); "$$linter" run --timeout 30m $(PACKAGES)
+	source .ci/tools.sh; sam=$$(install_sam); "$$sam/cfn-lint" template.yaml
+
+bench: ## Measure the figures in docs/performance.md
+	source .ci/env.sh; go test -tags integration -p 1 -timeout 60m -run '^$$' -bench . -benchtime 1x $(PACKAGES)
