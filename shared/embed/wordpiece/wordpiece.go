@@ -5,6 +5,7 @@ package wordpiece
 
 import (
 	_ "embed"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode"
@@ -48,10 +49,22 @@ var vocab = sync.OnceValue(func() *vocabulary {
 	return v
 })
 
-// Encode returns the ids of text, without Start and End. A marker such as
-// "[SEP]" in the text is spelled out like any other words.
+// marker matches the tokens that are taken whole wherever they stand in a text.
+var marker = regexp.MustCompile(`\[(?:PAD|UNK|CLS|SEP|MASK)\]`)
+
+// Encode returns the ids of text, without Start and End around them.
 func Encode(text string) []int32 {
 	e := encoder{vocab: vocab(), ids: make([]int32, 0, len(text)/4)}
+	done := 0
+	for _, at := range marker.FindAllStringIndex(text, -1) {
+		e.words(text[done:at[0]])
+		e.ids, done = append(e.ids, e.vocab.first[text[at[0]:at[1]]]), at[1]
+	}
+	e.words(text[done:])
+	return e.ids
+}
+
+func (e *encoder) words(text string) {
 	for _, r := range norm.NFD.String(text) {
 		switch classify(r) {
 		case space:
@@ -66,7 +79,6 @@ func Encode(text string) []int32 {
 		}
 	}
 	e.endWord()
-	return e.ids
 }
 
 type class int

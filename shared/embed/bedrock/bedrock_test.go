@@ -1,0 +1,65 @@
+package bedrock
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+)
+
+// titan answers as Titan's documentation says, with a 1 at the text's length.
+func titan(t *testing.T) *Model {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var asked struct {
+			InputText  string
+			Dimensions int
+			Normalize  bool
+		}
+		err := json.NewDecoder(r.Body).Decode(&asked)
+		if err != nil || r.URL.Path != "/model/amazon.titan-embed-text-v2:0/invoke" || !asked.Normalize || asked.InputText == "" {
+			t.Errorf("%s asked for %+v: %v", r.URL, asked, err)
+		}
+		switch asked.InputText {
+		case "denied":
+			w.Header().Set("X-Amzn-Errortype", "AccessDeniedException")
+			http.Error(w, `{"message":"no access to the model"}`, http.StatusForbidden)
+		case "short":
+			fmt.Fprint(w, `{"embedding":[1]}`)
+		default:
+			vector := make([]float32, asked.Dimensions)
+			vector[len(asked.InputText)] = 1
+			_ = json.NewEncoder(w).Encode(map[string][]float32{"embedding": vector})
+		}
+	}))
+	t.Cleanup(server.Close)
+	return New(aws.Config{Region: "us-east-1", BaseEndpoint: &server.URL, Credentials: credentials.NewStaticCredentialsProvider("test", "test", "")})
+}
+
+func TestVectorsComeInOrder(t *testing.T) {
+	texts := make([]string, 3*parallel)
+	for i := range texts {
+		texts[i] = strings.Repeat("a", i)
+	}
+	vectors, err := titan(t).Embed(t.Context(), texts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range texts {
+		if vectors[i][max(i, 1)] != 1 {
+			t.Errorf("text %d got another's vector", i)
+		}
+	}
+}
+
+func TestFailuresNameTheirCause(t *testing.T) {
+	for text, cause := range map[string]string{"denied": "no access to the model", "short": "1 dimensions, not 512"} {
+		if _, err := titan(t).Embed(t.Context(), []string{"a", text}); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want %q", err, cause)
+		}
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !amd64
+
+package kernel
+
+var gelu, softmax, addNorm = geluPortable, softmaxPortable, addNormPortable
