@@ -20,8 +20,7 @@ type Store interface {
 	// Get opens a blob, or returns ErrNotFound.
 	Get(ctx context.Context, key string) (io.ReadCloser, error)
 
-	// ReadAt fills p from an offset. It returns ErrNotFound, or
-	// io.ErrUnexpectedEOF if the blob ends too soon.
+	// ReadAt fills p from an offset. It returns ErrNotFound, or ErrShort.
 	ReadAt(ctx context.Context, key string, p []byte, offset int64) error
 
 	// Put stores body, which is at its start, whatever is there.
@@ -54,6 +53,9 @@ type Info struct {
 var (
 	// ErrNotFound means that there is no blob at the key.
 	ErrNotFound = errors.New("no such blob")
+	// ErrShort means that the blob ends before the range does. A connection
+	// that ends early is another error.
+	ErrShort = errors.New("blob shorter than expected")
 	// ErrNotModified means that the caller's copy is current.
 	ErrNotModified = errors.New("blob not modified")
 	// ErrConflict means that the blob changed: load it again and decide again.

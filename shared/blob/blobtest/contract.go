@@ -4,7 +4,6 @@ package blobtest
 import (
 	"bytes"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -66,8 +65,8 @@ func rangesAreExact(t *testing.T, s blob.Store) {
 			t.Fatalf("range %v has other bytes", r)
 		}
 	}
-	want(t, "read across the end", s.ReadAt(ctx, "big", make([]byte, 4), int64(len(data)-3)), io.ErrUnexpectedEOF)
-	want(t, "read past the end", s.ReadAt(ctx, "big", make([]byte, 4), int64(len(data))), io.ErrUnexpectedEOF)
+	want(t, "read across the end", s.ReadAt(ctx, "big", make([]byte, 4), int64(len(data)-3)), blob.ErrShort)
+	want(t, "read past the end", s.ReadAt(ctx, "big", make([]byte, 4), int64(len(data))), blob.ErrShort)
 	want(t, "read nothing there", s.ReadAt(ctx, "none", make([]byte, 4), 0), blob.ErrNotFound)
 }
 

@@ -92,7 +92,7 @@ func (s *Store) ReadAt(ctx context.Context, key string, p []byte, offset int64) 
 	}
 	defer f.Close()
 	if _, err = f.ReadAt(p, offset); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s: %w", key, io.ErrUnexpectedEOF)
+		return fmt.Errorf("%s: %w", key, blob.ErrShort)
 	}
 	return err
 }
