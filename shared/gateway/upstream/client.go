@@ -23,7 +23,7 @@ const (
 	// MaxMessageBytes bounds one message from a server. With its envelope, it
 	// has to fit a Lambda reply.
 	MaxMessageBytes = 4 << 20
-	// ConnectTimeout bounds the opening of an HTTP session.
+	// ConnectTimeout is the usual bound on the opening of an HTTP session.
 	ConnectTimeout = 20 * time.Second
 	// courtesyTimeout bounds a message whose outcome changes nothing, such as
 	// a notice of cancellation.

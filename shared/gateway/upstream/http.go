@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"perch/shared/egress"
 )
 
 const (
@@ -34,6 +36,10 @@ type Endpoint struct {
 // NewHTTP returns a client for a remote server. via is expected to come from
 // package egress. Its Timeout is ignored: contexts bound each request.
 func NewHTTP(via *http.Client, endpoint Endpoint) *Client {
+	return newHTTP(via, endpoint, ConnectTimeout)
+}
+
+func newHTTP(via *http.Client, endpoint Endpoint, connectTimeout time.Duration) *Client {
 	return newClient(func(ctx context.Context) (*session, error) {
 		address, err := url.Parse(endpoint.URL)
 		if err != nil {
@@ -41,7 +47,7 @@ func NewHTTP(via *http.Client, endpoint Endpoint) *Client {
 		}
 		p := &peer{address: address, headers: endpoint.Headers}
 		p.client = &http.Client{Transport: via.Transport, CheckRedirect: p.checkRedirect}
-		ctx, cancel := context.WithTimeout(ctx, ConnectTimeout)
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
 		return p.connect(ctx)
 	})
@@ -149,10 +155,7 @@ func (p *peer) failure(ctx context.Context, kind, err error) error {
 	if errors.Is(err, ErrTooLarge) {
 		return err
 	}
-	if quoted, ok := errors.AsType[*url.Error](err); ok {
-		err = quoted.Err
-	}
-	return fmt.Errorf("%w: %s", kind, p.scrub(err.Error()))
+	return fmt.Errorf("%w: %s", kind, p.scrub(egress.Scrub(err).Error()))
 }
 
 // refusal quotes the start of a refusal's body, unless it is a web page.

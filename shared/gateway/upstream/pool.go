@@ -4,14 +4,16 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // Pool keeps a bounded number of sessions with remote servers open between
 // calls. Past the bound, the idle one that was used longest ago is closed. A
 // session in use is never closed, and no call waits for another server's.
 type Pool struct {
-	via  *http.Client
-	size int
+	via            *http.Client
+	size           int
+	connectTimeout time.Duration
 
 	mu     sync.Mutex
 	open   map[string]*pooled
@@ -26,8 +28,8 @@ type pooled struct {
 }
 
 // NewPool returns a pool of size sessions that connects through via.
-func NewPool(via *http.Client, size int) *Pool {
-	return &Pool{via: via, size: size, open: map[string]*pooled{}}
+func NewPool(via *http.Client, size int, connectTimeout time.Duration) *Pool {
+	return &Pool{via: via, size: size, connectTimeout: connectTimeout, open: map[string]*pooled{}}
 }
 
 // Do sends a request on the owner's session with an endpoint. A session can
@@ -41,7 +43,7 @@ func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Requ
 // Lists reads a server's lists on a session of its own, which is closed
 // afterwards: an old session would repeat what the server said when it opened.
 func (p *Pool) Lists(ctx context.Context, endpoint Endpoint) (Lists, error) {
-	client := NewHTTP(p.via, endpoint)
+	client := newHTTP(p.via, endpoint, p.connectTimeout)
 	defer client.Close()
 	return client.Lists(ctx)
 }
@@ -55,7 +57,7 @@ func (p *Pool) acquire(key string, endpoint Endpoint) *pooled {
 	defer p.mu.Unlock()
 	entry := p.open[key]
 	if entry == nil {
-		entry = &pooled{client: NewHTTP(p.via, endpoint)}
+		entry = &pooled{client: newHTTP(p.via, endpoint, p.connectTimeout)}
 		p.open[key] = entry
 	}
 	p.clock++
