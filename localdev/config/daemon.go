@@ -18,6 +18,9 @@ const (
 	daemonLock = "daemon.lock"
 )
 
+// IsDataDir reports whether a folder is the data of some daemon, given a way to ask what it holds.
+func IsDataDir(holds func(name string) bool) bool { return holds(daemonLock) && holds(daemonFile) }
+
 // ErrNoDaemon means that no `perch serve` is using the data folder.
 var ErrNoDaemon = errors.New("no local Perch is running: start one with `perch serve`, or set PERCH_URL and PERCH_API_KEY")
 

@@ -15,6 +15,7 @@ type Settings struct {
 	APIKey      string            `yaml:"api_key"`
 	Daemon      DaemonSettings    `yaml:"daemon"`
 	AccessRoots []AccessRoot      `yaml:"access_roots"`
+	AllowFiles  []string          `yaml:"allow_files"`
 	Logging     Logging           `yaml:"logging"`
 	Hooks       Hooks             `yaml:"hooks"`
 	Servers     map[string]Server `yaml:"servers"`

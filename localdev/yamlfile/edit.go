@@ -2,32 +2,224 @@ package yamlfile
 
 import (
 	"bytes"
+	"reflect"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// Edit returns the file after change has altered its document. Comments and
-// order are kept. A file that holds nothing starts as an empty mapping.
+// Edit returns the file after change has altered its document, with comments
+// and order kept. A file that holds nothing starts as an empty mapping.
+//
+// The encoder drops blank lines and spacing, so only the entries that changed
+// go through it. Where that would not mean the same, the whole document does.
 func Edit(data []byte, change func(root *yaml.Node) error) ([]byte, error) {
 	doc, err := parseDocument(data)
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
 	if doc == nil {
-		doc = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
-		if len(bytes.TrimSpace(data)) > 0 {
-			out.Write(bytes.TrimRight(data, "\r\n"))
-			out.WriteByte('\n')
+		root := &yaml.Node{Kind: yaml.MappingNode}
+		if err := change(root); err != nil || len(root.Content) == 0 {
+			return data, err
 		}
+		if len(data) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
+			data = append(slices.Clip(data), '\n')
+		}
+		text, err := encode(root, 2)
+		return append(slices.Clip(data), text...), err
 	}
+	before := clone(doc.Content[0])
 	if err := change(doc.Content[0]); err != nil {
 		return nil, err
 	}
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(doc); err != nil {
-		return nil, plain(err)
+	s := splicer{lines: slices.Collect(strings.Lines(string(data))), indent: indentOf(before)}
+	whole, err := encode(doc, s.indent)
+	if err != nil {
+		return nil, err
 	}
-	return out.Bytes(), nil
+	if s.mapping(before, doc.Content[0]) {
+		if spliced := []byte(strings.Join(s.lines, "")); sameMeaning(spliced, []byte(whole)) {
+			return spliced, nil
+		}
+	}
+	return []byte(whole), nil
+}
+
+func clone(node *yaml.Node) *yaml.Node {
+	out := *node
+	out.Content = nil
+	for _, child := range node.Content {
+		out.Content = append(out.Content, clone(child))
+	}
+	return &out
+}
+
+func same(a, b *yaml.Node) bool {
+	return a.Kind == b.Kind && a.Value == b.Value && a.Tag == b.Tag && slices.EqualFunc(a.Content, b.Content, same)
+}
+
+func sameMeaning(a, b []byte) bool {
+	var x, y any
+	return yaml.Unmarshal(a, &x) == nil && yaml.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
+func encode(node *yaml.Node, indent int) (string, error) {
+	unmarkMerges(node)
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(indent)
+	err := encoder.Encode(node)
+	return out.String(), plain(err)
+}
+
+// unmarkMerges keeps the encoder from writing << as !!merge <<.
+func unmarkMerges(node *yaml.Node) {
+	if node.Tag == "!!merge" {
+		node.Tag = ""
+	}
+	for _, child := range node.Content {
+		unmarkMerges(child)
+	}
+}
+
+func indentOf(root *yaml.Node) int {
+	for key, value := range Pairs(root) {
+		if isBlock(value, yaml.MappingNode) && value.Content[0].Column > key.Column {
+			return value.Content[0].Column - key.Column
+		}
+	}
+	return 2
+}
+
+func isBlock(node *yaml.Node, kind yaml.Kind) bool {
+	return node.Kind == kind && node.Style&yaml.FlowStyle == 0 && len(node.Content) > 0
+}
+
+// splicer rewrites lines in place. It works from the end of the file, and
+// leaves an emptied slot for each line that goes, so line numbers hold.
+type splicer struct {
+	lines  []string
+	indent int
+}
+
+// mapping rewrites the entries that differ between two block mappings, if it can.
+func (s *splicer) mapping(before, after *yaml.Node) bool {
+	if !isBlock(before, yaml.MappingNode) || !isBlock(after, yaml.MappingNode) {
+		return false
+	}
+	added := &yaml.Node{Kind: yaml.MappingNode}
+	for key, value := range Pairs(after) {
+		if Lookup(before, key.Value) == nil {
+			added.Content = append(added.Content, key, value)
+		}
+	}
+	lastKey := before.Content[len(before.Content)-2]
+	end := s.endOf(lastKey.Line, lastKey.Column-1, before.Content[len(before.Content)-1])
+	for i := len(before.Content) - 2; i >= 0; i -= 2 {
+		key, old := before.Content[i], before.Content[i+1]
+		value := Lookup(after, key.Value)
+		if key.Line > len(s.lines) || key.Column > len(s.lines[key.Line-1]) {
+			return false // the file is not UTF-8
+		}
+		if value != nil && (same(old, value) || s.mapping(old, value) || s.sequence(old, value)) {
+			continue
+		}
+		lead, text := s.lines[key.Line-1][:key.Column-1], ""
+		if value != nil {
+			bare := *key
+			bare.HeadComment, bare.FootComment = "", "" // those lines stay where they are
+			text = lead + s.render(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{&bare, value}}, len(lead))
+		}
+		s.put(key.Line, s.endOf(key.Line, len(lead), old), text)
+	}
+	s.add(end, added, lastKey.Column-1)
+	return true
+}
+
+// sequence rewrites the items that differ between two block sequences, if it can.
+func (s *splicer) sequence(before, after *yaml.Node) bool {
+	if !isBlock(before, yaml.SequenceNode) || !isBlock(after, yaml.SequenceNode) || len(after.Content) < len(before.Content) {
+		return false
+	}
+	first, last := before.Content[0], before.Content[len(before.Content)-1]
+	dash := strings.IndexByte(s.lines[first.Line-1], '-')
+	if dash < 0 || strings.TrimSpace(s.lines[first.Line-1][:dash]) != "" {
+		return false
+	}
+	end := s.endOf(last.Line, dash+1, last)
+	for i, old := range slices.Backward(before.Content) {
+		if item := *after.Content[i]; !same(old, &item) && !s.mapping(old, &item) {
+			item.HeadComment = ""
+			text := s.render(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{&item}}, dash)
+			s.put(old.Line, s.endOf(old.Line, dash+1, old), strings.Repeat(" ", dash)+text)
+		}
+	}
+	s.add(end, &yaml.Node{Kind: yaml.SequenceNode, Content: after.Content[len(before.Content):]}, dash)
+	return true
+}
+
+// endOf returns the last line of an entry that starts on a line, at an
+// indentation, and has this value. Comments that follow it are not part of it.
+func (s *splicer) endOf(start, indent int, value *yaml.Node) int {
+	deepest := value
+	for len(deepest.Content) > 0 {
+		deepest = deepest.Content[len(deepest.Content)-1]
+	}
+	end := start
+	for n := start + 1; n <= len(s.lines); n++ {
+		line := s.lines[n-1]
+		text, depth := strings.TrimSpace(line), len(line)-len(strings.TrimLeft(line, " "))
+		inText := deepest.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && depth > indent && strings.Contains(deepest.Value, text)
+		switch {
+		case text == "", text[0] == '#' && !inText:
+		case depth > indent, n <= deepest.Line, value.Style&yaml.FlowStyle != 0 && strings.ContainsAny(text[:1], "]}"):
+			end = n
+		default:
+			return end
+		}
+	}
+	return end
+}
+
+// render encodes a node whose first line is already indented, without the comments that follow it.
+func (s *splicer) render(node *yaml.Node, indent int) string {
+	for last := node; len(last.Content) > 0; last = last.Content[len(last.Content)-1] {
+		for _, child := range last.Content[max(0, len(last.Content)-2):] {
+			child.FootComment = ""
+		}
+	}
+	text, _ := encode(node, s.indent) // the whole document has encoded already
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		if out.Len() > 0 && line != "\n" {
+			out.WriteString(strings.Repeat(" ", indent))
+		}
+		out.WriteString(line)
+	}
+	if strings.HasSuffix(s.lines[0], "\r\n") {
+		return strings.ReplaceAll(out.String(), "\n", "\r\n")
+	}
+	return out.String()
+}
+
+// put replaces the lines from first to last, counted from 1.
+func (s *splicer) put(first, last int, text string) {
+	if !strings.HasSuffix(s.lines[last-1], "\n") && s.lines[last-1] != "" {
+		text = strings.TrimSuffix(text, "\n")
+	}
+	clear(s.lines[first-1 : last])
+	s.lines[first-1] = text
+}
+
+// add writes the entries of a node after a line.
+func (s *splicer) add(after int, node *yaml.Node, indent int) {
+	if len(node.Content) == 0 || after > len(s.lines) {
+		return
+	}
+	if text := strings.Join(s.lines[:after], ""); text != "" && !strings.HasSuffix(text, "\n") {
+		s.lines[after-1] += "\n"
+	}
+	s.lines[after-1] += strings.Repeat(" ", indent) + s.render(node, indent)
 }

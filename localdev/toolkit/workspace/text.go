@@ -1,0 +1,158 @@
+package workspace
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
+	"perch/shared/fault"
+)
+
+// Text is a file's content as if it had been saved as UTF-8 with \n line ends.
+type Text struct {
+	// Path is how results spell the file's path.
+	Path    string
+	Content string
+	// Version changes when any byte of the file does.
+	Version string
+
+	// raw has the file's own line ends.
+	raw      string
+	encoding encoding.Encoding
+}
+
+// EncodingOf returns the encoding that a file's byte-order mark names, or nil for plain UTF-8.
+func EncodingOf(start []byte) encoding.Encoding {
+	switch {
+	case bytes.HasPrefix(start, []byte("\xef\xbb\xbf")):
+		return unicode.UTF8BOM
+	case bytes.HasPrefix(start, []byte("\xff\xfe")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	case bytes.HasPrefix(start, []byte("\xfe\xff")):
+		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
+	}
+	return nil
+}
+
+func decode(name string, data []byte) (Text, error) {
+	t := Text{Path: name, Version: versionOf(data), encoding: EncodingOf(data), raw: string(data)}
+	if t.encoding != nil {
+		var err error
+		if t.raw, err = t.encoding.NewDecoder().String(t.raw); err != nil {
+			return Text{}, describe(name, err)
+		}
+		// The decoder replaces what it cannot read, and an edit would save that.
+		if again, err := t.encoding.NewEncoder().String(t.raw); err != nil || again != string(data) {
+			return Text{}, fault.Invalid("path", "%s has bytes that are not in the encoding that its byte-order mark names; save it as UTF-8", name)
+		}
+	}
+	if strings.ContainsRune(t.raw, 0) {
+		return Text{}, fault.Invalid("path", "%s is a binary file (it holds NUL bytes); these tools work on text", name)
+	}
+	if !utf8.ValidString(t.raw) {
+		number := 1
+		for line := range strings.Lines(t.raw) {
+			if !utf8.ValidString(line) {
+				break
+			}
+			number++
+		}
+		return Text{}, fault.Invalid("path", "%s is binary, or text that is not UTF-8 (line %d); save it as UTF-8", name, number)
+	}
+	t.Content = Unix(t.raw)
+	return t, nil
+}
+
+func versionOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}
+
+// Unix returns text with \n for each \r\n.
+func Unix(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
+
+// encode returns the bytes of the file with this content in place of its own.
+func (t Text) encode(content string) ([]byte, error) {
+	switch crlf := len(t.raw) - len(t.Content); {
+	case crlf == 0:
+	case crlf == strings.Count(t.Content, "\n"):
+		content = strings.ReplaceAll(content, "\n", "\r\n")
+	default:
+		content = t.keepMixedEnds(content)
+	}
+	if t.encoding == nil {
+		return []byte(content), nil
+	}
+	return t.encoding.NewEncoder().Bytes([]byte(content))
+}
+
+// keepMixedEnds leaves each untouched line its own end, and gives a new line
+// the end of the line that it replaces or follows.
+func (t Text) keepMixedEnds(content string) string {
+	var out strings.Builder
+	rest, offset, end := t.raw, 0, "\n"
+	next := func() string {
+		line := rest
+		if i := strings.IndexByte(rest, '\n'); i >= 0 {
+			line, end = rest[:i+1], "\n"
+			if strings.HasSuffix(line, "\r\n") {
+				end = "\r\n"
+			}
+		}
+		rest, offset = rest[len(line):], offset+len(Unix(line))
+		return line
+	}
+	for _, edit := range udiff.Lines(t.Content, content) {
+		for offset < edit.Start {
+			out.WriteString(next())
+		}
+		for line := range strings.Lines(edit.New) {
+			if offset < edit.End {
+				next()
+			}
+			out.WriteString(strings.Replace(line, "\n", end, 1))
+		}
+		for offset < edit.End {
+			next()
+		}
+	}
+	return out.String() + rest
+}
+
+// Replace swaps oldText for newText in content, as plain text. Unless all is
+// set, oldText must occur exactly once.
+func Replace(content, oldText, newText string, all bool) (string, error) {
+	oldText, newText = Unix(oldText), Unix(newText)
+	if oldText == "" {
+		return "", fault.Invalid("old_text", "old_text is empty; to replace the whole file, use write_file")
+	}
+	first := strings.Index(content, oldText)
+	if first < 0 {
+		hint := "Read the file again and copy the text exactly"
+		if squeezed := squeeze(oldText); squeezed != "" && strings.Contains(squeeze(content), squeezed) {
+			hint = "The same words are there with other spaces, tabs or line breaks"
+		}
+		return "", fault.Invalid("old_text", "old_text matches nothing, so nothing was changed. %s", hint)
+	}
+	count := strings.Count(content, oldText)
+	// LastIndex also sees a second place that overlaps the first, which Count does not.
+	if last := strings.LastIndex(content, oldText); last != first && !all {
+		return "", fault.Invalid("old_text", "old_text matches %d places (the first on line %d, the last on line %d), so nothing was changed. Add the text around the one you mean, or set replace_all",
+			max(count, 2), LineAt(content, first), LineAt(content, last))
+	}
+	if size := len(content) + count*(len(newText)-len(oldText)); size > MaxFileBytes {
+		return "", tooLarge("the result", int64(size))
+	}
+	return strings.ReplaceAll(content, oldText, newText), nil
+}
+
+func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// LineAt returns the number, from 1, of the line that holds an offset.
+func LineAt(text string, offset int) int { return strings.Count(text[:offset], "\n") + 1 }

@@ -1,0 +1,186 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"perch/localdev/config"
+	"perch/shared/fault"
+)
+
+// Walk says which entries to visit.
+type Walk struct {
+	// Path is a folder, or one file.
+	Path      string
+	Recursive bool
+	// Glob keeps the entries whose name matches it or, if it has a slash, whose path does.
+	Glob string
+	// Ignored also visits what .gitignore files exclude.
+	Ignored bool
+	// From is the path, as an earlier walk gave it, of the first entry to visit.
+	From string
+}
+
+// Folder is one folder of a walk, open until the visit returns.
+type Folder struct {
+	Root *os.Root
+	// Entries are in order of name, without those that may not be read.
+	Entries []fs.DirEntry
+	// Path is how results spell the folder.
+	Path string
+	// Err says why the folder could not be read; Root is then nil.
+	Err error
+}
+
+// PathOf returns how results spell an entry of the folder.
+func (f Folder) PathOf(name string) string {
+	if joined := path.Join(f.Path, name); !strings.HasPrefix(joined, "~") {
+		return joined
+	}
+	return "./" + path.Join(f.Path, name)
+}
+
+// Open opens a file of the folder for reading.
+func (f Folder) Open(name string) (*os.File, error) { return f.Root.OpenFile(name, readFlags, 0) }
+
+type walker struct {
+	Walk
+	workspace *Workspace
+	start     place
+	visit     func(Folder) bool
+	// only is the one name to visit, when the walk's path is a file.
+	only string
+}
+
+// Walk visits each folder before those inside it, in order of name, until
+// visit returns false. It follows no links, and stays out of .git.
+func (w *Workspace) Walk(ctx context.Context, walk Walk, visit func(Folder) bool) error {
+	if walk.Glob = strings.TrimPrefix(walk.Glob, "./"); !doublestar.ValidatePattern(walk.Glob) {
+		return fault.Invalid("glob", "%q is not a glob like **/*.go or *.{md,txt}", walk.Glob)
+	}
+	p, err := w.locate(walk.Path, reading)
+	if err != nil {
+		return err
+	}
+	defer p.root.Close()
+	info, err := p.root.Stat(p.rel)
+	if err != nil {
+		return describe(p.name, err)
+	}
+	k := walker{Walk: walk, workspace: w, visit: visit}
+	if !info.IsDir() {
+		k.only, k.Ignored = filepath.Base(p.rel), true
+		p.rel, p.abs, p.name = filepath.Dir(p.rel), filepath.Dir(p.abs), path.Dir(p.name)
+	}
+	k.start = p
+	var from []string
+	if walk.From != "" {
+		rel, err := filepath.Rel(p.name, walk.From)
+		if err != nil || !filepath.IsLocal(rel) {
+			return fault.Invalid("cursor", "The cursor belongs to another path")
+		}
+		from = strings.Split(rel, string(filepath.Separator))
+	}
+	k.folder(ctx, p.root, p.rel, "", k.rulesAbove(), from)
+	return ctx.Err()
+}
+
+// rulesAbove reads the ignore files between the root and the walk's folder.
+func (k *walker) rulesAbove() (rules []ignoreRule) {
+	if k.Ignored {
+		return nil
+	}
+	rules = parseIgnore(readSmall(k.start.root, ".git/info/exclude"), "")
+	dir := ""
+	for name := range strings.SplitSeq(filepath.ToSlash(k.start.rel), "/") {
+		if name != "." {
+			rules = append(rules, parseIgnore(readSmall(k.start.root, dir+".gitignore"), dir)...)
+			dir += name + "/"
+		}
+	}
+	return rules
+}
+
+// readSmall returns "" for a file that it cannot read, which git also passes over.
+func readSmall(root *os.Root, name string) string {
+	file, err := root.OpenFile(name, readFlags, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	data, _ := io.ReadAll(io.LimitReader(file, MaxFileBytes))
+	return string(data)
+}
+
+// folder visits parent/name, which is rel ("" or ending in a slash) below the start.
+func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, rules []ignoreRule, from []string) bool {
+	f := Folder{Path: path.Join(k.start.name, rel)}
+	var entries []fs.DirEntry
+	root, err := parent.OpenRoot(name)
+	if err == nil {
+		defer root.Close()
+		entries, err = fs.ReadDir(root.FS(), ".")
+	}
+	if err != nil {
+		f.Err = describe(f.Path, err)
+		return k.visit(f)
+	}
+	f.Root = root
+	holds := func(name string) bool {
+		_, found := slices.BinarySearchFunc(entries, name, func(e fs.DirEntry, name string) int { return cmp.Compare(e.Name(), name) })
+		return found
+	}
+	if config.IsDataDir(holds) {
+		return true
+	}
+	inRoot := strings.TrimPrefix(path.Join(filepath.ToSlash(k.start.rel), rel)+"/", "./")
+	if !k.Ignored && holds(".gitignore") {
+		rules = append(slices.Clip(rules), parseIgnore(readSmall(root, ".gitignore"), inRoot)...)
+	}
+	var folders []string
+	abs := strings.TrimSuffix(filepath.Join(k.start.abs, rel), string(filepath.Separator)) + string(filepath.Separator)
+	for _, entry := range entries {
+		name := entry.Name()
+		if name == ".git" || k.only != "" && name != k.only || ignored(rules, inRoot+name, entry.IsDir()) || k.workspace.permit(abs+name, reading) != nil {
+			continue
+		}
+		if entry.IsDir() && k.Recursive && (len(from) < 2 || name >= from[0]) {
+			folders = append(folders, name)
+		}
+		if (len(from) == 0 || len(from) == 1 && name >= from[0]) && k.matches(f, rel, name) {
+			f.Entries = append(f.Entries, entry)
+		}
+	}
+	if ctx.Err() != nil || !k.visit(f) {
+		return false
+	}
+	for _, name := range folders {
+		var inner []string
+		if len(from) > 1 && name == from[0] {
+			inner = from[1:]
+		}
+		if !k.folder(ctx, root, name, rel+name+"/", rules, inner) {
+			return false
+		}
+	}
+	return true
+}
+
+func (k *walker) matches(f Folder, rel, name string) bool {
+	if !strings.Contains(k.Glob, "/") {
+		return k.Glob == "" || doublestar.MatchUnvalidated(k.Glob, name)
+	}
+	return doublestar.MatchUnvalidated(k.Glob, rel+name) || doublestar.MatchUnvalidated(k.Glob, f.PathOf(name))
+}
