@@ -51,7 +51,7 @@ func (e endpoint) try(m Message) *Failure {
 }
 
 // send returns the body that the receiver accepted.
-func (e endpoint) send(t rapid.TB, m Message) string {
+func (e endpoint) send(t *testing.T, m Message) string {
 	t.Helper()
 	if failed := e.try(m); failed != nil {
 		t.Fatalf("%s: %v", e.kind.Name, failed)
@@ -124,12 +124,15 @@ func TestAnyTextFitsEveryService(t *testing.T) {
 	text := func(t *rapid.T, label string, most int) string {
 		return strings.Repeat(pieces.Draw(t, label)+pieces.Draw(t, label), rapid.SampledFrom([]int{1, most / 2, most}).Draw(t, "times"))
 	}
+	messages := rapid.Custom(func(t *rapid.T) Message {
+		m := failure(text(t, "agent", 100), text(t, "message", 3000))
+		m.Rule = text(t, "rule", 100)
+		return m
+	})
 	eachWebhook(t, func(t *testing.T, e endpoint) {
-		rapid.Check(t, func(t *rapid.T) {
-			m := failure(text(t, "agent", 100), text(t, "message", 3000))
-			m.Rule = text(t, "rule", 100)
-			e.send(t, m)
-		})
+		for seed := range 150 {
+			e.send(t, messages.Example(seed))
+		}
 	})
 }
 

@@ -90,7 +90,7 @@ type card struct {
 func (m Message) card() card {
 	first := m.Alerts[0]
 	c := card{
-		look: looks[first.Condition], agent: oneLine(first.AgentName), rule: oneLine(m.Rule),
+		look: looks[first.Condition], agent: cmp.Or(oneLine(first.AgentName), "(no name)"), rule: oneLine(m.Rule),
 		at: m.Alerts[len(m.Alerts)-1].At, since: first.Since, url: first.URL, linkText: "Open in Perch",
 	}
 	if len(m.Alerts) == 1 {
