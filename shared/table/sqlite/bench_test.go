@@ -29,38 +29,47 @@ func event(agent, n int) table.Item {
 }
 
 // BenchmarkWrites has 32 writers each read a run and then store it with an
-// event and a mark, as a report does, on tables of two sizes.
+// event and a mark, as a report does. The two tables take turns, so that both
+// meet the same machine.
 func BenchmarkWrites(b *testing.B) {
-	opened := open(b, filepath.Join(b.TempDir(), "perch.db"))
-	rows := 0
-	for _, size := range []int{100_000, 1_000_000} {
-		var seeding errgroup.Group
-		seeding.SetLimit(256)
-		for ; rows < size; rows += table.MaxOps {
-			ops := make([]table.Op, table.MaxOps)
-			for i := range ops {
-				ops[i] = table.Overwrite(event(rows/table.MaxOps%agents, rows+i))
-			}
-			seeding.Go(func() error { return opened.Write(b.Context(), ops...) })
-		}
-		must(b, seeding.Wait())
-
-		b.Run(fmt.Sprint("rows=", size), func(b *testing.B) {
-			const each = 500
+	const rounds, each = 5, 150
+	sizes := []int{100_000, 1_000_000}
+	tables := []table.Table{seeded(b, sizes[0]), seeded(b, sizes[1])}
+	spent := make([]time.Duration, len(tables))
+	for round := range rounds {
+		for i, t := range tables {
 			start := time.Now()
 			var group errgroup.Group
 			for writer := range writers {
 				group.Go(func() (err error) {
 					for n := 0; n < each && err == nil; n++ {
-						err = report(b, opened, writer, 10*size+n)
+						err = report(b, t, writer, sizes[i]+round*each+n)
 					}
 					return err
 				})
 			}
 			must(b, group.Wait())
-			b.ReportMetric(writers*each/time.Since(start).Seconds(), "writes/s")
-		})
+			spent[i] += time.Since(start)
+		}
 	}
+	for i, size := range sizes {
+		b.ReportMetric(rounds*writers*each/spent[i].Seconds(), fmt.Sprintf("writes/s@%d-rows", size))
+	}
+}
+
+func seeded(b *testing.B, size int) table.Table {
+	opened := open(b, filepath.Join(b.TempDir(), "perch.db"))
+	var seeding errgroup.Group
+	seeding.SetLimit(256)
+	for rows := 0; rows < size; rows += table.MaxOps {
+		ops := make([]table.Op, table.MaxOps)
+		for i := range ops {
+			ops[i] = table.Overwrite(event(rows/table.MaxOps%agents, rows+i))
+		}
+		seeding.Go(func() error { return opened.Write(b.Context(), ops...) })
+	}
+	must(b, seeding.Wait())
+	return opened
 }
 
 func report(b *testing.B, t table.Table, agent, n int) error {
