@@ -211,7 +211,7 @@ func graft(parent any, steps []step, depth int, value json.RawMessage) ([]step, 
 	for i, s := range slices.Backward(steps[keep:]) {
 		switch {
 		case !s.index:
-			value = slices.Concat([]byte("{"), hujson.String(s.name), []byte(":"), value, []byte("}"))
+			value = slices.Concat[[]byte]([]byte("{"), hujson.String(s.name), []byte(":"), value, []byte("}"))
 		case s.position() == 0:
 			value = slices.Concat([]byte("["), value, []byte("]"))
 		default:

@@ -97,7 +97,7 @@ func (e *Engine) Render(ctx context.Context, source any, scope Scope) (json.RawM
 	return e.run(ctx, request{Source: source, Scope: scope})
 }
 
-// Check reports the first syntax error, unknown filter or unknown test in the templates of a JSON value.
+// Check reports the first syntax error or unknown filter in the templates of a JSON value.
 func (e *Engine) Check(ctx context.Context, source any) error {
 	_, err := e.run(ctx, request{Source: source, CheckOnly: true})
 	return err
