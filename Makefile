@@ -5,8 +5,9 @@ export CGO_ENABLED := 0
 
 PREFIX ?= $(HOME)/.local
 PACKAGES ?= ./...
+STACK ?= perch
 
-.PHONY: help dev build install test race integration lint bench
+.PHONY: help dev build install test race integration lint bench deploy dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -36,3 +37,9 @@ lint: ## Check the Go code and template.yaml
 
 bench: ## Measure the figures in docs/performance.md
 	source .ci/env.sh; go test -tags integration -p 1 -timeout 60m -run '^$$' -bench . -benchtime 1x $(PACKAGES)
+
+deploy: build ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@example.com"
+	@go run ./infra/deploy $(STACK) $(PARAMS)
+
+dist: ## Build archives, .deb files and checksums for every system, in dist/
+	source .ci/tools.sh; goreleaser=$$(install_goreleaser); "$$goreleaser" release --snapshot --clean

@@ -448,6 +448,7 @@ Resources:
   Domain:
     Type: AWS::ApiGatewayV2::DomainName
     Condition: HasDomain
+    Metadata: {cfn-lint: {config: {ignore_checks: [W1030]}}} # Rules keeps an empty CertificateArn out
     Properties:
       DomainName: !Ref DomainName
       DomainNameConfigurations:
@@ -577,3 +578,5 @@ Outputs:
     Value: !Ref Table
   Bucket:
     Value: !Ref Bucket
+  Embedder:
+    Value: !Ref Embedder

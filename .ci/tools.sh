@@ -32,9 +32,5 @@ install_linter() {
 }
 
 install_goreleaser() {
-	local version=2.18.2
-	local dir="$CI_CACHE/goreleaser-$version"
-	[ -x "$dir/node_modules/.bin/goreleaser" ] ||
-		npm install --silent --no-package-lock --no-audit --no-fund --prefix "$dir" "@goreleaser/goreleaser@$version" >&2 || return
-	echo "$dir/node_modules/.bin/goreleaser"
+	install_go goreleaser github.com/goreleaser/goreleaser/v2@v2.17.0
 }

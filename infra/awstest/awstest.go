@@ -52,13 +52,18 @@ func NewStack(t testing.TB, url string) Stack {
 	t.Helper()
 	stack := Stack{Config: Config(Need(t, "PERCH_TEST_AWS_ENDPOINT")), Name: "perch-" + strings.ToLower(rand.Text()[:8])}
 	template := ReadTemplate(t)
-	address := Output{Value: yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: url}}
+	text := func(value string) Output {
+		return Output{Value: yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}}
+	}
 	body, err := yaml.Marshal(struct {
 		Resources map[string]Resource `yaml:"Resources"`
 		Outputs   map[string]Output   `yaml:"Outputs"`
 	}{
 		map[string]Resource{"Table": template.Resources["Table"], "Bucket": template.Resources["Bucket"]},
-		map[string]Output{"Table": template.Outputs["Table"], "Bucket": template.Outputs["Bucket"], "Url": address, "GatewayUrl": address},
+		map[string]Output{
+			"Table": template.Outputs["Table"], "Bucket": template.Outputs["Bucket"],
+			"Url": text(url), "GatewayUrl": text(url), "Embedder": text(template.Parameters["Embedder"].Default),
+		},
 	})
 	must(t, err)
 

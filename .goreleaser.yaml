@@ -1,0 +1,51 @@
+version: 2
+project_name: perch
+
+builds:
+  - main: ./localdev/cmd/perch
+    env: [CGO_ENABLED=0]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X perch/shared/settings.Version={{ .Version }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+    targets:
+      - linux_amd64
+      - linux_arm64
+      - linux_arm_7
+      - darwin_amd64
+      - darwin_arm64
+      - windows_amd64
+
+archives:
+  - name_template: "perch_{{ .Version }}_{{ .Os }}_{{ .Arch }}{{ with .Arm }}v{{ . }}{{ end }}"
+    formats: [tar.gz]
+    format_overrides:
+      - {goos: windows, formats: [zip]}
+    files:
+      - README.md
+      - CHANGELOG.md
+      - LICENSE
+      - {src: infra/packaging/perch.service, strip_parent: true}
+      - {src: infra/packaging/nginx.conf, strip_parent: true}
+
+nfpms:
+  - formats: [deb]
+    file_name_template: "{{ .ConventionalFileName }}"
+    maintainer: The Perch project
+    description: Where a team sees and controls its AI agents
+    license: MIT
+    section: utils
+    dependencies: [ca-certificates]
+    contents:
+      - {src: infra/packaging/perch.service, dst: /usr/lib/systemd/system/perch.service}
+      - {src: infra/packaging/nginx.conf, dst: /usr/share/doc/perch/examples/nginx.conf}
+      - {src: LICENSE, dst: /usr/share/doc/perch/copyright}
+
+checksum:
+  name_template: checksums.txt
+
+changelog:
+  disable: true
+
+release:
+  extra_files:
+    - glob: infra/packaging/install.sh

@@ -1,0 +1,103 @@
+// Deploy takes Perch from this checkout to a working stack, and upgrades one.
+// "make deploy" runs it, from the top of the repository.
+//
+//	go run ./infra/deploy STACK [Parameter=value ...]
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+
+	"perch/infra/stack"
+	"perch/shared/access"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := deploy(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "deploy:", err)
+		os.Exit(1)
+	}
+}
+
+func step(text string) { fmt.Println("==", text) }
+
+func deploy(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return errors.New("name the stack: make deploy STACK=perch")
+	}
+	name, parameters := args[0], args[1:]
+	if err := errors.Join(checkSAM(), checkName(name), checkParameters("template.yaml", parameters)); err != nil {
+		return err
+	}
+	account, err := stack.Account(ctx)
+	if err != nil {
+		return err
+	}
+
+	step("Building the functions")
+	if err := sam(ctx, parameters, "build"); err != nil {
+		return err
+	}
+	step("Deploying stack " + name + " in " + account.Region)
+	err = sam(ctx, parameters, "deploy", "--stack-name", name, "--region", account.Region,
+		"--capabilities", "CAPABILITY_IAM", "--resolve-s3", "--no-confirm-changeset", "--no-fail-on-empty-changeset")
+	if err != nil {
+		return err
+	}
+	deployed, err := stack.Find(ctx, account, name)
+	if err != nil {
+		return err
+	}
+	if deployed.Embedder == "builtin" {
+		step("Putting the embedding model in place")
+		if err := placeModel(ctx, account, deployed.Bucket); err != nil {
+			return fmt.Errorf("put the model in place: %w", err)
+		}
+	}
+
+	keys, err := deployed.Keys(ctx, slog.Default())
+	if err != nil {
+		return err
+	}
+	first, err := keys.FirstKey(ctx)
+	if err != nil {
+		return err
+	}
+	step("Running the smoke test")
+	if err := smokeTest(ctx, keys, deployed.GatewayURL); err != nil {
+		showKey(first)
+		return fmt.Errorf("smoke test: %w (the log group /perch/%s/requests may say why)", err, name)
+	}
+	welcome(name, deployed, first)
+	return nil
+}
+
+func showKey(first access.NewKey) {
+	if first.Secret != "" {
+		fmt.Printf("\nThe admin key, which is not shown again:\n\n  %s\n", first.Secret)
+	}
+}
+
+func welcome(name string, deployed stack.Stack, first access.NewKey) {
+	fmt.Printf("\nPerch is running at %s\n", deployed.URL)
+	if deployed.DomainTarget != "" {
+		fmt.Printf("Point that name at %s with a CNAME or an alias record. Until then, use %s\n", deployed.DomainTarget, deployed.GatewayURL)
+	}
+	showKey(first)
+	fmt.Printf(`
+Make a key for your agents, and give it to a client:
+
+  bin/perch keys create --stack %[1]s
+  claude mcp add --transport http perch %[2]s/mcp --header "Authorization: Bearer KEY"
+
+Other MCP clients take the same URL and header. For perch's own commands, set
+PERCH_URL=%[2]s and PERCH_API_KEY.
+`, name, deployed.URL)
+}

@@ -1,0 +1,223 @@
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"io"
+	"iter"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"perch/shared/blob"
+	"perch/shared/fault"
+	"perch/shared/table"
+)
+
+// maxLineBytes has room for a document of 4 MiB in base64.
+const maxLineBytes = 6 << 20
+
+// line is one line of an archive. Exactly one field is set.
+type line struct {
+	Header *Header `json:"perch_backup,omitempty"`
+	Item   *item   `json:"item,omitempty"`
+	File   *file   `json:"file,omitempty"`
+	End    *Totals `json:"end,omitempty"`
+}
+
+// Header is an archive's first line.
+type Header struct {
+	Format    int       `json:"format"`
+	Version   string    `json:"perch_version"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// Totals is an archive's last line, without which it has been cut.
+type Totals struct {
+	Items int `json:"items"`
+	Files int `json:"files"`
+}
+
+type file struct {
+	Key  string `json:"key"`
+	Data []byte `json:"data"`
+}
+
+// item is a table.Item. Its data is in Record if that keeps every byte, else in Data.
+type item struct {
+	Key     [2]string       `json:"key"`
+	Version string          `json:"version"`
+	Record  json.RawMessage `json:"record,omitempty"`
+	Data    []byte          `json:"data,omitempty"`
+	A       [2]string       `json:"a,omitzero"`
+	B       [2]string       `json:"b,omitzero"`
+	C       [2]string       `json:"c,omitzero"`
+	Queue   string          `json:"queue,omitempty"`
+	Due     time.Time       `json:"due,omitzero"`
+	Expires time.Time       `json:"expires,omitzero"`
+}
+
+func pack(it table.Item) *item {
+	pair := func(key table.Key) [2]string { return [2]string{key.PK, key.SK} }
+	packed := &item{
+		Key: pair(it.Key), Version: it.Version, A: pair(it.A), B: pair(it.B), C: pair(it.C),
+		Queue: it.Due.Queue, Due: it.Due.At, Expires: it.Expires,
+	}
+	var compact bytes.Buffer
+	if json.Compact(&compact, it.Data) == nil && compact.Len() == len(it.Data) && utf8.Valid(it.Data) {
+		packed.Record = it.Data
+	} else {
+		packed.Data = it.Data
+	}
+	return packed
+}
+
+// put returns the write that restores the item, with the version that it had.
+func (it *item) put() table.Op {
+	key := func(pair [2]string) table.Key { return table.Key{PK: pair[0], SK: pair[1]} }
+	restored := table.Item{
+		Key: key(it.Key), Version: it.Version, Data: it.Data, A: key(it.A), B: key(it.B), C: key(it.C),
+		Due: table.Due{Queue: it.Queue, At: it.Due}, Expires: it.Expires,
+	}
+	if it.Record != nil {
+		restored.Data = it.Record
+	}
+	return table.Op{Action: table.ActionPut, Item: restored}
+}
+
+// check refuses a line that could not be restored.
+func (l line) check() error {
+	switch {
+	case l.Item != nil && l.Item.Version != "":
+		return table.CheckWrite([]table.Op{l.Item.put()})
+	case l.File != nil && strings.HasPrefix(l.File.Key, documents):
+		return blob.CheckKey(l.File.Key)
+	case l.Item == nil && l.File == nil && (l.Header != nil || l.End != nil):
+		return nil
+	default:
+		return errors.New("it is neither a record nor a document")
+	}
+}
+
+func (t *Totals) add(l line) {
+	if l.Item != nil {
+		t.Items++
+	} else if l.File != nil {
+		t.Files++
+	}
+}
+
+// part gathers lines, to travel as one gzip member. Members that follow each
+// other make one gzip file.
+type part struct {
+	text bytes.Buffer
+}
+
+func (p *part) add(l line) error {
+	enc := json.NewEncoder(&p.text)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(l)
+}
+
+func (p *part) compressed() []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = p.text.WriteTo(w) // a Buffer accepts every write
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func invalid(format string, args ...any) error { return fault.Invalid("archive", format, args...) }
+
+// lines yields each line of gzipped JSON Lines, with its text, which is valid
+// until the next. An error is the last thing that it yields.
+func lines(r io.Reader) iter.Seq2[textLine, error] {
+	return func(yield func(textLine, error) bool) {
+		text, err := gzip.NewReader(r)
+		if err != nil {
+			yield(textLine{}, invalid("this is not a Perch backup, which is a gzip file: %v", err))
+			return
+		}
+		scanner := bufio.NewScanner(text)
+		scanner.Buffer(nil, maxLineBytes)
+		for n := 1; scanner.Scan() && scanner.Err() == nil; n++ {
+			l := textLine{text: scanner.Bytes()}
+			if err = json.Unmarshal(l.text, &l.line); err == nil {
+				err = l.check()
+			}
+			if err != nil {
+				yield(l, invalid("this is not a Perch backup, or it is damaged: line %d: %v", n, err))
+				return
+			}
+			if !yield(l, nil) {
+				return
+			}
+		}
+		if err := scanner.Err(); err != nil {
+			yield(textLine{}, invalid("the backup is cut short or damaged: %v", err))
+		}
+	}
+}
+
+type textLine struct {
+	line
+	text []byte
+}
+
+// Verify reads an archive to its end. It refuses one that is foreign, cut,
+// damaged or of a newer format.
+func Verify(r io.Reader) (Header, Totals, error) {
+	var header *Header
+	var end *Totals
+	var found Totals
+	for l, err := range lines(r) {
+		switch {
+		case err != nil:
+		case header == nil && l.Header == nil:
+			err = invalid("this is not a Perch backup, or its start is missing")
+		case header == nil:
+			header, err = l.Header, table.CheckFormat(l.Header.Format)
+		case end != nil || l.Header != nil:
+			err = invalid("the file holds more than one backup")
+		default:
+			end = l.End
+			found.add(l.line)
+		}
+		if err != nil {
+			return Header{}, Totals{}, err
+		}
+	}
+	if end == nil || *end != found {
+		return Header{}, Totals{}, invalid("the backup is cut short: it has %d records and %d documents, and no closing line that counts those", found.Items, found.Files)
+	}
+	return *header, found, nil
+}
+
+// Parts yields the records and documents of a verified archive, in parts that
+// Service.Restore takes. An error is the last thing that it yields.
+func Parts(r io.Reader) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var p part
+		var held Totals
+		for l, err := range lines(r) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			full := held.Items == partItems || held.Files == partFiles || p.text.Len()+len(l.text) > partBytes
+			if p.text.Len() > 0 && (full || l.End != nil) {
+				if held = (Totals{}); !yield(p.compressed(), nil) {
+					return
+				}
+			}
+			if l.Header == nil && l.End == nil {
+				held.add(l.line)
+				p.text.Write(l.text)
+				p.text.WriteByte('\n')
+			}
+		}
+	}
+}

@@ -1,0 +1,210 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/index"
+	"perch/shared/table"
+)
+
+const (
+	// pauseFor is how long jobs wait for a restore's next step before they take it as abandoned.
+	pauseFor = 2 * time.Minute
+	// A restored item can be 400 KB, and a write 4 MB.
+	writeBytes = table.MaxWriteBytes - table.MaxItemBytes
+)
+
+var restoreKey = table.Key{PK: "RESTORE", SK: "RESTORE"}
+
+// restore is the one restore under way.
+type restore struct {
+	ID     string    `json:"id"`
+	Active time.Time `json:"active"`
+	// Cleared is set once what was there before has gone; Scan says how far that is.
+	Cleared bool   `json:"cleared,omitempty"`
+	Scan    string `json:"scan,omitempty"`
+}
+
+// Restoring reports whether a restore is under way. Jobs wait for its end, or
+// they would act on records whose fellows have not arrived.
+func (s *Service) Restoring(ctx context.Context) (bool, error) {
+	r, _, err := table.Load[restore](ctx, s.table, restoreKey)
+	return s.now().Sub(r.Active).Abs() < pauseFor, err
+}
+
+// Begin starts a restore and returns its id. Clear, Restore and Finish follow.
+// Unless overwrite is set, it refuses a Perch that holds more than keys.
+func (s *Service) Begin(ctx context.Context, by access.Caller, header Header, overwrite bool) (id string, err error) {
+	if err := table.CheckFormat(header.Format); err != nil {
+		return "", invalid("%v", err)
+	}
+	if !overwrite {
+		if err := s.requireEmpty(ctx); err != nil {
+			return "", err
+		}
+	}
+	r := restore{ID: rand.Text(), Active: s.now(), Cleared: !overwrite}
+	if err := s.table.Write(ctx, table.Overwrite(table.Item{Key: restoreKey}.With(r))); err != nil {
+		return "", fmt.Errorf("begin restore: %w", err)
+	}
+	s.access.Audit(ctx, by, "began to restore", "the backup of "+header.CreatedAt.Format(time.RFC3339))
+	return r.ID, nil
+}
+
+// isData reports whether a restore would replace the item.
+func isData(it table.Item) bool { return !ofThisHost(it) && !access.OutlivesRestore(it) }
+
+func (s *Service) requireEmpty(ctx context.Context) (err error) {
+	for page := (table.Page{}); ; {
+		if page, err = s.table.Scan(ctx, page.Next); err != nil {
+			return fmt.Errorf("look for data: %w", err)
+		}
+		if slices.ContainsFunc(page.Items, isData) {
+			return fault.Conflict("This Perch already holds data. To delete all of it and put the backup in its place, restore with --overwrite")
+		}
+		if page.Next == "" {
+			return nil
+		}
+	}
+}
+
+// step runs work for the restore with this id, and keeps jobs waiting.
+func (s *Service) step(ctx context.Context, id string, work func(*restore) error) error {
+	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
+	if err != nil {
+		return fmt.Errorf("load restore: %w", err)
+	}
+	if !it.Exists() || r.ID != id {
+		return fault.NotFound("This restore has ended, or another has taken its place")
+	}
+	if err := work(&r); err != nil {
+		return fmt.Errorf("restore: %w", err)
+	}
+	r.Active = s.now()
+	err = s.table.Write(ctx, table.Put(it.With(r)))
+	if errors.Is(err, table.ErrConflict) {
+		return fault.Unavailable("Another request is working on this restore; try again")
+	}
+	return err
+}
+
+// Clear deletes some of what the restore replaces, and reports whether all has
+// gone. The indexer later removes the documents that no record names.
+func (s *Service) Clear(ctx context.Context, id string) (done bool, err error) {
+	err = s.step(ctx, id, func(r *restore) error {
+		if done = r.Cleared; done {
+			return nil
+		}
+		page, err := s.table.Scan(ctx, r.Scan)
+		if err != nil {
+			return err
+		}
+		doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !isData(it) })
+		if len(doomed) <= partItems { // else the next step reads the rest of this page
+			r.Scan, r.Cleared = page.Next, page.Next == ""
+		}
+		var ops []table.Op
+		for _, it := range doomed[:min(len(doomed), partItems)] {
+			ops = append(ops, table.Remove(it.Key))
+		}
+		done = r.Cleared
+		return s.writeAll(ctx, ops)
+	})
+	return done, err
+}
+
+// Restore stores one of an archive's Parts.
+func (s *Service) Restore(ctx context.Context, id string, data []byte) error {
+	ops, files, err := readPart(data)
+	if err != nil {
+		return err
+	}
+	return s.step(ctx, id, func(r *restore) error {
+		if !r.Cleared {
+			return fault.Conflict("The data that this restore replaces has not been cleared yet")
+		}
+		var writes errgroup.Group
+		writes.SetLimit(parallel)
+		for _, f := range files {
+			writes.Go(func() error { return s.blobs.Put(ctx, f.Key, bytes.NewReader(f.Data)) })
+		}
+		ops = slices.DeleteFunc(ops, func(op table.Op) bool {
+			if access.IsKey(op.Item) {
+				writes.Go(func() error { return s.access.RestoreKey(ctx, op.Item) })
+			}
+			return access.IsKey(op.Item) || ofThisHost(op.Item)
+		})
+		return fault.First(s.writeAll(ctx, ops), writes.Wait())
+	})
+}
+
+func readPart(data []byte) (ops []table.Op, files []*file, err error) {
+	size := 0
+	seen := map[table.Key]bool{}
+	for l, err := range lines(bytes.NewReader(data)) {
+		if err != nil {
+			return nil, nil, err
+		}
+		if size += len(l.text); size > maxLineBytes || len(ops) > partItems || len(files) > partFiles {
+			return nil, nil, fault.TooLarge("archive", "a part holds at most %d records, %d documents and %d MiB", partItems, partFiles, maxLineBytes>>20)
+		}
+		if l.File != nil {
+			files = append(files, l.File)
+		}
+		if l.Item != nil {
+			if op := l.Item.put(); !seen[op.Item.Key] {
+				ops, seen[op.Item.Key] = append(ops, op), true
+			}
+		}
+	}
+	return ops, files, nil
+}
+
+func (s *Service) writeAll(ctx context.Context, ops []table.Op) error {
+	var writes errgroup.Group
+	writes.SetLimit(parallel)
+	for len(ops) > 0 {
+		n := 0
+		for size := 0; n < min(len(ops), table.MaxOps) && size < writeBytes; n++ {
+			size += ops[n].Item.Size()
+		}
+		batch := ops[:n]
+		ops = ops[n:]
+		writes.Go(func() error {
+			return table.Retry(ctx, func() error { return s.table.Write(ctx, batch...) })
+		})
+	}
+	return writes.Wait()
+}
+
+// Finish ends a restore. It drops the search snapshots, which are then rebuilt
+// from the restored records. It can be repeated.
+func (s *Service) Finish(ctx context.Context, by access.Caller, id string) error {
+	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
+	if err != nil || r.ID != id {
+		return err
+	}
+	for info, err := range s.blobs.List(ctx, index.Manifests) {
+		if err == nil {
+			err = s.blobs.Delete(ctx, info.Key)
+		}
+		if err != nil {
+			return fmt.Errorf("drop search snapshots: %w", err)
+		}
+	}
+	if err := s.table.Write(ctx, table.Remove(it.Key)); err != nil {
+		return fmt.Errorf("finish restore: %w", err)
+	}
+	s.access.Audit(ctx, by, "finished restoring", "a backup")
+	return nil
+}
