@@ -1,0 +1,80 @@
+package chunk
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+)
+
+// block is whole lines of a document. Together, blocks leave out no text.
+type block struct {
+	// node is nil for text that is not Markdown.
+	node       ast.Node
+	start, end int
+}
+
+// frontMatter would otherwise read as a rule and an underlined heading.
+var frontMatter = regexp.MustCompile(`(?s)^---[ \t]*\n[\w-]+:.*?\n---[ \t]*\n`)
+
+// blocks returns the outermost blocks of a document.
+func blocks(doc string) []block {
+	// With no inline parsers and no transformers, links stay text and a table is a paragraph.
+	parsers := parser.DefaultBlockParsers()
+	for i := range parsers {
+		parsers[i].Value = shallow{parsers[i].Value.(parser.BlockParser)}
+	}
+	body := len(frontMatter.FindString(doc))
+	source := []byte(doc)
+	for i := range body {
+		source[i] = '\n'
+	}
+	root := parser.NewParser(parser.WithBlockParsers(parsers...)).Parse(text.NewReader(source))
+	rest := block{root, body, len(doc)}
+	parts := rest.parts(doc)
+	if parts == nil {
+		parts = []block{{nil, body, len(doc)}}
+	}
+	return append([]block{{nil, 0, body}}, parts...)
+}
+
+// parts divides a list or a quote among the blocks inside it.
+func (b block) parts(doc string) (parts []block) {
+	if b.node == nil {
+		return nil
+	}
+	for child := b.node.FirstChild(); child != nil && child.Type() == ast.TypeBlock; child = child.NextSibling() {
+		at := min(max(child.Pos(), b.start), b.end)
+		start := b.start + strings.LastIndexByte(doc[b.start:at], '\n') + 1
+		if len(parts) == 0 {
+			start = b.start
+		} else {
+			last := &parts[len(parts)-1]
+			start = max(start, last.start)
+			last.end = start
+		}
+		parts = append(parts, block{child, start, b.end})
+	}
+	return parts
+}
+
+// prose tells running text, whose line breaks mean little, from code and tables.
+func (b block) prose(doc string) bool {
+	return ast.IsParagraph(b.node) && !strings.Contains(doc[b.start:b.end], "|") || b.node != nil && b.node.Kind() == ast.KindTextBlock
+}
+
+// maxDepth is far beyond what people write. Parsing costs the square of the depth.
+const maxDepth = 32
+
+// shallow reads markers past maxDepth as text.
+type shallow struct{ parser.BlockParser }
+
+func (p shallow) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+	// A list that has opened must get its item, and a paragraph is the way out.
+	if len(pc.OpenedBlocks()) >= maxDepth && parent.Kind() != ast.KindList && p.Trigger() != nil {
+		return nil, parser.NoChildren
+	}
+	return p.BlockParser.Open(parent, reader, pc)
+}

@@ -1,0 +1,83 @@
+package knowledge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"perch/shared/table"
+)
+
+var wakeKey = table.Key{PK: "INDEXER", SK: "WAKE"}
+
+// WakeIndexer starts the indexer job, which embeds what any index has pending.
+// The item is shared, so write it by itself.
+func WakeIndexer(now time.Time) table.Op {
+	return table.Overwrite(table.Item{Key: wakeKey, Due: table.Due{Queue: Queue, At: now, Wake: true}})
+}
+
+// wake may fail: the indexer also runs on a schedule.
+func (s *Service) wake(ctx context.Context) {
+	if err := s.table.Write(ctx, WakeIndexer(s.now())); err != nil {
+		s.log.Warn("indexer was not woken", "err", err)
+	}
+}
+
+// stepTime is what one step of the indexer may need. With less left, it hands
+// over to another run.
+const stepTime = time.Minute
+
+// RunIndexer finishes the writes that a crash left pending, rebuilds what the
+// workspaces' indexes have lost, and deletes replaced originals. Then it embeds,
+// merges and cleans every index in the store, documents first. A failure in one
+// holds up no other.
+func (s *Service) RunIndexer(ctx context.Context, workspaces []string) error {
+	for {
+		err := s.finishDue(ctx)
+		for _, workspace := range workspaces {
+			_, failure := s.repair(ctx, workspace)
+			err = errors.Join(err, failure)
+		}
+		worked, failure := s.indexes.Tend(ctx, prefix)
+		if deadline, ok := ctx.Deadline(); worked && ok && time.Until(deadline) < stepTime {
+			s.wake(ctx)
+			worked = false
+		}
+		if !worked {
+			return errors.Join(err, failure)
+		}
+	}
+}
+
+func (s *Service) finishDue(ctx context.Context) (failures error) {
+	for hint, err := range table.DueItems(ctx, s.table, Queue, s.now()) {
+		if err != nil {
+			return errors.Join(failures, fmt.Errorf("list pending documents: %w", err))
+		}
+		switch workspace, _, _ := strings.Cut(hint.PK, "#"); {
+		case hint.PK == partition(workspace):
+			err = s.settle(ctx, workspace, hint.Key, 0, nil)
+		case hint.PK == workspace+rubbishSuffix:
+			err = s.deleteOriginal(ctx, hint.Key)
+		case hint.Key == wakeKey:
+			err = s.table.Write(ctx, table.Remove(wakeKey))
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("finish %v: %w", hint.Key, err))
+		}
+	}
+	return failures
+}
+
+func (s *Service) deleteOriginal(ctx context.Context, key table.Key) error {
+	items, err := s.table.Get(ctx, key)
+	if err != nil || !items[0].Exists() || items[0].Due.At.After(s.now()) {
+		return err
+	}
+	if err := s.blobs.Delete(ctx, key.SK); err != nil {
+		return err
+	}
+	return s.table.Write(ctx, table.Remove(key))
+}

@@ -1,0 +1,152 @@
+// Package knowledge keeps a workspace's documents and searches them. The table
+// and the stored originals are the truth; the search index follows them, and is
+// rebuilt from them when it loses something.
+package knowledge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"perch/shared/blob"
+	"perch/shared/fault"
+	"perch/shared/index"
+	"perch/shared/table"
+)
+
+// The limits on what callers send.
+const (
+	MaxDocumentBytes = 4 << 20
+	MaxNameChars     = 200
+	MaxQueryChars    = 2000
+	MaxHits          = 100
+)
+
+// The source types that Perch itself gives. Any other text is one too.
+const (
+	TypeDoc    = "doc"
+	TypePRD    = "prd"
+	TypeDesign = "design"
+)
+
+// Queue is the queue of the indexer job.
+const Queue = "doc"
+
+// prefix starts the keys of the originals, and the names of the indexes.
+const prefix = "docs/"
+
+// Service is the documents of all workspaces.
+type Service struct {
+	table   table.Table
+	blobs   blob.Store
+	indexes *index.Store
+	now     func() time.Time
+	log     *slog.Logger
+
+	repairs sync.Map // of workspace to a channel that holds whose turn it is
+}
+
+// New returns the service.
+func New(t table.Table, blobs blob.Store, indexes *index.Store, now func() time.Time, log *slog.Logger) *Service {
+	return &Service{table: t, blobs: blobs, indexes: indexes, now: now, log: log}
+}
+
+func (s *Service) index(workspace string) *index.Index { return s.indexes.Index(prefix + workspace) }
+
+// Ref names a document. Where one is read or deleted, Type may be left empty
+// if only one document has the name.
+type Ref struct {
+	Type string `json:"source_type"`
+	Name string `json:"source_name"`
+}
+
+func (r Ref) trimmed() Ref { return Ref{strings.TrimSpace(r.Type), strings.TrimSpace(r.Name)} }
+
+func (r Ref) check() error {
+	if r.Type == "" || r.Name == "" {
+		field := "source_name"
+		if r.Name != "" {
+			field = "source_type"
+		}
+		return fault.Invalid(field, "source_type and source_name are required")
+	}
+	return fault.First(checkName("source_type", r.Type), checkName("source_name", r.Name))
+}
+
+func checkName(field, name string) error {
+	if strings.ContainsFunc(name, unicode.IsControl) || strings.ToValidUTF8(name, "") != name {
+		return fault.Invalid(field, "%s must be one line of UTF-8 text", field)
+	}
+	return fault.MaxChars(field, name, MaxNameChars)
+}
+
+// id is the document's ID in the index, where it sorts by type, then name.
+func (r Ref) id() string { return r.Type + "\n" + r.Name }
+
+func refOf(id string) Ref {
+	kind, name, _ := strings.Cut(id, "\n")
+	return Ref{kind, name}
+}
+
+func partition(workspace string) string { return workspace + "#DOC" }
+
+func (r Ref) key(workspace string) table.Key {
+	return table.Key{PK: partition(workspace), SK: table.Hash(r.Name) + "#" + table.Hash(r.Type)}
+}
+
+// record is the truth about a document. Its item is due, as a pending mark,
+// from the write until the index has this version.
+type record struct {
+	Ref
+	Version   int64     `json:"version"`
+	UpdatedAt time.Time `json:"updated_at"`
+	// Blob is the key of the original, and is empty once the document is deleted.
+	Blob   string `json:"blob,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+	Bytes  int    `json:"bytes,omitempty"`
+	Chunks int    `json:"chunks,omitempty"`
+}
+
+func (r record) live() bool { return r.Blob != "" }
+
+// named returns the records that a reference could mean, deleted ones included.
+func (s *Service) named(ctx context.Context, workspace string, ref Ref) ([]record, error) {
+	ref = ref.trimmed()
+	records, err := table.Records[record](ctx, s.table, table.Query{PK: partition(workspace), Prefix: table.Hash(ref.Name) + "#"})
+	if err != nil {
+		return nil, fmt.Errorf("load document %q: %w", ref.Name, err)
+	}
+	return slices.DeleteFunc(records, func(r record) bool { return r.Type != cmp.Or(ref.Type, r.Type) }), nil
+}
+
+// only returns the one live record among those of a name.
+func only(records []record) (found record, err error) {
+	var types []string
+	for _, r := range records {
+		if r.live() {
+			found, types = r, append(types, r.Type)
+		}
+	}
+	switch slices.Sort(types); len(types) {
+	case 0:
+		return record{}, fault.NotFound("No embeddings found for this source")
+	case 1:
+		return found, nil
+	default:
+		return record{}, fault.Conflict("'%s' exists under the source types %s: give source_type to say which", found.Name, strings.Join(types, ", "))
+	}
+}
+
+func (s *Service) find(ctx context.Context, workspace string, ref Ref) (record, error) {
+	records, err := s.named(ctx, workspace, ref)
+	if err != nil {
+		return record{}, err
+	}
+	return only(records)
+}

@@ -1,0 +1,217 @@
+package knowledge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"perch/shared/blob"
+	"perch/shared/fault"
+	"perch/shared/index"
+	"perch/shared/page"
+	"perch/shared/table"
+)
+
+// Source describes a document.
+type Source struct {
+	Ref
+	Chunks, Pending, Bytes int
+	SHA256                 string
+	UpdatedAt              time.Time
+}
+
+// Sources lists documents by type, then name. A type, unless empty, keeps only its own.
+func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r page.Request) (page.Of[Source], error) {
+	after, err := r.Position()
+	if err != nil {
+		return page.Of[Source]{}, err
+	}
+	entries, err := s.entries(ctx, workspace)
+	if err != nil {
+		return page.Of[Source]{}, err
+	}
+	entries = slices.DeleteFunc(entries, func(e index.Entry) bool {
+		return position(e) <= after || sourceType != "" && e.Kind != sourceType
+	})
+	slices.SortFunc(entries, func(a, b index.Entry) int { return strings.Compare(position(a), position(b)) })
+	entries = entries[min(r.Offset, len(entries)):]
+	var next string
+	if len(entries) > r.Size() {
+		entries = entries[:r.Size()]
+		next = page.Cursor(position(entries[len(entries)-1]))
+	}
+	ids := make([]string, len(entries))
+	for i, e := range entries {
+		ids[i] = e.ID
+	}
+	records, err := s.records(ctx, workspace, ids)
+	list := page.Of[Source]{Rows: []Source{}, Next: next}
+	for _, e := range entries {
+		if r := records[e.ID]; r.live() {
+			list.Rows = append(list.Rows, r.source(e))
+		}
+	}
+	return list, err
+}
+
+// position is an entry's ID, shortened to what a cursor can hold.
+func position(e index.Entry) string {
+	if len(e.ID) <= 400 {
+		return e.ID
+	}
+	return strings.ToValidUTF8(e.ID[:400], "") + table.Hash(e.ID)
+}
+
+func (r record) source(e index.Entry) Source {
+	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, UpdatedAt: r.UpdatedAt}
+}
+
+// records loads documents by their IDs in the index.
+func (s *Service) records(ctx context.Context, workspace string, ids []string) (map[string]record, error) {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	keys := make([]table.Key, len(ids))
+	for i, id := range ids {
+		keys[i] = refOf(id).key(workspace)
+	}
+	items, err := s.table.Get(ctx, keys...)
+	records := make(map[string]record, len(items))
+	for i := 0; i < len(items) && err == nil; i++ {
+		records[ids[i]], err = table.Decode[record](items[i])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("load documents: %w", err)
+	}
+	return records, nil
+}
+
+func (s *Service) entries(ctx context.Context, workspace string) (entries []index.Entry, err error) {
+	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
+		entries, err = ix.Entries(ctx)
+		return err
+	})
+	return entries, err
+}
+
+// Summary counts a workspace's documents.
+type Summary struct {
+	Documents, Chunks, Pending int
+	// Types lists the source types in use, in order.
+	Types []string
+}
+
+// Summarize counts a workspace's documents.
+func (s *Service) Summarize(ctx context.Context, workspace string) (sum Summary, err error) {
+	entries, err := s.entries(ctx, workspace)
+	for _, e := range entries {
+		sum.Documents, sum.Chunks, sum.Pending = sum.Documents+1, sum.Chunks+e.Chunks, sum.Pending+e.Pending
+		sum.Types = append(sum.Types, e.Kind)
+	}
+	sum.Types = slices.Compact(sum.Types)
+	return sum, err
+}
+
+// Pending counts a workspace's chunks that have no vector yet.
+func (s *Service) Pending(ctx context.Context, workspace string) (pending int, err error) {
+	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
+		pending, err = ix.Pending(ctx)
+		return err
+	})
+	if !errors.Is(err, errRebuilding) {
+		return pending, err
+	}
+	err = s.differences(ctx, workspace, func(r record) error {
+		pending += r.Chunks
+		return nil
+	})
+	return pending, err
+}
+
+var errLost = fault.Conflict("The stored copy of this document is missing or damaged: index it again")
+
+func (s *Service) original(ctx context.Context, r record) (string, error) {
+	data, err := blob.Read(ctx, s.blobs, r.Blob)
+	if errors.Is(err, blob.ErrNotFound) || err == nil && Sum(string(data)) != r.SHA256 {
+		return "", errLost
+	}
+	return string(data), err
+}
+
+// Text is part of a document as it was given.
+type Text struct {
+	Ref
+	Content string `json:"content"`
+	// Bytes and SHA256 are of the whole, so a reader can tell if it changed between parts.
+	Bytes  int    `json:"bytes"`
+	SHA256 string `json:"sha256"`
+	// NextOffset is where the next part starts, and is absent after the last.
+	NextOffset int `json:"next_offset,omitempty"`
+}
+
+// Read returns up to limit bytes of a document from an offset, in whole characters.
+func (s *Service) Read(ctx context.Context, workspace string, ref Ref, offset, limit int) (Text, error) {
+	r, err := s.find(ctx, workspace, ref)
+	if err != nil {
+		return Text{}, err
+	}
+	content, err := s.original(ctx, r)
+	if err != nil {
+		return Text{}, fmt.Errorf("read document %q: %w", r.Name, err)
+	}
+	if offset < 0 || offset >= len(content) || !utf8.RuneStart(content[offset]) {
+		return Text{}, fault.Invalid("offset", "offset must be the start of a character, from 0 to %d", len(content)-1)
+	}
+	text := Text{Ref: r.Ref, Content: content[offset:], Bytes: r.Bytes, SHA256: r.SHA256}
+	if len(text.Content) > limit {
+		text.Content = strings.ToValidUTF8(text.Content[:limit], "")
+		text.NextOffset = offset + len(text.Content)
+	}
+	return text, nil
+}
+
+// Passage is one chunk of a document.
+type Passage struct {
+	// N counts from 0.
+	N       int    `json:"chunk"`
+	Heading string `json:"heading"`
+	Trail   string `json:"trail"`
+	Content string `json:"content"`
+}
+
+func passage(n int, c index.Chunk) Passage {
+	return Passage{N: n, Heading: string(c.Data), Trail: c.Title, Content: c.Text}
+}
+
+// Excerpt is a run of a document's chunks.
+type Excerpt struct {
+	Ref
+	ChunkCount int       `json:"chunk_count"`
+	Passages   []Passage `json:"chunks"`
+}
+
+// Around returns chunk n of a document, with up to reach more on each side.
+func (s *Service) Around(ctx context.Context, workspace string, ref Ref, n, reach int) (Excerpt, error) {
+	r, err := s.find(ctx, workspace, ref)
+	if err != nil {
+		return Excerpt{}, err
+	}
+	var doc index.Doc
+	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
+		doc, _, err = ix.Get(ctx, r.id())
+		return err
+	})
+	if err != nil {
+		return Excerpt{}, fmt.Errorf("read document %q: %w", r.Name, err)
+	}
+	if n < 0 || n >= max(len(doc.Chunks), 1) {
+		return Excerpt{}, fault.Invalid("chunk", "chunk must be from 0 to %d", max(len(doc.Chunks)-1, 0))
+	}
+	excerpt := Excerpt{Ref: r.Ref, ChunkCount: len(doc.Chunks), Passages: []Passage{}}
+	for i := max(n-reach, 0); i < min(n+reach+1, len(doc.Chunks)); i++ {
+		excerpt.Passages = append(excerpt.Passages, passage(i, doc.Chunks[i]))
+	}
+	return excerpt, nil
+}

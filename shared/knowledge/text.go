@@ -1,0 +1,55 @@
+package knowledge
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"perch/shared/fault"
+)
+
+// Decode returns the text of a file saved as UTF-8 or, with a byte-order mark,
+// as UTF-16. It refuses what Index would.
+func Decode(file []byte) (string, error) {
+	text := string(file)
+	if !utf8.ValidString(text) {
+		var err error
+		if text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text); err != nil {
+			return "", fault.Invalid("content", "content cannot be read as text: %v", err)
+		}
+	}
+	return text, checkContent(text)
+}
+
+func checkContent(text string) error {
+	if len(text) > MaxDocumentBytes {
+		return fault.TooLarge("content", "content has %d bytes; the limit is %d MiB", len(text), MaxDocumentBytes>>20)
+	}
+	// JSON turns the bytes of a binary file into replacement characters.
+	odd, invalid := 0, -1
+	for i, r := range text {
+		if r == utf8.RuneError || r < ' ' && !strings.ContainsRune("\t\n\v\f\r\x1b", r) {
+			odd++
+		}
+		if r == utf8.RuneError && invalid < 0 && !strings.HasPrefix(text[i:], "\ufffd") {
+			invalid = i
+		}
+	}
+	switch {
+	case strings.Contains(text, "\x00") || odd > 8 && odd > utf8.RuneCountInString(text)/5:
+		return fault.Invalid("content", "content is binary, or text in another encoding: Perch indexes Markdown and plain text in UTF-8")
+	case invalid >= 0:
+		return fault.Invalid("content", "content is not UTF-8 on line %d: save it as UTF-8", strings.Count(text[:invalid], "\n")+1)
+	}
+	return nil
+}
+
+// Sum is what Source.SHA256 would be for a text.
+func Sum(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,209 @@
+package knowledge
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"perch/shared/fault"
+	"perch/shared/index"
+	"perch/shared/knowledge/chunk"
+	"perch/shared/table"
+)
+
+const (
+	// embedInRequest is how long a caller waits for vectors.
+	embedInRequest = 3 * time.Second
+	// adoptAfter is when the indexer takes over a write that has not finished.
+	adoptAfter = time.Minute
+	// keepOriginal lets readers and backups finish with a replaced original.
+	keepOriginal = time.Hour
+	// keepTombstone is long enough for any clock to pass a deletion's version.
+	keepTombstone = 48 * time.Hour
+	// maxChunks is twice what the largest document of ordinary prose or code has.
+	maxChunks = 20_000
+)
+
+// Indexed is the outcome of Index.
+type Indexed struct {
+	Chunks int `json:"chunks_indexed"`
+	// Pending chunks are found by keyword, and by meaning once the indexer has run.
+	Pending int `json:"pending_chunks"`
+}
+
+// Index replaces a document, atomically. When it returns, every instance finds
+// the new text by keyword. Blank content deletes the document.
+func (s *Service) Index(ctx context.Context, workspace string, ref Ref, content string) (Indexed, error) {
+	ref = ref.trimmed()
+	if err := fault.First(ref.check(), checkContent(content)); err != nil {
+		return Indexed{}, err
+	}
+	chunks := chunk.Split(content)
+	if len(chunks) == 0 {
+		if err := s.Delete(ctx, workspace, ref); !fault.Is(err, fault.KindNotFound) {
+			return Indexed{}, err
+		}
+		return Indexed{}, nil
+	}
+	if len(chunks) > maxChunks {
+		return Indexed{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
+	}
+	next := record{Ref: ref, SHA256: Sum(content), Bytes: len(content), Chunks: len(chunks)}
+	err := s.store(ctx, workspace, next, content)
+	if err == nil {
+		err = s.settle(ctx, workspace, ref.key(workspace), embedInRequest, map[string][]chunk.Chunk{next.SHA256: chunks})
+	}
+	var entries []index.Entry
+	if err == nil {
+		entries, err = s.index(workspace).Describe(ctx, ref.id())
+	}
+	if err != nil {
+		return Indexed{}, fmt.Errorf("index document %q: %w", ref.Name, err)
+	}
+	return Indexed{Chunks: len(chunks), Pending: entries[0].Pending}, nil
+}
+
+// store makes content the truth, unless it already is.
+func (s *Service) store(ctx context.Context, workspace string, next record, content string) error {
+	key := next.key(workspace)
+	was, _, err := table.Load[record](ctx, s.table, key)
+	if err != nil {
+		return err
+	}
+	if was.SHA256 == next.SHA256 {
+		// Indexing a document again is how a user replaces a lost original.
+		if _, err := s.original(ctx, was); !errors.Is(err, errLost) {
+			return err
+		}
+	}
+	// The original is rubbish until a record names it, so a crash leaves nothing for good.
+	next.Blob = prefix + workspace + "/" + strings.ToLower(rand.Text())
+	started, discard := s.now(), s.discard(workspace, next.Blob)
+	if err := s.table.Write(ctx, discard); err != nil {
+		return err
+	}
+	if err := s.blobs.Put(ctx, next.Blob, strings.NewReader(content)); err != nil {
+		return err
+	}
+	return table.Retry(ctx, func() error {
+		items, err := s.table.Get(ctx, key, discard.Item.Key)
+		switch {
+		case err != nil:
+			return err
+		case s.now().Sub(started) > keepOriginal/2:
+			return errors.New("the write took too long to be safe")
+		case items[1].Version != discard.Item.Version: // an earlier attempt went through
+			return nil
+		}
+		return s.replace(ctx, workspace, items[0], next, table.Delete(items[1]))
+	})
+}
+
+// replace writes the next version of a record, marked pending.
+func (s *Service) replace(ctx context.Context, workspace string, item table.Item, next record, ops ...table.Op) error {
+	was, err := table.Decode[record](item)
+	if err != nil {
+		return err
+	}
+	next.UpdatedAt = s.now()
+	next.Version = max(was.Version+1, next.UpdatedAt.UnixMicro())
+	item.Due, item.Expires = table.Due{Queue: Queue, At: next.UpdatedAt.Add(adoptAfter)}, time.Time{}
+	if was.live() {
+		ops = append(ops, s.discard(workspace, was.Blob))
+	}
+	return s.table.Write(ctx, append(ops, table.Put(item.With(next)))...)
+}
+
+const rubbishSuffix = "#DOCOLD"
+
+// discard has the indexer delete an original later.
+func (s *Service) discard(workspace, blobKey string) table.Op {
+	return table.Overwrite(table.Item{
+		Key: table.Key{PK: workspace + rubbishSuffix, SK: blobKey},
+		Due: table.Due{Queue: Queue, At: s.now().Add(keepOriginal)},
+	})
+}
+
+// Delete removes a document. When it returns, no instance finds it.
+func (s *Service) Delete(ctx context.Context, workspace string, ref Ref) error {
+	records, err := s.named(ctx, workspace, ref)
+	if err != nil {
+		return err
+	}
+	target, refusal := only(records)
+	if refusal == nil {
+		err = table.Retry(ctx, func() error {
+			was, item, err := table.Load[record](ctx, s.table, target.key(workspace))
+			if err != nil || !was.live() {
+				return err
+			}
+			return s.replace(ctx, workspace, item, record{Ref: target.Ref})
+		})
+	}
+	// This also finishes a deletion that failed halfway, which the caller may be repeating.
+	for _, r := range records {
+		if err == nil {
+			err = s.settle(ctx, workspace, r.key(workspace), 0, nil)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("delete document %q: %w", ref.Name, err)
+	}
+	return refusal
+}
+
+// settle brings the index in line with a pending record, and clears the mark if
+// the record is still the same. split holds, by SHA-256, text already chunked.
+func (s *Service) settle(ctx context.Context, workspace string, key table.Key, embedFor time.Duration, split map[string][]chunk.Chunk) error {
+	return table.Retry(ctx, func() error {
+		r, item, err := table.Load[record](ctx, s.table, key)
+		if err != nil || item.Due.Queue == "" {
+			return err
+		}
+		doc, err := s.doc(ctx, r, split[r.SHA256])
+		if err != nil {
+			return err
+		}
+		if err := s.publish(ctx, workspace, []index.Doc{doc}, embedFor); err != nil {
+			return err
+		}
+		embedFor = 0 // a second round is for a rival's version
+		if item.Due = (table.Due{}); !r.live() {
+			item.Expires = s.now().Add(keepTombstone)
+		}
+		return s.table.Write(ctx, table.Put(item))
+	})
+}
+
+func (s *Service) publish(ctx context.Context, workspace string, docs []index.Doc, embedFor time.Duration) error {
+	pending, err := s.index(workspace).Put(ctx, docs, embedFor)
+	if err == nil && pending > 0 {
+		s.wake(ctx)
+	}
+	return err
+}
+
+// doc returns a record as the index holds it. Unless it is given the chunks, it
+// reads the original.
+func (s *Service) doc(ctx context.Context, r record, chunks []chunk.Chunk) (index.Doc, error) {
+	doc := index.Doc{ID: r.id(), Kind: r.Type, Version: r.Version, Deleted: !r.live()}
+	if r.live() && chunks == nil {
+		content, err := s.original(ctx, r)
+		if errors.Is(err, errLost) { // it is listed with no chunks, and holds up no other document
+			s.log.Error("document cannot be indexed", "document", r.Name, "blob", r.Blob, "err", err)
+		} else if err != nil {
+			return doc, err
+		}
+		chunks = chunk.Split(content)
+	}
+	for _, c := range chunks {
+		doc.Chunks = append(doc.Chunks, index.Chunk{Title: c.Trail, Text: c.Content, Data: []byte(c.Heading)})
+	}
+	if len(doc.Chunks) > 0 {
+		doc.Chunks[0].Keywords = r.Name
+	}
+	return doc, nil
+}
