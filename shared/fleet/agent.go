@@ -1,0 +1,188 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/fault"
+	"perch/shared/redact"
+	"perch/shared/table"
+)
+
+// Agent is a name under which runs report, and what was registered with it.
+type Agent struct {
+	Workspace    string          `json:"workspace"`
+	ID           string          `json:"id"`
+	Name         string          `json:"name"`
+	Description  string          `json:"description,omitempty"`
+	Metadata     json.RawMessage `json:"metadata,omitempty"`
+	RegisteredAt time.Time       `json:"registered_at"`
+	// ExpectSeconds is the interval between reports of runs that give none, or zero.
+	ExpectSeconds int      `json:"expect_seconds,omitempty"`
+	Schedule      Schedule `json:"schedule,omitzero"`
+}
+
+func (a Agent) ref() ref { return ref{a.Workspace, a.ID} }
+
+// Expectation says when to expect an agent's reports. A nil field is left as
+// it is; a zero or empty one is cleared.
+type Expectation struct {
+	ExpectSeconds *int
+	Cron          *string
+	Timezone      *string
+	GraceSeconds  *int
+}
+
+func (x Expectation) applyTo(a *Agent) {
+	a.ExpectSeconds = *cmp.Or(x.ExpectSeconds, &a.ExpectSeconds)
+	a.Schedule = Schedule{
+		Cron:         strings.TrimSpace(*cmp.Or(x.Cron, &a.Schedule.Cron)),
+		Timezone:     strings.TrimSpace(*cmp.Or(x.Timezone, &a.Schedule.Timezone)),
+		GraceSeconds: *cmp.Or(x.GraceSeconds, &a.Schedule.GraceSeconds),
+	}
+}
+
+// Registration creates an agent or brings it up to date.
+type Registration struct {
+	Name string
+	// Description and Metadata are left as they are if nil.
+	Description *string
+	Metadata    *json.RawMessage
+	Expectation
+}
+
+// Register returns the agent of a name, and whether it had to be created. It
+// starts no run.
+func (s *Service) Register(ctx context.Context, workspace string, r Registration) (agent Agent, created bool, err error) {
+	name := strings.TrimSpace(r.Name)
+	err = fault.First(checkProfile(name, valueOf(r.Description), valueOf(r.Metadata)), checkExpect(r.ExpectSeconds, 1))
+	if err != nil {
+		return Agent{}, false, err
+	}
+	agent, created, err = s.register(ctx, workspace, name, func(a *Agent) {
+		if r.Description != nil {
+			a.Description = redact.Text(*r.Description)
+		}
+		if r.Metadata != nil {
+			a.Metadata = cleanMetadata(*r.Metadata)
+		}
+		r.applyTo(a)
+	})
+	if err != nil {
+		return Agent{}, false, fmt.Errorf("register agent: %w", err)
+	}
+	return agent, created, nil
+}
+
+func checkProfile(name, description string, metadata json.RawMessage) error {
+	if name == "" {
+		return fault.Invalid("name", "Agent name is required")
+	}
+	return fault.First(fault.MaxChars("name", name, MaxName), fault.MaxBytes("description", description, MaxText), checkMetadata(metadata))
+}
+
+func (s *Service) register(ctx context.Context, workspace, name string, change func(*Agent)) (agent Agent, created bool, err error) {
+	err = table.Retry(ctx, func() error {
+		holder, nameItem, err := table.Load[named](ctx, s.table, nameKey(workspace, name))
+		if err != nil {
+			return err
+		}
+		if created = !nameItem.Exists(); !created {
+			if agent, err = s.editProfile(ctx, ref{workspace, holder.AgentID}, change); errors.Is(err, errNoAgent) {
+				return table.ErrConflict // deleted meanwhile, and its name with it
+			}
+			return err
+		}
+		agent = Agent{Workspace: workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
+		change(&agent)
+		schedule, err := agent.reschedule(s.now())
+		if err != nil {
+			return err
+		}
+		return s.table.Write(ctx, append(agent.create(nameItem, summary{}, s.now()), schedule)...)
+	})
+	return agent, created, err
+}
+
+// create stores a new agent. It is in the list at once, and counted by the job.
+func (a Agent) create(nameItem table.Item, sum summary, now time.Time) []table.Op {
+	sum.AgentID, sum.Name, sum.RegisteredAt, sum.Health = a.ID, a.Name, a.RegisteredAt, cmp.Or(sum.Health, Done)
+	return []table.Op{
+		table.Put(nameItem.With(named{a.ID})),
+		table.Put(table.Item{Key: a.ref().key(profileSK)}.With(a)),
+		sum.put(table.Item{Key: a.ref().key(summarySK)}, a.Workspace),
+		a.announce(Change{Kind: ChangeRegistered}, now),
+	}
+}
+
+// Expect changes when an agent's reports are expected, live runs included.
+func (s *Service) Expect(ctx context.Context, workspace, agentID string, x Expectation) (agent Agent, err error) {
+	at, err := agentRef(workspace, agentID)
+	if err = fault.First(err, checkExpect(x.ExpectSeconds, 0)); err != nil {
+		return Agent{}, err
+	}
+	err = table.Retry(ctx, func() (err error) {
+		agent, err = s.editProfile(ctx, at, x.applyTo)
+		return err
+	})
+	return agent, err
+}
+
+func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent)) (Agent, error) {
+	was, item, err := s.loadAgent(ctx, at)
+	if err != nil {
+		return Agent{}, err
+	}
+	agent := was
+	if change(&agent); reflect.DeepEqual(agent, was) {
+		return agent, nil
+	}
+	now := s.now()
+	ops := []table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}
+	if agent.Schedule != was.Schedule {
+		watch, _, err := table.Load[scheduleWatch](ctx, s.table, at.key(scheduleSK))
+		if err != nil {
+			return Agent{}, err
+		}
+		schedule, err := agent.reschedule(now)
+		if err != nil {
+			return Agent{}, err
+		}
+		if ops = append(ops, schedule); !watch.Missed.IsZero() {
+			ops = append(ops, agent.announce(Change{Kind: ChangeHeard, Preview: Preview{Text: "The schedule was changed"}}, now))
+		}
+	}
+	if err := s.table.Write(ctx, ops...); err != nil || agent.ExpectSeconds == was.ExpectSeconds {
+		return agent, err
+	}
+	return agent, s.updateOpenRuns(ctx, agent, func(run Run) bool { return run.Live() && run.ExpectSeconds == 0 }, func(e *edit) {
+		e.run.setDeadline(agent)
+		e.visitBy(e.now)
+	})
+}
+
+func (s *Service) loadAgent(ctx context.Context, at ref) (Agent, table.Item, error) {
+	agent, item, err := table.Load[Agent](ctx, s.table, at.key(profileSK))
+	if err == nil && !item.Exists() {
+		err = errNoAgent
+	}
+	return agent, item, err
+}
+
+// Profile returns what was registered for an agent, without reading its runs.
+func (s *Service) Profile(ctx context.Context, workspace, agentID string) (Agent, error) {
+	at, err := agentRef(workspace, agentID)
+	if err != nil {
+		return Agent{}, err
+	}
+	agent, _, err := s.loadAgent(ctx, at)
+	return agent, err
+}

@@ -1,0 +1,111 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"perch/shared/table"
+)
+
+// ChangeKind is what made a change notable.
+type ChangeKind string
+
+// The kinds of change. Any of them can come with a new State or Health.
+const (
+	// ChangeStatus is a new state or reason to wait. A failed run that says
+	// that it has failed in a new way gives one too, with the same state.
+	ChangeStatus ChangeKind = "status"
+	// ChangeError is an error report, warnings included.
+	ChangeError ChangeKind = "error"
+	// ChangeHealth is a new health in the same state: looping, silent, or back to work.
+	ChangeHealth ChangeKind = "health"
+	// ChangeQuiet says that the run has been quiet for as long as Watch asked.
+	ChangeQuiet ChangeKind = "quiet"
+	// ChangeHeard ends every ChangeQuiet of the run. With no RunID it ends a
+	// ChangeMissed. If the report also changed the run, that change follows.
+	ChangeHeard ChangeKind = "heard"
+	// ChangeStopIgnored says that a stop request expired unanswered.
+	ChangeStopIgnored ChangeKind = "stop_ignored"
+	// ChangeAbandoned says that nothing more is expected of the run.
+	ChangeAbandoned ChangeKind = "abandoned"
+	// ChangeUsage says that the run's Usage grew, and nothing else changed.
+	ChangeUsage ChangeKind = "usage"
+
+	// The rest are about an agent, and have no RunID.
+
+	// ChangeMissed says that a scheduled run did not come. It is not repeated
+	// until a ChangeHeard has ended it.
+	ChangeMissed ChangeKind = "missed"
+	// ChangeRegistered says that the agent is new, or its profile was edited.
+	ChangeRegistered ChangeKind = "registered"
+	// ChangeDeleted says that the agent and all its runs are gone.
+	ChangeDeleted ChangeKind = "deleted"
+)
+
+// Change is an outbox item: something notable, stored with the write that caused it.
+type Change struct {
+	Kind      ChangeKind `json:"kind"`
+	At        time.Time  `json:"at"`
+	Workspace string     `json:"-"`
+	AgentID   string     `json:"-"`
+	AgentName string     `json:"agent"`
+	RunID     string     `json:"run,omitempty"`
+	// Number counts the run's changes from 1.
+	Number int64 `json:"n,omitempty"`
+	// ID is unique to the change, and the same each time that it is offered.
+	ID string `json:"-"`
+
+	State          State      `json:"state,omitempty"`
+	PreviousState  State      `json:"was,omitempty"`
+	Health         Health     `json:"health,omitempty"`
+	PreviousHealth Health     `json:"had,omitempty"`
+	WaitReason     WaitReason `json:"wait,omitempty"`
+	Ended          bool       `json:"ended,omitempty"`
+	Interactive    bool       `json:"interactive,omitempty"`
+	LastSeen       time.Time  `json:"seen,omitzero"`
+	// Usage is the run's total so far.
+	Usage Usage `json:"usage,omitzero"`
+
+	// Message is the whole message of the event behind the change, or what Perch has to say.
+	Message string  `json:"-"`
+	Preview Preview `json:"msg,omitzero"`
+	EventID string  `json:"event,omitempty"`
+	// Severity and Fingerprint are set for an error, and for a status that says error or errored.
+	Severity    Severity `json:"severity,omitempty"`
+	Fingerprint string   `json:"fingerprint,omitempty"`
+	// Tool is set if a tool call caused the change.
+	Tool  string `json:"tool,omitempty"`
+	Watch Watch  `json:"watch,omitzero"`
+}
+
+func (c Change) put(agent Agent, order string, now time.Time) table.Op {
+	if c.AgentName = agent.Name; c.At.IsZero() {
+		c.At = now
+	}
+	return table.Overwrite(table.Item{
+		Key: table.Key{PK: agent.ref().runPK(c.RunID), SK: outboxPrefix + order},
+		Due: table.Due{Queue: OutboxQueue, At: now, Wake: true},
+	}.With(c))
+}
+
+// announce returns an item for the agent's own outbox.
+func (a Agent) announce(c Change, now time.Time) table.Op { return c.put(a, newID(now), now) }
+
+// Watch is a length of quiet that an Observer wants to hear of.
+type Watch struct {
+	Name  string        `json:"name"`
+	After time.Duration `json:"after"`
+}
+
+// Observer is told what happens in the fleet.
+type Observer interface {
+	// Effects returns what to write because of a change: at most MaxEffects
+	// ops, which are committed with the removal of its outbox item. A run's
+	// changes come in order. If the write conflicts, Effects is asked again.
+	Effects(ctx context.Context, c Change) ([]table.Op, error)
+	// Watches returns the lengths of quiet that matter for a working run.
+	Watches(ctx context.Context, agent Agent, run Run) ([]Watch, error)
+}
+
+// MaxEffects leaves room in a write for what the fleet itself adds.
+const MaxEffects = table.MaxOps - 8

@@ -1,0 +1,168 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"perch/shared/fleet/rollup"
+	"perch/shared/table"
+)
+
+// deleteBatch leaves room in a write for as many error groups as events.
+const deleteBatch = table.MaxOps / 2
+
+// DeleteAgent removes an agent at once and frees its name. Its history goes
+// before this returns if it is short, and by the sweep if not. The workspace's
+// rollups keep what the agent added to them.
+func (s *Service) DeleteAgent(ctx context.Context, workspace, agentID string) (agent Agent, err error) {
+	at, err := agentRef(workspace, agentID)
+	if err != nil {
+		return Agent{}, err
+	}
+	purge := s.taskItem(workspace, at.id, purgeTask)
+	err = table.Retry(ctx, func() error {
+		state, err := s.readAgent(ctx, at)
+		if err != nil {
+			return err
+		}
+		agent = state.agent
+		count, err := s.recount(ctx, at, state.summary, summary{})
+		if err != nil {
+			return err
+		}
+		return s.table.Write(ctx, count, table.Delete(state.summaryItem), table.Overwrite(purge),
+			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)), table.Remove(nameKey(workspace, agent.Name)),
+			agent.announce(Change{Kind: ChangeDeleted}, s.now()))
+	})
+	if err != nil {
+		return Agent{}, fmt.Errorf("delete agent: %w", err)
+	}
+	if err := s.advance(ctx, purge.Key); err != nil {
+		s.log.Warn("history left for the sweep to delete", "agent_id", at.id, "err", err)
+	}
+	return agent, nil
+}
+
+// purgeSome deletes a batch of a deleted agent's records. Runs go first: once
+// they are gone, no report in flight can add an event.
+func (s *Service) purgeSome(ctx context.Context, at ref) (done bool, err error) {
+	for _, pk := range []string{at.runsPK(), at.key("").PK, at.eventsPK(), rollup.AgentPK(at.workspace, at.id)} {
+		found, err := s.table.Query(ctx, table.Query{PK: pk, Limit: deleteBatch})
+		if err != nil {
+			return false, err
+		}
+		if len(found.Items) == 0 {
+			continue
+		}
+		var ops []table.Op
+		switch pk {
+		case at.runsPK():
+			ops, err = removeRuns(at, found.Items)
+		case at.eventsPK():
+			ops, err = s.ungroup(ctx, at.workspace, found.Items)
+		}
+		if err != nil {
+			return false, err
+		}
+		return false, s.deleteAll(ctx, found.Items, ops...)
+	}
+	return true, nil
+}
+
+// deleteAll deletes items, and writes ops with them. It takes a conflict for a
+// sign that someone else got there first: the next step reads afresh.
+func (s *Service) deleteAll(ctx context.Context, items []table.Item, ops ...table.Op) error {
+	for _, it := range items {
+		ops = append(ops, table.Delete(it))
+	}
+	if err := s.table.Write(ctx, ops...); !errors.Is(err, table.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+func removeRuns(at ref, pointers []table.Item) ([]table.Op, error) {
+	ops := make([]table.Op, len(pointers))
+	for i, it := range pointers {
+		pointer, err := table.Decode[runPointer](it)
+		if err != nil {
+			return nil, err
+		}
+		ops[i] = table.Remove(at.runKey(pointer.RunID))
+	}
+	return ops, nil
+}
+
+func (s *Service) ungroup(ctx context.Context, workspace string, items []table.Item) ([]table.Op, error) {
+	events := make([]Event, len(items))
+	for i, it := range items {
+		var err error
+		if events[i], err = table.Decode[Event](it); err != nil {
+			return nil, err
+		}
+	}
+	return s.regroup(ctx, workspace, events, (*ErrorGroup).remove)
+}
+
+// cutoff is the time before which history is no longer kept.
+func (s *Service) cutoff() time.Time {
+	if s.config.Retention == 0 {
+		return time.Unix(0, 0)
+	}
+	return s.now().Add(-s.config.Retention)
+}
+
+// pruneAgent deletes a batch of an agent's old events and runs, and reports
+// whether none was left. The agent keeps its latest run, which is its state.
+func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, error) {
+	at, cutoff := state.agent.ref(), s.cutoff()
+	var old []table.Item
+	for _, kind := range []Kind{KindStatus, KindError, KindToolCall, KindUsage} {
+		q := table.Query{PK: at.eventsPK(), Prefix: kind.prefix(), Max: kind.prefix() + uuid7(cutoff, 0, 0), Limit: table.MaxOps}
+		for it, err := range table.All(ctx, s.table, q) {
+			if err != nil {
+				return false, err
+			}
+			// The table deletes an expired item free of charge.
+			if it.Expires.IsZero() || it.Expires.After(s.now()) {
+				if old = append(old, it); len(old) == table.MaxOps {
+					return false, s.deleteAll(ctx, old)
+				}
+			}
+		}
+	}
+	pointers := table.All(ctx, s.table, table.Query{PK: at.runsPK(), Max: ordinal(cutoff.Unix()), Limit: deleteBatch})
+	var ops []table.Op
+	for run, err := range s.pointedRuns(ctx, at, pointers, deleteBatch) {
+		if err != nil {
+			return false, err
+		}
+		if len(old)+len(ops)+2 > table.MaxOps {
+			break
+		}
+		if run.item.Due.Queue == "" && run.LastSeen.Before(cutoff) && run.ID != state.summary.LastRun {
+			ops = append(ops, table.Delete(run.item), table.Remove(table.Key{PK: at.runsPK(), SK: run.place()}))
+		}
+	}
+	if len(old)+len(ops) == 0 {
+		return true, nil
+	}
+	return false, s.deleteAll(ctx, old, ops...)
+}
+
+// pruneGroups deletes a batch of the error groups with no error since the
+// cutoff, and reports whether none was left.
+func (s *Service) pruneGroups(ctx context.Context, workspace string) (bool, error) {
+	for _, resolved := range []bool{false, true} {
+		found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: groupsPK(workspace, resolved), Max: table.Stamp(s.cutoff()), Limit: table.MaxOps})
+		if err != nil {
+			return false, err
+		}
+		if len(found.Items) > 0 {
+			return false, s.deleteAll(ctx, found.Items)
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,145 @@
+package fleet
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/table"
+)
+
+// Kind is what a report or an event is about.
+type Kind string
+
+// The kinds.
+const (
+	KindStatus   Kind = "status"
+	KindError    Kind = "error"
+	KindToolCall Kind = "tool_call"
+	KindUsage    Kind = "usage"
+	// KindHeartbeat says only that the run is alive. It leaves no event.
+	KindHeartbeat Kind = "heartbeat"
+)
+
+// Kinds lists every kind of report.
+var Kinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage, KindHeartbeat}
+
+func (k Kind) prefix() string { return string(k[:1]) + "#" }
+
+// Event is one entry of a run's history. Which fields it has depends on its Kind.
+type Event struct {
+	// ID is a UUIDv7 of At, so ids sort in the order that things happened.
+	ID        string    `json:"id"`
+	Kind      Kind      `json:"kind"`
+	At        time.Time `json:"at"`
+	AgentID   string    `json:"agent_id"`
+	AgentName string    `json:"agent"`
+	RunID     string    `json:"run_id"`
+
+	State       State           `json:"state,omitempty"`
+	WaitReason  WaitReason      `json:"wait,omitempty"`
+	Message     string          `json:"message,omitempty"`
+	Severity    Severity        `json:"severity,omitempty"`
+	StackTrace  string          `json:"stack,omitempty"`
+	Fingerprint string          `json:"fingerprint,omitempty"`
+	Call        ToolCall        `json:"call,omitzero"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// Model and Usage can ride on an event of any kind.
+	Model string `json:"model,omitempty"`
+	Usage Usage  `json:"usage,omitzero"`
+}
+
+// ToolCall is a finished call. Its event's time is when it ended.
+type ToolCall struct {
+	Name   string  `json:"name"`
+	Input  *string `json:"input,omitempty"`
+	Output *string `json:"output,omitempty"`
+	// InputHash stands for an input that was not sent, or not sent whole.
+	InputHash    string     `json:"input_hash,omitempty"`
+	DurationMS   *int64     `json:"ms,omitempty"`
+	Status       CallStatus `json:"status"`
+	SpanID       string     `json:"span,omitempty"`
+	ParentSpanID string     `json:"parent,omitempty"`
+	// Refused is set on a call that was turned away because of a stop request,
+	// which it thereby acknowledges.
+	Refused bool `json:"refused,omitempty"`
+}
+
+// item places the event in its agent's history, its run's timeline, a feed
+// and its error group.
+func (e Event) item(workspace, timelineSK string, received time.Time, retention time.Duration) table.Item {
+	agent := ref{workspace, e.AgentID}
+	it := table.Item{Key: agent.eventKey(e.Kind, e.ID), A: table.Key{PK: agent.runPK(e.RunID), SK: timelineSK}}
+	// Feeds go by receipt, so that an event that comes late is still seen.
+	arrival := table.Stamp(received) + e.ID
+	switch e.Kind {
+	case KindError:
+		it.B = table.Key{PK: errorFeedPK(workspace), SK: arrival}
+		it.C = table.Key{PK: groupKey(workspace, e.Fingerprint).PK, SK: e.ID}
+	case KindStatus, KindToolCall:
+		it.B = table.Key{PK: feedPK(workspace, table.Shard(e.ID, feedShards)), SK: arrival}
+	}
+	if retention > 0 {
+		it.Expires = received.Add(retention)
+	}
+	return it.With(e)
+}
+
+// issued breaks ties between the ids that one instance makes in one instant.
+var issued atomic.Uint32
+
+func newID(at time.Time) string {
+	fraction := uint64(at.Nanosecond()%1e6) << 12 / 1e6
+	return uuid7(at, fraction<<30|uint64(issued.Add(1)&(1<<30-1)), rand.Uint32())
+}
+
+// uuid7 makes an id that sorts by millisecond, then by 42 bits of order.
+func uuid7(at time.Time, order uint64, unique uint32) string {
+	var id uuid.UUID
+	binary.BigEndian.PutUint64(id[:], uint64(max(at.UnixMilli(), 0))<<16|0x7000|order>>30&0xfff)
+	binary.BigEndian.PutUint64(id[8:], 1<<63|order&(1<<30-1)<<32|uint64(unique))
+	return id.String()
+}
+
+// previewBytes is how much of a text is copied into runs and summaries.
+const previewBytes = 1024
+
+// Preview is the start of an event's message.
+type Preview struct {
+	// Text ends in an ellipsis if it is not all of the message.
+	Text string `json:"text"`
+	// Kind and EventID say where the whole message is, if Text is not it.
+	Kind    Kind   `json:"kind,omitempty"`
+	EventID string `json:"event,omitempty"`
+	// At is kept only for errors, of which an agent shows the latest.
+	At time.Time `json:"at,omitzero"`
+}
+
+// Cut reports whether the message is longer than the preview.
+func (p Preview) Cut() bool { return p.EventID != "" }
+
+func (e Event) preview() Preview {
+	p := Preview{Text: shorten(e.Message, previewBytes)}
+	if len(e.Message) > previewBytes {
+		p.Kind, p.EventID = e.Kind, e.ID
+	}
+	return p
+}
+
+func (e Event) errorPreview() Preview {
+	p := e.preview()
+	p.At = e.At
+	return p
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}

@@ -1,0 +1,68 @@
+package fleet
+
+import (
+	"context"
+
+	"perch/shared/fleet/rollup"
+	"perch/shared/page"
+	"perch/shared/table"
+)
+
+// Events lists an agent's events of some kinds, newest first. With no kinds it
+// is the agent's activity: statuses, errors and tool calls.
+func (s *Service) Events(ctx context.Context, workspace, agentID string, r page.Request, kinds ...Kind) (page.Of[Event], error) {
+	agent, err := s.Profile(ctx, workspace, agentID)
+	if err != nil {
+		return page.Of[Event]{}, err
+	}
+	if len(kinds) == 0 {
+		kinds = []Kind{KindStatus, KindError, KindToolCall}
+	}
+	queries := make([]table.Query, len(kinds))
+	for i, kind := range kinds {
+		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: kind.prefix(), Reverse: true}
+	}
+	return page.Read[Event](ctx, s.table, r, queries...)
+}
+
+// Timeline lists a run's events of every kind, the latest to arrive first.
+func (s *Service) Timeline(ctx context.Context, workspace, agentID, runID string, r page.Request) (page.Of[Event], error) {
+	at, err := agentRef(workspace, agentID)
+	if err == nil {
+		_, err = s.Run(ctx, workspace, agentID, runID)
+	}
+	if err != nil {
+		return page.Of[Event]{}, err
+	}
+	return page.Read[Event](ctx, s.table, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+}
+
+// Feed lists the activity of all a workspace's agents, the latest to arrive first.
+func (s *Service) Feed(ctx context.Context, workspace string, r page.Request) (page.Of[Event], error) {
+	queries := []table.Query{errorFeed(workspace)}
+	for shard := range feedShards {
+		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true})
+	}
+	return page.Read[Event](ctx, s.table, r, queries...)
+}
+
+// Errors lists the errors of all a workspace's agents, the latest to arrive first.
+func (s *Service) Errors(ctx context.Context, workspace string, r page.Request) (page.Of[Event], error) {
+	return page.Read[Event](ctx, s.table, r, errorFeed(workspace))
+}
+
+func errorFeed(workspace string) table.Query {
+	return table.Query{Index: table.ByB, PK: errorFeedPK(workspace), Reverse: true}
+}
+
+// Stats returns the rollups of an agent or, with no id, of the workspace.
+func (s *Service) Stats(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error) {
+	if agentID != "" {
+		agent, err := s.Profile(ctx, workspace, agentID)
+		if err != nil {
+			return rollup.Series{}, err
+		}
+		agentID = agent.ID
+	}
+	return rollup.Read(ctx, s.table, workspace, agentID, span, s.now())
+}

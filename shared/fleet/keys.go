@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"perch/shared/table"
+)
+
+// Where the fleet's records live. docs/architecture.md draws the layout.
+
+// An agent's partition is read backwards in one query: its three fixed items,
+// then a marker for each open run, newest first.
+const (
+	summarySK  = "SUMMARY"
+	scheduleSK = "SCHEDULE"
+	profileSK  = "PROFILE"
+	openPrefix = "OPEN#"
+
+	runSK        = "RUN"
+	outboxPrefix = "OUT#"
+
+	feedShards  = 4
+	countShards = 8
+)
+
+// ref names an agent.
+type ref struct{ workspace, id string }
+
+// refOf returns the agent whose partition, or whose run's partition, holds key.
+func refOf(key table.Key) ref {
+	parts := strings.SplitN(key.PK, "#", 4)
+	return ref{parts[0], parts[2]}
+}
+
+func (a ref) key(sk string) table.Key { return table.Key{PK: a.workspace + "#A#" + a.id, SK: sk} }
+
+// runPK holds a run and its outbox. With no run id it is the agent's own outbox.
+func (a ref) runPK(runID string) string { return a.workspace + "#R#" + a.id + "#" + table.Hash(runID) }
+
+func (a ref) runKey(runID string) table.Key { return table.Key{PK: a.runPK(runID), SK: runSK} }
+
+// runsPK lists every run of the agent by its start.
+func (a ref) runsPK() string { return a.workspace + "#RUNS#" + a.id }
+
+// eventsPK holds the agent's events, each kind under its own prefix.
+func (a ref) eventsPK() string { return a.workspace + "#E#" + a.id }
+
+func (a ref) eventKey(kind Kind, id string) table.Key {
+	return table.Key{PK: a.eventsPK(), SK: kind.prefix() + id}
+}
+
+func (a ref) markKey(idempotencyKey string) table.Key {
+	return table.Key{PK: a.workspace + "#I#" + table.Hash(a.id, idempotencyKey), SK: "MARK"}
+}
+
+func (a ref) countKey() table.Key {
+	return table.Key{PK: countsPK(a.workspace), SK: strconv.Itoa(table.Shard(a.id, countShards))}
+}
+
+func countsPK(workspace string) string { return workspace + "#COUNT" }
+
+func nameKey(workspace, name string) table.Key {
+	return table.Key{PK: workspace + "#N#" + table.Hash(name), SK: "NAME"}
+}
+
+func sessionKey(workspace, id string) table.Key {
+	return table.Key{PK: workspace + "#S#" + table.Hash(id), SK: "SESSION"}
+}
+
+func groupKey(workspace, fingerprint string) table.Key {
+	return table.Key{PK: workspace + "#G#" + fingerprint, SK: "GROUP"}
+}
+
+func groupsPK(workspace string, resolved bool) string {
+	return workspace + "#G#resolved=" + strconv.FormatBool(resolved)
+}
+
+func healthPK(workspace string, h Health) string { return workspace + "#H#" + string(h) }
+
+func feedPK(workspace string, shard int) string { return workspace + "#F#" + strconv.Itoa(shard) }
+
+func errorFeedPK(workspace string) string { return workspace + "#F#errors" }
+
+func ordinal(n int64) string { return fmt.Sprintf("%012d", n) }

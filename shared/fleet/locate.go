@@ -1,0 +1,154 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/fault"
+	"perch/shared/table"
+)
+
+// located is what a report needs to have read.
+type located struct {
+	agent Agent
+	run   storedRun
+	// mark is the item of the report's idempotency key, if it has one.
+	mark table.Item
+	// guards join the write, so that it fails if the choice of run no longer holds.
+	guards []table.Op
+}
+
+// errUnregistered means that a report names an agent by a name that is new.
+var errUnregistered = errors.New("no agent has this name")
+
+// locate finds the agent and run of a report. It takes one call when the
+// report names both.
+func (s *Service) locate(ctx context.Context, workspace string, r *Report) (located, error) {
+	t, sessionRead, err := s.withSession(ctx, workspace, r.Target)
+	if err != nil {
+		return located{}, err
+	}
+	agent, err := s.resolve(ctx, workspace, t)
+	if err != nil {
+		return located{}, err
+	}
+	keys := []table.Key{agent.key(profileSK), agent.runKey(t.RunID)}
+	if t.Session != "" && !sessionRead {
+		keys = append(keys, sessionKey(workspace, t.Session))
+	}
+	if r.IdempotencyKey != "" {
+		keys = append(keys, agent.markKey(r.IdempotencyKey))
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return located{}, err
+	}
+	profile := items[0]
+	if !profile.Exists() {
+		if t.AgentID == "" && s.ids.Remove(nameKey(workspace, t.AgentName)) {
+			return located{}, table.ErrConflict // the name's agent was deleted: look it up again
+		}
+		return located{}, errNoAgent
+	}
+
+	var found located
+	if found.agent, err = table.Decode[Agent](profile); err != nil {
+		return located{}, err
+	}
+	if r.IdempotencyKey != "" {
+		found.mark = items[len(items)-1]
+	}
+	if t.RunID == "" {
+		return s.chooseRun(ctx, r, found, profile)
+	}
+	if found.run, err = decodeRun(items[1]); err != nil {
+		return located{}, err
+	}
+	if found.run.ID = t.RunID; !found.run.item.Exists() {
+		found.guards = append(found.guards, table.Present(profile.Key))
+	}
+	if t.Session != "" && !sessionRead {
+		follow, err := followRun(items[2], agent.id, t.RunID, s.now())
+		if err != nil {
+			return located{}, err
+		}
+		found.guards = append(found.guards, follow...)
+	}
+	return found, nil
+}
+
+// agentRef checks an id before it enters a key.
+func agentRef(workspace, id string) (ref, error) {
+	if len(id) != 36 || uuid.Validate(id) != nil {
+		return ref{}, errNoAgent
+	}
+	return ref{workspace, strings.ToLower(id)}, nil
+}
+
+// named is the record that gives a name its agent.
+type named struct {
+	AgentID string `json:"agent_id"`
+}
+
+func (s *Service) resolve(ctx context.Context, workspace string, t Target) (ref, error) {
+	if t.AgentID != "" {
+		return agentRef(workspace, t.AgentID)
+	}
+	if t.AgentName == "" {
+		return ref{}, fault.Invalid("agent_id", "agent_id is required")
+	}
+	key := nameKey(workspace, t.AgentName)
+	if id, ok := s.ids.Get(key); ok {
+		return ref{workspace, id}, nil
+	}
+	name, item, err := table.Load[named](ctx, s.table, key)
+	if err != nil {
+		return ref{}, err
+	}
+	if !item.Exists() {
+		return ref{}, errUnregistered
+	}
+	s.ids.Add(key, name.AgentID)
+	return ref{workspace, name.AgentID}, nil
+}
+
+// chooseRun picks the run of a report that names none.
+func (s *Service) chooseRun(ctx context.Context, r *Report, found located, profile table.Item) (located, error) {
+	state, err := s.readAgent(ctx, found.agent.ref())
+	if err != nil {
+		return located{}, err
+	}
+	now := s.now()
+	takes := func(run storedRun) bool {
+		troubled := run.Health(now) == Silent || run.said().Health() == Failed
+		return run.Live() && (r.State != Starting || !troubled)
+	}
+	if i := slices.IndexFunc(state.runs, takes); i >= 0 {
+		found.run = state.runs[i]
+		return found, nil
+	}
+	if len(state.runs) > 0 && r.Kind != KindStatus && r.Kind != KindError && state.runs[0].stillTakesCalls(now) {
+		found.run = state.runs[0]
+		return found, nil
+	}
+	// Rewriting the profile lets only one of several first reports begin a run;
+	// the others then find it.
+	found.run.ID = NewRunID()
+	found.run.item.Key = found.agent.ref().runKey(found.run.ID)
+	found.guards = []table.Op{table.Put(profile)}
+	return found, nil
+}
+
+// stillTakesCalls reports whether a tool call that names no run belongs to
+// this ended one. Refused calls keep a stopped run's time from running out.
+func (r Run) stillTakesCalls(now time.Time) bool {
+	return !r.Imported && !r.Abandoned && now.Sub(later(r.EndedAt, r.LastSeen)) < joinFor
+}
+
+// NewRunID returns an id that no run has.
+func NewRunID() string { return uuid.NewString() }

@@ -1,0 +1,133 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"perch/shared/fleet/rollup"
+	"perch/shared/table"
+)
+
+const (
+	// rollEvents and rollHours bound what one visit rolls up.
+	rollEvents = 5000
+	rollHours  = 8
+	// indexSettles is when an event that the index still lacks must have expired.
+	indexSettles = time.Hour
+)
+
+// unrolled is a run's events that the rollups lack, added up.
+type unrolled struct {
+	batch    rollup.Batch
+	activity rollup.Hours
+	// through is the number of the last event in it; more is set if others wait.
+	through int64
+	more    bool
+}
+
+func (u *unrolled) add(e Event) {
+	u.activity = u.activity.Plus(rollup.One(e.At))
+	if e.Usage != (Usage{}) {
+		u.batch.Used(e.At, e.Model, e.Usage)
+	}
+	switch e.Kind {
+	case KindError:
+		u.batch.Erred(e.At)
+	case KindToolCall:
+		u.batch.Called(e.At, e.Call.Name, e.Call.DurationMS, e.Call.Status != CallSuccess)
+	}
+}
+
+// readUnrolled reads on from the last event that was rolled up. The index can
+// lag, so it stops at a gap in the events' numbers.
+func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unrolled, error) {
+	u := &unrolled{through: run.Book.Rolled}
+	if u.through == run.Book.Events {
+		return u, nil
+	}
+	settled := s.now().Sub(run.LastSeen) > indexSettles
+	q := table.Query{Index: table.ByA, PK: agent.ref().runPK(run.ID), Min: ordinal(u.through + 1), Max: ordinal(run.Book.Events)}
+	for it, err := range table.All(ctx, s.table, q) {
+		if err != nil {
+			return nil, err
+		}
+		event, err := table.Decode[Event](it)
+		if err != nil {
+			return nil, err
+		}
+		number, err := strconv.ParseInt(it.A.SK, 10, 64)
+		if err != nil {
+			return nil, err
+		}
+		if number != u.through+1 && !settled && s.now().Sub(event.At) < 24*time.Hour {
+			return u, nil
+		}
+		u.add(event)
+		if u.through = number; number-run.Book.Rolled >= rollEvents || u.batch.Hours() >= rollHours {
+			u.more = true
+			return u, nil
+		}
+	}
+	if settled {
+		u.through = run.Book.Events
+	}
+	return u, nil
+}
+
+// rollUp adds to a visit the writes that keep rollups and the summary current,
+// and closes a run that has nothing left to do.
+func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
+	run, batch := &e.run, u.batch.Clone()
+	outcome := run.outcome(e.now)
+	batch.Concluded(run.StartedAt, run.Book.Counted, outcome)
+	// A run that has been active is likely to go on, and looking again in a
+	// while is cheaper than having its next report ask for that.
+	if (run.Live() && u.through > run.Book.Rolled) || u.through < run.Book.Events {
+		e.visitBy(e.now.Add(e.config.RollEvery))
+	}
+	if u.more {
+		e.visitBy(e.now)
+	}
+	run.Book.Rolled, run.Book.Counted = u.through, outcome
+	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID, e.agent.Name)
+	if err != nil {
+		return err
+	}
+
+	state, err := s.readAgent(ctx, e.agent.ref())
+	if err != nil {
+		return err
+	}
+	state.runs = append(slices.DeleteFunc(state.runs, func(other storedRun) bool { return other.ID == run.ID }), storedRun{Run: *run})
+	state.sortRuns()
+	settled, err := s.settle(ctx, state, u.activity, false)
+	if err != nil {
+		return err
+	}
+	e.ops = append(append(e.ops, rolled...), settled...)
+
+	if run.said().Health() != Failed {
+		run.Error = Preview{}
+	}
+	if !run.open() {
+		e.ops = append(e.ops, table.Remove(e.agent.ref().key(openPrefix+run.place())))
+	}
+	return nil
+}
+
+// outcome is how the run counts in the rollups, for now.
+func (r Run) outcome(now time.Time) rollup.Outcome {
+	o := rollup.Outcome{Result: rollup.Unfinished}
+	switch health := r.Health(now); {
+	case r.said().Health() == Failed || (health == Silent && !r.Interactive):
+		o.Result = rollup.Failed
+	case health == Done:
+		o.Result = rollup.Finished
+	}
+	if !r.Live() && !r.Abandoned {
+		o.Timed, o.MS = true, r.Duration().Milliseconds()
+	}
+	return o
+}

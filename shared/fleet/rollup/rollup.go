@@ -1,0 +1,122 @@
+// Package rollup keeps sums by hour and by day, for each agent and each
+// workspace, so that a chart costs the same however many events lie behind it.
+// It leaves to fleet when to add, and making sure that nothing is added twice.
+package rollup
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Usage is tokens and cost, as Perch was told them. InputTokens leaves out the
+// cached ones.
+type Usage struct {
+	InputTokens      int64   `json:"in,omitempty"`
+	OutputTokens     int64   `json:"out,omitempty"`
+	CacheReadTokens  int64   `json:"cache_read,omitempty"`
+	CacheWriteTokens int64   `json:"cache_write,omitempty"`
+	CostUSD          float64 `json:"usd,omitempty"`
+}
+
+// Plus returns the sum of two usages.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{
+		u.InputTokens + v.InputTokens, u.OutputTokens + v.OutputTokens,
+		u.CacheReadTokens + v.CacheReadTokens, u.CacheWriteTokens + v.CacheWriteTokens, u.CostUSD + v.CostUSD,
+	}
+}
+
+// Tokens is the count of all kinds together.
+func (u Usage) Tokens() int64 {
+	return u.InputTokens + u.OutputTokens + u.CacheReadTokens + u.CacheWriteTokens
+}
+
+// Timing is the durations of the runs or calls that had one.
+type Timing struct {
+	Timed   int64 `json:"timed,omitempty"`
+	TotalMS int64 `json:"ms,omitempty"`
+	MaxMS   int64 `json:"max_ms,omitempty"`
+}
+
+// MeanMS is the mean duration, or zero if there was none.
+func (t Timing) MeanMS() int64 { return t.TotalMS / max(t.Timed, 1) }
+
+func (t Timing) plus(u Timing) Timing {
+	return Timing{t.Timed + u.Timed, t.TotalMS + u.TotalMS, max(t.MaxMS, u.MaxMS)}
+}
+
+// Tally counts runs, or the calls of a tool.
+type Tally struct {
+	Count  int64 `json:"n,omitempty"`
+	Failed int64 `json:"failed,omitempty"`
+	Timing
+}
+
+// Plus returns the sum of two tallies.
+func (t Tally) Plus(u Tally) Tally {
+	return Tally{t.Count + u.Count, t.Failed + u.Failed, t.Timing.plus(u.Timing)}
+}
+
+// Sums is what happened in one period.
+type Sums struct {
+	// Runs are those that started in the period, however late they ended. One
+	// has failed if that is its last word, or it went silent with nobody at it.
+	Runs   Tally `json:"runs,omitzero"`
+	Calls  Tally `json:"calls,omitzero"`
+	Errors int64 `json:"errors,omitempty"`
+	Usage  Usage `json:"usage,omitzero"`
+	// Tools, Models and Agents break the above down by name. Names past the
+	// limit of a period are added up under Other; so is usage with no model.
+	Tools  map[string]Tally `json:"tools,omitempty"`
+	Models map[string]Usage `json:"models,omitempty"`
+	Agents map[string]Usage `json:"agents,omitempty"`
+}
+
+const (
+	// Other is the name under which a breakdown has the rest.
+	Other = ""
+	// maxNames bounds each breakdown of a stored period.
+	maxNames = 100
+)
+
+func (s *Sums) add(t Sums) {
+	s.Runs, s.Calls, s.Errors, s.Usage = s.Runs.Plus(t.Runs), s.Calls.Plus(t.Calls), s.Errors+t.Errors, s.Usage.Plus(t.Usage)
+	s.Tools, s.Models, s.Agents = merge(s.Tools, t.Tools), merge(s.Models, t.Models), merge(s.Agents, t.Agents)
+}
+
+type summable[T any] interface{ Plus(T) T }
+
+func merge[T summable[T]](into, from map[string]T) map[string]T {
+	if into == nil && len(from) > 0 {
+		into = make(map[string]T, len(from))
+	}
+	for name, v := range from {
+		into[name] = into[name].Plus(v)
+	}
+	return into
+}
+
+// trim keeps the names that weigh most, so that an item stays small.
+func (s *Sums) trim() {
+	byCost := func(a, b Usage) int {
+		return cmp.Or(cmp.Compare(b.CostUSD, a.CostUSD), cmp.Compare(b.Tokens(), a.Tokens()))
+	}
+	trim(s.Tools, func(a, b Tally) int { return cmp.Or(cmp.Compare(b.TotalMS, a.TotalMS), cmp.Compare(b.Count, a.Count)) })
+	trim(s.Models, byCost)
+	trim(s.Agents, byCost)
+}
+
+func trim[T summable[T]](m map[string]T, heavierFirst func(a, b T) int) {
+	if len(m) <= maxNames {
+		return
+	}
+	rest := m[Other]
+	delete(m, Other)
+	names := slices.SortedFunc(maps.Keys(m), func(a, b string) int { return cmp.Or(heavierFirst(m[a], m[b]), cmp.Compare(a, b)) })
+	for _, name := range names[maxNames-1:] {
+		rest = rest.Plus(m[name])
+		delete(m, name)
+	}
+	m[Other] = rest
+}

@@ -1,0 +1,166 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"perch/shared/page"
+	"perch/shared/table"
+)
+
+// Run returns one run, with its message whole.
+func (s *Service) Run(ctx context.Context, workspace, agentID, runID string) (RunView, error) {
+	agent, err := s.Profile(ctx, workspace, agentID)
+	if err != nil {
+		return RunView{}, err
+	}
+	run, item, err := table.Load[Run](ctx, s.table, agent.ref().runKey(runID))
+	if err == nil && !item.Exists() {
+		err = errNoRun
+	}
+	if err != nil {
+		return RunView{}, err
+	}
+	err = s.expand(ctx, agent.ref(), &run.Message)
+	return run.view(s.now()), err
+}
+
+// Runs lists an agent's runs, the latest to start first.
+func (s *Service) Runs(ctx context.Context, workspace, agentID string, r page.Request) (page.Of[RunView], error) {
+	agent, err := s.Profile(ctx, workspace, agentID)
+	if err != nil {
+		return page.Of[RunView]{}, err
+	}
+	pointers, _ := page.Items(ctx, s.table, r, table.Query{PK: agent.ref().runsPK(), Reverse: true})
+	now := s.now()
+	return page.Take(r, s.pointedRuns(ctx, agent.ref(), pointers, r.Size()+1), storedRun.place, func(run storedRun) (RunView, bool, error) {
+		return run.view(now), true, nil
+	})
+}
+
+// pointedRuns yields the runs that pointers name, reading batch at a time.
+func (s *Service) pointedRuns(ctx context.Context, at ref, pointers iter.Seq2[table.Item, error], batch int) iter.Seq2[storedRun, error] {
+	return inBatches(pointers, batch, func(pointers []table.Item) ([]storedRun, error) {
+		keys := make([]table.Key, len(pointers))
+		for i, it := range pointers {
+			pointer, err := table.Decode[runPointer](it)
+			if err != nil {
+				return nil, err
+			}
+			keys[i] = at.runKey(pointer.RunID)
+		}
+		items, err := s.table.Get(ctx, keys...)
+		if err != nil {
+			return nil, err
+		}
+		return decodeRuns(items)
+	})
+}
+
+// inBatches yields what load makes of a sequence, size values at a time.
+func inBatches[V, T any](values iter.Seq2[V, error], size int, load func([]V) ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		var batch []V
+		flush := func() bool {
+			loaded, err := load(batch)
+			if batch = nil; err != nil {
+				yield(none, err)
+				return false
+			}
+			return !slices.ContainsFunc(loaded, func(v T) bool { return !yield(v, nil) })
+		}
+		for v, err := range values {
+			if err != nil {
+				yield(none, err)
+				return
+			}
+			if batch = append(batch, v); len(batch) == size && !flush() {
+				return
+			}
+		}
+		if len(batch) > 0 {
+			flush()
+		}
+	}
+}
+
+// allRuns returns an agent's open runs, however many, and its latest.
+func (s *Service) allRuns(ctx context.Context, state *agentState) ([]Run, error) {
+	stored := state.runs
+	if state.more {
+		at := state.agent.ref()
+		markers := table.All(ctx, s.table, table.Query{PK: at.key("").PK, Prefix: openPrefix})
+		var err error
+		if stored, err = table.Collect(s.pointedRuns(ctx, at, markers, 100), 0); err != nil {
+			return nil, err
+		}
+	}
+	runs := make([]Run, len(stored))
+	for i, run := range stored {
+		runs[i] = run.Run
+	}
+	return runs, nil
+}
+
+// addressed returns an agent and the run named, or all its runs if none is.
+func (s *Service) addressed(ctx context.Context, workspace, agentID, runID string) (AgentView, []Run, error) {
+	at, err := agentRef(workspace, agentID)
+	if err != nil {
+		return AgentView{}, nil, err
+	}
+	state, err := s.readAgent(ctx, at)
+	if err != nil {
+		return AgentView{}, nil, err
+	}
+	if runID != "" {
+		run, err := s.Run(ctx, workspace, agentID, runID)
+		return state.view(s.now()), []Run{run.Run}, err
+	}
+	runs, err := s.allRuns(ctx, state)
+	return state.view(s.now()), runs, err
+}
+
+// updateRuns changes each of runs that still fits when it is read again, and
+// returns those as changed.
+func (s *Service) updateRuns(ctx context.Context, agent Agent, runs []Run, fits func(Run) bool, change func(*edit)) ([]Run, error) {
+	changed := make([]Run, len(runs))
+	var writes errgroup.Group
+	writes.SetLimit(16)
+	for i, run := range runs {
+		if !fits(run) {
+			continue
+		}
+		writes.Go(func() error {
+			err := s.update(ctx, agent, run.ID, func(e *edit) error {
+				if changed[i] = (Run{}); !fits(e.run) {
+					return errUnchanged
+				}
+				change(e)
+				changed[i] = e.run
+				return nil
+			})
+			if errors.Is(err, errNoRun) {
+				return nil
+			}
+			return err
+		})
+	}
+	err := writes.Wait()
+	return slices.DeleteFunc(changed, func(run Run) bool { return run.ID == "" }), err
+}
+
+func (s *Service) updateOpenRuns(ctx context.Context, agent Agent, fits func(Run) bool, change func(*edit)) error {
+	_, runs, err := s.addressed(ctx, agent.Workspace, agent.ID, "")
+	if err == nil {
+		_, err = s.updateRuns(ctx, agent, runs, fits, change)
+	}
+	if errors.Is(err, errNoAgent) {
+		return nil
+	}
+	return err
+}

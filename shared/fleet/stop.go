@@ -1,0 +1,207 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/fault"
+	"perch/shared/page"
+	"perch/shared/redact"
+)
+
+// StopStatus is what has become of a stop request.
+type StopStatus string
+
+// The statuses of a stop request.
+const (
+	StopPending      StopStatus = "pending"
+	StopAcknowledged StopStatus = "acknowledged"
+	StopCancelled    StopStatus = "cancelled"
+	StopExpired      StopStatus = "expired"
+)
+
+// maxReason keeps a stop request small enough to live in its run.
+const maxReason = 2000
+
+// StopRequest asks a run to stop. Runs that were asked together share its ID.
+type StopRequest struct {
+	ID         string     `json:"id"`
+	By         string     `json:"by"`
+	Reason     string     `json:"reason"`
+	Status     StopStatus `json:"status"`
+	CreatedAt  time.Time  `json:"created"`
+	ResolvedAt time.Time  `json:"resolved,omitzero"`
+	// Interrupted is the state that "stopping" replaced, until the run says another.
+	Interrupted State `json:"interrupted,omitempty"`
+	// Forced is set if a refused tool call, and not the agent, acknowledged it.
+	Forced bool `json:"forced,omitempty"`
+}
+
+// Pending reports whether the request awaits an answer.
+func (s StopRequest) Pending() bool { return s.Status == StopPending }
+
+// InForce reports whether the run's tool calls are refused, as they are from
+// the request until it is cancelled.
+func (s StopRequest) InForce() bool { return s.Status != "" && s.Status != StopCancelled }
+
+// Stop is who asks whom to stop, and why.
+type Stop struct {
+	AgentID string
+	// RunID is empty to reach every live run.
+	RunID  string
+	By     string // empty means "operator"
+	Reason string
+}
+
+// RequestStop asks runs to stop. Once it returns, Signal shows the stop.
+func (s *Service) RequestStop(ctx context.Context, workspace string, stop Stop) (StopRequest, error) {
+	err := fault.First(fault.MaxChars("reason", stop.Reason, maxReason), fault.MaxChars("requested_by", stop.By, MaxName))
+	if err != nil {
+		return StopRequest{}, err
+	}
+	request := StopRequest{
+		ID: uuid.NewString(), Status: StopPending, CreatedAt: s.now(),
+		By:     cmp.Or(strings.TrimSpace(stop.By), "operator"),
+		Reason: cmp.Or(redact.Text(strings.TrimSpace(stop.Reason)), "Stop requested"),
+	}
+	message := fmt.Sprintf("Stop requested by %s: %s", request.By, request.Reason)
+	if request.By == "mcp" {
+		message = "Stop requested via MCP: " + request.Reason
+	}
+	agent, runs, err := s.addressed(ctx, workspace, stop.AgentID, stop.RunID)
+	if err != nil {
+		return StopRequest{}, err
+	}
+	stoppable := func(run Run) bool { return run.Live() && !run.Stop.Pending() }
+	reached, err := s.updateRuns(ctx, agent.Agent, runs, stoppable, func(e *edit) {
+		interrupted := e.run.said()
+		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
+		e.setState(Stopping, message)
+	})
+	switch {
+	case err != nil:
+		return StopRequest{}, fmt.Errorf("request stop: %w", err)
+	case len(reached) > 0:
+		return request, nil
+	case slices.ContainsFunc(runs, func(run Run) bool { return run.Stop.Pending() }):
+		return StopRequest{}, fault.Conflict("Agent already has a pending stop request")
+	case stop.RunID != "":
+		agent.State = runs[0].State
+	}
+	return StopRequest{}, fault.Conflict("Agent is in '%s' state and cannot be stopped", agent.State)
+}
+
+// CancelStop lifts the stop of one run, or of all that have not stopped of
+// their own accord. It returns the state that the run went back to.
+func (s *Service) CancelStop(ctx context.Context, workspace, agentID, runID string) (State, error) {
+	agent, runs, err := s.addressed(ctx, workspace, agentID, runID)
+	if err != nil {
+		return "", err
+	}
+	liftable := func(run Run) bool {
+		return run.Stop.InForce() && (runID != "" || run.Live() || run.Stop.Forced)
+	}
+	lifted, err := s.updateRuns(ctx, agent.Agent, runs, liftable, func(e *edit) {
+		e.liftStop()
+		e.setState(e.run.State, "Stop request cancelled")
+	})
+	if err != nil {
+		return "", fmt.Errorf("cancel stop: %w", err)
+	}
+	if len(lifted) == 0 {
+		return "", fault.NotFound("No pending stop request found")
+	}
+	return lifted[0].State, nil
+}
+
+// LatestStop returns the newest stop request of a run or, with no run id, of
+// the agent's open runs and its latest hundred.
+func (s *Service) LatestStop(ctx context.Context, workspace, agentID, runID string) (StopRequest, error) {
+	_, runs, err := s.addressed(ctx, workspace, agentID, runID)
+	if err != nil {
+		return StopRequest{}, err
+	}
+	if runID == "" {
+		recent, err := s.Runs(ctx, workspace, agentID, page.Request{Limit: page.MaxLimit})
+		if err != nil {
+			return StopRequest{}, err
+		}
+		for _, run := range recent.Rows {
+			runs = append(runs, run.Run)
+		}
+	}
+	var latest StopRequest
+	for _, run := range runs {
+		// A request to several runs is pending while any of them has not answered.
+		if stop := run.Stop; stop.CreatedAt.After(latest.CreatedAt) || (stop.Pending() && stop.CreatedAt.Equal(latest.CreatedAt)) {
+			latest = stop
+		}
+	}
+	if latest.ID == "" {
+		return StopRequest{}, fault.NotFound("No stop request found")
+	}
+	return latest, nil
+}
+
+// SetStatus reports a status on an agent's behalf, and says so in its message.
+func (s *Service) SetStatus(ctx context.Context, workspace string, r Report) (Receipt, error) {
+	message := "Status manually set to " + string(r.State)
+	if note := strings.TrimSpace(r.Message); note != "" {
+		message += ": " + note
+	}
+	r.Kind, r.Message = KindStatus, message
+	return s.Report(ctx, workspace, r)
+}
+
+// setState is Perch's own word on a run. Unlike a report it is no sign of life.
+func (e *edit) setState(state State, message string) {
+	event := e.record(Event{Kind: KindStatus, State: state, Message: message}, later(e.now, e.run.Book.Latest))
+	e.run.State, e.run.Message = state, event.preview()
+	if e.untold() {
+		e.announce(Change{Kind: ChangeStatus, Preview: e.run.Message, EventID: event.ID})
+	}
+}
+
+func (e *edit) liftStop() {
+	run := &e.run
+	switch {
+	case run.State == Stopping:
+		run.State = run.said()
+	case run.State == Stopped && run.Stop.Forced:
+		// Perch ended this run, and so can let it go on.
+		run.State = Running
+		e.hear(&Report{})
+	}
+	if run.State == Stopping {
+		run.State = Running
+	}
+	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Interrupted = StopCancelled, e.now, ""
+}
+
+// obeyStop ends a run whose tool call was refused.
+func (e *edit) obeyStop() {
+	run := &e.run
+	if run.LastSeen = later(run.LastSeen, e.now); !run.Live() {
+		return
+	}
+	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Forced = StopAcknowledged, e.now, true
+	e.end(e.now)
+	e.setState(Stopped, "Stopped: its tool calls are refused")
+}
+
+// expireStop gives up waiting for an answer. The stop stays in force.
+func (e *edit) expireStop() {
+	stop := &e.run.Stop
+	if !stop.Pending() || e.now.Before(stop.CreatedAt.Add(e.config.StopTimeout)) {
+		return
+	}
+	stop.Status, stop.ResolvedAt = StopExpired, e.now
+	text := fmt.Sprintf("The stop that %s requested has had no answer for %s", stop.By, e.config.StopTimeout)
+	e.announce(Change{Kind: ChangeStopIgnored, Preview: Preview{Text: text}})
+}

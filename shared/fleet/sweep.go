@@ -1,0 +1,179 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"perch/shared/table"
+)
+
+// Sweep visits what has come due: it marks runs silent, fires watches, expires
+// stop requests, abandons runs, checks schedules, rolls events up and carries
+// on long tasks. Its cost follows what is due, not the size of the fleet. Any
+// number may run at once.
+func (s *Service) Sweep(ctx context.Context, o Observer) error {
+	down, err := s.noteSweep(ctx, true)
+	if err != nil {
+		return fmt.Errorf("sweep: %w", err)
+	}
+	err = s.eachDue(ctx, SweepQueue, s.now(), nil, func(key table.Key) table.Key { return key }, func(key table.Key) error {
+		switch key.SK {
+		case runSK:
+			return s.visitRun(ctx, key, down, o)
+		case scheduleSK:
+			return s.checkSchedule(ctx, refOf(key), down)
+		default:
+			return s.advance(ctx, key)
+		}
+	})
+	// A long sweep is no gap.
+	if _, noted := s.noteSweep(ctx, false); err != nil || noted != nil {
+		return fmt.Errorf("sweep: %w", errors.Join(err, noted))
+	}
+	return nil
+}
+
+// outage is when sweeps last ran, and the end of the latest gap in them.
+type outage struct {
+	Swept time.Time `json:"swept"`
+	End   time.Time `json:"outage_end,omitzero"`
+}
+
+// noteSweep records that sweeps are running, and returns the latest outage.
+func (s *Service) noteSweep(ctx context.Context, starting bool) (down outage, err error) {
+	if s.config.OutageAfter == 0 {
+		return outage{}, nil
+	}
+	err = table.Retry(ctx, func() (err error) {
+		var item table.Item
+		down, item, err = table.Load[outage](ctx, s.table, table.Key{PK: "JOB#sweep", SK: "OUTAGE"})
+		now := s.now()
+		gap := now.Sub(down.Swept)
+		if err != nil || gap.Abs() < s.config.OutageAfter/4 {
+			return err
+		}
+		if down.Swept = now; starting && item.Exists() && gap > s.config.OutageAfter {
+			down.End = now
+		}
+		return s.table.Write(ctx, table.Put(item.With(down)))
+	})
+	return down, err
+}
+
+// visitRun does all that time has made due for one run, in one write.
+func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Observer) error {
+	run, item, err := table.Load[Run](ctx, s.table, key)
+	if err != nil || item.Due.Queue == "" || item.Due.At.After(s.now()) {
+		return err // the index was behind
+	}
+	agent, _, err := s.loadAgent(ctx, refOf(key))
+	if errors.Is(err, errNoAgent) {
+		return s.table.Write(ctx, table.Remove(key))
+	} else if err != nil {
+		return err
+	}
+	// Reading the events is slow, so it is done before the run is read for the
+	// write: a busy run would otherwise always have changed in between.
+	unrolled, err := s.readUnrolled(ctx, agent, run)
+	if err != nil {
+		return err
+	}
+	watches, err := o.Watches(ctx, agent, run)
+	if err != nil {
+		return err
+	}
+	err = s.update(ctx, agent, run.ID, func(e *edit) error {
+		if e.run.Book.Rolled != run.Book.Rolled || e.due.IsZero() || e.due.After(e.now) {
+			return errUnchanged // another sweep came first
+		}
+		e.due = time.Time{}
+		e.passTime(down, watches)
+		return s.rollUp(ctx, e, unrolled)
+	})
+	if errors.Is(err, errNoRun) || errors.Is(err, errNoAgent) {
+		return nil
+	}
+	return err
+}
+
+// passTime draws the conclusions of a run's quiet.
+func (e *edit) passTime(down outage, watches []Watch) {
+	run := &e.run
+	e.excuse(down)
+	e.expireStop()
+	if run.open() && !e.now.Before(run.abandonAt()) {
+		e.abandon("Not heard from for 7 days")
+	}
+	if e.untold() {
+		e.announce(Change{Kind: ChangeHealth, Preview: run.Message})
+	}
+	if !run.canFallSilent() {
+		return
+	}
+	if run.Health(e.now) != Silent && len(run.Book.Quiet) > 0 && !slices.ContainsFunc(watches, e.passed) {
+		// Its interval was lengthened, or its watches withdrawn.
+		run.Book.Quiet = nil
+		e.announce(Change{Kind: ChangeHeard, Preview: run.Message})
+	}
+	for _, w := range watches {
+		// What does not fit in this write is due at once, for the next.
+		if e.passed(w) && !slices.Contains(run.Book.Quiet, w.Name) && len(e.ops) < table.MaxOps/4 {
+			run.Book.Quiet = append(run.Book.Quiet, w.Name)
+			e.announce(Change{Kind: ChangeQuiet, Watch: w, Preview: run.Message})
+		}
+	}
+	e.visitBy(run.nextWatch(watches))
+}
+
+// passed reports whether the run has been quiet for as long as a watch asks.
+// An outage takes back no watch that has fired.
+func (e *edit) passed(w Watch) bool {
+	run := e.run
+	if slices.Contains(run.Book.Quiet, w.Name) {
+		run.Book.Excused = time.Time{}
+	}
+	return !e.now.Before(run.quietFor(w.After))
+}
+
+// excuse gives a run that was last heard before Perch's own outage one more
+// interval, since its reports may have found nobody home. Only an outage that
+// long again earns a second, so restarts cannot put an alert off for ever.
+func (e *edit) excuse(down outage) {
+	run := &e.run
+	if !run.canFallSilent() || !run.LastSeen.Before(down.End) || (!run.Book.Excused.IsZero() && down.End.Before(run.Deadline)) {
+		return
+	}
+	if run.Book.Excused.IsZero() || run.Book.Told != Silent {
+		run.Book.Excused = down.End
+	}
+	if run.Book.Told != Silent {
+		run.setDeadline(e.agent)
+	}
+}
+
+// nextWatch is when the first of the watches yet to fire will, or zero.
+func (r Run) nextWatch(watches []Watch) (next time.Time) {
+	for _, w := range watches {
+		if !slices.Contains(r.Book.Quiet, w.Name) {
+			next = earlier(next, r.quietFor(w.After))
+		}
+	}
+	return next
+}
+
+// abandon expects nothing more of the run.
+func (e *edit) abandon(why string) {
+	run := &e.run
+	if run.Live() {
+		run.EndedAt = e.now
+	}
+	if run.Stop.Pending() {
+		run.Stop.Status, run.Stop.ResolvedAt = StopExpired, e.now
+	}
+	run.Abandoned, run.Book.Quiet, run.Book.Loop = true, nil, loop{}
+	e.announce(Change{Kind: ChangeAbandoned, Preview: Preview{Text: why}})
+	e.visitBy(e.now)
+}

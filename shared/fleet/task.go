@@ -1,0 +1,134 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"perch/shared/table"
+)
+
+// A task is work too long for a request. It is an item in the sweep's queue,
+// taken a step at a time; each step can be repeated without harm.
+type task struct {
+	// Health and Cursor are how far a walk through the workspace's agents has come.
+	Health int    `json:"health,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// The tasks, by sort key.
+const (
+	purgeTask   = "PURGE"   // delete a deleted agent's history
+	recheckTask = "RECHECK" // visit every live run of a workspace
+	pruneTask   = "PRUNE"   // delete a workspace's history past the retention
+)
+
+// taskItem is a task, due at once. Its subject is an agent's id, or "all".
+func (s *Service) taskItem(workspace, subject, name string) table.Item {
+	return table.Item{
+		Key: table.Key{PK: workspace + "#TASK#" + subject, SK: name},
+		Due: table.Due{Queue: SweepQueue, At: s.now(), Wake: true},
+	}.With(task{})
+}
+
+// Recheck has the sweep ask its Observer again about every working run of a
+// workspace. Call it when watches have been added or shortened.
+func (s *Service) Recheck(ctx context.Context, workspace string) error {
+	if err := s.table.Write(ctx, s.RecheckOp(workspace)); err != nil {
+		return fmt.Errorf("queue recheck: %w", err)
+	}
+	return nil
+}
+
+// RecheckOp is Recheck as part of the caller's own write.
+func (s *Service) RecheckOp(workspace string) table.Op {
+	return table.Overwrite(s.taskItem(workspace, "all", recheckTask))
+}
+
+// Prune has the sweep delete a workspace's history that is past the retention,
+// unless it is doing so already.
+func (s *Service) Prune(ctx context.Context, workspace string) error {
+	err := s.table.Write(ctx, table.Put(s.taskItem(workspace, "all", pruneTask)))
+	if err != nil && !errors.Is(err, table.ErrConflict) {
+		return fmt.Errorf("queue pruning: %w", err)
+	}
+	return nil
+}
+
+// taskSteps bounds one sweep's work on a task, which must not hold up alerts.
+const taskSteps = 40
+
+// advance takes some steps of a task, and removes it when it is finished.
+func (s *Service) advance(ctx context.Context, key table.Key) error {
+	t, item, err := table.Load[task](ctx, s.table, key)
+	if err != nil || !item.Exists() {
+		return err
+	}
+	at, done := refOf(key), false
+	for step := 0; step < taskSteps && !done && timeLeft(ctx); step++ {
+		switch key.SK {
+		case purgeTask:
+			done, err = s.purgeSome(ctx, at)
+		case recheckTask:
+			done, err = s.walk(ctx, at.workspace, &t, s.recheckAgent)
+		default:
+			if done, err = s.walk(ctx, at.workspace, &t, s.pruneAgent); done && err == nil {
+				done, err = s.pruneGroups(ctx, at.workspace)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", strings.ToLower(key.SK), err)
+		}
+	}
+	op := table.Delete(item)
+	if !done {
+		item.Due.Wake = true
+		op = table.Put(item.With(t))
+	}
+	// A conflict means that the task was begun anew, or another sweep is at it.
+	if err := s.table.Write(ctx, op); !errors.Is(err, table.ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+// walk visits the next few agents of a workspace, and moves past them if each
+// visit says that it is finished.
+func (s *Service) walk(ctx context.Context, workspace string, t *task, visit func(context.Context, *agentState) (bool, error)) (done bool, err error) {
+	if t.Health >= len(Healths) {
+		return true, nil
+	}
+	found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: healthPK(workspace, Healths[t.Health]), Limit: 25, Cursor: t.Cursor})
+	if err != nil {
+		return false, err
+	}
+	var refs []ref
+	for _, it := range found.Items {
+		if at := refOf(it.Key); !slices.Contains(refs, at) {
+			refs = append(refs, at)
+		}
+	}
+	states, err := s.readAgents(ctx, refs)
+	if err != nil {
+		return false, err
+	}
+	for _, state := range states {
+		if finished, err := visit(ctx, state); err != nil || !finished {
+			return false, err
+		}
+	}
+	if t.Cursor = found.Next; found.Next == "" {
+		t.Health++
+	}
+	return false, nil
+}
+
+func (s *Service) recheckAgent(ctx context.Context, state *agentState) (bool, error) {
+	runs, err := s.allRuns(ctx, state)
+	if err == nil {
+		_, err = s.updateRuns(ctx, state.agent, runs, Run.canFallSilent, func(e *edit) { e.visitBy(e.now) })
+	}
+	return true, err
+}
