@@ -1,6 +1,10 @@
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"perch/shared/table"
+)
 
 // apply decides what a report does to its run.
 func (e *edit) apply(r *Report) Receipt {
@@ -14,7 +18,13 @@ func (e *edit) apply(r *Report) Receipt {
 		event = e.record(event, at)
 	}
 	run.Usage = run.Usage.Plus(event.Usage)
-	run.Enforced = run.Enforced || r.Enforced
+	if r.Enforced && !run.Enforced {
+		run.Enforced = true
+		if r.RunID != "" {
+			owner := table.Item{Key: ownerKey(e.agent.Workspace, run.ID), Expires: e.now.Add(ownerKept)}
+			e.ops = append(e.ops, table.Overwrite(owner.With(named{e.agent.ID})))
+		}
+	}
 	if r.Resume && run.Stop.InForce() && at.After(run.Stop.CreatedAt) {
 		e.liftStop()
 	}
@@ -25,7 +35,7 @@ func (e *edit) apply(r *Report) Receipt {
 	heard := current && (run.Live() || reopens(event))
 	if heard {
 		e.hear(r)
-		e.follow(event)
+		e.follow(event, r.Background)
 		if r.End || run.State.Health() == Done {
 			e.end(at)
 		}
@@ -73,7 +83,7 @@ func (e *edit) hear(r *Report) {
 }
 
 // follow moves the run's state to where an event says that it is.
-func (e *edit) follow(event Event) {
+func (e *edit) follow(event Event, background bool) {
 	run := &e.run
 	switch event.Kind {
 	case KindStatus:
@@ -88,6 +98,9 @@ func (e *edit) follow(event Event) {
 			run.backToWork()
 		}
 	case KindToolCall:
+		if background {
+			return
+		}
 		if run.said().Health() != Working {
 			run.backToWork()
 		}

@@ -69,6 +69,10 @@ func sessionKey(workspace, id string) table.Key {
 	return table.Key{PK: workspace + "#S#" + table.Hash(id), SK: "SESSION"}
 }
 
+func ownerKey(workspace, runID string) table.Key {
+	return table.Key{PK: workspace + "#N#" + table.Hash(runID), SK: "RUN"}
+}
+
 func groupKey(workspace, fingerprint string) table.Key {
 	return table.Key{PK: workspace + "#G#" + fingerprint, SK: "GROUP"}
 }

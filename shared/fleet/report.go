@@ -62,6 +62,8 @@ type Report struct {
 	Enforced bool
 	// Resume says that a person has prompted the run, which lifts an earlier stop.
 	Resume bool
+	// Background says that a tool call ran beside a wait, and so does not end it.
+	Background bool
 	// End says that the run's process or session is over, whatever its state.
 	End bool
 }
