@@ -1,8 +1,15 @@
 package gateway
 
 import (
+	"context"
 	"slices"
 	"strings"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/page"
+	"perch/shared/table"
 )
 
 // Filter allows and denies by pattern, in which * stands for any text. A deny
@@ -61,4 +68,140 @@ func match(pattern, name string) bool {
 		_, name, ok = strings.Cut(name, part)
 	}
 	return false
+}
+
+// reaches reports whether some tool of a server could be allowed, which can be
+// known before the server is asked for its tools.
+func (g Grant) reaches(server string) bool {
+	prefix := server + separator
+	if g.Imported && len(g.Key.Allow) == 0 || !(Filter{Deny: g.Key.Deny}).passes(server, prefix) {
+		return false
+	}
+	return len(g.Key.Allow) == 0 || slices.ContainsFunc(g.Key.Allow, func(pattern string) bool {
+		head, _, wild := strings.Cut(pattern, "*")
+		return pattern == server || strings.HasPrefix(head, prefix) || wild && strings.HasPrefix(prefix, head)
+	})
+}
+
+// check is Allows with the reason for a refusal.
+func (g Grant) check(server, tool string) error {
+	switch {
+	case g.Allows(server, tool):
+		return nil
+	case g.Imported && len(g.Key.Allow) == 0:
+		return fault.Forbidden("This key was imported from MCPolly, and may use no other server's tools until an admin allows it on Perch's Policy page")
+	case tool == "":
+		return fault.Forbidden("The workspace's policy does not allow this key to use server %s", server)
+	}
+	return fault.Forbidden("The workspace's policy does not allow this key to call %.200s on server %s", tool, server)
+}
+
+// Policy says who may call what in a workspace. A call must pass its server's
+// filter and its key's.
+type Policy struct {
+	// Servers can also name those that Perch does not store: the catalog's, and
+	// the stdio servers of perch connect.
+	Servers map[string]Filter `json:"servers" doc:"By server name. Patterns match a tool's name."`
+	Keys    map[string]Filter `json:"keys" doc:"By key id. Patterns match a server's name, or server__tool."`
+}
+
+func (p Policy) grant(key access.Caller) Grant {
+	return Grant{Servers: p.Servers, Key: p.Keys[key.KeyID], Imported: key.Imported}
+}
+
+const (
+	maxPatterns     = 500
+	maxPatternChars = 300
+	maxPolicyBytes  = 256 << 10
+)
+
+// Policy returns a workspace's policy.
+func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) {
+	policy, _, err := s.loadPolicy(ctx, workspace)
+	return policy, err
+}
+
+func (s *Service) loadPolicy(ctx context.Context, workspace string) (Policy, table.Item, error) {
+	policy, it, err := table.Load[Policy](ctx, s.table, policyKey(workspace))
+	if !it.Exists() {
+		policy = Policy{Servers: map[string]Filter{}, Keys: map[string]Filter{}}
+	}
+	return policy, it, err
+}
+
+// Grant returns the policy that binds a key.
+func (s *Service) Grant(ctx context.Context, key access.Caller) (Grant, error) {
+	policy, err := s.Policy(ctx, key.Workspace)
+	return policy.grant(key), err
+}
+
+// SetServerFilter replaces a server's filter. An empty one removes it.
+func (s *Service) SetServerFilter(ctx context.Context, workspace, server string, f Filter) (Policy, error) {
+	if server = strings.TrimSpace(server); server == "" {
+		return Policy{}, fault.Invalid("server", "server is required")
+	}
+	if err := fault.MaxChars("server", server, maxPatternChars); err != nil {
+		return Policy{}, err
+	}
+	return s.setFilter(ctx, workspace, server, f, func(p Policy) map[string]Filter { return p.Servers })
+}
+
+// SetKeyFilter replaces the filter of one of the workspace's keys. An empty
+// one removes it.
+func (s *Service) SetKeyFilter(ctx context.Context, workspace, keyID string, f Filter) (Policy, error) {
+	if err := s.checkKey(ctx, workspace, keyID); err != nil {
+		return Policy{}, err
+	}
+	return s.setFilter(ctx, workspace, keyID, f, func(p Policy) map[string]Filter { return p.Keys })
+}
+
+// checkKey keeps a mistyped id from leaving the intended key unfiltered.
+func (s *Service) checkKey(ctx context.Context, workspace, keyID string) error {
+	for next := (page.Request{Limit: page.MaxLimit}); ; {
+		keys, err := s.access.Keys(ctx, workspace, next)
+		if err != nil || slices.ContainsFunc(keys.Rows, func(k access.Key) bool { return k.KeyID == keyID }) {
+			return err
+		}
+		if next.Cursor = keys.Next; next.Cursor == "" {
+			return fault.NotFound("Key not found")
+		}
+	}
+}
+
+func (s *Service) setFilter(ctx context.Context, workspace, name string, f Filter, in func(Policy) map[string]Filter) (policy Policy, err error) {
+	if f.Allow, err = cleanPatterns("allow", f.Allow); err != nil {
+		return Policy{}, err
+	}
+	if f.Deny, err = cleanPatterns("deny", f.Deny); err != nil {
+		return Policy{}, err
+	}
+	err = table.Retry(ctx, func() error {
+		var it table.Item
+		if policy, it, err = s.loadPolicy(ctx, workspace); err != nil {
+			return err
+		}
+		if in(policy)[name] = f; len(f.Allow)+len(f.Deny) == 0 {
+			delete(in(policy), name)
+		}
+		if err := fault.MaxBytes("the whole policy", string(upstream.Encode(policy)), maxPolicyBytes); err != nil {
+			return err
+		}
+		return s.table.Write(ctx, table.Put(it.With(policy)))
+	})
+	return policy, err
+}
+
+func cleanPatterns(field string, patterns []string) (clean []string, err error) {
+	if len(patterns) > maxPatterns {
+		return nil, fault.Invalid(field, "%s has %d patterns; the limit is %d", field, len(patterns), maxPatterns)
+	}
+	for _, pattern := range patterns {
+		if err := fault.MaxChars(field, pattern, maxPatternChars); err != nil {
+			return nil, err
+		}
+		if pattern = strings.TrimSpace(pattern); pattern != "" && !slices.Contains(clean, pattern) {
+			clean = append(clean, pattern)
+		}
+	}
+	return clean, nil
 }

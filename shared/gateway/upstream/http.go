@@ -45,7 +45,7 @@ func newHTTP(via *http.Client, endpoint Endpoint, connectTimeout time.Duration) 
 		if err != nil {
 			return nil, fmt.Errorf("%w: its address is not a URL", ErrUnreachable)
 		}
-		p := &peer{address: address, headers: endpoint.Headers}
+		p := &peer{Endpoint: endpoint, address: address}
 		p.client = &http.Client{Transport: via.Transport, CheckRedirect: p.checkRedirect}
 		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
@@ -64,9 +64,9 @@ func Origin(address *url.URL) string {
 
 // peer sends HTTP requests to one origin.
 type peer struct {
+	Endpoint
 	client  *http.Client
 	address *url.URL
-	headers map[string]string
 }
 
 // connect tries the transports from the newest to the oldest.
@@ -124,7 +124,7 @@ func (p *peer) request(ctx context.Context, method string, address *url.URL, hea
 	if err != nil {
 		return nil, p.failure(ctx, ErrUnreachable, err)
 	}
-	for name, value := range p.headers {
+	for name, value := range p.Headers {
 		req.Header.Set(name, value)
 	}
 	for name, values := range header {
@@ -155,7 +155,7 @@ func (p *peer) failure(ctx context.Context, kind, err error) error {
 	if errors.Is(err, ErrTooLarge) {
 		return err
 	}
-	return fmt.Errorf("%w: %s", kind, p.scrub(egress.Scrub(err).Error()))
+	return fmt.Errorf("%w: %s", kind, p.Scrub(egress.Scrub(err).Error()))
 }
 
 // refusal quotes the start of a refusal's body, unless it is a web page.
@@ -163,21 +163,24 @@ func (p *peer) refusal(resp *http.Response, body []byte) error {
 	if mediaType(resp) == "text/html" {
 		body = nil
 	}
-	detail := strings.Join(strings.Fields(p.scrub(strings.ToValidUTF8(string(body), ""))), " ")
+	detail := strings.Join(strings.Fields(p.Scrub(strings.ToValidUTF8(string(body), ""))), " ")
 	return &statusError{status: resp.StatusCode, detail: fmt.Sprintf("%.*s", maxDetailChars, detail)}
 }
 
-// scrub removes the endpoint's secrets from text in which a server may have
+// Scrub removes the endpoint's secrets from text in which a server may have
 // echoed them.
-func (p *peer) scrub(text string) string {
-	password, _ := p.address.User.Password()
-	secrets := append(strings.Split(p.address.Path, "/"), password)
-	for _, values := range p.address.Query() {
-		for _, value := range values {
-			secrets = append(secrets, value, url.QueryEscape(value))
+func (e Endpoint) Scrub(text string) string {
+	var secrets []string
+	if address, err := url.Parse(e.URL); err == nil {
+		password, _ := address.User.Password()
+		secrets = append(strings.Split(address.Path, "/"), password)
+		for _, values := range address.Query() {
+			for _, value := range values {
+				secrets = append(secrets, value, url.QueryEscape(value))
+			}
 		}
 	}
-	for _, value := range p.headers {
+	for _, value := range e.Headers {
 		secrets = append(secrets, strings.Fields(value)...)
 	}
 	for _, secret := range secrets {

@@ -1,0 +1,96 @@
+// Package gateway puts a workspace's MCP servers behind one address. It owns
+// the servers and the stored copy of what they list, the review of changes to
+// that, naming, policy and routing, and it has fleet admit and record each
+// call. Talking to a server is left to package upstream, and the framing of
+// Perch's own endpoint to the faces.
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"perch/shared/access"
+	"perch/shared/egress"
+	"perch/shared/fleet"
+	"perch/shared/gateway/upstream"
+	"perch/shared/index"
+	"perch/shared/table"
+)
+
+// How long a call may take, connecting included.
+const (
+	// LambdaCallTimeout leaves time to record the call and reply within the
+	// HTTP API's 30 s.
+	LambdaCallTimeout = 25 * time.Second
+	LocalCallTimeout  = 60 * time.Second
+)
+
+const (
+	pooledSessions = MaxServers
+	cachedOffers   = 2 * MaxServers
+)
+
+// Config is what a Service is made of.
+type Config struct {
+	Table   table.Table
+	Guard   *egress.Guard
+	Access  *access.Service
+	Fleet   *fleet.Service
+	Indexes *index.Store
+	// WakeIndexer is a write that starts the job which computes vectors.
+	WakeIndexer func(time.Time) table.Op
+	// PublicURL lets a pasted entry for Perch itself be told from the rest.
+	PublicURL   string
+	CallTimeout time.Duration
+	Now         func() time.Time
+	Log         *slog.Logger
+}
+
+// Service is the gateway of every workspace.
+type Service struct {
+	table       table.Table
+	guard       *egress.Guard
+	access      *access.Service
+	fleet       *fleet.Service
+	indexes     *index.Store
+	wakeIndexer func(time.Time) table.Op
+	publicURL   string
+	now         func() time.Time
+	log         *slog.Logger
+
+	callTimeout, listTimeout time.Duration
+
+	pool    *upstream.Pool
+	catalog *catalogRoute // nil until UseDirectory
+	meter   *meter
+	offers  *lru.Cache[offerKey, *offer]
+	// indexed holds, by workspace, the state of its servers that its tool index
+	// is known to match.
+	indexed *lru.Cache[string, string]
+}
+
+// New returns the gateway. Close it to end its sessions.
+func New(c Config) *Service {
+	offers, _ := lru.New[offerKey, *offer](cachedOffers) // these fail only for a size below 1
+	indexed, _ := lru.New[string, string](1024)
+	return &Service{
+		table: c.Table, guard: c.Guard, access: c.Access, fleet: c.Fleet, indexes: c.Indexes, wakeIndexer: c.WakeIndexer,
+		publicURL: c.PublicURL, now: c.Now, log: c.Log,
+		callTimeout: c.CallTimeout, listTimeout: min(c.CallTimeout, listTimeout),
+		pool:   upstream.NewPool(c.Guard.Client(), pooledSessions, upstream.ConnectTimeout),
+		meter:  &meter{table: c.Table, log: c.Log, servers: map[table.Key]*unwritten{}},
+		offers: offers, indexed: indexed,
+	}
+}
+
+// Close deletes the open sessions and stores the figures that are still in memory.
+func (s *Service) Close(ctx context.Context) {
+	s.pool.Close()
+	if s.catalog != nil {
+		s.catalog.pool.Close()
+	}
+	s.meter.flushAll(ctx)
+}

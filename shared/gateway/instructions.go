@@ -1,0 +1,67 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/table"
+)
+
+// instructionsPrompt is the name of the workspace's prompt. A server's has its prefix.
+const instructionsPrompt = "custom_instructions"
+
+// Instructions returns the workspace's custom instructions, or "".
+func (s *Service) Instructions(ctx context.Context, workspace string) (string, error) {
+	text, _, err := table.Load[string](ctx, s.table, instructionsKey(workspace))
+	return text, err
+}
+
+// SetInstructions replaces the workspace's custom instructions. Without any,
+// there is no prompt for them.
+func (s *Service) SetInstructions(ctx context.Context, workspace, text string) error {
+	if err := fault.MaxBytes("instructions", text, maxInstructionsBytes); err != nil {
+		return err
+	}
+	return s.table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(workspace)}.With(strings.TrimSpace(text))))
+}
+
+func describeInstructions(server string) string {
+	if server == "" {
+		return "This workspace's instructions for agents."
+	}
+	return fmt.Sprintf("This workspace's instructions for using %s.", server)
+}
+
+func instructionsResult(server, text string) upstream.Object {
+	return upstream.Object{
+		"description": upstream.Encode(describeInstructions(server)),
+		"messages":    upstream.Encode([]mcp.PromptMessage{mcp.NewPromptMessage(mcp.RoleUser, mcp.NewTextContent(text))}),
+	}
+}
+
+// maxGuidanceBytes bounds what every client is told as it connects.
+const maxGuidanceBytes = 16 << 10
+
+// Guidance is what the key's servers tell a model when it connects to them
+// directly, from the stored copy.
+func (s *Service) Guidance(ctx context.Context, key access.Caller) (string, error) {
+	servers, _, err := s.usable(ctx, key)
+	var text strings.Builder
+	for _, srv := range servers.servers {
+		said := srv.about.Instructions
+		if said == "" {
+			continue
+		}
+		if text.Len()+len(said) > maxGuidanceBytes {
+			said = "Call list_mcp_tools for this server's instructions."
+		}
+		fmt.Fprintf(&text, "\n\n## Server %s (its tools are named %s%s…)\n\n%s", srv.Name, srv.Name, separator, said)
+	}
+	return text.String(), err
+}

@@ -1,0 +1,81 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"perch/shared/fault"
+)
+
+// LocalTool is a tool that runs beside the user, under perch connect.
+type LocalTool struct {
+	Server string `json:"server,omitempty" doc:"A stdio server's name. Without one, the tool is the connector's own, and only a stop refuses it."`
+	Tool   string `json:"tool,omitempty" doc:"Its own name. Without one, the server's resources and prompts are meant."`
+}
+
+func (t LocalTool) label() string {
+	switch {
+	case t.Server == "":
+		return t.Tool
+	case t.Tool == "":
+		return t.Server
+	}
+	return Prefixed(t.Server, t.Tool)
+}
+
+func (t LocalTool) check() error {
+	if t == (LocalTool{}) {
+		return fault.Invalid("tool", "tool is required")
+	}
+	return fault.MaxChars("server", t.Server, maxPatternChars)
+}
+
+// Admission says whether a local call may go ahead.
+type Admission struct {
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason,omitempty"`
+}
+
+// AdmitLocal judges a call that Perch will not itself relay, by the same policy
+// and stop as one that it does. A refusal is recorded here.
+func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool) (Admission, error) {
+	if err := tool.check(); err != nil {
+		return Admission{}, err
+	}
+	var refusal error
+	if tool.Server != "" {
+		grant, err := s.Grant(ctx, caller.Caller)
+		if err != nil {
+			return Admission{}, err
+		}
+		refusal = grant.check(tool.Server, tool.Tool)
+	}
+	_, err := s.admit(ctx, caller, callEntry{label: tool.label()}, refusal)
+	if fault.Is(err, fault.KindForbidden) {
+		return Admission{Reason: err.Error()}, nil
+	}
+	return Admission{Allowed: err == nil}, err
+}
+
+// LocalCall is a call that was admitted and has run.
+type LocalCall struct {
+	LocalTool
+	Arguments  json.RawMessage `json:"arguments,omitempty"`
+	DurationMS int64           `json:"duration_ms,omitempty" minimum:"0" maximum:"86400000"`
+	Output     string          `json:"output,omitempty" doc:"The result's text. Only a redacted summary is kept."`
+	Error      string          `json:"error,omitempty" doc:"Why it failed, if it did."`
+}
+
+// RecordLocal puts a local call on the caller's run.
+func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall) (runID string, err error) {
+	if err := call.check(); err != nil {
+		return "", err
+	}
+	entry := callEntry{label: call.label(), input: call.Arguments, output: call.Output, took: time.Duration(call.DurationMS) * time.Millisecond}
+	if call.Error != "" {
+		entry.failed, entry.output = true, call.Error
+	}
+	receipt, err := s.fleet.Report(ctx, caller.Workspace, entry.report(caller.target()))
+	return receipt.RunID, err
+}

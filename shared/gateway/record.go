@@ -1,0 +1,138 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/fleet"
+	"perch/shared/gateway/upstream"
+	"perch/shared/redact"
+	"perch/shared/table"
+)
+
+const (
+	recordTimeout = 2 * time.Second
+	// summaryChars each for input and output keep an event near one write unit.
+	summaryChars = 300
+	// redactedChars of a long text are searched for secrets. It is far more
+	// than a summary keeps, so that a secret which starts in one is seen whole.
+	redactedChars = 16 << 10
+)
+
+// Caller is a key, and what its request says of who is using it.
+type Caller struct {
+	access.Caller
+	// Agent and Run come from the headers X-Perch-Agent and X-Perch-Run, and
+	// Session from Mcp-Session-Id. Any may be empty.
+	Agent, Run, Session string
+}
+
+func (c Caller) target() fleet.Target {
+	return fleet.Target{AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Label), RunID: c.Run, Session: c.Session}
+}
+
+// callEntry is a call as it goes on a run.
+type callEntry struct {
+	label           string
+	input           json.RawMessage
+	output          string
+	took            time.Duration
+	failed, stopped bool
+	// scrub, unless nil, removes the server's own secrets, which have no known shape.
+	scrub func(string) string
+}
+
+// admit returns the run that a call belongs to, or refuses the call because
+// that run is stopped or because of refusal. The stop is read consistently, and
+// if it cannot be read the call does not go ahead.
+func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, refusal error) (fleet.Target, error) {
+	run := caller.target()
+	signal, err := s.fleet.Signal(ctx, caller.Workspace, run)
+	if fault.Is(err, fault.KindNotFound) { // the session's agent was deleted
+		run.Session = ""
+		signal, err = s.fleet.Signal(ctx, caller.Workspace, run)
+	}
+	if err != nil {
+		return run, err
+	}
+	if signal.RunID != "" {
+		run = fleet.Target{AgentID: signal.AgentID, RunID: signal.RunID}
+	}
+	if stop := signal.Stop; stop.InForce() {
+		entry.stopped = true
+		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.By, stop.Reason)
+	}
+	if refusal != nil && entry.label != "" {
+		entry.failed, entry.output = true, refusal.Error()
+		s.record(ctx, caller.Workspace, run, entry)
+	}
+	return run, refusal
+}
+
+// record only logs its failure: that must not fail a call that ran.
+func (s *Service) record(ctx context.Context, workspace string, run fleet.Target, entry callEntry) {
+	if _, err := s.fleet.Report(ctx, workspace, entry.report(run)); err != nil {
+		s.log.ErrorContext(ctx, "record gateway call", "workspace", workspace, "tool", entry.label, "err", err)
+	}
+}
+
+func (e callEntry) report(run fleet.Target) fleet.Report {
+	input := e.input
+	if !json.Valid(input) || string(input) == "null" {
+		input = json.RawMessage("{}")
+	}
+	output := e.summary(e.output)
+	if !e.failed && strings.HasSuffix(output, "…") {
+		// Loop detection must tell apart results that only begin alike.
+		output += " #" + table.Hash(e.output)[:8]
+	}
+	call := fleet.ToolCall{
+		Name: firstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped,
+		Input: new(e.summary(string(input))), InputHash: table.Hash(string(canonicalJSON(input))),
+		Output: &output, DurationMS: new(e.took.Milliseconds()),
+	}
+	if e.failed {
+		call.Status = fleet.CallError
+	}
+	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, Enforced: true}
+}
+
+func (e callEntry) summary(text string) string {
+	if data := []byte(text); json.Valid(data) {
+		text = string(redact.JSON(data))
+	} else {
+		text = redact.Text(firstChars(text, redactedChars))
+	}
+	if e.scrub != nil {
+		text = e.scrub(firstChars(text, redactedChars))
+	}
+	return preview(text, summaryChars)
+}
+
+// outcomeText is what a call came to, in words. What is not text appears as
+// its kind and a digest.
+func outcomeText(result upstream.Object, err error) string {
+	if err != nil {
+		return err.Error()
+	}
+	blocks := append(result.Objects("content"), result.Objects("contents")...)
+	for _, message := range result.Objects("messages") {
+		blocks = append(blocks, message.Object("content"))
+	}
+	if len(blocks) == 0 {
+		return string(upstream.Encode(result.Without("_meta", "content")))
+	}
+	parts := make([]string, len(blocks))
+	for i, block := range blocks {
+		if parts[i] = block.Text("text"); block["text"] == nil {
+			parts[i] = fmt.Sprintf("[%s #%s]", cmp.Or(block.Text("type"), "blob"), table.Hash(string(upstream.Encode(block)))[:8])
+		}
+	}
+	return strings.Join(parts, "\n")
+}

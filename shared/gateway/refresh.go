@@ -1,0 +1,134 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/table"
+)
+
+const (
+	// Queue holds the servers whose lists are to be read again.
+	Queue = "server"
+	// refreshAfter is short of an hour, so that each hourly run finds the work
+	// of the one before it due.
+	refreshAfter = 50 * time.Minute
+	listTimeout  = 10 * time.Second
+	// parallelReads servers that all stall take one listTimeout together.
+	parallelReads = 25
+)
+
+func (r record) dueAt() time.Time {
+	if r.Checked.At.IsZero() {
+		return r.CreatedAt
+	}
+	return r.Checked.At.Add(refreshAfter)
+}
+
+// Refresh reads a server's lists now. If that fails, the last good copy stays
+// and the server's Health says why. A disabled server is not contacted.
+func (s *Service) Refresh(ctx context.Context, workspace, name string) (Server, error) {
+	r, _, err := s.loadServer(ctx, workspace, name)
+	if err != nil {
+		return Server{}, err
+	}
+	if err := s.refresh(ctx, r); err != nil {
+		return Server{}, err
+	}
+	s.reindex(ctx, workspace)
+	return s.Server(ctx, workspace, name)
+}
+
+// RefreshDue is the job that keeps the stored lists current. What it has no
+// time for stays due.
+func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
+	s.meter.flushAll(ctx)
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	workspaces := map[string]bool{}
+	var failure error
+	for due, err := range table.DueItems(ctx, s.table, Queue, s.now()) {
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 3*s.listTimeout {
+			break
+		}
+		var r record
+		if err == nil {
+			r, _, err = table.Load[record](ctx, s.table, due.Key)
+		}
+		if err != nil {
+			failure = fmt.Errorf("find servers to refresh: %w", err)
+			break
+		}
+		if r.Name != "" && !r.dueAt().After(s.now()) {
+			workspaces[r.Workspace] = true
+			reads.Go(func() error { return s.refresh(ctx, r) })
+		}
+	}
+	failure = errors.Join(failure, reads.Wait())
+	for _, workspace := range slices.Sorted(maps.Keys(workspaces)) {
+		s.reindex(ctx, workspace)
+	}
+	return failure
+}
+
+// refresh returns only Perch's own failures. The server's are stored.
+func (s *Service) refresh(ctx context.Context, asked record) error {
+	if asked.Disabled {
+		return nil
+	}
+	began := s.now().UTC()
+	reading, cancel := context.WithTimeout(ctx, s.listTimeout)
+	defer cancel()
+	lists, failure := s.pool.Lists(reading, asked.Endpoint)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if _, quoted := asRPCError(failure); quoted {
+		failure = errors.New(asked.Endpoint.Scrub(failure.Error()))
+	}
+
+	store := func(r *record) (ops []table.Op, err error) {
+		if !r.reaches(asked.Endpoint) || r.Checked.At.After(began) {
+			return nil, nil // an edit or a later read overtook this one
+		}
+		if r.Checked = contactAt(began, failure); failure != nil {
+			return nil, nil
+		}
+		r.Latest, ops = s.storeCopy(ctx, *r, lists)
+		r.ListedAt = began
+		return ops, s.approveTrivial(ctx, r, lists)
+	}
+	err := s.update(ctx, asked.Workspace, asked.Name, store)
+	if errors.Is(err, table.ErrLimit) {
+		failure = fmt.Errorf("%w: its lists are too large to store", upstream.ErrTooLarge)
+		err = s.update(ctx, asked.Workspace, asked.Name, store)
+	}
+	if fault.Is(err, fault.KindNotFound) {
+		return nil // it was removed meanwhile
+	}
+	return err
+}
+
+// approveTrivial moves the approved copy on to lists if there is nothing for
+// an admin to look at: they are the first, or no tool was touched.
+func (s *Service) approveTrivial(ctx context.Context, r *record, lists upstream.Lists) error {
+	if r.Approved == r.Latest {
+		return nil
+	}
+	approved, err := s.loadCopy(ctx, *r, r.Approved)
+	if lost(err) {
+		return nil
+	}
+	if err == nil && (r.Approved.Parts == 0 || len(compare(approved, lists)) == 0) {
+		r.Approved = r.Latest
+	}
+	return err
+}

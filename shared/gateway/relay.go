@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+)
+
+// leg is the way to one server.
+type leg struct {
+	server   string
+	endpoint upstream.Endpoint
+	pool     *upstream.Pool
+}
+
+func (srv offered) leg(s *Service) leg { return leg{srv.Name, srv.Endpoint, s.pool} }
+
+// relayed is a request on its way to a server.
+type relayed struct {
+	upstream.Request
+	// label is its name on the caller's run. Without one it is not recorded.
+	label string
+	input json.RawMessage
+	// refusal is the policy's, if any. It is recorded like any other outcome.
+	refusal error
+}
+
+// relay is the one way from a caller to a server: admit, send, record.
+func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed) (upstream.Object, error) {
+	entry := callEntry{label: req.label, input: req.input}
+	run, err := s.admit(ctx, caller, entry, req.refusal)
+	if err != nil {
+		return nil, err
+	}
+
+	limit := s.callTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)-recordTimeout)
+	}
+	calling, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	began := time.Now()
+	result, err := to.pool.Do(calling, caller.Workspace, to.endpoint, req.Request)
+	entry.took = time.Since(began)
+
+	failure := err
+	if _, answered := asRPCError(err); answered {
+		failure = nil
+	} else if errors.Is(err, upstream.ErrTimeout) {
+		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", err, s.callTimeout.Seconds())
+	} else if errors.Is(err, upstream.ErrHungUp) {
+		failure = fmt.Errorf("%w. The call may have run, and Perch has not repeated it", err)
+	}
+	if failure != nil {
+		err = unanswered(to.server, failure)
+	}
+	if req.label == "" {
+		return result, err
+	}
+
+	entry.failed, entry.output = err != nil || result.Flag("isError"), outcomeText(result, err)
+	entry.scrub = to.endpoint.Scrub
+	// The call has run, whether or not its caller is still there.
+	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
+	defer cancel()
+	s.record(after, caller.Workspace, run, entry)
+	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
+		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.now().UTC(), failure), entry.took, entry.failed)
+	}
+	return result, err
+}
+
+func asRPCError(err error) (*upstream.RPCError, bool) { return errors.AsType[*upstream.RPCError](err) }
+
+// unanswered tells a caller why a server gave no answer. It is never an
+// Unauthenticated fault: a client takes a 401 to be about its own key.
+func unanswered(server string, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return fault.Unavailable("The call to server %s was cancelled", server)
+	}
+	return fault.Unavailable("%s", contactAt(time.Time{}, err).explain(server))
+}

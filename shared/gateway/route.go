@@ -1,0 +1,201 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/table"
+)
+
+// The methods here return a result in the form of upstream.Client.Do. Their
+// errors are a server's own *upstream.RPCError, or a fault: NotFound for a name
+// that leads nowhere, and another kind for a call that was refused or got no
+// answer.
+
+// ToolCall is a call of one server's tool.
+type ToolCall struct {
+	Server string
+	// Tool is the tool's own name, or its prefixed one.
+	Tool string
+	// Params are those of tools/call. Their name is ignored.
+	Params upstream.Object
+	// Check, unless nil, may refuse the call once the tool's definition is known.
+	Check func(definition upstream.Object) error
+}
+
+// CallTool calls a tool of one of the workspace's servers or, failing that, of
+// the catalog's.
+func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (upstream.Object, error) {
+	srv, grant, err := s.lookUp(ctx, caller.Caller, call.Server)
+	if fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(call.Server) != nil {
+		return s.callCatalog(ctx, caller, grant, call)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tool := srv.tools.find(srv.Name, call.Tool)
+	if tool == nil {
+		return nil, srv.lacks("tool", call.Tool, grant)
+	}
+	if call.Check != nil {
+		if err := call.Check(tool.original); err != nil {
+			return nil, err
+		}
+	}
+	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
+		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
+		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.check(srv.Name, tool.name),
+	})
+	if err == nil && srv.about.Resources && hasLinks(result) {
+		// The call has run, so its result goes out even if this cannot be read.
+		if view, grant, err := s.usable(ctx, caller.Caller); err == nil {
+			result = view.library(grant).relink(srv.Name, result)
+		}
+	}
+	return result, err
+}
+
+// lookUp reads an enabled server and the key's policy, both current. The grant
+// is valid beside a NotFound fault too.
+func (s *Service) lookUp(ctx context.Context, key access.Caller, name string) (srv offered, grant Grant, err error) {
+	if err := key.Require(access.Report); err != nil {
+		return srv, grant, err
+	}
+	err = table.Retry(ctx, func() error {
+		items, err := s.table.Get(ctx, serverKey(key.Workspace, name), policyKey(key.Workspace))
+		if err != nil {
+			return err
+		}
+		policy, err := table.Decode[Policy](items[1])
+		if err != nil {
+			return err
+		}
+		if grant = policy.grant(key); !items[0].Exists() {
+			return noSuchServer(name)
+		}
+		if srv.record, err = table.Decode[record](items[0]); err != nil {
+			return err
+		}
+		if srv.Disabled {
+			return fault.Conflict("Server %s is disabled; an admin can enable it again", name)
+		}
+		srv.offer, err = s.offerOf(ctx, srv.record)
+		return err
+	})
+	return srv, grant, err
+}
+
+// lacks explains why a server has no tool or prompt of this name.
+func (srv offered) lacks(kind, name string, grant Grant) error {
+	if !grant.reaches(srv.Name) {
+		return grant.check(srv.Name, "")
+	}
+	for _, change := range srv.changes {
+		if kind == "tool" && change.Kind == Added && change.Tool != "" && (name == change.Tool || name == Prefixed(srv.Name, change.Tool)) {
+			return fault.Conflict("Tool %s of server %s is new, and is held until an admin approves it", change.Tool, srv.Name)
+		}
+	}
+	if srv.ListedAt.IsZero() && srv.Checked.Failure != "" {
+		return fault.Unavailable("%s", srv.Checked.explain(srv.Name))
+	}
+	return fault.NotFound("Unknown %s: server %s has none named %.200q", kind, srv.Name, name)
+}
+
+// GetPrompt answers prompts/get.
+func (s *Service) GetPrompt(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+	name := params.Text("name")
+	server, prefixed := ServerOf(name)
+	if !prefixed {
+		text, err := s.Instructions(ctx, caller.Workspace)
+		if err == nil && (name != instructionsPrompt || text == "") {
+			err = fault.NotFound("Unknown prompt %.200q", name)
+		}
+		return instructionsResult("", text), err
+	}
+	srv, grant, err := s.lookUp(ctx, caller.Caller, server)
+	if err != nil {
+		return nil, err
+	}
+	if name == srv.customPrompt() && grant.reaches(server) {
+		return instructionsResult(server, srv.Instructions), nil
+	}
+	prompt := srv.prompts.byKey[name]
+	if prompt == nil {
+		return nil, srv.lacks("prompt", name, grant)
+	}
+	return s.relay(ctx, caller, srv.leg(s), relayed{
+		Request: upstream.Request{Method: mcp.MethodPromptsGet, Params: params.With("name", prompt.name)},
+		label:   server + " prompts/get", input: upstream.Encode(params.Without("_meta")), refusal: grant.check(server, ""),
+	})
+}
+
+// ReadResource answers resources/read.
+func (s *Service) ReadResource(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+	asked := params.Text("uri")
+	srv, uri, err := s.findResource(ctx, caller, asked)
+	if err != nil {
+		return nil, err
+	}
+	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
+		Request: upstream.Request{Method: mcp.MethodResourcesRead, Params: params.With("uri", uri)},
+		label:   srv.Name + " resources/read", input: upstream.Encode(upstream.Object{}.With("uri", uri)),
+	})
+	return requalify(result, uri, asked), err
+}
+
+func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (offered, string, error) {
+	if err := caller.Require(access.Report); err != nil {
+		return offered{}, "", err
+	}
+	view, grant, err := s.usable(ctx, caller.Caller)
+	if err != nil {
+		return offered{}, "", err
+	}
+	return view.library(grant).route(uri)
+}
+
+// Complete answers completion/complete. Completions come with each keystroke,
+// so they are not recorded.
+func (s *Service) Complete(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+	srv, ref, err := s.findCompleter(ctx, caller, params.Object("ref"))
+	if err != nil {
+		return nil, err
+	}
+	if ref == nil || !srv.about.Completions {
+		return upstream.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
+	}
+	return s.relay(ctx, caller, srv.leg(s), relayed{
+		Request: upstream.Request{Method: mcp.MethodCompletionComplete, Params: params.With("ref", ref)},
+	})
+}
+
+// findCompleter returns the reference in its server's spelling, or nil for a
+// prompt of Perch's own.
+func (s *Service) findCompleter(ctx context.Context, caller Caller, ref upstream.Object) (offered, upstream.Object, error) {
+	if ref.Text("type") == "ref/resource" {
+		srv, uri, err := s.findResource(ctx, caller, ref.Text("uri"))
+		return srv, ref.With("uri", uri), err
+	}
+	if ref.Text("type") != "ref/prompt" {
+		return offered{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
+	}
+	name := ref.Text("name")
+	server, prefixed := ServerOf(name)
+	if !prefixed {
+		return offered{}, nil, nil
+	}
+	srv, grant, err := s.lookUp(ctx, caller.Caller, server)
+	if err != nil || name == srv.customPrompt() {
+		return srv, nil, err
+	}
+	prompt := srv.prompts.byKey[name]
+	if prompt == nil {
+		return srv, nil, srv.lacks("prompt", name, grant)
+	}
+	return srv, ref.With("name", prompt.name), grant.check(server, "")
+}

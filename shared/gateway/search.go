@@ -1,0 +1,197 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/index"
+	"perch/shared/table"
+)
+
+const (
+	defaultHits   = 10
+	maxHits       = 100
+	maxQueryChars = 2000
+	maxHitChars   = 300
+	// maxIndexedChars of a description are more than its vector can hold.
+	maxIndexedChars = 4000
+	// embedInRequest is spent on vectors at once. The indexer does the rest.
+	embedInRequest = 2 * time.Second
+	docsPerPut     = 5000
+)
+
+// ToolHit is a tool that a search found.
+type ToolHit struct {
+	Server      string  `json:"server"`
+	Name        string  `json:"name"`
+	Description string  `json:"description"`
+	Score       float64 `json:"score"`
+	// Untrusted marks a description that comes from a catalog server.
+	Untrusted bool `json:"untrusted,omitempty"`
+}
+
+// ToolHits is the answer to a search, best first.
+type ToolHits struct {
+	Tools  []ToolHit `json:"tools"`
+	Notice string    `json:"notice,omitempty"`
+}
+
+func (s *Service) toolIndex(workspace string) *index.Index {
+	return s.indexes.Index("tools/" + workspace)
+}
+
+// A server's name holds no separator, so the first one in an id ends it.
+func docID(server, tool string) string { return server + separator + tool }
+
+// SearchTools finds the tools that a key may call, by keywords and meaning.
+func (s *Service) SearchTools(ctx context.Context, key access.Caller, query string, limit int) (ToolHits, error) {
+	if strings.TrimSpace(query) == "" {
+		return ToolHits{}, fault.Invalid("query", "query is required")
+	}
+	if err := fault.MaxChars("query", query, maxQueryChars); err != nil {
+		return ToolHits{}, err
+	}
+	if limit = cmp.Or(limit, defaultHits); limit < 1 || limit > maxHits {
+		return ToolHits{}, fault.Invalid("limit", "limit must be from 1 to %d", maxHits)
+	}
+	view, err := s.loadView(ctx, key.Workspace)
+	if err != nil {
+		return ToolHits{}, err
+	}
+	grant := view.policy.grant(key)
+	hits, err := s.searchOwn(ctx, key.Workspace, view, grant, query, limit)
+	if err != nil || s.catalog == nil {
+		return hits, err
+	}
+	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{query, limit, hits.Tools, grant.Allows})
+	if err != nil {
+		s.log.WarnContext(ctx, "search the catalog's tools", "err", err)
+		all = ToolHits{hits.Tools, "The catalog could not be searched, so these are only the workspace's own tools."}
+	}
+	if !strings.Contains(all.Notice, hits.Notice) {
+		all.Notice = strings.TrimSpace(hits.Notice + " " + all.Notice)
+	}
+	all.Tools = append([]ToolHit{}, all.Tools...)
+	return all, nil
+}
+
+func (s *Service) searchOwn(ctx context.Context, workspace string, view workspaceView, grant Grant, query string, limit int) (ToolHits, error) {
+	hits := ToolHits{Tools: []ToolHit{}}
+	// The index only ranks. What exists, and how it reads, comes from the table.
+	visible := map[string]*entry{}
+	for _, srv := range view.servers {
+		for _, e := range srv.tools.entries {
+			if !srv.Disabled && grant.Allows(srv.Name, e.name) {
+				visible[docID(srv.Name, e.name)] = e
+			}
+		}
+	}
+	if len(visible) == 0 {
+		return hits, nil
+	}
+	ix := s.toolIndex(workspace)
+	if known, _ := s.indexed.Get(workspace); known != view.state() {
+		if err := s.syncIndex(ctx, workspace); err != nil {
+			return hits, err
+		}
+	}
+	if err := ix.Repair(ctx, func(ctx context.Context) error { return s.syncIndex(ctx, workspace) }); err != nil {
+		return hits, fmt.Errorf("repair tool index: %w", err)
+	}
+	found, err := ix.Search(ctx, index.Query{
+		Text: query, Limit: limit, Typos: true, OnePerDoc: true,
+		Filter: func(id, _ string) bool { return visible[id] != nil },
+	})
+	if err != nil {
+		return hits, fmt.Errorf("search tools: %w", err)
+	}
+	hits.Notice = found.Notice
+	for _, hit := range found.Hits {
+		e := visible[hit.ID]
+		server, _ := ServerOf(hit.ID)
+		hits.Tools = append(hits.Tools, ToolHit{Server: server, Name: e.name, Description: preview(e.original.Text("description"), maxHitChars), Score: hit.Score})
+	}
+	return hits, nil
+}
+
+// state changes whenever a tool does.
+func (v workspaceView) state() string {
+	parts := make([]string, 0, 2*len(v.servers))
+	for _, srv := range v.servers {
+		parts = append(parts, srv.Name, strconv.FormatInt(srv.Revision, 10))
+	}
+	return table.Hash(parts...)
+}
+
+// reindex follows a change that has been stored. The change stands if this
+// fails, and the next search tries again.
+func (s *Service) reindex(ctx context.Context, workspace string) {
+	ix := s.toolIndex(workspace)
+	sync := func(ctx context.Context) error { return s.syncIndex(ctx, workspace) }
+	if err := cmp.Or(sync(ctx), ix.Repair(ctx, sync)); err != nil {
+		s.log.WarnContext(ctx, "index a workspace's tools", "workspace", workspace, "err", err)
+	}
+}
+
+// syncIndex makes the index match the table. It reads the index first: what is
+// there and not in the table a moment later is then really gone, and not the
+// work of a writer that is ahead of this one.
+func (s *Service) syncIndex(ctx context.Context, workspace string) error {
+	ix := s.toolIndex(workspace)
+	entries, err := ix.Entries(ctx)
+	if err != nil {
+		return fmt.Errorf("read tool index: %w", err)
+	}
+	view, err := s.loadView(ctx, workspace)
+	if err != nil {
+		return err
+	}
+	stale := make(map[string]int64, len(entries))
+	for _, e := range entries {
+		stale[e.ID] = e.Version
+	}
+	var docs []index.Doc
+	for _, srv := range view.servers {
+		for _, e := range srv.tools.entries {
+			id := docID(srv.Name, e.name)
+			if stale[id] < srv.Revision {
+				docs = append(docs, index.Doc{ID: id, Kind: "tool", Version: srv.Revision, Chunks: []index.Chunk{e.chunk(srv.Name)}})
+			}
+			delete(stale, id)
+		}
+	}
+	for id, version := range stale {
+		docs = append(docs, index.Doc{ID: id, Version: version, Deleted: true})
+	}
+
+	pending, embedFor := 0, embedInRequest
+	for batch := range slices.Chunk(docs, docsPerPut) {
+		n, err := ix.Put(ctx, batch, embedFor)
+		if err != nil {
+			return fmt.Errorf("index tools: %w", err)
+		}
+		pending, embedFor = pending+n, 0
+	}
+	s.indexed.Add(workspace, view.state())
+	if pending > 0 {
+		return s.table.Write(ctx, s.wakeIndexer(s.now()))
+	}
+	return nil
+}
+
+func (e *entry) chunk(server string) index.Chunk {
+	parameters := slices.Sorted(maps.Keys(e.original.Object("inputSchema").Object("properties")))
+	return index.Chunk{
+		Title:    strings.Join(strings.Fields(notAlphanumeric.ReplaceAllString(e.name, " ")), " "),
+		Text:     firstChars(e.original.Text("description"), maxIndexedChars),
+		Keywords: firstChars(strings.Join(append([]string{server, e.name, e.original.Text("title")}, parameters...), " "), maxIndexedChars),
+	}
+}

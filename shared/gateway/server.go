@@ -1,0 +1,243 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/table"
+)
+
+// Limits on what admins enter.
+const (
+	MaxServers           = 200
+	maxHeaders           = 20
+	maxHeaderBytes       = 8 << 10
+	maxInstructionsBytes = 32 << 10
+)
+
+// NewServer is a server to add.
+type NewServer struct {
+	Name         string            `json:"name" doc:"The prefix of its tools' names."`
+	URL          string            `json:"url" doc:"A Streamable HTTP or SSE address. Only its origin can be read back."`
+	Headers      map[string]string `json:"headers,omitempty" doc:"Sent to that origin only. Their values cannot be read back."`
+	Instructions string            `json:"instructions,omitempty" doc:"Offered to clients as a prompt."`
+	HoldChanges  bool              `json:"hold_changes,omitempty" doc:"Keep new and changed tools from agents until an admin approves them."`
+	Disabled     bool              `json:"disabled,omitempty"`
+}
+
+// Edit changes a server. What is nil stays as it is.
+type Edit struct {
+	URL          *string           `json:"url,omitempty" doc:"A new origin drops the stored headers."`
+	Headers      map[string]string `json:"headers,omitempty" doc:"Sets these headers and keeps the others. An empty value removes one."`
+	Instructions *string           `json:"instructions,omitempty"`
+	HoldChanges  *bool             `json:"hold_changes,omitempty"`
+	Disabled     *bool             `json:"disabled,omitempty"`
+}
+
+// Add stores a server and reads its lists. A server that cannot be read is
+// added all the same, and its Health says why.
+func (s *Service) Add(ctx context.Context, workspace string, in NewServer) (Server, error) {
+	if err := s.create(ctx, workspace, in); err != nil {
+		return Server{}, err
+	}
+	return s.Refresh(ctx, workspace, strings.TrimSpace(in.Name))
+}
+
+func (s *Service) create(ctx context.Context, workspace string, in NewServer) error {
+	r := record{Workspace: workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.now().UTC()}
+	edit := Edit{&in.URL, in.Headers, &in.Instructions, &in.HoldChanges, &in.Disabled}
+	if err := CheckServerName(r.Name); err != nil {
+		return err
+	}
+	if err := s.checkEdit(ctx, edit); err != nil {
+		return err
+	}
+	if err := r.apply(edit); err != nil {
+		return err
+	}
+	all, err := s.loadConfig(ctx, workspace)
+	if err != nil {
+		return err
+	}
+	if len(all.servers) >= MaxServers {
+		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
+	}
+	return table.Retry(ctx, func() error {
+		_, it, err := table.Load[record](ctx, s.table, serverKey(workspace, r.Name))
+		if err != nil {
+			return err
+		}
+		if it.Exists() {
+			return fault.Conflict("There is already a server named %s", r.Name)
+		}
+		return s.table.Write(ctx, r.put(it))
+	})
+}
+
+// Edit changes a server, and reads its lists again if the way to it changed.
+func (s *Service) Edit(ctx context.Context, workspace, name string, edit Edit) (Server, error) {
+	if err := s.checkEdit(ctx, edit); err != nil {
+		return Server{}, err
+	}
+	var before, after record
+	err := s.update(ctx, workspace, name, func(r *record) ([]table.Op, error) {
+		before = *r
+		err := r.apply(edit)
+		after = *r
+		return nil, err
+	})
+	if err != nil {
+		return Server{}, err
+	}
+	if !before.reaches(after.Endpoint) || before.Disabled != after.Disabled {
+		s.pool.Drop(workspace, before.Endpoint)
+		return s.Refresh(ctx, workspace, name)
+	}
+	s.reindex(ctx, workspace)
+	return s.Server(ctx, workspace, name)
+}
+
+// Remove deletes a server, with its secrets, lists and figures. Policy that
+// names it stays, so that adding it again opens nothing by surprise.
+func (s *Service) Remove(ctx context.Context, workspace, name string) error {
+	err := table.Retry(ctx, func() error {
+		r, it, err := s.loadServer(ctx, workspace, name)
+		if err != nil {
+			return err
+		}
+		s.pool.Drop(workspace, r.Endpoint)
+		s.meter.forget(usageKey(workspace, name))
+		return s.table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(workspace, name)))...)
+	})
+	if err == nil {
+		s.reindex(ctx, workspace)
+	}
+	return err
+}
+
+// BearerToken is the header that carries a token as a person pastes it: bare,
+// or with its scheme.
+func BearerToken(token string) map[string]string {
+	if token = strings.TrimSpace(token); !strings.Contains(token, " ") {
+		token = "Bearer " + token
+	}
+	return map[string]string{"Authorization": token}
+}
+
+var (
+	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}$")
+	// ownHeader matches what the transport sets. With an idempotency key,
+	// net/http would feel free to send a call twice.
+	ownHeader = regexp.MustCompile(`(?i)^(host|connection|content-length|transfer-encoding|upgrade|accept-encoding|last-event-id|mcp-session-id|(x-)?idempotency-key)$`)
+	control   = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+)
+
+func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
+	var errs []error
+	if edit.URL != nil {
+		address := strings.TrimSpace(*edit.URL)
+		if address == "" {
+			return fault.Invalid("url", "url is required")
+		}
+		if err := refuseVariable("url", "url", address); err != nil {
+			return err
+		}
+		errs = append(errs, s.guard.Check(ctx, "url", address))
+	}
+	if edit.Instructions != nil {
+		errs = append(errs, fault.MaxBytes("instructions", *edit.Instructions, maxInstructionsBytes))
+	}
+	for _, name := range slices.Sorted(maps.Keys(edit.Headers)) {
+		errs = append(errs, checkHeader(strings.TrimSpace(name), strings.TrimSpace(edit.Headers[name])))
+	}
+	return fault.First(errs...)
+}
+
+func checkHeader(name, value string) error {
+	switch {
+	case !headerName.MatchString(name): // and it is not quoted: it may be a value in the wrong place
+		return fault.Invalid("headers", "a header's name must be one word, such as Authorization or X-API-Key")
+	case ownHeader.MatchString(name):
+		return fault.Invalid("headers", "the header %s is set by Perch itself; leave it out", name)
+	case control.MatchString(value):
+		return fault.Invalid("headers", "the header %s has a line break or a control character in it", name)
+	case len(value) > maxHeaderBytes:
+		return fault.TooLarge("headers", "the header %s has %d bytes; the limit is %d KiB", name, len(value), maxHeaderBytes>>10)
+	}
+	return refuseVariable("headers", "the header "+name, value)
+}
+
+func refuseVariable(field, what, text string) error {
+	if found := variable.FindStringSubmatch(text); found != nil {
+		return fault.Invalid(field, "%s holds the variable ${%s}, which Perch cannot look up; give its value", what, found[1])
+	}
+	return nil
+}
+
+func (r *record) apply(edit Edit) error {
+	headers := map[string]string{}
+	if edit.URL == nil || sameOrigin(r.Endpoint.URL, strings.TrimSpace(*edit.URL)) {
+		maps.Copy(headers, r.Endpoint.Headers)
+	}
+	for name, value := range edit.Headers {
+		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+		if headers[name] = strings.TrimSpace(value); headers[name] == "" {
+			delete(headers, name)
+		}
+	}
+	if len(headers) > maxHeaders {
+		return fault.Invalid("headers", "there are %d headers; the limit is %d", len(headers), maxHeaders)
+	}
+	r.Endpoint.Headers = headers
+	if edit.URL != nil {
+		r.Endpoint.URL = strings.TrimSpace(*edit.URL)
+	}
+	if edit.Instructions != nil {
+		r.Instructions = strings.TrimSpace(*edit.Instructions)
+	}
+	if edit.HoldChanges != nil {
+		r.Hold = *edit.HoldChanges
+	}
+	if edit.Disabled != nil {
+		r.Disabled = *edit.Disabled
+	}
+	return nil
+}
+
+func sameOrigin(a, b string) bool {
+	first, errA := url.Parse(a)
+	second, errB := url.Parse(b)
+	return errors.Join(errA, errB) == nil && upstream.Origin(first) == upstream.Origin(second)
+}
+
+// update changes a server's record in one conditional write, together with
+// what change returns. Stored lists that it no longer names go in that write.
+func (s *Service) update(ctx context.Context, workspace, name string, change func(*record) ([]table.Op, error)) error {
+	return table.Retry(ctx, func() error {
+		before, it, err := s.loadServer(ctx, workspace, name)
+		if err != nil {
+			return err
+		}
+		after := before
+		ops, err := change(&after)
+		if err != nil {
+			return err
+		}
+		if after.served() != before.served() {
+			after.Revision = max(before.Revision+1, s.now().UnixMicro())
+		}
+		if err := s.table.Write(ctx, slices.Concat(ops, before.dropCopies(after), []table.Op{after.put(it)})...); err != nil {
+			return fmt.Errorf("store server %s: %w", name, err)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,155 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"perch/shared/egress"
+	"perch/shared/gateway/upstream"
+	"perch/shared/redact"
+	"perch/shared/table"
+)
+
+// Health is how Perch's last contact with a server went, by a refresh or a call.
+type Health string
+
+// The healths.
+const (
+	Healthy    Health = "ok"
+	Failing    Health = "failing"
+	NeedsToken Health = "needs_token"
+	Disabled   Health = "disabled"
+)
+
+// Server is what may be shown of a server. It holds no secret.
+type Server struct {
+	ID           string   `json:"id" doc:"The same as its name."`
+	Name         string   `json:"name"`
+	URL          string   `json:"url" doc:"Its origin. The rest may be secret."`
+	HeaderNames  []string `json:"header_names"`
+	Instructions string   `json:"instructions"`
+	HoldChanges  bool     `json:"hold_changes"`
+	Disabled     bool     `json:"disabled"`
+
+	Health    Health `json:"health" enum:"ok,failing,needs_token,disabled"`
+	Error     string `json:"error,omitempty"`
+	Transport string `json:"transport,omitempty"`
+	Protocol  string `json:"protocol,omitempty"`
+
+	Tools     int      `json:"tools"`
+	Prompts   int      `json:"prompts"`
+	Resources int      `json:"resources" doc:"Templates included."`
+	Changes   int      `json:"changes" doc:"How many changes no admin has approved."`
+	Skipped   []string `json:"skipped,omitempty" doc:"Entries of its lists that clients would refuse."`
+	Usage     Usage    `json:"usage"`
+
+	CreatedAt time.Time `json:"created_at"`
+	ListedAt  time.Time `json:"listed_at,omitzero" doc:"When its lists were last read."`
+}
+
+// contact is the outcome of one attempt to reach a server.
+type contact struct {
+	At         time.Time `json:"at"`
+	Failure    string    `json:"failure,omitempty"`
+	NeedsToken bool      `json:"needs_token,omitempty"`
+}
+
+const (
+	maxFailureChars = 500
+	maxSkippedShown = 20
+)
+
+func contactAt(at time.Time, failure error) contact {
+	if failure == nil {
+		return contact{At: at}
+	}
+	return contact{at, preview(redact.Text(failure.Error()), maxFailureChars), errors.Is(failure, upstream.ErrNeedsToken)}
+}
+
+func (c contact) health() Health {
+	switch {
+	case c.NeedsToken:
+		return NeedsToken
+	case c.Failure != "":
+		return Failing
+	}
+	return Healthy
+}
+
+// explain is the contact's failure as a sentence about a server.
+func (c contact) explain(server string) string {
+	if c.NeedsToken {
+		return fmt.Sprintf("Server %s needs a token: it answered 401. Perch does no OAuth yet, so an admin has to enter a token for it", server)
+	}
+	return fmt.Sprintf("Server %s %s", server, c.Failure)
+}
+
+// Servers lists a workspace's servers by name.
+func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, error) {
+	view, err := s.loadView(ctx, workspace)
+	if err != nil {
+		return nil, err
+	}
+	keys := make([]table.Key, len(view.servers))
+	for i, srv := range view.servers {
+		keys[i] = usageKey(workspace, srv.Name)
+	}
+	usage, err := s.meter.read(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	servers := make([]Server, len(view.servers))
+	for i, srv := range view.servers {
+		servers[i] = srv.describe(usage[i], s.now())
+	}
+	return servers, nil
+}
+
+// Server returns one server, or a NotFound fault.
+func (s *Service) Server(ctx context.Context, workspace, name string) (Server, error) {
+	srv, err := s.loadOffered(ctx, workspace, name)
+	if err != nil {
+		return Server{}, err
+	}
+	usage, err := s.meter.read(ctx, usageKey(workspace, name))
+	if err != nil {
+		return Server{}, err
+	}
+	return srv.describe(usage[0], s.now()), nil
+}
+
+func (srv offered) describe(usage tally, now time.Time) Server {
+	out := Server{
+		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.URL),
+		HeaderNames:  slices.AppendSeq([]string{}, maps.Keys(srv.Endpoint.Headers)),
+		Instructions: srv.Instructions, HoldChanges: srv.Hold, Disabled: srv.Disabled,
+		Transport: srv.about.Transport, Protocol: srv.about.Protocol,
+		Tools: len(srv.tools.entries), Prompts: len(srv.prompts.entries),
+		Resources: len(srv.resources.entries) + len(srv.templates.entries),
+		Changes:   len(srv.changes), Skipped: srv.skipped, Usage: usage.summary(now),
+		CreatedAt: srv.CreatedAt, ListedAt: srv.ListedAt,
+	}
+	slices.Sort(out.HeaderNames)
+	if more := len(out.Skipped) - maxSkippedShown; more > 0 {
+		out.Skipped = append(out.Skipped[:maxSkippedShown:maxSkippedShown], fmt.Sprintf("and %d more", more))
+	}
+
+	last := srv.Checked
+	switch {
+	case srv.Disabled:
+		out.Health = Disabled
+		return out
+	case srv.lost || last.At.IsZero():
+		last = contact{Failure: "has no stored lists; refresh it"}
+	case usage.Last.At.After(last.At):
+		last = usage.Last
+	}
+	if out.Health = last.health(); out.Health != Healthy {
+		out.Error = last.explain(srv.Name)
+	}
+	return out
+}
