@@ -20,7 +20,7 @@ func WakeIndexer(now time.Time) table.Op {
 
 // wake may fail: the indexer also runs on a schedule.
 func (s *Service) wake(ctx context.Context) {
-	if err := s.table.Write(ctx, WakeIndexer(s.now())); err != nil {
+	if err := s.overwrite(ctx, WakeIndexer(s.now())); err != nil {
 		s.log.Warn("indexer was not woken", "err", err)
 	}
 }
@@ -62,7 +62,7 @@ func (s *Service) finishDue(ctx context.Context) (failures error) {
 		case hint.PK == workspace+rubbishSuffix:
 			err = s.deleteOriginal(ctx, hint.Key)
 		case hint.Key == wakeKey:
-			err = s.table.Write(ctx, table.Remove(wakeKey))
+			err = s.overwrite(ctx, table.Remove(wakeKey))
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("finish %v: %w", hint.Key, err))
@@ -79,5 +79,5 @@ func (s *Service) deleteOriginal(ctx context.Context, key table.Key) error {
 	if err := s.blobs.Delete(ctx, key.SK); err != nil {
 		return err
 	}
-	return s.table.Write(ctx, table.Remove(key))
+	return s.overwrite(ctx, table.Remove(key))
 }

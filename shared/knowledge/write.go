@@ -82,7 +82,7 @@ func (s *Service) store(ctx context.Context, workspace string, next record, cont
 	// The original is rubbish until a record names it, so a crash leaves nothing for good.
 	next.Blob = prefix + workspace + "/" + strings.ToLower(rand.Text())
 	started, discard := s.now(), s.discard(workspace, next.Blob)
-	if err := s.table.Write(ctx, discard); err != nil {
+	if err := s.overwrite(ctx, discard); err != nil {
 		return err
 	}
 	if err := s.blobs.Put(ctx, next.Blob, strings.NewReader(content)); err != nil {
@@ -206,4 +206,9 @@ func (s *Service) doc(ctx context.Context, r record, chunks []chunk.Chunk) (inde
 		doc.Chunks[0].Keywords = r.Name
 	}
 	return doc, nil
+}
+
+// overwrite applies an op that has no condition, which can still meet a transaction.
+func (s *Service) overwrite(ctx context.Context, op table.Op) error {
+	return table.Retry(ctx, func() error { return s.table.Write(ctx, op) })
 }
