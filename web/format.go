@@ -31,6 +31,16 @@ func (d *Dashboard) funcs() template.FuncMap {
 		"json":     indentJSON,
 		"segment":  url.PathEscape,
 		"diff":     diff,
+
+		"ms":         milliseconds,
+		"agentURL":   agentURL,
+		"runURL":     runURL,
+		"healthLook": healthLook,
+		"eventLook":  eventLook,
+		"callTime":   callTime,
+		"metadata":   metadataFacts,
+		"failRate":   failureRate,
+		"sparkline":  newSparkline,
 	}
 }
 
@@ -74,6 +84,8 @@ func relative(since time.Duration) string {
 }
 
 const day = 24 * time.Hour
+
+func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
 
 // duration gives a length of time in its two largest units.
 func duration(d time.Duration) string {

@@ -28,7 +28,7 @@ type Page struct {
 	// Under is the path of the navigation entry to mark, where the page's own
 	// address is not below it.
 	Under string
-	// pulse comes back with the next poll; see livePage.
+	// pulse comes back with the next poll; see fleetPages.live.
 	pulse string
 }
 
@@ -70,9 +70,11 @@ func (to Redirect) send(r *Request) error {
 
 type layoutView struct {
 	Page
-	Content              template.HTML
-	Nav                  []navView
-	Pulse, Theme         string
+	Content      template.HTML
+	Nav          []navView
+	Pulse, Theme string
+	// Address replaces a form's own in the browser, so that reloading sends nothing again.
+	Address              string
 	Standing, Done, Fail string
 }
 
@@ -92,7 +94,9 @@ func (p Page) sendAs(r *Request, status int) error {
 	if r.polling() {
 		return r.render(status, "poll", r.view(layout))
 	}
-	layout.Live = p.Live && !r.writes()
+	if address := r.address(); r.writes() {
+		layout.Live, layout.Address = false, address.RequestURI()
+	}
 	layout.Theme, layout.Standing, layout.Done = r.cookie(themeCookie), r.dashboard.Notice, r.takeNotice()
 	if r.refusal != nil {
 		layout.Fail = r.refusal.Message

@@ -74,6 +74,15 @@ func (r *Request) polling() bool { return r.Partial() && r.Header.Get("HX-Target
 
 func (r *Request) writes() bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
 
+// address is where the page being shown is found. The answer to a form is the
+// page that the form was on.
+func (r *Request) address() url.URL {
+	if from, err := url.Parse(r.Referer()); r.writes() && err == nil && ownPath.MatchString(from.RequestURI()) {
+		return *from
+	}
+	return *r.URL
+}
+
 // serve runs a handler, whether or not anyone is signed in, and sends what it returns.
 func (d *Dashboard) serve(handle Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {

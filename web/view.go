@@ -45,14 +45,16 @@ func (v View) Query(name string) string { return v.r.URL.Query().Get(name) }
 // replaced; an empty value removes one. Unless it sets a cursor, it leads to
 // the start of the list.
 func (v View) Link(pairs ...string) string {
-	query := v.r.URL.Query()
+	address := v.r.address()
+	query := address.Query()
 	query.Del("cursor")
 	for i := 0; i+1 < len(pairs); i += 2 {
 		if query.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
 			query.Del(pairs[i])
 		}
 	}
-	return (&url.URL{Path: v.r.URL.Path, RawPath: v.r.URL.RawPath, RawQuery: query.Encode()}).String()
+	address.RawQuery = query.Encode()
+	return address.RequestURI()
 }
 
 // Form returns the state of the form that is sent to action.

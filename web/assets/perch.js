@@ -162,6 +162,7 @@ on("keydown", "#palette", (palette, event) => {
   stops.at((stops.indexOf(document.activeElement) + step) % stops.length).focus();
 });
 
+if (document.body.dataset.address) history.replaceState(null, "", document.body.dataset.address);
 if (navigator.userAgent.includes("Mac")) document.querySelector("#find kbd")?.replaceChildren("⌘ K");
 document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 showTimes();

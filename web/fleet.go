@@ -1,0 +1,126 @@
+package web
+
+import (
+	"net/url"
+
+	"perch/shared/access"
+	"perch/shared/fleet"
+	"perch/shared/table"
+)
+
+type fleetPages struct {
+	fleet *fleet.Service
+}
+
+// Fleet is the section about agents: the overview, each agent and run, the
+// feed, errors, charts, usage and first use.
+func Fleet(agents *fleet.Service) Section {
+	p := fleetPages{agents}
+	show := func(path string, page func(*Request) (Page, error)) Route {
+		return Route{Pattern: "GET " + path, Need: access.View, Handle: p.live(page)}
+	}
+	control := func(path string, handle Handler, back func(*Request) (Page, error)) Route {
+		return Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: p.live(back)}
+	}
+	return Section{
+		Nav: []NavLink{
+			{Label: "Overview", Path: "/", Icon: "grid", Order: 10},
+			{Label: "Activity", Path: "/activity", Icon: "activity", Order: 20},
+			{Label: "Errors", Path: "/errors", Icon: "warning", Order: 30},
+			{Label: "Charts", Path: "/charts", Icon: "chart", Order: 40},
+			{Label: "Usage", Path: "/usage", Icon: "coin", Order: 45},
+		},
+		Routes: []Route{
+			show("/{$}", p.overview),
+			show("/agents/{id}", p.agent),
+			show("/agents/{id}/run", p.run),
+			control("/agents/{id}/stop", p.stop, p.agentOrRun),
+			control("/agents/{id}/cancel-stop", p.cancelStop, p.agentOrRun),
+			control("/agents/{id}/set-status", p.setStatus, p.agentOrRun),
+			control("/agents/{id}/expect", p.expect, p.agent),
+			control("/agents/{id}/delete", p.deleteAgent, p.agent),
+			show("/activity", p.activity),
+			show("/errors", p.errorList),
+			show("/errors/{fingerprint}", p.errorGroup),
+			control("/errors/{fingerprint}/resolve", p.resolve, p.errorGroup),
+			control("/errors/{fingerprint}/reopen", p.reopen, p.errorGroup),
+			show("/charts", p.charts),
+			show("/usage", p.usage),
+			{Pattern: "GET /setup", Need: access.View, Handle: p.setup},
+			{Pattern: "POST /setup", Need: access.Manage, Handle: p.setupKey, Back: p.setup},
+			{Pattern: "GET /setup/arrival", Need: access.View, Handle: p.arrival},
+		},
+		Finders: []Finder{
+			{Label: "Agents", Order: 10, Find: p.findAgents},
+			{Label: "Errors", Order: 20, Find: p.findErrors},
+		},
+	}
+}
+
+// live makes a page refresh itself, and answers a poll without building the
+// page when the fleet has not changed. The pulse is read first, so a change
+// made while the page is being built shows at the next poll.
+func (p fleetPages) live(build func(*Request) (Page, error)) Handler {
+	return func(r *Request) (Reply, error) {
+		pulse, err := p.fleet.Pulse(r.Context(), r.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		if pulse = table.Hash(pulse, r.URL.RequestURI()); r.polling() && r.Header.Get("X-Perch-Pulse") == pulse {
+			return unchanged{}, nil
+		}
+		page, err := build(r)
+		page.Live, page.pulse = true, pulse
+		return page, err
+	}
+}
+
+func agentURL(agentID string) string { return "/agents/" + url.PathEscape(agentID) }
+
+// runURL has the run in its query, because a caller's id may be "a/b" or "..".
+// With no run it is the agent's address.
+func runURL(agentID, runID string) string {
+	if runID == "" {
+		return agentURL(agentID)
+	}
+	return agentURL(agentID) + "/run?run_id=" + url.QueryEscape(runID)
+}
+
+// look is how a health or an event is drawn. Each has a word and a shape
+// beside its colour.
+type look struct {
+	Word, Tone, Icon string
+}
+
+var healthLooks = map[fleet.Health]look{
+	fleet.Failed:  {"failed", "bad", "cross"},
+	fleet.Looping: {"looping", "odd", "loop"},
+	fleet.Silent:  {"silent", "warn", "clock"},
+	fleet.Waiting: {"waiting", "info", "pause"},
+	fleet.Working: {"working", "ok", "dot"},
+	fleet.Done:    {"done", "plain", "check"},
+}
+
+func healthLook(h fleet.Health) look { return healthLooks[h] }
+
+func eventLook(e fleet.Event) look {
+	switch {
+	case e.Kind == fleet.KindError && e.Severity == fleet.SeverityWarning, e.State == fleet.Warning:
+		return look{"warning", "warn", "warning"}
+	case e.Kind == fleet.KindError:
+		return look{string(e.Severity), "bad", "cross"}
+	case e.Kind == fleet.KindUsage:
+		return look{"usage", "plain", "coin"}
+	case e.Call.Refused:
+		return look{"refused", "warn", "stop"}
+	case e.Kind == fleet.KindToolCall && e.Call.Status != fleet.CallSuccess:
+		return look{"tool " + string(e.Call.Status), "bad", "terminal"}
+	case e.Kind == fleet.KindToolCall:
+		return look{"tool", "accent", "terminal"}
+	case e.State == fleet.Stopping || e.State == fleet.Stopped:
+		return look{string(e.State), "warn", "stop"}
+	}
+	shown := healthLook(e.State.Health())
+	shown.Word = string(e.State)
+	return shown
+}

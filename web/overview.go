@@ -1,0 +1,138 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"perch/shared/fleet"
+	"perch/shared/fleet/rollup"
+	"perch/shared/page"
+)
+
+// attentionRows is how many agents the top of the overview names.
+const attentionRows = 8
+
+type overviewView struct {
+	Total, Working, NeedAttention int
+	Day                           rollup.Sums
+	Attention                     []concern
+	Filters                       []healthFilter
+	Agents                        page.Of[fleet.AgentView]
+}
+
+// concern is an agent that needs a person, and the run that makes it so.
+type concern struct {
+	fleet.AgentView
+	Why fleet.Health
+	Run fleet.RunView
+}
+
+// healthFilter is a pill above the list. Value is its name in the address.
+type healthFilter struct {
+	Label, Value string
+	Count        int
+}
+
+const attentionFilter = "attention"
+
+func (p fleetPages) overview(r *Request) (Page, error) {
+	ctx, filter := r.Context(), fleet.Filter{Name: r.Field("q")}
+	if health := r.Field("health"); health == attentionFilter {
+		filter.Healths = fleet.NeedAttention
+	} else if health != "" {
+		filter.Healths = []fleet.Health{fleet.Health(health)}
+	}
+	agents, err := p.fleet.Agents(ctx, r.Workspace, filter, r.Paging())
+	if err != nil {
+		return Page{}, err
+	}
+	counts, err := p.fleet.Counts(ctx, r.Workspace)
+	if err != nil {
+		return Page{}, err
+	}
+	unfiltered := filter.Name == "" && filter.Healths == nil && r.Paging().Cursor == ""
+	if unfiltered && len(agents.Rows) == 0 && counts.Of(fleet.Healths...) == 0 {
+		return setupPage(r, ""), nil
+	}
+	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
+	if err != nil {
+		return Page{}, err
+	}
+	view := overviewView{
+		Total: counts.Of(fleet.Healths...), Working: counts[fleet.Working], NeedAttention: counts.Of(fleet.NeedAttention...),
+		Day: stats.Total, Filters: healthFilters(counts), Agents: agents,
+	}
+	// The list stays while a name is typed, so that the field does not jump.
+	if filter.Healths == nil && r.Paging().Cursor == "" {
+		if view.Attention, err = p.concerns(ctx, r.Workspace); err != nil {
+			return Page{}, err
+		}
+		masked := maskedConcerns(agents.Rows)
+		view.Attention, view.NeedAttention = append(view.Attention, masked...), view.NeedAttention+len(masked)
+		view.Attention = view.Attention[:min(len(view.Attention), attentionRows)]
+	}
+	title := "Overview"
+	if view.NeedAttention > 0 {
+		title = fmt.Sprintf("(%d) Overview", view.NeedAttention)
+	}
+	return Page{Template: "overview", Title: title, Data: view}, nil
+}
+
+func healthFilters(counts fleet.Counts) []healthFilter {
+	filters := []healthFilter{{"all", "", counts.Of(fleet.Healths...)}}
+	for _, h := range fleet.Healths {
+		filters = append(filters, healthFilter{string(h), string(h), counts[h]})
+	}
+	return filters
+}
+
+// concerns asks for each health in turn, so that many waiting agents cannot
+// push a failed one off the list.
+func (p fleetPages) concerns(ctx context.Context, workspace string) ([]concern, error) {
+	var concerns []concern
+	for _, h := range fleet.NeedAttention {
+		if len(concerns) == attentionRows {
+			break
+		}
+		found, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{h}}, page.Request{Limit: attentionRows - len(concerns)})
+		if err != nil {
+			return nil, err
+		}
+		for _, agent := range found.Rows {
+			concerns = append(concerns, concernOf(agent))
+		}
+	}
+	return concerns, nil
+}
+
+func concernOf(agent fleet.AgentView) concern { return concern{agent, agent.Health, agent.Run} }
+
+// maskedConcerns finds the agents that look fine because one run is working,
+// while another waits for a person or loops.
+func maskedConcerns(agents []fleet.AgentView) []concern {
+	var concerns []concern
+	for _, agent := range agents {
+		i := slices.IndexFunc(agent.Live, func(run fleet.RunView) bool { return run.Health == fleet.Waiting || run.Health == fleet.Looping })
+		if agent.Health == fleet.Working && i >= 0 {
+			concerns = append(concerns, concern{agent, agent.Live[i].Health, agent.Live[i]})
+		}
+	}
+	return concerns
+}
+
+func (p fleetPages) activity(r *Request) (Page, error) {
+	events, err := p.fleet.Feed(r.Context(), r.Workspace, r.Paging())
+	return Page{Template: "activity", Title: "Activity", Data: timeline{Events: events, NameAgents: true}}, err
+}
+
+func (p fleetPages) findAgents(ctx context.Context, workspace, query string, limit int) ([]Hit, error) {
+	agents, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Name: query}, page.Request{Limit: limit})
+	return page.Map(agents, func(a fleet.AgentView) Hit {
+		detail := string(a.Health)
+		if a.Message.Text != "" {
+			detail += " · " + a.Message.Text
+		}
+		return Hit{Title: a.Name, Detail: detail, URL: agentURL(a.ID)}
+	}).Rows, err
+}
