@@ -127,7 +127,8 @@ func (d *Dashboard) navFor(r *Request) []NavLink {
 	return slices.DeleteFunc(slices.Clone(d.nav), func(link NavLink) bool { return link.Need != 0 && !r.Can(link.Need) })
 }
 
-const contentPolicy = "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+const contentPolicy = "default-src 'self'; img-src 'self' data:; media-src 'self' data:; object-src 'none'; " +
+	"base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 
 func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
