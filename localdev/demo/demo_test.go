@@ -1,0 +1,60 @@
+package demo
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"perch/shared/fleet"
+	"perch/shared/fleet/rollup"
+	"perch/shared/page"
+	"perch/shared/table/tabletest"
+)
+
+func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
+	ctx, store, log := t.Context(), tabletest.Temp(t), slog.New(slog.DiscardHandler)
+	now := time.Date(2027, 3, 10, 12, 30, 0, 0, time.UTC)
+	agents := fleet.New(store, fleet.Config{StopTimeout: time.Hour}, func() time.Time { return now }, log)
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(Fill(ctx, store, now, log))
+
+	counts, err := agents.Counts(ctx, workspace)
+	must(err)
+	for _, health := range fleet.Healths {
+		if counts[health] == 0 {
+			t.Errorf("no sample is %s", health)
+		}
+	}
+	month, err := agents.Stats(ctx, workspace, "", rollup.Month)
+	must(err)
+	for _, period := range month.Periods {
+		if period.Runs.Count == 0 {
+			t.Errorf("the charts have nothing on %s", period.Start)
+		}
+	}
+	all, err := agents.Agents(ctx, workspace, fleet.Filter{}, page.Request{})
+	must(err)
+	for _, agent := range all.Rows {
+		if !strings.HasPrefix(agent.Name, "sample-") || agent.LastSeen.After(now) {
+			t.Errorf("%s, last seen at %s, is no plain sample of the past", agent.Name, agent.LastSeen)
+		}
+		if agent.Health == fleet.Working {
+			_, err := agents.RequestStop(ctx, workspace, fleet.Stop{AgentID: agent.ID})
+			must(err)
+		}
+	}
+
+	for turn := range counts[fleet.Working] {
+		must(playTurn(ctx, agents, turn))
+	}
+	working, err := agents.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}}, page.Request{})
+	if must(err); len(working.Rows) > 0 {
+		t.Errorf("%s ignored its stop", working.Rows[0].Name)
+	}
+}
