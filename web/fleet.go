@@ -116,7 +116,7 @@ func eventLook(e fleet.Event) look {
 	case e.Kind == fleet.KindToolCall && e.Call.Status != fleet.CallSuccess:
 		return look{"tool " + string(e.Call.Status), "bad", "terminal"}
 	case e.Kind == fleet.KindToolCall:
-		return look{"tool", "accent", "terminal"}
+		return look{"tool", "plain", "terminal"}
 	case e.State == fleet.Stopping || e.State == fleet.Stopped:
 		return look{string(e.State), "warn", "stop"}
 	}

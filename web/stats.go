@@ -89,7 +89,7 @@ func (p fleetPages) charts(r *Request) (Page, error) {
 		v.tallyChart("Runs", "run", func(s rollup.Sums) rollup.Tally { return s.Runs }),
 		newChart("Failure rate", percent(failureRate(runs))+" of runs", "bad",
 			v.points(func(s rollup.Sums) (float64, float64) { return 100 * failureRate(s.Runs), 0 }),
-			roundTop, func(n float64) string { return percent(n / 100) }),
+			func(n float64) float64 { return min(roundTop(n), 100) }, func(n float64) string { return percent(n / 100) }),
 		newChart("Mean duration", duration(milliseconds(runs.MeanMS()))+", longest "+duration(milliseconds(runs.MaxMS)), "info",
 			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }),
 			roundSeconds, func(seconds float64) string { return duration(milliseconds(int64(seconds * 1000))) }),

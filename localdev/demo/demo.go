@@ -6,6 +6,7 @@ package demo
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -40,16 +41,7 @@ func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) e
 		part.latest(s)
 	}
 	s.now = now
-	if s.err == nil {
-		s.err = s.fleet.Drain(ctx, nil, unobserved{})
-	}
-	if s.err == nil {
-		s.err = s.fleet.Sweep(ctx, unobserved{})
-	}
-	if s.err == nil {
-		s.err = s.fleet.Drain(ctx, nil, unobserved{})
-	}
-	if s.err != nil {
+	if s.runJobs(); s.err != nil {
 		return fmt.Errorf("fill the demo: %w", s.err)
 	}
 	return nil
@@ -122,7 +114,8 @@ func (s *stage) register(p part) {
 // history plays finished runs, up to the start of the latest. Earlier weeks
 // have fewer, which keeps the demo quick to start.
 func (s *stage) history(p part, end time.Time) {
-	for start := end.Add(-30 * day); start.Before(end.Add(-p.since - 40*time.Minute)); {
+	start := end.Add(-s.around(day) - 29*day)
+	for runs := 1; start.Before(end.Add(-p.since - 40*time.Minute)); runs++ {
 		s.now = start
 		s.begin()
 		s.say(fleet.Starting, "Starting")
@@ -136,11 +129,18 @@ func (s *stage) history(p part, end time.Time) {
 		} else {
 			s.say(fleet.Completed, p.outcome)
 		}
-		gap := s.around(p.every)
-		if end.Sub(start) > 36*time.Hour {
-			gap *= 8
+		if runs%8 == 0 {
+			s.runJobs() // a long backlog would make each of its items dearer
 		}
-		start = start.Add(max(gap, s.now.Sub(start)))
+		sparseness := 1 + end.Sub(start).Hours()/40
+		start = start.Add(time.Duration(sparseness * float64(s.around(p.every))))
+	}
+}
+
+// runJobs brings lists, error groups and rollups up to the stage's time.
+func (s *stage) runJobs() {
+	if s.err == nil {
+		s.err = errors.Join(s.fleet.Sweep(s.ctx, unobserved{}), s.fleet.Drain(s.ctx, nil, unobserved{}))
 	}
 }
 

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,10 +34,9 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	}
 	month, err := agents.Stats(ctx, workspace, "", rollup.Month)
 	must(err)
-	for _, period := range month.Periods {
-		if period.Runs.Count == 0 {
-			t.Errorf("the charts have nothing on %s", period.Start)
-		}
+	busy := slices.DeleteFunc(month.Periods, func(p rollup.Period) bool { return p.Runs.Count == 0 || p.Usage.CostUSD == 0 })
+	if len(busy) < 25 {
+		t.Errorf("the charts have runs and cost on only %d days", len(busy))
 	}
 	all, err := agents.Agents(ctx, workspace, fleet.Filter{}, page.Request{})
 	must(err)
