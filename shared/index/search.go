@@ -154,7 +154,7 @@ func (r *ranking) compare(probe *segment.Probe) {
 // by meaning. An identifier, a name, or a word in a language that the model
 // does not know gets over half, so no chunk without it outranks the best with it.
 const (
-	leastKeywordShare = 0.25
+	leastKeywordShare = 0.1
 	mostKeywordShare  = 0.55
 )
 
