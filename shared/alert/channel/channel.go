@@ -24,6 +24,8 @@ type Kind struct {
 	// ForPeople is set where people read the messages, so that a storm must be
 	// grouped. Programs get each alert by itself.
 	ForPeople bool
+	// Pages is set where the service keeps calling someone until it gets a recovery.
+	Pages bool
 	// URLHint and RecipientHint describe those parts of a Target. An empty one
 	// means that the channel has no use for that part.
 	URLHint, RecipientHint string

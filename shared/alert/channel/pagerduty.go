@@ -10,7 +10,7 @@ import (
 const pagerDutyEvents = "https://events.pagerduty.com/v2/enqueue"
 
 var pagerDuty = Kind{
-	Name: "pagerduty", Title: "PagerDuty",
+	Name: "pagerduty", Title: "PagerDuty", Pages: true,
 	URLHint: "leave empty for " + pagerDutyEvents, DefaultURL: pagerDutyEvents,
 	RecipientHint: "the routing key of an Events API v2 integration", SecretRecipient: true,
 	check: checkPagerDuty,

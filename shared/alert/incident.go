@@ -1,0 +1,240 @@
+package alert
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"perch/shared/alert/channel"
+	"perch/shared/table"
+)
+
+// trouble is what an incident is about.
+type trouble string
+
+const (
+	silent      trouble = "silent"
+	failed      trouble = "failed"
+	waiting     trouble = "waiting"
+	looping     trouble = "looping"
+	stopIgnored trouble = "stop_ignored"
+	overBudget  trouble = "over_budget"
+)
+
+const (
+	// maxFirings is how many of a failed run's alerts its recovery answers by name.
+	maxFirings = 100
+	// A ledger with nothing open is kept for its stamp, and for the budgets that have fired.
+	keepIdle, keepSpent = 24 * time.Hour, 90 * 24 * time.Hour
+)
+
+// incident is one rule's account of one run's trouble, until that ends.
+type incident struct {
+	RuleID  string    `json:"rule"`
+	Trouble trouble   `json:"trouble"`
+	Since   time.Time `json:"since"`
+	// Subject is the reason for a wait, a budget, or the fingerprint of the latest error.
+	Subject string `json:"subject,omitempty"`
+
+	// Held is the alert that goes out at NotBefore, or when the rule's mute ends,
+	// unless the trouble is over by then.
+	Held      channel.Alert `json:"held,omitzero"`
+	NotBefore time.Time     `json:"not_before,omitzero"`
+	// Counted means that Held was first counted as a repeat.
+	Counted bool `json:"counted,omitempty"`
+	// StopReason, unless empty, means that the run has yet to be asked to stop.
+	StopReason string `json:"stop,omitempty"`
+
+	// Firings and Keys are the ids and the incident keys of what was sent. Only a
+	// run that fails in several ways has more than one.
+	Firings []string `json:"firings,omitempty"`
+	Keys    []string `json:"keys,omitempty"`
+}
+
+func (in incident) holding() bool   { return in.Held.Condition != "" }
+func (in incident) announced() bool { return len(in.Firings) > 0 }
+
+// runIncidents is what is stored for a run or, with no RunID, for an agent's schedule.
+type runIncidents struct {
+	AgentID   string     `json:"agent_id"`
+	AgentName string     `json:"agent"`
+	RunID     string     `json:"run,omitempty"`
+	Open      []incident `json:"open,omitempty"`
+	// Stamp is the time in the latest alert's id. The next is later, even if
+	// another worker's clock is behind, and so cannot overtake it.
+	Stamp time.Time `json:"stamp,omitzero"`
+}
+
+// ledger gathers a change to one run's incidents and all that must be written with it.
+type ledger struct {
+	*Service
+	runIncidents
+	workspace string
+	book      rulebook
+	item      table.Item
+	changed   bool
+	windows   map[string]*window
+	ops       []table.Op
+}
+
+func (s *Service) openLedger(ctx context.Context, workspace string, key table.Key) (*ledger, error) {
+	book, items, err := s.read(ctx, workspace, key)
+	if err != nil {
+		return nil, err
+	}
+	l := &ledger{Service: s, workspace: workspace, book: book, item: items[0], windows: map[string]*window{}}
+	if l.runIncidents, err = table.Decode[runIncidents](l.item); err != nil {
+		return nil, fmt.Errorf("read incidents: %w", err)
+	}
+	l.forget(func(in incident) bool { return book.index(in.RuleID) < 0 })
+	return l, nil
+}
+
+func (l *ledger) forget(where func(incident) bool) {
+	before := len(l.Open)
+	l.Open = slices.DeleteFunc(l.Open, where)
+	l.changed = l.changed || len(l.Open) < before
+}
+
+func (run *runIncidents) find(ruleID string, t trouble) *incident {
+	if i := slices.IndexFunc(run.Open, func(in incident) bool { return in.RuleID == ruleID && in.Trouble == t }); i >= 0 {
+		return &run.Open[i]
+	}
+	return nil
+}
+
+// raise opens an incident whose alert may go at a time. It returns nil if that
+// one is open already.
+func (l *ledger) raise(r Rule, t trouble, subject string, a channel.Alert, at time.Time) *incident {
+	if in := l.find(r.ID, t); in != nil && in.Subject == subject {
+		return nil
+	}
+	l.forget(func(in incident) bool { return in.RuleID == r.ID && in.Trouble == t })
+	l.Open = append(l.Open, incident{RuleID: r.ID, Trouble: t, Subject: subject, Since: a.Since, Held: a, NotBefore: at})
+	l.changed = true
+	return &l.Open[len(l.Open)-1]
+}
+
+// release sends the held alerts that are due by a time.
+func (l *ledger) release(ctx context.Context, by time.Time) error {
+	for i := range l.Open {
+		in := &l.Open[i]
+		r, _ := l.book.find(in.RuleID)
+		if !in.holding() || in.NotBefore.After(by) || r.Muted(l.now()) {
+			continue
+		}
+		l.changed = true
+		switch {
+		case !r.covers(l.AgentID, l.AgentName):
+			in.Held = channel.Alert{}
+		case in.Trouble == failed:
+			if err := l.releaseError(ctx, r, in, by); err != nil {
+				return err
+			}
+		default:
+			l.fire(r, in)
+		}
+	}
+	return nil
+}
+
+// fire sends an incident's held alert, and returns its id.
+func (l *ledger) fire(r Rule, in *incident) string {
+	key := table.Hash(l.item.PK, l.item.SK, r.ID, string(in.Trouble), in.Subject, table.Stamp(in.Since))
+	if !slices.Contains(in.Keys, key) {
+		if len(in.Keys) == maxFirings {
+			key = in.Keys[maxFirings-1] // one that the recovery will resolve
+		} else {
+			in.Keys = append(in.Keys, key)
+		}
+	}
+	in.Held.Incidents = []string{key}
+	id := l.queue(r, Delivery{Alert: in.Held})
+	in.Firings = append(in.Firings[:min(len(in.Firings), maxFirings-1)], id)
+	in.Held, in.Counted = channel.Alert{}, false
+	return id
+}
+
+// closeWhere ends the incidents of which ending has something to say. What was
+// announced gets its recovery even if the rule has since been muted or disabled,
+// or a pager would go on ringing.
+func (l *ledger) closeWhere(at time.Time, ending func(incident) string) {
+	l.forget(func(in incident) bool {
+		text := ending(in)
+		if r, _ := l.book.find(in.RuleID); text != "" && in.announced() && r.sendsRecovery(in.Trouble) {
+			a := l.alert(channel.Recovered, text, at)
+			a.Since, a.Incidents = in.Since, in.Keys
+			l.queue(r, Delivery{Alert: a, Firings: in.Firings})
+		}
+		return text != ""
+	})
+}
+
+// sendsRecovery is false where the reader knows already: a person who has just
+// answered a wait, and anyone who is told of the new state anyway.
+func (r Rule) sendsRecovery(t trouble) bool {
+	if r.Condition == OnAnyStatus {
+		return r.Kind().Pages
+	}
+	return t != overBudget && (t != waiting || !r.Kind().ForPeople)
+}
+
+// queue makes a delivery pending, and returns its id.
+func (l *ledger) queue(r Rule, d Delivery) string {
+	if l.Stamp = l.Stamp.Add(time.Millisecond); l.now().After(l.Stamp) {
+		l.Stamp = l.now().UTC()
+	}
+	d.Alert.ID, d.Thread = newID(l.Stamp), table.Hash(l.item.PK, l.item.SK, r.ID)
+	l.ops, l.changed = append(l.ops, l.enqueue(l.workspace, r, d)), true
+	return d.Alert.ID
+}
+
+// timer returns when the run's incidents next need a visit, which is zero if
+// never, and whether a mute holds one back.
+func (l *ledger) timer() (next time.Time, muted bool) {
+	for _, in := range l.Open {
+		r, _ := l.book.find(in.RuleID)
+		at := in.NotBefore
+		switch {
+		case in.StopReason != "":
+			at = l.now()
+		case !in.holding():
+			continue
+		case r.Muted(l.now()) && r.MutedUntil.After(at):
+			at, muted = r.MutedUntil, true
+		}
+		if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	return next, muted
+}
+
+// finish returns the whole write, which is empty if nothing changed.
+func (l *ledger) finish() []table.Op {
+	for _, w := range l.windows {
+		if w.changed {
+			l.ops = append(l.ops, w.put(l.now()))
+		}
+	}
+	if !l.changed {
+		return l.ops
+	}
+	it := table.Item{Key: l.item.Key, Version: l.item.Version}.With(l.runIncidents)
+	next, muted := l.timer()
+	if !next.IsZero() {
+		// The due index keeps whole milliseconds, and must not call too early.
+		it.Due = table.Due{Queue: dueQueue, At: next.Add(time.Millisecond - 1).Truncate(time.Millisecond)}
+	}
+	if muted {
+		it.B = table.Key{PK: mutedPK(l.workspace), SK: table.Hash(it.PK, it.SK)}
+	}
+	switch {
+	case len(l.Open) == 0:
+		it.Expires = l.now().Add(keepIdle)
+	case next.IsZero() && !slices.ContainsFunc(l.Open, func(in incident) bool { return in.Trouble != overBudget }):
+		it.Expires = l.now().Add(keepSpent)
+	}
+	return append(l.ops, table.Put(it))
+}

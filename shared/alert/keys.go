@@ -1,0 +1,110 @@
+package alert
+
+import (
+	"encoding/binary"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/table"
+)
+
+// What this package keeps, as pk / sk:
+//
+//	ws#ALERT        / RULES           every rule of the workspace
+//	ws#ALERT#rule   / P#lane#id       a delivery that is pending
+//	                  Z#id            a delivery that was sent or given up
+//	                  C#id            how often that error came again
+//	                  GATE            when the rule may send next
+//	                  ~#lane          the attempts under way in a lane
+//	ws#INC#agent    / R#run           a run's incidents
+//	                  W#fingerprint   when each rule last sent that error
+//	                  DELETED         the agent is gone, and its incidents must close
+//
+// Index A lists a workspace's deliveries and index C the given-up ones. Index B
+// lists the recoveries of each thread, and the incidents that a mute holds back.
+const (
+	dueQueue = "delivery"
+
+	pendingPrefix, settledPrefix, lanePrefix = "P#", "Z#", "~#"
+	runPrefix, deletedSK                     = "R#", "DELETED"
+)
+
+func rulesKey(workspace string) table.Key { return table.Key{PK: workspace + "#ALERT", SK: "RULES"} }
+
+func historyPK(workspace string) string { return workspace + "#ALERT" }
+func givenUpPK(workspace string) string { return workspace + "#ALERT-FAILED" }
+func mutedPK(workspace string) string   { return workspace + "#INC-MUTED" }
+
+func rulePK(workspace, ruleID string) string { return workspace + "#ALERT#" + ruleID }
+
+func settledKey(workspace, ruleID, id string) table.Key {
+	return table.Key{PK: rulePK(workspace, ruleID), SK: settledPrefix + id}
+}
+
+func repeatsKey(workspace, ruleID, id string) table.Key {
+	return table.Key{PK: rulePK(workspace, ruleID), SK: "C#" + id}
+}
+
+func gateKey(workspace, ruleID string) table.Key {
+	return table.Key{PK: rulePK(workspace, ruleID), SK: "GATE"}
+}
+
+func threadPK(workspace, thread string) string { return workspace + "#ALERT-THREAD#" + thread }
+
+func incidentsPK(workspace, agentID string) string { return workspace + "#INC#" + table.Hash(agentID) }
+
+func runKey(workspace, agentID, runID string) table.Key {
+	return table.Key{PK: incidentsPK(workspace, agentID), SK: runPrefix + table.Hash(runID)}
+}
+
+func windowKey(workspace, agentID, fingerprint string) table.Key {
+	return table.Key{PK: incidentsPK(workspace, agentID), SK: "W#" + table.Hash(fingerprint)}
+}
+
+// lane is a queue of deliveries that leave in order, under one lease.
+type lane struct{ workspace, ruleID, name string }
+
+const (
+	// groupLane is the only lane of a rule whose channel is for people.
+	groupLane = "all"
+	// purgeLane sorts after all else that a deleted rule leaves, so it goes last.
+	purgeLane = "~"
+)
+
+func (l lane) key() table.Key {
+	return table.Key{PK: rulePK(l.workspace, l.ruleID), SK: lanePrefix + l.name}
+}
+
+func (l lane) pendingKey(id string) table.Key {
+	return table.Key{PK: rulePK(l.workspace, l.ruleID), SK: pendingPrefix + l.name + "#" + id}
+}
+
+// pending selects the lane's first deliveries.
+func (l lane) pending(limit int) table.Query {
+	prefix := l.pendingKey("")
+	return table.Query{PK: prefix.PK, Prefix: prefix.SK, Limit: limit}
+}
+
+// laneAt returns the lane that an item belongs to, if it belongs to one.
+func laneAt(key table.Key) (lane, bool) {
+	pk, sk := strings.Split(key.PK, "#"), strings.Split(key.SK, "#")
+	if len(pk) != 3 || pk[1] != "ALERT" || len(sk) < 2 {
+		return lane{}, false
+	}
+	return lane{pk[0], pk[2], sk[1]}, true
+}
+
+func isIncidents(key table.Key) bool {
+	_, rest, _ := strings.Cut(key.PK, "#")
+	return strings.HasPrefix(rest, "INC#")
+}
+
+// newID returns a UUIDv7 for a given time, so that ids sort in the order of sending.
+func newID(at time.Time) string {
+	id := uuid.New()
+	copy(id[:6], binary.BigEndian.AppendUint64(nil, uint64(at.UnixMilli()))[2:])
+	id[6] = 0x70 | id[6]&0x0f
+	return id.String()
+}

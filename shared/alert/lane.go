@@ -1,0 +1,351 @@
+package alert
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/shared/alert/channel"
+	"perch/shared/table"
+)
+
+const (
+	// sendWait is how long a receiver has to answer. A lease outlasts it, so
+	// nobody else sends while its holder still might.
+	sendWait, leaseFor = 10 * time.Second, 20 * time.Second
+	// recordWait is how long there is to store the outcome of an attempt.
+	recordWait = 5 * time.Second
+	// groupGap is the least time between two messages that people read.
+	groupGap = 10 * time.Second
+	maxGroup = 1000
+
+	firstBackoff, longestBackoff = 2 * time.Second, 10 * time.Minute
+	// A delivery is given up after giveUpAfter, but gets leastAttempts even if
+	// Perch itself was off for all that time.
+	giveUpAfter, leastAttempts = 24 * time.Hour, 8
+	maxAttemptsKept            = 300
+
+	// settleChunk is how many deliveries one write can move.
+	settleChunk = 45
+
+	unanswered = "no answer yet, or Perch stopped before it could record one"
+)
+
+// laneState is stored while a lane is sending or waiting. It then carries the
+// lane's due time, and without it each pending delivery carries its own.
+type laneState struct {
+	// Next is when a worker may next act, which is the end of any lease.
+	Next  time.Time `json:"next"`
+	Lease string    `json:"lease,omitempty"`
+	// Members are the ids in the message being tried, and Attempts the tries.
+	Members  []string  `json:"members,omitempty"`
+	Attempts []Attempt `json:"attempts,omitempty"`
+	// The first Settling of the members have reached Outcome, and have yet to be
+	// moved out of the lane: a large group takes several writes.
+	Settling int   `json:"settling,omitempty"`
+	Outcome  State `json:"outcome,omitempty"`
+}
+
+// attemptsFor leaves out the attempts made before d joined a group.
+func (st laneState) attemptsFor(d Delivery) []Attempt {
+	attempts := st.Attempts
+	for len(attempts) > 1 && attempts[0].At.Before(d.QueuedAt) {
+		attempts = attempts[1:]
+	}
+	return attempts
+}
+
+func (st laneState) put(it table.Item) table.Op {
+	it.Due = table.Due{Queue: dueQueue, At: st.Next}
+	return table.Put(it.With(st))
+}
+
+// advance takes a lane one step on. It returns when this worker should take
+// the next, which is zero if nothing is left or another worker has the lane.
+// nudges are the items that drew attention to the lane.
+func (s *Service) advance(ctx context.Context, l lane, nudges []table.Key) (next time.Time, err error) {
+	book, items, err := s.read(ctx, l.workspace, l.key(), gateKey(l.workspace, l.ruleID))
+	if err != nil {
+		return next, err
+	}
+	r, exists := book.find(l.ruleID)
+	if !exists {
+		return s.purge(ctx, l)
+	}
+	item, now := items[0], s.now().UTC()
+	st, stErr := table.Decode[laneState](item)
+	gate, gateErr := table.Decode[time.Time](items[1])
+	switch {
+	case stErr != nil || gateErr != nil:
+		return next, errors.Join(stErr, gateErr)
+	case st.Settling > 0:
+		return now, s.settle(ctx, l, item, st)
+	case st.Lease == "" && st.Next.Sub(now) > nearby:
+		return next, s.park(ctx, item, nudges)
+	case st.Next.After(now):
+		return next, nil
+	}
+
+	size := 1
+	if r.Kind().ForPeople && !gate.After(now) {
+		size = maxGroup
+	}
+	batch, err := s.front(ctx, l, size)
+	switch {
+	case err != nil || (len(batch) == 0 && !item.Exists()):
+		return next, err
+	case len(batch) == 0:
+		return next, s.table.Write(ctx, table.Delete(item))
+	case gate.After(now):
+		st.Next, st.Lease = gate, ""
+		return gate, s.table.Write(ctx, st.put(item))
+	}
+	if withheld, err := s.withholdOrphans(ctx, l, item, st, batch); withheld || err != nil {
+		return now, err
+	}
+	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < sendWait+time.Second {
+		return next, nil // the next run of the job has time for it
+	}
+	return s.attempt(ctx, l, r, item, st, batch)
+}
+
+func (s *Service) front(ctx context.Context, l lane, n int) ([]Delivery, error) {
+	items, err := table.Collect(table.All(ctx, s.table, l.pending(n)), n)
+	if err != nil {
+		return nil, err
+	}
+	return decodeAll(items)
+}
+
+func decodeAll(items []table.Item) (deliveries []Delivery, err error) {
+	deliveries = make([]Delivery, len(items))
+	for i, it := range items {
+		if deliveries[i], err = table.Decode[Delivery](it); err != nil {
+			return nil, err
+		}
+	}
+	return deliveries, nil
+}
+
+// withholdOrphans gives up a recovery whose firings were all given up, since it
+// would arrive before them. Sending one of those again brings it along.
+func (s *Service) withholdOrphans(ctx context.Context, l lane, item table.Item, st laneState, batch []Delivery) (bool, error) {
+	var keys []table.Key
+	for _, d := range batch {
+		for _, id := range d.Firings {
+			keys = append(keys, settledKey(l.workspace, l.ruleID, id))
+		}
+	}
+	if len(keys) == 0 {
+		return false, nil
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return false, err
+	}
+	firings, err := decodeAll(items)
+	if err != nil {
+		return false, err
+	}
+	var ops []table.Op
+	for _, d := range batch {
+		own := firings[:len(d.Firings)]
+		firings = firings[len(own):]
+		if len(own) > 0 && len(ops) < 2*settleChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
+			ops = append(ops, s.conclude(l, d, Failed, []Attempt{{s.now().UTC(), "not sent, because the alert that it ends was given up"}})...)
+		}
+	}
+	if len(ops) == 0 {
+		return false, nil
+	}
+	return true, s.table.Write(ctx, append(ops, st.put(item))...)
+}
+
+// attempt leases the lane, sends the batch as one message and records what came of it.
+func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, st laneState, batch []Delivery) (next time.Time, err error) {
+	sending, cancel := context.WithTimeout(ctx, sendWait)
+	defer cancel()
+	now, lease := s.now().UTC(), rand.Text()
+	st.Next, st.Lease, st.Members = now.Add(leaseFor), lease, nil
+	st.Attempts = append(st.Attempts[max(0, len(st.Attempts)-maxAttemptsKept):], Attempt{now, unanswered})
+	alerts := make([]channel.Alert, len(batch))
+	for i, d := range batch {
+		alerts[i], st.Members = d.Alert, append(st.Members, d.Alert.ID)
+	}
+	if err := s.table.Write(ctx, st.put(item)); err != nil {
+		return next, err
+	}
+
+	failure := s.send(sending, r, alerts...)
+
+	// An outcome that is not stored means a duplicate, so neither the job's end
+	// nor a passing fault of the table stops this.
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), recordWait)
+	defer cancel()
+	record := func() error {
+		st, item, err := table.Load[laneState](ctx, s.table, l.key())
+		if err != nil || st.Lease != lease {
+			return err
+		}
+		var more []table.Op
+		if gate := st.judge(r, batch, failure, s.now().UTC()); !gate.IsZero() {
+			more = append(more, table.Overwrite(table.Item{Key: gateKey(l.workspace, r.ID)}.With(gate)))
+		}
+		if next = st.Next; st.Settling == 0 {
+			return s.table.Write(ctx, append(more, st.put(item))...)
+		}
+		return s.settle(ctx, l, item, st, more...)
+	}
+	for range 3 {
+		if err = table.Retry(ctx, record); err == nil {
+			break
+		}
+	}
+	return next, err
+}
+
+// judge ends the lease with the outcome of its attempt. It returns a time if
+// the rule must send nothing at all until then.
+func (st *laneState) judge(r Rule, batch []Delivery, failure *channel.Failure, now time.Time) (gate time.Time) {
+	st.Lease, st.Next = "", now
+	last := &st.Attempts[len(st.Attempts)-1]
+	if failure == nil {
+		last.Error, st.Outcome, st.Settling = "", Sent, len(batch)
+		if r.Kind().ForPeople {
+			gate = now.Add(groupGap)
+		}
+		return gate
+	}
+	last.Error, st.Outcome = failure.Reason, Failed
+	for _, d := range batch {
+		if !failure.Permanent && (now.Sub(d.QueuedAt) < giveUpAfter || len(st.attemptsFor(d)) < leastAttempts) {
+			break
+		}
+		st.Settling++
+	}
+	if st.Settling < len(batch) {
+		st.Next = now.Add(backoff(len(st.Attempts), failure.RetryAfter))
+	}
+	if failure.RetryAfter > 0 {
+		gate = now.Add(failure.RetryAfter)
+	}
+	return gate
+}
+
+// backoff is the pause after a number of failed attempts. A pause that the
+// receiver asks for is taken as it is, until it has plainly not helped.
+func backoff(attempts int, asked time.Duration) time.Duration {
+	if asked > 0 && attempts < leastAttempts {
+		return asked
+	}
+	most := min(firstBackoff<<min(attempts-1, 16), longestBackoff)
+	return max(asked, most-mathrand.N(most/2))
+}
+
+// settle moves members that have reached their outcome out of the lane.
+func (s *Service) settle(ctx context.Context, l lane, item table.Item, st laneState, ops ...table.Op) error {
+	n := min(st.Settling, settleChunk)
+	keys := make([]table.Key, n)
+	for i := range keys {
+		keys[i] = l.pendingKey(st.Members[i])
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	members, err := decodeAll(slices.DeleteFunc(items, func(it table.Item) bool { return !it.Exists() }))
+	if err != nil {
+		return err
+	}
+	for _, d := range members {
+		ops = append(ops, s.conclude(l, d, st.Outcome, st.attemptsFor(d))...)
+	}
+	rest := st
+	rest.Members, rest.Settling = st.Members[n:], st.Settling-n
+	if len(rest.Members) == 0 {
+		rest = laneState{Next: st.Next}
+	}
+	// What is behind may have been parked, and then only the lane's due time finds it.
+	queued, err := table.Collect(table.All(ctx, s.table, l.pending(n+1)), n+1)
+	if err != nil {
+		return err
+	}
+	if len(queued) > len(members) {
+		ops = append(ops, rest.put(item))
+	} else {
+		ops = append(ops, table.Delete(item))
+	}
+	if err := s.table.Write(ctx, ops...); err != nil {
+		return err
+	}
+	for _, d := range members {
+		if st.Outcome == Failed {
+			// template.yaml has an alarm that counts this message.
+			s.log.ErrorContext(ctx, "alert delivery given up", "workspace", l.workspace, "rule_id", l.ruleID, "delivery_id", d.Alert.ID, "err", st.Attempts[len(st.Attempts)-1].Error)
+		}
+	}
+	return nil
+}
+
+// park takes deliveries out of the due index while their lane has long to wait,
+// so that a receiver which is down does not make every run of the job read its backlog.
+func (s *Service) park(ctx context.Context, laneItem table.Item, nudges []table.Key) error {
+	nudges = slices.DeleteFunc(slices.Clone(nudges), func(key table.Key) bool { return !strings.HasPrefix(key.SK, pendingPrefix) })
+	for keys := range slices.Chunk(nudges, settleChunk) {
+		items, err := s.table.Get(ctx, keys...)
+		if err != nil {
+			return err
+		}
+		ops := []table.Op{table.Unchanged(laneItem)}
+		for _, it := range items {
+			if it.Due.Queue != "" {
+				it.Due = table.Due{}
+				ops = append(ops, table.Put(it))
+			}
+		}
+		if len(ops) > 1 {
+			if err := s.table.Write(ctx, ops...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// purge removes some of what a deleted rule left, and returns a time if there is more.
+func (s *Service) purge(ctx context.Context, l lane) (next time.Time, err error) {
+	left, err := s.table.Query(ctx, table.Query{PK: rulePK(l.workspace, l.ruleID), Limit: table.MaxOps})
+	if err != nil || len(left.Items) == 0 {
+		return next, err
+	}
+	ops := make([]table.Op, len(left.Items))
+	for i, it := range left.Items {
+		ops[i] = table.Remove(it.Key)
+	}
+	return s.now(), s.table.Write(ctx, ops...)
+}
+
+// retryNow ends the waits of a rule whose target has changed.
+func (s *Service) retryNow(ctx context.Context, workspace, ruleID string) error {
+	if err := s.table.Write(ctx, table.Remove(gateKey(workspace, ruleID))); err != nil {
+		return fmt.Errorf("lift the old target's pause: %w", err)
+	}
+	return s.bringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: lanePrefix}, func(it table.Item) (table.Item, bool, error) {
+		st, err := table.Decode[laneState](it)
+		st.Next = s.now().UTC()
+		return it.With(st), st.Lease == "", err
+	})
+}
+
+func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *channel.Failure {
+	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history"}
+	for i, a := range alerts {
+		alerts[i].URL = s.config.PublicURL + PagePath(a)
+	}
+	return s.sender.Send(ctx, r.Kind(), r.Target, m)
+}

@@ -1,0 +1,312 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"perch/shared/alert/channel"
+	"perch/shared/fault"
+	"perch/shared/table"
+)
+
+const (
+	maxRules = 1000
+	// maxRulesPerAgent keeps a change's effects, at most two for a rule, within fleet.MaxEffects.
+	maxRulesPerAgent = 40
+	maxRulebookBytes = 350 << 10
+)
+
+var (
+	errNoRule = fault.NotFound("Alert rule not found")
+	idForm    = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+)
+
+// rulebook is a workspace's rules, newest first. They share one item, so that
+// a change is matched against the current rules in one read.
+type rulebook []Rule
+
+func (b rulebook) index(id string) int {
+	return slices.IndexFunc(b, func(r Rule) bool { return r.ID == id })
+}
+
+func (b rulebook) find(id string) (Rule, bool) {
+	if i := b.index(id); i >= 0 {
+		return b[i], true
+	}
+	return Rule{}, false
+}
+
+// watching returns as much of the rules as decides which quiet matters.
+func (b rulebook) watching() (parts []Rule) {
+	for _, r := range b {
+		if r.Enabled && r.Condition.Silence() {
+			parts = append(parts, Rule{ID: r.ID, AgentID: r.AgentID, AgentPattern: r.AgentPattern, SilenceMinutes: r.SilenceMinutes, Interactive: r.Interactive})
+		}
+	}
+	return parts
+}
+
+func (b rulebook) checkSize() error {
+	byAgent, most := map[string]int{}, 0
+	for _, r := range b {
+		if byAgent[r.AgentID]++; r.AgentID != "" {
+			most = max(most, byAgent[r.AgentID])
+		}
+	}
+	switch {
+	case byAgent[""]+most > maxRulesPerAgent:
+		return fault.Conflict("At most %d rules may apply to one agent, counting every rule that has no agent_id", maxRulesPerAgent)
+	case len(b) > maxRules || len(table.Encode(b)) > maxRulebookBytes:
+		return fault.Conflict("A workspace holds at most %d rules, and %d KiB of them", maxRules, maxRulebookBytes>>10)
+	}
+	return nil
+}
+
+// decodeRules returns the rules in an item. They are shared: copy to change them.
+func (s *Service) decodeRules(it table.Item) (rulebook, error) {
+	if book, ok := s.books.Get(it.Version); ok {
+		return book, nil
+	}
+	book, err := table.Decode[rulebook](it)
+	if err == nil {
+		s.books.Add(it.Version, book)
+	}
+	return book, err
+}
+
+// read returns a workspace's rules and, from the same call, the items at keys.
+func (s *Service) read(ctx context.Context, workspace string, keys ...table.Key) (rulebook, []table.Item, error) {
+	items, err := s.table.Get(ctx, append(slices.Clip(keys), rulesKey(workspace))...)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read alert rules: %w", err)
+	}
+	book, err := s.decodeRules(items[len(keys)])
+	return book, items[:len(keys)], err
+}
+
+// rewrite stores what change makes of a workspace's rules, along with more.
+func (s *Service) rewrite(ctx context.Context, workspace string, change func(rulebook) (rulebook, error), more ...table.Op) error {
+	return table.Retry(ctx, func() error {
+		book, item, err := table.Load[rulebook](ctx, s.table, rulesKey(workspace))
+		if err != nil {
+			return fmt.Errorf("read alert rules: %w", err)
+		}
+		watched := book.watching()
+		if book, err = change(book); err != nil {
+			return err
+		}
+		ops := append(slices.Clip(more), table.Put(item.With(book)))
+		if !slices.Equal(watched, book.watching()) {
+			ops = append(ops, s.fleet.RecheckOp(workspace))
+		}
+		return s.table.Write(ctx, ops...)
+	})
+}
+
+// Rules lists a workspace's rules, newest first.
+func (s *Service) Rules(ctx context.Context, workspace string) ([]Rule, error) {
+	book, _, err := s.read(ctx, workspace)
+	rules := make([]Rule, len(book))
+	for i, r := range book {
+		rules[i] = r.masked()
+	}
+	return rules, err
+}
+
+// Rule returns one rule.
+func (s *Service) Rule(ctx context.Context, workspace, id string) (Rule, error) {
+	r, err := s.load(ctx, workspace, id)
+	return r.masked(), err
+}
+
+func (s *Service) load(ctx context.Context, workspace, id string) (Rule, error) {
+	book, _, err := s.read(ctx, workspace)
+	r, found := book.find(id)
+	if err == nil && !found {
+		err = errNoRule
+	}
+	return r, err
+}
+
+// CreateRule adds a rule. On a signed channel it also returns the signing
+// secret, which cannot be read again.
+func (s *Service) CreateRule(ctx context.Context, workspace string, f Fields) (r Rule, secret string, err error) {
+	r, _, err = s.add(ctx, workspace, Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}, f)
+	return r.masked(), r.Target.Secret, err
+}
+
+// ImportRule adds a rule that was made elsewhere, with its own id and time. It
+// reports false, and changes nothing, if the workspace has that id already.
+func (s *Service) ImportRule(ctx context.Context, workspace, id string, createdAt time.Time, f Fields) (added bool, err error) {
+	if !idForm.MatchString(id) {
+		return false, fault.Invalid("id", "A rule's id must be up to 64 letters, digits, - and _")
+	}
+	if _, err := s.load(ctx, workspace, id); !fault.Is(err, fault.KindNotFound) {
+		return false, err
+	}
+	// MCPolly stores any number here, and reads those below 1 as "no window".
+	if f.SilenceMinutes != nil && *f.SilenceMinutes < 1 {
+		f.SilenceMinutes = new(0)
+		if f.Condition != nil && Condition(*f.Condition).Silence() {
+			f.SilenceMinutes = nil
+		}
+	}
+	_, added, err = s.add(ctx, workspace, Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
+	return added, err
+}
+
+func (s *Service) add(ctx context.Context, workspace string, blank Rule, f Fields) (r Rule, added bool, err error) {
+	blank.Enabled, blank.SilenceMinutes, blank.Channel = true, DefaultMinutes, "discord"
+	setText(&blank.Channel, f.Channel)
+	if r, err = s.revise(ctx, workspace, blank, f); err != nil {
+		return Rule{}, false, err
+	}
+	if r.Kind().Signed {
+		r.Target.Secret = channel.NewSecret()
+	}
+	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
+		if added = book.index(r.ID) < 0; added {
+			book = slices.Insert(book, 0, r)
+			slices.SortStableFunc(book, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
+		}
+		return book, book.checkSize()
+	})
+	if err != nil {
+		return Rule{}, false, err
+	}
+	return r, added, nil
+}
+
+// revise returns the rule as f would leave it, if it could be saved. It checks
+// only a target or an agent that changes, so a rule can always be switched off.
+func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fields) (Rule, error) {
+	r, err := was.with(f)
+	if err != nil {
+		return r, err
+	}
+	kind, err := channel.Find(r.Channel)
+	if err != nil {
+		return r, err
+	}
+	r.Target.URL = cmp.Or(r.Target.URL, kind.DefaultURL)
+	if r.Target != was.Target || was.Target == (channel.Target{}) {
+		if r.Target.URL != "" && kind.URLHint != "" {
+			err = s.guard.Check(ctx, "webhook_url", r.Target.URL)
+		}
+		if strings.HasSuffix(r.Target.URL, "…") {
+			err = fault.Invalid("webhook_url", "webhook_url is a masked URL; give the whole one")
+		}
+		if err := fault.First(err, s.sender.Check(kind, r.Target)); err != nil {
+			return r, err
+		}
+	}
+	if r.AgentID != "" && r.AgentID != was.AgentID {
+		if _, err = s.fleet.Profile(ctx, workspace, r.AgentID); fault.Is(err, fault.KindNotFound) {
+			err = fault.Invalid("agent_id", "agent_id '%s' is not the id of an agent; to match by name, use agent_pattern", r.AgentID)
+		}
+	}
+	return r, err
+}
+
+// UpdateRule changes the fields that f sets. Pending deliveries go to the new target.
+func (s *Service) UpdateRule(ctx context.Context, workspace, id string, f Fields) (Rule, error) {
+	var was, r Rule
+	err := s.rewrite(ctx, workspace, func(book rulebook) (_ rulebook, err error) {
+		i := book.index(id)
+		if i < 0 {
+			return nil, errNoRule
+		}
+		if was = book[i]; f.Channel != nil && *f.Channel != was.Channel {
+			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
+		}
+		if r, err = s.revise(ctx, workspace, was, f); err != nil {
+			return nil, err
+		}
+		book[i] = r
+		return book, book.checkSize()
+	})
+	if err != nil {
+		return Rule{}, err
+	}
+	s.follow(ctx, workspace, was, r)
+	return r.masked(), nil
+}
+
+// follow brings forward the work that an edit makes due. The rule stands
+// either way and that work would come in its own time, so a failure is only logged.
+func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
+	var errs []error
+	if was.Muted(s.now()) && r.MutedUntil.Before(was.MutedUntil) {
+		errs = append(errs, s.releaseMuted(ctx, workspace))
+	}
+	if r.Target != was.Target {
+		errs = append(errs, s.retryNow(ctx, workspace, r.ID))
+	}
+	if err := fault.First(errs...); err != nil {
+		s.log.ErrorContext(ctx, "saved alert rule takes effect late", "rule_id", r.ID, "err", err)
+	}
+}
+
+// RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
+func (s *Service) RotateSecret(ctx context.Context, workspace, id string) (r Rule, secret string, err error) {
+	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
+		i := book.index(id)
+		if i < 0 {
+			return nil, errNoRule
+		}
+		if !book[i].Kind().Signed {
+			return nil, fault.Conflict("%s messages are not signed, so this rule has no secret", book[i].Channel)
+		}
+		book[i].Target.Secret = channel.NewSecret()
+		r = book[i]
+		return book, nil
+	})
+	return r.masked(), r.Target.Secret, err
+}
+
+// DeleteRule removes a rule, its history and whatever it has yet to send.
+func (s *Service) DeleteRule(ctx context.Context, workspace, id string) (r Rule, err error) {
+	purge := table.Item{Key: lane{workspace, id, purgeLane}.key(), Due: s.wake()}
+	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
+		i := book.index(id)
+		if i < 0 {
+			return nil, errNoRule
+		}
+		r = book[i]
+		return slices.Delete(book, i, i+1), nil
+	}, table.Overwrite(purge.With(laneState{})))
+	return r.masked(), err
+}
+
+// TestRule sends a test message now, even if the rule is disabled or muted,
+// and returns how that went. It is tried once, and is not kept in history.
+func (s *Service) TestRule(ctx context.Context, workspace, id string) (Attempt, error) {
+	r, err := s.load(ctx, workspace, id)
+	if err != nil {
+		return Attempt{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendWait)
+	defer cancel()
+	now := s.now().UTC()
+	test := channel.Alert{
+		ID: newID(now), Condition: "test", AgentName: "Perch", At: now, Since: now,
+		Message: fmt.Sprintf("This is a test of the rule '%s'. Nothing is wrong.", r.Name),
+	}
+	test.Incidents = []string{test.ID}
+	failure := s.send(ctx, r, test)
+	if failure == nil && r.Kind().Pages {
+		test.Condition = channel.Recovered // or the test would go on paging
+		failure = s.send(ctx, r, test)
+	}
+	if failure != nil {
+		return Attempt{At: now, Error: failure.Reason}, nil
+	}
+	return Attempt{At: now}, nil
+}
