@@ -2,8 +2,10 @@ package alert_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +55,37 @@ func TestARateLimitedStormIsOneMessageSentAfterTheFractionalDelay(t *testing.T) 
 	}
 	h.got("40 alerts for 40 agents|worker-00|worker-39")
 	w.equal(w.history()[39].Status(), "sent_retry")
+}
+
+// dying is a table that fails from its nth write of a settled delivery on.
+type dying struct {
+	table.Table
+	n int
+}
+
+func (d *dying) Write(ctx context.Context, ops ...table.Op) error {
+	if slices.ContainsFunc(ops, func(op table.Op) bool { return strings.HasPrefix(op.Item.SK, "Z#") }) {
+		if d.n--; d.n <= 0 {
+			return errors.New("died")
+		}
+	}
+	return d.Table.Write(ctx, ops...)
+}
+
+func TestAGroupIsNotSentAgainAfterACrashPartWayThroughItsRecord(t *testing.T) {
+	w := newWorld(t)
+	h, store := w.rule("slack", `"condition":"agent_error"`), w.table
+	for i := range 100 {
+		w.send(fmt.Sprint("a", i, "/r"), failure("boom"))
+	}
+	w.table = &dying{store, 2}
+	w.restart()
+	w.refused(w.alerts.Job(t.Context(), nil), "died")
+	w.table = store
+	w.restart()
+	w.pass(time.Minute)
+	h.got("100 alerts")
+	w.equal(slices.IndexFunc(w.history(), func(e alert.Entry) bool { return e.Status() != "sent" }), "-1")
 }
 
 func TestRetryAfterHoldsBackEveryAlertOfTheRule(t *testing.T) {
