@@ -142,6 +142,7 @@ func TestARefusedDocumentLeavesTheOldVersion(t *testing.T) {
 		"fine\ncaf\xe9":                         "not UTF-8 on line 2",
 		strings.Repeat("text ", 1<<20):          "the limit is 4 MiB",
 		strings.Repeat("# text\ntext\n", 20001): "the limit is 20000",
+		strings.Repeat("a\n", 250001):           "250001 lines",
 	} {
 		_, err := in.Index(t.Context(), ws, named("a"), content)
 		if refusal, ok := fault.As(err); !ok || !strings.Contains(refusal.Message, cause) {

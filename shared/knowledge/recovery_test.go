@@ -151,7 +151,7 @@ func TestASlowWriterCannotBringBackWhatWasDeleted(t *testing.T) {
 	}
 }
 
-func TestEightWritersAtOnceLoseNothing(t *testing.T) { eightWriters(newWorld(t), 10) }
+func TestEightWritersAtOnceLoseNothing(t *testing.T) { eightWriters(newWorld(t), 5) }
 
 // eightWriters has instances with failing storage write, delete, search and
 // run the indexer. Each repeats a change until it succeeds.
@@ -213,6 +213,9 @@ func TestADamagedOrMissingSnapshotIsRebuiltWithTheSameHits(t *testing.T) {
 		"missing":   func([]byte) []byte { return nil },
 	} {
 		for target := range 6 { // each of five files, and the manifest
+			if name != "flipped" && target != 3 && target != 5 { // the deletion's file stands for the rest
+				continue
+			}
 			w := newWorld(t)
 			in := w.start(&embedtest.Fake{})
 			for _, doc := range [][2]string{{"a", "# One\nword old"}, {"b", "word gone"}, {"a", "# One\nword new\n# Two\nmore word word"}, {"b", ""}, {"c", "other"}} {

@@ -25,9 +25,15 @@ func Decode(file []byte) (string, error) {
 	return text, checkContent(text)
 }
 
+// maxLines bounds the memory that parsing takes.
+const maxLines = 250_000
+
 func checkContent(text string) error {
 	if len(text) > MaxDocumentBytes {
 		return fault.TooLarge("content", "content has %d bytes; the limit is %d MiB", len(text), MaxDocumentBytes>>20)
+	}
+	if lines := max(strings.Count(text, "\n"), strings.Count(text, "\r")); lines > maxLines {
+		return fault.TooLarge("content", "content has %d lines; the limit is %d", lines, maxLines)
 	}
 	// JSON turns the bytes of a binary file into replacement characters.
 	odd, invalid := 0, -1

@@ -34,8 +34,7 @@ func Quantize(v []float32) Vector {
 //
 // One 64-bit multiplication handles two dimensions: with a and b in the halves
 // of one factor, and y and x in those of the other, the upper half of the
-// product is ax + by. That is over twice as fast as a loop over bytes, on any
-// processor.
+// product is ax + by. That halves the multiplications, with no assembly.
 type Probe struct {
 	pairs [][4]uint64
 	// bias is what the 128 in every byte adds to the sum.

@@ -22,9 +22,9 @@ var frontMatter = regexp.MustCompile(`(?s)^---[ \t]*\n[\w-]+:.*?\n---[ \t]*\n`)
 // blocks returns the outermost blocks of a document.
 func blocks(doc string) []block {
 	// With no inline parsers and no transformers, links stay text and a table is a paragraph.
-	parsers := parser.DefaultBlockParsers()
+	parsers, opened := parser.DefaultBlockParsers(), 0
 	for i := range parsers {
-		parsers[i].Value = shallow{parsers[i].Value.(parser.BlockParser)}
+		parsers[i].Value = bounded{parsers[i].Value.(parser.BlockParser), &opened}
 	}
 	body := len(frontMatter.FindString(doc))
 	source := []byte(doc)
@@ -65,16 +65,24 @@ func (b block) prose(doc string) bool {
 	return ast.IsParagraph(b.node) && !strings.Contains(doc[b.start:b.end], "|") || b.node != nil && b.node.Kind() == ast.KindTextBlock
 }
 
-// maxDepth is far beyond what people write. Parsing costs the square of the depth.
-const maxDepth = 32
+// These are far beyond what people write. Parsing takes time by the square of
+// the depth, and memory by the block.
+const maxDepth, maxBlocks = 32, 300_000
 
-// shallow reads markers past maxDepth as text.
-type shallow struct{ parser.BlockParser }
+// bounded reads markers past maxDepth or maxBlocks as text.
+type bounded struct {
+	parser.BlockParser
+	opened *int
+}
 
-func (p shallow) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+func (p bounded) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
 	// A list that has opened must get its item, and a paragraph is the way out.
-	if len(pc.OpenedBlocks()) >= maxDepth && parent.Kind() != ast.KindList && p.Trigger() != nil {
+	if (len(pc.OpenedBlocks()) >= maxDepth || *p.opened >= maxBlocks) && parent.Kind() != ast.KindList && p.Trigger() != nil {
 		return nil, parser.NoChildren
 	}
-	return p.BlockParser.Open(parent, reader, pc)
+	node, state := p.BlockParser.Open(parent, reader, pc)
+	if node != nil {
+		*p.opened++
+	}
+	return node, state
 }
