@@ -40,6 +40,7 @@ type Settings struct {
 	MailFrom string
 
 	RegistryURL string
+	Catalog     Catalog
 }
 
 // MinKeyLength is the fewest characters in a key that an operator chooses.
@@ -65,6 +66,7 @@ func Load(getenv func(string) string) (Settings, error) {
 		SMTPURL:     env.text("PERCH_SMTP_URL", ""),
 		MailFrom:    env.text("PERCH_MAIL_FROM", ""),
 		RegistryURL: env.url("PERCH_REGISTRY_URL", "https://registry.modelcontextprotocol.io"),
+		Catalog:     env.catalog(),
 	}
 	level := env.choice("PERCH_LOG_LEVEL", "info", "debug", "warn", "error")
 	env.errs = append(env.errs, s.LogLevel.UnmarshalText([]byte(level)))

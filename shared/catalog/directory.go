@@ -1,0 +1,112 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/shared/fault"
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
+	"perch/shared/index"
+	"perch/shared/table"
+)
+
+const (
+	// maxTools is how many tools of one server are indexed.
+	maxTools = 1000
+	// maxToolName is the protocol's limit. A tool with a longer name is not indexed.
+	maxToolName = 128
+	// embedToolsFor is how long a listing of tools waits for their vectors.
+	embedToolsFor = time.Second
+	// ownLift puts the workspace's own tool ahead of a stranger's that matches as well.
+	ownLift = 1.05
+)
+
+// Resolve implements gateway.Directory.
+func (s *Service) Resolve(ctx context.Context, workspace, name string) (upstream.Endpoint, error) {
+	e, err := s.find(ctx, name)
+	if err != nil {
+		return upstream.Endpoint{}, err
+	}
+	policy, grants, err := s.permissions(ctx, workspace, e.Name)
+	if err != nil {
+		return upstream.Endpoint{}, err
+	}
+	// The dialler judges what a name resolves to, so only a refusal needs a closer look.
+	r := s.route(e, policy, grants[0], s.glance)
+	if r.Code == PlainHTTP {
+		r = s.route(e, policy, grants[0], s.lookUp(ctx))
+	}
+	if !r.Connectable {
+		return upstream.Endpoint{}, fault.Forbidden("Perch will not connect to %s. %s", e.Name, r.Reason)
+	}
+	return r.endpoint, nil
+}
+
+// Saw implements gateway.Directory. A list may depend on the secrets that it
+// was read with, so it is indexed for this workspace alone.
+func (s *Service) Saw(ctx context.Context, workspace, name string, tools []upstream.Object) error {
+	e, err := s.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	doc := index.Doc{ID: toolsID(workspace, e.Name)}
+	var content []string
+	for _, tool := range tools[:min(len(tools), maxTools)] {
+		chunk := index.Chunk{Title: tool.Text("name"), Text: clip(tool.Text("description"), searchedChars), Keywords: ShortName(e.Name)}
+		if len(chunk.Title) <= maxToolName {
+			doc.Chunks, content = append(doc.Chunks, chunk), append(content, chunk.Title, chunk.Text)
+		}
+	}
+	doc.Kind = kindTools + table.Hash(content...)
+	indexed, err := s.index.Describe(ctx, doc.ID)
+	if err != nil || indexed[0].Kind == doc.Kind {
+		return err
+	}
+	doc.Version = max(indexed[0].Version+1, s.now().UnixMicro())
+	return s.put(ctx, []index.Doc{doc}, embedToolsFor)
+}
+
+func ownsTools(workspace, id string) bool {
+	if !strings.HasPrefix(id, " ") {
+		return false
+	}
+	owner, _ := toolsOwner(id)
+	return owner == workspace
+}
+
+// SearchTools implements gateway.Directory. It starts no sync: the tools that
+// it knows are those of servers that the workspace has already listed.
+func (s *Service) SearchTools(ctx context.Context, workspace string, q gateway.ToolSearch) (gateway.ToolHits, error) {
+	result, err := s.index.Search(ctx, index.Query{
+		Text: q.Query, Limit: max(candidates, q.Limit), Typos: true,
+		Filter: func(id, _ string) bool { return ownsTools(workspace, id) },
+	})
+	if err != nil {
+		return gateway.ToolHits{}, fmt.Errorf("search the catalog's tools: %w", err)
+	}
+	found := gateway.ToolHits{Tools: append([]gateway.ToolHit{}, q.Own...)}
+	for _, hit := range result.Hits {
+		if _, server := toolsOwner(hit.ID); q.Allows(server, hit.Title) {
+			found.Tools = append(found.Tools, gateway.ToolHit{
+				Server: server, Name: hit.Title, Description: clip(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
+			})
+		}
+	}
+	lifted := func(hit gateway.ToolHit) float64 {
+		if hit.Untrusted {
+			return hit.Score
+		}
+		return hit.Score * ownLift
+	}
+	slices.SortStableFunc(found.Tools, func(a, b gateway.ToolHit) int { return cmp.Compare(lifted(b), lifted(a)) })
+	found.Tools = found.Tools[:min(len(found.Tools), q.Limit)]
+	if slices.ContainsFunc(found.Tools, func(hit gateway.ToolHit) bool { return hit.Untrusted }) {
+		found.Notice = result.Notice
+	}
+	return found, nil
+}

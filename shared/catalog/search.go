@@ -1,0 +1,188 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"perch/shared/fault"
+	"perch/shared/index"
+)
+
+const (
+	// DefaultLimit and MaxLimit bound the rows of an answer.
+	DefaultLimit, MaxLimit = 10, 100
+	maxQueryChars          = 2000
+	// candidates is how many of the index's best are ranked again.
+	candidates = 100
+	// rowChars is how much of a description a row shows.
+	rowChars = 240
+)
+
+// What lifts or lowers a server, as shares of its score. They decide between
+// near equals, and never carry a poor match past a good one.
+const (
+	popularityLift = 0.10 // in full at a million visitors or downloads
+	registryLift   = 0.03
+	deprecatedDrop = 0.15
+	// nameLift is added, not multiplied: who types a server's name wants that server.
+	nameLift = 0.5
+)
+
+// Row is a server in short.
+type Row struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Version     string `json:"version,omitempty"`
+	Deprecated  bool   `json:"deprecated,omitempty"`
+	// Tool is the one that matched, if the server was found by what a tool does.
+	Tool string `json:"matching_tool,omitempty"`
+	Verdict
+}
+
+// Found is the answer to a search, best first.
+type Found struct {
+	Servers   []Row  `json:"servers"`
+	Notice    string `json:"notice,omitempty"`
+	Untrusted string `json:"untrusted"`
+}
+
+type candidate struct {
+	entry Entry
+	tool  string
+	score float64
+}
+
+// Search finds servers by name, by what they say they do, and by the tools that
+// the workspace has seen them offer. The first search starts the first sync.
+func (s *Service) Search(ctx context.Context, workspace, query string, limit int) (Found, error) {
+	query = strings.TrimSpace(query)
+	switch {
+	case query == "":
+		return Found{}, fault.Invalid("query", "query is required")
+	case limit < 0 || limit > MaxLimit:
+		return Found{}, fault.Invalid("limit", "limit must be from 1 to %d", MaxLimit)
+	}
+	if err := fault.MaxChars("query", query, maxQueryChars); err != nil {
+		return Found{}, err
+	}
+	result, err := s.index.Search(ctx, index.Query{
+		Text: query, Limit: candidates, Typos: true, OnePerDoc: true,
+		Filter: func(id, kind string) bool { return strings.HasPrefix(kind, kindServer) || ownsTools(workspace, id) },
+	})
+	if err != nil {
+		return Found{}, fmt.Errorf("search the catalog: %w", err)
+	}
+	notice, err := s.use(ctx, result.Partial)
+	if err != nil {
+		return Found{}, err
+	}
+	ranked, err := s.rank(ctx, query, result.Hits)
+	if err != nil {
+		return Found{}, err
+	}
+	rows, err := s.rows(ctx, workspace, ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))])
+	return Found{Servers: rows, Notice: join(notice, result.Notice), Untrusted: Untrusted}, err
+}
+
+// rank gives each server one place, whether its entry or a tool of its matched.
+func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ranked []candidate, err error) {
+	seen := map[string]bool{}
+	if !strings.Contains(query, " ") && strings.Contains(query, "/") {
+		e, _, err := s.entry(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if seen[e.Name] = true; e.Name != "" {
+			ranked = append(ranked, candidate{entry: e, score: math.Inf(1)})
+		}
+	}
+	for _, hit := range hits {
+		var c candidate
+		if strings.HasPrefix(hit.Kind, kindTools) {
+			_, server := toolsOwner(hit.ID)
+			c.tool = hit.Title
+			c.entry, _, err = s.entry(ctx, server)
+		} else {
+			c.entry, err = decodeEntry(hit.Chunk)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if c.entry.Name != "" && !seen[c.entry.Name] {
+			seen[c.entry.Name] = true
+			c.score = hit.Score*c.entry.standing() + nameLift*c.entry.nameMatch(query)
+			ranked = append(ranked, c)
+		}
+	}
+	slices.SortStableFunc(ranked, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
+	return ranked, nil
+}
+
+func (e *Entry) standing() float64 {
+	standing := 1 + popularityLift*min(math.Log10(1+float64(e.Popularity))/6, 1)
+	if slices.Contains(e.Sources, "registry") {
+		standing += registryLift
+	}
+	if e.Deprecated {
+		standing -= deprecatedDrop
+	}
+	return standing
+}
+
+func (s *Service) rows(ctx context.Context, workspace string, servers []candidate) ([]Row, error) {
+	names := make([]string, len(servers))
+	for i, c := range servers {
+		names[i] = c.entry.Name
+	}
+	policy, grants, err := s.permissions(ctx, workspace, names...)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]Row, len(servers))
+	for i, c := range servers {
+		e := c.entry
+		rows[i] = Row{
+			Name: e.Name, Description: clip(join(cmp.Or(e.Description, e.Title)), rowChars), Version: e.Version,
+			Deprecated: e.Deprecated, Tool: c.tool, Verdict: s.route(e, policy, grants[i], s.glance).Verdict,
+		}
+	}
+	return rows, nil
+}
+
+// Listed is one page of the catalog, by name.
+type Listed struct {
+	Servers []Row `json:"servers"`
+	// Next is the name to list after, or "" on the last page.
+	Next string `json:"next,omitempty"`
+}
+
+// List pages through every server. It starts no sync.
+func (s *Service) List(ctx context.Context, workspace, after string, limit int) (listed Listed, err error) {
+	entries, err := s.index.Entries(ctx)
+	if err != nil {
+		return Listed{}, fmt.Errorf("list the catalog: %w", err)
+	}
+	var page []candidate
+	for _, indexed := range entries {
+		if indexed.ID <= after || !strings.HasPrefix(indexed.Kind, kindServer) {
+			continue
+		}
+		if len(page) == min(cmp.Or(limit, DefaultLimit), MaxLimit) {
+			listed.Next = page[len(page)-1].entry.Name
+			break
+		}
+		e, _, err := s.entry(ctx, indexed.ID)
+		if err != nil {
+			return Listed{}, err
+		}
+		if e.Name == indexed.ID { // unless a sync has just removed it
+			page = append(page, candidate{entry: e})
+		}
+	}
+	listed.Servers, err = s.rows(ctx, workspace, page)
+	return listed, err
+}
