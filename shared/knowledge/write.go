@@ -23,7 +23,7 @@ const (
 	keepOriginal = time.Hour
 	// keepTombstone is long enough for any clock to pass a deletion's version.
 	keepTombstone = 48 * time.Hour
-	// maxChunks is twice what the largest document of ordinary prose or code has.
+	// maxChunks is about three times what 4 MiB of prose makes.
 	maxChunks = 20_000
 )
 
@@ -37,33 +37,65 @@ type Indexed struct {
 // Index replaces a document, atomically. When it returns, every instance finds
 // the new text by keyword. Blank content deletes the document.
 func (s *Service) Index(ctx context.Context, workspace string, ref Ref, content string) (Indexed, error) {
-	ref = ref.trimmed()
-	if err := fault.First(ref.check(), checkContent(content)); err != nil {
+	d, err := NewDocument(ref, content)
+	if err != nil {
 		return Indexed{}, err
 	}
+	return s.IndexAll(ctx, workspace, d)
+}
+
+// Document is a text that is fit to be indexed.
+type Document struct {
+	ref     Ref
+	content string
+	chunks  []chunk.Chunk
+}
+
+// NewDocument checks a text and cuts it into chunks.
+func NewDocument(ref Ref, content string) (Document, error) {
+	ref = ref.trimmed()
+	if err := fault.First(ref.check(), checkContent(content)); err != nil {
+		return Document{}, err
+	}
 	chunks := chunk.Split(content)
-	if len(chunks) == 0 {
-		if err := s.Delete(ctx, workspace, ref); !fault.Is(err, fault.KindNotFound) {
-			return Indexed{}, err
-		}
-		return Indexed{}, nil
-	}
 	if len(chunks) > maxChunks {
-		return Indexed{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
+		return Document{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
 	}
-	next := record{Ref: ref, SHA256: Sum(content), Bytes: len(content), Chunks: len(chunks)}
-	err := s.store(ctx, workspace, next, content)
-	if err == nil {
-		err = s.settle(ctx, workspace, ref.key(workspace), embedInRequest, map[string][]chunk.Chunk{next.SHA256: chunks})
+	return Document{ref, content, chunks}, nil
+}
+
+// Blank reports whether indexing the document would delete it.
+func (d Document) Blank() bool { return len(d.chunks) == 0 }
+
+// IndexAll indexes documents one after another, and waits for vectors no longer
+// than for one.
+func (s *Service) IndexAll(ctx context.Context, workspace string, docs ...Document) (total Indexed, err error) {
+	ids, until := make([]string, len(docs)), time.Now().Add(embedInRequest)
+	for i, d := range docs {
+		if err := s.write(ctx, workspace, d, time.Until(until)); err != nil {
+			return Indexed{}, fmt.Errorf("index document %q: %w", d.ref.Name, err)
+		}
+		ids[i], total.Chunks = d.ref.id(), total.Chunks+len(d.chunks)
 	}
-	var entries []index.Entry
-	if err == nil {
-		entries, err = s.index(workspace).Describe(ctx, ref.id())
+	entries, err := s.index(workspace).Describe(ctx, ids...)
+	for _, e := range entries {
+		total.Pending += e.Pending
 	}
-	if err != nil {
-		return Indexed{}, fmt.Errorf("index document %q: %w", ref.Name, err)
+	return total, err
+}
+
+func (s *Service) write(ctx context.Context, workspace string, d Document, embedFor time.Duration) error {
+	if d.Blank() {
+		if err := s.Delete(ctx, workspace, d.ref); !fault.Is(err, fault.KindNotFound) {
+			return err
+		}
+		return nil
 	}
-	return Indexed{Chunks: len(chunks), Pending: entries[0].Pending}, nil
+	next := record{Ref: d.ref, SHA256: Sum(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
+	if err := s.store(ctx, workspace, next, d.content); err != nil {
+		return err
+	}
+	return s.settle(ctx, workspace, d.ref.key(workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
 }
 
 // store makes content the truth, unless it already is.

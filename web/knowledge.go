@@ -1,0 +1,194 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"mime/multipart"
+	"net/url"
+	"strconv"
+
+	"perch/shared/access"
+	"perch/shared/fault"
+	"perch/shared/knowledge"
+	"perch/shared/page"
+)
+
+const (
+	knowledgeHits = 10
+	// knowledgeReach is how many chunks a document's page shows on each side of the one asked for.
+	knowledgeReach     = 50
+	knowledgePartBytes = 256 << 10
+	// knowledgeMaxFiles can be stored within the time that a request has.
+	knowledgeMaxFiles = 50
+)
+
+// Knowledge is the pages on which documents are uploaded, searched, read and deleted.
+func Knowledge(documents *knowledge.Service) Section {
+	p := knowledgePages{documents}
+	return Section{
+		Nav: []NavLink{{Label: "Knowledge", Path: "/knowledge", Icon: "book", Order: 60}},
+		Routes: []Route{
+			{Pattern: "GET /knowledge", Need: access.View, Handle: p.list},
+			{Pattern: "GET /knowledge/search", Need: access.View, Handle: p.search},
+			{Pattern: "GET /knowledge/document", Need: access.View, Handle: p.read},
+			{Pattern: "POST /knowledge", Need: access.Manage, Handle: p.upload, Back: p.list},
+			{Pattern: "POST /knowledge/delete", Need: access.Manage, Handle: p.delete},
+			// MCPolly's other addresses for these pages.
+			{Pattern: "GET /embeddings", Need: access.View, Handle: func(*Request) (Reply, error) { return Redirect{To: "/knowledge"}, nil }},
+			{Pattern: "GET /embeddings/search", Need: access.View, Handle: p.search},
+		},
+		Finders: []Finder{{Label: "Documents", Order: 30, Find: p.find}},
+	}
+}
+
+type knowledgePages struct{ documents *knowledge.Service }
+
+type knowledgeView struct {
+	knowledge.Summary
+	Sources page.Of[knowledge.Source]
+	knowledge.Results
+}
+
+func (p knowledgePages) list(r *Request) (Reply, error) {
+	var view knowledgeView
+	var err error
+	if view.Summary, err = p.documents.Summarize(r.Context(), r.Workspace); err != nil {
+		return nil, err
+	}
+	view.Sources, err = p.documents.Sources(r.Context(), r.Workspace, r.URL.Query().Get("source_type"), r.Paging())
+	return Page{Template: "knowledge", Title: "Knowledge", Data: view, Live: view.Pending > 0}, err
+}
+
+func (p knowledgePages) search(r *Request) (Reply, error) {
+	var view knowledgeView
+	var err error
+	view.Results, err = p.documents.Search(r.Context(), r.Workspace, knowledge.Query{Text: r.Field("q"), Type: r.Field("source_type"), TopK: knowledgeHits})
+	if err != nil {
+		return nil, err
+	}
+	// During a rebuild the types cannot be listed, and the search has said why.
+	if view.Summary, err = p.documents.Summarize(r.Context(), r.Workspace); fault.Is(err, fault.KindUnavailable) {
+		err = nil
+	}
+	return Page{Template: "knowledge-search", Title: "Search documents", Data: view, Under: "/knowledge"}, err
+}
+
+func (p knowledgePages) find(ctx context.Context, workspace, query string, limit int) ([]Hit, error) {
+	results, err := p.documents.Search(ctx, workspace, knowledge.Query{Text: query, TopK: limit})
+	var hits []Hit
+	for _, hit := range results.Hits {
+		// Something is always nearest. Beside agents and errors, only what is near belongs.
+		if hit.Score < 0.25 {
+			break
+		}
+		title := hit.Name
+		if hit.Trail != "" {
+			title += " · " + hit.Trail
+		}
+		query := url.Values{"source_type": {hit.Type}, "source_name": {hit.Name}, "chunk": {strconv.Itoa(hit.N)}}
+		hits = append(hits, Hit{Title: title, Detail: hit.Content, URL: fmt.Sprintf("/knowledge/document?%s#chunk-%d", query.Encode(), hit.N)})
+	}
+	return hits, err
+}
+
+type knowledgeDocumentView struct {
+	knowledge.Ref
+	// Either Passages or Original is shown.
+	Passages []knowledge.Passage
+	Original knowledge.Text
+	// Earlier and Later, unless empty, are the chunks around which the pages beside this one lie.
+	Earlier, Later string
+}
+
+func knowledgeRef(r *Request) knowledge.Ref {
+	return knowledge.Ref{Type: r.Field("source_type"), Name: r.Field("source_name")}
+}
+
+func (p knowledgePages) read(r *Request) (Reply, error) {
+	var view knowledgeDocumentView
+	n, badChunk := r.Int("chunk", 0)
+	offset, badOffset := r.Int("offset", 0)
+	err := cmp.Or(badChunk, badOffset)
+	if err == nil && r.Field("offset") != "" {
+		view.Original, err = p.documents.Read(r.Context(), r.Workspace, knowledgeRef(r), offset, knowledgePartBytes)
+		view.Ref = view.Original.Ref
+	} else if err == nil {
+		var excerpt knowledge.Excerpt
+		excerpt, err = p.documents.Around(r.Context(), r.Workspace, knowledgeRef(r), n, knowledgeReach)
+		view.Ref, view.Passages = excerpt.Ref, excerpt.Passages
+		if n > knowledgeReach {
+			view.Earlier = strconv.Itoa(n - knowledgeReach - 1)
+		}
+		if n+knowledgeReach+1 < excerpt.ChunkCount {
+			view.Later = strconv.Itoa(n + knowledgeReach + 1)
+		}
+	}
+	return Page{Template: "knowledge-document", Title: view.Name, Data: view}, err
+}
+
+// upload stores nothing unless every file is fit.
+func (p knowledgePages) upload(r *Request) (Reply, error) {
+	kind := cmp.Or(r.Field("source_type"), knowledge.TypeDoc)
+	if r.MultipartForm == nil || len(r.MultipartForm.File["files"]) == 0 {
+		return nil, fault.Invalid("files", "Choose at least one file.")
+	}
+	files := r.MultipartForm.File["files"]
+	if len(files) > knowledgeMaxFiles {
+		return nil, fault.TooLarge("files", "That is %d files, and the limit is %d. perch index takes any number.", len(files), knowledgeMaxFiles)
+	}
+	docs, seen := make([]knowledge.Document, len(files)), map[string]bool{}
+	for i, file := range files {
+		var err error
+		if docs[i], err = knowledgeFile(kind, file); err == nil && seen[file.Filename] {
+			err = fault.Invalid("files", "two files have this name")
+		}
+		if refusal, ok := fault.As(err); ok {
+			return nil, &fault.Error{Kind: refusal.Kind, Field: "files", Message: fmt.Sprintf("Nothing was indexed. %s: %s.", file.Filename, refusal.Message)}
+		} else if err != nil {
+			return nil, err
+		}
+		seen[file.Filename] = true
+	}
+	indexed, err := p.documents.IndexAll(r.Context(), r.Workspace, docs...)
+	if err != nil {
+		return nil, err
+	}
+	subject := files[0].Filename
+	if len(files) > 1 {
+		subject = plural(int64(len(files)), "file")
+	}
+	r.Audit("indexed documents", subject)
+	return Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, plural(int64(indexed.Chunks), "chunk"))}, nil
+}
+
+func knowledgeFile(kind string, header *multipart.FileHeader) (knowledge.Document, error) {
+	file, err := header.Open()
+	if err != nil {
+		return knowledge.Document{}, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return knowledge.Document{}, err
+	}
+	text, err := knowledge.Decode(data)
+	if err != nil {
+		return knowledge.Document{}, err
+	}
+	doc, err := knowledge.NewDocument(knowledge.Ref{Type: kind, Name: header.Filename}, text)
+	if err == nil && doc.Blank() {
+		err = fault.Invalid("files", "the file is empty")
+	}
+	return doc, err
+}
+
+func (p knowledgePages) delete(r *Request) (Reply, error) {
+	ref := knowledgeRef(r)
+	if err := p.documents.Delete(r.Context(), r.Workspace, ref); err != nil {
+		return nil, err
+	}
+	r.Audit("deleted document", ref.Name)
+	return Redirect{To: "/knowledge", Notice: fmt.Sprintf("Deleted %s.", ref.Name)}, nil
+}
