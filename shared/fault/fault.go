@@ -26,6 +26,7 @@ const (
 	KindTooLarge                        // send less
 	KindTooMany                         // slow down
 	KindUnavailable                     // try again later
+	KindInternal                        // nothing: Perch failed
 )
 
 // Error is a refusal whose message is safe to show.
@@ -37,6 +38,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// Internal is what a face shows in place of an error that is no fault.
+var Internal = &Error{Kind: KindInternal, Message: "Perch failed to do this; its log says why. It is safe to try again with the same Idempotency-Key."}
 
 // Invalid refuses the value of one field.
 func Invalid(field, format string, args ...any) error {

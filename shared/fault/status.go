@@ -19,7 +19,9 @@ func (k Kind) Status() int {
 		return http.StatusRequestEntityTooLarge
 	case KindTooMany:
 		return http.StatusTooManyRequests
-	default:
+	case KindUnavailable:
 		return http.StatusServiceUnavailable
+	default:
+		return http.StatusInternalServerError
 	}
 }

@@ -61,8 +61,10 @@ type Change struct {
 	PreviousHealth Health     `json:"had,omitempty"`
 	WaitReason     WaitReason `json:"wait,omitempty"`
 	Ended          bool       `json:"ended,omitempty"`
-	Interactive    bool       `json:"interactive,omitempty"`
-	LastSeen       time.Time  `json:"seen,omitzero"`
+	// StopInForce is set from a stop request until it is cancelled.
+	StopInForce bool      `json:"stop,omitempty"`
+	Interactive bool      `json:"interactive,omitempty"`
+	LastSeen    time.Time `json:"seen,omitzero"`
 	// Usage is the run's total so far.
 	Usage Usage `json:"usage,omitzero"`
 

@@ -15,6 +15,8 @@ import (
 // and commits the observer's effects. Any number may run at once. woken are
 // keys that were just written, which the due index may not show yet.
 func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer) error {
+	s.draining.Lock()
+	defer s.draining.Unlock()
 	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool {
 		return !strings.HasPrefix(key.SK, outboxPrefix) || !strings.Contains(key.PK, "#R#")
 	})

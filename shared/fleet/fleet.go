@@ -61,6 +61,8 @@ type Service struct {
 	// make each other retry. Correctness rests on the conditional write alone.
 	turns [4096]sync.Mutex
 	seed  maphash.Seed
+	// draining does the same for its drains.
+	draining sync.Mutex
 }
 
 // New returns the service.

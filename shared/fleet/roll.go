@@ -102,7 +102,7 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	}
 	state.runs = append(slices.DeleteFunc(state.runs, func(other storedRun) bool { return other.ID == run.ID }), storedRun{Run: *run})
 	state.sortRuns()
-	settled, err := s.settle(ctx, state, u.activity, false)
+	settled, err := s.settle(ctx, state, u.activity, len(rolled) > 0)
 	if err != nil {
 		return err
 	}

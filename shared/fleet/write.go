@@ -185,7 +185,7 @@ func (e *edit) announce(c Change) {
 	c.RunID, c.Number, c.Interactive, c.Usage = r.ID, r.Book.Changes, r.Interactive, r.Usage
 	c.State, c.PreviousState, c.WaitReason = r.State, e.told.state, r.WaitReason
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
-	c.LastSeen = r.LastSeen
+	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
 	e.told, r.Book.Told = r.standing(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))
 }
@@ -195,13 +195,15 @@ func (e *edit) untold() bool { return e.run.standing(e.run.Health(e.now)) != e.t
 
 // standing is the part of a run in which any difference is notable.
 type standing struct {
-	state  State
-	health Health
-	wait   WaitReason
-	live   bool
+	state         State
+	health        Health
+	wait          WaitReason
+	live, stopped bool
 }
 
-func (r Run) standing(h Health) standing { return standing{r.State, h, r.WaitReason, r.Live()} }
+func (r Run) standing(h Health) standing {
+	return standing{r.State, h, r.WaitReason, r.Live(), r.Stop.InForce()}
+}
 
 // visitBy makes the sweep come no later than at. A visit that is too early
 // only finds that out, which is cheaper than moving it at every report.

@@ -1,0 +1,4 @@
+package cli
+
+// ArchiveCommands are the commands of one subject.
+type ArchiveCommands struct{}

@@ -1,0 +1,4 @@
+package cli
+
+// CatalogCommands are the commands of one subject.
+type CatalogCommands struct{}

@@ -1,0 +1,4 @@
+package cli
+
+// ConnectorCommands are the commands of one subject.
+type ConnectorCommands struct{}

@@ -1,0 +1,4 @@
+package cli
+
+// KnowledgeCommands are the commands of one subject.
+type KnowledgeCommands struct{}

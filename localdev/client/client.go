@@ -1,0 +1,155 @@
+// Package client is how Perch's own commands call a running Perch over REST.
+// It adds the key, retries what is safe to repeat, and turns refusals into
+// errors that say what to do. The shapes are those of restapi and wire.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"perch/shared/restapi"
+)
+
+// Client calls one Perch with one key.
+type Client struct {
+	URL, Key string
+	HTTP     *http.Client
+	// Attempts bounds the tries of a request that is safe to repeat.
+	Attempts int
+}
+
+// New returns a client of the Perch at a base URL.
+func New(baseURL, key string) *Client {
+	return &Client{URL: baseURL, Key: key, Attempts: 4, HTTP: &http.Client{
+		Timeout: 90 * time.Second,
+		// A redirect would turn a POST into a GET, and seem to succeed.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Request is one call.
+type Request struct {
+	Method string
+	// Path is under /api/v1, and may have a query.
+	Path string
+	// Body, unless nil, is sent as JSON; a []byte is sent as it is.
+	Body   any
+	Header http.Header
+	// Repeatable says that the request counts once however often it arrives. A
+	// GET, and a request with an Idempotency-Key, always does.
+	Repeatable bool
+}
+
+// Error is a refusal by Perch.
+type Error = restapi.Error
+
+// Passing reports whether the same request may succeed later.
+func Passing(err error) bool {
+	refusal, refused := errors.AsType[*Error](err)
+	return err != nil && (!refused || refusal.Status == http.StatusTooManyRequests || refusal.Status >= 500)
+}
+
+// Send makes a request, and returns the body and header of its successful reply.
+func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.Header, err error) {
+	payload, raw := r.Body.([]byte)
+	if r.Body != nil && !raw {
+		var buf bytes.Buffer
+		enc := json.NewEncoder(&buf)
+		enc.SetEscapeHTML(false)
+		if err := enc.Encode(r.Body); err != nil {
+			return nil, nil, fmt.Errorf("encode request: %w", err)
+		}
+		payload = buf.Bytes()
+	}
+	repeatable := r.Repeatable || r.Method == http.MethodGet || r.Header.Get("Idempotency-Key") != ""
+	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, pause*3 {
+		if body, header, err = c.once(ctx, r, payload); !Passing(err) || !repeatable || attempt >= c.Attempts {
+			return body, header, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil, err
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}
+
+func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, http.Header, error) {
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+restapi.Prefix+r.Path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	for name, values := range r.Header {
+		request.Header[name] = values
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Key)
+	response, err := c.HTTP.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, nil, fmt.Errorf("cannot reach Perch at %s (is it running, and is PERCH_URL right?): %w", c.URL, failure.Err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the reply of %s: %w", c.URL, err)
+	}
+	if response.StatusCode >= 300 {
+		return nil, nil, c.refusal(response, body)
+	}
+	return body, response.Header, nil
+}
+
+func (c *Client) refusal(response *http.Response, body []byte) error {
+	refusal := &Error{Status: response.StatusCode}
+	switch {
+	case json.Unmarshal(body, refusal) != nil || refusal.Message == "":
+		refusal.Message = fmt.Sprintf("%s answered %s; is PERCH_URL the address of a Perch?", c.URL, response.Status)
+	case refusal.Status == http.StatusUnauthorized:
+		refusal.Message = fmt.Sprintf("%s does not accept this key; set PERCH_API_KEY to one that an admin made with `perch keys create`", c.URL)
+	}
+	return refusal
+}
+
+// Do makes a request, and decodes its reply.
+func Do[T any](ctx context.Context, c *Client, r Request) (T, error) {
+	reply, _, err := decoded[T](ctx, c, r)
+	return reply, err
+}
+
+// Get reads a path.
+func Get[T any](ctx context.Context, c *Client, path string) (T, error) {
+	return Do[T](ctx, c, Request{Method: http.MethodGet, Path: path})
+}
+
+// List reads every page of a list.
+func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
+	all := []T{}
+	for more := true; more; {
+		rows, header, err := decoded[[]T](ctx, c, Request{Method: http.MethodGet, Path: path})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, rows...)
+		path, _, more = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"+restapi.Prefix), ">")
+	}
+	return all, nil
+}
+
+func decoded[T any](ctx context.Context, c *Client, r Request) (reply T, header http.Header, err error) {
+	body, header, err := c.Send(ctx, r)
+	if err == nil && len(body) > 0 {
+		if err = json.Unmarshal(body, &reply); err != nil {
+			err = fmt.Errorf("%s did not answer as a Perch does: %w", c.URL, err)
+		}
+	}
+	return reply, header, err
+}

@@ -1,0 +1,121 @@
+// Package apptest starts a whole Perch for a test: the real handlers on SQLite
+// behind a loopback server, with a clock that the test moves and jobs that run
+// when it says. Nothing that it starts reaches beyond loopback.
+package apptest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http/httptest"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/app"
+	"perch/shared/blob/dir"
+	"perch/shared/embed/embedtest"
+	"perch/shared/settings"
+	"perch/shared/table/tabletest"
+)
+
+// Perch is a running Perch.
+type Perch struct {
+	*app.App
+	T     testing.TB
+	URL   string
+	Clock *Clock
+	// Keys of the default workspace.
+	Admin, Agent, Viewer string
+}
+
+// Clock stands still until it is moved.
+type Clock struct{ moved atomic.Int64 }
+
+// Epoch is where every Clock starts. It lies ahead, so that a table that
+// expires items by the real time leaves a test's alone.
+var Epoch = time.Date(2077, time.March, 1, 9, 0, 0, 0, time.UTC)
+
+// Now is the clock's time.
+func (c *Clock) Now() time.Time { return Epoch.Add(time.Duration(c.moved.Load())) }
+
+// Add moves the clock.
+func (c *Clock) Add(d time.Duration) { c.moved.Add(int64(d)) }
+
+// Start starts a Perch, after adjust has had its say on the options. To start a
+// second instance of the first, give it that one's Table, Blobs and Now.
+func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
+	t.Helper()
+	server := httptest.NewUnstartedServer(nil)
+	p := &Perch{T: t, URL: "http://" + server.Listener.Addr().String(), Clock: &Clock{}}
+	options := app.Options{
+		Settings: Must(settings.Load(func(name string) string {
+			// Nothing listens on port 1.
+			return map[string]string{
+				"PERCH_PUBLIC_URL": p.URL, "PERCH_ALLOW_HOSTS": "127.0.0.1",
+				"PERCH_REGISTRY_URL": "http://127.0.0.1:1", "HF_ENDPOINT": "http://127.0.0.1:1", "OLLAMA_URL": "http://127.0.0.1:1",
+			}[name]
+		})),
+		Table: tabletest.Temp(t), Blobs: Must(dir.Open(t.TempDir())), CacheDir: t.TempDir(),
+		Now: p.Clock.Now, Log: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+			return nil, errors.New("tests look up no names")
+		}},
+	}
+	options.Embedder = &embedtest.Fake{}
+	for _, f := range adjust {
+		f(&options)
+	}
+	p.App = Must(app.New(options))
+	server.Config.Handler = Must(p.Handler())
+	server.Start()
+	t.Cleanup(func() {
+		server.Close()
+		if err := p.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	p.Admin, p.Agent, p.Viewer = p.Key(access.DefaultWorkspace, access.Admin), p.Key(access.DefaultWorkspace, access.Agent), p.Key(access.DefaultWorkspace, access.Viewer)
+	return p
+}
+
+// Must returns a value that a test cannot do without.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Key makes a key, labelled with its role.
+func (p *Perch) Key(workspace string, role access.Role) string {
+	return Must(p.Access.CreateKey(p.T.Context(), access.Caller{Workspace: workspace, Label: "test"}, string(role), role)).Secret
+}
+
+// Workspace makes a workspace, and returns its admin key.
+func (p *Perch) Workspace(name string) string {
+	return Must(p.Access.CreateWorkspace(p.T.Context(), access.System("test"), name)).Secret
+}
+
+// RunJobs runs the named jobs in order or, with no names, those of a tick.
+func (p *Perch) RunJobs(names ...string) {
+	p.T.Helper()
+	if len(names) == 0 {
+		names = []string{"alerts", "silence", "alerts"}
+	}
+	for _, name := range names {
+		if err := p.Job(name).Run(p.T.Context(), nil); err != nil {
+			p.T.Fatal(err)
+		}
+	}
+}
+
+// Advance lets the jobs finish what is waiting, moves the clock, and runs them again.
+func (p *Perch) Advance(d time.Duration) {
+	p.T.Helper()
+	p.RunJobs("alerts")
+	p.Clock.Add(d)
+	p.RunJobs("silence", "alerts")
+}

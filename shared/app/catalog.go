@@ -1,0 +1,5 @@
+package app
+
+type catalogParts struct{}
+
+func (a *App) wireCatalog() error { return nil }

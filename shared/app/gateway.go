@@ -1,0 +1,5 @@
+package app
+
+type gatewayParts struct{}
+
+func (a *App) wireGateway() error { return nil }

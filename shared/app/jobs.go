@@ -1,0 +1,93 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"perch/shared/health"
+	"perch/shared/table"
+)
+
+// Step is a domain's part of a job. It does what is due and returns before
+// its context ends. woken are the keys of items that were just put with Wake,
+// which the due index may not show yet.
+type Step func(ctx context.Context, woken []table.Key) error
+
+// Job is work that runs on a schedule, and early when an item in one of its
+// queues asks for that. It may run twice, late or beside itself.
+type Job struct {
+	Name   string
+	Queues []string
+	// Every is the time between runs. Zero means each tick of the host.
+	Every time.Duration
+	// Timeout is how long a run may take.
+	Timeout time.Duration
+	// AtOnce is how many runs one machine lets overlap.
+	AtOnce int
+
+	steps  []Step
+	health *health.Service
+}
+
+func (a *App) declareJobs() {
+	a.jobs = []*Job{
+		{Name: "silence", Queues: []string{"run"}, Timeout: 2 * time.Minute, AtOnce: 1},
+		// A run that waits on a slow receiver must not hold up the next alert.
+		{Name: "alerts", Queues: []string{"outbox", "delivery"}, Timeout: 2 * time.Minute, AtOnce: 64},
+		{Name: "indexer", Queues: []string{"doc"}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
+		{Name: "catalog", Queues: []string{"catalog", "server"}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2},
+	}
+	for _, job := range a.jobs {
+		job.health = a.Health
+		a.Health.Jobs = append(a.Health.Jobs, job.Name)
+	}
+	if a.Settings.Retention > 0 {
+		a.Job("catalog").add(a.pruneDaily)
+	}
+}
+
+// Jobs returns every job.
+func (a *App) Jobs() []*Job { return a.jobs }
+
+// Job returns the job of a name, which must be one.
+func (a *App) Job(name string) *Job {
+	return a.jobs[slices.IndexFunc(a.jobs, func(j *Job) bool { return j.Name == name })]
+}
+
+func (j *Job) add(step Step) { j.steps = append(j.steps, step) }
+
+// Run takes each step, even after one has failed, and records how it went.
+func (j *Job) Run(ctx context.Context, woken []table.Key) error {
+	bounded, cancel := context.WithTimeout(ctx, j.Timeout)
+	defer cancel()
+	var errs []error
+	for _, step := range j.steps {
+		errs = append(errs, step(bounded, woken))
+	}
+	err := errors.Join(errs...)
+	if err = errors.Join(err, j.health.Ran(ctx, j.Name, err != nil)); err != nil {
+		return fmt.Errorf("job %s: %w", j.Name, err)
+	}
+	return nil
+}
+
+// pruneDaily starts, once a day, the deletion of history past the retention.
+func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
+	last, item, err := table.Load[time.Time](ctx, a.Table, table.Key{PK: "JOB#prune", SK: "LAST"})
+	if err != nil || a.Now().Sub(last) < 24*time.Hour {
+		return err
+	}
+	workspaces, err := a.Access.Workspaces(ctx)
+	if err != nil {
+		return err
+	}
+	for _, workspace := range workspaces {
+		if err := a.Fleet.Prune(ctx, workspace.Name); err != nil {
+			return err
+		}
+	}
+	return a.Table.Write(ctx, table.Overwrite(item.With(a.Now())))
+}

@@ -1,0 +1,5 @@
+package app
+
+type knowledgeParts struct{}
+
+func (a *App) wireKnowledge() error { return nil }
