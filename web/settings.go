@@ -2,18 +2,21 @@ package web
 
 import (
 	"perch/shared/access"
+	"perch/shared/health"
 )
 
 type settingsPages struct {
 	access *access.Service
+	health *health.Service
 }
 
 // Settings is the section for keys, workspaces, the server's health and the audit list.
-func Settings(keys *access.Service) Section {
-	p := settingsPages{access: keys}
+func Settings(keys *access.Service, h *health.Service) Section {
+	p := settingsPages{access: keys, health: h}
 	return Section{
 		Nav: []NavLink{{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90}},
 		Routes: []Route{
+			{Pattern: "GET /settings", Need: access.View, Handle: p.server},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
 			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
 			{Pattern: "POST /settings/keys/{id}/revoke", Need: access.Manage, Handle: p.revokeKey, Back: p.keys},
@@ -22,6 +25,21 @@ func Settings(keys *access.Service) Section {
 			{Pattern: "GET /settings/audit", Need: access.Manage, Handle: p.audit},
 		},
 	}
+}
+
+type healthView struct {
+	health.Server
+	Jobs    []health.Job
+	Pending int
+}
+
+func (p settingsPages) server(r *Request) (Reply, error) {
+	jobs, err := p.health.JobList(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	pending, err := p.health.PendingChunks(r.Context(), r.Workspace)
+	return Page{Template: "server", Title: "Settings", Data: healthView{p.health.Server(r.Context()), jobs, pending}}, err
 }
 
 type workspacesView struct {

@@ -52,9 +52,7 @@ func NewStack(t testing.TB, url string) Stack {
 	t.Helper()
 	stack := Stack{Config: Config(Need(t, "PERCH_TEST_AWS_ENDPOINT")), Name: "perch-" + strings.ToLower(rand.Text()[:8])}
 	template := ReadTemplate(t)
-	text := func(value string) Output {
-		return Output{Value: yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}}
-	}
+	text := func(value string) Output { return Output{Value: *scalar(value)} }
 	body, err := yaml.Marshal(struct {
 		Resources map[string]Resource `yaml:"Resources"`
 		Outputs   map[string]Output   `yaml:"Outputs"`

@@ -76,7 +76,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, perch.Close()) }()
+	defer perch.Close()
 	perch.Health.Size = records.Size
 	handler, err := perch.Handler()
 	if err != nil {

@@ -1,23 +1,29 @@
 // Package app wires the domains to their faces and jobs, once, for Lambda and
 // for `perch serve` alike. A host gives it a table and a blob store, and takes
-// handlers and jobs. Each domain's wiring has its own file.
+// handlers and jobs.
 package app
 
 import (
-	"errors"
+	"context"
 	"log/slog"
 	"net"
-	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/alert/channel"
+	"perch/shared/archive"
 	"perch/shared/blob"
+	"perch/shared/catalog"
+	"perch/shared/catalog/source"
 	"perch/shared/egress"
+	"perch/shared/embed"
+	"perch/shared/embed/minilm"
 	"perch/shared/fleet"
+	"perch/shared/gateway"
 	"perch/shared/health"
-	"perch/shared/lambdahttp"
+	"perch/shared/index"
+	"perch/shared/knowledge"
 	"perch/shared/mcpapi"
 	"perch/shared/restapi"
 	"perch/shared/settings"
@@ -43,32 +49,34 @@ type Options struct {
 	Notice string
 	// Resolver looks up the hosts of users' addresses. Nil means the system's.
 	Resolver *net.Resolver
-
-	EmbedOptions
-	AlertOptions
+	// Embedder is nil to use the one that the settings name.
+	Embedder embed.Embedder
+	// Mailer is nil to use the SMTP server that the settings name, if they do.
+	Mailer channel.Mailer
+	// Linger lets the alerts job wait for a retry, where its next run may be a minute off.
+	Linger bool
 }
 
 // App is a whole Perch.
 type App struct {
 	Options
-	Access *access.Service
-	Fleet  *fleet.Service
-	Health *health.Service
-	Egress *egress.Guard
+	Access    *access.Service
+	Fleet     *fleet.Service
+	Alerts    *alert.Service
+	Knowledge *knowledge.Service
+	Gateway   *gateway.Service
+	Catalog   *catalog.Service
+	Archive   *archive.Service
+	Health    *health.Service
 
-	embedParts
-	knowledgeParts
-	alertParts
-	gatewayParts
-	catalogParts
-
-	// What the domains add to the faces.
+	// Routes, Tools and Pages are what the faces serve. A host may add its own
+	// before it takes the handlers.
 	Routes []restapi.Route
 	Tools  mcpapi.Config
 	Pages  []web.Section
 
+	indexes *index.Store
 	jobs    []*Job
-	closers []func() error
 }
 
 // New builds the services. It touches neither the table nor the network.
@@ -77,20 +85,52 @@ func New(o Options) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &App{Options: o, Egress: guard}
-	a.Access = access.New(o.Table, o.Settings.AdminKey, o.Now, o.Log)
-	a.Fleet = fleet.New(o.Table, o.fleetConfig(), o.Now, o.Log)
-	a.Health = &health.Service{Table: o.Table, Now: o.Now, Started: o.Now()}
-	a.declareJobs()
-
-	a.Routes = slices.Concat(restapi.FleetRoutes(a.Fleet, a.Access), restapi.AccessRoutes(a.Access), restapi.HealthRoutes(a.Health))
-	a.Tools = mcpapi.Config{Access: a.Access, Log: o.Log, PublicURL: o.Settings.PublicURL, Tools: mcpapi.FleetTools(a.Fleet)}
-	for _, wire := range []func() error{a.wireEmbed, a.wireKnowledge, a.wireAlerts, a.wireGateway, a.wireCatalog, a.wireIntake, a.wireArchive} {
-		if err := wire(); err != nil {
+	if o.Mailer == nil && o.Settings.SMTPURL != "" {
+		if o.Mailer, err = channel.NewSMTP(o.Settings.SMTPURL, o.Settings.MailFrom); err != nil {
 			return nil, err
 		}
 	}
+	if o.Embedder == nil {
+		if o.Embedder, err = o.namedEmbedder(); err != nil {
+			return nil, err
+		}
+	}
+	a := &App{Options: o, indexes: index.New(o.Blobs, o.Embedder, o.Now, o.Log)}
+	a.Access = access.New(o.Table, o.Settings.AdminKey, o.Now, o.Log)
+	a.Fleet = fleet.New(o.Table, o.fleetConfig(), o.Now, o.Log)
+	a.Alerts = alert.New(o.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
+		alert.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
+	a.Knowledge = knowledge.New(o.Table, o.Blobs, a.indexes, o.Now, o.Log)
+	a.wireGateway(guard)
+	a.Archive = archive.New(o.Table, o.Blobs, a.Access, o.Now)
+	a.Health = &health.Service{
+		Table: o.Table, Now: o.Now, Started: o.Now(), Embedder: o.describeEmbedder,
+		Pending: []func(context.Context, string) (int, error){
+			a.Knowledge.Pending,
+			func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },
+		},
+	}
+	a.declareJobs()
+	a.declareFaces()
 	return a, nil
+}
+
+// wireGateway builds the gateway, and the catalog as its directory.
+func (a *App) wireGateway(guard *egress.Guard) {
+	timeout, limits := gateway.LambdaCallTimeout, a.Settings.Catalog
+	if a.Local {
+		timeout = gateway.LocalCallTimeout
+	}
+	a.Gateway = gateway.New(gateway.Config{
+		Table: a.Table, Guard: guard, Access: a.Access, Fleet: a.Fleet, Indexes: a.indexes, WakeIndexer: knowledge.WakeIndexer,
+		PublicURL: a.Settings.PublicURL, CallTimeout: timeout, Now: a.Now, Log: a.Log,
+	})
+	a.Catalog = catalog.New(catalog.Config{
+		Table: a.Table, Blobs: a.Blobs, Indexes: a.indexes, Guard: guard, Sources: source.Configured(a.Settings, a.Now),
+		SyncEvery: limits.SyncEvery, MinDescription: limits.MinDescription, MaxChars: limits.MaxChars, Now: a.Now, Log: a.Log,
+		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },
+	})
+	a.Gateway.UseDirectory(a.Catalog, gateway.DirectoryLimits{ConnectTimeout: limits.ConnectTimeout, Sessions: limits.Sessions, MaxChars: limits.MaxChars})
 }
 
 func (o Options) fleetConfig() fleet.Config {
@@ -109,51 +149,12 @@ func (o Options) fleetConfig() fleet.Config {
 }
 
 // Close lets go of what the services hold open. The table and the blob store are the host's.
-func (a *App) Close() error {
-	var errs []error
-	for _, closer := range slices.Backward(a.closers) {
-		errs = append(errs, closer())
+func (a *App) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	a.Gateway.Close(ctx)
+	a.indexes.Close()
+	if model, ok := a.Embedder.(*minilm.Model); ok {
+		model.Close()
 	}
-	return errors.Join(errs...)
-}
-
-// MCP returns the handler of /mcp.
-func (a *App) MCP() http.Handler { return mcpapi.New(a.Tools) }
-
-// API returns the handler of /api/, /v1/ and /health.
-func (a *App) API() http.Handler { return restapi.New(a.Access, a.Log, a.Routes) }
-
-// Dashboard returns the handler of every other path.
-func (a *App) Dashboard() (http.Handler, error) {
-	pages, err := a.dashboard()
-	if err != nil {
-		return nil, err
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if restapi.IsOAuthProbe(r) {
-			restapi.NoOAuth(w, r)
-		} else {
-			pages.ServeHTTP(w, r)
-		}
-	}), nil
-}
-
-// Handler returns all three handlers behind one address, routed as
-// template.yaml routes them, each reached through an API Gateway event.
-func (a *App) Handler() (http.Handler, error) {
-	dashboard, err := a.Dashboard()
-	if err != nil {
-		return nil, err
-	}
-	mcp, api := a.MCP(), a.API()
-	return lambdahttp.Serve(lambdahttp.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.Path; {
-		case path == "/mcp":
-			mcp.ServeHTTP(w, r)
-		case path == "/health" || strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/v1/"):
-			api.ServeHTTP(w, r)
-		default:
-			dashboard.ServeHTTP(w, r)
-		}
-	}), a.Log)), nil
 }

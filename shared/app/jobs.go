@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/health"
+	"perch/shared/gateway"
+	"perch/shared/knowledge"
 	"perch/shared/table"
 )
 
@@ -28,24 +29,24 @@ type Job struct {
 	// AtOnce is how many runs one machine lets overlap.
 	AtOnce int
 
-	steps  []Step
-	health *health.Service
+	steps []Step
+	app   *App
 }
 
 func (a *App) declareJobs() {
 	a.jobs = []*Job{
-		{Name: "silence", Queues: []string{"run"}, Timeout: 2 * time.Minute, AtOnce: 1},
+		{Name: "silence", Queues: []string{"run"}, Timeout: 2 * time.Minute, AtOnce: 1, steps: []Step{a.sweep}},
 		// A run that waits on a slow receiver must not hold up the next alert.
-		{Name: "alerts", Queues: []string{"outbox", "delivery"}, Timeout: 2 * time.Minute, AtOnce: 64},
-		{Name: "indexer", Queues: []string{"doc"}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
-		{Name: "catalog", Queues: []string{"catalog", "server"}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2},
+		{Name: "alerts", Queues: []string{"outbox", "delivery"}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
+		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
+		{
+			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
+			steps: []Step{a.Gateway.RefreshDue, a.pruneDaily, a.Catalog.RunDue},
+		},
 	}
 	for _, job := range a.jobs {
-		job.health = a.Health
+		job.app = a
 		a.Health.Jobs = append(a.Health.Jobs, job.Name)
-	}
-	if a.Settings.Retention > 0 {
-		a.Job("catalog").add(a.pruneDaily)
 	}
 }
 
@@ -57,10 +58,12 @@ func (a *App) Job(name string) *Job {
 	return a.jobs[slices.IndexFunc(a.jobs, func(j *Job) bool { return j.Name == name })]
 }
 
-func (j *Job) add(step Step) { j.steps = append(j.steps, step) }
-
-// Run takes each step, even after one has failed, and records how it went.
+// Run takes each step, even after one has failed, and records how it went. It
+// does nothing during a restore.
 func (j *Job) Run(ctx context.Context, woken []table.Key) error {
+	if restoring, err := j.app.Archive.Restoring(ctx); err != nil || restoring {
+		return err
+	}
 	bounded, cancel := context.WithTimeout(ctx, j.Timeout)
 	defer cancel()
 	var errs []error
@@ -68,14 +71,31 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 		errs = append(errs, step(bounded, woken))
 	}
 	err := errors.Join(errs...)
-	if err = errors.Join(err, j.health.Ran(ctx, j.Name, err != nil)); err != nil {
+	if err = errors.Join(err, j.app.Health.Ran(ctx, j.Name, err != nil)); err != nil {
 		return fmt.Errorf("job %s: %w", j.Name, err)
 	}
 	return nil
 }
 
+func (a *App) sweep(ctx context.Context, _ []table.Key) error { return a.Fleet.Sweep(ctx, a.Alerts) }
+
+func (a *App) runIndexer(ctx context.Context, _ []table.Key) error {
+	workspaces, err := a.Access.Workspaces(ctx)
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(workspaces))
+	for i, workspace := range workspaces {
+		names[i] = workspace.Name
+	}
+	return a.Knowledge.RunIndexer(ctx, names)
+}
+
 // pruneDaily starts, once a day, the deletion of history past the retention.
 func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
+	if a.Settings.Retention == 0 {
+		return nil
+	}
 	last, item, err := table.Load[time.Time](ctx, a.Table, table.Key{PK: "JOB#prune", SK: "LAST"})
 	if err != nil || a.Now().Sub(last) < 24*time.Hour {
 		return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/fault"
 	"perch/shared/table"
 )
@@ -246,4 +247,12 @@ func (s *Service) setup() string {
 		parts = append(parts, source.Name(), source.Address())
 	}
 	return table.Hash(parts...)
+}
+
+// CooldownFor is how soon after one sync a caller may start the next.
+func CooldownFor(c access.Caller) time.Duration {
+	if c.Can(access.Operate) {
+		return 0
+	}
+	return Cooldown
 }

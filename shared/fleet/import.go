@@ -19,10 +19,11 @@ const ImportedRunID = "imported"
 type ImportedAgent struct {
 	// Agent needs its ID, Name and RegisteredAt.
 	Agent
-	State              State
-	Message, LastError string
+	State     State  `json:"state"`
+	Message   string `json:"message,omitempty"`
+	LastError string `json:"last_error,omitempty"`
 	// LastSeen is zero if the agent never reported.
-	LastSeen time.Time
+	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
 // ImportAgent stores an agent under its own id, and reports false if it was
@@ -79,7 +80,7 @@ type ImportedEvent struct {
 	// it had there. Severities and statuses that Perch does not have are kept.
 	Event
 	// Order sorts events of the same time.
-	Order int64
+	Order int64 `json:"order"`
 }
 
 // Validate says why an event cannot be imported, if it cannot.

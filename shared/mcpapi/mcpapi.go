@@ -14,6 +14,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fault"
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
 	"perch/shared/settings"
 	"perch/shared/tool"
 )
@@ -27,6 +29,9 @@ const Instructions = `Perch shows your team what its agents are doing, and lets 
 5. If a reply has stop_requested: true, stop work at a safe point and call post_status with "stopped".
 Keep messages to a line, and put no secrets in them.`
 
+// Implementation is how Perch names itself to clients.
+var Implementation = mcp.Implementation{Name: "perch", Title: "Perch", Version: settings.Version}
+
 // Call is what a tool knows about the request that called it.
 type Call struct {
 	access.Caller
@@ -35,6 +40,8 @@ type Call struct {
 	// Agent and Run are the headers X-Perch-Agent and X-Perch-Run.
 	Agent, Run     string
 	IdempotencyKey string
+
+	params upstream.Object
 }
 
 // Tool is a row of the table of tools.
@@ -62,8 +69,9 @@ type Prompt struct {
 
 // Config is what /mcp serves.
 type Config struct {
-	Access *access.Service
-	Log    *slog.Logger
+	Access  *access.Service
+	Gateway *gateway.Service
+	Log     *slog.Logger
 	// PublicURL is an origin that browsers may call from, beside the request's own host.
 	PublicURL string
 	Tools     []Tool
@@ -72,9 +80,11 @@ type Config struct {
 
 // New returns the handler of /mcp.
 func New(config Config) http.Handler {
-	s := server.NewMCPServer("perch", settings.Version,
-		server.WithTitle("Perch"), server.WithInstructions(Instructions),
-		server.WithToolCapabilities(false), server.WithPromptCapabilities(false))
+	var hooks server.Hooks
+	hooks.AddBeforeAny(func(ctx context.Context, _ any, _ mcp.MCPMethod, _ any) { exchangeOf(ctx).accepted = true })
+	s := server.NewMCPServer(Implementation.Name, Implementation.Version,
+		server.WithTitle(Implementation.Title), server.WithInstructions(Instructions), server.WithHooks(&hooks),
+		server.WithToolCapabilities(false), server.WithPromptCapabilities(false), server.WithResourceCapabilities(false, false), server.WithCompletions())
 	e := &endpoint{Config: config}
 	for _, t := range config.Tools {
 		s.AddTool(t.MCP(), func(ctx context.Context, r mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -93,14 +103,19 @@ func New(config Config) http.Handler {
 }
 
 func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *mcp.CallToolResult {
-	call := callOf(ctx)
+	x := exchangeOf(ctx)
+	var out any
 	var result *mcp.CallToolResult
-	err := call.Require(t.Need)
+	err := x.call.Require(t.Need)
 	if err == nil {
-		var out any
-		if out, err = t.Call(ctx, call, args); err == nil {
-			result, err = tool.Result(out)
-		}
+		out, err = t.Call(ctx, x.call, args)
+	}
+	if relayed, ok := out.(upstream.Object); ok && err == nil {
+		x.relayed = relayed
+		return &mcp.CallToolResult{}
+	}
+	if err == nil {
+		result, err = tool.Result(out)
 	}
 	if err != nil {
 		return tool.Failure(e.explain(ctx, t.Name, err).Message)
@@ -109,7 +124,7 @@ func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *
 }
 
 func (e *endpoint) getPrompt(ctx context.Context, p Prompt, args map[string]string) (result *mcp.GetPromptResult, err error) {
-	call := callOf(ctx)
+	call := exchangeOf(ctx).call
 	if err = call.Require(p.Need); err == nil {
 		result, err = p.Get(ctx, call, args)
 	}

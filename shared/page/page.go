@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"slices"
 	"unicode/utf8"
 
 	"perch/shared/fault"
@@ -145,4 +146,21 @@ func Map[T, U any](p Of[T], convert func(T) U) Of[U] {
 		rows[i] = convert(row)
 	}
 	return Of[U]{Rows: rows, Next: p.Next}
+}
+
+// Slice returns a page of a short list that is in memory.
+func Slice[T any](rows []T, r Request, id func(T) string) (Of[T], error) {
+	after, err := r.Position()
+	if err != nil {
+		return Of[T]{}, err
+	}
+	rows = rows[slices.IndexFunc(rows, func(row T) bool { return id(row) == after })+1:]
+	values := func(yield func(T, error) bool) {
+		for _, row := range rows {
+			if !yield(row, nil) {
+				return
+			}
+		}
+	}
+	return Take(r, values, id, func(row T) (T, bool, error) { return row, true, nil })
 }

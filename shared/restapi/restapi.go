@@ -8,6 +8,8 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"path"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,10 +62,11 @@ type api struct {
 }
 
 // New returns the handler of routes, of /health and of the OpenAPI document.
-func New(keys *access.Service, log *slog.Logger, routes []Route) http.Handler {
+func New(keys *access.Service, log *slog.Logger, routes []Route) *http.ServeMux {
 	useOwnErrors()
 	config := huma.DefaultConfig("Perch", settings.Version)
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = Prefix+"/openapi", "", "", nil
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.AllowAdditionalPropertiesByDefault = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
@@ -79,6 +82,18 @@ func New(keys *access.Service, log *slog.Logger, routes []Route) http.Handler {
 	})
 	a.mux.HandleFunc("/", a.noRoute)
 	return a.mux
+}
+
+// schemaName puts a domain's name before the names of its types, which other domains use too.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, domain := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
+	if t.PkgPath() == "" || domain == "restapi" || domain == "wire" {
+		return name
+	}
+	return strings.ToUpper(domain[:1]) + domain[1:] + name
 }
 
 // callerKey carries the caller across huma, from the check to the handler.

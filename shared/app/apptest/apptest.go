@@ -73,9 +73,7 @@ func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
 	server.Start()
 	t.Cleanup(func() {
 		server.Close()
-		if err := p.Close(); err != nil {
-			t.Error(err)
-		}
+		p.Close()
 	})
 	p.Admin, p.Agent, p.Viewer = p.Key(access.DefaultWorkspace, access.Admin), p.Key(access.DefaultWorkspace, access.Agent), p.Key(access.DefaultWorkspace, access.Viewer)
 	return p

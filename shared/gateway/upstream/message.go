@@ -125,3 +125,9 @@ func answerTo(request message) message {
 	}
 	return answer
 }
+
+// ObjectOf returns the members of a value that encodes as a JSON object.
+func ObjectOf(value any) (o Object) {
+	_ = json.Unmarshal(Encode(value), &o) // anything else has none
+	return o
+}

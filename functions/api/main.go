@@ -1,0 +1,11 @@
+// The api function serves the REST API and the OpenTelemetry intake.
+package main
+
+import (
+	"net/http"
+
+	"perch/functions/host"
+	"perch/shared/app"
+)
+
+func main() { host.Serve(func(a *app.App) (http.Handler, error) { return a.API(), nil }) }

@@ -1,0 +1,113 @@
+// Package host runs one part of Perch as a Lambda function, on DynamoDB, S3 and
+// SES. Each main beside it names its part. What the parts do belongs to app.
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/sesv2"
+
+	"perch/shared/alert/channel/ses"
+	"perch/shared/app"
+	"perch/shared/blob/s3"
+	"perch/shared/embed/bedrock"
+	"perch/shared/embed/modelfile"
+	"perch/shared/lambdahttp"
+	"perch/shared/settings"
+	"perch/shared/table"
+	"perch/shared/table/dynamo"
+)
+
+// Serve answers API Gateway events with one of the app's handlers.
+func Serve(handler func(*app.App) (http.Handler, error)) {
+	start(func(a *app.App, _ aws.Config) (any, error) {
+		h, err := handler(a)
+		return lambdahttp.Handle(h, a.Log), err
+	})
+}
+
+// wakeUp is a job's event. The scheduler's has no keys.
+type wakeUp struct {
+	Woken []table.Key `json:"woken"`
+}
+
+// Run runs a job once for each event.
+func Run(name string) {
+	start(func(a *app.App, _ aws.Config) (any, error) {
+		job := a.Job(name)
+		job.Timeout -= 10 * time.Second // to record the run before Lambda ends it
+		return func(ctx context.Context, event wakeUp) error {
+			err := job.Run(ctx, event.Woken)
+			if err != nil {
+				a.Log.ErrorContext(ctx, "job failed", "job", name, "err", err) // an alarm counts these
+			}
+			return err
+		}, nil
+	})
+}
+
+// start serves events until the process ends. A function that lacks a setting ends at once.
+func start(build func(*app.App, aws.Config) (handler any, err error)) {
+	var level slog.LevelVar
+	log := slog.New(withRequestID{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: &level})})
+	var handler any
+	perch, account, err := open(context.Background(), log)
+	if err == nil {
+		level.Set(perch.Settings.LogLevel)
+		handler, err = build(perch, account)
+	}
+	if err != nil {
+		log.Error("cannot start", "err", err)
+		os.Exit(1)
+	}
+	lambda.Start(handler)
+}
+
+func open(ctx context.Context, log *slog.Logger) (*app.App, aws.Config, error) {
+	loaded, err := settings.Load(os.Getenv)
+	if err = errors.Join(err, require("PERCH_TABLE", "PERCH_BUCKET", "PERCH_PUBLIC_URL", "AWS_REGION")); err != nil {
+		return nil, aws.Config{}, err
+	}
+	account, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		return nil, account, err
+	}
+	records, err := dynamo.Open(ctx, account, loaded.Table)
+	if err != nil {
+		return nil, account, err
+	}
+	o := app.Options{
+		Settings: loaded, Table: records, Blobs: s3.New(account, loaded.Bucket), Now: time.Now, Log: log,
+		Tick: time.Minute, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
+	}
+	if loaded.MailFrom != "" && loaded.SMTPURL == "" {
+		o.Mailer = ses.New(sesv2.NewFromConfig(account), loaded.MailFrom)
+	}
+	switch loaded.Embedder {
+	case "builtin":
+		o.Embedder = o.BuiltinModel(func(ctx context.Context, pin modelfile.Pin) (io.ReadCloser, error) { return o.Blobs.Get(ctx, pin.Key()) })
+	case "bedrock":
+		o.Embedder = bedrock.New(account)
+	}
+	perch, err := app.New(o)
+	return perch, account, err
+}
+
+func require(names ...string) (err error) {
+	for _, name := range names {
+		if os.Getenv(name) == "" {
+			err = errors.Join(err, errors.New(name+" is not set"))
+		}
+	}
+	return err
+}

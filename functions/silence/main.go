@@ -1,0 +1,6 @@
+// The silence function marks runs that have passed their deadline.
+package main
+
+import "perch/functions/host"
+
+func main() { host.Run("silence") }

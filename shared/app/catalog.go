@@ -1,5 +1,0 @@
-package app
-
-type catalogParts struct{}
-
-func (a *App) wireCatalog() error { return nil }

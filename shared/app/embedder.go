@@ -1,0 +1,46 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"perch/shared/embed"
+	"perch/shared/embed/minilm"
+	"perch/shared/embed/modelfile"
+	"perch/shared/embed/ollama"
+	"perch/shared/health"
+)
+
+// namedEmbedder returns the embedder that the settings name. Bedrock needs AWS
+// credentials, so a host supplies that one.
+func (o Options) namedEmbedder() (embed.Embedder, error) {
+	switch o.Settings.Embedder {
+	case "builtin":
+		return o.BuiltinModel(modelfile.Hub(o.Settings.ModelHub)), nil
+	case "ollama":
+		return ollama.New(o.Settings.OllamaURL, o.Settings.OllamaModel), nil
+	case "none":
+		return embed.None{}, nil
+	}
+	return nil, fmt.Errorf("PERCH_EMBEDDER=%s is not available here", o.Settings.Embedder)
+}
+
+// BuiltinModel returns the built-in embedder, which takes its weights from
+// source when it is first used.
+func (o Options) BuiltinModel(source modelfile.Source) *minilm.Model {
+	return minilm.New(minilm.Options{Dir: o.Settings.ModelDir, Cache: filepath.Join(o.CacheDir, "models"), Source: source, Background: o.Local, Log: o.Log})
+}
+
+// describeEmbedder tries only Ollama: trying the others would fetch a model, or cost money.
+func (o Options) describeEmbedder(ctx context.Context) health.Embedder {
+	described := health.Embedder{Kind: string(o.Settings.Embedder), Model: o.Embedder.ID(), Ready: o.Embedder.ID() != ""}
+	if o.Settings.Embedder == "ollama" {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		_, err := o.Embedder.Embed(ctx, []string{"ready"})
+		described.Model, described.Ready = o.Settings.OllamaModel, err == nil
+	}
+	return described
+}

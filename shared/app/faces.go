@@ -1,0 +1,76 @@
+package app
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"perch/shared/knowledge/brief"
+	"perch/shared/lambdahttp"
+	"perch/shared/mcpapi"
+	"perch/shared/otlp"
+	"perch/shared/restapi"
+	"perch/web"
+)
+
+func (a *App) declareFaces() {
+	briefs := brief.New(a.Knowledge, a.Fleet)
+	a.Routes = slices.Concat(
+		restapi.FleetRoutes(a.Fleet, a.Access), restapi.AlertRoutes(a.Alerts, a.Access), restapi.KnowledgeRoutes(a.Knowledge, a.Access),
+		restapi.GatewayRoutes(a.Gateway, a.Access), restapi.CatalogRoutes(a.Catalog, a.Gateway, a.Access),
+		restapi.AccessRoutes(a.Access), restapi.HealthRoutes(a.Health),
+		restapi.ImportRoutes(a.Fleet, a.Alerts, a.Access), restapi.ArchiveRoutes(a.Archive))
+	a.Tools = mcpapi.Config{
+		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
+		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
+	}
+	a.Pages = []web.Section{
+		web.Fleet(a.Fleet), web.Alerts(a.Alerts, a.Fleet), web.Knowledge(a.Knowledge), web.Gateway(a.Gateway, a.Access),
+		web.Catalog(a.Catalog, a.Gateway), web.Settings(a.Access, a.Health),
+	}
+}
+
+// MCP returns the handler of /mcp.
+func (a *App) MCP() http.Handler { return mcpapi.New(a.Tools) }
+
+// API returns the handler of /api/, /v1/ and /health.
+func (a *App) API() http.Handler {
+	mux := restapi.New(a.Access, a.Log, a.Routes)
+	otlp.New(a.Access, a.Fleet, a.Table, a.Now, a.Log).Mount(mux)
+	return mux
+}
+
+// Dashboard returns the handler of every other path.
+func (a *App) Dashboard() (http.Handler, error) {
+	pages, err := web.New(web.Config{Access: a.Access, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
+	if err != nil {
+		return nil, err
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if restapi.IsOAuthProbe(r) {
+			restapi.NoOAuth(w, r)
+		} else {
+			pages.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+// Handler returns all three handlers behind one address, routed as
+// template.yaml routes them, each reached through an API Gateway event.
+func (a *App) Handler() (http.Handler, error) {
+	dashboard, err := a.Dashboard()
+	if err != nil {
+		return nil, err
+	}
+	mcp, api := a.MCP(), a.API()
+	return lambdahttp.Serve(lambdahttp.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/mcp":
+			mcp.ServeHTTP(w, r)
+		case path == "/health" || strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/v1/"):
+			api.ServeHTTP(w, r)
+		default:
+			dashboard.ServeHTTP(w, r)
+		}
+	}), a.Log)), nil
+}

@@ -1,5 +1,0 @@
-package app
-
-type gatewayParts struct{}
-
-func (a *App) wireGateway() error { return nil }

@@ -1,5 +1,0 @@
-package app
-
-type knowledgeParts struct{}
-
-func (a *App) wireKnowledge() error { return nil }

@@ -1,0 +1,113 @@
+package web
+
+import (
+	"net/url"
+	"strings"
+
+	"perch/shared/access"
+	"perch/shared/catalog"
+	"perch/shared/gateway"
+)
+
+type catalogPages struct {
+	catalog *catalog.Service
+	gateway *gateway.Service
+}
+
+// Catalog is the section for browsing public MCP servers, and letting agents use them.
+func Catalog(servers *catalog.Service, own *gateway.Service) Section {
+	p := catalogPages{servers, own}
+	return Section{
+		Nav: []NavLink{{Label: "Catalog", Path: "/catalog", Icon: "compass", Order: 75}},
+		Routes: []Route{
+			{Pattern: "GET /catalog", Need: access.View, Handle: p.browse},
+			{Pattern: "POST /catalog/sync", Need: access.Manage, Handle: p.sync, Back: p.browse},
+			{Pattern: "POST /catalog/policy", Need: access.Manage, Handle: p.setPolicy, Back: p.browse},
+			{Pattern: "GET /catalog/servers/{name}", Need: access.View, Handle: p.server},
+			{Pattern: "POST /catalog/servers/{name}/connect", Need: access.Manage, Handle: p.connect, Back: p.server},
+			{Pattern: "POST /catalog/servers/{name}/revoke", Need: access.Manage, Handle: p.revoke, Back: p.server},
+		},
+	}
+}
+
+type catalogView struct {
+	Status catalog.Status
+	Policy catalog.Policy
+	catalog.Listed
+}
+
+// browse fetches nothing for an unused catalog until someone searches or syncs.
+func (p catalogPages) browse(r *Request) (Reply, error) {
+	const rows = 30
+	var view catalogView
+	var err error
+	if query := r.Field("q"); query != "" {
+		var found catalog.Found
+		found, err = p.catalog.Search(r.Context(), r.Workspace, query, rows)
+		view.Servers = found.Servers
+	}
+	if err == nil {
+		view.Status, err = p.catalog.Status(r.Context())
+	}
+	if err == nil && r.Field("q") == "" && view.Status.Servers > 0 {
+		view.Listed, err = p.catalog.List(r.Context(), r.Workspace, r.FormValue("cursor"), rows)
+	}
+	if err == nil {
+		view.Policy, err = p.catalog.Policy(r.Context(), r.Workspace)
+	}
+	return Page{Template: "catalog", Title: "Catalog", Data: view, Live: view.Status.State != catalog.Idle}, err
+}
+
+func (p catalogPages) sync(r *Request) (Reply, error) {
+	_, err := p.catalog.Sync(r.Context(), catalog.CooldownFor(r.Caller))
+	return Redirect{To: "/catalog", Notice: "A sync has started."}, err
+}
+
+func (p catalogPages) setPolicy(r *Request) (Reply, error) {
+	if err := p.catalog.SetPolicy(r.Context(), r.Workspace, catalog.Policy(r.Field("policy"))); err != nil {
+		return nil, err
+	}
+	r.Audit("set the catalog policy to", r.Field("policy"))
+	return Redirect{To: "/catalog", Notice: "The policy is saved."}, nil
+}
+
+func (p catalogPages) server(r *Request) (Reply, error) {
+	server, err := p.catalog.Describe(r.Context(), r.Workspace, r.PathValue("name"))
+	return Page{Template: "catalog-server", Title: server.Name, Data: server}, err
+}
+
+// connect adds a server to the gateway or approves it, by the button pressed.
+func (p catalogPages) connect(r *Request) (Reply, error) {
+	name, remote, secrets := r.PathValue("name"), r.Field("url"), map[string]string{}
+	for field := range r.Form {
+		if secret, ok := strings.CutPrefix(field, "secret."); ok && r.Field(field) != "" {
+			secrets[secret] = r.Field(field)
+		}
+	}
+	if r.Field("as") == "approved" {
+		if _, err := p.catalog.Grant(r.Context(), r.Workspace, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote}); err != nil {
+			return nil, err
+		}
+		r.Audit("approved catalog server", name)
+		return Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The server is approved."}, nil
+	}
+	own, err := p.catalog.AsOwn(r.Context(), r.Workspace, name, catalog.Adoption{Name: r.Field("name"), Secrets: secrets, URL: remote})
+	if err != nil {
+		return nil, err
+	}
+	added, err := p.gateway.Add(r.Context(), r.Workspace, own)
+	if err != nil {
+		return nil, err
+	}
+	r.Audit("added server", added.Name)
+	return Redirect{To: "/servers/" + url.PathEscape(added.Name), Notice: "The server is added."}, nil
+}
+
+func (p catalogPages) revoke(r *Request) (Reply, error) {
+	name := r.PathValue("name")
+	if err := p.catalog.Revoke(r.Context(), r.Workspace, name); err != nil {
+		return nil, err
+	}
+	r.Audit("withdrew the grant of catalog server", name)
+	return Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The approval and its secrets are withdrawn."}, nil
+}
