@@ -13,28 +13,43 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/posener/complete"
+	"github.com/willabides/kongplete"
 
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/localdev/toolkit/jinja"
 	"perch/shared/settings"
 )
 
 // Env is the process as a command sees it.
 type Env struct {
 	Getenv         func(string) string
+	Environ        []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
 
 // commands is the whole command line.
 type commands struct {
-	Serve serveCommand `cmd:"" help:"Run Perch on this machine."`
-	Keys  keysCommand  `cmd:"" help:"List, create and revoke API keys."`
-	ClientCommands
-	ConnectorCommands
-	KnowledgeCommands
-	CatalogCommands
-	ArchiveCommands
+	Serve      serveCommand      `cmd:"" help:"Run Perch on this machine."`
+	Setup      setupCommand      `cmd:"" help:"Connect a coding client to Perch."`
+	Run        runCommand        `cmd:"" help:"Run any program, and report on it."`
+	Agents     agentsCommand     `cmd:"" help:"Show the agents and their health."`
+	Keys       keysCommand       `cmd:"" help:"List, create and revoke API keys."`
+	Index      indexCommand      `cmd:"" help:"Add files and folders to the team's knowledge."`
+	Search     searchCommand     `cmd:"" help:"Search the team's knowledge."`
+	Catalog    catalogCommand    `cmd:"" help:"Sync and search the catalog of public MCP servers."`
+	Import     importCommand     `cmd:"" help:"Bring in the data of another tool."`
+	Backup     backupCommand     `cmd:"" help:"Write a whole Perch to one file."`
+	Restore    restoreCommand    `cmd:"" help:"Load a backup."`
+	Connect    connectCommand    `cmd:"" help:"Serve MCP on stdio, for a client to start."`
+	Hook       hookCommand       `cmd:"" help:"Take a coding client's hook event."`
+	Config     configCommand     `cmd:"" help:"Show each setting and where it comes from."`
+	Status     statusCommand     `cmd:"" help:"Say which Perch is in use, and how to sign in."`
+	Log        logCommand        `cmd:"" help:"Show the local daemon's log."`
+	Exit       exitCommand       `cmd:"" help:"End the local daemon."`
+	Completion completionCommand `cmd:"" help:"Print the line that turns on shell completion."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -53,14 +68,22 @@ func newParser(env *Env, exit func(int)) *kong.Kong {
 // Main runs a command line, and returns the exit status. A command's Run can
 // ask for the *Env, and for a context that an interrupt ends.
 func Main(ctx context.Context, args []string, env *Env) int {
-	if status, handled := beforeParsing(ctx, args, env); handled {
-		return status
-	}
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == jinja.WorkerArg:
+		jinja.Serve(env.Stdin, env.Stdout)
+		return 0
+	case isHookEvent(args):
+		handleHook(args[1:], env)
+		return 0
 	}
-	answered := false // by --help or --version
-	parsed, err := newParser(env, func(int) { answered = true }).Parse(args)
+	answered := false // by completion, --help or --version
+	parser := newParser(env, func(int) { answered = true })
+	if kongplete.Complete(parser, kongplete.WithPredictor("file", complete.PredictFiles("*"))); answered {
+		return 0
+	}
+	parsed, err := parser.Parse(args)
 	if answered {
 		return 0
 	}
@@ -69,9 +92,12 @@ func Main(ctx context.Context, args []string, env *Env) int {
 		return 2
 	}
 
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+	if parsed.Selected().Name != "run" { // which passes signals on
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second interrupt ends the process at once
+	}
 	parsed.BindTo(ctx, (*context.Context)(nil))
 	err = parsed.Run(env)
 	if code, ok := errors.AsType[exitCode](err); ok {

@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 
+	"perch/infra/stack"
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/shared/access"
@@ -48,21 +51,19 @@ type createKeyCommand struct {
 	Label string      `help:"What the key is for."`
 	Role  access.Role `placeholder:"ROLE" help:"agent (the default), viewer or admin."`
 	Quiet bool        `short:"q" help:"Print only the key."`
+	Stack string      `placeholder:"NAME" help:"Write the key straight into a deployed stack, with your AWS credentials."`
 }
 
 func (createKeyCommand) Help() string {
 	return `Examples:
 
   perch keys create --label ci
-  perch keys create --label wall-screen --role viewer`
+  perch keys create --label wall-screen --role viewer
+  perch keys create --stack perch --role admin    # when every admin key is lost`
 }
 
 func (c createKeyCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
-	key, err := client.Do[restapi.CreatedKey](ctx, perch, client.Request{Method: http.MethodPost, Path: "/keys", Body: restapi.KeyOrder{Label: c.Label, Role: c.Role}})
+	key, err := c.create(ctx, env)
 	if err != nil {
 		return err
 	}
@@ -71,6 +72,30 @@ func (c createKeyCommand) Run(ctx context.Context, env *Env) error {
 	}
 	fmt.Fprintln(env.Stdout, key.Secret)
 	return nil
+}
+
+func (c createKeyCommand) create(ctx context.Context, env *Env) (created restapi.CreatedKey, err error) {
+	if c.Stack == "" {
+		perch, err := env.client(config.AsAdmin)
+		if err != nil {
+			return created, err
+		}
+		return client.Post[restapi.CreatedKey](ctx, perch, "/keys", restapi.KeyOrder{Label: c.Label, Role: c.Role})
+	}
+	account, err := stack.Account(ctx)
+	if err != nil {
+		return created, err
+	}
+	deployed, err := stack.Find(ctx, account, c.Stack)
+	if err != nil {
+		return created, err
+	}
+	keys, err := deployed.Keys(ctx, slog.New(slog.NewTextHandler(env.Stderr, nil)))
+	if err != nil {
+		return created, err
+	}
+	key, err := keys.CreateKey(ctx, access.System("perch keys --stack"), c.Label, cmp.Or(c.Role, access.Agent))
+	return restapi.CreatedKey{Key: restapi.Key{ID: key.KeyID, Role: key.Role}, Secret: key.Secret}, err
 }
 
 type revokeKeyCommand struct {

@@ -1,11 +1,17 @@
 package cli
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
 )
 
 // printTable lines rows up in columns.
@@ -29,4 +35,35 @@ func oneLine(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// shorten cuts a text that is for a glance.
+func shorten(text string, chars int) string {
+	if runes := []rune(strings.Join(strings.Fields(text), " ")); len(runes) > chars {
+		return string(runes[:chars-1]) + "…"
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+func printJSON(w io.Writer, value any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	return enc.Encode(value)
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// progress returns a bar on stderr. With a total of -1 it is a spinner. Where
+// stderr is a file, it is drawn every few seconds.
+func (e *Env) progress(label string, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
+	every := 5 * time.Second
+	if isTerminal(e.Stderr) {
+		every = 100 * time.Millisecond
+	}
+	return progressbar.NewOptions64(total, append(options, progressbar.OptionSetWriter(e.Stderr), progressbar.OptionSetDescription(label),
+		progressbar.OptionShowCount(), progressbar.OptionThrottle(every), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())...)
 }

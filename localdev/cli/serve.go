@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"os"
 	"time"
 
 	"perch/localdev/config"
+	"perch/localdev/demo"
 	"perch/localdev/host"
 	"perch/shared/app"
 	"perch/shared/settings"
+	"perch/shared/table"
 )
 
 type serveCommand struct {
@@ -19,13 +23,17 @@ type serveCommand struct {
 	Host string        `placeholder:"ADDR" default:"127.0.0.1" help:"The address to listen on (default: ${default})."`
 	Data string        `placeholder:"DIR" type:"path" help:"Where to keep the data (default: ~/.local/share/perch)."`
 	Tick time.Duration `default:"1s" help:"How often to look for silent runs and alerts to send."`
+	Demo bool          `help:"Serve sample agents from a throwaway store."`
+	// OnDemand is how a connector starts the daemon, with nobody at a terminal.
+	OnDemand bool `hidden:""`
 }
 
 func (serveCommand) Help() string {
 	return `Examples:
 
   perch serve
-  perch serve --port 4000 --data ./perch-data`
+  perch serve --port 4000 --data ./perch-data
+  perch serve --demo`
 }
 
 func (c serveCommand) Run(ctx context.Context, env *Env) error {
@@ -36,26 +44,61 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 	if c.Tick <= 0 {
 		return errors.New("--tick must be a positive duration, such as 1s")
 	}
-	if loaded.Port = *cmp.Or(c.Port, &loaded.Port); c.Data == "" {
+	loaded.Port = *cmp.Or(c.Port, &loaded.Port)
+	o := host.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr}
+	o.Ready = func(a *app.App, daemon config.Daemon, firstKey string) error {
+		greet(env, a.Settings.PublicURL, o.DataDir, daemon, firstKey)
+		return nil
+	}
+	if c.Demo {
+		return serveDemo(ctx, &o)
+	}
+	if o.DataDir == "" || c.OnDemand {
 		dirs, err := config.Locate(env.Getenv)
 		if err != nil {
 			return err
 		}
-		c.Data = dirs.Data
+		if o.DataDir = cmp.Or(o.DataDir, dirs.Data); c.OnDemand {
+			return serveOnDemand(ctx, o, dirs)
+		}
 	}
-	return host.Serve(ctx, host.Options{
-		Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick,
-		Log: slog.New(slog.NewTextHandler(env.Stderr, &slog.HandlerOptions{Level: loaded.LogLevel})),
-		Ready: func(a *app.App, daemon config.Daemon, firstKey string) error {
-			c.greet(env, a.Settings.PublicURL, daemon, firstKey)
-			return nil
-		},
-	})
+	return host.Serve(ctx, o)
+}
+
+func serveDemo(ctx context.Context, o *host.Options) (err error) {
+	if o.DataDir != "" {
+		return errors.New("--demo keeps its sample agents in a throwaway folder, so it takes no --data")
+	}
+	if o.DataDir, err = os.MkdirTemp("", "perch-demo-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(o.DataDir)
+	ready := o.Ready
+	o.Notice = demo.Notice
+	o.Prepare = func(ctx context.Context, t table.Table, log *slog.Logger) error {
+		return demo.Fill(ctx, t, time.Now(), log)
+	}
+	o.Ready = func(a *app.App, daemon config.Daemon, firstKey string) error {
+		go demo.Play(ctx, a.Fleet, a.Log)
+		return ready(a, daemon, firstKey)
+	}
+	return host.Serve(ctx, *o)
+}
+
+// serveOnDemand takes the port in the user's settings, or any if that is in use.
+// PORT is ignored: it comes from the project that the client has open.
+func serveOnDemand(ctx context.Context, o host.Options, dirs config.Dirs) error {
+	user, err := config.Load(dirs, "")
+	if err != nil {
+		return err
+	}
+	o.Settings.Port, o.Stderr, o.AnyPort = user.Daemon.Port, io.Discard, true
+	return host.Serve(ctx, o)
 }
 
 // greet says where Perch is. Keys are printed only on the start that makes the first.
-func (c serveCommand) greet(env *Env, url string, daemon config.Daemon, firstKey string) {
-	fmt.Fprintf(env.Stdout, "Perch is running at %s\nIts data is in %s\n\n", url, c.Data)
+func greet(env *Env, url, dataDir string, daemon config.Daemon, firstKey string) {
+	fmt.Fprintf(env.Stdout, "Perch is running at %s\nIts data is in %s\n\n", url, dataDir)
 	agentKey := "$(perch keys create --quiet)"
 	if firstKey != "" {
 		agentKey = daemon.AgentKey

@@ -94,8 +94,8 @@ func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, h
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
 	response, err := c.HTTP.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, nil, fmt.Errorf("cannot reach Perch at %s (is it running, and is PERCH_URL right?): %w", c.URL, failure.Err)
+	if err != nil {
+		return nil, nil, c.Unreachable(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
@@ -103,12 +103,21 @@ func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, h
 		return nil, nil, fmt.Errorf("read the reply of %s: %w", c.URL, err)
 	}
 	if response.StatusCode >= 300 {
-		return nil, nil, c.refusal(response, body)
+		return nil, nil, c.Refusal(response, body)
 	}
 	return body, response.Header, nil
 }
 
-func (c *Client) refusal(response *http.Response, body []byte) error {
+// Unreachable explains an error of the HTTP client.
+func (c *Client) Unreachable(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	return fmt.Errorf("cannot reach Perch at %s (is it running, and is PERCH_URL right?): %w", c.URL, err)
+}
+
+// Refusal explains a reply that is not the one asked for.
+func (c *Client) Refusal(response *http.Response, body []byte) error {
 	refusal := &Error{Status: response.StatusCode}
 	switch {
 	case json.Unmarshal(body, refusal) != nil || refusal.Message == "":

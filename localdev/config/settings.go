@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"perch/localdev/yamlfile"
 )
 
 // Settings are the merged layers. A project may set only the fields tagged
@@ -110,8 +112,13 @@ func (r *AccessRoot) UnmarshalYAML(node *yaml.Node) error {
 
 // UnmarshalYAML refuses a mapping that nothing could refer to.
 func (m *Mapping) UnmarshalYAML(node *yaml.Node) error {
-	type plain Mapping
-	if err := node.Decode((*plain)(m)); err != nil {
+	var plain struct{ Name string }
+	err := node.Decode(&plain)
+	if err != nil {
+		return err
+	}
+	m.Name = plain.Name
+	if m.Value, err = yamlfile.Value(yamlfile.Lookup(node, "value")); err != nil {
 		return err
 	}
 	if strings.TrimSpace(m.Name) == "" {

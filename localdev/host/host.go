@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,11 +17,14 @@ import (
 	"time"
 
 	"perch/localdev/config"
+	"perch/localdev/daemon"
 	"perch/shared/access"
 	"perch/shared/app"
 	"perch/shared/blob/dir"
 	"perch/shared/fault"
+	"perch/shared/restapi"
 	"perch/shared/settings"
+	"perch/shared/table"
 	"perch/shared/table/sqlite"
 )
 
@@ -28,14 +32,19 @@ import (
 type Options struct {
 	Settings settings.Settings
 	Host     string
-	DataDir  string
-	Tick     time.Duration
-	Log      *slog.Logger
+	// AnyPort takes a free port if the one in Settings is in use.
+	AnyPort bool
+	DataDir string
+	Tick    time.Duration
+	// Stderr gets the log, as does a file in DataDir.
+	Stderr io.Writer
+	// Prepare, unless nil, may fill the table before anything reads it.
+	Prepare func(context.Context, table.Table, *slog.Logger) error
 	// Notice, unless empty, is shown above every page.
 	Notice string
 	// Ready is called once requests are answered. firstKey is the admin key, on
 	// the one start that makes it.
-	Ready func(a *app.App, daemon config.Daemon, firstKey string) error
+	Ready func(a *app.App, mark config.Daemon, firstKey string) error
 }
 
 // drainFor is how long requests under way have to finish at shutdown.
@@ -50,6 +59,9 @@ func Serve(ctx context.Context, o Options) (err error) {
 	defer func() { err = errors.Join(err, claim.Release()) }()
 
 	listener, err := net.Listen("tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Settings.Port)))
+	if err != nil && o.AnyPort {
+		listener, err = net.Listen("tcp", net.JoinHostPort(o.Host, "0"))
+	}
 	if err != nil {
 		return fmt.Errorf("%w; choose another port with --port", err)
 	}
@@ -68,9 +80,16 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	jobs := &scheduler{Table: records, tick: o.Tick, log: o.Log}
+	monitor := daemon.NewMonitor()
+	log := slog.New(slog.NewTextHandler(io.MultiWriter(monitor, o.Stderr, daemon.Log(o.DataDir)), &slog.HandlerOptions{Level: o.Settings.LogLevel}))
+	if o.Prepare != nil {
+		if err := o.Prepare(ctx, records, log); err != nil {
+			return err
+		}
+	}
+	jobs := &scheduler{Table: records, tick: o.Tick, log: log}
 	perch, err := app.New(app.Options{
-		Settings: o.Settings, Table: jobs, Blobs: blobs, Now: time.Now, Log: o.Log,
+		Settings: o.Settings, Table: jobs, Blobs: blobs, Now: time.Now, Log: log,
 		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: o.Notice,
 	})
 	if err != nil {
@@ -78,7 +97,9 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}
 	defer perch.Close()
 	perch.Health.Size = records.Size
-	handler, err := perch.Handler()
+	ctx, exit := context.WithCancel(ctx)
+	defer exit()
+	handler, err := handlerOf(ctx, daemon.Operator{Monitor: monitor, App: perch, DataDir: o.DataDir, Exit: exit})
 	if err != nil {
 		return err
 	}
@@ -87,7 +108,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	daemon, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
+	mark, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
 	if err != nil {
 		return err
 	}
@@ -104,16 +125,32 @@ func Serve(ctx context.Context, o Options) (err error) {
 		}
 	}()
 
-	daemon.URL, daemon.PID = url, os.Getpid()
-	if err := errors.Join(claim.Announce(daemon), o.Ready(perch, daemon, first.Secret)); err != nil {
+	mark.URL, mark.PID = url, os.Getpid()
+	if err := errors.Join(claim.Announce(mark), o.Ready(perch, mark, first.Secret)); err != nil {
 		return err
 	}
+	log.Info("started", "version", settings.Version, "url", url)
 	select {
 	case <-ctx.Done():
+		log.Info("stopping")
 		return nil
 	case err := <-failed:
 		return err
 	}
+}
+
+// handlerOf serves the app with what only a daemon has.
+func handlerOf(ctx context.Context, operator daemon.Operator) (http.Handler, error) {
+	operator.Install()
+	handler, err := operator.App.Handler()
+	watched, events := operator.Watch(handler), operator.Events(ctx)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == restapi.Prefix+"/events" {
+			events.ServeHTTP(w, r)
+		} else {
+			watched.ServeHTTP(w, r)
+		}
+	}), err
 }
 
 // localURL is where this machine reaches a listener.

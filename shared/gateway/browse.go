@@ -69,7 +69,7 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 			return out, err
 		}
 		srv = offered{record{Name: server}, &offer{tools: newShelf("catalog", lists.Tools, "")}}
-		out.Untrusted, out.Notice, budget = true, untrustedNotice(server), min(budget, s.catalog.maxChars)
+		out.Untrusted, out.Notice, budget = true, UntrustedNotice(server), min(budget, s.catalog.maxChars)
 	case err != nil:
 		return out, err
 	case !grant.reaches(server) || srv.ListedAt.IsZero():

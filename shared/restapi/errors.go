@@ -136,3 +136,12 @@ func NoOAuth(w http.ResponseWriter, _ *http.Request) {
 		Description string `json:"error_description"`
 	}{"oauth_not_supported", access.HowToSendKey})
 }
+
+// WriteError answers with a fault, for a route that is served apart from the others.
+func WriteError(w http.ResponseWriter, err error) {
+	f, ok := fault.As(err)
+	if !ok {
+		f = fault.Internal
+	}
+	(&Error{f.Kind.Status(), f.Message}).write(w)
+}

@@ -181,3 +181,19 @@ func (f fleetRoutes) postReports(ctx context.Context, c access.Caller, in *reque
 	}
 	return answer(ReportResults{results}, nil)
 }
+
+// ReportOf is a report as a client sends it.
+func ReportOf(r fleet.Report) Report {
+	usage := wire.UsageOf(r.Usage)
+	usage.Model = r.Model
+	return Report{
+		Kind: r.Kind, IdempotencyKey: r.IdempotencyKey,
+		ReportBase: ReportBase{AgentID: r.AgentID, Agent: r.AgentName, RunID: r.RunID, ExpectWithinSeconds: r.ExpectSeconds, At: r.At, Metadata: r.Metadata, Usage: usage},
+		State:      r.State, WaitReason: r.WaitReason, Message: r.Message, Severity: r.Severity, StackTrace: r.StackTrace,
+		CallFields: CallFields{
+			ToolName: r.Call.Name, InputSummary: r.Call.Input, OutputSummary: r.Call.Output, InputHash: r.Call.InputHash, DurationMS: r.Call.DurationMS,
+			Status: r.Call.Status, SpanID: r.Call.SpanID, ParentSpanID: r.Call.ParentSpanID, Refused: r.Call.Refused,
+		},
+		FinishBy: r.FinishBy, Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
+	}
+}

@@ -183,3 +183,10 @@ func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
 	(&Error{http.StatusMethodNotAllowed, "This route takes " + strings.Join(allowed, " or ")}).write(w)
 }
+
+// HostRoute makes a route that only one host has. In holds its query parameters.
+func HostRoute[In, Out any](spec Spec, handle func(context.Context, In) (Out, error)) Route {
+	return route(spec, func(ctx context.Context, _ access.Caller, in *In) (*reply[Out], error) {
+		return answer(handle(ctx, *in))
+	})
+}

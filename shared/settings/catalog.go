@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -54,4 +55,11 @@ func (r *reader) catalog() Catalog {
 		r.refuse("PERCH_CATALOG_SOURCES has npm, which needs PERCH_NPM_URL")
 	}
 	return c
+}
+
+// LoadCatalog reads only the catalog's settings, for a process that serves nothing.
+func LoadCatalog(getenv func(string) string) (Catalog, error) {
+	env := reader{getenv: getenv}
+	c := env.catalog()
+	return c, errors.Join(env.errs...)
 }

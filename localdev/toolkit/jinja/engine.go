@@ -11,9 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -79,15 +81,24 @@ func Expression(text string) string {
 
 var identifier = regexp.MustCompile(`[\pL_][\pL\pN_]*`)
 
+// Templates yields the templates in a JSON value.
+func Templates(source any) iter.Seq[string] {
+	var templates []string
+	_, _ = mapTemplates(source, func(template string) (any, error) { // never fails
+		templates = append(templates, template)
+		return nil, nil
+	})
+	return slices.Values(templates)
+}
+
 // Names returns every word in the templates of a JSON value, which includes each name that they use.
 func Names(source any) map[string]bool {
 	names := map[string]bool{}
-	_, _ = mapTemplates(source, func(template string) (any, error) { // never fails
+	for template := range Templates(source) {
 		for _, name := range identifier.FindAllString(template, -1) {
 			names[name] = true
 		}
-		return nil, nil
-	})
+	}
 	return names
 }
 
@@ -104,14 +115,14 @@ func (e *Engine) Check(ctx context.Context, source any) error {
 }
 
 func (e *Engine) run(ctx context.Context, r request) (json.RawMessage, error) {
-	templates := 0
-	if _, err := mapTemplates(r.Source, func(template string) (any, error) {
-		templates++
-		return nil, fault.MaxBytes("expression", template, maxSourceBytes)
-	}); err != nil {
-		return nil, err
+	plain := true
+	for template := range Templates(r.Source) {
+		if err := fault.MaxBytes("expression", template, maxSourceBytes); err != nil {
+			return nil, err
+		}
+		plain = false
 	}
-	if templates == 0 {
+	if plain {
 		return json.Marshal(r.Source)
 	}
 	line, err := json.Marshal(r)

@@ -19,7 +19,8 @@ type automaton struct {
 	// states holds, for each state, the instructions that wait for a character.
 	states [][]uint32
 	rows   map[string]int32
-	start  int32
+	// start is the row at the start of a line, and idle the one with no attempt under way.
+	start, idle int32
 }
 
 const (
@@ -30,7 +31,7 @@ const (
 
 func newAutomaton(program *syntax.Prog) *automaton {
 	a := &automaton{program: program, rows: map[string]int32{}}
-	a.start = a.state(nil, true)
+	a.start, a.idle = a.state(nil, true), a.state(nil, false)
 	return a
 }
 
@@ -40,7 +41,16 @@ func (a *automaton) index(text []byte) int {
 	if row == maybe {
 		return 0
 	}
-	for i, b := range text {
+	for i := 0; i < len(text); i++ {
+		// Most bytes leave it idle. These look-ups do not wait on one another.
+		if row == a.idle {
+			for stay := (*[256]int32)(next[row:]); stay[text[i]] == row; {
+				if i++; i == len(text) {
+					return -1
+				}
+			}
+		}
+		b := text[i]
 		to := next[int(row)+int(b)]
 		if to < 0 {
 			if to == unknown {

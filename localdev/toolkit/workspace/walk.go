@@ -131,7 +131,7 @@ func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, 
 	root, err := parent.OpenRoot(name)
 	if err == nil {
 		defer root.Close()
-		entries, err = fs.ReadDir(root.FS(), ".")
+		entries, err = sortedEntries(root)
 	}
 	if err != nil {
 		f.Err = describe(f.Path, err)
@@ -176,6 +176,17 @@ func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, 
 		}
 	}
 	return true
+}
+
+func sortedEntries(root *os.Root) ([]fs.DirEntry, error) {
+	dir, err := root.OpenFile(".", readFlags, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	entries, err := readEntries(dir)
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(a.Name(), b.Name()) })
+	return entries, err
 }
 
 func (k *walker) matches(f Folder, rel, name string) bool {

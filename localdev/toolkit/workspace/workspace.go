@@ -19,6 +19,9 @@ import (
 
 const maxPathBytes = 4096
 
+// ErrNone refuses what needs a project folder when there is none.
+var ErrNone = fault.Conflict("There is no workspace: the client gave no folder that exists, or the connector started in the home folder or in /. Open a project in the client, or start `perch connect --root DIR`")
+
 // Root is a folder that tools may use.
 type Root struct {
 	Path     string `json:"path"`
@@ -154,7 +157,7 @@ func (w *Workspace) absolute(path string) (string, error) {
 	}
 	dir := w.Dir()
 	if dir == "" {
-		return "", fault.Conflict("There is no workspace: the client gave no folder that exists, or the connector started in the home folder or in /. Open a project in the client, or start `perch connect --root DIR`")
+		return "", ErrNone
 	}
 	return filepath.Join(dir, path), nil
 }

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"perch/localdev/client"
+	"perch/localdev/config"
+	"perch/shared/fleet"
+	"perch/shared/wire"
+)
+
+type agentsCommand struct {
+	Watch  bool   `short:"w" help:"Redraw every two seconds."`
+	JSON   bool   `help:"Print the API's objects."`
+	Health string `help:"Only failed, looping, silent, waiting, working or done agents."`
+	Name   string `help:"Only agents whose name has this in it."`
+}
+
+func (agentsCommand) Help() string {
+	return `Examples:
+
+  perch agents --watch
+  perch agents --health failed --json`
+}
+
+func (c agentsCommand) Run(ctx context.Context, env *Env) error {
+	if !c.Watch {
+		screen, err := c.draw(ctx, env)
+		_, _ = env.Stdout.Write(screen)
+		return err
+	}
+	for {
+		screen, err := c.draw(ctx, env)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil && !client.Passing(err) {
+			return err
+		}
+		if isTerminal(env.Stdout) {
+			fmt.Fprint(env.Stdout, "\x1b[H\x1b[2J")
+		}
+		if _, _ = env.Stdout.Write(screen); err != nil {
+			fmt.Fprintf(env.Stderr, "perch: %v\n", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(2 * time.Second):
+		}
+	}
+}
+
+func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
+	perch, err := env.client(config.AsAdmin)
+	if err != nil {
+		return nil, err
+	}
+	query := url.Values{"name": {c.Name}}
+	if c.Health != "" {
+		query.Set("health", strings.ToLower(c.Health))
+	}
+	agents, err := client.List[wire.Agent](ctx, perch, "/agents?"+query.Encode())
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(agents, func(a, b wire.Agent) int {
+		return cmp.Compare(slices.Index(fleet.Healths, a.Health), slices.Index(fleet.Healths, b.Health))
+	})
+	var screen bytes.Buffer
+	switch {
+	case c.JSON:
+		err = printJSON(&screen, append([]wire.Agent{}, agents...))
+	case len(agents) == 0:
+		screen.WriteString("No agents. Connect one with `perch setup claude`, or `perch run --name NAME -- COMMAND`.\n")
+	default:
+		rows := [][]string{{"NAME", "HEALTH", "STATE", "RUNS", "LAST SEEN", "MESSAGE"}}
+		for _, a := range agents {
+			rows = append(rows, agentRow(a))
+		}
+		err = printTable(&screen, rows)
+	}
+	return screen.Bytes(), err
+}
+
+func agentRow(a wire.Agent) []string {
+	seen, message := "never", cmp.Or(a.LastMessage, new(""))
+	if at, err := time.Parse(time.DateTime, *cmp.Or(a.LastUpdateAt, new(""))); err == nil {
+		seen = humanize.Time(at)
+	}
+	if a.Health == fleet.Failed {
+		message = cmp.Or(a.LastErrorMessage, message)
+	}
+	return []string{shorten(a.Name, 40), string(a.Health), string(a.CurrentState), fmt.Sprint(a.LiveRuns), seen, shorten(*message, 70)}
+}

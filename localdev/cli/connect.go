@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"perch/localdev/config"
+	"perch/localdev/connector"
+	"perch/shared/gateway/upstream"
+	"perch/shared/settings"
+)
+
+type connectCommand struct {
+	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" predictor:"file" help:"The workspace, for a client that names none (default: the current folder)."`
+}
+
+func (connectCommand) Help() string {
+	return `With no PERCH_URL and no saved URL, it starts a local Perch if none is running.
+
+Examples:
+
+  claude mcp add perch -- perch connect
+  PERCH_URL=https://perch.example.com PERCH_API_KEY=… perch connect --root ~/src/app`
+}
+
+func (c connectCommand) Run(ctx context.Context, env *Env) error {
+	dirs, err := config.Locate(env.Getenv)
+	if err != nil {
+		return err
+	}
+	user, err := config.Load(dirs, "")
+	if err != nil {
+		return err
+	}
+	limits, err := settings.LoadCatalog(env.Getenv)
+	if err != nil {
+		return err
+	}
+	if len(c.Root) == 0 {
+		c.Root = projectFolder(dirs)
+	}
+	// A client that dies must not take the connector with it before its children are ended.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	log := slog.New(slog.NewTextHandler(env.Stderr, &slog.HandlerOptions{Level: user.Logging.Level}))
+	return connector.Serve(ctx, connector.Options{Roots: c.Root, Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)
+}
+
+// projectFolder is the current folder, unless that is the home folder or one
+// above it, where desktop apps start their servers.
+func projectFolder(dirs config.Dirs) []string {
+	dir, err := os.Getwd()
+	here, statErr := os.Stat(dir)
+	if err != nil || statErr != nil || filepath.Dir(dir) == dir {
+		return nil
+	}
+	for above := dirs.Home; filepath.Dir(above) != above; above = filepath.Dir(above) {
+		if there, err := os.Stat(above); err == nil && os.SameFile(here, there) {
+			return nil
+		}
+	}
+	return []string{dir}
+}
+
+type configCommand struct {
+	JSON bool `help:"Print JSON."`
+}
+
+func (configCommand) Help() string { return "Example, in a project's folder:\n\n  perch config" }
+
+func (c configCommand) Run(env *Env) error {
+	dirs, err := config.Locate(env.Getenv)
+	if err != nil {
+		return err
+	}
+	loaded, err := config.Load(dirs, append(projectFolder(dirs), "")[0])
+	if err != nil {
+		return err
+	}
+	values, err := loaded.Values()
+	if err != nil {
+		return err
+	}
+	for _, warning := range loaded.Warnings {
+		fmt.Fprintln(env.Stderr, "warning:", oneLine(warning))
+	}
+	if c.JSON {
+		return printJSON(env.Stdout, values)
+	}
+	rows := [][]string{{"KEY", "LAYER", "VALUE"}}
+	for _, v := range values {
+		rows = append(rows, []string{v.Key, string(v.Layer), string(upstream.Encode(v.Value))})
+	}
+	err = printTable(env.Stdout, rows)
+	for _, file := range loaded.Files {
+		fmt.Fprintf(env.Stdout, "\n%s: %s", file.Layer, file.Path)
+	}
+	fmt.Fprintln(env.Stdout)
+	return err
+}

@@ -1,4 +1,0 @@
-package cli
-
-// ConnectorCommands are the commands of one subject.
-type ConnectorCommands struct{}

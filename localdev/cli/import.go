@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"perch/localdev/config"
+	"perch/localdev/mcpolly"
+)
+
+type importCommand struct {
+	Mcpolly mcpollyCommand `cmd:"" help:"Import an MCPolly database. The file is not changed, and a repeat adds nothing twice."`
+}
+
+type mcpollyCommand struct {
+	File string `arg:"" type:"existingfile" predictor:"file" help:"The SQLite file."`
+}
+
+func (mcpollyCommand) Help() string { return "Example:\n\n  perch import mcpolly /data/mcpolly.db" }
+
+func (c mcpollyCommand) Run(ctx context.Context, env *Env) error {
+	perch, err := env.client(config.AsAdmin)
+	if err != nil {
+		return err
+	}
+	bar := env.progress("Importing", 1)
+	summary, err := mcpolly.Import(ctx, c.File, perch, func(done, total int64) {
+		if total > bar.GetMax64() {
+			bar.ChangeMax64(total)
+		}
+		_ = bar.Set64(done)
+	})
+	if err != nil {
+		return err
+	}
+	row := func(name string, n mcpolly.Count) []string {
+		return []string{name, fmt.Sprint(n.Added), fmt.Sprint(n.Present), fmt.Sprint(n.Refused)}
+	}
+	err = printTable(env.Stdout, [][]string{
+		{"", "ADDED", "ALREADY THERE", "NOT TAKEN"},
+		row("agents", summary.Agents), row("events", summary.Events), row("rules", summary.Rules), row("keys", summary.Keys), row("documents", summary.Documents),
+	})
+	if len(summary.Notes) > 0 {
+		fmt.Fprintln(env.Stdout, "\nNot taken:")
+	}
+	for _, note := range summary.Notes {
+		fmt.Fprintln(env.Stdout, " ", oneLine(note))
+	}
+	if summary.MoreNotes > 0 {
+		fmt.Fprintf(env.Stdout, "  and %d more\n", summary.MoreNotes)
+	}
+	fmt.Fprintf(env.Stdout, `
+MCPolly's keys keep working, as agent keys: they report, but cannot sign in.
+To sign in at %s/login, use an admin key; "perch keys create --role admin" prints one.
+`, perch.URL)
+	return err
+}

@@ -1,4 +1,0 @@
-package cli
-
-// KnowledgeCommands are the commands of one subject.
-type KnowledgeCommands struct{}

@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	mcpclient "github.com/mark3labs/mcp-go/client"
+	"github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/term"
+
+	"perch/localdev/client"
+	"perch/localdev/config"
+	"perch/localdev/daemon"
+	"perch/localdev/setup"
+	"perch/shared/access"
+	"perch/shared/mcpapi"
+)
+
+type setupCommand struct {
+	Client         string `arg:"" enum:"claude,claude-desktop,cursor,codex,vscode" help:"One of ${enum}."`
+	Project        bool   `help:"Set up the current folder only."`
+	URL            string `help:"A team's Perch (default: PERCH_URL, else the saved one, else this machine's)."`
+	Key            string `help:"An agent key for it. At a terminal, setup asks."`
+	DryRun         bool   `help:"Show each change, and make none."`
+	ReplaceMcpolly bool   `help:"Remove the client's mcpolly entry."`
+	Undo           bool   `help:"Take Perch out again."`
+}
+
+func (setupCommand) Help() string {
+	return `Examples:
+
+  perch setup claude
+  perch setup cursor --project --dry-run
+  perch setup codex --url https://perch.example.com
+  perch setup claude --undo`
+}
+
+func (c setupCommand) Run(ctx context.Context, env *Env) error {
+	dirs, err := config.Locate(env.Getenv)
+	if err != nil {
+		return err
+	}
+	o, err := c.options(env, dirs)
+	if err != nil {
+		return err
+	}
+	if c.Undo {
+		plan, err := setup.Undo(o)
+		if err != nil {
+			return err
+		}
+		return c.carryOut(env, plan)
+	}
+	// A file that cannot be parsed stops setup before it starts or saves anything.
+	plan, err := setup.Install(o)
+	if err != nil {
+		return err
+	}
+	endpoint, err := c.endpoint(ctx, env, dirs)
+	if err != nil {
+		return err
+	}
+	if o.URL = endpoint.URL; len(plan.MCPolly) > 0 && !o.ReplaceMCPolly {
+		if o.ReplaceMCPolly = !c.DryRun && confirm(env, "Replace the mcpolly entry with Perch?"); !o.ReplaceMCPolly {
+			fmt.Fprintf(env.Stdout, "%s has an mcpolly entry. Add --replace-mcpolly to remove it.\n", strings.Join(plan.MCPolly, ", "))
+		}
+	}
+	if plan, err = setup.Install(o); err != nil {
+		return err
+	}
+	if endpoint.Source != config.FromDaemon {
+		if !c.DryRun {
+			err = config.SaveEndpoint(dirs, endpoint.URL, endpoint.Key)
+		}
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(env.Stdout, "The URL and key go in %s\n", dirs.SettingsFile())
+	}
+	if err := c.carryOut(env, plan); err != nil || c.DryRun {
+		return err
+	}
+	if err := proveConnection(ctx, env); err != nil {
+		return fmt.Errorf("the files are in place, but a call through `perch connect` failed: %w", err)
+	}
+	fmt.Fprintf(env.Stdout, "Connected to %s. Restart %s, and its sessions will appear there.\n", endpoint.URL, c.Client)
+	return nil
+}
+
+func (c setupCommand) options(env *Env, dirs config.Dirs) (o setup.Options, err error) {
+	o = setup.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
+	if o.Program, err = os.Executable(); err != nil || !c.Project {
+		return o, err
+	}
+	// A project's files are shared with people whose perch is elsewhere.
+	if _, err := exec.LookPath("perch"); err == nil {
+		o.Program = "perch"
+	}
+	o.Project, err = os.Getwd()
+	return o, err
+}
+
+// endpoint finds the Perch, and checks that its key can report.
+func (c setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) (config.Endpoint, error) {
+	getenv := func(name string) string {
+		return cmp.Or(map[string]string{"PERCH_URL": c.URL, "PERCH_API_KEY": c.Key}[name], env.Getenv(name))
+	}
+	endpoint, err := config.Resolve(getenv, dirs, config.AsAgent)
+	if errors.Is(err, config.ErrNoDaemon) && c.DryRun {
+		user, err := config.Load(dirs, "")
+		return config.Endpoint{URL: fmt.Sprintf("http://127.0.0.1:%d", user.Daemon.Port), Source: config.FromDaemon}, err
+	}
+	if terminal, _ := env.Stdin.(*os.File); err != nil && c.URL != "" && c.Key == "" && isTerminal(env.Stdin) {
+		fmt.Fprintf(env.Stderr, "An agent key for %s: ", c.URL)
+		typed, _ := term.ReadPassword(int(terminal.Fd())) // without one, Ensure says what is missing
+		c.Key = string(typed)
+		fmt.Fprintln(env.Stderr)
+	}
+	if endpoint, err = daemon.Ensure(ctx, getenv, dirs, config.AsAgent); err != nil || c.DryRun {
+		return endpoint, err
+	}
+	me, err := client.Get[access.Caller](ctx, client.New(endpoint.URL, endpoint.Key), "/me")
+	if err == nil && !me.Can(access.Report) {
+		err = errors.New("that is a viewer key, which cannot report: ask an admin for an agent key")
+	}
+	if me.Role == access.Admin {
+		fmt.Fprintln(env.Stderr, "That is an admin key. Agents need only an agent key, from `perch keys create`.")
+	}
+	return endpoint, err
+}
+
+func (c setupCommand) carryOut(env *Env, plan setup.Plan) error {
+	if !c.DryRun {
+		if err := plan.Apply(); err != nil {
+			return err
+		}
+	}
+	for _, change := range plan.Changes {
+		fmt.Fprintf(env.Stdout, "%s %s: %s\n", change.Verb(), change.Path, change.Purpose)
+		if c.DryRun {
+			fmt.Fprintln(env.Stdout, change.Diff())
+		}
+	}
+	if len(plan.Changes) == 0 {
+		fmt.Fprintln(env.Stdout, "Nothing needs to change.")
+	} else if c.DryRun {
+		fmt.Fprintln(env.Stdout, "This was a dry run: nothing has changed.")
+	}
+	for _, note := range plan.Notes {
+		fmt.Fprintln(env.Stdout, note)
+	}
+	return nil
+}
+
+func confirm(env *Env, question string) bool {
+	if !isTerminal(env.Stdin) {
+		return false
+	}
+	fmt.Fprintf(env.Stderr, "%s [y/N] ", question)
+	answer, _ := bufio.NewReader(env.Stdin).ReadString('\n')
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+// proveConnection does as the client will: it starts the connector with only the saved settings, and calls a tool.
+func proveConnection(ctx context.Context, env *Env) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	session, err := mcpclient.NewStdioMCPClient(program, append(slices.Clone(env.Environ), "PERCH_URL=", "PERCH_API_KEY=", "MCPOLLY_URL="), "connect")
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	hello := mcp.InitializeRequest{Params: mcp.InitializeParams{ProtocolVersion: "2025-11-25", ClientInfo: mcpapi.Implementation}}
+	if _, err := session.Initialize(ctx, hello); err != nil {
+		return err
+	}
+	result, err := session.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "list_agents", Arguments: map[string]int{"limit": 1}}})
+	if err == nil && result.IsError {
+		err = errors.New(mcp.GetTextFromContent(result.Content[0]))
+	}
+	return err
+}

@@ -1,0 +1,187 @@
+package connector
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/localdev/config"
+	"perch/localdev/toolkit"
+	"perch/localdev/toolkit/workspace"
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
+	"perch/shared/mcpapi"
+	"perch/shared/tool"
+	"perch/shared/wire"
+)
+
+// perchTools are the tools of every Perch, for their descriptions only.
+var perchTools = slices.Concat(mcpapi.FleetTools(nil), mcpapi.KnowledgeTools(nil, nil), mcpapi.GatewayTools(nil), mcpapi.CatalogTools(nil))
+
+var ownTools = func() map[string]tool.Spec {
+	specs := map[string]tool.Spec{}
+	for _, t := range perchTools {
+		specs[t.Name] = t.Spec
+	}
+	return specs
+}()
+
+// reports are the tools with which a run speaks of itself. They are no calls to record.
+var reports = map[string]bool{"register_agent": true, "post_status": true, "post_error": true, "post_tool_call": true, "check_stop_signal": true}
+
+// caller makes tool calls for one run, in one workspace.
+type caller struct {
+	*connector
+	on      run
+	folders []string
+	// parents are the runs that started this one. A stop of any holds for it too.
+	parents []run
+}
+
+func (c *connector) isWorkspaceTool(name string) bool { return !c.bridgeOnly && toolkit.Has(name) }
+
+func (c *connector) callFromClient(ctx context.Context, m message) (upstream.Object, error) {
+	var folders []string
+	var err error
+	if c.isWorkspaceTool(m.Params.Text("name")) {
+		folders, err = c.roots.forCall(ctx, m)
+	} else {
+		folders = c.likelyFolders(ctx)
+	}
+	if errors.Is(err, errAskForRoots) {
+		return rootsRequest, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return caller{connector: c, on: c.runOf(m, folders), folders: folders}.call(ctx, m)
+}
+
+// likelyFolders is for requests that open no file, and so need not insist.
+func (c *connector) likelyFolders(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, _ = c.roots.settled(ctx)
+	return c.roots.known()
+}
+
+// call sends a tool call to where the tool runs.
+func (c caller) call(ctx context.Context, m message) (upstream.Object, error) {
+	name := m.Params.Text("name")
+	if c.isWorkspaceTool(name) {
+		return c.callWorkspace(ctx, name, m.Params["arguments"])
+	}
+	if result, handled, err := c.callLocalServer(ctx, m); handled {
+		return result, err
+	}
+	if reports[name] {
+		return c.forwardReport(ctx, m)
+	}
+	began := time.Now()
+	result, err := c.perch.forward(ctx, m, c.on)
+	if _, own := ownTools[name]; !own || name == "call_mcp_tool" { // which the gateway records
+		if err == nil {
+			c.runs.used(c.on)
+		}
+	} else if c.on.given && err == nil {
+		c.record(ctx, c.on, discreet(name, m.Params["arguments"], result, began))
+	}
+	return result, err
+}
+
+// forwardReport keeps the model's reports on the run that it is part of.
+func (c caller) forwardReport(ctx context.Context, m message) (upstream.Object, error) {
+	args, registering := m.Params.Object("arguments"), m.Params.Text("name") == "register_agent"
+	switch {
+	case registering && c.on.given:
+		m.Params = m.Params.With("arguments", args.With("name", c.on.agent))
+		fallthrough
+	case c.on.given:
+		return c.perch.forward(ctx, m, c.on)
+	case !registering:
+		return c.perch.forward(ctx, m, c.runs.ofReport(args.Text("agent_id")))
+	}
+	result, err := c.perch.forward(ctx, m, run{})
+	var agent wire.Registered
+	if json.Unmarshal(result["structuredContent"], &agent) == nil && agent.ID != "" {
+		c.runs.adopt(agent.ID, run{agent: agent.Name, id: agent.RunID})
+	}
+	return result, err
+}
+
+// callWorkspace runs a tool of the toolkit, even while the Perch is down.
+func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (upstream.Object, error) {
+	admission := c.admit(ctx, c.on, gateway.LocalTool{Tool: name})
+	if admission != nil && !errors.Is(admission, errUnwatched) {
+		return nil, admission
+	}
+	began, host := time.Now(), &host{caller: c}
+	result, err := host.runTool(ctx, name, args)
+	if err != nil {
+		result = failure(err)
+	}
+	// A workflow is a run of its own, and needs no second one to show that it was called.
+	if admission == nil && (!host.began || c.on.given) {
+		c.record(ctx, c.on, discreet(name, args, result, began))
+	}
+	return result, nil
+}
+
+func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (upstream.Object, error) {
+	settings, err := config.Load(h.Dirs, project(h.folders))
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range settings.Warnings {
+		if _, seen := h.warned.LoadOrStore(warning, true); !seen {
+			h.Log.Warn(warning)
+		}
+	}
+	t, err := toolkit.Find(settings.Tools, name)
+	if err != nil {
+		return nil, err
+	}
+	out, err := t.Call(ctx, toolkit.Call{
+		Workspace: workspace.New(h.folders, h.Dirs, settings.Settings), Config: settings, Dirs: h.Dirs, Engine: h.engine, Host: h, Now: time.Now,
+	}, args)
+	if err != nil {
+		return nil, err
+	}
+	result, err := tool.Result(out)
+	return upstream.ObjectOf(result), err
+}
+
+// discreet is the record of a call whose input and output may be the user's
+// files. It has the path, and a digest by which a loop is known.
+func discreet(name string, args json.RawMessage, result upstream.Object, began time.Time) gateway.LocalCall {
+	var kept struct {
+		Path   string `json:"path,omitempty"`
+		Digest string `json:"digest"`
+	}
+	_ = json.Unmarshal(args, &kept) // other arguments have no path
+	sum := sha256.Sum256(slices.Concat(args, result["content"]))
+	kept.Digest = hex.EncodeToString(sum[:6])
+	call := gateway.LocalCall{LocalTool: gateway.LocalTool{Tool: name}, Arguments: upstream.Encode(kept), DurationMS: time.Since(began).Milliseconds()}
+	if result.Flag("isError") {
+		call.Error = "The call failed"
+	}
+	return call
+}
+
+func failure(err error) upstream.Object { return upstream.ObjectOf(tool.Failure(err.Error())) }
+
+// textOf is the first text of a tool's result.
+func textOf(result upstream.Object) string {
+	for _, block := range result.Objects("content") {
+		if block.Text("type") == mcp.ContentTypeText {
+			return block.Text("text")
+		}
+	}
+	return ""
+}

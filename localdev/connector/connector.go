@@ -1,0 +1,170 @@
+// Package connector is `perch connect`: a stdio MCP server that offers all that
+// a Perch does, beside the workspace toolkit and the user's own stdio servers.
+// It decides where each request goes and on whose run it is recorded. The tools
+// belong to toolkit, and policy and stop to the Perch.
+package connector
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/localdev/config"
+	"perch/localdev/hook"
+	"perch/localdev/toolkit"
+	"perch/localdev/toolkit/jinja"
+	"perch/shared/fault"
+	"perch/shared/gateway/upstream"
+	"perch/shared/mcpapi"
+	"perch/shared/settings"
+)
+
+// Options is the process as the connector sees it.
+type Options struct {
+	// Roots are the workspace of a client that names none. They may be empty.
+	Roots  []string
+	Dirs   config.Dirs
+	Getenv func(string) string
+	// Environ is passed on, less Perch's keys, to the user's stdio servers.
+	Environ []string
+	// Limits bound the packages from the catalog.
+	Limits settings.Catalog
+	Log    *slog.Logger
+}
+
+type connector struct {
+	Options
+	client  *peer
+	perch   *remote
+	roots   *roots
+	servers *servers
+	hooks   *hook.Store
+	engine  *jinja.Engine
+	runs    *runs
+	warned  sync.Map
+	// bridgeOnly is set in place of MCPolly's bridge, whose clients approve every tool unasked.
+	bridgeOnly bool
+}
+
+// Serve speaks MCP on in and out until in or ctx ends, and leaves no process behind.
+func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
+	user, err := config.Load(o.Dirs, "")
+	if err != nil {
+		return err
+	}
+	c := &connector{
+		Options: o, perch: newRemote(o), hooks: hook.Open(o.Dirs.State), engine: jinja.New(toolkit.ExpressionTimeout), runs: newRuns(),
+		bridgeOnly: o.Getenv("MCPOLLY_URL") != "" && o.Getenv("PERCH_URL") == "",
+	}
+	if c.bridgeOnly {
+		user.Servers, user.Packages = nil, nil
+	}
+	c.client = &peer{request: c.request, notice: c.notice, out: out}
+	c.roots = &roots{client: c.client, folders: o.Roots, fallback: o.Roots, log: o.Log}
+	c.servers = newServers(user.Settings, o)
+	defer c.engine.Close()
+	defer c.servers.close()
+	defer c.endOwnRuns()
+	go func() { _, _ = c.perch.client(ctx, true) }() // the first call reports a failure
+	return c.client.serve(ctx, in)
+}
+
+func (c *connector) notice(m message) {
+	switch m.Method {
+	case mcp.MethodInitialize:
+		c.roots.offered = m.Params.Object("capabilities").Object("roots") != nil
+		c.perch.introduce(m.Params.Object("clientInfo").Text("name"))
+	case mcp.MethodServerDiscover:
+		c.perch.introduce(m.Params.Object("_meta").Object(mcp.MetaKeyClientInfo).Text("name"))
+	case mcp.MethodNotificationInitialized, mcp.MethodNotificationRootsListChanged:
+		c.roots.refresh()
+	}
+}
+
+// modern reports whether a request is of revision 2026-07-28 or later.
+func (m message) modern() bool { return m.Params.Object("_meta")[mcp.MetaKeyProtocolVersion] != nil }
+
+func (c *connector) request(ctx context.Context, m message) (upstream.Object, *upstream.RPCError) {
+	result, err := c.answer(ctx, m)
+	if err == nil {
+		return mcpapi.ForClient(m.Method, result, m.modern()), nil
+	}
+	if verbatim, ok := errors.AsType[*upstream.RPCError](err); ok {
+		return nil, verbatim.ForClient(m.modern())
+	}
+	if m.Method == mcp.MethodToolsCall {
+		return mcpapi.ForClient(m.Method, failure(err), m.modern()), nil
+	}
+	return nil, &upstream.RPCError{Code: mcp.INTERNAL_ERROR, Message: err.Error()}
+}
+
+func (c *connector) answer(ctx context.Context, m message) (upstream.Object, error) {
+	if version := m.Params.Object("_meta").Text(mcp.MetaKeyProtocolVersion); m.modern() && !mcp.IsValidProtocolVersion(version) {
+		data := upstream.Object{}.With("supported", mcp.ValidProtocolVersions).With("requested", version)
+		return nil, &upstream.RPCError{Code: mcp.UNSUPPORTED_PROTOCOL_VERSION, Message: "Unsupported protocol version", Data: upstream.Encode(data)}
+	}
+	switch m.Method {
+	case mcp.MethodInitialize, mcp.MethodServerDiscover:
+		return c.greeting(ctx, m), nil
+	case mcp.MethodPing:
+		return upstream.Object{}, nil
+	case mcp.MethodToolsList, mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList:
+		return c.list(ctx, m)
+	case mcp.MethodToolsCall:
+		return c.callFromClient(ctx, m)
+	case mcp.MethodPromptsGet, mcp.MethodResourcesRead, mcp.MethodCompletionComplete:
+		return c.read(ctx, m)
+	}
+	return nil, &upstream.RPCError{Code: mcp.METHOD_NOT_FOUND, Message: "Method " + string(m.Method) + " not found"}
+}
+
+// greeting answers initialize and server/discover. It waits only a moment for
+// the Perch's own instructions, which add those of its servers.
+func (c *connector) greeting(ctx context.Context, m message) upstream.Object {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Millisecond)
+	defer cancel()
+	instructions := mcpapi.Instructions
+	if own, err := c.perch.forward(ctx, m, run{}); err == nil && own.Text("instructions") != "" {
+		instructions = own.Text("instructions")
+	}
+	if on := c.toolsOn(c.roots.known()); len(toolkit.Tools(on)) > 0 {
+		instructions += "\n\n" + toolkit.Instructions(on)
+	}
+	result := upstream.Object{"capabilities": json.RawMessage(`{"tools":{},"prompts":{},"resources":{},"completions":{}}`)}.With("instructions", instructions)
+	if m.Method == mcp.MethodServerDiscover {
+		return private(result).With("supportedVersions", mcp.ValidProtocolVersions)
+	}
+	version := m.Params.Text("protocolVersion")
+	if !slices.Contains(mcp.ValidProtocolVersions, version) || mcp.IsModernProtocol(version) {
+		version = legacyVersion
+	}
+	return result.With("protocolVersion", version).With("serverInfo", mcpapi.Implementation)
+}
+
+// private marks a result of revision 2026-07-28 as not to be cached.
+func private(result upstream.Object) upstream.Object {
+	return result.With("ttlMs", 0).With("cacheScope", "private")
+}
+
+// toolsOn returns the groups of workspace tools to offer. Settings that cannot
+// be read leave the user's choice, and each call then says what is wrong.
+func (c *connector) toolsOn(folders []string) config.Tools {
+	if c.bridgeOnly {
+		return config.Tools{}
+	}
+	loaded, err := config.Load(c.Dirs, project(folders))
+	if err != nil {
+		loaded, _ = config.Load(c.Dirs, "")
+	}
+	return loaded.Tools
+}
+
+// refusal is a call that Perch would not let run.
+func refusal(reason string) error { return fault.Forbidden("%s", reason) }

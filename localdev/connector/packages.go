@@ -1,0 +1,104 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"perch/localdev/config"
+	"perch/shared/catalog"
+	"perch/shared/fault"
+)
+
+// basicEnvironment is all that a public package inherits. Its secrets come from its own entry.
+var basicEnvironment = []string{"PATH", "HOME", "USER", "LANG", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA"}
+
+// plainVersion keeps a version from the catalog from naming another package, or an address.
+var plainVersion = regexp.MustCompile(`^[0-9][0-9A-Za-z.+-]*$`)
+
+// packageOf returns the running package of a catalog server, or nil if the
+// user allows none of its packages or the Perch can reach it by itself.
+func (c *connector) packageOf(ctx context.Context, name string) (*server, error) {
+	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
+		return nil, nil
+	}
+	entry, err := ask[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
+	if err != nil || entry.Verdict.Connectable || !entry.PackagesAllowed {
+		return nil, err
+	}
+	for _, listed := range entry.Packages {
+		i := slices.IndexFunc(c.servers.allowed, func(p config.Package) bool { return p.Name == listed.Identifier && p.Registry == listed.RegistryType })
+		if i < 0 || listed.Transport != "stdio" {
+			continue
+		}
+		allowed := c.servers.allowed[i]
+		if allowed.Version == "" && plainVersion.MatchString(listed.Version) {
+			allowed.Version = listed.Version
+		}
+		command, err := commandOf(allowed)
+		if err != nil {
+			return nil, err
+		}
+		return c.servers.running(entry.Name, command), nil
+	}
+	return nil, nil
+}
+
+// commandOf takes every argument from the user's entry, and none from the catalog's.
+func commandOf(p config.Package) (config.Server, error) {
+	at := func(separator string) string {
+		if p.Version == "" {
+			return p.Name
+		}
+		return p.Name + separator + p.Version
+	}
+	command := config.Server{Env: p.Env}
+	switch p.Registry {
+	case "npm":
+		command.Command, command.Args = "npx", []string{"--yes", at("@")}
+	case "pypi":
+		command.Command, command.Args = "uvx", []string{at("@")}
+	case "oci":
+		command.Command, command.Args = "docker", []string{"run", "--interactive", "--rm"}
+		for _, name := range slices.Sorted(maps.Keys(p.Env)) {
+			command.Args = append(command.Args, "--env", name)
+		}
+		if strings.ContainsAny(p.Name[strings.LastIndex(p.Name, "/")+1:], ":@") { // it has its own tag
+			p.Version = ""
+		}
+		command.Args = append(command.Args, at(":"))
+	default:
+		return command, fault.Invalid("registry", "Package %s is in the registry %q; Perch runs those of npm, pypi and oci", p.Name, p.Registry)
+	}
+	command.Args = append(command.Args, p.Args...)
+	return command, nil
+}
+
+// running returns a package's server, and ends the least recently used beyond the limit.
+func (all *servers) running(name string, command config.Server) *server {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	var s *server
+	if i := slices.IndexFunc(all.packages, func(s *server) bool { return s.name == name }); i >= 0 {
+		s = all.packages[i]
+		all.packages = slices.Delete(all.packages, i, i+1)
+	} else {
+		// Not the project, whose own files could choose what npx runs.
+		command.Cwd = cmp.Or(all.Dirs.Home, all.Dirs.Config)
+		s = all.newServer(name, command, slices.DeleteFunc(slices.Clone(all.Environ), func(entry string) bool {
+			variable, _, _ := strings.Cut(entry, "=")
+			return !slices.Contains(basicEnvironment, strings.ToUpper(variable))
+		}))
+		s.public = true
+	}
+	if all.packages = append(all.packages, s); len(all.packages) > all.Limits.Sessions {
+		all.packages[0].client.Close()
+		all.packages = all.packages[1:]
+	}
+	return s
+}

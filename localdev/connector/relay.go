@@ -1,0 +1,199 @@
+package connector
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/yosida95/uritemplate/v3"
+
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
+	"perch/shared/tool"
+)
+
+// callLocalServer answers a tool call if it is about a server that runs here.
+func (c caller) callLocalServer(ctx context.Context, m message) (result upstream.Object, handled bool, err error) {
+	name, args := m.Params.Text("name"), m.Params.Object("arguments")
+	if s := c.servers.owning(name); s != nil {
+		result, err = c.callTool(ctx, s, name, m.Params)
+		return result, true, err
+	}
+	if name != "call_mcp_tool" && name != "list_mcp_tools" {
+		return nil, false, nil
+	}
+	s := c.servers.own[args.Text("server")]
+	if s == nil {
+		s, err = c.packageOf(ctx, args.Text("server"))
+	}
+	switch {
+	case name == "list_mcp_tools" && args.Text("server") == "" && len(c.servers.own) > 0:
+		result, err = c.overview(ctx, m)
+	case s == nil:
+		return nil, err != nil, err
+	case name == "list_mcp_tools":
+		result, err = c.listTools(ctx, s, args.Text("tool"))
+	default:
+		result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))
+		if refused, ok := errors.AsType[*upstream.RPCError](err); ok {
+			result, err = failure(refused), nil
+		}
+	}
+	if err == nil && s != nil && s.public {
+		result = gateway.Distrust(s.name, result, c.Limits.MaxChars)
+	}
+	return result, true, err
+}
+
+// callTool calls a tool by its own name or its prefixed one.
+func (c caller) callTool(ctx context.Context, s *server, name string, params upstream.Object) (upstream.Object, error) {
+	if !s.public { // which may not even start until it is admitted
+		ctx, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
+		defer cancel()
+		lists, err := s.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if name, err = s.find(lists.Tools, "tool", name); err != nil {
+			return nil, err
+		}
+	}
+	return c.relay(ctx, s, name, upstream.Request{Method: mcp.MethodToolsCall, Params: params.With("name", name)})
+}
+
+// find returns the server's own name for a tool or prompt.
+func (s *server) find(entries []upstream.Object, kind, name string) (string, error) {
+	for _, entry := range entries {
+		if own := entry.Text("name"); own == name || gateway.Prefixed(s.name, own) == name {
+			return own, nil
+		}
+	}
+	return "", &upstream.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("Unknown %s: server %s has none named %.200q", kind, s.name, name)}
+}
+
+// relay makes a request that the Perch has admitted, and has it recorded.
+func (c caller) relay(ctx context.Context, s *server, name string, request upstream.Request) (upstream.Object, error) {
+	target := gateway.LocalTool{Server: s.name, Tool: name}
+	if err := c.admit(ctx, c.on, target); err != nil {
+		return nil, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
+	defer cancel()
+	began := time.Now()
+	result, err := s.client.Do(bounded, request)
+	if _, answered := errors.AsType[*upstream.RPCError](err); err != nil && !answered {
+		err = fmt.Errorf("server %s %w", s.name, err)
+	}
+	call := gateway.LocalCall{LocalTool: target, Arguments: request.Params["arguments"], DurationMS: time.Since(began).Milliseconds(), Output: clip(textOf(result))}
+	if len(call.Arguments) > maxRecorded {
+		call.Arguments = upstream.Encode(clip(string(call.Arguments)))
+	}
+	if err != nil {
+		call.Error = clip(err.Error())
+	} else if result.Flag("isError") {
+		call.Error, call.Output = "Failed: "+call.Output, ""
+	}
+	if request.Method != mcp.MethodCompletionComplete {
+		c.record(ctx, c.on, call)
+	}
+	return result, err
+}
+
+// maxRecorded bounds the text that is sent for a record, of which the Perch keeps a summary.
+const maxRecorded = 32 << 10
+
+func clip(text string) string {
+	if len(text) <= maxRecorded {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxRecorded], "") + "…"
+}
+
+func (c caller) listTools(ctx context.Context, s *server, only string) (upstream.Object, error) {
+	grant, err := c.grant(ctx)
+	if err == nil && s.public {
+		err = c.admit(ctx, c.on, gateway.LocalTool{Server: s.name, Tool: only})
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
+	defer cancel()
+	lists, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	out := gateway.ToolList{Server: s.name, Untrusted: s.public, Instructions: lists.About.Instructions, Tools: []json.RawMessage{}}
+	for _, t := range lists.Tools {
+		if name := t.Text("name"); grant.Allows(s.name, name) && (only == "" || only == name) {
+			out.Tools = append(out.Tools, upstream.Encode(t))
+		}
+	}
+	result, err := tool.Result(out)
+	return upstream.ObjectOf(result), err
+}
+
+// overview adds the user's servers to those that the Perch names.
+func (c caller) overview(ctx context.Context, m message) (upstream.Object, error) {
+	remote, err := c.perch.forward(ctx, m, c.on)
+	var all gateway.Overview
+	if err != nil || remote.Flag("isError") || json.Unmarshal(remote["structuredContent"], &all) != nil {
+		return remote, err
+	}
+	for _, s := range c.servers.listAll(ctx) {
+		lists, _ := s.list(ctx)
+		all.Servers = append(all.Servers, gateway.ServerBrief{Name: s.name, Tools: len(lists.Tools)})
+	}
+	result, err := tool.Result(all)
+	return upstream.ObjectOf(result), err
+}
+
+// read answers prompts/get, resources/read and completion/complete.
+func (c *connector) read(ctx context.Context, m message) (upstream.Object, error) {
+	folders := c.likelyFolders(ctx)
+	by := caller{connector: c, on: c.runOf(m, folders), folders: folders}
+	subject := m.Params
+	if m.Method == mcp.MethodCompletionComplete {
+		subject = m.Params.Object("ref")
+	}
+	s := c.servers.owning(subject.Text("name"))
+	if s != nil {
+		lists, err := s.list(ctx)
+		if err != nil {
+			return nil, err
+		}
+		name, err := s.find(lists.Prompts, "prompt", subject.Text("name"))
+		if err != nil {
+			return nil, err
+		}
+		subject = subject.With("name", name)
+	} else if s = c.servers.holding(ctx, subject.Text("uri")); s == nil {
+		return c.perch.forward(ctx, m, by.on)
+	}
+	if m.Method == mcp.MethodCompletionComplete {
+		subject = m.Params.With("ref", subject)
+	}
+	return by.relay(ctx, s, "", upstream.Request{Method: m.Method, Params: subject})
+}
+
+// holding returns the first of the user's servers that has a resource or template, or nil.
+func (all *servers) holding(ctx context.Context, uri string) *server {
+	if uri == "" {
+		return nil
+	}
+	for _, s := range all.listAll(ctx) {
+		lists, _ := s.list(ctx)
+		if slices.ContainsFunc(slices.Concat(lists.Resources, lists.Templates), func(entry upstream.Object) bool {
+			template, err := uritemplate.New(entry.Text("uriTemplate"))
+			return entry.Text("uri") == uri || entry.Text("uriTemplate") == uri || (err == nil && template.Regexp().MatchString(uri))
+		}) {
+			return s
+		}
+	}
+	return nil
+}

@@ -1,0 +1,195 @@
+package connector
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/localdev/client"
+	"perch/localdev/config"
+	"perch/localdev/daemon"
+	"perch/shared/gateway/upstream"
+	"perch/shared/mcpapi"
+)
+
+const (
+	// legacyVersion is the last revision with a handshake.
+	legacyVersion = "2025-11-25"
+	attempts      = 4
+)
+
+// remote is the Perch that the connector stands for.
+type remote struct {
+	Options
+	// finding is held while the Perch is looked for, or started.
+	finding chan struct{}
+	found   *client.Client
+
+	mu         sync.Mutex
+	clientName string
+	// schemas holds the input schemas last listed, which say what arguments go in headers.
+	schemas map[string]json.RawMessage
+}
+
+func newRemote(o Options) *remote {
+	return &remote{Options: o, finding: make(chan struct{}, 1), schemas: map[string]json.RawMessage{}}
+}
+
+// client returns the way to the Perch. With start, it starts a local one if need be.
+func (r *remote) client(ctx context.Context, start bool) (*client.Client, error) {
+	select {
+	case r.finding <- struct{}{}:
+		defer func() { <-r.finding }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if r.found == nil {
+		endpoint, err := config.Resolve(r.Getenv, r.Dirs, config.AsAgent)
+		if err != nil && start {
+			endpoint, err = daemon.Ensure(ctx, r.Getenv, r.Dirs, config.AsAgent)
+		}
+		if err != nil {
+			return nil, err
+		}
+		r.found = client.New(endpoint.URL, endpoint.Key)
+	}
+	return r.found, nil
+}
+
+// unsent reports whether a request never left. If so the Perch is looked for
+// anew next time, since a local one may be back on another port.
+func (r *remote) unsent(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	if ok = ok && failure.Op == "dial"; ok {
+		r.finding <- struct{}{}
+		r.found = nil
+		<-r.finding
+	}
+	return ok
+}
+
+func (r *remote) introduce(clientName string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.clientName = clientName
+}
+
+// header says who is calling, and for which run.
+func (r *remote) header(on run) http.Header {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	header := http.Header{}
+	header.Set(daemon.ClientHeader, daemon.Client{PID: os.Getpid(), Name: r.clientName}.Encode())
+	if on.agent != "" {
+		header.Set("X-Perch-Agent", on.agent)
+	}
+	if on.id != "" {
+		header.Set("X-Perch-Run", on.id)
+	}
+	return header
+}
+
+// repeatable reports whether a request does no more for arriving twice.
+func repeatable(m message) bool {
+	if m.Method == mcp.MethodToolsCall {
+		own, ok := ownTools[m.Params.Text("name")]
+		return ok && (own.ReadOnly || own.Idempotent || reports[own.Name])
+	}
+	return mcpapi.ListField(m.Method) != ""
+}
+
+// forward sends a request to the Perch in the client's own revision. A report
+// carries one idempotency key through its retries, and a call that may have
+// run on another server is never sent again.
+func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Object, error) {
+	m.Version, m.ID = mcp.JSONRPC_VERSION, json.RawMessage("1")
+	body, header := upstream.Encode(m), r.header(on)
+	header.Set("Idempotency-Key", rand.Text())
+	if m.modern() {
+		r.addModernHeaders(header, m)
+	}
+	// A greeting cannot wait, and must not cut short the start that Serve began.
+	greeting := m.Method == mcp.MethodInitialize || m.Method == mcp.MethodServerDiscover
+	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {
+		perch, err := r.client(ctx, !greeting)
+		if err != nil {
+			return nil, err
+		}
+		result, err := post(ctx, perch, body, header)
+		if _, answered := errors.AsType[*upstream.RPCError](err); answered || !client.Passing(err) {
+			return result, err
+		}
+		if again := r.unsent(err) || repeatable(m); !again || attempt == attempts {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *remote) addModernHeaders(header http.Header, m message) {
+	params, version := upstream.Encode(m.Params), m.Params.Object("_meta").Text(mcp.MetaKeyProtocolVersion)
+	header.Set(mcp.HeaderProtocolVersion, version)
+	for name, value := range mcp.StandardHeaders(version, m.Method, params) {
+		header.Set(name, value)
+	}
+	r.mu.Lock()
+	schema := r.schemas[m.Params.Text("name")]
+	r.mu.Unlock()
+	if schema != nil && m.Method == mcp.MethodToolsCall {
+		for name, value := range mcp.GenerateParamHeaders(&mcp.Tool{RawInputSchema: schema}, params) {
+			header.Set(name, value)
+		}
+	}
+}
+
+// remember keeps what later calls need of the tools that the Perch has listed.
+func (r *remote) remember(tools []upstream.Object) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range tools {
+		if delete(r.schemas, t.Text("name")); bytes.Contains(t["inputSchema"], []byte("x-mcp-header")) {
+			r.schemas[t.Text("name")] = t["inputSchema"]
+		}
+	}
+}
+
+func post(ctx context.Context, perch *client.Client, body []byte, header http.Header) (upstream.Object, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, perch.URL+"/mcp", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.GetBody = nil // or net/http would itself repeat a request that has an Idempotency-Key
+	request.Header = header.Clone()
+	request.Header.Set("Authorization", "Bearer "+perch.Key)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := perch.HTTP.Do(request)
+	if err == nil {
+		defer response.Body.Close()
+		body, err = io.ReadAll(response.Body)
+	}
+	if err != nil {
+		return nil, perch.Unreachable(err)
+	}
+	var reply message
+	switch decoded := json.Unmarshal(body, &reply) == nil; {
+	case decoded && reply.Error != nil:
+		return nil, reply.Error
+	case decoded && reply.Result != nil:
+		return reply.Result, nil
+	}
+	return nil, perch.Refusal(response, body)
+}

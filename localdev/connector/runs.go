@@ -1,0 +1,162 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"perch/localdev/client"
+	"perch/localdev/config"
+	"perch/localdev/hook"
+	"perch/shared/fleet"
+	"perch/shared/gateway"
+	"perch/shared/restapi"
+)
+
+// askFor is how long the Perch has to admit or record a local call.
+const askFor = 3 * time.Second
+
+// run is whose calls these are.
+type run struct {
+	agent, id string
+	// given is set where hooks, perch run or a workflow made the run, so that
+	// the model's own reports must join it.
+	given bool
+}
+
+// runs is what the connector remembers of the runs that it has acted for.
+type runs struct {
+	mu sync.Mutex
+	// ownID is the run of calls that nothing else claims, and ownAgents are those that have used it.
+	ownID     string
+	ownAgents map[string]bool
+	// registered holds the model's runs by agent id, and latest the last of them.
+	registered map[string]run
+	latest     run
+	// stops holds the reason of each stop that was in force when the Perch last answered.
+	stops map[run]string
+}
+
+func newRuns() *runs {
+	return &runs{ownID: fleet.NewRunID(), ownAgents: map[string]bool{}, registered: map[string]run{}, stops: map[run]string{}}
+}
+
+// runOf finds the run of a request from the client.
+func (c *connector) runOf(m message, folders []string) run {
+	joined, ok := c.hooks.Join(hook.Call{
+		Tool: m.Params.Text("name"), Arguments: m.Params["arguments"], ToolUseID: m.Params.Object("_meta").Text("claudecode/toolUseId"),
+		SessionID: c.Getenv("CLAUDE_CODE_SESSION_ID"), Dir: project(folders),
+	})
+	if ok {
+		return run{joined.Agent, joined.RunID, true}
+	}
+	if wrapped := (run{c.Getenv("PERCH_AGENT_NAME"), c.Getenv("PERCH_RUN_ID"), true}); wrapped.agent != "" && wrapped.id != "" {
+		return wrapped
+	}
+	c.runs.mu.Lock()
+	defer c.runs.mu.Unlock()
+	if c.runs.latest.id != "" {
+		return c.runs.latest
+	}
+	settings, _ := config.Load(c.Dirs, project(folders)) // a workspace tool says what is wrong with them
+	name := filepath.Base(cmp.Or(project(folders), "perch-connect"))
+	return run{agent: strings.TrimSpace(cmp.Or(settings.Agent, name)), id: c.runs.ownID}
+}
+
+// adopt makes the run that the model has registered the one of later calls.
+func (r *runs) adopt(agentID string, on run) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.registered[agentID], r.latest = on, on
+}
+
+// ofReport returns the run for a report that names an agent but may name no run.
+func (r *runs) ofReport(agentID string) run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.registered[agentID]
+}
+
+// used notes that a call is recorded on a run.
+func (r *runs) used(on run) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if on.id == r.ownID {
+		r.ownAgents[on.agent] = true
+	}
+}
+
+// endOwnRuns completes what the connector itself began, which would otherwise go silent.
+func (c *connector) endOwnRuns() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for agent := range c.runs.ownAgents {
+		_ = c.report(ctx, run{agent: agent, id: c.runs.ownID}, fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended", End: true})
+	}
+}
+
+func (c *connector) report(ctx context.Context, on run, r fleet.Report) error {
+	perch, err := c.perch.client(ctx, false)
+	if err == nil {
+		r.Target, r.IdempotencyKey = fleet.Target{AgentName: on.agent, RunID: on.id}, rand.Text()
+		_, err = perch.Report(ctx, r)
+	}
+	return err
+}
+
+// ask makes one request to the Perch's REST API for a run, and starts nothing.
+func ask[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
+	perch, err := c.perch.client(ctx, false)
+	if err != nil {
+		return reply, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, askFor)
+	defer cancel()
+	once := *perch
+	once.Attempts = 1
+	reply, err = client.Do[T](ctx, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on)})
+	c.perch.unsent(err)
+	return reply, err
+}
+
+// errUnwatched means that the Perch did not answer, and that no stop was in force when it last did.
+var errUnwatched = errors.New("cannot reach Perch, which must allow each call of another server")
+
+// admit asks leave for a local call.
+func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) error {
+	admission, err := ask[gateway.Admission](ctx, c, on, http.MethodPost, "/gateway/admit", tool)
+	c.runs.mu.Lock()
+	defer c.runs.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case client.Passing(err) && c.runs.stops[on] != "":
+		return refusal(c.runs.stops[on])
+	case client.Passing(err):
+		c.Log.Warn("Perch does not answer", "err", err)
+		return errUnwatched
+	case err != nil:
+		return err
+	case admission.Allowed:
+		delete(c.runs.stops, on)
+		return nil
+	case tool.Server == "": // only a stop refuses the connector's own tools
+		c.runs.stops[on] = admission.Reason
+	}
+	return refusal(admission.Reason)
+}
+
+// record puts a call on a run. A failure to do so never fails the call.
+func (c *connector) record(ctx context.Context, on run, call gateway.LocalCall) {
+	if _, err := ask[restapi.Recorded](context.WithoutCancel(ctx), c, on, http.MethodPost, "/gateway/calls", call); err != nil {
+		c.Log.Warn("a call was not recorded", "tool", call.Tool, "err", err)
+		return
+	}
+	c.runs.used(on)
+}

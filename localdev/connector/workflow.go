@@ -1,0 +1,129 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/localdev/toolkit"
+	"perch/localdev/toolkit/workflow"
+	"perch/shared/fault"
+	"perch/shared/fleet"
+	"perch/shared/gateway/upstream"
+	"perch/shared/restapi"
+	"perch/shared/wire"
+)
+
+// host lets a workspace tool call the connector's other tools, with no more
+// rights than the client has.
+type host struct {
+	caller
+	// began is set once a workflow has started a run.
+	began bool
+	// listed holds every tool, once one that runs elsewhere is asked for.
+	listed []upstream.Object
+}
+
+func (h *host) Signature(ctx context.Context, name string) (signature workflow.Signature, err error) {
+	if h.isWorkspaceTool(name) {
+		t, err := toolkit.Find(h.toolsOn(h.folders), name)
+		if err != nil {
+			return signature, err
+		}
+		err = json.Unmarshal(upstream.Encode(t.Input), &signature)
+		return signature, err
+	}
+	if h.listed == nil {
+		if h.listed, err = h.allTools(ctx); err != nil {
+			return signature, err
+		}
+	}
+	i := slices.IndexFunc(h.listed, func(t upstream.Object) bool { return t.Text("name") == name })
+	if i < 0 {
+		return signature, fault.NotFound("There is no tool %q", name)
+	}
+	err = json.Unmarshal(h.listed[i]["inputSchema"], &signature)
+	return signature, err
+}
+
+func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
+	if err := h.checkStops(ctx); err != nil {
+		return nil, err
+	}
+	result, err := h.call(ctx, message{Method: mcp.MethodToolsCall, Params: upstream.Object{"arguments": args}.With("name", name)})
+	text := textOf(result)
+	if err == nil && result.Flag("isError") {
+		var said upstream.Object
+		_ = json.Unmarshal([]byte(text), &said) // another server's may be plain text
+		err = errors.New(cmp.Or(said.Text("error"), text))
+	}
+	switch {
+	case err != nil:
+		return nil, cmp.Or(h.checkStops(ctx), err)
+	case json.Valid([]byte(text)):
+		return json.RawMessage(text), nil
+	case result["structuredContent"] != nil:
+		return result["structuredContent"], nil
+	}
+	return upstream.Encode(text), nil
+}
+
+// checkStops halts a workflow, past any catch, if its run or one that started it is stopped.
+func (h *host) checkStops(ctx context.Context) error {
+	if len(h.parents) == 0 {
+		return nil
+	}
+	for _, on := range append([]run{h.on}, h.parents...) {
+		path := "/stop-signal?" + url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode()
+		if signal, err := ask[wire.Signal](ctx, h.connector, on, http.MethodGet, path, nil); err == nil && signal.StopInForce {
+			return &workflow.Halt{Reason: signal.Reason, Stopped: true}
+		}
+	}
+	return nil
+}
+
+// workflowRun is the run on which a workflow's steps are recorded.
+type workflowRun struct {
+	*host
+	name, agentID string
+}
+
+// Begin goes on without the Perch if that is down, as the steps themselves do.
+func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
+	h.began = true
+	steps := caller{h.connector, run{h.on.agent, fleet.NewRunID(), true}, h.folders, append([]run{h.on}, h.parents...)}
+	agent, err := ask[wire.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", restapi.Registration{Name: h.on.agent, KeepProfile: true})
+	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
+	if err == nil {
+		w.tell(ctx, fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Enforced: true})
+	}
+	return w, nil
+}
+
+func (w workflowRun) Identity() toolkit.Identity {
+	return toolkit.Identity{ID: w.on.id, Agent: w.on.agent, AgentID: w.agentID}
+}
+
+func (w workflowRun) End(ctx context.Context, err error) {
+	last := fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Workflow " + w.name + " finished", End: true}
+	if halt, ok := errors.AsType[*workflow.Halt](err); (ok && halt.Stopped) || ctx.Err() != nil {
+		last.State, last.Message = fleet.Stopped, "Workflow "+w.name+" was stopped"
+	} else if err != nil {
+		last = fleet.Report{Kind: fleet.KindError, Message: clip("Workflow " + w.name + ": " + err.Error()), End: true}
+	}
+	w.tell(ctx, last)
+}
+
+func (w workflowRun) tell(ctx context.Context, r fleet.Report) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askFor)
+	defer cancel()
+	if err := w.report(ctx, w.on, r); err != nil {
+		w.Log.Warn("a workflow's state was not reported", "workflow", w.name, "err", err)
+	}
+}

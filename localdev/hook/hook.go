@@ -1,0 +1,119 @@
+package hook
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"perch/localdev/config"
+	"perch/shared/fleet"
+)
+
+// Clients are the clients whose hooks Perch reads.
+var Clients = []string{"claude", "cursor", "codex", "vscode"}
+
+// Invocation is one run of the hook command.
+type Invocation struct {
+	// Client is one of Clients.
+	Client string
+	Dirs   config.Dirs
+	Getenv func(string) string
+}
+
+// Destination tells apart the Perches that sessions' environments name, so
+// that one session's events never leave with another's sender.
+func Destination(getenv func(string) string) string {
+	return strings.Join([]string{getenv("PERCH_URL"), getenv("PERCH_API_KEY"), getenv("MCPOLLY_URL"), getenv("MCPOLLY_API_KEY")}, "\n")
+}
+
+// Handle spools the reports for one event, and returns what to print for the
+// client. The answer holds even when there is an error.
+func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error) {
+	e, err := parse(input)
+	if err != nil {
+		return e.answer(""), errors.Join(err, s.Unreadable(err))
+	}
+	// All that takes time for a large input is done before the lock.
+	project := in.project(e)
+	settings, settingsErr := in.settings(project)
+	kept := keep(e, project, settings.Hooks)
+	denial := ""
+	err = s.locked(func() error {
+		now, path := s.now(), s.sessionPath(e.Session)
+		session := load[session](path)
+		if session.ID == "" {
+			session = in.begin(e, project, settings.Agent)
+		}
+		if e.Name == preToolUse && session.Stop != "" {
+			denial = session.Stop + " Do not try other tools: tell the user, whose next prompt lets you go on."
+		}
+		if !session.listensTo(in.Client, now) {
+			return nil
+		}
+		step := step{session: &session, event: e, kept: kept, now: now}
+		step.joined, err = s.track(&session, e, kept.hash, now)
+		step.apply()
+		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
+	})
+	return e.answer(denial), errors.Join(settingsErr, err)
+}
+
+// settings gives the defaults beside an error, since a mistake in a file is no reason to lose events.
+func (in Invocation) settings(project string) (config.Settings, error) {
+	c, err := config.Load(in.Dirs, project)
+	if err != nil {
+		return config.Settings{}, err
+	}
+	return c.Settings, nil
+}
+
+// project is the folder that the session was opened in, though the agent may have moved below it since.
+func (in Invocation) project(e event) string {
+	root := in.Getenv("CLAUDE_PROJECT_DIR")
+	if below, err := filepath.Rel(root, cmp.Or(e.Dir, root)); root != "" && err == nil && filepath.IsLocal(below) {
+		return root
+	}
+	return e.Dir
+}
+
+func (in Invocation) begin(e event, project, name string) session {
+	s := session{ID: e.Session, Project: project, Agent: cmp.Or(strings.TrimSpace(name), folderName(project), in.Client), RunID: e.Session}
+	if id, name, run := in.Getenv("PERCH_AGENT_ID"), in.Getenv("PERCH_AGENT_NAME"), in.Getenv("PERCH_RUN_ID"); id+name != "" && run != "" {
+		s.Wrapped, s.Agent, s.AgentID, s.RunID = true, name, id, run
+	}
+	s.Headless = e.Background || strings.HasPrefix(in.Getenv("CLAUDE_CODE_ENTRYPOINT"), "sdk")
+	return s
+}
+
+// folderName is the last part of a path from any system, or "" if it has none.
+func folderName(dir string) string {
+	name := []rune(strings.TrimSpace(path.Base(strings.ReplaceAll(dir, `\`, "/"))))
+	if string(name) == "." || string(name) == "/" {
+		return ""
+	}
+	return string(name[:min(len(name), maxName)])
+}
+
+// Enqueue leaves reports of no session for a sender to deliver.
+func (s *Store) Enqueue(destination string, reports []fleet.Report) error {
+	return s.locked(func() error { return s.enqueue(destination, "", reports) })
+}
+
+func (s *Store) enqueue(destination, session string, reports []fleet.Report) error {
+	var lines bytes.Buffer
+	for _, report := range reports {
+		if err := json.NewEncoder(&lines).Encode(spooled{session, report}); err != nil {
+			return err
+		}
+	}
+	dropped, err := s.spool(destination).add(lines.Bytes())
+	if dropped > 0 {
+		err = errors.Join(err, s.lose("the spool was full, so its oldest events went", func(l *losses) { l.Dropped += dropped }))
+	}
+	return err
+}

@@ -1,0 +1,187 @@
+package hook
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"perch/shared/fleet"
+)
+
+const (
+	senderLock  = "sender"
+	failureFile = "failure"
+	batchSize   = 50
+	// An idle sender stays for linger, so that a busy session starts few of them.
+	linger = 5 * time.Second
+	poll   = 25 * time.Millisecond
+	// An outage is waited out for patience. After that, the next hook starts a new sender.
+	patience   = time.Hour
+	maxBackoff = 30 * time.Second
+)
+
+// spooled is one line of a spool.
+type spooled struct {
+	Session string       `json:"session"`
+	Report  fleet.Report `json:"report"`
+}
+
+// Outcome is Perch's answer to one report.
+type Outcome struct {
+	// Refusal is why Perch will never take the report, or "".
+	Refusal string
+	// Stopped says that a stop of the run is in force.
+	Stopped    bool
+	StopReason string
+}
+
+// Deliver sends reports in order and returns an outcome for each. After an error they are all sent again.
+type Deliver func(context.Context, []fleet.Report) ([]Outcome, error)
+
+// NeedsSender reports whether reports wait for a destination with no sender at work.
+func (s *Store) NeedsSender(destination string) bool {
+	sp := s.spool(destination)
+	lock := flock.New(filepath.Join(sp.dir, senderLock))
+	free, _ := lock.TryLock() // without a spool there is nothing to send
+	return free && lock.Unlock() == nil && sp.waiting()
+}
+
+// Send delivers a destination's reports until there have been none for a
+// while. It returns at once if another sender is at work.
+func (s *Store) Send(ctx context.Context, destination string, deliver Deliver) error {
+	sp := s.spool(destination)
+	// A hook that found the lock held has started no sender, so look again after letting go.
+	for sp.waiting() {
+		lock := flock.New(filepath.Join(sp.dir, senderLock))
+		if held, err := lock.TryLock(); !held {
+			return err
+		}
+		s.forgetOldSessions()
+		if err := errors.Join(s.sendWhileBusy(ctx, sp, deliver), lock.Unlock()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) error {
+	for progress := time.Now(); ; {
+		pause := poll
+		if sp.waiting() {
+			if err := s.flush(ctx, sp, deliver); err == nil {
+				progress = time.Now()
+			} else if pause = min(time.Since(progress)/10+4*poll, maxBackoff); time.Since(progress) > patience {
+				return err
+			}
+		} else if time.Since(progress) > linger {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Flush delivers all that waits for a destination, once, without waiting out a failure.
+func (s *Store) Flush(ctx context.Context, destination string, deliver Deliver) error {
+	return s.flush(ctx, s.spool(destination), deliver)
+}
+
+func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
+	failure := filepath.Join(sp.dir, failureFile)
+	for sp.waiting() {
+		// The open segment stays open during an outage, so that the spool fills by size and not by attempts.
+		sealed, err := sp.sealed()
+		if len(sealed) == 0 {
+			err = s.locked(func() (err error) { sealed, err = sp.seal(); return err })
+		}
+		if err == nil && len(sealed) > 0 {
+			err = s.sendBatch(ctx, sealed[0], deliver)
+		}
+		if err != nil {
+			return errors.Join(err, save(failure, err.Error()))
+		}
+	}
+	return os.RemoveAll(failure)
+}
+
+// sendBatch delivers the first reports of a segment, and only then takes them out of it.
+func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) error {
+	lines, err := readSegment(segment)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // a hook dropped it
+	} else if err != nil {
+		return err
+	}
+	taken := min(len(lines), batchSize)
+	var batch []spooled
+	var reports []fleet.Report
+	for _, line := range lines[:taken] {
+		if one := (spooled{}); json.Unmarshal(line, &one) == nil {
+			batch, reports = append(batch, one), append(reports, one.Report)
+		}
+	}
+	var outcomes []Outcome
+	if len(reports) > 0 {
+		if outcomes, err = deliver(ctx, reports); err != nil {
+			return err
+		}
+	}
+	if len(outcomes) != len(reports) {
+		return fmt.Errorf("sent %d reports and got %d answers", len(reports), len(outcomes))
+	}
+	return s.locked(func() error {
+		var errs []error
+		if torn := taken - len(batch); torn > 0 {
+			errs = append(errs, s.lose("a hook was ended while it wrote", func(l *losses) { l.Unreadable += torn }))
+		}
+		latest := map[string]int{}
+		for i, outcome := range outcomes {
+			if outcome.Refusal != "" {
+				errs = append(errs, s.lose(outcome.Refusal, func(l *losses) { l.Refused++ }))
+			} else {
+				latest[batch[i].Session] = i
+			}
+		}
+		for _, i := range latest {
+			errs = append(errs, s.hear(batch[i], outcomes[i]))
+		}
+		if _, err := os.Stat(segment); err != nil || taken == len(lines) {
+			return errors.Join(append(errs, os.RemoveAll(segment))...)
+		}
+		return errors.Join(append(errs, replace(segment, bytes.Join(lines[taken:], []byte("\n"))))...)
+	})
+}
+
+// hear tells a session of its stop, or that the stop was cancelled. It needs the lock.
+func (s *Store) hear(sent spooled, outcome Outcome) error {
+	path, stop := s.sessionPath(sent.Session), ""
+	session := load[session](path)
+	if outcome.Stopped {
+		stop = fmt.Sprintf("This run was stopped in Perch: %q.", excerpt(outcome.StopReason))
+	}
+	// The answer to a report from before the last prompt may speak of the stop that the prompt lifts.
+	if session.ID == "" || session.Stop == stop || sent.Report.At.Before(session.Prompted) {
+		return nil
+	}
+	session.Stop = stop
+	return save(path, session)
+}
+
+func (s *Store) forgetOldSessions() {
+	s.eachSession(func(path string, heard time.Time) {
+		if s.now().Sub(heard) > keepSessions {
+			_ = os.Remove(path) // the next sender tries again
+		}
+	})
+}

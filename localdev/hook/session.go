@@ -1,0 +1,261 @@
+package hook
+
+import (
+	"cmp"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/shared/fleet"
+	"perch/shared/table"
+)
+
+// maxOpen bounds a session's unfinished calls and subagents. A call that the user refuses never finishes.
+const maxOpen = 64
+
+// session is what the hooks of one session remember between events.
+type session struct {
+	ID      string `json:"id"`
+	Project string `json:"project"`
+	// Agent is a name. Wrapped is set under `perch run`, whose run it is to start
+	// and end, and which gives an AgentID if it could learn one.
+	Wrapped  bool   `json:"wrapped"`
+	Agent    string `json:"agent"`
+	AgentID  string `json:"agent_id"`
+	RunID    string `json:"run_id"`
+	Headless bool   `json:"headless"`
+
+	// Client is the name of the hook that is being listened to.
+	Client   string    `json:"client"`
+	Heard    time.Time `json:"heard"`
+	Prompted time.Time `json:"prompted"`
+	Ended    bool      `json:"ended"`
+	Failed   bool      `json:"failed"`
+	// Waiting is why the session waits for its person. Asker is the subagent
+	// that needs a permission, if one does, and Asked is the call's input hash.
+	Waiting fleet.WaitReason `json:"waiting"`
+	Asker   string           `json:"asker"`
+	Asked   string           `json:"asked"`
+	// Stop says that the run was stopped and why. While it is set, tool calls are denied.
+	Stop string `json:"stop"`
+	// Open holds when each unfinished call and subagent began.
+	Open map[string]time.Time `json:"open"`
+}
+
+// listensTo picks one of the hooks that see the same session: Cursor and VS Code run Claude Code's beside their own.
+func (s *session) listensTo(client string, now time.Time) bool {
+	if s.Client != "" && s.Client != client && now.Sub(s.Heard) < time.Minute {
+		return false
+	}
+	s.Client = client
+	return true
+}
+
+// step is one event's effect on its session.
+type step struct {
+	*session
+	event event
+	kept  kept
+	now   time.Time
+	// joined is set if the call that has ended went through the connector, which records it.
+	joined  bool
+	reports []fleet.Report
+}
+
+func (s *step) apply() {
+	e, first := s.event, s.Heard.IsZero()
+	s.Heard = s.now
+	switch e.Name {
+	case sessionStart:
+		// Compaction, and a start that arrives after the first prompt, change nothing.
+		if e.Source == "compact" || !first && !s.Ended && e.Source != "resume" {
+			break
+		}
+		if s.Ended = false; s.Headless {
+			s.status(fleet.Starting, "", "Session started")
+		} else {
+			s.status(fleet.Awaiting, fleet.WaitTurn, "Session started")
+		}
+	case promptSubmit:
+		if s.Ended = false; !s.Wrapped {
+			s.Stop, s.Prompted = "", s.now
+			s.status(fleet.Running, "", cmp.Or(s.kept.prompt, "Working on a prompt"))
+			s.reports[0].Resume = true
+		}
+	case preToolUse:
+		s.beforeCall()
+	case postToolUse, postToolFailure:
+		s.afterCall()
+	case permissionRequest:
+		s.askPermission(strings.TrimSpace("Needs permission for " + e.Tool + " " + s.kept.subject))
+	case notification:
+		switch {
+		case s.Waiting != "":
+		case e.Notification == "permission_prompt" || e.Notification == "elicitation_dialog":
+			s.askPermission("Needs an answer")
+		case e.Notification == "idle_prompt" && !s.Failed: // the only sign that a turn was interrupted
+			s.endTurn()
+		}
+	case subagentStart:
+		s.begin(e.Subagent)
+	case subagentStop:
+		if ms := s.finish(e.Subagent); ms != nil {
+			s.call(fleet.ToolCall{Name: "subagent", Input: optional(e.SubagentType), DurationMS: ms, SpanID: e.Subagent}, "")
+		}
+	case turnEnd, turnFailure:
+		s.endTurn()
+	case sessionEnd:
+		s.endSession()
+	}
+	if len(s.reports) == 0 {
+		s.report(fleet.Report{Kind: fleet.KindHeartbeat}) // its receipt brings any stop
+	}
+}
+
+// callKey pairs the start of a call with its end, also where the client gives no id.
+func (s *step) callKey() string { return table.Hash(cmp.Or(s.event.CallID, s.event.Tool+s.kept.hash)) }
+
+func (s *step) beforeCall() {
+	e := s.event
+	if s.Stop != "" {
+		call := s.toolCall()
+		call.Status, call.Refused, call.Output = fleet.CallError, true, optional(s.Stop)
+		s.call(call, e.CallID)
+		return
+	}
+	s.begin(s.callKey())
+	if _, known := s.Open[e.Subagent]; !known {
+		s.begin(e.Subagent)
+	}
+	// The one that waited has moved on. A subagent in the background leaves the session waiting.
+	if s.Failed || s.Waiting != "" && e.Subagent == s.Asker {
+		s.status(fleet.Running, "", "Working")
+	}
+}
+
+func (s *step) afterCall() {
+	e, call := s.event, s.toolCall()
+	call.Status, call.Output, call.DurationMS = s.kept.outcome, optional(s.kept.output), s.finish(s.callKey())
+	if e.Millis != nil && *e.Millis >= 0 && *e.Millis < 1e12 {
+		call.DurationMS = new(int64(*e.Millis)) // the client's own leaves out the wait for permission
+	}
+	if s.Waiting == fleet.WaitPermission && e.Subagent == s.Asker && (s.Asked == "" || s.Asked == s.kept.hash) {
+		s.status(fleet.Running, "", "Working")
+	}
+	if e.Tool != "" && !s.joined && !strings.HasPrefix(e.Tool, "mcp__perch__") {
+		s.call(call, e.CallID)
+	}
+}
+
+func (s *step) toolCall() fleet.ToolCall {
+	e := s.event
+	call := fleet.ToolCall{Name: cmp.Or(e.Tool, "unknown"), Input: optional(s.kept.subject), ParentSpanID: e.Subagent}
+	if len(e.CallID) <= maxName {
+		call.SpanID = e.CallID
+	}
+	if len(e.Input) > 0 {
+		call.InputHash = s.kept.hash
+	}
+	return call
+}
+
+func (s *step) askPermission(message string) {
+	if s.Ended || s.Stop != "" {
+		return
+	}
+	s.status(fleet.Awaiting, fleet.WaitPermission, message)
+	// The answer to a question comes back as part of its input, which changes the hash.
+	if s.Asker = s.event.Subagent; s.event.Tool != "" && s.event.Tool != "AskUserQuestion" && s.event.Tool != "ExitPlanMode" {
+		s.Asked = s.kept.hash
+	}
+}
+
+func (s *step) endTurn() {
+	e := s.event
+	switch {
+	case s.Ended || s.Wrapped:
+	case s.Stop != "":
+		s.status(fleet.Stopped, "", s.Stop)
+	case e.Name == turnFailure || e.Status == "error":
+		message := "The turn ended in an error"
+		if errorKind.MatchString(e.Error) {
+			message += ": " + e.Error
+		}
+		s.report(fleet.Report{Kind: fleet.KindError, Message: message})
+		s.Failed, s.Waiting = true, ""
+	case s.Waiting != fleet.WaitTurn:
+		s.status(fleet.Awaiting, fleet.WaitTurn, "Waiting for the next prompt")
+	}
+}
+
+func (s *step) endSession() {
+	state := fleet.Completed
+	if s.Stop != "" {
+		state = fleet.Stopped
+	} else if s.Failed || s.event.Status == "error" {
+		state = fleet.Errored
+	}
+	if s.Ended, s.Open = true, nil; !s.Wrapped {
+		s.status(state, "", "Session ended")
+		s.reports[0].End = true
+	}
+}
+
+func (s *step) begin(key string) {
+	if key == "" {
+		return
+	}
+	if s.Open == nil {
+		s.Open = map[string]time.Time{}
+	}
+	if s.Open[key] = s.now; len(s.Open) > maxOpen {
+		delete(s.Open, slices.MinFunc(slices.Collect(maps.Keys(s.Open)), func(a, b string) int { return s.Open[a].Compare(s.Open[b]) }))
+	}
+}
+
+// finish returns how many milliseconds ago key began, or nil if that was not seen.
+func (s *step) finish(key string) *int64 {
+	began, seen := s.Open[key]
+	if delete(s.Open, key); !seen {
+		return nil
+	}
+	return new(max(s.now.Sub(began).Milliseconds(), 0))
+}
+
+func (s *step) status(state fleet.State, why fleet.WaitReason, message string) {
+	if s.Wrapped && why != fleet.WaitPermission && s.Waiting == "" {
+		return
+	}
+	s.Waiting, s.Asker, s.Asked, s.Failed = why, "", "", false
+	s.report(fleet.Report{Kind: fleet.KindStatus, State: state, WaitReason: why, Message: message})
+}
+
+// call records a tool call. One with an id counts once, however many hooks tell of it.
+func (s *step) call(call fleet.ToolCall, id string) {
+	r := fleet.Report{Kind: fleet.KindToolCall, Call: call, Background: s.Waiting != "" || s.Failed}
+	if id != "" {
+		r.IdempotencyKey = "hook-" + table.Hash(s.ID, id, call.Name, call.InputHash)
+	}
+	s.report(r)
+}
+
+func (s *step) report(r fleet.Report) {
+	r.Target = fleet.Target{AgentID: s.AgentID, AgentName: s.Agent, RunID: s.RunID}
+	r.At, r.Enforced = s.now.UTC(), true
+	if r.Kind != fleet.KindHeartbeat {
+		r.IdempotencyKey = cmp.Or(r.IdempotencyKey, "hook-"+rand.Text())
+	}
+	if !s.Wrapped {
+		r.Interactive = new(!s.Headless)
+	}
+	s.reports = append(s.reports, r)
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -1,0 +1,128 @@
+package wrap
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"perch/shared/fleet"
+)
+
+const (
+	// startWait is the longest that a command is held up for its agent's id.
+	startWait = 2 * time.Second
+	// endWait is how long the last report is retried.
+	endWait     = 8 * time.Second
+	attemptWait = 10 * time.Second
+)
+
+// reporter keeps a run's reports in order, and each until Perch has taken it.
+type reporter struct {
+	command Command
+	perch   Perch
+	target  fleet.Target
+	unsent  []fleet.Report
+	count   int
+	warned  bool
+}
+
+func newReporter(c Command, perch Perch) *reporter {
+	return &reporter{command: c, perch: perch, target: fleet.Target{AgentName: c.Name, RunID: fleet.NewRunID()}}
+}
+
+// queue gives a report its time only if it has to wait. Otherwise Perch's clock
+// orders it among the command's own reports, whatever this machine's says.
+func (r *reporter) queue(report fleet.Report) {
+	r.count++
+	report.IdempotencyKey = fmt.Sprintf("run-%s-%d", r.target.RunID, r.count)
+	report.Target, report.Enforced, report.Interactive = fleet.Target{AgentName: r.target.AgentName, RunID: r.target.RunID}, true, new(false)
+	r.unsent = append(r.unsent, report)
+}
+
+func (r *reporter) begin(ctx context.Context) {
+	c := r.command
+	// Arguments often hold secrets, so only the program is named.
+	start := status(fleet.Running, "Running "+filepath.Base(c.Args[0]))
+	start.ExpectSeconds = new(int(max(4*c.Heartbeat, time.Minute).Seconds()))
+	if c.MaxDuration > 0 {
+		start.FinishBy = time.Now().Add(c.MaxDuration)
+	}
+	r.queue(start)
+	ctx, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	_, _, err := r.send(ctx)
+	r.warn(err)
+}
+
+func (r *reporter) warn(err error) {
+	if err != nil && !r.warned {
+		r.warned = true
+		fmt.Fprintf(r.command.Stderr, "perch: cannot report (the command runs anyway): %v\n", err)
+	}
+}
+
+// send delivers what is queued, or else a heartbeat.
+func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptWait)
+	defer cancel()
+	began := time.Now()
+	if r.target.AgentID == "" {
+		r.target.AgentID, err = r.perch.Register(ctx)
+	}
+	reports := r.unsent
+	if len(reports) == 0 {
+		reports = []fleet.Report{{Target: r.target, Kind: fleet.KindHeartbeat}}
+	}
+	if err == nil {
+		reason, stopped, err = r.perch.Report(ctx, reports)
+	}
+	if err == nil {
+		r.unsent = nil
+	}
+	for i := range r.unsent {
+		if r.unsent[i].At.IsZero() {
+			r.unsent[i].At = began
+		}
+	}
+	return reason, stopped, err
+}
+
+// watch sends heartbeats until ctx ends, and the reason of the first stop to stops.
+func (r *reporter) watch(ctx context.Context, stops chan<- string) {
+	ticker := time.NewTicker(r.command.Heartbeat)
+	defer ticker.Stop()
+	for told := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		reason, stopped, err := r.send(ctx)
+		if ctx.Err() == nil {
+			r.warn(err)
+		}
+		if stopped && !told {
+			stops <- reason
+			told = true
+		}
+	}
+}
+
+func (r *reporter) end(ctx context.Context, code int, last fleet.Report) Result {
+	last.End, last.Metadata = true, fmt.Appendf(nil, `{"exit_code":%d}`, code)
+	r.queue(last)
+	ctx, cancel := context.WithTimeout(ctx, endWait)
+	defer cancel()
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		_, _, err := r.send(ctx)
+		if err == nil {
+			return Result{Code: code}
+		}
+		select {
+		case <-ctx.Done():
+			return Result{code, r.unsent, err}
+		case <-time.After(pause):
+		}
+	}
+}
