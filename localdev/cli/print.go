@@ -60,10 +60,10 @@ func isTerminal(stream any) bool {
 // progress returns a bar on stderr. With a total of -1 it is a spinner. Where
 // stderr is a file, it is drawn every few seconds.
 func (e *Env) progress(label string, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
-	every := 5 * time.Second
+	every, end := 5*time.Second, progressbar.OptionOnCompletion(func() { fmt.Fprintln(e.Stderr) })
 	if isTerminal(e.Stderr) {
-		every = 100 * time.Millisecond
+		every, end = 100*time.Millisecond, progressbar.OptionClearOnFinish()
 	}
 	return progressbar.NewOptions64(total, append(options, progressbar.OptionSetWriter(e.Stderr), progressbar.OptionSetDescription(label),
-		progressbar.OptionShowCount(), progressbar.OptionThrottle(every), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())...)
+		progressbar.OptionShowCount(), progressbar.OptionThrottle(every), progressbar.OptionSetSpinnerChangeInterval(0), end)...)
 }
