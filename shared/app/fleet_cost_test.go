@@ -1,0 +1,159 @@
+package app_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"perch/shared/app"
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+	"perch/shared/restapi"
+	"perch/shared/table/tabletest"
+)
+
+// meteredPerch is a Perch with the settings of AWS, whose use of the table is counted.
+type meteredPerch struct {
+	*apptest.Perch
+	*tabletest.Meter
+}
+
+func startMetered(t testing.TB) meteredPerch {
+	var meter *tabletest.Meter
+	p := apptest.Start(t, func(o *app.Options) {
+		meter = tabletest.NewMeter(o.Table)
+		o.Table = meter
+	})
+	return meteredPerch{p, meter}
+}
+
+// steadyMessage makes a report of a little over 200 bytes.
+var steadyMessage = strings.Repeat("Loaded another file. ", 10)[:200]
+
+// unitsEachMinute is the mean cost of a report that a run makes once a minute
+// for an hour, with all that the jobs do about it. What they write when nobody
+// reports is left out.
+func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base restapi.ReportBase, minute int)) float64 {
+	const minutes = 60
+	hour := func(report func(*apptest.Perch, restapi.ReportBase, int)) int {
+		p := startMetered(t)
+		base := restapi.ReportBase{AgentID: p.Register("nightly-report"), RunID: fleet.NewRunID()}
+		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
+		if report == nil {
+			p.Status(base.AgentID, base.RunID, fleet.Completed, "")
+		}
+		p.Advance(5 * time.Minute)
+		p.Take()
+		for minute := range minutes {
+			if report != nil {
+				report(p.Perch, base, minute)
+			}
+			p.Advance(time.Minute)
+		}
+		return p.Take().WriteUnits
+	}
+	return float64(hour(report)-hour(nil)) / minutes
+}
+
+var reportCosts = []struct {
+	name   string
+	budget float64
+	report func(p *apptest.Perch, base restapi.ReportBase, minute int)
+}{
+	{"steady", 10, func(p *apptest.Perch, base restapi.ReportBase, _ int) {
+		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
+	}},
+	{"state-change", 24, func(p *apptest.Perch, base restapi.ReportBase, minute int) {
+		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
+	}},
+	{"error", 30, func(p *apptest.Perch, base restapi.ReportBase, _ int) {
+		p.Do(p.Agent, "POST /errors", restapi.ErrorReport{ReportBase: base, Message: steadyMessage}).Expect(http.StatusOK)
+	}},
+}
+
+func TestReportsStayWithinTheirWriteUnits(t *testing.T) {
+	for _, c := range reportCosts {
+		if units := unitsEachMinute(t, c.report); units > c.budget {
+			t.Errorf("%s: %.1f write units a report, over the budget of %v", c.name, units, c.budget)
+		}
+	}
+}
+
+// steadyReportUsage is what a warm instance asks of the table for a steady report.
+func steadyReportUsage(p meteredPerch, agentID string, headers ...string) tabletest.Usage {
+	p.Status(agentID, "run", fleet.Running, steadyMessage)
+	p.Take()
+	report := restapi.StatusReport{ReportBase: restapi.ReportBase{AgentID: agentID, RunID: "run"}, State: fleet.Running, Message: steadyMessage}
+	p.Do(p.Agent, "POST /status", report, headers...).Expect(http.StatusOK)
+	return p.Take()
+}
+
+func TestASteadyReportIsOneReadAndOneWrite(t *testing.T) {
+	p := startMetered(t)
+	id := p.Register("worker")
+	session := p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"})
+	usages := map[string]tabletest.Usage{
+		"REST":                 steadyReportUsage(p, id),
+		"with Idempotency-Key": steadyReportUsage(p, id, "Idempotency-Key", "once"),
+	}
+	session.Try("post_status", fmt.Sprintf(`{"agent_id":%q,"run_id":"run","state":"running","message":%q}`, id, steadyMessage))
+	usages["MCP"] = p.Take()
+	for face, usage := range usages {
+		if usage.Calls != 2 || usage.Writes != 1 || usage.Wakes != 0 {
+			t.Errorf("%s: %+v", face, usage)
+		}
+	}
+}
+
+func TestHistoryAddsNothingToTheCostOfAReportOrAList(t *testing.T) {
+	p := startMetered(t)
+	id := p.Register("worker")
+	costAfter := func(runs int) (report, list tabletest.Usage) {
+		for range runs {
+			p.Status(id, fleet.NewRunID(), fleet.Completed, steadyMessage)
+		}
+		p.Advance(5 * time.Minute)
+		report = steadyReportUsage(p, id)
+		p.RunJobs()
+		p.Do(p.Agent, "GET /agents", nil).Expect(http.StatusOK, id)
+		p.Take()
+		p.Do(p.Agent, "GET /agents", nil)
+		return report, p.Take()
+	}
+	report, list := costAfter(1)
+	laterReport, laterList := costAfter(100)
+	if laterReport.ReadUnits != report.ReadUnits || laterReport.WriteUnits != report.WriteUnits || laterList.ReadUnits != list.ReadUnits || laterList.Calls != list.Calls {
+		t.Errorf("a report went from %+v to %+v, and a list from %+v to %+v", report, laterReport, list, laterList)
+	}
+}
+
+func TestASweepReadsWhatIsDueAndNotTheFleet(t *testing.T) {
+	sweepAmong := func(others int) tabletest.Usage {
+		p := startMetered(t)
+		for i := range others {
+			p.Status(p.Register(fmt.Sprint("other-", i)), "run", fleet.Running, "")
+		}
+		p.Do(p.Agent, "POST /status", `{"agent":"late","state":"running","expect_within_seconds":660}`).Expect(http.StatusOK)
+		p.Advance(5 * time.Minute)
+		p.Advance(5 * time.Minute)
+		p.Clock.Add(time.Minute)
+		p.Take()
+		p.RunJobs("silence")
+		return p.Take()
+	}
+	few, many := sweepAmong(1), sweepAmong(40)
+	if few.Wakes != 1 || many.Calls != few.Calls || many.ReadUnits != few.ReadUnits || many.Scans != 0 {
+		t.Errorf("among 1 run: %+v; among 40: %+v", few, many)
+	}
+}
+
+// BenchmarkReportUnits counts what DynamoDB would bill for a report.
+func BenchmarkReportUnits(b *testing.B) {
+	for _, c := range reportCosts {
+		b.ReportMetric(unitsEachMinute(b, c.report), "WRU/"+c.name)
+	}
+	p := startMetered(b)
+	b.ReportMetric(float64(steadyReportUsage(p, p.Register("worker")).Sequence), "calls-in-sequence/steady")
+}
