@@ -13,26 +13,28 @@ import (
 	"perch/shared/fault"
 	"perch/shared/fleet"
 	"perch/shared/page"
+	"perch/shared/table"
 )
 
 // Alerts is the section for rules and the history of their deliveries.
 func Alerts(alerts *alert.Service, agents *fleet.Service) Section {
 	p := alertPages{alerts, agents}
+	list, history := live(p.pulse, p.list), live(p.pulse, p.history)
 	return Section{
 		Nav: []NavLink{{Label: "Alerts", Path: "/alerts", Icon: "bell", Order: 50}},
 		Routes: []Route{
-			{Pattern: "GET /alerts", Need: access.View, Handle: p.list},
-			{Pattern: "GET /alerts/history", Need: access.View, Handle: p.history},
-			{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Handle: p.resend, Back: p.history},
+			{Pattern: "GET /alerts", Need: access.View, Handle: list},
+			{Pattern: "GET /alerts/history", Need: access.View, Handle: history},
+			{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Handle: p.resend, Back: history},
 			{Pattern: "GET /alerts/new", Need: access.Manage, Handle: p.form},
 			{Pattern: "GET /alerts/{id}", Need: access.Manage, Handle: p.form},
 			{Pattern: "POST /alerts", Need: access.Manage, Handle: p.create, Back: p.form},
 			{Pattern: "POST /alerts/{id}", Need: access.Manage, Handle: p.update, Back: p.form},
-			{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Handle: p.test, Back: p.list},
-			{Pattern: "POST /alerts/{id}/mute", Need: access.Manage, Handle: p.mute, Back: p.list},
-			{Pattern: "POST /alerts/{id}/enabled", Need: access.Manage, Handle: p.enable, Back: p.list},
-			{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Handle: p.rotate, Back: p.list},
-			{Pattern: "POST /alerts/{id}/delete", Need: access.Manage, Handle: p.delete, Back: p.list},
+			{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Handle: p.test, Back: list},
+			{Pattern: "POST /alerts/{id}/mute", Need: access.Manage, Handle: p.mute, Back: list},
+			{Pattern: "POST /alerts/{id}/enabled", Need: access.Manage, Handle: p.enable, Back: list},
+			{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Handle: p.rotate, Back: list},
+			{Pattern: "POST /alerts/{id}/delete", Need: access.Manage, Handle: p.delete, Back: list},
 		},
 	}
 }
@@ -91,23 +93,34 @@ func (v alertEntryView) Troubled() bool {
 	return slices.ContainsFunc(v.Attempts, func(a alert.Attempt) bool { return a.Error != "" })
 }
 
-func (p alertPages) list(r *Request) (Reply, error) { return p.listWith(r, "") }
+// pulse follows the newest alert. Repeats of an older one, and what another
+// admin does to a rule, show within five minutes.
+func (p alertPages) pulse(r *Request) (string, error) {
+	newest, err := p.alerts.History(r.Context(), r.Workspace, false, page.Request{Limit: 1})
+	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.dashboard.Now().Truncate(5*time.Minute))), err
+}
 
-func (p alertPages) listWith(r *Request, secret string) (Reply, error) {
+func anyPending(entries page.Of[alertEntryView]) bool {
+	return slices.ContainsFunc(entries.Rows, func(e alertEntryView) bool { return e.State == alert.Pending })
+}
+
+func (p alertPages) list(r *Request) (Page, error) { return p.listWith(r, "") }
+
+func (p alertPages) listWith(r *Request, secret string) (Page, error) {
 	rules, err := p.alerts.Rules(r.Context(), r.Workspace)
 	if err != nil {
-		return nil, err
+		return Page{}, err
 	}
 	view := alertsView{Secret: secret}
 	for _, rule := range rules {
 		shown, err := p.ruleView(r, rule)
 		if err != nil {
-			return nil, err
+			return Page{}, err
 		}
 		view.Rules = append(view.Rules, shown)
 	}
 	view.History, err = p.entries(r, false, page.Request{Limit: 20})
-	return Page{Template: "alerts", Title: "Alerts", Data: view, Live: true}, err
+	return Page{Template: "alerts", Title: "Alerts", Data: view, unsettled: anyPending(view.History)}, err
 }
 
 func (p alertPages) ruleView(r *Request, rule alert.Rule) (alertRuleView, error) {
@@ -122,15 +135,15 @@ func (p alertPages) ruleView(r *Request, rule alert.Rule) (alertRuleView, error)
 	return view, err
 }
 
-func (p alertPages) history(r *Request) (Reply, error) {
+func (p alertPages) history(r *Request) (Page, error) {
 	entries, err := p.entries(r, r.Field("state") == string(alert.Failed), r.Paging())
-	return Page{Template: "alerts-history", Title: "Alert history", Data: entries, Live: true}, err
+	return Page{Template: "alerts-history", Title: "Alert history", Data: entries, unsettled: anyPending(entries)}, err
 }
 
 func (p alertPages) entries(r *Request, givenUp bool, paging page.Request) (page.Of[alertEntryView], error) {
 	entries, err := p.alerts.History(r.Context(), r.Workspace, givenUp, paging)
 	return page.Map(entries, func(e alert.Entry) alertEntryView {
-		return alertEntryView{e, channel.Label(e.Alert.Condition), alert.PagePath(e.Alert), max(0, e.NextAttempt.Sub(r.dashboard.Now()))}
+		return alertEntryView{e, channel.Label(e.Alert.Condition), alert.PagePath(e.Alert), max(0, e.NextAttempt.Sub(r.dashboard.Now())).Round(time.Second)}
 	}), err
 }
 

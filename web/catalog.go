@@ -55,12 +55,15 @@ func (p catalogPages) browse(r *Request) (Reply, error) {
 	if err == nil {
 		view.Policy, err = p.catalog.Policy(r.Context(), r.Workspace)
 	}
-	return Page{Template: "catalog", Title: "Catalog", Data: view, Live: view.Status.State != catalog.Idle}, err
+	return Page{Template: "catalog", Title: "Catalog", Data: view, Live: view.Status.State != catalog.Idle && view.Status.State != catalog.Unused}, err
 }
 
 func (p catalogPages) sync(r *Request) (Reply, error) {
-	_, err := p.catalog.Sync(r.Context(), catalog.CooldownFor(r.Caller))
-	return Redirect{To: "/catalog", Notice: "A sync has started."}, err
+	if _, err := p.catalog.Sync(r.Context(), catalog.CooldownFor(r.Caller)); err != nil {
+		return nil, err
+	}
+	r.Audit("started a sync of", "the catalog")
+	return Redirect{To: "/catalog", Notice: "A sync has started."}, nil
 }
 
 func (p catalogPages) setPolicy(r *Request) (Reply, error) {
@@ -80,7 +83,7 @@ func (p catalogPages) server(r *Request) (Reply, error) {
 func (p catalogPages) connect(r *Request) (Reply, error) {
 	name, remote, secrets := r.PathValue("name"), r.Field("url"), map[string]string{}
 	for field := range r.Form {
-		if secret, ok := strings.CutPrefix(field, "secret."); ok && r.Field(field) != "" {
+		if secret, ok := strings.CutPrefix(field, "secrets."); ok && r.Field(field) != "" {
 			secrets[secret] = r.Field(field)
 		}
 	}
@@ -97,10 +100,10 @@ func (p catalogPages) connect(r *Request) (Reply, error) {
 	}
 	added, err := p.gateway.Add(r.Context(), r.Workspace, own)
 	if err != nil {
-		return nil, err
+		return nil, blameName(err)
 	}
 	r.Audit("added server", added.Name)
-	return Redirect{To: "/servers/" + url.PathEscape(added.Name), Notice: "The server is added."}, nil
+	return Redirect{To: serverPath(added.Name), Notice: "The server is added."}, nil
 }
 
 func (p catalogPages) revoke(r *Request) (Reply, error) {

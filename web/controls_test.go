@@ -33,3 +33,18 @@ func FuzzSavingAFormUnchangedKeepsItsTime(f *testing.F) {
 		}
 	})
 }
+
+func FuzzLengthOfTime(f *testing.F) {
+	for _, text := range []string{"", "90s", "1h 30 minutes", "1.5d", "90", "999999999d", "1s1"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		seconds, err := parseSeconds("field", text)
+		if err != nil {
+			return
+		}
+		if again, err := parseSeconds("field", formatSeconds(seconds)); err != nil || again != seconds {
+			t.Errorf("%q is %d s, which is shown as %q and read back as %d, %v", text, seconds, formatSeconds(seconds), again, err)
+		}
+	})
+}

@@ -5,7 +5,6 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fleet"
-	"perch/shared/table"
 )
 
 type fleetPages struct {
@@ -17,10 +16,10 @@ type fleetPages struct {
 func Fleet(agents *fleet.Service) Section {
 	p := fleetPages{agents}
 	show := func(path string, page func(*Request) (Page, error)) Route {
-		return Route{Pattern: "GET " + path, Need: access.View, Handle: p.live(page)}
+		return Route{Pattern: "GET " + path, Need: access.View, Handle: live(p.pulse, page)}
 	}
 	control := func(path string, handle Handler, back func(*Request) (Page, error)) Route {
-		return Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: p.live(back)}
+		return Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: live(p.pulse, back)}
 	}
 	return Section{
 		Nav: []NavLink{
@@ -34,6 +33,7 @@ func Fleet(agents *fleet.Service) Section {
 			show("/{$}", p.overview),
 			show("/agents/{id}", p.agent),
 			show("/agents/{id}/run", p.run),
+			{Pattern: "GET /agents/{id}/runs/{run...}", Need: access.View, Handle: runInPath},
 			control("/agents/{id}/stop", p.stop, p.agentOrRun),
 			control("/agents/{id}/cancel-stop", p.cancelStop, p.agentOrRun),
 			control("/agents/{id}/set-status", p.setStatus, p.agentOrRun),
@@ -57,22 +57,11 @@ func Fleet(agents *fleet.Service) Section {
 	}
 }
 
-// live makes a page refresh itself, and answers a poll without building the
-// page when the fleet has not changed. The pulse is read first, so a change
-// made while the page is being built shows at the next poll.
-func (p fleetPages) live(build func(*Request) (Page, error)) Handler {
-	return func(r *Request) (Reply, error) {
-		pulse, err := p.fleet.Pulse(r.Context(), r.Workspace)
-		if err != nil {
-			return nil, err
-		}
-		if pulse = table.Hash(pulse, r.URL.RequestURI()); r.polling() && r.Header.Get("X-Perch-Pulse") == pulse {
-			return unchanged{}, nil
-		}
-		page, err := build(r)
-		page.Live, page.pulse = true, pulse
-		return page, err
-	}
+func (p fleetPages) pulse(r *Request) (string, error) { return p.fleet.Pulse(r.Context(), r.Workspace) }
+
+// runInPath leads from the address that alerts give for a run to its page.
+func runInPath(r *Request) (Reply, error) {
+	return Redirect{To: runURL(r.PathValue("id"), r.PathValue("run"))}, nil
 }
 
 func agentURL(agentID string) string { return "/agents/" + url.PathEscape(agentID) }

@@ -14,12 +14,13 @@ import (
 // Gateway is the section for a workspace's MCP servers.
 func Gateway(g *gateway.Service, keys *access.Service) Section {
 	p := gatewayPages{g, keys}
+	list := live(eachMinute, p.list)
 	return Section{
 		Nav: []NavLink{{Label: "Servers", Path: "/servers", Icon: "server", Order: 70}},
 		Routes: []Route{
-			{Pattern: "GET /servers", Need: access.View, Handle: p.list},
-			{Pattern: "POST /servers", Need: access.Manage, Handle: p.add, Back: p.list},
-			{Pattern: "POST /gateway/import", Need: access.Manage, Handle: p.paste, Back: p.list},
+			{Pattern: "GET /servers", Need: access.View, Handle: list},
+			{Pattern: "POST /servers", Need: access.Manage, Handle: p.add, Back: list},
+			{Pattern: "POST /gateway/import", Need: access.Manage, Handle: p.paste, Back: list},
 			{Pattern: "GET /servers/{name}", Need: access.View, Handle: p.server},
 			{Pattern: "POST /servers/{name}", Need: access.Manage, Handle: p.edit, Back: p.server},
 			{Pattern: "POST /servers/{name}/token", Need: access.Manage, Handle: p.setToken, Back: p.server},
@@ -67,12 +68,12 @@ type serversView struct {
 	Values   map[string]string
 }
 
-func (p gatewayPages) list(r *Request) (Reply, error) { return p.listWith(r, serversView{}) }
+func (p gatewayPages) list(r *Request) (Page, error) { return p.listWith(r, serversView{}) }
 
-func (p gatewayPages) listWith(r *Request, view serversView) (reply Reply, err error) {
+func (p gatewayPages) listWith(r *Request, view serversView) (_ Page, err error) {
 	view.Endpoint = r.BaseURL() + "/mcp"
 	view.Servers, err = p.gateway.Servers(r.Context(), r.Workspace)
-	return Page{Template: "gateway-servers", Title: "Servers", Data: view, Live: true, Under: "/servers"}, err
+	return Page{Template: "gateway-servers", Title: "Servers", Data: view, Under: "/servers"}, err
 }
 
 func (p gatewayPages) add(r *Request) (Reply, error) {
@@ -84,7 +85,7 @@ func (p gatewayPages) add(r *Request) (Reply, error) {
 		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
 	})
 	if err != nil {
-		return nil, err
+		return nil, blameName(err)
 	}
 	r.Audit("added server", srv.Name)
 	return Redirect{To: serverPath(srv.Name), Notice: "The server is added."}, nil

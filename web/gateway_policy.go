@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/gateway"
+	"perch/shared/page"
 )
 
 type policyView struct {
@@ -90,8 +91,17 @@ func (p gatewayPages) setKeyFilter(r *Request) (Reply, error) {
 	if _, err := p.gateway.SetKeyFilter(r.Context(), r.Workspace, r.PathValue("id"), typedFilter(r)); err != nil {
 		return nil, err
 	}
-	r.Audit("set the policy of key", r.PathValue("id"))
+	r.Audit("set the policy of key", p.keyLabel(r, r.PathValue("id")))
 	return Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
+}
+
+// keyLabel names a key as the list of keys does, or else by its id.
+func (p gatewayPages) keyLabel(r *Request, id string) string {
+	keys, _ := p.access.Keys(r.Context(), r.Workspace, page.Request{Limit: page.MaxLimit}) // the change is made, and has to be recorded
+	if i := slices.IndexFunc(keys.Rows, func(key access.Key) bool { return key.KeyID == id }); i >= 0 {
+		return keys.Rows[i].Label
+	}
+	return id
 }
 
 func (p gatewayPages) instructions(r *Request) (Reply, error) {

@@ -28,8 +28,10 @@ type Page struct {
 	// Under is the path of the navigation entry to mark, where the page's own
 	// address is not below it.
 	Under string
-	// pulse comes back with the next poll; see fleetPages.live.
-	pulse string
+	// pulse comes back with the next poll; see live. An unsettled page shows
+	// work under way that its pulse would miss, so each poll builds it.
+	pulse     string
+	unsettled bool
 }
 
 // Fragment is a template sent alone, for htmx to put in a page.

@@ -108,6 +108,9 @@ func (r *Request) accept() error {
 	}
 	r.Body = http.MaxBytesReader(r.writer, r.Body, maxFormBytes)
 	err := r.ParseForm()
+	if err == nil && strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+		err = r.ParseMultipartForm(maxFormBytes)
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return fault.TooLarge("", "The form is larger than the limit of %d MiB.", maxFormBytes>>20)
 	}
@@ -143,6 +146,14 @@ func withBack(handle, back Handler) Handler {
 		}
 		return reply, err
 	}
+}
+
+// blameName puts the refusal of a name that is taken beside the form's name field.
+func blameName(err error) error {
+	if refusal, ok := fault.As(err); ok && refusal.Kind == fault.KindConflict {
+		return &fault.Error{Kind: refusal.Kind, Field: "name", Message: refusal.Message}
+	}
+	return err
 }
 
 func (d *Dashboard) notFound(r *Request) (Reply, error) {

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"time"
+
 	"perch/shared/access"
 	"perch/shared/health"
 )
@@ -16,7 +18,7 @@ func Settings(keys *access.Service, h *health.Service) Section {
 	return Section{
 		Nav: []NavLink{{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90}},
 		Routes: []Route{
-			{Pattern: "GET /settings", Need: access.View, Handle: p.server},
+			{Pattern: "GET /settings", Need: access.View, Handle: live(eachMinute, p.server)},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
 			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
 			{Pattern: "POST /settings/keys/{id}/revoke", Need: access.Manage, Handle: p.revokeKey, Back: p.keys},
@@ -29,17 +31,39 @@ func Settings(keys *access.Service, h *health.Service) Section {
 
 type healthView struct {
 	health.Server
-	Jobs    []health.Job
+	Jobs    []jobView
 	Pending int
 }
 
-func (p settingsPages) server(r *Request) (Reply, error) {
+type jobView struct {
+	health.Job
+	Does string
+	Late bool
+}
+
+// jobNotes says what each job is for, and how long a pause means that it has stopped.
+var jobNotes = map[string]struct {
+	does      string
+	lateAfter time.Duration
+}{
+	"silence": {"Finds silent runs and missed schedules, each minute", 5 * time.Minute},
+	"alerts":  {"Sends alerts and keeps lists and error groups current, each minute", 5 * time.Minute},
+	"indexer": {"Embeds documents and compacts the index, each hour and when it has work", 3 * time.Hour},
+	"catalog": {"Syncs the catalog and rereads servers' tools, each hour and when it has work", 3 * time.Hour},
+}
+
+func (p settingsPages) server(r *Request) (Page, error) {
 	jobs, err := p.health.JobList(r.Context())
 	if err != nil {
-		return nil, err
+		return Page{}, err
 	}
-	pending, err := p.health.PendingChunks(r.Context(), r.Workspace)
-	return Page{Template: "server", Title: "Settings", Data: healthView{p.health.Server(r.Context()), jobs, pending}}, err
+	view := healthView{Server: p.health.Server(r.Context())}
+	for _, job := range jobs {
+		note := jobNotes[job.Name]
+		view.Jobs = append(view.Jobs, jobView{job, note.does, r.dashboard.Now().Sub(job.FinishedAt) > note.lateAfter})
+	}
+	view.Pending, err = p.health.PendingChunks(r.Context(), r.Workspace)
+	return Page{Template: "server", Title: "Settings", Data: view}, err
 }
 
 type workspacesView struct {
@@ -60,7 +84,7 @@ func (p settingsPages) workspacesWith(r *Request, created access.NewKey) (Reply,
 func (p settingsPages) createWorkspace(r *Request) (Reply, error) {
 	key, err := p.access.CreateWorkspace(r.Context(), r.Caller, r.Field("name"))
 	if err != nil {
-		return nil, err
+		return nil, blameName(err)
 	}
 	return p.workspacesWith(r, key)
 }

@@ -84,13 +84,16 @@ func (p fleetPages) charts(r *Request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	runs := v.Total.Runs
+	runs, durations := v.Total.Runs, "no run has ended"
+	if runs.Timed > 0 {
+		durations = duration(milliseconds(runs.MeanMS())) + ", longest " + duration(milliseconds(runs.MaxMS))
+	}
 	v.Charts = []chart{
 		v.tallyChart("Runs", "run", func(s rollup.Sums) rollup.Tally { return s.Runs }),
 		newChart("Failure rate", percent(failureRate(runs))+" of runs", "bad",
 			v.points(func(s rollup.Sums) (float64, float64) { return 100 * failureRate(s.Runs), 0 }),
 			func(n float64) float64 { return min(roundTop(n), 100) }, func(n float64) string { return percent(n / 100) }),
-		newChart("Mean duration", duration(milliseconds(runs.MeanMS()))+", longest "+duration(milliseconds(runs.MaxMS)), "info",
+		newChart("Mean duration", durations, "info",
 			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }),
 			roundSeconds, func(seconds float64) string { return duration(milliseconds(int64(seconds * 1000))) }),
 		v.tallyChart("Tool calls", "call", func(s rollup.Sums) rollup.Tally { return s.Calls }),

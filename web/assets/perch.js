@@ -69,9 +69,11 @@ setInterval(poll, POLL_MS);
 document.addEventListener("visibilitychange", poll);
 document.addEventListener("htmx:afterSettle", showTimes);
 
-on("htmx:configRequest", "body", (_, { detail }) => {
+on("htmx:configRequest", "body", (_, event) => {
+  const { detail } = event;
   detail.headers["X-XSRF-Token"] = document.body.dataset.xsrf;
   if (detail.elt.id !== "main") return;
+  if ("still" in byId("pulse").dataset) event.preventDefault(); // the work that it followed is done
   detail.path = location.pathname + location.search;
   detail.headers["X-Perch-Pulse"] = byId("pulse").value;
 });

@@ -4,12 +4,15 @@
 package webtest
 
 import (
+	"bytes"
 	"io"
 	"maps"
+	"mime/multipart"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,7 +77,12 @@ func (p *Person) Open(path string, headers ...string) Page {
 // Send makes a request with exactly these fields, so with no token unless they hold one.
 func (p *Person) Send(method, path string, fields url.Values, headers ...string) Page {
 	p.t.Helper()
-	request, err := http.NewRequestWithContext(p.t.Context(), method, origin+path, strings.NewReader(fields.Encode()))
+	return p.send(method, path, strings.NewReader(fields.Encode()), headers...)
+}
+
+func (p *Person) send(method, path string, body io.Reader, headers ...string) Page {
+	p.t.Helper()
+	request, err := http.NewRequestWithContext(p.t.Context(), method, origin+path, body)
 	p.must(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	maps.Copy(request.Header, http.Header(pairs(headers, http.CanonicalHeaderKey)))
@@ -126,18 +134,44 @@ func (p Page) checkRules() {
 // fields given as names and values.
 func (p Page) Submit(action string, fields ...string) Page {
 	p.person.t.Helper()
+	values := p.filled(action)
+	maps.Copy(values, pairs(fields, strings.Clone))
+	return p.person.Send(http.MethodPost, action, values)
+}
+
+// Upload sends the page's POST form for action as it stands, with files in a
+// field, given as names and contents.
+func (p Page) Upload(action, field string, files ...string) Page {
+	p.person.t.Helper()
+	var body bytes.Buffer
+	parts := multipart.NewWriter(&body)
+	for name, values := range p.filled(action) {
+		p.person.must(parts.WriteField(name, values[0]))
+	}
+	for file := range slices.Chunk(files, 2) {
+		part, err := parts.CreateFormFile(field, file[0])
+		p.person.must(err)
+		_, err = io.WriteString(part, file[1])
+		p.person.must(err)
+	}
+	p.person.must(parts.Close())
+	return p.person.send(http.MethodPost, action, &body, "Content-Type", parts.FormDataContentType())
+}
+
+// filled returns what a browser would send of a form.
+func (p Page) filled(action string) url.Values {
+	p.person.t.Helper()
 	form := p.Form(action)
 	if form.Length() == 0 {
 		p.person.t.Fatalf("%s has no form for %s", p.URL.Path, action)
 	}
 	values := url.Values{}
 	for _, field := range form.Find("input[name], textarea[name], select[name]").EachIter() {
-		if !field.Is("[type=checkbox]:not([checked]), [type=radio]:not([checked])") {
+		if !field.Is("[type=checkbox]:not([checked]), [type=radio]:not([checked]), [type=file], [disabled]") {
 			values.Add(field.AttrOr("name", ""), valueOf(field))
 		}
 	}
-	maps.Copy(values, pairs(fields, strings.Clone))
-	return p.person.Send(http.MethodPost, action, values)
+	return values
 }
 
 // Form finds the first POST form for action.

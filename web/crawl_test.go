@@ -1,0 +1,160 @@
+package web_test
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"perch/shared/access"
+	"perch/shared/app/apptest"
+	"perch/web"
+	"perch/web/webtest"
+)
+
+// unlinked are the addresses that a form, a script or a bookmark leads to.
+var unlinked = []string{"/search?q=refund", "/knowledge/search?q=refund", "/catalog?q=refund", "/setup/arrival", "/embeddings", "/embeddings/search?q=refund"}
+
+// crawl follows every link from the overview, and returns the pages by address.
+func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
+	t.Helper()
+	pages := map[string]webtest.Page{}
+	for queue := append([]string{"/"}, unlinked...); len(queue) > 0; queue = queue[1:] {
+		if _, seen := pages[queue[0]]; seen {
+			continue
+		}
+		page := person.Open(queue[0])
+		if pages[queue[0]] = page; page.Status != http.StatusOK {
+			t.Errorf("a link leads to %s, which answers %d: %s", queue[0], page.Status, page.Says("main"))
+		}
+		for _, link := range page.Find("a[href]").EachIter() {
+			queue = append(queue, apptest.Must(page.URL.Parse(link.AttrOr("href", ""))).RequestURI())
+		}
+	}
+	return pages
+}
+
+func (s *site) routes() (routes []web.Route) {
+	for _, section := range s.Pages {
+		routes = append(routes, section.Routes...)
+	}
+	return routes
+}
+
+// routeOf returns a function that says which route answers a request.
+func (s *site) routeOf() func(method, address string) string {
+	mux := http.NewServeMux()
+	for _, route := range s.routes() {
+		mux.Handle(route.Pattern, http.NotFoundHandler())
+	}
+	return func(method, address string) string {
+		_, pattern := mux.Handler(&http.Request{Method: method, URL: apptest.Must(url.Parse(address))})
+		return pattern
+	}
+}
+
+var wildcard = regexp.MustCompile(`\{\w+\}`)
+
+func TestEveryPage(t *testing.T) {
+	s := newSite(t)
+	s.fill(webtest.Markup)
+	pages := crawl(t, s.admin)
+
+	// webtest fails any page on which the markup became an element.
+	t.Run("is reached by a link and keeps markup as text", func(t *testing.T) {
+		reached, routeOf := map[string]bool{}, s.routeOf()
+		for address := range pages {
+			reached[routeOf(http.MethodGet, address)] = true
+			s.admin.Open(address, "HX-Request", "true", "HX-Target", "main")
+		}
+		for _, route := range s.routes() {
+			if strings.HasPrefix(route.Pattern, "GET ") && !reached[route.Pattern] {
+				t.Errorf("no link leads to %s", route.Pattern)
+			}
+		}
+		for _, address := range []string{
+			"/", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/knowledge", "/knowledge/search?q=refund",
+			"/servers/tickets", "/gateway/policy", "/gateway/instructions", "/catalog", "/settings/keys", "/settings/audit", "/search?q=refund",
+		} {
+			pages[address].Expect("main", webtest.Markup)
+		}
+	})
+
+	t.Run("keeps markup in its address as text", func(t *testing.T) {
+		for _, path := range []string{"/", "/errors", "/charts", "/alerts/new", "/alerts/history", "/knowledge", "/knowledge/search", "/knowledge/document", "/catalog", "/search", "/servers/tickets/console", "/login"} {
+			for _, name := range []string{"q", "health", "list", "span", "agent", "agent_id", "cursor", "condition", "channel_type", "source_type", "chunk", "tool", "next"} {
+				address := path + "?" + url.Values{name: {webtest.Markup}}.Encode()
+				s.admin.Open(address)
+				s.admin.Open(address, "HX-Request", "true")
+			}
+		}
+	})
+
+	t.Run("shows a viewer no control", func(t *testing.T) {
+		for address, page := range crawl(t, s.signIn(s.Viewer)) {
+			if controls := page.Each("main form[method=post] button"); len(controls) > 0 {
+				t.Errorf("%s offers a viewer %q", address, controls)
+			}
+		}
+	})
+
+	t.Run("shows another workspace nothing", func(t *testing.T) {
+		other := s.signIn(s.Workspace("other"))
+		for _, address := range slices.Sorted(maps.Keys(pages)) {
+			// The catalog is everyone's, and a page may repeat its own address.
+			if strings.HasPrefix(address, "/catalog") || strings.Contains(address, "x-injected") {
+				continue
+			}
+			if says := other.Open(address).Says("main"); strings.Contains(says, "x-injected") {
+				t.Errorf("%s shows another workspace: %s", address, says)
+			}
+		}
+	})
+}
+
+func TestEveryRouteChecksWhoAsks(t *testing.T) {
+	s := newSite(t)
+	viewer, stranger := s.signIn(s.Viewer), webtest.Stranger(t, s.dashboard)
+	token := func(p *webtest.Person) url.Values {
+		return url.Values{"xsrf": {p.Open("/search").Value("[name=xsrf]")}}
+	}
+	adminToken, viewerToken := token(s.admin), token(viewer)
+
+	for _, route := range s.routes() {
+		method, path, _ := strings.Cut(strings.TrimSuffix(wildcard.ReplaceAllString(route.Pattern, "x"), "{$}"), " ")
+		refused := func(who string, page webtest.Page) {
+			if page.Status != http.StatusForbidden {
+				t.Errorf("%s answers %s with %d", route.Pattern, who, page.Status)
+			}
+		}
+		stranger.Send(method, path, adminToken).Expect("h1", "Sign in")
+		if method != http.MethodGet || route.Need != access.View {
+			refused("a viewer", viewer.Send(method, path, viewerToken))
+		}
+		if method != http.MethodGet {
+			refused("a form with no token", s.admin.Send(method, path, nil))
+			refused("a form with another's token", s.admin.Send(method, path, viewerToken))
+			refused("a form from another site", s.admin.Send(method, path, adminToken, "Sec-Fetch-Site", "cross-site"))
+		}
+		// webtest fails the test if what does not exist, or an empty form, is a 500.
+		if page := s.admin.Send(method, path, adminToken); page.Status == http.StatusForbidden {
+			t.Errorf("%s refuses an admin: %s", route.Pattern, page.Says("main"))
+		}
+	}
+}
+
+func TestMCPollyBookmarksStillWork(t *testing.T) {
+	s := newSite(t)
+	id := s.report("builder", "1", failure("Disk is full", ""))
+	s.RunJobs()
+	for address, heading := range map[string]string{
+		"/": "Overview", "/agents/" + id: "builder", "/errors?offset=0&limit=50": "Errors", "/alerts": "Alerts", "/knowledge": "Knowledge",
+		"/embeddings": "Knowledge", "/knowledge/search?q=disk&source_type=": "Search documents", "/embeddings/search?q=disk": "Search documents",
+		"/settings": "Settings", "/search?q=disk": "Search", "/setup": "Connect an agent", "/login": "Sign in",
+	} {
+		s.admin.Open(address).Expect("h1", heading)
+	}
+}

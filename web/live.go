@@ -1,0 +1,35 @@
+package web
+
+import (
+	"time"
+
+	"perch/shared/table"
+)
+
+// A pulse is a value that is cheap to read, and changes when a page would.
+type pulse func(*Request) (string, error)
+
+// live makes a page refresh itself, and answers a poll without building the
+// page while its pulse stays the same. The pulse is read first, so a change
+// made while the page is being built shows at the next poll.
+func live(read pulse, build func(*Request) (Page, error)) Handler {
+	return func(r *Request) (Reply, error) {
+		beat, err := read(r)
+		if err != nil {
+			return nil, err
+		}
+		if beat = table.Hash(beat, r.URL.RequestURI()); r.polling() && r.Header.Get("X-Perch-Pulse") == beat {
+			return unchanged{}, nil
+		}
+		page, err := build(r)
+		if page.Live = true; !page.unsettled {
+			page.pulse = beat
+		}
+		return page, err
+	}
+}
+
+// eachMinute is the pulse of a page of slow figures that have no cheap sign of change.
+func eachMinute(r *Request) (string, error) {
+	return table.Stamp(r.dashboard.Now().Truncate(time.Minute)), nil
+}

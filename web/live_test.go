@@ -1,0 +1,98 @@
+package web_test
+
+import (
+	"net/http"
+	"strconv"
+	"testing"
+	"time"
+
+	"perch/shared/alert"
+	"perch/shared/app"
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+	"perch/shared/table/tabletest"
+	"perch/web/webtest"
+)
+
+// poll asks for a page again, as the page itself does every 10 s.
+func (s *site) poll(page webtest.Page) webtest.Page {
+	return s.admin.Open(page.URL.RequestURI(), "HX-Request", "true", "HX-Target", "main", "X-Perch-Pulse", page.Value("#pulse"))
+}
+
+// idlePollUnits returns what the dearest poll that finds nothing changed costs
+// in read units, among the live pages of a workspace with a history of alerts.
+func idlePollUnits(t testing.TB) (most float64, where string) {
+	var meter *tabletest.Meter
+	s := newSite(t, func(o *app.Options) {
+		meter = tabletest.NewMeter(o.Table)
+		o.Table = meter
+	})
+	s.addRule(newReceiver(t, http.StatusOK, ""))
+	s.fillServers("")
+	var id string
+	for i := range 25 {
+		id = s.report("agent-"+strconv.Itoa(i), "1", failure("Disk is full", ""))
+	}
+	s.rollUp()
+
+	for _, address := range []string{"/", "/agents/" + id, "/agents/" + id + "/run?run_id=1", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/servers", "/settings"} {
+		now := s.Clock.Now()
+		s.Clock.Add(now.Truncate(time.Minute).Add(time.Minute).Sub(now)) // so that no minute ends before the poll
+		page := s.admin.Open(address)
+		s.Clock.Add(10 * time.Second)
+		meter.Take()
+		if got := s.poll(page).Status; got != http.StatusNoContent {
+			t.Errorf("an idle poll of %s has status %d", address, got)
+		}
+		if used := meter.Take(); used.ReadUnits > most {
+			most, where = used.ReadUnits, address
+		}
+	}
+	return most, where
+}
+
+func TestIdlePollCostsAtMostFiveReadUnits(t *testing.T) {
+	if units, where := idlePollUnits(t); units > 5 {
+		t.Errorf("an idle poll of %s costs %v read units", where, units)
+	}
+}
+
+func TestPollShowsEachKindOfChange(t *testing.T) {
+	s := newSite(t)
+	id := s.report("coder", "1", status(fleet.Running, "Reading"))
+	s.RunJobs()
+	rule := s.addRule(newReceiver(t, http.StatusOK, ""))
+	for _, c := range []struct {
+		address, want string
+		change        func()
+	}{
+		{"/activity", "Writing", func() { s.report("coder", "1", status(fleet.Running, "Writing")) }},
+		{"/", "newcomer", func() { s.Register("newcomer") }},
+		{"/agents/" + id, "Wrong branch", func() {
+			apptest.Must(s.Fleet.RequestStop(t.Context(), workspace, fleet.Stop{AgentID: id, By: "ada", Reason: "Wrong branch"}))
+		}},
+		{"/alerts/history", "Disk is full", func() { s.report("other", "1", failure("Disk is full", "")) }},
+		{"/alerts", "disabled", func() {
+			apptest.Must(s.Alerts.UpdateRule(t.Context(), workspace, rule.ID, alert.Fields{Enabled: new(false)}))
+			s.Clock.Add(5 * time.Minute)
+		}},
+		{"/errors", "Out of memory", func() { s.report("other", "2", failure("Out of memory", "")) }},
+	} {
+		page := s.admin.Open(c.address)
+		c.change()
+		s.RunJobs()
+		s.poll(page).Expect("body", c.want)
+	}
+}
+
+func TestPollFollowsADeliveryThatIsBeingRetried(t *testing.T) {
+	s := newSite(t)
+	target := newReceiver(t, http.StatusBadGateway, "")
+	s.addRule(target)
+	s.report("coder", "1", failure("Disk is full", ""))
+	s.RunJobs()
+	page := s.admin.Open("/alerts/history").Expect("tbody", "retrying", "502")
+	target.answer(http.StatusOK)
+	s.Advance(10 * time.Second)
+	s.poll(page).Expect("tbody .pill", "sent")
+}

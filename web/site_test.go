@@ -1,0 +1,221 @@
+package web_test
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/app"
+	"perch/shared/app/apptest"
+	"perch/shared/catalog/catalogtest"
+	"perch/shared/fleet"
+	"perch/shared/gateway"
+	"perch/shared/knowledge"
+	"perch/web/webtest"
+)
+
+const workspace = access.DefaultWorkspace
+
+// site is a whole Perch, with an admin signed in to its dashboard.
+type site struct {
+	*apptest.Perch
+	dashboard http.Handler
+	admin     *webtest.Person
+	registry  *catalogtest.Registry
+}
+
+func newSite(t testing.TB, adjust ...func(*app.Options)) *site {
+	t.Helper()
+	s := &site{registry: catalogtest.NewRegistry(t)}
+	s.Perch = apptest.Start(t, append(adjust, func(o *app.Options) { o.Settings.RegistryURL = s.registry.URL })...)
+	s.dashboard = apptest.Must(s.Dashboard())
+	s.admin = s.signIn(s.Admin)
+	return s
+}
+
+func (s *site) signIn(key string) *webtest.Person { return webtest.SignIn(s.T, s.dashboard, key) }
+
+// report sends a report a second after the last, and returns the agent's id.
+func (s *site) report(agent, run string, r fleet.Report) string {
+	s.Clock.Add(time.Second)
+	r.Target = fleet.Target{AgentName: agent, RunID: run}
+	return apptest.Must(s.Fleet.Report(s.T.Context(), workspace, r)).AgentID
+}
+
+func status(state fleet.State, message string) fleet.Report {
+	return fleet.Report{Kind: fleet.KindStatus, State: state, Message: message}
+}
+
+func failure(message, stack string) fleet.Report {
+	return fleet.Report{Kind: fleet.KindError, Message: message, StackTrace: stack}
+}
+
+func call(c fleet.ToolCall, took time.Duration) fleet.Report {
+	c.DurationMS = new(took.Milliseconds())
+	return fleet.Report{Kind: fleet.KindToolCall, Call: c}
+}
+
+// rollUp lets the jobs bring lists, groups and charts up to date.
+func (s *site) rollUp() { s.Advance(5 * time.Minute) }
+
+// receiver is the far end of a webhook.
+type receiver struct {
+	URL string
+
+	mu     sync.Mutex
+	status int
+	bodies []string
+}
+
+func newReceiver(t testing.TB, status int, says string) *receiver {
+	r := &receiver{status: status}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.bodies = append(r.bodies, string(apptest.Must(io.ReadAll(request.Body))))
+		w.WriteHeader(r.status)
+		fmt.Fprint(w, says)
+	}))
+	t.Cleanup(server.Close)
+	r.URL = server.URL + "/hook/private-path"
+	return r
+}
+
+func (r *receiver) answer(status int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.status = status
+}
+
+func (r *receiver) received() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.bodies
+}
+
+// upstream is an MCP server on the official SDK.
+type upstream struct {
+	*mcp.Server
+	URL string
+}
+
+const badge = `<svg xmlns="http://www.w3.org/2000/svg" width="120" height="40"><rect width="120" height="40" rx="8" fill="teal"/></svg>`
+
+var badgeURL = "data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString([]byte(badge))
+
+// newUpstream serves a tool that answers with its arguments and an image. Unless
+// token is empty, it asks for that.
+func newUpstream(t testing.TB, token, description string) upstream {
+	u := upstream{Server: mcp.NewServer(&mcp.Implementation{Name: "tickets", Version: "1"}, nil)}
+	u.offer("find_tickets", description)
+	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return u.Server }, &mcp.StreamableHTTPOptions{Stateless: true})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if token != "" && r.Header.Get("Authorization") != "Bearer "+token {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	u.URL = server.URL + "/mcp"
+	return u
+}
+
+func (u upstream) offer(name, description string) {
+	schema := fmt.Sprintf(`{"type":"object","required":["text"],"properties":{
+		"text":{"type":"string","description":%q},"limit":{"type":"integer","default":10},
+		"open":{"type":"boolean"},"order":{"enum":["newest","oldest"]},"labels":{"type":"array"}}}`, description)
+	u.AddTool(&mcp.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema)},
+		func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{
+				&mcp.TextContent{Text: string(r.Params.Arguments)}, &mcp.TextContent{Text: description},
+				&mcp.ImageContent{MIMEType: "image/svg+xml", Data: []byte(badge)},
+			}}, nil
+		})
+}
+
+// publish lists a server in the registry that asks for a secret, which a remote at url takes as its token.
+func (s *site) publish(name, description, url string) {
+	s.registry.Publish(`{"name":%q,"title":%[2]q,"version":"1.2.0","description":%[2]q,"remotes":[{"type":"streamable-http","url":%q,
+		"headers":[{"name":"Authorization","description":%[2]q,"value":"Bearer {key}","isRequired":true,"isSecret":true}]}]}`, name, description, url)
+}
+
+// fill gives every page something to show, and ends every text that a user,
+// an agent or another server supplies with suffix.
+func (s *site) fill(suffix string) {
+	ctx := s.T.Context()
+	for name, code := range map[string]int{"On call": http.StatusOK, "Old channel": http.StatusGone, "Flaky relay": http.StatusBadGateway} {
+		_, _, err := s.Alerts.CreateRule(ctx, workspace, alert.Fields{
+			Name: new(name + suffix), Condition: new("agent_error"), Channel: new("generic"), URL: &newReceiver(s.T, code, "no"+suffix).URL,
+		})
+		s.check(err)
+	}
+	s.fillFleet(suffix)
+	s.fillServers(suffix)
+
+	text := fmt.Sprintf("# Refunds %[1]s\n\nA refund goes back to the card that paid. %[1]s\n\n## Limits\n\nA refund over $500 needs a second person. %[1]s\n", suffix)
+	apptest.Must(s.Knowledge.IndexAll(ctx, workspace,
+		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "doc", Name: "refunds.md" + suffix}, text)),
+		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "prd" + suffix, Name: "exports.md"}, "# Exports\n\nOrders are exported each night.\n"))))
+	s.RunJobs("indexer")
+	apptest.Must(s.Access.CreateKey(ctx, access.Caller{Workspace: workspace, Label: "ada" + suffix}, "build servers"+suffix, access.Agent))
+	s.rollUp()
+}
+
+func (s *site) fillFleet(suffix string) {
+	name, run := "nightly-export"+suffix, "run/1"+suffix
+	metadata := json.RawMessage(fmt.Sprintf(`{%q:%q}`, "team"+suffix, "data"+suffix))
+	_, _, err := s.Fleet.Register(s.T.Context(), workspace, fleet.Registration{Name: name, Description: new("Copies orders." + suffix), Metadata: &metadata})
+	s.check(err)
+	spent := status(fleet.Running, "Exporting"+suffix)
+	spent.Model, spent.Metadata, spent.Usage = "large"+suffix, metadata, fleet.Usage{InputTokens: 52_000, OutputTokens: 4000, CostUSD: 0.42}
+	s.report(name, run, spent)
+	s.report(name, run, call(fleet.ToolCall{Name: "query" + suffix, Input: new("select 1" + suffix), Output: new("1" + suffix), ParentSpanID: "task"}, time.Second))
+	s.report(name, run, call(fleet.ToolCall{Name: "Task", SpanID: "task"}, 2*time.Second))
+	s.report(name, run, failure("The refund query timed out"+suffix, "main.py, line 48"+suffix))
+	s.report("refund-bot", "1", status(fleet.Completed, "Done"+suffix))
+	s.report("checkout", "1", status(fleet.Awaiting, "May I migrate?"+suffix))
+	reviewer := s.report("reviewer", "1", status(fleet.Running, "Reading"+suffix))
+	s.report("reviewer", "2", status(fleet.Running, "Reading"+suffix))
+	apptest.Must(s.Fleet.RequestStop(s.T.Context(), workspace, fleet.Stop{AgentID: reviewer, RunID: "2", By: "ada" + suffix, Reason: "Wrong branch" + suffix}))
+}
+
+func (s *site) fillServers(suffix string) {
+	ctx := s.T.Context()
+	tickets := newUpstream(s.T, "", "Finds tickets by their text."+suffix)
+	for name, url := range map[string]string{
+		"tickets": tickets.URL, "locked": newUpstream(s.T, "token", "").URL, "broken": newReceiver(s.T, http.StatusBadGateway, "down"+suffix).URL,
+	} {
+		apptest.Must(s.Gateway.Add(ctx, workspace, gateway.NewServer{Name: name, URL: url}))
+	}
+	tickets.offer("find_tickets", "Finds tickets by their text or label."+suffix)
+	apptest.Must(s.Gateway.Refresh(ctx, workspace, "tickets"))
+	apptest.Must(s.Gateway.SetServerFilter(ctx, workspace, "tickets", gateway.Filter{Deny: []string{"delete_*" + suffix}}))
+	s.check(s.Gateway.SetInstructions(ctx, workspace, "Open a ticket first."+suffix))
+
+	s.publish("com.example/refunds", "Looks up payments and issues refunds."+suffix, "https://refunds.example.com/mcp")
+	s.registry.Publish(`{"name":"com.example/weather","version":"2.0.0","description":"Forecasts for any city, hour by hour.",
+		"remotes":[{"type":"sse","url":"https://weather.example.com/sse"}]}`)
+	s.registry.Publish(`{"name":"com.example/files","version":"0.3.1","description":"Reads and writes files in a folder.",
+		"packages":[{"registryType":"npm","identifier":"example-files","version":"0.3.1","transport":{"type":"stdio"}}]}`)
+	apptest.Must(s.Catalog.Sync(ctx, 0))
+	s.RunJobs("catalog")
+}
+
+func (s *site) check(err error) {
+	s.T.Helper()
+	if err != nil {
+		s.T.Fatal(err)
+	}
+}
