@@ -118,7 +118,7 @@ func bareCommits(b *testing.B) float64 {
 
 // BenchmarkReports has 32 clients send steady reports to `perch serve`, with its jobs running.
 func BenchmarkReports(b *testing.B) {
-	server := perchtest.New(b).Serve()
+	server := machine(b).Serve()
 	steady := steadyReports(b, server)
 	load(b, server, 20, steady)
 	rest := load(b, server, 800, steady)
@@ -151,7 +151,7 @@ func BenchmarkErrorToWebhook(b *testing.B) {
 	arrived := make(chan struct{}, errs)
 	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived <- struct{}{} }))
 	defer webhook.Close()
-	server := perchtest.New(b).Serve()
+	server := machine(b).Serve()
 	errorRule(b, server, webhook.URL)
 	var took timings
 	for n := range errs {
@@ -177,7 +177,7 @@ func BenchmarkHungReceiver(b *testing.B) {
 	receivers := [2]*channeltest.Receiver{channeltest.New(b, "generic"), channeltest.New(b, "generic")}
 	receivers[1].Hang(10 * errs)
 	for i, receiver := range receivers {
-		servers[i] = perchtest.New(b).Serve()
+		servers[i] = machine(b).Serve()
 		errorRule(b, servers[i], receiver.URL)
 	}
 	for n := range errs {

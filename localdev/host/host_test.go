@@ -22,9 +22,16 @@ import (
 
 func TestMain(m *testing.M) { perchtest.Main(m) }
 
+// machine is a computer from which the registry and the model hub are down.
+func machine(t testing.TB) *perchtest.Machine {
+	m, down := perchtest.New(t), apptest.Down(t)
+	m.Env = append(m.Env, "PERCH_REGISTRY_URL="+down, "HF_ENDPOINT="+down)
+	return m
+}
+
 func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 	t.Parallel()
-	m := perchtest.New(t)
+	m := machine(t)
 	server := m.Serve()
 	id := apptest.Must(server.Agent.Register(t.Context(), "worker", restapi.Expectation{}))
 	send := func(c *client.Client, run, n int) (wire.Receipt, error) {
@@ -78,7 +85,7 @@ func errorRule(t testing.TB, server *perchtest.Server, url string) restapi.Rule 
 
 func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 	t.Parallel()
-	m, receiver := perchtest.New(t), channeltest.New(t, "generic")
+	m, receiver := machine(t), channeltest.New(t, "generic")
 	server := m.Serve("--tick", "100ms")
 	errorRule(t, server, receiver.URL)
 	receiver.Fail(1000, http.StatusServiceUnavailable)
@@ -101,7 +108,7 @@ func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 
 func TestTheTickerFindsASilentRunAndHealthSaysThatJobsRun(t *testing.T) {
 	t.Parallel()
-	server, receiver := perchtest.New(t).Serve("--tick", "100ms"), channeltest.New(t, "generic")
+	server, receiver := machine(t).Serve("--tick", "100ms"), channeltest.New(t, "generic")
 	apptest.Must(client.Post[restapi.Rule](t.Context(), server.Admin, "/alerts",
 		alert.Fields{Name: new("silence"), Condition: new("agent_silent"), Channel: new("generic"), URL: &receiver.URL}))
 	apptest.Must(server.Agent.Report(t.Context(), fleet.Report{Target: fleet.Target{AgentName: "etl"}, Kind: fleet.KindStatus, State: fleet.Running, ExpectSeconds: new(1)}))
@@ -117,7 +124,7 @@ func TestTheTickerFindsASilentRunAndHealthSaysThatJobsRun(t *testing.T) {
 
 func TestOtherSitesAndHostNamesAreRefused(t *testing.T) {
 	t.Parallel()
-	m := perchtest.New(t)
+	m := machine(t)
 	m.Env = append(m.Env, "PERCH_PUBLIC_URL=https://perch.example.com")
 	server := m.Serve()
 	own := strings.TrimPrefix(server.URL, "http://")
@@ -144,7 +151,7 @@ func TestOtherSitesAndHostNamesAreRefused(t *testing.T) {
 
 func TestTheFirstKeyIsPrintedOnceAndASignalEndsPerchCleanly(t *testing.T) {
 	t.Parallel()
-	m := perchtest.New(t)
+	m := machine(t)
 	serve := func() (output string, daemon config.Daemon) {
 		var printed strings.Builder
 		cmd := m.Command("serve", "--port", "0")

@@ -179,6 +179,7 @@ func valueOf[T any](p *T) (value T) {
 }
 
 func (c ToolCall) redacted() ToolCall {
+	c.Name = redact.Text(c.Name) // some agents give a whole command line
 	if c.Input != nil {
 		c.Input = new(redact.Text(*c.Input))
 	}

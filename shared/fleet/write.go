@@ -19,7 +19,7 @@ type mark struct {
 }
 
 func (r *Report) digest() string {
-	return table.Hash(string(r.Kind), string(r.State), r.Message, r.Call.Name)
+	return table.Hash(r.RunID, string(r.Kind), string(r.State), r.Message, r.Call.Name, valueOf(r.Call.Input), r.Call.InputHash)
 }
 
 // Report is the one way in for what agents say: it reads, decides, and stores

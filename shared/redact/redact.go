@@ -38,7 +38,9 @@ var rules = []rule{
 	shape(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$))`, "private key"),
 	shape(`(?i)\bbearer\s+([\w.~+/-]{8,}=*)`, "bearer").except(word),
 	shape(`(?i)\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:basic|token|bearer)\s+([\w.~+/-]+=*)`, "authorization"),
-	shape(`://[^\s:/@]*:([^\s/]+)@`, "://"),
+	shape(`://[^\s:/@]*:([^\s/]+)@`, "://").except(portAndQuery.MatchString),
+	shape(`(?i)[?&](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{16,})`, "sig=", "signature="),
+	shape(`\bcurl\b.*?\s(?:-u|--user)[ =]["']?[^\s:]*:([^\s"']+)`, "curl"),
 	shape(`hooks\.slack\.com/services/([\w/]+)`, "hooks.slack.com"),
 	shape(`discord(?:app)?\.com/api/webhooks/\d+/([\w-]+)`, "/api/webhooks/"),
 	shape(`api\.telegram\.org/bot(\d+:[\w-]+)`, "api.telegram.org"),
@@ -56,6 +58,9 @@ var rules = []rule{
 	shape(`(?i)(?:`+secretName+`=|--`+secretName+`\s+)([^\s"'\\&=-][^\s"'\\&]*)`, secretHints...),
 	shape(`(?i)`+secretName+`(?::\s*|\s+=\s*)([\w.~+/@!#$%^*-]{6,}=*)`, secretHints...).except(word),
 }
+
+// portAndQuery tells host:3000?to=a@b from user:password@host.
+var portAndQuery = regexp.MustCompile(`^\d{2,5}\?\w+=`)
 
 // word reports whether text reads as a word or a name, and not as random characters.
 func word(text string) bool {

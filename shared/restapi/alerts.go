@@ -2,6 +2,7 @@ package restapi
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -142,9 +143,11 @@ type Delivery struct {
 }
 
 func deliveryOf(e alert.Entry) Delivery {
+	a := e.Alert
 	return Delivery{
-		e.Alert.ID, e.RuleID, wire.Optional(e.Alert.AgentID), wire.Optional(e.Alert.AgentName), e.Alert.Condition, e.Alert.Message, e.Status(),
-		wire.TimestampOf(e.Alert.At), e.Alert.RunID, append([]alert.Attempt{}, e.Attempts...), e.Repeats, e.NextAttempt,
+		a.ID, e.RuleID, wire.Optional(a.AgentID), wire.Optional(a.AgentName), a.Condition,
+		fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), e.Status(),
+		wire.TimestampOf(a.At), a.RunID, append([]alert.Attempt{}, e.Attempts...), e.Repeats, e.NextAttempt,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -85,10 +86,23 @@ func (a *api) Unmarshal(_ string, body []byte, v any) error {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("the body is not valid JSON: %w (at byte %d)", syntax, syntax.Offset)
 	}
-	if bad, ok := errors.AsType[*time.ParseError](err); ok {
-		return fmt.Errorf("%.100q is not an RFC 3339 time, such as 2027-01-31T09:00:00Z", bad.Value)
+	if _, ok := errors.AsType[*time.ParseError](err); ok || (err != nil && strings.HasPrefix(err.Error(), "Time.UnmarshalJSON")) {
+		return fmt.Errorf("%s must be an RFC 3339 time, such as 2027-01-31T09:00:00Z", badTime(body))
 	}
 	return err
+}
+
+// timeMember finds the members that are named as the API's times are.
+var timeMember = regexp.MustCompile(`"(at|finish_by|\w+_at)"\s*:\s*("[^"]*"|[^,}\s]+)`)
+
+// badTime names the member that is no time, which encoding/json does not.
+func badTime(body []byte) string {
+	for _, member := range timeMember.FindAllSubmatch(body, -1) {
+		if new(time.Time).UnmarshalJSON(member[2]) != nil {
+			return string(member[1])
+		}
+	}
+	return "a time"
 }
 
 // wireName drops the embedded structs from a field's path.

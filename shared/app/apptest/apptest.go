@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
@@ -44,18 +45,17 @@ func (c *Clock) Now() time.Time { return Epoch.Add(time.Duration(c.moved.Load())
 // Add moves the clock.
 func (c *Clock) Add(d time.Duration) { c.moved.Add(int64(d)) }
 
-// Start starts a Perch, after adjust has had its say on the options. To start a
-// second instance of the first, give it that one's Table, Blobs and Now.
+// Start starts a Perch, after adjust has had its say on the options.
 func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
 	t.Helper()
 	server := httptest.NewUnstartedServer(nil)
 	p := &Perch{T: t, URL: "http://" + server.Listener.Addr().String(), Clock: &Clock{}}
+	down := Down(t)
 	options := app.Options{
 		Settings: Must(settings.Load(func(name string) string {
-			// Nothing listens on port 1.
 			return map[string]string{
 				"PERCH_PUBLIC_URL": p.URL, "PERCH_ALLOW_HOSTS": "127.0.0.1",
-				"PERCH_REGISTRY_URL": "http://127.0.0.1:1", "HF_ENDPOINT": "http://127.0.0.1:1", "OLLAMA_URL": "http://127.0.0.1:1",
+				"PERCH_REGISTRY_URL": down, "HF_ENDPOINT": down, "OLLAMA_URL": down,
 			}[name]
 		})),
 		Table: tabletest.Temp(t), Blobs: Must(dir.Open(t.TempDir())), CacheDir: t.TempDir(),
@@ -77,6 +77,18 @@ func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
 	})
 	p.Admin, p.Agent, p.Viewer = p.Key(access.DefaultWorkspace, access.Admin), p.Key(access.DefaultWorkspace, access.Agent), p.Key(access.DefaultWorkspace, access.Viewer)
 	return p
+}
+
+// Down returns the address of a service that hangs up on every request.
+func Down(t testing.TB) string {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// Beside makes Start give a second instance of p, with nothing of p's in its memory.
+func (p *Perch) Beside(o *app.Options) {
+	o.Table, o.Blobs, o.Now, o.Tick = p.Table, p.Blobs, p.Now, p.Tick
 }
 
 // Must returns a value that a test cannot do without.

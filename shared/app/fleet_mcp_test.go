@@ -1,0 +1,214 @@
+package app_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+	"perch/shared/restapi"
+	"perch/shared/tool"
+	"perch/shared/wire"
+	"perch/web/webtest"
+)
+
+// agentsMainJob has an MCP client register, report, and obey a stop that a person asks for.
+func agentsMainJob(t *testing.T, p *apptest.Perch, revision string) {
+	name := "nightly " + revision
+	s := p.Connect(p.Agent, apptest.Connection{Revision: revision})
+	if got := s.InitializeResult(); got.ProtocolVersion != revision || !strings.Contains(got.Instructions, "register_agent") {
+		t.Fatalf("connected with %+v", got)
+	}
+	agent := apptest.Call[wire.Registered](s, "register_agent", fmt.Sprintf(`{"name":%q,"description":"Builds the report"}`, name))
+	with := func(more string) string {
+		return fmt.Sprintf(`{"agent_id":%q,"run_id":%q%s}`, agent.ID, agent.RunID, more)
+	}
+	apptest.Call[wire.Receipt](s, "post_status", with(`,"state":"running","message":"Loaded 12 files"`))
+	apptest.Call[wire.Receipt](s, "post_tool_call", with(`,"tool_name":"query","input_summary":"sales"`))
+	apptest.Call[wire.Receipt](s, "post_error", with(`,"message":"One file is empty","severity":"warning"`))
+
+	listed := apptest.Call[[]wire.Agent](s, "list_agents", fmt.Sprintf(`{"name":%q}`, name))
+	if !agent.Created || len(listed) != 1 || listed[0].Health != fleet.Working || *listed[0].LastErrorMessage != "One file is empty" {
+		t.Fatalf("registered %+v, listed %+v", agent, listed)
+	}
+	expectActivity(t, apptest.Call[[]wire.Activity](s, "get_agent_activity", with("")), "One file is empty", "query — sales", "Loaded 12 files")
+	p.RunJobs()
+	person := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
+	person.Open("/").Expect("main", name, "Loaded 12 files")
+	person.Open("/agents/"+agent.ID).Expect("main", "One file is empty").Submit("/agents/" + agent.ID + "/stop")
+
+	if signal := apptest.Call[wire.Signal](s, "check_stop_signal", with("")); !signal.StopRequested || signal.Reason == "" || signal.RequestedAt == "" {
+		t.Errorf("after the stop button: %+v", signal)
+	}
+	if receipt := apptest.Call[wire.Receipt](s, "post_status", with(`,"state":"stopped"`)); !receipt.StopRequested {
+		t.Errorf("the answer to the stop got %+v", receipt)
+	}
+	p.Do(p.Viewer, "GET /agents/"+agent.ID+"/stop", nil).Expect(http.StatusOK, `"acknowledged"`)
+	p.Do(p.Viewer, "GET /agents/"+agent.ID, nil).Expect(http.StatusOK, `"current_state":"stopped"`, `"health":"done"`)
+}
+
+func expectActivity(t *testing.T, events []wire.Activity, want ...string) {
+	t.Helper()
+	var got []string
+	for _, event := range events {
+		got = append(got, event.Message)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("activity %.200q, want %.200q", got, want)
+	}
+}
+
+func TestAnAgentReportsAndAPersonSeesItOnEveryRevision(t *testing.T) {
+	p := apptest.Start(t)
+	for _, revision := range mcp.ValidProtocolVersions {
+		agentsMainJob(t, p, revision)
+	}
+}
+
+func TestReportsWithNoRunIDFollowTheirSessionOrHeader(t *testing.T) {
+	p := apptest.Start(t)
+	sessions := []apptest.Session{
+		p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"}),
+		p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"}),
+		p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Run": {"from-header"}}}),
+	}
+	var given []wire.Registered
+	for _, s := range sessions {
+		given = append(given, apptest.Call[wire.Registered](s, "register_agent", `{"name":"worker"}`))
+	}
+	agent := fmt.Sprintf(`{"agent_id":%q,"state":"running"}`, given[0].ID)
+	for i, s := range sessions {
+		if got := apptest.Call[wire.Receipt](s, "post_status", agent); got.RunID != given[i].RunID {
+			t.Errorf("client %d reported to run %s, not %s", i, got.RunID, given[i].RunID)
+		}
+	}
+	apptest.Call[wire.StopRequested](sessions[0], "stop_agent", fmt.Sprintf(`{"agent_id":%q,"run_id":%q}`, given[1].ID, given[1].RunID))
+	for i, s := range sessions {
+		if got := apptest.Call[wire.Signal](s, "check_stop_signal", agent); got.StopRequested != (i == 1) {
+			t.Errorf("client %d: %+v", i, got)
+		}
+	}
+}
+
+func TestAgentToolsRefuseWithACauseAndChangeNothing(t *testing.T) {
+	p := apptest.Start(t)
+	s, id := p.Connect(p.Agent, apptest.Connection{}), p.Register("worker")
+	before := storedRecords(p, "")
+	for _, c := range [][3]string{
+		{"register_agent", `{"name":" "}`, "Agent name is required"},
+		{"register_agent", `{}`, "name is required"},
+		{"register_agent", `{"name":7}`, "name must be of type string"},
+		{"register_agent", `{"name":"x","schedule":"daily"}`, "schedule is not a cron line"},
+		{"post_status", `{"agent_id":"$ID","state":"busy"}`, `Invalid state 'busy'. Valid: [\"starting\", \"running\"`},
+		{"post_status", `{"agent_id":"nobody","state":"running"}`, "Agent not found"},
+		{"post_status", `{"agent_id":"$ID","state":"running","metadata":[1]}`, "metadata must be of type object"},
+		{"post_status", `{"agent_id":"$ID","state":"running","expect_within_seconds":0}`, "expect_within_seconds must be from 1"},
+		{"post_status", `{"agent_id":"$ID","state":"running","expect_within_seconds":1e40}`, "expect_within_seconds"},
+		{"post_error", `{"agent_id":"$ID","message":"\n"}`, "Error message is required"},
+		{"post_error", `{"agent_id":"$ID","message":"x","severity":"fatal"}`, "Invalid severity 'fatal'"},
+		{"post_tool_call", `{"agent_id":"$ID","tool_name":" "}`, "tool_name is required"},
+		{"post_tool_call", `{"agent_id":"$ID","tool_name":"x","duration_ms":"lots"}`, "duration_ms must be of type integer"},
+		{"list_agents", `{"limit":101}`, "limit must be at most 100"},
+		{"list_agents", `{"cursor":"?"}`, "cursor"},
+		{"get_agent_activity", `{"agent_id":"$ID","run_id":"never"}`, "Run not found"},
+		{"stop_agent", `{"agent_id":"$ID"}`, "Agent is in 'offline' state and cannot be stopped"},
+		{"check_stop_signal", `{"agent_id":"nobody"}`, "Agent not found"},
+	} {
+		if text, failed := s.Try(c[0], strings.ReplaceAll(c[1], "$ID", id)); !failed || !strings.HasPrefix(text, `{"error":`) || !strings.Contains(text, c[2]) {
+			t.Errorf("%s %s: failed %v, %s", c[0], c[1], failed, text)
+		}
+	}
+	expectUnchanged(t, before, storedRecords(p, ""))
+}
+
+func TestMCPKeepsNoStreamAndNoSession(t *testing.T) {
+	a := apptest.Start(t)
+	if get := a.Do(a.Agent, "GET //mcp", nil, "Accept", "text/event-stream").Expect(http.StatusMethodNotAllowed); get.Header.Get("Allow") != "POST" {
+		t.Errorf("Allow: %q", get.Header.Get("Allow"))
+	}
+	hello := a.Do(a.Agent, "POST //mcp", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"curl","version":"1"}}}`)
+	session := hello.Expect(http.StatusOK).Header.Get("Mcp-Session-Id")
+	if session == "" {
+		t.Error("initialize gave no session id")
+	}
+	b := apptest.Start(t, a.Beside)
+	for _, id := range []string{session, "leftover-1", ""} {
+		b.Do(a.Agent, "POST //mcp", `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`, "Mcp-Session-Id", id, "Content-Type", "text/plain").Expect(http.StatusOK, "post_status")
+	}
+	b.Do(a.Agent, "POST //mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`).Expect(http.StatusAccepted)
+}
+
+func TestOAuthProbesSayHowToSendAKey(t *testing.T) {
+	p := apptest.Start(t)
+	p.Do("", "POST //mcp", `{}`).Expect(http.StatusUnauthorized, `"error"`, "Authorization: Bearer")
+	for _, probe := range []string{"GET //.well-known/oauth-protected-resource/mcp", "GET //.well-known/oauth-authorization-server", "GET //mcp/.well-known/openid-configuration", "POST //register"} {
+		p.Do("", probe, nil).Expect(http.StatusNotFound, `"error":"oauth_not_supported"`, `"error_description":"Send a Perch API key`)
+	}
+}
+
+func TestNumbersAndObjectsMayArriveAsStrings(t *testing.T) {
+	p := apptest.Start(t)
+	s, id := p.Connect(p.Agent, apptest.Connection{}), p.Register("worker")
+	apptest.Call[wire.Receipt](s, "post_tool_call", `{"agent_id":"`+id+`","tool_name":"007","duration_ms":"40"}`)
+	apptest.Call[wire.Receipt](s, "post_status", `{"agent_id":"`+id+`","state":"running","message":"{}","metadata":"{\"rows\":12}"}`)
+	if calls := apptest.Get[[]restapi.ToolCallEvent](p, "/agents/"+id+"/tool-calls"); calls[0].ToolName != "007" || *calls[0].DurationMS != 40 {
+		t.Errorf("stored %+v", calls)
+	}
+	p.Do(p.Agent, "GET /agents/"+id+"/activity", nil).Expect(http.StatusOK, `"message":"{}"`, `"metadata":{"rows":12}`)
+}
+
+func TestEveryToolHasASchemaThatStrictClientsAccept(t *testing.T) {
+	p := apptest.Start(t)
+	var check func(path string, s *tool.Schema)
+	check = func(path string, s *tool.Schema) {
+		if s.Type == "array" && s.Items == nil {
+			t.Errorf("%s is an array with no items", path)
+		} else if s.Items != nil {
+			check(path+"[]", s.Items)
+		}
+		for name, property := range s.Properties {
+			check(path+"."+name, property)
+		}
+	}
+	listed := apptest.Must(p.Connect(p.Agent, apptest.Connection{}).ListTools(t.Context(), nil)).Tools
+	if len(listed) < 8 {
+		t.Fatalf("%d tools", len(listed))
+	}
+	for _, listed := range listed {
+		// A list of types, a bare true or an alternative would not decode.
+		var schema tool.Schema
+		strict := json.NewDecoder(strings.NewReader(string(apptest.Must(json.Marshal(listed.InputSchema)))))
+		strict.DisallowUnknownFields()
+		if err := strict.Decode(&schema); err != nil || schema.Type != "object" || listed.Description == "" || listed.Annotations == nil || listed.OutputSchema != nil {
+			t.Errorf("%s: %v, %+v", listed.Name, err, listed)
+		}
+		check(listed.Name, &schema)
+	}
+}
+
+func FuzzMCPRequest(f *testing.F) {
+	for _, seed := range []string{
+		``, `{`, `null`, `[]`, `[{"jsonrpc":"2.0","id":1,"method":"ping"}]`, "\xff", `{"jsonrpc":"2.0","id":{},"method":7}`,
+		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":null}`, `{"jsonrpc":"2.0","id":1,"method":"tools/call"}`,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"nothing"}}`, `{"jsonrpc":"2.0","id":1,"result":{}}`,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"list_agents","arguments":[1]}}`,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"%"}}`, `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":""}}`,
+	} {
+		f.Add(seed)
+	}
+	p := apptest.Start(f)
+	f.Fuzz(func(t *testing.T, body string) {
+		here := *p
+		here.T = t
+		reply := here.Do(p.Viewer, "POST //mcp", body)
+		if reply.Status >= 500 || (reply.Status != http.StatusAccepted && !json.Valid(reply.Body)) {
+			t.Errorf("status %d: %s", reply.Status, reply.Body)
+		}
+	})
+}
