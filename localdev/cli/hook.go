@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"perch/localdev/daemon"
 	"perch/localdev/hook"
 	"perch/shared/fleet"
+	"perch/shared/restapi"
 )
 
 // hookDeadline keeps a hook under a second, its start included.
@@ -108,19 +110,17 @@ func (senderCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), func(ctx context.Context, reports []fleet.Report) ([]hook.Outcome, error) {
-		perch, err := env.client(config.AsAgent) // anew each time: a local Perch may have moved
-		if err != nil {
-			return nil, err
-		}
-		perch.Attempts = 1
-		results, err := perch.Report(ctx, reports...)
-		outcomes := make([]hook.Outcome, len(results))
-		for i, r := range results {
-			outcomes[i] = hook.Outcome{Refusal: r.Error, Stopped: r.Receipt.StopInForce, StopReason: r.Receipt.Reason}
-		}
-		return outcomes, err
-	})
+	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), env.report)
+}
+
+// report sends reports once. It looks for the Perch anew each time, since a local one may have started or moved.
+func (e *Env) report(ctx context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+	perch, err := e.client(config.AsAgent)
+	if err != nil {
+		return nil, err
+	}
+	perch.Attempts = 1
+	return perch.Report(ctx, reports...)
 }
 
 type hookStatusCommand struct{}
@@ -130,7 +130,7 @@ func (hookStatusCommand) Help() string { return "Example:\n\n  perch hook status
 func (hookStatusCommand) Run(env *Env) error {
 	dirs, err := config.Locate(env.Getenv)
 	if err == nil {
-		fmt.Fprintln(env.Stdout, hook.Open(dirs.State).Summary())
+		fmt.Fprintln(env.Stdout, cmp.Or(hook.Open(dirs.State).Summary(), "No hook event is held up, and none was lost in the last week."))
 	}
 	return err
 }

@@ -74,7 +74,7 @@ var shellTools = []string{"bash", "shell", "powershell", "exec_command", "run_in
 // program finds the first program of a command line, past `cd DIR &&` and
 // variables. It matches only plain words, so that no argument or value passes for one.
 var program = regexp.MustCompile(`^\s*(?:cd\s+(?:[\w./~-]+|"[^"\\$` + "`" + `]*"|'[^']*')\s*&&\s*)?` +
-	`(?:\w+=(?:[\w./:,@+=-]*|"[^"\\$` + "`" + `]*"|'[^']*')\s+)*([\w./~+-]{1,200})(?:$|[\s;&|])`)
+	`(?:\w+=(?:[\w./:,@+=-]*|"[^"\\$` + "`" + `]*"|'[^']*')\s+)*([\w./~+-]+)(?:$|[\s;&|])`)
 
 // subject is the file that a call touches or the program that it runs, or "".
 func subject(tool string, input json.RawMessage, project string) string {
@@ -86,7 +86,7 @@ func subject(tool string, input json.RawMessage, project string) string {
 	}
 	_ = json.Unmarshal(unquoted(input), &in) // input of another shape has no subject
 	if slices.Contains(shellTools, strings.ToLower(tool)) {
-		if match := program.FindStringSubmatch(in.Command); match != nil {
+		if match := program.FindStringSubmatch(in.Command); match != nil && len(match[1]) <= maxName {
 			return redact.Text(path.Base(match[1]))
 		}
 		return ""

@@ -58,7 +58,8 @@ func (s *Store) track(session *session, e event, hash string, now time.Time) (ta
 	} else if i := slices.IndexFunc(notes, func(n note) bool {
 		return n.Session == e.Session && n.Tool == e.Tool && n.CallID == e.CallID && (e.CallID != "" || n.Hash == hash)
 	}); i >= 0 {
-		taken, notes = notes[i].Taken, slices.Delete(notes, i, i+1)
+		taken = notes[i].Taken
+		notes = slices.Delete(notes, i, i+1)
 	}
 	notes = slices.DeleteFunc(notes, func(n note) bool { return !n.Taken && now.Sub(n.At) > noteLasts })
 	return taken, save(s.notesPath(), notes[max(0, len(notes)-maxOpen):])

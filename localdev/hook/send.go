@@ -14,6 +14,8 @@ import (
 	"github.com/gofrs/flock"
 
 	"perch/shared/fleet"
+	"perch/shared/restapi"
+	"perch/shared/wire"
 )
 
 const (
@@ -34,17 +36,8 @@ type spooled struct {
 	Report  fleet.Report `json:"report"`
 }
 
-// Outcome is Perch's answer to one report.
-type Outcome struct {
-	// Refusal is why Perch will never take the report, or "".
-	Refusal string
-	// Stopped says that a stop of the run is in force.
-	Stopped    bool
-	StopReason string
-}
-
-// Deliver sends reports in order and returns an outcome for each. After an error they are all sent again.
-type Deliver func(context.Context, []fleet.Report) ([]Outcome, error)
+// Deliver sends reports in order and returns a result for each. After an error they are all sent again.
+type Deliver func(context.Context, ...fleet.Report) ([]restapi.ReportResult, error)
 
 // NeedsSender reports whether reports wait for a destination with no sender at work.
 func (s *Store) NeedsSender(destination string) bool {
@@ -81,7 +74,7 @@ func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) er
 			} else if pause = min(time.Since(progress)/10+4*poll, maxBackoff); time.Since(progress) > patience {
 				return err
 			}
-		} else if time.Since(progress) > linger {
+		} else if time.Since(progress) > linger || sp.removed() {
 			return nil
 		}
 		select {
@@ -92,11 +85,7 @@ func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) er
 	}
 }
 
-// Flush delivers all that waits for a destination, once, without waiting out a failure.
-func (s *Store) Flush(ctx context.Context, destination string, deliver Deliver) error {
-	return s.flush(ctx, s.spool(destination), deliver)
-}
-
+// flush delivers all that waits, without waiting out a failure.
 func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
 	failure := filepath.Join(sp.dir, failureFile)
 	for sp.waiting() {
@@ -131,14 +120,11 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 			batch, reports = append(batch, one), append(reports, one.Report)
 		}
 	}
-	var outcomes []Outcome
+	var outcomes []restapi.ReportResult
 	if len(reports) > 0 {
-		if outcomes, err = deliver(ctx, reports); err != nil {
+		if outcomes, err = deliver(ctx, reports...); err != nil {
 			return err
 		}
-	}
-	if len(outcomes) != len(reports) {
-		return fmt.Errorf("sent %d reports and got %d answers", len(reports), len(outcomes))
 	}
 	return s.locked(func() error {
 		var errs []error
@@ -147,14 +133,14 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 		}
 		latest := map[string]int{}
 		for i, outcome := range outcomes {
-			if outcome.Refusal != "" {
-				errs = append(errs, s.lose(outcome.Refusal, func(l *losses) { l.Refused++ }))
+			if outcome.Error != "" {
+				errs = append(errs, s.lose(outcome.Error, func(l *losses) { l.Refused++ }))
 			} else {
 				latest[batch[i].Session] = i
 			}
 		}
 		for _, i := range latest {
-			errs = append(errs, s.hear(batch[i], outcomes[i]))
+			errs = append(errs, s.hear(batch[i], outcomes[i].Receipt.Signal))
 		}
 		if _, err := os.Stat(segment); err != nil || taken == len(lines) {
 			return errors.Join(append(errs, os.RemoveAll(segment))...)
@@ -164,11 +150,11 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 }
 
 // hear tells a session of its stop, or that the stop was cancelled. It needs the lock.
-func (s *Store) hear(sent spooled, outcome Outcome) error {
+func (s *Store) hear(sent spooled, signal wire.Signal) error {
 	path, stop := s.sessionPath(sent.Session), ""
 	session := load[session](path)
-	if outcome.Stopped {
-		stop = fmt.Sprintf("This run was stopped in Perch: %q.", excerpt(outcome.StopReason))
+	if signal.StopInForce {
+		stop = fmt.Sprintf("This run was stopped in Perch: %q.", excerpt(signal.Reason))
 	}
 	// The answer to a report from before the last prompt may speak of the stop that the prompt lifts.
 	if session.ID == "" || session.Stop == stop || sent.Report.At.Before(session.Prompted) {

@@ -84,6 +84,11 @@ func (s spool) waiting() bool {
 	return err == nil || len(sealed) > 0
 }
 
+func (s spool) removed() bool {
+	_, err := os.Stat(s.dir)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 func readSegment(path string) ([][]byte, error) {
 	data, err := os.ReadFile(path)
 	return bytes.FieldsFunc(data, func(r rune) bool { return r == '\n' }), err

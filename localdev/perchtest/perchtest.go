@@ -110,6 +110,12 @@ func (m *Machine) Write(path, content string) string {
 // Settings replaces the user's settings, all but those of the daemon.
 func (m *Machine) Settings(yaml string) { m.Write(m.Dirs.SettingsFile(), "daemon: {port: 0}\n"+yaml) }
 
+// Use points the machine at a Perch that runs elsewhere, such as apptest's.
+func (m *Machine) Use(url, key string) *Machine {
+	m.Env = append(m.Env, "PERCH_URL="+url, "PERCH_API_KEY="+key)
+	return m
+}
+
 // Command is perch with arguments, in the project, not yet started.
 func (m *Machine) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(m.Program, args...)
@@ -137,6 +143,18 @@ func (m *Machine) Pipe(stdin string, args ...string) Result {
 		m.must(err)
 	}
 	return Result{m.T, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+// Hook gives an event to a client's hook, and returns its answer. A busy
+// machine can make a hook give up, as it must, so that one is run again.
+func (m *Machine) Hook(from, event string) (answer string) {
+	m.T.Helper()
+	Eventually(m.T, "the hook to finish in time", func() bool {
+		result := m.Pipe(event, "hook", from).Expect(0)
+		answer = result.Stdout
+		return !strings.Contains(result.Stderr, "gave up") && !strings.Contains(result.Stderr, context.DeadlineExceeded.Error())
+	})
+	return answer
 }
 
 // Expect fails the test unless the command ended with a code, and printed each text.
