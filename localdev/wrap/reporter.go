@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"perch/localdev/client"
 	"perch/shared/fleet"
 )
 
@@ -25,6 +26,8 @@ type reporter struct {
 	unsent  []fleet.Report
 	count   int
 	warned  bool
+	// registered is set once Perch has answered the registration, even with a refusal.
+	registered bool
 }
 
 func newReporter(c Command, perch Perch) *reporter {
@@ -58,7 +61,7 @@ func (r *reporter) begin(ctx context.Context) {
 func (r *reporter) warn(err error) {
 	if err != nil && !r.warned {
 		r.warned = true
-		fmt.Fprintf(r.command.Stderr, "perch: cannot report (the command runs anyway): %v\n", err)
+		fmt.Fprintf(r.command.Stderr, "perch: %v (the command runs anyway)\n", err)
 	}
 }
 
@@ -67,8 +70,13 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	ctx, cancel := context.WithTimeout(ctx, attemptWait)
 	defer cancel()
 	began := time.Now()
-	if r.target.AgentID == "" {
+	if !r.registered {
 		r.target.AgentID, err = r.perch.Register(ctx)
+		// Reports name their agent, so a refused schedule need not hide the run.
+		if r.registered = !client.Passing(err); r.registered {
+			r.warn(err)
+			err = nil
+		}
 	}
 	reports := r.unsent
 	if len(reports) == 0 {
@@ -118,6 +126,9 @@ func (r *reporter) end(ctx context.Context, code int, last fleet.Report) Result 
 		_, _, err := r.send(ctx)
 		if err == nil {
 			return Result{Code: code}
+		}
+		if !client.Passing(err) {
+			cancel()
 		}
 		select {
 		case <-ctx.Done():
