@@ -50,8 +50,8 @@ func (c mcpollyCommand) Run(ctx context.Context, env *Env) error {
 		fmt.Fprintf(env.Stdout, "  and %d more\n", summary.MoreNotes)
 	}
 	fmt.Fprintf(env.Stdout, `
-MCPolly's keys keep working, as agent keys: they report, but cannot sign in.
-To sign in at %s/login, use an admin key; "perch keys create --role admin" prints one.
+MCPolly's keys keep working, as agent keys: they report, but cannot sign in or call through the gateway.
+To sign in at %s/login, use an admin key; "perch status" shows how for a local Perch.
 `, perch.URL)
 	return err
 }

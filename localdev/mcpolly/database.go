@@ -165,9 +165,9 @@ func (db *database) each(table, clause string, visit func(row) error, args ...st
 	return nil
 }
 
-func (db *database) count(table, clause string) (n int64, err error) {
+func (db *database) count(table, clause string, args ...string) (n int64, err error) {
 	if db.tables[table] {
-		for r, err := range db.query("SELECT count(*) AS n FROM " + table + " " + clause) {
+		for r, err := range db.query("SELECT count(*) AS n FROM "+table+" "+clause, args...) {
 			if err != nil {
 				return 0, fmt.Errorf("read table %s: %w", table, err)
 			}

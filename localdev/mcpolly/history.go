@@ -16,6 +16,8 @@ import (
 // The size at which events are sent.
 const batchEvents, batchBytes = 500, 512 << 10
 
+var eventTables = []string{"status_updates", "errors", "tool_calls"}
+
 func (im *importer) agents(ctx context.Context) error {
 	return im.db.each("agents", "ORDER BY rowid", func(r row) error {
 		im.advance(1)
@@ -30,10 +32,22 @@ func (im *importer) agents(ctx context.Context) error {
 			err = im.send(ctx, &im.Agents, "/agents", 1, agent)
 		}
 		if err != nil {
-			return im.excuse(&im.Agents, what+", with its history", err)
+			return errors.Join(im.excuse(&im.Agents, what+", with its history", err), im.skipHistory(agent.ID))
 		}
 		return im.history(ctx, agent.ID)
 	})
+}
+
+// skipHistory counts the events of an agent that was not taken.
+func (im *importer) skipHistory(agentID string) error {
+	for _, table := range eventTables {
+		n, err := im.db.count(table, "WHERE agent_id = ?", agentID)
+		if err != nil {
+			return err
+		}
+		im.Events.Refused += int(n)
+	}
+	return nil
 }
 
 // history sends an agent's events. A row's rowid keeps the order of those that share a second.
@@ -50,7 +64,7 @@ func (im *importer) history(ctx context.Context, agentID string) error {
 		im.advance(n)
 		return err
 	}
-	for _, table := range []string{"status_updates", "errors", "tool_calls"} {
+	for _, table := range eventTables {
 		err := im.db.each(table, "WHERE agent_id = ? ORDER BY rowid", func(r row) error {
 			what := table + " row " + r.text("id")
 			event, err := im.event(table, what, r)
@@ -92,8 +106,10 @@ func (im *importer) event(table, what string, r row) (fleet.ImportedEvent, error
 		if r.optional("output_summary") != nil {
 			e.Call.Output = new(im.text(r, what, "output_summary"))
 		}
-		if r.optional("duration_ms") != nil {
-			e.Call.DurationMS = new(r.number("duration_ms"))
+		if ms := r.number("duration_ms"); ms < 0 {
+			im.note("%s: its duration, which is below 0", what)
+		} else if r.optional("duration_ms") != nil {
+			e.Call.DurationMS = &ms
 		}
 	}
 	if err := e.Validate(); err != nil {

@@ -41,6 +41,7 @@ type importer struct {
 	perch       *client.Client
 	progress    Progress
 	done, total int64
+	expired     int
 	Summary
 }
 
@@ -53,7 +54,7 @@ func Import(ctx context.Context, path string, perch *client.Client, progress Pro
 	defer os.RemoveAll(dir)
 	copied, err := snapshot(path, dir)
 	if err != nil {
-		return Summary{}, err
+		return Summary{}, fmt.Errorf("read %s: %w", path, err)
 	}
 	db, err := open(copied)
 	if err != nil {
@@ -68,13 +69,13 @@ func Import(ctx context.Context, path string, perch *client.Client, progress Pro
 	for _, table := range []string{"agents", "status_updates", "errors", "tool_calls", "alert_rules", "api_keys", "embedding_documents"} {
 		n, err := db.count(table, "")
 		if err != nil {
-			return Summary{}, err
+			return Summary{}, fmt.Errorf("%s is damaged: %w", path, err)
 		}
 		im.total += n
 	}
 	for _, step := range []func(context.Context) error{im.keys, im.agents, im.rules, im.documents, im.leftovers} {
 		if err := step(ctx); err != nil {
-			return im.Summary, err
+			return im.Summary, fmt.Errorf("the import stopped after %d of %d rows, and can be run again: %w", im.done, im.total, err)
 		}
 	}
 	progress(im.total, im.total)
@@ -112,13 +113,17 @@ func (im *importer) excuse(count *Count, what string, err error) error {
 func (im *importer) send(ctx context.Context, count *Count, path string, n int, body any) error {
 	reply, err := client.Repeat[restapi.Added](ctx, im.perch, "/import"+path, body)
 	if err == nil {
-		count.Added, count.Present = count.Added+reply.Added, count.Present+n-reply.Added
+		count.Added, count.Present = count.Added+reply.Added, count.Present+n-reply.Added-reply.Expired
+		count.Refused, im.expired = count.Refused+reply.Expired, im.expired+reply.Expired
 	}
 	return err
 }
 
 // leftovers lists the rows for which Perch has no place.
 func (im *importer) leftovers(context.Context) error {
+	if im.expired > 0 {
+		im.note("%d of the events: they are older than this Perch's PERCH_RETENTION_DAYS", im.expired)
+	}
 	const orphans = "WHERE agent_id NOT IN (SELECT id FROM agents)"
 	for _, left := range []struct{ table, clause, why string }{
 		{"status_updates", orphans, "their agent is not in the file"},

@@ -30,11 +30,10 @@ func (im *importer) rules(ctx context.Context) error {
 		what := fmt.Sprintf("rule %.60q", r.text("name"))
 		fields := alert.Fields{
 			Name: r.optional("name"), Condition: r.optional("condition"), URL: r.optional("webhook_url"), AgentID: r.optional("agent_id"),
-			Channel: new(cmp.Or(r.text("channel_type"), "discord")), Enabled: new(r.number("enabled") != 0), SilenceMinutes: new(max(0, int(r.number("silence_minutes")))),
+			Channel: new(cmp.Or(r.text("channel_type"), "discord")), Enabled: new(r.number("enabled") != 0), SilenceMinutes: new(int(r.number("silence_minutes"))),
 		}
-		if *fields.SilenceMinutes == 0 && alert.Condition(r.text("condition")).Silence() {
+		if *fields.SilenceMinutes < 1 && alert.Condition(r.text("condition")).Silence() {
 			im.note("%s: its minutes of silence, which were not above 0 and are now %d", what, alert.DefaultMinutes)
-			fields.SilenceMinutes = nil
 		}
 		created, err := r.time("created_at")
 		if err == nil {

@@ -91,17 +91,21 @@ func (e ImportedEvent) Validate() error {
 }
 
 // ImportEvents adds history to an imported agent, with its error groups and
-// rollups, and returns how many of events were new. It refuses all of them if
-// one is not valid.
-func (s *Service) ImportEvents(ctx context.Context, workspace, agentID string, in []ImportedEvent) (added int, err error) {
+// rollups. It returns how many of the events were new, and how many it left out
+// for being past the retention. It refuses all of them if one is not valid.
+func (s *Service) ImportEvents(ctx context.Context, workspace, agentID string, in []ImportedEvent) (added, expired int, err error) {
 	agent, err := s.Profile(ctx, workspace, agentID)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	events, seen := make([]Event, 0, len(in)), map[string]bool{}
 	for _, imported := range in {
 		if err := imported.Validate(); err != nil {
-			return 0, err
+			return 0, 0, err
+		}
+		if imported.At.Before(s.cutoff()) {
+			expired++
+			continue
 		}
 		e := imported.Event
 		e.ID, e.At = uuid7(e.At, uint64(imported.Order), crc32.ChecksumIEEE([]byte(e.ID))), e.At.UTC()
@@ -121,11 +125,11 @@ func (s *Service) ImportEvents(ctx context.Context, workspace, agentID string, i
 			return err
 		})
 		if err != nil {
-			return added, fmt.Errorf("import events: %w", err)
+			return added, expired, fmt.Errorf("import events: %w", err)
 		}
 		events, added = events[taken:], added+stored
 	}
-	return added, nil
+	return added, expired, nil
 }
 
 // importSome stores as many of the first events as fit in one write.

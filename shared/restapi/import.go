@@ -29,12 +29,13 @@ func ImportRoutes(agents *fleet.Service, alerts *alert.Service, keys *access.Ser
 
 // Added counts the records that were not there already.
 type Added struct {
-	Added int `json:"added"`
+	Added   int `json:"added"`
+	Expired int `json:"expired,omitempty" doc:"Events left out for being older than PERCH_RETENTION_DAYS"`
 }
 
 func addedOne(added bool, err error) (*reply[Added], error) {
 	if added {
-		return answer(Added{1}, err)
+		return answer(Added{Added: 1}, err)
 	}
 	return answer(Added{}, err)
 }
@@ -52,8 +53,8 @@ func (i importRoutes) events(ctx context.Context, c access.Caller, in *struct {
 	ByID
 	Body ImportedHistory
 }) (*reply[Added], error) {
-	added, err := i.fleet.ImportEvents(ctx, c.Workspace, in.ID, in.Body.Events)
-	return answer(Added{added}, err)
+	added, expired, err := i.fleet.ImportEvents(ctx, c.Workspace, in.ID, in.Body.Events)
+	return answer(Added{added, expired}, err)
 }
 
 // ImportedRule is a rule with the id and time that it had elsewhere.
