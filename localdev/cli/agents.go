@@ -79,6 +79,8 @@ func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
 	switch {
 	case c.JSON:
 		err = printJSON(&screen, append([]wire.Agent{}, agents...))
+	case len(agents) == 0 && c.Name+c.Health != "":
+		screen.WriteString("No agent matches. `perch agents` lists them all.\n")
 	case len(agents) == 0:
 		screen.WriteString("No agents. Connect one with `perch setup claude`, or `perch run --name NAME -- COMMAND`.\n")
 	default:

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -54,6 +55,32 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
+func (commands) Help() string {
+	return `Examples:
+
+  perch serve
+  perch setup claude
+  perch agents --watch`
+}
+
+// gatherExamples gives a command that only groups others the examples of those.
+func gatherExamples(k *kong.Kong) error {
+	for _, group := range k.Model.Children {
+		if group.Detail != "" {
+			continue
+		}
+		group.Detail = "Examples:\n\n"
+		for _, command := range group.Children {
+			for line := range strings.SplitSeq(command.Detail, "\n") {
+				if strings.HasPrefix(line, "  perch ") {
+					group.Detail += line + "\n"
+				}
+			}
+		}
+	}
+	return nil
+}
+
 // exitCode is an error that only sets the exit status.
 type exitCode int
 
@@ -61,7 +88,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 func newParser(env *Env, exit func(int)) *kong.Kong {
 	return kong.Must(&commands{}, kong.Name("perch"), kong.Description("See and control your team's AI agents."),
-		kong.Vars{"version": settings.Version}, kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit),
+		kong.Vars{"version": settings.Version}, kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit), kong.PostBuild(gatherExamples),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 }
 

@@ -125,7 +125,9 @@ func (c setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) 
 		c.Key = string(typed)
 		fmt.Fprintln(env.Stderr)
 	}
-	if endpoint, err = daemon.Ensure(ctx, getenv, dirs, config.AsAgent); err != nil || c.DryRun {
+	if endpoint, err = daemon.Ensure(ctx, getenv, dirs, config.AsAgent); err != nil && c.URL != "" && c.Key == "" {
+		return endpoint, fmt.Errorf("%w (setup takes a key as --key too)", err)
+	} else if err != nil || c.DryRun {
 		return endpoint, err
 	}
 	me, err := client.Get[access.Caller](ctx, client.New(endpoint.URL, endpoint.Key), "/me")
