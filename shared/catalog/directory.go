@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,14 +28,14 @@ const (
 )
 
 // Resolve implements gateway.Directory.
-func (s *Service) Resolve(ctx context.Context, workspace, name string) (upstream.Endpoint, error) {
+func (s *Service) Resolve(ctx context.Context, workspace, name string) (gateway.Route, error) {
 	e, err := s.find(ctx, name)
 	if err != nil {
-		return upstream.Endpoint{}, err
+		return gateway.Route{}, err
 	}
 	policy, grants, err := s.permissions(ctx, workspace, e.Name)
 	if err != nil {
-		return upstream.Endpoint{}, err
+		return gateway.Route{}, err
 	}
 	// The dialler judges what a name resolves to, so only a refusal needs a closer look.
 	r := s.route(e, policy, grants[0], s.glance)
@@ -42,9 +43,9 @@ func (s *Service) Resolve(ctx context.Context, workspace, name string) (upstream
 		r = s.route(e, policy, grants[0], s.lookUp(ctx))
 	}
 	if !r.Connectable {
-		return upstream.Endpoint{}, fault.Forbidden("Perch will not connect to %s. %s", e.Name, r.Reason)
+		return gateway.Route{}, fault.Forbidden("Perch will not connect to %s. %s", e.Name, r.Reason)
 	}
-	return r.endpoint, nil
+	return gateway.Route{Endpoint: r.endpoint, Name: e.Name, Secrets: slices.Collect(maps.Values(r.secrets))}, nil
 }
 
 // Saw implements gateway.Directory. A list may depend on the secrets that it

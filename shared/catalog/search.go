@@ -60,13 +60,10 @@ type candidate struct {
 // the workspace has seen them offer. The first search starts the first sync.
 func (s *Service) Search(ctx context.Context, workspace, query string, limit int) (Found, error) {
 	query = strings.TrimSpace(query)
-	switch {
-	case query == "":
+	if query == "" {
 		return Found{}, fault.Invalid("query", "query is required")
-	case limit < 0 || limit > MaxLimit:
-		return Found{}, fault.Invalid("limit", "limit must be from 1 to %d", MaxLimit)
 	}
-	if err := fault.MaxChars("query", query, maxQueryChars); err != nil {
+	if err := fault.First(checkLimit(limit), fault.MaxChars("query", query, maxQueryChars)); err != nil {
 		return Found{}, err
 	}
 	result, err := s.index.Search(ctx, index.Query{
@@ -86,6 +83,14 @@ func (s *Service) Search(ctx context.Context, workspace, query string, limit int
 	}
 	rows, err := s.rows(ctx, workspace, ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))])
 	return Found{Servers: rows, Notice: join(notice, result.Notice), Untrusted: Untrusted}, err
+}
+
+// checkLimit lets zero stand for DefaultLimit.
+func checkLimit(limit int) error {
+	if limit < 0 || limit > MaxLimit {
+		return fault.Invalid("limit", "limit must be from 1 to %d", MaxLimit)
+	}
+	return nil
 }
 
 // rank gives each server one place, whether its entry or a tool of its matched.
@@ -162,6 +167,9 @@ type Listed struct {
 
 // List pages through every server. It starts no sync.
 func (s *Service) List(ctx context.Context, workspace, after string, limit int) (listed Listed, err error) {
+	if err := checkLimit(limit); err != nil {
+		return Listed{}, err
+	}
 	entries, err := s.index.Entries(ctx)
 	if err != nil {
 		return Listed{}, fmt.Errorf("list the catalog: %w", err)
@@ -171,7 +179,7 @@ func (s *Service) List(ctx context.Context, workspace, after string, limit int) 
 		if indexed.ID <= after || !strings.HasPrefix(indexed.Kind, kindServer) {
 			continue
 		}
-		if len(page) == min(cmp.Or(limit, DefaultLimit), MaxLimit) {
+		if len(page) == cmp.Or(limit, DefaultLimit) {
 			listed.Next = page[len(page)-1].entry.Name
 			break
 		}

@@ -64,11 +64,11 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 	out, budget := ToolList{Server: server}, toolPageBytes
 	switch {
 	case fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(server) != nil:
-		lists, err := s.listCatalog(ctx, caller, grant, server)
-		if err != nil {
+		var tools []upstream.Object
+		if server, tools, err = s.listCatalog(ctx, caller, grant, server); err != nil {
 			return out, err
 		}
-		srv = offered{record{Name: server}, &offer{tools: newShelf("catalog", lists.Tools, "")}}
+		out.Server, srv = server, offered{record{Name: server}, &offer{tools: newShelf("catalog", tools, "")}}
 		out.Untrusted, out.Notice, budget = true, UntrustedNotice(server), min(budget, s.catalog.maxChars)
 	case err != nil:
 		return out, err

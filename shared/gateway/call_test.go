@@ -265,11 +265,11 @@ type directory struct {
 	saw int
 }
 
-func (d *directory) Resolve(_ context.Context, _, name string) (upstream.Endpoint, error) {
+func (d *directory) Resolve(_ context.Context, _, name string) (gateway.Route, error) {
 	if name != "io.acme/docs" {
-		return upstream.Endpoint{}, fault.NotFound("not in the catalog")
+		return gateway.Route{}, fault.NotFound("not in the catalog")
 	}
-	return upstream.Endpoint{URL: d.url}, nil
+	return gateway.Route{Endpoint: upstream.Endpoint{URL: d.url}, Name: name}, nil
 }
 
 func (d *directory) Saw(_ context.Context, _, _ string, tools []upstream.Object) error {

@@ -18,11 +18,20 @@ import (
 type Directory interface {
 	// Resolve returns the way to a server, or a fault that says why the
 	// workspace cannot have it.
-	Resolve(ctx context.Context, workspace, name string) (upstream.Endpoint, error)
+	Resolve(ctx context.Context, workspace, name string) (Route, error)
 	// Saw is told of each tool list that is read from a server.
 	Saw(ctx context.Context, workspace, name string, tools []upstream.Object) error
 	// SearchTools ranks its own tools together with the workspace's.
 	SearchTools(ctx context.Context, workspace string, q ToolSearch) (ToolHits, error)
+}
+
+// Route is the way to a directory's server.
+type Route struct {
+	upstream.Endpoint
+	// Name is the server's own, where it was asked for by another. Policy binds both.
+	Name string
+	// Secrets are the values in Endpoint that admins gave, and no model may see.
+	Secrets []string
 }
 
 // ToolSearch is a search that the workspace's own servers have answered.
@@ -56,15 +65,16 @@ func (s *Service) UseDirectory(d Directory, limits DirectoryLimits) {
 }
 
 func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, call ToolCall) (upstream.Object, error) {
-	to := leg{server: call.Server, pool: s.catalog.pool}
+	var route Route
 	refusal := grant.check(call.Server, call.Tool)
 	if refusal == nil {
 		var err error
-		if to.endpoint, err = s.catalog.Resolve(ctx, caller.Workspace, call.Server); err != nil {
+		if route, err = s.catalog.Resolve(ctx, caller.Workspace, call.Server); err != nil {
 			return nil, err
 		}
+		call.Server, refusal = route.Name, grant.check(route.Name, call.Tool)
 	}
-	result, err := s.relay(ctx, caller, to, relayed{
+	result, err := s.relay(ctx, caller, leg{call.Server, route.Endpoint, s.catalog.pool}, relayed{
 		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
 		label:   call.Server + separator + call.Tool, input: call.Params["arguments"], refusal: refusal,
 	})
@@ -75,30 +85,37 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, c
 	if err != nil {
 		return nil, err
 	}
-	return Distrust(call.Server, result, s.catalog.maxChars), nil
+	return Distrust(call.Server, conceal(result, route.Secrets), s.catalog.maxChars), nil
 }
 
-func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, name string) (upstream.Lists, error) {
+// listCatalog returns a server's own name, and its tools.
+func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, name string) (string, []upstream.Object, error) {
 	if !grant.reaches(name) {
-		return upstream.Lists{}, grant.check(name, "")
+		return "", nil, grant.check(name, "")
 	}
 	if _, err := s.admit(ctx, caller, callEntry{label: name + " tools/list"}, nil); err != nil {
-		return upstream.Lists{}, err
+		return "", nil, err
 	}
-	endpoint, err := s.catalog.Resolve(ctx, caller.Workspace, name)
+	route, err := s.catalog.Resolve(ctx, caller.Workspace, name)
 	if err != nil {
-		return upstream.Lists{}, err
+		return "", nil, err
+	}
+	if name = route.Name; !grant.reaches(name) {
+		return "", nil, grant.check(name, "")
 	}
 	reading, cancel := context.WithTimeout(ctx, s.callTimeout)
 	defer cancel()
-	lists, err := s.catalog.pool.Lists(reading, endpoint)
+	lists, err := s.catalog.pool.Lists(reading, route.Endpoint)
 	if err != nil {
-		return lists, unanswered(name, err)
+		return "", nil, unanswered(name, err)
+	}
+	for i, tool := range lists.Tools {
+		lists.Tools[i] = conceal(tool, route.Secrets)
 	}
 	if err := s.catalog.Saw(ctx, caller.Workspace, name, lists.Tools); err != nil {
 		s.log.WarnContext(ctx, "index a catalog server's tools", "server", name, "err", err)
 	}
-	return lists, nil
+	return name, lists.Tools, nil
 }
 
 // UntrustedNotice goes before what a public server says.

@@ -183,6 +183,11 @@ func (e Endpoint) Scrub(text string) string {
 	for _, value := range e.Headers {
 		secrets = append(secrets, strings.Fields(value)...)
 	}
+	return Hide(text, secrets)
+}
+
+// Hide replaces each secret in a text, unless it is so short that it could be any word.
+func Hide(text string, secrets []string) string {
 	for _, secret := range secrets {
 		if len(secret) >= minSecretBytes {
 			text = strings.ReplaceAll(text, secret, "[redacted]")
