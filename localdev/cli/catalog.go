@@ -29,7 +29,11 @@ func (syncCommand) Run(ctx context.Context, env *Env) error {
 	}
 	status, err := client.Post[catalog.Status](ctx, perch, "/catalog/sync", nil)
 	bar := env.progress("Syncing", -1)
-	for err == nil && status.State != catalog.Idle && status.Error == "" {
+	for told := false; err == nil && status.State != catalog.Idle && status.Error == ""; {
+		if status.State == catalog.Waiting && !told { // which may be for long
+			fmt.Fprintf(env.Stderr, "\n%s The sync goes on if you press Ctrl-C.\n", oneLine(status.Summary))
+			told = true
+		}
 		bar.Describe(status.State)
 		_ = bar.Set(status.Fetched())
 		time.Sleep(300 * time.Millisecond)
@@ -76,6 +80,10 @@ func (c catalogSearchCommand) Run(ctx context.Context, env *Env) error {
 	}
 	if found.Notice != "" {
 		fmt.Fprintln(env.Stderr, oneLine(found.Notice))
+	}
+	if len(found.Servers) == 0 {
+		fmt.Fprintln(env.Stdout, "No server matches.")
+		return nil
 	}
 	rows := [][]string{{"NAME", "CONNECTION", "DESCRIPTION"}}
 	for _, server := range found.Servers {

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -39,10 +41,16 @@ Examples:
   perch index --type prd --prune specs`
 }
 
-// files holds paths by document name, and what the names in each folder start with.
+// files is what a command's arguments come to.
 type files struct {
-	paths   map[string]string
-	folders []string
+	// paths holds files by document name, and folders by what the names in them start with.
+	paths, folders map[string]string
+	// links are left out, as they may repeat a document or lead out of the folder.
+	links []string
+}
+
+func isDocument(name string) bool {
+	return slices.Contains(documentTypes, strings.ToLower(path.Ext(name)))
 }
 
 func (f *files) add(argument string) error {
@@ -63,21 +71,25 @@ func (f *files) add(argument string) error {
 	if !info.IsDir() {
 		return f.name(base, root)
 	}
-	f.folders = append(f.folders, strings.TrimPrefix(base+"/", "./"))
+	f.folders[strings.TrimPrefix(base+"/", "./")] = root
 	return fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("in %s: %w", argument, err)
 		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
 			return fs.SkipDir
-		case entry.Type().IsRegular() && entry.Name()[0] != '.' && slices.Contains(documentTypes, strings.ToLower(path.Ext(name))):
+		case entry.Name()[0] == '.' || !isDocument(name):
+		case entry.Type().IsRegular():
 			return f.name(path.Join(base, name), filepath.Join(root, name))
+		case entry.Type() == fs.ModeSymlink:
+			f.links = append(f.links, path.Join(base, name))
 		}
 		return nil
 	})
 }
 
 func (f *files) name(name, file string) error {
+	name = strings.TrimSpace(name) // as Perch will
 	if other, taken := f.paths[name]; taken && other != file {
 		return fmt.Errorf("%s and %s would both be named %s: run perch index from a folder that holds both", other, file, name)
 	}
@@ -85,17 +97,40 @@ func (f *files) name(name, file string) error {
 	return nil
 }
 
-func (f *files) cover(name string) bool {
-	return slices.Contains(documentTypes, strings.ToLower(path.Ext(name))) &&
-		slices.ContainsFunc(f.folders, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+// gone reports whether a document would be a file in one of the folders, and
+// that file is no more. One that the walk only passed over is not gone.
+func (f *files) gone(name string) (gone bool) {
+	if _, found := f.paths[name]; found || !isDocument(name) {
+		return false
+	}
+	for prefix, root := range f.folders {
+		if rest, inside := strings.CutPrefix(name, prefix); inside && filepath.IsLocal(rest) {
+			if _, err := os.Stat(filepath.Join(root, rest)); !errors.Is(err, fs.ErrNotExist) {
+				return false
+			}
+			gone = true
+		}
+	}
+	return gone
 }
 
 func (c indexCommand) Run(ctx context.Context, env *Env) error {
-	found := files{paths: map[string]string{}}
+	if c.Type = strings.TrimSpace(c.Type); c.Type == "" {
+		return errors.New("--type must not be blank")
+	}
+	found := files{paths: map[string]string{}, folders: map[string]string{}}
 	for _, argument := range c.Paths {
 		if err := found.add(argument); err != nil {
 			return err
 		}
+	}
+	for _, link := range found.links {
+		if _, named := found.paths[link]; !named {
+			fmt.Fprintf(env.Stderr, "Skipped %s, which is a link. Give it as an argument to index it.\n", oneLine(link))
+		}
+	}
+	if len(found.paths) == 0 && !c.Prune {
+		return fmt.Errorf("no file there ends in %s: give other text files by name", strings.Join(documentTypes, ", "))
 	}
 	perch, err := env.client(config.AsAdmin)
 	if err != nil {
@@ -105,55 +140,99 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	sums := map[string]string{}
+	run := indexRun{perch: perch, sourceType: c.Type, sums: map[string]string{}}
 	for _, source := range sources {
-		sums[source.Name] = source.SHA256
+		run.sums[source.Name] = source.SHA256
 	}
-
-	var indexed, unchanged, pruned int
-	var failures []error
-	bar := env.progress("Indexing", int64(max(1, len(found.paths))))
-	for _, name := range slices.Sorted(maps.Keys(found.paths)) {
-		text, err := readDocument(found.paths[name])
-		if err == nil && (knowledge.Sum(text) == sums[name] || strings.TrimSpace(text)+sums[name] == "") {
-			unchanged++
-		} else if err == nil {
-			_, err = client.Repeat[knowledge.Indexed](ctx, perch, "/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: c.Type, Name: name}, Content: &text})
-			if said, ok := errors.AsType[*client.Error](err); client.Passing(err) || (ok && said.Status == http.StatusForbidden) {
+	if err := run.upload(ctx, env, found.paths); err != nil {
+		return err
+	}
+	for _, source := range sources {
+		if c.Prune && found.gone(source.Name) {
+			target := "/embeddings/sources/" + url.PathEscape(source.Name) + "?source_type=" + url.QueryEscape(c.Type)
+			if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
 				return err
 			}
-			if err == nil {
-				indexed++
+			run.deleted = append(run.deleted, source.Name)
+		}
+	}
+	run.report(env.Stdout)
+	return errors.Join(run.failures...)
+}
+
+// indexRun is one run of perch index.
+type indexRun struct {
+	perch      *client.Client
+	sourceType string
+	// sums are those of the documents that Perch had, by name.
+	sums map[string]string
+
+	indexed, unchanged, pending int
+	deleted                     []string
+	failures                    []error
+}
+
+// upload goes on after a file that is refused, and stops where the next would fail too.
+func (r *indexRun) upload(ctx context.Context, env *Env, paths map[string]string) error {
+	bar := env.progress("Indexing", int64(max(1, len(paths))))
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		text, err := readDocument(paths[name])
+		if err == nil {
+			err = r.put(ctx, name, text)
+			if said, ok := errors.AsType[*client.Error](err); ctx.Err() != nil || client.Passing(err) || ok && (said.Status == http.StatusUnauthorized || said.Status == http.StatusForbidden) {
+				return cmp.Or(err, ctx.Err())
 			}
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", oneLine(name), err))
+			r.failures = append(r.failures, fmt.Errorf("%s: %w", oneLine(name), err))
 		}
 		_ = bar.Add(1)
 	}
 	_ = bar.Finish()
-	for name := range sums {
-		if _, kept := found.paths[name]; c.Prune && !kept && found.cover(name) {
-			target := "/embeddings/sources/" + url.PathEscape(name) + "?source_type=" + url.QueryEscape(c.Type)
-			if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
-				return err
-			}
-			pruned++
-			fmt.Fprintln(env.Stdout, "Deleted", oneLine(name))
-		}
-	}
-	fmt.Fprintf(env.Stdout, "%d indexed, %d unchanged, %d pruned, %d failed\n", indexed, unchanged, pruned, len(failures))
-	return errors.Join(failures...)
+	return nil
 }
 
-func readDocument(file string) (string, error) {
-	// UTF-16 takes up to twice the bytes of the text that it holds.
-	if info, err := os.Stat(file); err == nil && info.Size() > 2*knowledge.MaxDocumentBytes+2 {
-		return "", fmt.Errorf("it is over the limit of %d MiB", knowledge.MaxDocumentBytes>>20)
+func (r *indexRun) put(ctx context.Context, name, text string) error {
+	if knowledge.Sum(text) == r.sums[name] {
+		r.unchanged++
+		return nil
 	}
-	data, err := os.ReadFile(file)
+	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
+	switch {
+	case err != nil:
+	case done.Chunks > 0:
+		r.indexed, r.pending = r.indexed+1, r.pending+done.Pending
+	case r.sums[name] != "": // a blank file deletes its document
+		r.deleted = append(r.deleted, name)
+	default:
+		r.unchanged++
+	}
+	return err
+}
+
+func (r *indexRun) report(w io.Writer) {
+	for _, name := range r.deleted {
+		fmt.Fprintln(w, "Deleted", oneLine(name))
+	}
+	fmt.Fprintf(w, "%d indexed, %d unchanged, %d deleted, %d failed\n", r.indexed, r.unchanged, len(r.deleted), len(r.failures))
+	if r.pending > 0 {
+		fmt.Fprintln(w, "All is found by keyword now. Some is found by meaning only once the model has read it, in the background.")
+	}
+}
+
+func readDocument(name string) (string, error) {
+	file, err := os.Open(name)
 	if err != nil {
 		return "", err
+	}
+	defer file.Close()
+	const limit = 2*knowledge.MaxDocumentBytes + 2 // UTF-16 takes up to twice the bytes of the text that it holds
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > limit {
+		return "", fmt.Errorf("it is over the limit of %d MiB", knowledge.MaxDocumentBytes>>20)
 	}
 	return knowledge.Decode(data)
 }
