@@ -31,10 +31,12 @@ type Caller struct {
 	// Agent and Run come from the headers X-Perch-Agent and X-Perch-Run, and
 	// Session from Mcp-Session-Id. Any may be empty.
 	Agent, Run, Session string
+	// AgentID, which an argument may give, outranks Agent and Session.
+	AgentID string
 }
 
 func (c Caller) target() fleet.Target {
-	return fleet.Target{AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Label), RunID: c.Run, Session: c.Session}
+	return fleet.Target{AgentID: c.AgentID, AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Label), RunID: c.Run, Session: c.Session}
 }
 
 // callEntry is a call as it goes on a run.

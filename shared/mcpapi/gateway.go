@@ -64,9 +64,13 @@ func (g gatewayTools) call(ctx context.Context, call Call, in struct {
 	Server    string      `json:"server"`
 	Tool      string      `json:"tool"`
 	Arguments tool.Object `json:"arguments,omitempty"`
+	AgentID   string      `json:"agent_id,omitempty"`
+	RunID     string      `json:"run_id,omitempty"`
 }) (upstream.Object, error) {
 	arguments := json.RawMessage(cmp.Or(string(in.Arguments), "{}"))
-	result, err := g.gateway.CallTool(ctx, call.gatewayCaller(), gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
+	caller := call.gatewayCaller()
+	caller.AgentID, caller.Run = in.AgentID, cmp.Or(in.RunID, call.Run)
+	result, err := g.gateway.CallTool(ctx, caller, gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
 	if refusal, ok := errors.AsType[*upstream.RPCError](err); ok {
 		err = fault.Unavailable("Server %s answered with error %d: %s", in.Server, refusal.Code, refusal.Message)
 	}

@@ -22,7 +22,7 @@ import (
 
 // Instructions teach an agent to report with no other prompt. Clients cut them at 2 KB.
 const Instructions = `Perch shows your team what its agents are doing, and lets a person stop one. Report to it without being asked:
-1. When you begin a task, call register_agent with a short name that stays the same each time (the project's or the job's). Pass the id and run_id that it returns to every later call, as agent_id and run_id.
+1. When you begin a task, call register_agent with a short name that stays the same each time (the project's or the job's). Pass the id and run_id that it returns as agent_id and run_id to every tool that takes them.
 2. Call post_status with "running" as you start and at each milestone, at least every 15 minutes. Before a longer step, give expect_within_seconds.
 3. Call post_status with "waiting" before you wait for a person, and with "completed" when you are done.
 4. Call post_error when something fails; use severity "warning" if you can go on.
