@@ -13,7 +13,7 @@ import (
 )
 
 // No body makes /mcp fail, or answer with what is not JSON.
-func FuzzMCPRequest(f *testing.F) {
+func FuzzGatewayRequest(f *testing.F) {
 	for _, request := range []string{
 		`"initialize","params":null`, `"tools/list","params":{"cursor":"-1"}`, `"tools/call"`, `"tools/call","params":[]`,
 		`"tools/call","params":{"name":"work__build","arguments":7,"_meta":[]}`, `"prompts/get","params":{"name":"__"}`,
