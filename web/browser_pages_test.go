@@ -84,6 +84,6 @@ func (b *tab) checkAccessibility(name string) {
 
 func (b *tab) show(width int64, theme string) {
 	b.t.Helper()
-	run(b, chromedp.EmulateViewport(width, 800))
+	run(b, chromedp.EmulateViewport(width, 920))
 	b.systemTheme(theme)
 }

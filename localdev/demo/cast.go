@@ -25,6 +25,8 @@ type part struct {
 	// latest plays the run that began since ago.
 	since  time.Duration
 	latest func(s *stage)
+	// doing is what it says at each turn if that run is still working. It takes one number.
+	doing string
 }
 
 // A tool's input and a trouble's message each take one number.
@@ -108,7 +110,7 @@ var cast = []part{
 	{
 		name: "code-reviewer", about: "Reviews each pull request.", team: "platform", model: "sample-large", enforced: true,
 		every: 80 * time.Minute, tools: coding, outcome: "Left a review", trouble: rateLimited,
-		since: 90 * time.Second, latest: review,
+		since: 90 * time.Second, latest: review, doing: "Reading file %d of pull request 1287",
 	},
 	{
 		name: "support-triage", about: "Sorts new tickets and drafts replies.", team: "support", model: "sample-small",
@@ -119,11 +121,13 @@ var cast = []part{
 			s.wait(10 * time.Second)
 			s.say(fleet.Running, "Drafting replies: 7 of 12 tickets done")
 		},
+		doing: "Drafting a reply to ticket %d",
 	},
 	{
 		name: "docs-writer", about: "Keeps the manual in step with the code.", team: "platform", model: "sample-large",
 		every: 6 * time.Hour, tools: coding, outcome: "Updated two pages", trouble: rateLimited,
 		since: 2 * time.Minute, latest: func(s *stage) { s.say(fleet.Running, "Rewriting the page on refunds") },
+		doing: "Rewriting paragraph %d of the page on refunds",
 	},
 	{
 		name: "release-notes", about: "Drafts notes from merged pull requests.", team: "platform", model: "sample-small",

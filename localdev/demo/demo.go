@@ -70,9 +70,13 @@ func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
 	}
 	slices.SortFunc(working.Rows, func(a, b fleet.AgentView) int { return strings.Compare(a.Name, b.Name) })
 	agent := working.Rows[turn%len(working.Rows)]
+	doing := "Working through item %d"
+	if i := slices.IndexFunc(cast, func(p part) bool { return prefix+p.name == agent.Name && p.doing != "" }); i >= 0 {
+		doing = cast[i].doing
+	}
 	report := fleet.Report{
 		Target: fleet.Target{AgentID: agent.ID, RunID: agent.Run.ID},
-		Kind:   fleet.KindStatus, State: fleet.Running, Message: fmt.Sprintf("Working through item %d", turn+1),
+		Kind:   fleet.KindStatus, State: fleet.Running, Message: fmt.Sprintf(doing, turn+12),
 	}
 	if agent.Run.Stop.InForce() {
 		report.State, report.Message = fleet.Stopped, "Stopped as asked"
