@@ -135,3 +135,22 @@ func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
 		t.Errorf("got %d calls, want 40", n)
 	}
 }
+
+// No damage to a spool holds up the report that follows it.
+func FuzzDamagedSpool(f *testing.F) {
+	for _, seed := range []string{`{"session": "s1", "report": {"Kind": "sta`, "null\n\n[]\n", "\x00\x00\x00"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, damaged []byte) {
+		store := hook.Open(t.TempDir())
+		dir, last := store.SpoolDir(""), ""
+		err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "open"), damaged, 0o600), store.Enqueue("", []fleet.Report{{Message: "whole"}}),
+			store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+				last = reports[len(reports)-1].Message
+				return make([]restapi.ReportResult, len(reports)), nil
+			}))
+		if err != nil || last != "whole" || store.NeedsSender("") {
+			t.Fatalf("the last report was %q: %v", last, err)
+		}
+	})
+}

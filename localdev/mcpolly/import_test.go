@@ -213,3 +213,21 @@ func TestCommandSumsUpAndExplainsItsRefusals(t *testing.T) {
 	m.Run("import", "mcpolly", path).Expect(0, "Importing", "100%", "events     4", "as agent keys", p.URL+"/login")
 	m.Use(p.URL, p.Agent).Run("import", "mcpolly", path).Expect(1, "admin", "can be run again")
 }
+
+// Whatever a row holds, it is taken or listed, and the import goes on.
+func FuzzEventRow(f *testing.F) {
+	f.Add("running", "fine", `{"a": 1}`, "2026-01-02 10:00:00")
+	f.Add("", "\x00\xff", strings.Repeat("[", 40)+strings.Repeat("]", 40), "2461043.5")
+	f.Add(strings.Repeat("é", 300), " ", "null", "9999-01-01")
+	p := apptest.Start(f)
+	f.Fuzz(func(t *testing.T, word, text, metadata, at string) {
+		values := fmt.Sprintf(`SELECT 'id', '%s', x'%x', x'%x', x'%x', x'%x';`, etl, word, text, metadata, at)
+		path := stopped(t, currentSchema+oneAgent+"INSERT INTO status_updates "+values+
+			"INSERT INTO errors (id, agent_id, severity, message, stack_trace, created_at) "+values+
+			"INSERT INTO tool_calls (id, agent_id, status, tool_name, duration_ms, created_at) "+values)
+		s, err := mcpolly.Import(t.Context(), path, client.New(p.URL, p.Admin), func(int64, int64) {})
+		if err != nil || s.Events.Added+s.Events.Present+s.Events.Refused != 3 || len(s.Notes) < min(s.Events.Refused, 1) {
+			t.Fatalf("got %+v, %v", s, err)
+		}
+	})
+}
