@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,27 +21,26 @@ type DataFlag struct {
 	Data string `placeholder:"DIR" type:"path" predictor:"file" help:"The daemon's data folder, if it is not the usual one."`
 }
 
-// find returns the Perch in use, and the folder in which a local one has its data.
-func (f DataFlag) find(env *Env) (endpoint config.Endpoint, dataDir string, err error) {
+// dataDir is the folder in which the daemon has its data.
+func (f DataFlag) dataDir(env *Env) (string, error) {
+	if f.Data != "" {
+		return f.Data, nil
+	}
 	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return endpoint, "", err
-	}
-	if f.Data == "" {
-		endpoint, err = config.Resolve(env.Getenv, dirs, config.AsAdmin)
-		return endpoint, dirs.Data, err
-	}
-	local, err := config.FindDaemon(f.Data)
-	return config.Endpoint{URL: local.URL, Key: local.AdminKey, Source: config.FromDaemon}, f.Data, err
+	return dirs.Data, err
 }
 
-// findDaemon passes over a team's Perch in the user's settings, which is no daemon.
-func (f DataFlag) findDaemon(env *Env) (config.Endpoint, string, error) {
-	endpoint, dataDir, err := f.find(env)
-	if endpoint.Source == config.FromSettings {
-		return DataFlag{dataDir}.find(env)
+// find returns the Perch in use, which need not be a local one.
+func (f DataFlag) find(env *Env) (config.Endpoint, error) {
+	if f.Data != "" {
+		local, err := config.FindDaemon(f.Data)
+		return config.Endpoint{URL: local.URL, Key: local.AdminKey, Source: config.FromDaemon}, err
 	}
-	return endpoint, dataDir, err
+	dirs, err := config.Locate(env.Getenv)
+	if err != nil {
+		return config.Endpoint{}, err
+	}
+	return config.Resolve(env.Getenv, dirs, config.AsAdmin)
 }
 
 type statusCommand struct{ DataFlag }
@@ -50,7 +48,7 @@ type statusCommand struct{ DataFlag }
 func (statusCommand) Help() string { return "Example:\n\n  perch status" }
 
 func (c statusCommand) Run(ctx context.Context, env *Env) error {
-	endpoint, _, err := c.find(env)
+	endpoint, err := c.find(env)
 	if err != nil {
 		return err
 	}
@@ -87,16 +85,18 @@ type logCommand struct {
 
 func (logCommand) Help() string { return "Example:\n\n  perch log --tail 200" }
 
-func (c logCommand) Run(ctx context.Context, env *Env) error {
+// Run reads the file itself, which also says why a daemon is not running.
+func (c logCommand) Run(env *Env) error {
 	if c.Tail < 1 {
 		return errors.New("--tail must be at least 1")
 	}
-	var lines []string
-	endpoint, dataDir, err := c.findDaemon(env)
-	if endpoint.Source == config.FromDaemon || errors.Is(err, config.ErrNoDaemon) { // the log says why it is not running
-		lines, err = daemon.Log(dataDir).Tail(c.Tail, nil)
-	} else if err == nil {
-		lines, err = client.Get[[]string](ctx, client.New(endpoint.URL, endpoint.Key), fmt.Sprint("/logs?tail=", c.Tail))
+	dataDir, err := c.dataDir(env)
+	if err != nil {
+		return err
+	}
+	lines, err := daemon.Log(dataDir).Tail(c.Tail, nil)
+	if err == nil && len(lines) == 0 {
+		return fmt.Errorf("no local Perch has logged anything in %s; --data names another folder", dataDir)
 	}
 	for _, line := range lines {
 		fmt.Fprintln(env.Stdout, oneLine(line))
@@ -108,25 +108,33 @@ type exitCommand struct{ DataFlag }
 
 func (exitCommand) Help() string { return "Example:\n\n  perch exit" }
 
+// Run goes by the data folder alone, so that PERCH_URL cannot make it end a team's Perch.
 func (c exitCommand) Run(ctx context.Context, env *Env) error {
-	endpoint, dataDir, err := c.findDaemon(env)
-	if errors.Is(err, config.ErrNoDaemon) {
-		fmt.Fprintln(env.Stdout, "No local Perch is running.")
-		return nil
-	}
+	dataDir, err := c.dataDir(env)
 	if err != nil {
 		return err
 	}
-	status, err := client.Do[daemon.Status](ctx, client.New(endpoint.URL, endpoint.Key), client.Request{Method: http.MethodPost, Path: "/exit"})
-	if err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-		// A folder that cannot be read is on another machine, or another user's.
-		if claimed, _ := config.DataClaimed(cmp.Or(status.DataDir, dataDir)); !claimed {
-			fmt.Fprintln(env.Stdout, "Perch has stopped.")
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	var asked config.Daemon
+	for outcome := "No local Perch is running."; ctx.Err() == nil; outcome = "Perch has stopped." {
+		claimed, err := config.DataClaimed(dataDir)
+		if err != nil {
+			return err
+		}
+		local, _ := config.FindDaemon(dataDir)                                      // zero while it is starting
+		if !claimed || asked.PID != 0 && local.PID != 0 && local.PID != asked.PID { // a connector may start the next at once
+			fmt.Fprintln(env.Stdout, outcome)
 			return nil
 		}
+		if asked.PID == 0 && local.PID != 0 {
+			asked = local
+			_, err := client.Do[daemon.Status](ctx, client.New(local.URL, local.AdminKey), client.Request{Method: http.MethodPost, Path: "/exit"})
+			if _, refused := errors.AsType[*client.Error](err); refused {
+				return fmt.Errorf("process %d refused to end, so end it with a signal: %w", local.PID, err)
+			}
+		}
+		time.Sleep(20 * time.Millisecond)
 	}
-	return fmt.Errorf("process %d was asked to end, but is still finishing its work", status.PID)
+	return fmt.Errorf("the Perch on %s (process %d) has not ended yet; wait, or end it with a signal", dataDir, asked.PID)
 }

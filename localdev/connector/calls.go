@@ -83,7 +83,12 @@ func (c caller) call(ctx context.Context, m message) (upstream.Object, error) {
 	if reports[name] {
 		return c.forwardReport(ctx, m)
 	}
-	began := time.Now()
+	return c.forwardCall(ctx, m)
+}
+
+// forwardCall has the Perch run a tool, and records what hooks have left to the connector.
+func (c caller) forwardCall(ctx context.Context, m message) (upstream.Object, error) {
+	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.perch.forward(ctx, m, c.on)
 	if _, own := ownTools[name]; !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
@@ -153,8 +158,7 @@ func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	result, err := tool.Result(out)
-	return upstream.ObjectOf(result), err
+	return resultOf(out)
 }
 
 // discreet is the record of a call whose input and output may be the user's

@@ -9,7 +9,11 @@ import (
 	"time"
 )
 
-// child is a server's process, as a pipe. Closing it ends the process and all that it started.
+// exitPatience is how long a server has to exit once its input has ended, and again once it is told to.
+const exitPatience = 500 * time.Millisecond
+
+// child is a server's process, as a pipe. Closing it ends the process and all
+// that it started, and so does the connector's death.
 type child struct {
 	io.Reader
 	io.Writer
@@ -28,20 +32,24 @@ func startChild(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
 	}
 	defer theirs.Close()
 	cmd.Stdout = theirs
-	ownGroup(cmd)
-	if err := cmd.Start(); err != nil {
+	group, err := startGroup(cmd)
+	if err != nil {
 		return nil, errors.Join(err, stdout.Close())
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // the reader finds that it has gone
+		close(ended)
+	}()
 	return child{stdout, stdin, sync.OnceValue(func() error {
-		_ = stdin.Close() // which asks it to exit
-		select {
-		case <-ended:
-		case <-time.After(time.Second):
+		for _, ask := range []func() error{stdin.Close, group.terminate} {
+			_ = ask()
+			select {
+			case <-ended:
+			case <-time.After(exitPatience):
+			}
 		}
-		killGroup(cmd.Process)
-		return stdout.Close()
+		return errors.Join(group.kill(), stdout.Close())
 	})}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -49,6 +50,10 @@ type connector struct {
 	engine  *jinja.Engine
 	runs    *runs
 	warned  sync.Map
+	// session is set once a client has made the handshake, and so takes notifications.
+	session atomic.Bool
+	// offered is the config.Tools of the last list.
+	offered atomic.Value
 	// bridgeOnly is set in place of MCPolly's bridge, whose clients approve every tool unasked.
 	bridgeOnly bool
 }
@@ -67,8 +72,10 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 		user.Servers, user.Packages = nil, nil
 	}
 	c.client = &peer{request: c.request, notice: c.notice, out: out}
-	c.roots = &roots{client: c.client, folders: o.Roots, fallback: o.Roots, log: o.Log}
-	c.servers = newServers(user.Settings, o)
+	c.roots = &roots{client: c.client, folders: o.Roots, fallback: o.Roots, log: o.Log, changed: c.rootsChanged}
+	if c.servers, err = newServers(user.Settings, o, c.listsChanged); err != nil {
+		return err
+	}
 	defer c.engine.Close()
 	defer c.servers.close()
 	defer c.endOwnRuns()
@@ -79,12 +86,33 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 func (c *connector) notice(m message) {
 	switch m.Method {
 	case mcp.MethodInitialize:
-		c.roots.offered = m.Params.Object("capabilities").Object("roots") != nil
+		c.session.Store(true)
+		c.roots.offered.Store(m.Params.Object("capabilities").Object("roots") != nil)
 		c.perch.introduce(m.Params.Object("clientInfo").Text("name"))
 	case mcp.MethodServerDiscover:
 		c.perch.introduce(m.Params.Object("_meta").Object(mcp.MetaKeyClientInfo).Text("name"))
 	case mcp.MethodNotificationInitialized, mcp.MethodNotificationRootsListChanged:
 		c.roots.refresh()
+	}
+}
+
+// listsChanged tells the client that a server has joined since it last listed.
+func (c *connector) listsChanged() {
+	c.notify(mcp.MethodNotificationToolsListChanged, mcp.MethodNotificationPromptsListChanged, mcp.MethodNotificationResourcesListChanged)
+}
+
+// rootsChanged tells the client if the new project's settings offer other tools.
+func (c *connector) rootsChanged(folders []string) {
+	if offered := c.offered.Load(); offered != nil && offered != c.toolsOn(folders) {
+		c.notify(mcp.MethodNotificationToolsListChanged)
+	}
+}
+
+func (c *connector) notify(methods ...mcp.MCPMethod) {
+	for _, method := range methods {
+		if c.session.Load() {
+			c.client.send(message{Method: method})
+		}
 	}
 }
 
@@ -145,6 +173,7 @@ func (c *connector) greeting(ctx context.Context, m message) upstream.Object {
 	if !slices.Contains(mcp.ValidProtocolVersions, version) || mcp.IsModernProtocol(version) {
 		version = legacyVersion
 	}
+	result["capabilities"] = json.RawMessage(`{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true},"completions":{}}`)
 	return result.With("protocolVersion", version).With("serverInfo", mcpapi.Implementation)
 }
 

@@ -18,7 +18,9 @@ import (
 // Perch cannot be reached its own tools are still listed, and a call says why it fails.
 func (c *connector) list(ctx context.Context, m message) (upstream.Object, error) {
 	field, first := mcpapi.ListField(m.Method), m.Params.Text("cursor") == ""
-	result, err := c.perch.forward(ctx, m, run{})
+	brief, cancel := context.WithTimeout(ctx, listPatience)
+	defer cancel()
+	result, err := c.perch.forward(brief, m, run{})
 	entries := append([]upstream.Object{}, result.Objects(field)...)
 	if _, refused := errors.AsType[*upstream.RPCError](err); refused || (err != nil && !first) {
 		return nil, err
@@ -37,7 +39,9 @@ func (c *connector) list(ctx context.Context, m message) (upstream.Object, error
 			}
 		}
 		if first {
-			for _, t := range toolkit.Tools(c.toolsOn(c.likelyFolders(ctx))) {
+			on := c.toolsOn(c.likelyFolders(ctx))
+			c.offered.Store(on)
+			for _, t := range toolkit.Tools(on) {
 				entries = append(entries, upstream.ObjectOf(t.MCP()))
 			}
 		}
@@ -59,15 +63,15 @@ func (c *connector) localEntries(ctx context.Context, m message) (entries []upst
 	}
 	grant, _ := c.grant(ctx) // without one all is listed, and each call is still asked about
 	for _, s := range c.servers.listAll(ctx) {
-		lists, _ := s.list(ctx)
-		if m.Method == mcp.MethodToolsList {
-			for _, t := range lists.Tools {
-				if grant.Allows(s.name, t.Text("name")) {
-					entries = append(entries, upstream.ToolForClient(t.With("name", gateway.Prefixed(s.name, t.Text("name"))), m.modern()))
-				}
+		switch {
+		case s.err != nil:
+			c.Log.Warn("a server is left out", "err", s.err)
+		case m.Method == mcp.MethodToolsList:
+			for _, t := range s.permitted(grant, s.Lists) {
+				entries = append(entries, upstream.ToolForClient(t.With("name", gateway.Prefixed(s.name, t.Text("name"))), m.modern()))
 			}
-		} else if grant.Allows(s.name, "") {
-			entries = append(entries, s.offers(m.Method, lists)...)
+		case grant.Allows(s.name, ""):
+			entries = append(entries, s.offers(m.Method, s.Lists)...)
 		}
 	}
 	return entries
@@ -87,7 +91,7 @@ func (s *server) offers(method mcp.MCPMethod, lists upstream.Lists) (entries []u
 }
 
 func (c *connector) grant(ctx context.Context) (gateway.Grant, error) {
-	return ask[gateway.Grant](ctx, c, run{}, http.MethodGet, "/gateway/grant", nil)
+	return insist[gateway.Grant](ctx, c, run{}, http.MethodGet, "/gateway/grant", nil)
 }
 
 // allTools returns every page of tools/list.

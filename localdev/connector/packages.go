@@ -27,7 +27,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
 		return nil, nil
 	}
-	entry, err := ask[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
+	entry, err := insist[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
 	if err != nil || entry.Verdict.Connectable || !entry.PackagesAllowed {
 		return nil, err
 	}
@@ -81,8 +81,8 @@ func commandOf(p config.Package) (config.Server, error) {
 
 // running returns a package's server, and ends the least recently used beyond the limit.
 func (all *servers) running(name string, command config.Server) *server {
-	all.mu.Lock()
-	defer all.mu.Unlock()
+	all.pool.Lock()
+	defer all.pool.Unlock()
 	var s *server
 	if i := slices.IndexFunc(all.packages, func(s *server) bool { return s.name == name }); i >= 0 {
 		s = all.packages[i]

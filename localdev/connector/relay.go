@@ -2,7 +2,6 @@ package connector
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/tool"
 )
 
 // callLocalServer answers a tool call if it is about a server that runs here.
@@ -22,6 +20,10 @@ func (c caller) callLocalServer(ctx context.Context, m message) (result upstream
 	name, args := m.Params.Text("name"), m.Params.Object("arguments")
 	if s := c.servers.owning(name); s != nil {
 		result, err = c.callTool(ctx, s, name, m.Params)
+		return result, true, err
+	}
+	if name == "search_mcp_tools" && len(c.servers.own) > 0 {
+		result, err = c.search(ctx, m)
 		return result, true, err
 	}
 	if name != "call_mcp_tool" && name != "list_mcp_tools" {
@@ -53,24 +55,28 @@ func (c caller) callLocalServer(ctx context.Context, m message) (result upstream
 // callTool calls a tool by its own name or its prefixed one.
 func (c caller) callTool(ctx context.Context, s *server, name string, params upstream.Object) (upstream.Object, error) {
 	if !s.public { // which may not even start until it is admitted
-		ctx, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
-		defer cancel()
-		lists, err := s.list(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if name, err = s.find(lists.Tools, "tool", name); err != nil {
+		var err error
+		if name, err = s.find(ctx, "tool", name, func(lists upstream.Lists) []upstream.Object { return lists.Tools }); err != nil {
 			return nil, err
 		}
 	}
 	return c.relay(ctx, s, name, upstream.Request{Method: mcp.MethodToolsCall, Params: params.With("name", name)})
 }
 
-// find returns the server's own name for a tool or prompt.
-func (s *server) find(entries []upstream.Object, kind, name string) (string, error) {
-	for _, entry := range entries {
-		if own := entry.Text("name"); own == name || gateway.Prefixed(s.name, own) == name {
-			return own, nil
+// isNamed reports whether a tool or prompt has this name, with or without the server's prefix.
+func (s *server) isNamed(entry upstream.Object, name string) bool {
+	return entry.Text("name") == name || gateway.Prefixed(s.name, entry.Text("name")) == name
+}
+
+// find returns the server's own name for a tool or prompt, even one that it has added since it was listed.
+func (s *server) find(ctx context.Context, kind, name string, of func(upstream.Lists) []upstream.Object) (string, error) {
+	for _, list := range []func(context.Context) (upstream.Lists, error){s.list, s.reread} {
+		lists, err := list(ctx)
+		if err != nil {
+			return "", err
+		}
+		if i := slices.IndexFunc(of(lists), func(entry upstream.Object) bool { return s.isNamed(entry, name) }); i >= 0 {
+			return of(lists)[i].Text("name"), nil
 		}
 	}
 	return "", &upstream.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("Unknown %s: server %s has none named %.200q", kind, s.name, name)}
@@ -114,45 +120,6 @@ func clip(text string) string {
 	return strings.ToValidUTF8(text[:maxRecorded], "") + "…"
 }
 
-func (c caller) listTools(ctx context.Context, s *server, only string) (upstream.Object, error) {
-	grant, err := c.grant(ctx)
-	if err == nil && s.public {
-		err = c.admit(ctx, c.on, gateway.LocalTool{Server: s.name, Tool: only})
-	}
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
-	defer cancel()
-	lists, err := s.list(ctx)
-	if err != nil {
-		return nil, err
-	}
-	out := gateway.ToolList{Server: s.name, Untrusted: s.public, Instructions: lists.About.Instructions, Tools: []json.RawMessage{}}
-	for _, t := range lists.Tools {
-		if name := t.Text("name"); grant.Allows(s.name, name) && (only == "" || only == name) {
-			out.Tools = append(out.Tools, upstream.Encode(t))
-		}
-	}
-	result, err := tool.Result(out)
-	return upstream.ObjectOf(result), err
-}
-
-// overview adds the user's servers to those that the Perch names.
-func (c caller) overview(ctx context.Context, m message) (upstream.Object, error) {
-	remote, err := c.perch.forward(ctx, m, c.on)
-	var all gateway.Overview
-	if err != nil || remote.Flag("isError") || json.Unmarshal(remote["structuredContent"], &all) != nil {
-		return remote, err
-	}
-	for _, s := range c.servers.listAll(ctx) {
-		lists, _ := s.list(ctx)
-		all.Servers = append(all.Servers, gateway.ServerBrief{Name: s.name, Tools: len(lists.Tools)})
-	}
-	result, err := tool.Result(all)
-	return upstream.ObjectOf(result), err
-}
-
 // read answers prompts/get, resources/read and completion/complete.
 func (c *connector) read(ctx context.Context, m message) (upstream.Object, error) {
 	folders := c.likelyFolders(ctx)
@@ -163,11 +130,7 @@ func (c *connector) read(ctx context.Context, m message) (upstream.Object, error
 	}
 	s := c.servers.owning(subject.Text("name"))
 	if s != nil {
-		lists, err := s.list(ctx)
-		if err != nil {
-			return nil, err
-		}
-		name, err := s.find(lists.Prompts, "prompt", subject.Text("name"))
+		name, err := s.find(ctx, "prompt", subject.Text("name"), func(lists upstream.Lists) []upstream.Object { return lists.Prompts })
 		if err != nil {
 			return nil, err
 		}
@@ -187,12 +150,11 @@ func (all *servers) holding(ctx context.Context, uri string) *server {
 		return nil
 	}
 	for _, s := range all.listAll(ctx) {
-		lists, _ := s.list(ctx)
-		if slices.ContainsFunc(slices.Concat(lists.Resources, lists.Templates), func(entry upstream.Object) bool {
+		if slices.ContainsFunc(slices.Concat(s.Resources, s.Templates), func(entry upstream.Object) bool {
 			template, err := uritemplate.New(entry.Text("uriTemplate"))
-			return entry.Text("uri") == uri || entry.Text("uriTemplate") == uri || (err == nil && template.Regexp().MatchString(uri))
+			return entry.Text("uri") == uri || entry.Text("uriTemplate") == uri || (err == nil && entry["uriTemplate"] != nil && template.Regexp().MatchString(uri))
 		}) {
-			return s
+			return s.server
 		}
 	}
 	return nil

@@ -18,6 +18,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/daemon"
+	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcpapi"
 )
@@ -26,6 +27,8 @@ const (
 	// legacyVersion is the last revision with a handshake.
 	legacyVersion = "2025-11-25"
 	attempts      = 4
+	// forwardFor bounds a request with its retries. It leaves the Perch time to end a slow call itself, and say so.
+	forwardFor = gateway.LocalCallTimeout + 10*time.Second
 )
 
 // remote is the Perch that the connector stands for.
@@ -118,6 +121,8 @@ func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Objec
 	if m.modern() {
 		r.addModernHeaders(header, m)
 	}
+	ctx, cancel := context.WithTimeout(ctx, forwardFor)
+	defer cancel()
 	// A greeting cannot wait, and must not cut short the start that Serve began.
 	greeting := m.Method == mcp.MethodInitialize || m.Method == mcp.MethodServerDiscover
 	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -22,8 +23,9 @@ type roots struct {
 	client *peer
 	log    *slog.Logger
 	// offered is set if the client's handshake said that it has roots.
-	offered  bool
+	offered  atomic.Bool
 	fallback []string
+	changed  func(folders []string)
 
 	mu      sync.Mutex
 	folders []string
@@ -41,7 +43,7 @@ func project(folders []string) string {
 
 // refresh asks a client that has sessions for its roots.
 func (r *roots) refresh() {
-	if !r.offered {
+	if !r.offered.Load() {
 		return
 	}
 	asked := make(chan struct{})
@@ -51,13 +53,16 @@ func (r *roots) refresh() {
 	go func() {
 		defer close(asked)
 		listed, err := r.client.ask(context.Background(), mcp.MethodListRoots)
-		r.mu.Lock()
-		defer r.mu.Unlock()
 		if err != nil {
 			r.log.Warn("the client did not list its roots", "err", err)
-		} else if r.asked == asked {
+			return
+		}
+		r.mu.Lock()
+		if r.asked == asked {
 			r.folders = r.parse(listed)
 		}
+		r.mu.Unlock()
+		r.changed(r.known())
 	}()
 }
 
@@ -87,6 +92,10 @@ func (r *roots) settled(ctx context.Context) ([]string, error) {
 		r.mu.Lock()
 		folders, asked := r.folders, r.asked
 		r.mu.Unlock()
+		if asked == nil && r.offered.Load() { // a call has come before the end of the handshake
+			r.refresh()
+			continue
+		}
 		if asked == answered {
 			return folders, nil
 		}

@@ -5,11 +5,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"perch/localdev/client"
 	"perch/localdev/config"
@@ -65,8 +67,17 @@ func (c *connector) runOf(m message, folders []string) run {
 		return c.runs.latest
 	}
 	settings, _ := config.Load(c.Dirs, project(folders)) // a workspace tool says what is wrong with them
-	name := filepath.Base(cmp.Or(project(folders), "perch-connect"))
-	return run{agent: strings.TrimSpace(cmp.Or(settings.Agent, name)), id: c.runs.ownID}
+	return run{agent: cmp.Or(agentName(settings.Agent), agentName(filepath.Base(project(folders))), "perch-connect"), id: c.runs.ownID}
+}
+
+// agentName makes of any text a name that a header can carry and the Perch
+// takes, or "". A project must not be able to choose one that escapes the record.
+func agentName(text string) string {
+	name := []rune(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "))
+	if text == "." {
+		return ""
+	}
+	return strings.TrimSpace(string(name[:min(len(name), fleet.MaxName)]))
 }
 
 // adopt makes the run that the model has registered the one of later calls.
@@ -110,27 +121,46 @@ func (c *connector) report(ctx context.Context, on run, r fleet.Report) error {
 	return err
 }
 
-// ask makes one request to the Perch's REST API for a run, and starts nothing.
+// ask makes one request to the Perch's REST API for a run. It starts no
+// daemon, but finds one that has come back on another port.
 func ask[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
-	perch, err := c.perch.client(ctx, false)
-	if err != nil {
-		return reply, err
+	for range 2 {
+		var perch *client.Client
+		if perch, err = c.perch.client(ctx, false); err != nil {
+			break
+		}
+		once := *perch
+		once.Attempts = 1
+		brief, cancel := context.WithTimeout(ctx, askFor)
+		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on)})
+		late := brief.Err() != nil
+		if cancel(); late || !c.perch.unsent(err) {
+			break
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, askFor)
-	defer cancel()
-	once := *perch
-	once.Attempts = 1
-	reply, err = client.Do[T](ctx, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on)})
-	c.perch.unsent(err)
+	return reply, err
+}
+
+// insist is ask for what cannot go on without the Perch, and so starts a local one that has ended.
+func insist[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
+	if reply, err = ask[T](ctx, c, on, method, path, body); errors.Is(err, config.ErrNoDaemon) {
+		if _, err = c.perch.client(ctx, true); err == nil {
+			return ask[T](ctx, c, on, method, path, body)
+		}
+	}
 	return reply, err
 }
 
 // errUnwatched means that the Perch did not answer, and that no stop was in force when it last did.
-var errUnwatched = errors.New("cannot reach Perch, which must allow each call of another server")
+var errUnwatched = errors.New("the call was not made, as Perch must allow each call of another server")
 
 // admit asks leave for a local call.
 func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) error {
-	admission, err := ask[gateway.Admission](ctx, c, on, http.MethodPost, "/gateway/admit", tool)
+	request := insist[gateway.Admission]
+	if tool.Server == "" {
+		request = ask[gateway.Admission]
+	}
+	admission, err := request(ctx, c, on, http.MethodPost, "/gateway/admit", tool)
 	c.runs.mu.Lock()
 	defer c.runs.mu.Unlock()
 	switch {
@@ -140,7 +170,7 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 		return refusal(c.runs.stops[on])
 	case client.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
-		return errUnwatched
+		return fmt.Errorf("%w: %w", errUnwatched, err)
 	case err != nil:
 		return err
 	case admission.Allowed:

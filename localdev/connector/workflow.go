@@ -20,6 +20,8 @@ import (
 	"perch/shared/wire"
 )
 
+const maxWorkflowDepth = 4
+
 // host lets a workspace tool call the connector's other tools, with no more
 // rights than the client has.
 type host struct {
@@ -52,11 +54,17 @@ func (h *host) Signature(ctx context.Context, name string) (signature workflow.S
 	return signature, err
 }
 
+// Invoke is part of the calling tool's own work, and so is not recorded apart from it.
 func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
-	if err := h.checkStops(ctx); err != nil {
-		return nil, err
-	}
-	result, err := h.call(ctx, message{Method: mcp.MethodToolsCall, Params: upstream.Object{"arguments": args}.With("name", name)})
+	return valueOf(h.perch.forward(ctx, toolCall(name, args), h.on))
+}
+
+func toolCall(name string, args json.RawMessage) message {
+	return message{Method: mcp.MethodToolsCall, Params: upstream.Object{"arguments": args}.With("name", name)}
+}
+
+// valueOf is a tool's result as expressions see it.
+func valueOf(result upstream.Object, err error) (json.RawMessage, error) {
 	text := textOf(result)
 	if err == nil && result.Flag("isError") {
 		var said upstream.Object
@@ -65,7 +73,7 @@ func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (j
 	}
 	switch {
 	case err != nil:
-		return nil, cmp.Or(h.checkStops(ctx), err)
+		return nil, err
 	case json.Valid([]byte(text)):
 		return json.RawMessage(text), nil
 	case result["structuredContent"] != nil:
@@ -74,14 +82,23 @@ func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (j
 	return upstream.Encode(text), nil
 }
 
-// checkStops halts a workflow, past any catch, if its run or one that started it is stopped.
-func (h *host) checkStops(ctx context.Context) error {
-	if len(h.parents) == 0 {
-		return nil
+// Invoke makes a step, just as the client would make the call.
+func (w workflowRun) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
+	if err := w.checkStops(ctx); err != nil {
+		return nil, err
 	}
-	for _, on := range append([]run{h.on}, h.parents...) {
+	value, err := valueOf(w.call(ctx, toolCall(name, args)))
+	if err != nil {
+		return nil, cmp.Or(w.checkStops(ctx), err)
+	}
+	return value, nil
+}
+
+// checkStops halts a workflow, past any catch, if its run or one that started it is stopped.
+func (w workflowRun) checkStops(ctx context.Context) error {
+	for _, on := range append([]run{w.on}, w.parents...) {
 		path := "/stop-signal?" + url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode()
-		if signal, err := ask[wire.Signal](ctx, h.connector, on, http.MethodGet, path, nil); err == nil && signal.StopInForce {
+		if signal, err := ask[wire.Signal](ctx, w.connector, on, http.MethodGet, path, nil); err == nil && signal.StopInForce {
 			return &workflow.Halt{Reason: signal.Reason, Stopped: true}
 		}
 	}
@@ -96,6 +113,9 @@ type workflowRun struct {
 
 // Begin goes on without the Perch if that is down, as the steps themselves do.
 func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
+	if len(h.parents) >= maxWorkflowDepth {
+		return nil, fault.Invalid("name", "Workflow %s was not run: workflows may call each other at most %d deep", name, maxWorkflowDepth)
+	}
 	h.began = true
 	steps := caller{h.connector, run{h.on.agent, fleet.NewRunID(), true}, h.folders, append([]run{h.on}, h.parents...)}
 	agent, err := ask[wire.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", restapi.Registration{Name: h.on.agent, KeepProfile: true})

@@ -111,7 +111,9 @@ func (m *Monitor) meet(said string, e Event) {
 	pid, _ := strconv.Atoi(values.Get("pid"))
 	c, known := m.clients[pid]
 	if !known {
-		m.forget(e.At)
+		if m.forget(e.At); len(m.clients) >= maxCounted {
+			return
+		}
 	}
 	m.clients[pid] = Client{pid, values.Get("name"), cmp.Or(e.Agent, c.Agent), c.Requests + 1, e.At}
 }

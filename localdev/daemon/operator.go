@@ -33,7 +33,7 @@ type Status struct {
 	Clients       int       `json:"clients"`
 }
 
-// maxCounted bounds the count of a queue.
+// maxCounted bounds the count of a queue, and the list of connectors.
 const maxCounted = 1000
 
 // Queue is the work that a job has waiting.

@@ -95,7 +95,11 @@ func readSection(_ context.Context, c Call, in struct {
 	if err != nil {
 		return sectionResult{}, err
 	}
-	return sectionResult{Source{text.Path, text.Version}, section, section.Body(source)}, nil
+	body := section.Body(source)
+	if len(body) > maxReplyBytes {
+		return sectionResult{}, tooLarge("The section", "Read a subsection, or its lines with read_file")
+	}
+	return sectionResult{Source{text.Path, text.Version}, section, body}, nil
 }
 
 func replaceSection(_ context.Context, c Call, in struct {
@@ -155,6 +159,9 @@ func getValue(_ context.Context, c Call, in struct {
 		return valueResult{}, err
 	}
 	value, err := format.Get(text.Content, in.Key)
+	if encoded, _ := json.Marshal(value); len(encoded) > maxReplyBytes {
+		return valueResult{}, tooLarge("The value", "Give the key of a part of it")
+	}
 	return valueResult{Source{text.Path, text.Version}, value}, err
 }
 

@@ -3,6 +3,7 @@ package toolkit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"strings"
 
@@ -14,6 +15,10 @@ import (
 
 // maxReplyBytes bounds the text of a file in one result.
 const maxReplyBytes = 256 << 10
+
+func tooLarge(what, advice string) error {
+	return fault.TooLarge("path", "%s is too large: the limit for one result is %d KiB. %s", what, maxReplyBytes>>10, advice)
+}
 
 var fileTools = []Tool{
 	tool.Define(tool.Spec{
@@ -93,7 +98,7 @@ func readFile(_ context.Context, c Call, in readInput) (fileLines, error) {
 	case out.StartLine > max(out.TotalLines, 1):
 		return fileLines{}, fault.Invalid("start_line", "start_line is %d, but %s has %d lines", out.StartLine, text.Path, out.TotalLines)
 	case out.NextLine == out.StartLine:
-		return fileLines{}, fault.TooLarge("path", "Line %d of %s is too large: the limit for one result is %d KiB. search_files and get_value show parts of it", out.StartLine, text.Path, maxReplyBytes>>10)
+		return fileLines{}, tooLarge(fmt.Sprintf("Line %d of %s", out.StartLine, text.Path), "search_files and get_value show parts of it")
 	}
 	out.Content = content.String()
 	return out, nil

@@ -34,15 +34,16 @@ type Call struct {
 type Host interface {
 	// Signature describes any tool of the connector.
 	Signature(ctx context.Context, tool string) (workflow.Signature, error)
-	// Invoke calls any tool of the connector, just as the client would.
+	// Invoke calls a tool of the Perch.
 	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
 	// Begin starts the run of a workflow.
 	Begin(ctx context.Context, workflow string) (Run, error)
 }
 
-// Run is a host whose calls are the steps of one workflow.
+// Run makes the steps of one workflow.
 type Run interface {
-	Host
+	// Invoke calls any tool of the connector, just as the client would.
+	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
 	// Identity says under which agent and run the steps are recorded.
 	Identity() Identity
 	End(ctx context.Context, err error)
