@@ -44,8 +44,12 @@ func (c connectCommand) Run(ctx context.Context, env *Env) error {
 	if len(c.Root) == 0 {
 		c.Root = projectFolder(dirs)
 	}
-	// A client that dies must not take the connector with it before its children are ended.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+	// A client that has died ends the input, and the connector then ends its runs. A
+	// broken pipe must not end it sooner, and may only be that of a server.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(env.Stderr, &slog.HandlerOptions{Level: user.Logging.Level}))
 	return connector.Serve(ctx, connector.Options{Roots: c.Root, Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)

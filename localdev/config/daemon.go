@@ -16,10 +16,14 @@ import (
 const (
 	daemonFile = "daemon.json"
 	daemonLock = "daemon.lock"
+	// readyLock is held from when daemonFile is that of the running daemon.
+	readyLock = "ready.lock"
 )
 
 // IsDataDir reports whether a folder is the data of some daemon, given a way to ask what it holds.
-func IsDataDir(holds func(name string) bool) bool { return holds(daemonLock) && holds(daemonFile) }
+func IsDataDir(holds func(name string) bool) bool {
+	return holds(daemonLock) && (holds(daemonFile) || holds("perch.db"))
+}
 
 // ErrNoDaemon means that no `perch serve` is using the data folder.
 var ErrNoDaemon = errors.New("no local Perch is running: start one with `perch serve`, or set PERCH_URL and PERCH_API_KEY")
@@ -52,8 +56,8 @@ func (e *RunningError) Error() string {
 // Claim is one process's hold on a data folder. The system drops it when the
 // process ends, however it ends.
 type Claim struct {
-	dir  string
-	lock *flock.Flock
+	dir         string
+	lock, ready *flock.Flock
 	// Previous is what the last daemon announced, so that its keys can be used again.
 	Previous Daemon
 }
@@ -64,7 +68,7 @@ func ClaimData(ctx context.Context, dataDir string) (*Claim, error) {
 		return nil, fmt.Errorf("create the data folder: %w", err)
 	}
 	lock := flock.New(filepath.Join(dataDir, daemonLock))
-	// FindDaemon holds the lock for an instant, which must not look like a daemon.
+	// DataClaimed holds the lock for an instant, which must not look like a daemon.
 	wait, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
 	held, err := lock.TryLock()
@@ -78,12 +82,8 @@ func ClaimData(ctx context.Context, dataDir string) (*Claim, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock the data folder: %w", err)
 	}
-	c := &Claim{dir: dataDir, lock: lock}
+	c := &Claim{dir: dataDir, lock: lock, ready: flock.New(filepath.Join(dataDir, readyLock))}
 	c.Previous, _ = readDaemon(dataDir) // without it, the daemon makes new keys
-	// Until Announce, the old address must not pass for this daemon's.
-	if err := c.Announce(Daemon{AdminKey: c.Previous.AdminKey, AgentKey: c.Previous.AgentKey}); err != nil {
-		return nil, errors.Join(err, c.Release())
-	}
 	return c, nil
 }
 
@@ -93,33 +93,34 @@ func (c *Claim) Announce(d Daemon) error {
 	if err != nil {
 		return err
 	}
-	return WritePrivate(filepath.Join(c.dir, daemonFile), data)
+	if err := WritePrivate(filepath.Join(c.dir, daemonFile), data); err != nil {
+		return err
+	}
+	return c.ready.Lock()
 }
 
 // Release gives the data folder up.
-func (c *Claim) Release() error { return c.lock.Unlock() }
+func (c *Claim) Release() error { return errors.Join(c.ready.Unlock(), c.lock.Unlock()) }
 
 // FindDaemon returns the daemon that holds the data folder, or ErrNoDaemon.
 // It trusts the lock, not the file, so no key goes to whatever took over the
 // port of a daemon that has ended.
 func FindDaemon(dataDir string) (Daemon, error) {
-	held, err := DataClaimed(dataDir)
+	held, err := isHeld(filepath.Join(dataDir, readyLock))
 	if err != nil {
 		return Daemon{}, err
 	}
 	if !held {
 		return Daemon{}, ErrNoDaemon
 	}
-	d, err := readDaemon(dataDir)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && d.URL == "" {
-		return Daemon{}, ErrNoDaemon
-	}
-	return d, err
+	return readDaemon(dataDir)
 }
 
 // DataClaimed reports whether a daemon has the data folder, even one that is starting or stopping.
-func DataClaimed(dataDir string) (bool, error) {
-	lock := flock.New(filepath.Join(dataDir, daemonLock), flock.SetFlag(os.O_RDONLY))
+func DataClaimed(dataDir string) (bool, error) { return isHeld(filepath.Join(dataDir, daemonLock)) }
+
+func isHeld(path string) (bool, error) {
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	free, err := lock.TryRLock()
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil

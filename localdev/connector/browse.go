@@ -13,6 +13,7 @@ import (
 
 	"perch/shared/blob/dir"
 	"perch/shared/catalog"
+	"perch/shared/embed"
 	"perch/shared/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
@@ -119,7 +120,7 @@ func (c caller) rank(ctx context.Context, tools map[string][]upstream.Object, qu
 	if err != nil {
 		return nil, err
 	}
-	indexes := index.New(blobs, nil, time.Now, c.Log)
+	indexes := index.New(blobs, embed.None{}, time.Now, c.Log)
 	defer indexes.Close()
 	return gateway.RankLocal(ctx, indexes.Index("tools"), tools, query, limit)
 }

@@ -76,9 +76,13 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	if c.servers, err = newServers(user.Settings, o, c.listsChanged); err != nil {
 		return err
 	}
-	defer c.engine.Close()
-	defer c.servers.close()
-	defer c.endOwnRuns()
+	defer func() { // together, as a client waits only a moment
+		var ending sync.WaitGroup
+		for _, end := range []func(){c.engine.Close, c.servers.close, c.endOwnRuns} {
+			ending.Go(end)
+		}
+		ending.Wait()
+	}()
 	go func() { _, _ = c.perch.client(ctx, true) }() // the first call reports a failure
 	return c.client.serve(ctx, in)
 }

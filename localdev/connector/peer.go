@@ -120,12 +120,22 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 		p.running.Store(id, cancel)
 		requests.Go(func() {
 			defer cancel()
-			result, failure := p.request(ctx, m)
+			result, failure := p.answer(ctx, m)
 			if _, wanted := p.running.LoadAndDelete(id); wanted {
 				p.send(message{ID: m.ID, Result: result, Error: failure})
 			}
 		})
 	}
+}
+
+// answer keeps a parser's panic on one file from ending the client's session.
+func (p *peer) answer(ctx context.Context, m message) (result upstream.Object, failure *upstream.RPCError) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			result, failure = nil, &upstream.RPCError{Code: mcp.INTERNAL_ERROR, Message: fmt.Sprintf("perch connect failed on this request: %v", cause)}
+		}
+	}()
+	return p.request(ctx, m)
 }
 
 func (p *peer) send(m message) {

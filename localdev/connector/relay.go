@@ -91,10 +91,7 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 	bounded, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
 	defer cancel()
 	began := time.Now()
-	result, err := s.client.Do(bounded, request)
-	if _, answered := errors.AsType[*upstream.RPCError](err); err != nil && !answered {
-		err = fmt.Errorf("server %s %w", s.name, err)
-	}
+	result, err := s.do(bounded, request)
 	call := gateway.LocalCall{LocalTool: target, Arguments: request.Params["arguments"], DurationMS: time.Since(began).Milliseconds(), Output: clip(textOf(result))}
 	if len(call.Arguments) > maxRecorded {
 		call.Arguments = upstream.Encode(clip(string(call.Arguments)))

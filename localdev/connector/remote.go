@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -134,7 +135,10 @@ func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Objec
 		if _, answered := errors.AsType[*upstream.RPCError](err); answered || !client.Passing(err) {
 			return result, err
 		}
-		if again := r.unsent(err) || repeatable(m); !again || attempt == attempts {
+		if !r.unsent(err) && !repeatable(m) {
+			return nil, fmt.Errorf("%w. The request may have run, so it was not sent again", err)
+		}
+		if attempt == attempts {
 			return nil, err
 		}
 		select {

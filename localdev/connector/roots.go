@@ -113,7 +113,7 @@ var errAskForRoots = errors.New("the client has not sent its roots")
 
 // rootsRequest is how revision 2026-07-28 asks for them.
 var rootsRequest = upstream.Object{}.With("resultType", mcp.ResultTypeInputRequired).
-	With("inputRequests", upstream.Object{}.With("roots", upstream.Object{}.With("method", mcp.MethodListRoots)))
+	With("inputRequests", upstream.Object{}.With("roots", upstream.Object{}.With("method", mcp.MethodListRoots).With("params", struct{}{})))
 
 // forCall returns the folders that a workspace tool may use. Revision
 // 2026-07-28 has no notice of a change, so its clients are asked on each call.

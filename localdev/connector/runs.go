@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -19,10 +20,11 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/restapi"
+	"perch/shared/wire"
 )
 
 // askFor is how long the Perch has to admit or record a local call.
-const askFor = 3 * time.Second
+const askFor = 5 * time.Second
 
 // run is whose calls these are.
 type run struct {
@@ -105,11 +107,23 @@ func (r *runs) used(on run) {
 
 // endOwnRuns completes what the connector itself began, which would otherwise go silent.
 func (c *connector) endOwnRuns() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), askFor)
 	defer cancel()
 	for agent := range c.runs.ownAgents {
-		_ = c.report(ctx, run{agent: agent, id: c.runs.ownID}, fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended", End: true})
+		on, last := run{agent: agent, id: c.runs.ownID}, fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended", End: true}
+		if c.signal(ctx, on).StopInForce {
+			last.State = fleet.Stopped
+		}
+		if err := c.report(ctx, on, last); err != nil {
+			c.Log.Warn("the session's end was not reported", "err", err)
+		}
 	}
+}
+
+// signal asks whether a run is stopped. It is zero if the Perch does not say.
+func (c *connector) signal(ctx context.Context, on run) wire.Signal {
+	signal, _ := ask[wire.Signal](ctx, c, on, http.MethodGet, "/stop-signal?"+url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode(), nil)
+	return signal
 }
 
 func (c *connector) report(ctx context.Context, on run, r fleet.Report) error {

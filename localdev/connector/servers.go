@@ -184,6 +184,11 @@ func (s *server) list(ctx context.Context) (upstream.Lists, error) {
 // reread asks the server for its lists. The reading outlasts ctx, so that a
 // server that is slow to start gets to finish.
 func (s *server) reread(ctx context.Context) (upstream.Lists, error) {
+	if s.public {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.Limits.ConnectTimeout)
+		defer cancel()
+	}
 	s.mu.Lock()
 	if s.reading == nil || s.reading.over() {
 		s.reading = &reading{done: make(chan struct{})}
@@ -195,7 +200,7 @@ func (s *server) reread(ctx context.Context) (upstream.Lists, error) {
 	case <-r.done:
 		return r.lists, r.err
 	case <-ctx.Done():
-		return upstream.Lists{}, errors.New("server " + s.name + " is still starting")
+		return upstream.Lists{}, errors.New("server " + s.name + " is still starting; try again shortly")
 	}
 }
 
@@ -224,6 +229,18 @@ func (s *server) read(r *reading) {
 	if late {
 		s.changed()
 	}
+}
+
+// do makes one request, once the server has started.
+func (s *server) do(ctx context.Context, request upstream.Request) (upstream.Object, error) {
+	if _, err := s.list(ctx); err != nil {
+		return nil, err
+	}
+	result, err := s.client.Do(ctx, request)
+	if _, answered := errors.AsType[*upstream.RPCError](err); err != nil && !answered {
+		err = fmt.Errorf("server %s %w", s.name, err)
+	}
+	return result, err
 }
 
 // runningPackages returns the catalog's packages that have been used.

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -97,8 +96,7 @@ func (w workflowRun) Invoke(ctx context.Context, name string, args json.RawMessa
 // checkStops halts a workflow, past any catch, if its run or one that started it is stopped.
 func (w workflowRun) checkStops(ctx context.Context) error {
 	for _, on := range append([]run{w.on}, w.parents...) {
-		path := "/stop-signal?" + url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode()
-		if signal, err := ask[wire.Signal](ctx, w.connector, on, http.MethodGet, path, nil); err == nil && signal.StopInForce {
+		if signal := w.signal(ctx, on); signal.StopInForce {
 			return &workflow.Halt{Reason: signal.Reason, Stopped: true}
 		}
 	}

@@ -27,7 +27,7 @@ const maxStateBytes = 256 << 10
 
 var evaluateTools = []Tool{
 	tool.Define(tool.Spec{
-		Name: "evaluate", ReadOnly: true, Example: `{"expression":"workspace.name ~ '-' ~ state.build | default(1)"}`,
+		Name: "evaluate", ReadOnly: true, Example: `{"expression":"state.build | default(1)"}`,
 		Description: "Evaluate a Jinja expression or template over workspace (root, name, roots), settings, state, now and the value_mappings. It reads no files.",
 	}, evaluate),
 	tool.Define(tool.Spec{

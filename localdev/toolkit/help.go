@@ -78,7 +78,7 @@ func Instructions(on config.Tools) string {
 		return ""
 	}
 	var text strings.Builder
-	text.WriteString("Workspace tools work on the user's files, inside the workspace; paths are relative to it. help gives each one's contract.")
+	text.WriteString("These tools work on the user's files. Paths are relative to the workspace; help has each contract.")
 	for _, t := range tools {
 		fmt.Fprintf(&text, "\n%s %s", t.Name, t.Example)
 	}

@@ -17,7 +17,7 @@ const maxLogMessageBytes = 16 << 10
 
 var logTools = []Tool{
 	tool.Define(tool.Spec{
-		Name: "write_log", Example: `{"message":"Chose SQLite for the cache","level":"info"}`,
+		Name: "write_log", Example: `{"message":"Chose SQLite"}`,
 		Description: "Add a line to this workspace's log, which later sessions can read.",
 	}, writeLog),
 	tool.Define(tool.Spec{

@@ -31,7 +31,7 @@ var workflowTools = []Tool{
 		Description: "List the workflows in " + workflowDir + ", with their inputs.",
 	}, listWorkflows),
 	tool.Define(tool.Spec{
-		Name: RunWorkflow, Destructive: true, OpenWorld: true, Example: `{"name":"todo-report","inputs":{"marker":"FIXME"},"dry_run":true}`,
+		Name: RunWorkflow, Destructive: true, OpenWorld: true, Example: `{"name":"todo-report","inputs":{"marker":"FIXME"}}`,
 		Description: "Check a workflow of " + workflowDir + ", then run its steps, which may call any tool here. help has the file format.",
 	}, runWorkflow),
 }

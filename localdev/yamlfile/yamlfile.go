@@ -12,6 +12,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -27,7 +28,23 @@ func Parse(data []byte) (*yaml.Node, error) {
 	return Expand(doc.Content[0])
 }
 
+// parseDocument gives each error a line. The library gives none for the first
+// line, a bad character or an unknown anchor: the fault is then on the first
+// line after which the text fails in that way.
 func parseDocument(data []byte) (*yaml.Node, error) {
+	doc, err := onlyDocument(data)
+	if err == nil || strings.HasPrefix(err.Error(), "line ") {
+		return doc, err
+	}
+	lines := bytes.SplitAfter(data, []byte("\n"))
+	good := sort.Search(len(lines)-1, func(i int) bool {
+		_, sooner := onlyDocument(bytes.Join(lines[:i+1], nil))
+		return sooner != nil && sooner.Error() == err.Error()
+	})
+	return nil, fmt.Errorf("line %d: %w", good+1, err)
+}
+
+func onlyDocument(data []byte) (*yaml.Node, error) {
 	var found *yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
@@ -49,11 +66,27 @@ func parseDocument(data []byte) (*yaml.Node, error) {
 
 // Expand returns a copy of node without aliases or merge keys.
 func Expand(node *yaml.Node) (*yaml.Node, error) {
+	if line := bareTemplate(node); line > 0 {
+		return nil, fmt.Errorf("line %d: put quotes around text that starts with {{", line)
+	}
 	// The library's own decoding refuses repeated keys, cycles and alias bombs.
 	if err := Decode(node, new(any)); err != nil {
 		return nil, err
 	}
 	return expand(node), nil
+}
+
+// bareTemplate returns the first line on which a map is a key, as in {{ name }}, or 0.
+func bareTemplate(node *yaml.Node) int {
+	for i, inner := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && inner.Kind == yaml.MappingNode {
+			return inner.Line
+		}
+		if line := bareTemplate(inner); line > 0 {
+			return line
+		}
+	}
+	return 0
 }
 
 func expand(node *yaml.Node) *yaml.Node {

@@ -33,6 +33,7 @@ const (
 	maxStackBytes  = 8 << 20
 	maxRange       = 100_000
 	exitMemory     = 3
+	startPatience  = 30 * time.Second
 )
 
 // Scope is what templates can name.
@@ -187,6 +188,11 @@ func (e *Engine) start() error {
 		return err
 	}
 	e.worker, e.in, e.out = worker, in, bufio.NewReader(out)
+	// On a busy machine the start alone could use up an expression's time.
+	defer time.AfterFunc(startPatience, func() { _ = worker.Process.Kill() }).Stop()
+	if _, err := e.out.ReadBytes('\n'); err != nil {
+		return errors.Join(err, e.stop())
+	}
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 func Serve(in io.Reader, out io.Writer) {
 	debug.SetMaxStack(maxStackBytes)
 	debug.SetMemoryLimit(maxMemoryBytes / 2)
+	fmt.Fprintln(out, "ready")
 	requests := make(chan request)
 	go func() {
 		encoder := json.NewEncoder(out)

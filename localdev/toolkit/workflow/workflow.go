@@ -35,6 +35,8 @@ type Input struct {
 	Description string    `yaml:"description" json:"description,omitempty"`
 	Required    bool      `yaml:"required" json:"required,omitempty"`
 	Default     yaml.Node `yaml:"default" json:"-"`
+	// Fallback is the value of Default.
+	Fallback any `yaml:"-" json:"default,omitempty"`
 }
 
 // Step calls a tool, runs a group of steps, or fails.
@@ -61,7 +63,7 @@ type Step struct {
 func (s *Step) UnmarshalYAML(node *yaml.Node) (err error) {
 	type plain Step
 	if node.Kind != yaml.MappingNode {
-		return fmt.Errorf("line %d: a step is keys with values, such as `tool: read_file`", node.Line)
+		return notAStep(node)
 	}
 	if err = node.Decode((*plain)(s)); err != nil {
 		return err
@@ -99,6 +101,9 @@ func Parse(text string) (*Workflow, error) {
 	if root == nil || root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("line 1: a workflow is keys with values, among them `steps`")
 	}
+	if err := findEmptyStep(root, false); err != nil {
+		return nil, err
+	}
 	var w Workflow
 	if unknown := yamlfile.Conform(root, reflect.TypeOf(w)); len(unknown) > 0 {
 		return nil, fmt.Errorf("line %d: there is no key %q here; help has the format, under run_workflow", unknown[0].Line, unknown[0].Value)
@@ -108,10 +113,33 @@ func Parse(text string) (*Workflow, error) {
 	}
 	for name, input := range w.Inputs {
 		input.Type = strings.ToLower(input.Type)
+		if input.Type == "string" && input.Default.Kind == yaml.ScalarNode && input.Default.Tag != "!!null" {
+			input.Fallback = input.Default.Value // 1.10 as it was typed
+		} else if input.Fallback, err = valueOf(&input.Default); err != nil {
+			return nil, err
+		}
 		w.Inputs[name] = input
 	}
 	w.output, err = valueOf(&w.Output)
 	return &w, err
+}
+
+// findEmptyStep refuses what decoding would drop without a word.
+func findEmptyStep(node *yaml.Node, isSteps bool) error {
+	for i, inner := range node.Content {
+		isValue := node.Kind == yaml.MappingNode && i%2 == 1
+		if isSteps && node.Kind == yaml.SequenceNode && inner.Tag == "!!null" {
+			return notAStep(inner)
+		}
+		if err := findEmptyStep(inner, isValue && slices.Contains([]string{"steps", "catch"}, node.Content[i-1].Value)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func notAStep(node *yaml.Node) error {
+	return fmt.Errorf("line %d: a step is keys with values, such as `tool: read_file`", node.Line)
 }
 
 var inputTypes = []string{"string", "number", "integer", "boolean", "array", "object"}
@@ -134,9 +162,7 @@ func (w *Workflow) Bind(given json.RawMessage) (map[string]any, error) {
 		input, value := w.Inputs[name], inputs[name]
 		var err error
 		if value == nil {
-			if value, err = valueOf(&input.Default); err != nil {
-				return nil, fault.Invalid("inputs", "input %s: %v", name, err)
-			}
+			value = input.Fallback
 		}
 		if value == nil && input.Required {
 			return nil, fault.Invalid("inputs", "The input %s is required", name)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/gofrs/flock"
 
 	"perch/shared/fault"
 )
@@ -97,9 +99,22 @@ func (w *Workspace) Update(path, version string, change func(Text) (string, erro
 	return w.update(path, version, false, change)
 }
 
+// takeTurn makes each read-change-write one step, among parallel calls and
+// among the connectors of the user's other sessions.
+func (w *Workspace) takeTurn() (io.Closer, error) {
+	turn := flock.New(filepath.Join(w.dirs.State, "edit.lock"))
+	if err := fault.First(os.MkdirAll(w.dirs.State, 0o700), turn.Lock()); err != nil {
+		return nil, fmt.Errorf("wait for other edits: %w", err)
+	}
+	return turn, nil
+}
+
 func (w *Workspace) update(path, version string, create bool, change func(Text) (string, error)) (Change, error) {
-	w.changing.Lock()
-	defer w.changing.Unlock()
+	turn, err := w.takeTurn()
+	if err != nil {
+		return Change{}, err
+	}
+	defer turn.Close()
 	p, err := w.locate(path, writing)
 	if err != nil {
 		return Change{}, err

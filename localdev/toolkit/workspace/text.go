@@ -79,6 +79,9 @@ func Unix(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
 
 // encode returns the bytes of the file with this content in place of its own.
 func (t Text) encode(content string) ([]byte, error) {
+	if !utf8.ValidString(content) {
+		return nil, fault.Invalid("content", "The new text is not valid UTF-8")
+	}
 	switch crlf := len(t.raw) - len(t.Content); {
 	case crlf == 0:
 	case crlf == strings.Count(t.Content, "\n"):

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 
 	"perch/localdev/config"
 	"perch/shared/fault"
@@ -37,8 +36,6 @@ type Workspace struct {
 	dirs     config.Dirs
 	private  []string
 	allowed  []string
-	// changing makes each read-change-write one step among parallel calls.
-	changing sync.Mutex
 }
 
 // New returns the workspace of these folders, widened by the user's settings.

@@ -55,7 +55,7 @@ func snapshot(dir string) map[string]string {
 }
 
 func open(top, root string, settings config.Settings) *Workspace {
-	dirs := config.Dirs{Home: top, Config: filepath.Join(top, "ws/conf"), Data: filepath.Join(top, "ws/data"), State: filepath.Join(top, "state")}
+	dirs := config.Dirs{Home: top, Config: filepath.Join(top, "ws/conf"), Data: filepath.Join(top, "ws/data"), State: top + "-state"}
 	return New([]string{filepath.Join(top, root)}, dirs, settings)
 }
 

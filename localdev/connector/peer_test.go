@@ -1,0 +1,46 @@
+package connector
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"perch/shared/gateway/upstream"
+)
+
+func TestPanicFailsOnlyItsOwnRequest(t *testing.T) {
+	var out bytes.Buffer
+	p := peer{out: &out, notice: func(message) {}, request: func(context.Context, message) (upstream.Object, *upstream.RPCError) { panic("bad index") }}
+	if err := p.serve(t.Context(), strings.NewReader(`{"id":1,"method":"a"}`)); err != nil || !strings.Contains(out.String(), "bad index") {
+		t.Errorf("%v: %s", err, &out)
+	}
+}
+
+func FuzzPeerAnswersOnlyInJSONRPC(f *testing.F) {
+	f.Add([]byte(`{"id":1,"method":"a","params":{"roots":[{"uri":"file:///a%20b"},{"uri":"C:\\x"},7]}}` + "\n[1]\n\n" + `{"method":"notifications/cancelled","params":{"requestId":1}}`))
+	f.Add([]byte("\ufeff{\"id\":null,\"method\":\"a\"}\r\n{\"id\":\"perch-1\",\"result\":{}}"))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		var out bytes.Buffer
+		p := peer{out: &out, notice: func(message) {}, request: func(_ context.Context, m message) (upstream.Object, *upstream.RPCError) {
+			for _, folder := range (&roots{log: slog.New(slog.DiscardHandler)}).parse(m.Params) {
+				if !filepath.IsAbs(folder) {
+					t.Errorf("the root %q depends on the working directory", folder)
+				}
+			}
+			return upstream.Object{}, nil
+		}}
+		if err := p.serve(t.Context(), bytes.NewReader(input)); err != nil {
+			t.Fatal(err)
+		}
+		for line := range bytes.Lines(out.Bytes()) {
+			var m message
+			if err := json.Unmarshal(line, &m); err != nil || m.ID == nil || (m.Result == nil) == (m.Error == nil) {
+				t.Errorf("%s: %v", line, err)
+			}
+		}
+	})
+}

@@ -1,0 +1,49 @@
+package yamlfile
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func TestEachFaultNamesItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: b: c\nd: 1\n":             "line 1: mapping values",
+		"a: 1\nb: c: d\n":             "line 2: mapping values",
+		"a: [1,\n  2]\nb: \x01\nc: 1": "line 3: control characters",
+		"a: 1\nb: caf\xe9 x\nc: 1":    "line 2: invalid",
+		"a: 1\nb: *none\nc: 1":        "line 2: unknown anchor",
+		"a: 1\nb: {{ name }}":         "line 2: put quotes",
+		"a: 1\na: 2":                  "line 2: mapping key",
+		"a: 1\n---\nb: 2":             "line 2: a second YAML document",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func FuzzEditThatChangesNothingKeepsTheMeaning(f *testing.F) {
+	f.Add("# note\nbase: &b {x: 1}\nmore:\n  <<: *b\n  list: [1, two, 2030-01-02]\n  text: |\n    line\n")
+	f.Add("\ufeffa: 1\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		meaning := func(data []byte) (any, error) {
+			root, err := Parse(data)
+			if err != nil || root == nil {
+				return nil, err
+			}
+			return Value(root)
+		}
+		before, err := meaning([]byte(text))
+		if err != nil || before == nil {
+			return
+		}
+		if edited, err := Edit([]byte(text), func(*yaml.Node) error { return nil }); err == nil {
+			if after, err := meaning(edited); err != nil || !reflect.DeepEqual(before, after) {
+				t.Errorf("%q became %q: %v", text, edited, err)
+			}
+		}
+	})
+}
