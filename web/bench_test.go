@@ -36,7 +36,7 @@ func (s *site) populate(agents int) {
 			if _, err := s.Fleet.ImportAgent(ctx, workspace, fleet.ImportedAgent{Agent: agent, State: fleet.Completed, LastSeen: start.Add(eventsEach * time.Second)}); err != nil {
 				return err
 			}
-			_, err := s.Fleet.ImportEvents(ctx, workspace, agent.ID, history(n, start))
+			_, _, err := s.Fleet.ImportEvents(ctx, workspace, agent.ID, history(n, start))
 			return err
 		})
 	}
