@@ -16,7 +16,7 @@ import (
 )
 
 type connectCommand struct {
-	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" predictor:"file" help:"The workspace, for a client without the roots capability (default: the current folder)."`
+	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" predictor:"file" help:"The workspace, for a client that names none (default: the current folder)."`
 }
 
 func (connectCommand) Help() string {
@@ -41,9 +41,6 @@ func (c connectCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	if len(c.Root) == 0 {
-		c.Root = projectFolder(dirs)
-	}
 	// A client that has died ends the input, and the connector then ends its runs. A
 	// broken pipe must not end it sooner, and may only be that of a server.
 	brokenPipes := make(chan os.Signal, 1)
@@ -52,7 +49,7 @@ func (c connectCommand) Run(ctx context.Context, env *Env) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(env.Stderr, &slog.HandlerOptions{Level: user.Logging.Level}))
-	return connector.Serve(ctx, connector.Options{Roots: c.Root, Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)
+	return connector.Serve(ctx, connector.Options{Roots: c.Root, Default: projectFolder(dirs), Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)
 }
 
 // projectFolder is the current folder, unless that is the home folder or one

@@ -29,10 +29,12 @@ import (
 
 // Options is the process as the connector sees it.
 type Options struct {
-	// Roots are the workspace of a client that names none. They may be empty.
-	Roots  []string
-	Dirs   config.Dirs
-	Getenv func(string) string
+	// Roots are the user's choice of workspace, for a client that names none.
+	Roots []string
+	// Default, if there are no Roots, is the workspace of a client that cannot name any.
+	Default []string
+	Dirs    config.Dirs
+	Getenv  func(string) string
 	// Environ is passed on, less Perch's keys, to the user's stdio servers.
 	Environ []string
 	// Limits bound the packages from the catalog.
@@ -72,7 +74,10 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 		user.Servers, user.Packages = nil, nil
 	}
 	c.client = &peer{request: c.request, notice: c.notice, out: out}
-	c.roots = &roots{client: c.client, folders: o.Roots, fallback: o.Roots, log: o.Log, changed: c.rootsChanged}
+	if len(o.Roots) > 0 {
+		o.Default = o.Roots
+	}
+	c.roots = &roots{client: c.client, folders: o.Default, fallback: o.Default, chosen: o.Roots, log: o.Log, changed: c.rootsChanged}
 	if c.servers, err = newServers(user.Settings, o, c.listsChanged); err != nil {
 		return err
 	}

@@ -23,9 +23,10 @@ type roots struct {
 	client *peer
 	log    *slog.Logger
 	// offered is set if the client's handshake said that it has roots.
-	offered  atomic.Bool
-	fallback []string
-	changed  func(folders []string)
+	offered atomic.Bool
+	// fallback is for a client without roots, and chosen for one that lists none.
+	fallback, chosen []string
+	changed          func(folders []string)
 
 	mu      sync.Mutex
 	folders []string
@@ -73,6 +74,9 @@ func (r *roots) parse(listed upstream.Object) (folders []string) {
 		} else {
 			folders = append(folders, path)
 		}
+	}
+	if len(folders) == 0 {
+		return r.chosen
 	}
 	return folders
 }

@@ -45,6 +45,10 @@ func TestWithoutRootsTheFlagOrTheFolderIsTheWorkspace(t *testing.T) {
 	other := filepath.Dir(r.Write(filepath.Join(r.Home, "other", "a.txt"), "in other"))
 	r.connect(clientOptions{}).ok("read_file", `{"path":"a.txt"}`, "in cwd")
 	r.connect(clientOptions{revision: modern, args: []string{"--root", "../other"}}).ok("read_file", `{"path":"a.txt"}`, "in other")
+	s := r.connect(clientOptions{roots: []string{}, args: []string{"--root", other}})
+	s.ok("read_file", `{"path":"a.txt"}`, "in other")
+	s.setRoots(nil, []string{r.Project})
+	s.ok("read_file", `{"path":"a.txt"}`, "in cwd")
 	for _, dir := range []string{r.Home, "/"} {
 		s := r.connect(clientOptions{dir: dir})
 		s.refused("read_file", `{"path":"a.txt"}`, "There is no workspace")

@@ -19,7 +19,7 @@ import (
 const maxPathBytes = 4096
 
 // ErrNone refuses what needs a project folder when there is none.
-var ErrNone = fault.Conflict("There is no workspace: the client gave no folder that exists, or the connector started in the home folder or in /. Open a project in the client or, if it has no roots, start `perch connect --root DIR`")
+var ErrNone = fault.Conflict("There is no workspace: the client gave no folder that exists, or the connector started in the home folder or in /. Open a project in the client, or start `perch connect --root DIR`")
 
 // Root is a folder that tools may use.
 type Root struct {
