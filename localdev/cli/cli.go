@@ -17,6 +17,7 @@ import (
 	"github.com/posener/complete"
 	"github.com/willabides/kongplete"
 
+	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/toolkit/jinja"
@@ -95,14 +96,16 @@ func newParser(env *Env, exit func(int)) *kong.Kong {
 // Main runs a command line, and returns the exit status. A command's Run can
 // ask for the *Env, and for a context that an interrupt ends.
 func Main(ctx context.Context, args []string, env *Env) int {
-	switch {
-	case len(args) == 0:
+	if len(args) == 0 {
 		args = []string{"--help"}
-	case args[0] == jinja.WorkerArg:
-		jinja.Serve(env.Stdin, env.Stdout)
-		return 0
-	case isHookEvent(args):
+	}
+	if isHookEvent(args) {
 		handleHook(args[1:], env)
+		return 0
+	}
+	startup.Done()
+	if args[0] == jinja.WorkerArg {
+		jinja.Serve(env.Stdin, env.Stdout)
 		return 0
 	}
 	answered := false // by completion, --help or --version

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"perch/localdev/cli"
+	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/config"
 )
@@ -29,6 +30,7 @@ func Main(m *testing.M) {
 	if os.Getenv(asPerch) != "" {
 		os.Exit(cli.Main(context.Background(), os.Args[1:], &cli.Env{Getenv: os.Getenv, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 	}
+	startup.Done()
 	os.Exit(m.Run())
 }
 
