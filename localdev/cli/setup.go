@@ -35,7 +35,7 @@ type setupCommand struct {
 	Undo           bool   `help:"Take Perch out again."`
 }
 
-func (setupCommand) Help() string {
+func (*setupCommand) Help() string {
 	return `Examples:
 
   perch setup claude
@@ -44,7 +44,7 @@ func (setupCommand) Help() string {
   perch setup claude --undo`
 }
 
-func (c setupCommand) Run(ctx context.Context, env *Env) error {
+func (c *setupCommand) Run(ctx context.Context, env *Env) error {
 	dirs, err := config.Locate(env.Getenv)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (c setupCommand) Run(ctx context.Context, env *Env) error {
 	return nil
 }
 
-func (c setupCommand) options(env *Env, dirs config.Dirs) (o setup.Options, err error) {
+func (c *setupCommand) options(env *Env, dirs config.Dirs) (o setup.Options, err error) {
 	o = setup.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
 	if o.Program, err = os.Executable(); err != nil || !c.Project {
 		return o, err
@@ -109,11 +109,33 @@ func (c setupCommand) options(env *Env, dirs config.Dirs) (o setup.Options, err 
 	return o, err
 }
 
-// endpoint finds the Perch, and checks that its key can report.
-func (c setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) (config.Endpoint, error) {
-	getenv := func(name string) string {
-		return cmp.Or(map[string]string{"PERCH_URL": c.URL, "PERCH_API_KEY": c.Key}[name], env.Getenv(name))
+// getenv lays --url and --key over the environment, whose key is not for another URL than its own.
+func (c *setupCommand) getenv(env *Env) func(string) string {
+	return func(name string) string {
+		own, _ := config.BaseURL(env.Getenv("PERCH_URL")) // empty if there is none
+		given, _ := config.BaseURL(c.URL)
+		switch {
+		case name == "PERCH_URL":
+			return cmp.Or(c.URL, env.Getenv(name))
+		case name == "PERCH_API_KEY" && (c.Key != "" || c.URL != "" && own != "" && own != given):
+			return c.Key
+		}
+		return env.Getenv(name)
 	}
+}
+
+// endpoint finds the Perch, and checks that its key can report.
+func (c *setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) (config.Endpoint, error) {
+	if c.Key != "" && c.URL == "" { // a new key for the Perch in use
+		user, err := config.Load(dirs, "")
+		if err != nil {
+			return config.Endpoint{}, err
+		}
+		if c.URL = cmp.Or(env.Getenv("PERCH_URL"), user.URL); c.URL == "" {
+			return config.Endpoint{}, errors.New("--key needs --url; this machine's Perch needs neither")
+		}
+	}
+	getenv := c.getenv(env)
 	endpoint, err := config.Resolve(getenv, dirs, config.AsAgent)
 	if errors.Is(err, config.ErrNoDaemon) && c.DryRun {
 		user, err := config.Load(dirs, "")
@@ -140,7 +162,7 @@ func (c setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) 
 	return endpoint, err
 }
 
-func (c setupCommand) carryOut(env *Env, plan setup.Plan) error {
+func (c *setupCommand) carryOut(env *Env, plan setup.Plan) error {
 	if !c.DryRun {
 		if err := plan.Apply(); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"perch/localdev/perchtest"
+	"perch/shared/access"
 	"perch/shared/app/apptest"
 )
 
@@ -74,6 +75,11 @@ func TestSetupOfATeamsPerchInstallsCommandsThatWork(t *testing.T) {
 	})
 	m.Run("hook", "otel-headers", "http://127.0.0.1:1").Expect(1, "perch setup claude")
 
+	rotated := p.Key(access.DefaultWorkspace, access.Agent)
+	m.Run("setup", "claude", "--key", rotated).Expect(0, "Connected to "+p.URL)
+	m.Run("hook", "otel-headers", p.URL).Expect(0, rotated)
+	m.Use(p.URL, p.Agent).Run("setup", "claude", "--url", "http://127.0.0.1:1").Expect(1, "no key")
+
 	m.Run("setup", "claude", "--undo").Expect(0)
 	if got := setupFiles(m); !maps.Equal(before, got) {
 		t.Errorf("undone to %q", got)
@@ -86,6 +92,7 @@ func TestSetupWithNoURLStartsALocalPerchForEveryClient(t *testing.T) {
 	broken := m.Write(".cursor/mcp.json", "{\n  \"mcpServers\": {\n    oops\n}")
 	m.Run("setup", "cursor", "--project").Expect(1, broken, "line 3")
 	m.Run("setup", "codex", "--dry-run").Expect(0, "+[mcp_servers.perch]")
+	m.Run("setup", "codex", "--key", "stray").Expect(1, "--key needs --url")
 	m.Run("agents").Expect(1, "perch serve")
 	m.Write(broken, "{}")
 	for _, args := range [][]string{{"cursor", "--project"}, {"claude", "--project"}, {"codex"}, {"vscode"}, {"claude-desktop"}} {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/localdev/hook"
+	"perch/localdev/perchtest"
 	"perch/shared/app/apptest"
 	"perch/shared/restapi"
 	"perch/shared/wire"
@@ -221,12 +222,23 @@ func TestConnectorJoinsTheSessionThatMadeTheCall(t *testing.T) {
 	if all := calls(r.Perch, "shop"); len(all) != 1 || all[0].RunID != "s2" {
 		t.Errorf("the hook must record only the call that the connector did not get: %+v", all)
 	}
+}
 
-	// After /clear, the connector's environment still has the old session's id.
-	r.claude("old", "SessionEnd", `, "reason": "clear"`)
-	r.claude("new", "SessionStart", `, "source": "clear"`)
-	r.claude("new", "PreToolUse", `, "tool_name": "mcp__perch__post_status", "tool_use_id": "t9"`)
-	if run, _ := r.store.Join(hook.Call{Tool: "post_status", ToolUseID: "t9", SessionID: "old"}); run.RunID != "new" {
-		t.Errorf("joined %+v", run)
+func TestConnectorFollowsItsSessionPastAClear(t *testing.T) {
+	m := perchtest.New(t)
+	store := hook.Open(m.Dirs.State)
+	joins := func(event string, call hook.Call, want string) {
+		t.Helper()
+		apptest.Must(store.Handle(hook.Invocation{Client: "claude", Dirs: m.Dirs, Getenv: m.Getenv}, strings.NewReader(event)))
+		if run, _ := store.Join(call); run.RunID != want {
+			t.Errorf("after %s: joined %q, want %q", event, run.RunID, want)
+		}
 	}
+	stale := hook.Call{Tool: "post_status", SessionID: "old"} // the connector's environment never changes
+	joins(claudeEvent("old", "SessionStart", ""), stale, "old")
+	joins(claudeEvent("old", "SessionEnd", `, "reason": "clear"`), stale, "")
+	joins(claudeEvent("new", "SessionStart", `, "source": "clear"`), stale, "new")
+	joins(claudeEvent("other", "SessionStart", ""), stale, "") // no guess between two
+	stale.ToolUseID = "t9"
+	joins(claudeEvent("new", "PreToolUse", `, "tool_name": "mcp__perch__post_status", "tool_use_id": "t9", "tool_input": {"state": "running"}`), stale, "new")
 }
