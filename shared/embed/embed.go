@@ -6,6 +6,7 @@ package embed
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 
 	"perch/shared/embed/wordpiece"
@@ -26,6 +27,8 @@ var (
 	// ErrNotReady means that the model is on its way, or could not be had. The
 	// whole text of an error that wraps it says which, and is safe to show.
 	ErrNotReady = errors.New("the embedding model is not ready")
+	// ErrDownloading is the ErrNotReady that ends by itself, and is worth waiting for.
+	ErrDownloading = fmt.Errorf("%w: downloading", ErrNotReady)
 	// ErrOff means that the operator chose to run without a model.
 	ErrOff = errors.New("embedding is turned off (PERCH_EMBEDDER=none)")
 )

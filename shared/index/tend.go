@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"perch/shared/blob"
+	"perch/shared/embed"
 	"perch/shared/index/segment"
 	"perch/shared/table"
 )
@@ -29,12 +30,14 @@ const (
 	// One step embeds for about stepTime, and at most about stepChunks.
 	stepTime   = 4 * time.Second
 	stepChunks = 4096
+	// downloadPause is the step that only waits for the model's file.
+	downloadPause = 500 * time.Millisecond
 )
 
 // Tend does one step of upkeep, which takes seconds, and reports whether there
-// was any to do: it merges files, embeds chunks or deletes what is no longer
-// listed. Indexes whose names start with first come before the others. One
-// that fails holds up no other.
+// was any to do: it merges files, embeds chunks, deletes what is no longer
+// listed, or waits for a model that is being downloaded. Indexes whose names
+// start with first come before the others. One that fails holds up no other.
 func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error) {
 	var urgent, others []*Index
 	for info, err := range s.blobs.List(ctx, Manifests) {
@@ -47,18 +50,27 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 			others = append(others, s.Index(name))
 		}
 	}
+	downloading := false
 	for _, group := range [][]*Index{urgent, others} {
 		for _, ix := range group {
 			did, failure := ix.tend(ctx)
-			if worked = worked || did; failure != nil {
+			downloading = downloading || errors.Is(failure, embed.ErrDownloading)
+			if worked = worked || did; failure != nil && !waiting(failure) {
 				err = errors.Join(err, fmt.Errorf("tend index %s: %w", ix.name, failure))
 			}
 		}
 		if worked {
-			break
+			return true, err
 		}
 	}
-	return worked, err
+	if downloading {
+		select {
+		case <-time.After(downloadPause):
+		case <-ctx.Done():
+			return false, err
+		}
+	}
+	return downloading, err
 }
 
 // rest lets Tend pass over an index that has not changed without opening it.
@@ -89,9 +101,6 @@ func (ix *Index) tend(ctx context.Context) (worked bool, err error) {
 	embedded, err := ix.embedSome(ctx)
 	if worked = merged || embedded; !worked && err == nil {
 		ix.rest.tag = tag
-	}
-	if waiting(err) {
-		err = nil
 	}
 	return worked, err
 }

@@ -1,6 +1,7 @@
 package knowledge_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -220,6 +221,28 @@ func TestPendingChunksGetTheirVectorsFromTheIndexer(t *testing.T) {
 	in.runIndexer()
 	if indexed := in.put("a", "# One\r\nfirst\r\n# Two\r\nsecond\r\n# Three\r\nthird"); indexed.Pending != 0 || model.Count() != 3 {
 		t.Errorf("%+v after %d texts were embedded, want 3", indexed, model.Count())
+	}
+}
+
+// arriving is a model whose file takes three tries to download.
+type arriving struct {
+	embedtest.Fake
+	tries atomic.Int32
+}
+
+func (m *arriving) Embed(ctx context.Context, texts []string) ([][]float32, error) {
+	if m.tries.Add(1) < 3 {
+		return nil, embed.ErrDownloading
+	}
+	return m.Fake.Embed(ctx, texts)
+}
+
+func TestTheIndexerWaitsForAModelThatIsOnItsWay(t *testing.T) {
+	in := newWorld(t).start(&arriving{})
+	indexed := in.put("a", "first")
+	in.runIndexer()
+	if left := in.sources()[0].Pending; indexed.Pending != 1 || left != 0 {
+		t.Errorf("%d of %d chunks are still pending", left, indexed.Pending)
 	}
 }
 

@@ -157,5 +157,5 @@ func (k *Keeper) fail(cause error) error {
 }
 
 func (k *Keeper) progress() error {
-	return fmt.Errorf("%w: downloading, %d%% of %d MB", embed.ErrNotReady, k.received.Load()*100/k.pin.Size, k.pin.Size/1e6)
+	return fmt.Errorf("%w, %d%% of %d MB", embed.ErrDownloading, k.received.Load()*100/k.pin.Size, k.pin.Size/1e6)
 }
