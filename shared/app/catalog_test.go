@@ -159,6 +159,13 @@ func TestCatalogSecretsDoNotFollowAServerThatMoves(t *testing.T) {
 	}
 }
 
+func TestCatalogToolThatWantsAnArgumentInAHeaderGetsIt(t *testing.T) {
+	r := newCatalogRig(t)
+	r.listAt(upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
+	r.syncAndBind()
+	wantToolText(t, r.agent, "call_mcp_tool", `{"server":"io.test/weather","tool":"locate","arguments":{"region":"eu"}}`, false)
+}
+
 func TestCatalogServerIsAddedToTheGateway(t *testing.T) {
 	r := newCatalogRig(t)
 	r.sync()

@@ -2,9 +2,12 @@ package app_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -12,6 +15,7 @@ import (
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/embed"
+	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
@@ -141,6 +145,25 @@ func TestKnowledgeIsFoundByKeywordWhileTheModelIsOutOfReach(t *testing.T) {
 	result := apptest.Must(p.Connect(p.Viewer, apptest.Connection{}).CallTool(t.Context(), &mcp.CallToolParams{Name: "search_embeddings", Arguments: map[string]string{"query": "refund"}}))
 	if !strings.Contains(notice, "keyword") || len(result.Content) != 2 || result.Content[1].(*mcp.TextContent).Text != notice {
 		t.Errorf("the notice is %q, and the tool's result %s", notice, upstream.Encode(result))
+	}
+}
+
+func TestKnowledgeModelIsFetchedOnlyForItsFirstUse(t *testing.T) {
+	var fetches atomic.Int32
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fetches.Add(1)
+		http.NotFound(w, r)
+	}))
+	defer hub.Close()
+	p := apptest.Start(t, func(o *app.Options) { o.Embedder, o.Settings.ModelHub = nil, hub.URL })
+	p.Status(p.Register("builder"), "", fleet.Running, "building")
+	wantUpstreamTools(t, p.Connect(p.Agent, apptest.Connection{}))
+	p.Do(p.Admin, "GET /health", nil).Expect(200)
+	p.RunJobs("silence", "alerts", "indexer", "catalog")
+	before := fetches.Load()
+	putDocument(p, "prd", "checkout", checkoutPRD).Expect(200)
+	if before != 0 || fetches.Load() == 0 {
+		t.Errorf("%d fetches before the first document, and %d after", before, fetches.Load())
 	}
 }
 

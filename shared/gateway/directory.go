@@ -74,10 +74,17 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, c
 		}
 		call.Server, refusal = route.Name, grant.check(route.Name, call.Tool)
 	}
-	result, err := s.relay(ctx, caller, leg{call.Server, route.Endpoint, s.catalog.pool}, relayed{
+	to, request := leg{call.Server, route.Endpoint, s.catalog.pool}, relayed{
 		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
 		label:   call.Server + separator + call.Tool, input: call.Params["arguments"], refusal: refusal,
-	})
+	}
+	result, err := s.relay(ctx, caller, to, request)
+	if failed, ok := asRPCError(err); ok && failed.Code == mcp.HEADER_MISMATCH {
+		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
+		if request.Tool = s.catalogTool(ctx, caller, grant, call); request.Tool != nil {
+			result, err = s.relay(ctx, caller, to, request)
+		}
+	}
 	if failed, ok := asRPCError(err); ok {
 		// An error's text is the server's too, and gets the same label.
 		result, err = upstream.Object{}.With("isError", true).With("content", []mcp.TextContent{mcp.NewTextContent(failed.Error())}), nil
@@ -86,6 +93,15 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, c
 		return nil, err
 	}
 	return Distrust(call.Server, conceal(result, route.Secrets), s.catalog.maxChars), nil
+}
+
+// catalogTool is the definition of a call's tool, or nil if it cannot be had.
+func (s *Service) catalogTool(ctx context.Context, caller Caller, grant Grant, call ToolCall) upstream.Object {
+	_, tools, _ := s.listCatalog(ctx, caller, grant, call.Server) // the call's own error says more
+	if i := slices.IndexFunc(tools, func(tool upstream.Object) bool { return tool.Text("name") == call.Tool }); i >= 0 {
+		return tools[i]
+	}
+	return nil
 }
 
 // listCatalog returns a server's own name, and its tools.

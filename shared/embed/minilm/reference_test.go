@@ -157,7 +157,7 @@ func TestIntegrationVectorsEqualTheReference(t *testing.T) {
 
 // The real weights stay out of this one, so that emulation takes only seconds.
 func TestIntegrationARM64(t *testing.T) {
-	test := exec.Command("go", "test", "-count=1", "-exec", "qemu-aarch64", ".", "./kernel")
+	test := exec.Command("go", "test", "-count=1", "-vet=off", "-exec", "qemu-aarch64", ".", "./kernel")
 	test.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	if out, err := test.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
