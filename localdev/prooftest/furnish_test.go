@@ -1,0 +1,162 @@
+package prooftest
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/app"
+	"perch/shared/app/apptest"
+	"perch/shared/catalog"
+	"perch/shared/catalog/catalogtest"
+	"perch/shared/fleet"
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/knowledge"
+	"perch/shared/restapi"
+	"perch/shared/wire"
+)
+
+const (
+	// agentKey works in a furnished Perch.
+	agentKey = "a-key-for-tests-that-is-long-enough"
+	// publicServer is in its catalog.
+	publicServer = "io.test%2Fweather"
+)
+
+// furniture names what a furnished Perch holds.
+type furniture struct{ agent, rule, delivery, group, key, teamKey string }
+
+// withRegistry gives a Perch a registry that lists publicServer.
+func withRegistry(t *testing.T) func(*app.Options) {
+	registry := catalogtest.NewRegistry(t)
+	registry.Publish(`{"name":"io.test/weather","version":"1","description":"Forecasts of rain and wind for any town","remotes":[{"type":"streamable-http","url":%q}]}`,
+		upstreamtest.NewMock(t, "forecast").URL)
+	return func(o *app.Options) { o.Settings.RegistryURL = registry.URL }
+}
+
+// furnish gives a Perch that has a registry a record of every kind, and leaves some work undone.
+func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
+	t.Helper()
+	do := func(request string, body any, headers ...string) apptest.Reply {
+		t.Helper()
+		reply := p.Do(p.Admin, request, body, headers...)
+		if reply.Status >= 300 {
+			t.Fatalf("%s: %d %s", request, reply.Status, reply.Body)
+		}
+		p.Clock.Add(time.Second)
+		return reply
+	}
+	f.teamKey = p.Workspace("team")
+	p.Do(f.teamKey, "POST /status", `{"agent":"theirs","state":"running"}`).Expect(http.StatusOK)
+	f.key = "5f0c7a52-0000-4000-8000-000000000001"
+	do("POST /import/keys", restapi.ImportedKey{ID: f.key, Label: "builds", Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(agentKey))), Suffix: "ough", CreatedAt: p.Now()})
+	do("DELETE /keys/"+apptest.Decode[restapi.CreatedKey](do("POST /keys", restapi.KeyOrder{Label: "lost", Role: access.Viewer})).ID, nil)
+
+	receiver := newInbox(t).url
+	for condition, url := range map[string]string{"agent_error": receiver, "agent_silent": receiver, "agent_completed": "http://127.0.0.1:1/down"} {
+		f.rule = apptest.Decode[restapi.Rule](do("POST /alerts", alert.Fields{Name: &condition, Condition: &condition, Channel: new("generic"), URL: &url})).ID
+	}
+
+	f.agent = p.Register("nightly ✓")
+	do("PATCH /agents/"+f.agent, `{"schedule":"0 3 * * *","timezone":"Europe/Berlin"}`)
+	in := func(run string) restapi.ReportBase { return restapi.ReportBase{AgentID: f.agent, RunID: run} }
+	paid := in("done")
+	paid.Usage, paid.Metadata = wire.Usage{Model: "small", InputTokens: 1200, CostUSD: 0.25}, json.RawMessage(`{"rows":12}`)
+	do("POST /tool-calls", restapi.ToolCallReport{ReportBase: paid, CallFields: restapi.CallFields{ToolName: "sql", InputSummary: new("a < b")}}, "Idempotency-Key", "once")
+	do("POST /status", restapi.StatusReport{ReportBase: in("done"), State: fleet.Completed, Message: "Loaded"})
+	for range 2 {
+		do("POST /errors", restapi.ErrorReport{ReportBase: in("failed"), Message: "Connection refused", StackTrace: "load.py:7"})
+	}
+	do("POST /reports", restapi.Reports{Reports: []restapi.Report{{Kind: fleet.KindStatus, ReportBase: in("stopping"), State: fleet.Running, Enforced: true}}})
+	do("POST /agents/"+f.agent+"/stop", restapi.StopOrder{RunID: "stopping", Reason: "Too slow"})
+
+	for _, text := range []string{"# Runbook\n\nAn early draft.\n", "# Runbook\n\nRestart the café's espresso queue.\n"} {
+		do("POST /embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "note", Name: "runbook"}, Content: &text})
+	}
+	do("POST /servers", gateway.NewServer{Name: "sample", URL: upstreamtest.NewMock(t, "measure").URL, Headers: map[string]string{"X-Token": "kept"}})
+	do("PUT /gateway/policy/servers", restapi.ServerFilter{Server: "sample", Filter: gateway.Filter{Deny: []string{"drop_*"}}})
+	do("PUT /gateway/policy/keys/"+f.key, gateway.Filter{Allow: []string{"*"}})
+	do("PUT /gateway/instructions", `{"instructions":"Be brief."}`)
+	session := p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"})
+	apptest.Call[wire.Registered](session, "register_agent", `{"name":"assistant","description":"Helps"}`)
+	if text, failed := session.Try("sample__measure", "{}"); failed {
+		t.Fatal(text)
+	}
+	do("POST /catalog/sync", nil)
+	p.RunJobs("catalog", "indexer")
+	do("PUT /catalog/policy", `{"policy":"approved"}`)
+	do("PUT /catalog/grants/"+publicServer, catalog.GrantChange{Approved: new(true)})
+	p.Advance(10 * time.Minute)
+
+	f.group = apptest.Get[[]restapi.ErrorGroup](p, "/errors/groups")[0].Fingerprint
+	f.delivery = apptest.Get[[]restapi.Delivery](p, "/alerts/history")[0].ID
+	do("POST /errors", restapi.ErrorReport{ReportBase: in("untold"), Message: "No job has seen this"})
+	do("DELETE /agents/"+p.Register("retired"), nil)
+	return f
+}
+
+// views is what a Perch shows, by path.
+type views map[string]json.RawMessage
+
+// look reads all that a furnished Perch shows of what it stores.
+func (f furniture) look(p *apptest.Perch) views {
+	seen, agent := views{}, "/agents/"+f.agent
+	for _, path := range []string{
+		"/agents", agent, agent + "/runs", agent + "/activity", agent + "/tool-calls", agent + "/stop", "/errors", "/errors/groups", "/stats",
+		"/alerts", "/alerts/history", "/embeddings/sources/runbook", "/embeddings/search?q=espresso", "/workspaces",
+		"/servers/sample/tools", "/gateway/policy", "/gateway/instructions", "/catalog/policy", "/catalog/grants",
+	} {
+		seen[path] = apptest.Get[json.RawMessage](p, path)
+	}
+	return seen
+}
+
+// expectIn fails the test unless a Perch shows the same, though perhaps with more fields.
+func (v views) expectIn(p *apptest.Perch) {
+	p.T.Helper()
+	for _, path := range slices.Sorted(maps.Keys(v)) {
+		var want any
+		must(p.T, json.Unmarshal(v[path], &want))
+		if reply := p.Do(p.Admin, "GET "+path, nil); !holds(apptest.Decode[any](reply), want) {
+			p.T.Errorf("%s shows\n%s\nwant\n%s", path, reply.Body, v[path])
+		}
+	}
+}
+
+func holds(got, want any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		object, ok := got.(map[string]any)
+		for name, value := range want {
+			// A hit's rank may change with the embedder.
+			ok = ok && (name == "score" || name == "distance" || holds(object[name], value))
+		}
+		return ok
+	case []any:
+		rows, _ := got.([]any)
+		return slices.EqualFunc(rows, want, holds)
+	default:
+		return got == want
+	}
+}
+
+// expectToWork fails the test unless a Perch that was given furniture carries on with it.
+func expectToWork(p *apptest.Perch) {
+	p.T.Helper()
+	p.Do(agentKey, "POST /status", `{"agent":"nightly ✓","run_id":"stopping","state":"running"}`).Expect(http.StatusOK, `"stop_in_force":true`)
+	p.Do(p.Admin, "GET /audit?limit=100", nil).Expect(http.StatusOK, "created alert rule")
+	p.Do(p.Admin, "GET /servers/sample", nil).Expect(http.StatusOK, "X-Token")
+	p.Do(agentKey, "POST /catalog/sync", nil).Expect(http.StatusAccepted)
+	p.RunJobs("alerts", "silence", "catalog", "indexer")
+	p.Do(p.Admin, "GET /alerts/history", nil).Expect(http.StatusOK, "No job has seen this")
+	p.Do(p.Admin, "GET /embeddings/search?q=espresso", nil).Expect(http.StatusOK, "runbook")
+	p.Do(p.Admin, "GET /catalog/search?q=rain", nil).Expect(http.StatusOK, "io.test/weather")
+}
