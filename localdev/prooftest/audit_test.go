@@ -112,9 +112,7 @@ func (w *worker) auditRuns(f *findings, total *tally, failed map[string]bool) {
 		if got.State != r.state || got.Usage.InputTokens != 2*tokensPerCall || (r.state == fleet.Stopped) != (got.StopStatus == fleet.StopAcknowledged) {
 			f.add("run %s was last %s, and is %+v", r.id, r.state, got)
 		}
-		if r.state != fleet.Running {
-			total.runs++
-		}
+		total.runs++
 	}
 }
 

@@ -3,7 +3,7 @@
 package prooftest
 
 import (
-	"encoding/base64"
+	"bytes"
 	"math/rand/v2"
 	"net/http"
 	"testing"
@@ -13,9 +13,8 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/blob"
 	"perch/shared/blob/s3"
-	"perch/shared/knowledge"
-	"perch/shared/restapi"
 	"perch/shared/table/dynamo"
 )
 
@@ -33,6 +32,10 @@ func TestIntegrationDataMovesToAWSAndBack(t *testing.T) {
 	registry := withRegistry(t)
 	laptop := apptest.Start(t, registry)
 	before := furnish(t, laptop).look(laptop)
+	// A document of the largest size that does not compress must still fit Lambda's payload.
+	largest := make([]byte, 4<<20)
+	apptest.Must(rand.NewChaCha8([32]byte{}).Read(largest))
+	must(t, laptop.Blobs.Put(t.Context(), "docs/default/largest", bytes.NewReader(largest)))
 
 	cloud := apptest.Start(t, registry, sameTimeAs(laptop), onAWS(t))
 	restore(t, adminOf(cloud), backUp(t, adminOf(laptop))).Expect(0, "Restored")
@@ -45,35 +48,25 @@ func TestIntegrationDataMovesToAWSAndBack(t *testing.T) {
 	home := apptest.Start(t, registry, sameTimeAs(laptop))
 	restore(t, adminOf(home), file).Expect(0, "Restored")
 	before.expectIn(home)
+	if moved, err := blob.Read(t.Context(), home.Blobs, "docs/default/largest"); !bytes.Equal(moved, largest) {
+		t.Errorf("the largest document came back with %d bytes: %v", len(moved), err)
+	}
 	expectToWork(home)
 }
 
-func TestIntegrationABackupOfABusyPerchMovesToANewDaemon(t *testing.T) {
+func TestIntegrationWorkThatIsUnderWayMovesToANewDaemon(t *testing.T) {
 	t.Parallel()
-	old := perchtest.New(t).Serve("--tick", "100ms")
+	old := perchtest.New(t).Serve("--tick", "1h")
 	perch := old.Admin
 	l := newLoad(t, 3, func() *client.Client { return perch })
-	noise := make([]byte, 3<<20)
-	apptest.Must(rand.NewChaCha8([32]byte{}).Read(noise))
-	largest := []byte(base64.StdEncoding.EncodeToString(noise))
-	for i := 79; i < len(largest); i += 80 {
-		largest[i] = '\n'
-	}
-	var stored knowledge.Text
-	must(t, l.insist(post("/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "dump", Name: "largest"}, Content: new(string(largest))}), nil))
-	must(t, l.insist(get("/embeddings/sources/largest"), &stored))
 	l.work(40)
 
-	// The jobs are still catching up, and what they have not done must go on there.
+	// No sweep has run yet, so the silences and the charts are left to the new one.
 	file := backUp(t, perch)
 	old.Kill()
 	m := perchtest.New(t)
 	perch = m.Serve("--tick", "100ms").Admin
 	m.Run("restore", file).Expect(0, "Restored")
-	var moved knowledge.Text
-	if err := l.insist(get("/embeddings/sources/largest"), &moved); err != nil || moved != stored {
-		t.Errorf("the largest document has %d bytes, want %d: %v", moved.Bytes, stored.Bytes, err)
-	}
 	if _, _, err := client.New(perch.URL, old.AgentKey).Send(t.Context(), client.Request{Method: http.MethodGet, Path: "/me"}); err != nil {
 		t.Errorf("a key of the old Perch: %v", err)
 	}

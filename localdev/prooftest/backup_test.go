@@ -12,6 +12,7 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/blob"
 )
 
 // remote is a machine whose commands go to a Perch elsewhere.
@@ -62,6 +63,12 @@ func TestARestoredPerchShowsTheSameAndCarriesOn(t *testing.T) {
 		from.Do(from.Admin, "GET /agents", nil).Expect(http.StatusOK, "newer")
 		restore(t, adminOf(from), "--overwrite", file).Expect(0, "Restored")
 		before.expectIn(from)
+		for info, err := range from.Blobs.List(t.Context(), "docs/") {
+			if must(t, err); bytes.Contains(apptest.Must(blob.Read(t.Context(), from.Blobs, info.Key)), []byte("More espresso")) {
+				t.Errorf("%s outlived the restore", info.Key)
+			}
+		}
+		from.Do(from.Admin, "GET /catalog/search?q=rain", nil).Expect(http.StatusOK, "io.test/weather")
 		expectToWork(from)
 	})
 }

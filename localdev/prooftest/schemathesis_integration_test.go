@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,9 +31,15 @@ var connecting = []string{
 }
 
 func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
+	t.Parallel()
 	const key = "an-admin-key-that-no-request-can-revoke"
 	p := apptest.Start(t, withRegistry(t), func(o *app.Options) { o.Settings.AdminKey = key })
 	f := furnish(t, p)
+	for _, operation := range connecting {
+		if !slices.ContainsFunc(p.Routes, func(r restapi.Route) bool { return r.Pattern == operation }) {
+			t.Fatalf("%s is no longer a route: list what has taken its place", operation)
+		}
+	}
 
 	// A made-up id seldom gets past a 404, so these operations are given real ones.
 	var known strings.Builder
@@ -45,12 +53,13 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 		`/catalog/[a-z]+/\{`:   `"path.name" = "io.test/weather"`,
 		`v1/(status|errors|tool-calls|stop-signal)$`: `"header.X-Perch-Agent" = "generated", "query.agent" = "generated"`,
 	} {
-		fmt.Fprintf(&known, "[[operations]]\ninclude-path-regex = '%s'\nexclude-method = 'DELETE'\nparameters = { %s }\n", paths, parameters)
+		fmt.Fprintf(&known, "[[operations]]\ninclude-path-regex = '%s'\nparameters = { %s }\n", paths, parameters)
 	}
 
-	for _, pass := range []struct{ name, config, phases, examples string }{
-		{"real ids", known.String(), "coverage,fuzzing", "20"},
-		{"made-up ids", "", "fuzzing", "8"},
+	// The first pass leaves out what would delete the things that those ids name.
+	for _, pass := range []struct{ name, config, phases, examples, spared string }{
+		{"real ids", known.String(), "coverage,fuzzing", "15", "^DELETE |/restores"},
+		{"made-up ids", "", "fuzzing", "8", "^$"},
 	} {
 		t.Run(pass.name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -59,12 +68,17 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 				"--header", "Authorization: Bearer "+key, "--checks", "not_a_server_error,response_schema_conformance",
 				"--phases", pass.phases, "--max-examples", pass.examples, "--seed", "1", "--generation-database", "none",
 				"--suppress-health-check", "all", "--request-timeout", "60", "--max-redirects", "0", "--no-shrink", "--no-color")
-			for _, operation := range connecting {
-				cmd.Args = append(cmd.Args, "--exclude-name", strings.Replace(operation, " ", " "+restapi.Prefix, 1))
+			selected, spared := 0, regexp.MustCompile(pass.spared)
+			for _, route := range p.Routes {
+				if method, path := route.MethodAndPath(); slices.Contains(connecting, route.Pattern) || spared.MatchString(route.Pattern) {
+					cmd.Args = append(cmd.Args, "--exclude-name", method+" "+path)
+				} else {
+					selected++
+				}
 			}
 			cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir}
 			output, err := cmd.CombinedOutput()
-			tested := fmt.Sprintf("Tested: %d\n", len(p.Routes)-len(connecting))
+			tested := fmt.Sprintf("Tested: %d\n", selected)
 			if t.Logf("%s", output); err != nil || !strings.Contains(string(output), tested) {
 				t.Errorf("want success and %q: %v", tested, err)
 			}

@@ -5,11 +5,13 @@
 package archive
 
 import (
+	"slices"
 	"strings"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/blob"
+	"perch/shared/index"
 	"perch/shared/table"
 )
 
@@ -38,8 +40,11 @@ func New(t table.Table, blobs blob.Store, keys *access.Service, now func() time.
 	return &Service{table: t, blobs: blobs, access: keys, now: now}
 }
 
-// ofThisHost reports whether an item says what one running Perch is doing,
-// which would be untrue of another.
+// catalogSnapshot names the index of the public catalog, which a restore leaves as it is.
+const catalogSnapshot = index.Manifests + "catalog.json"
+
+// ofThisHost reports whether an item says what one running Perch is doing, or
+// what it has fetched of the public catalog, which would be untrue of another.
 func ofThisHost(it table.Item) bool {
-	return it.PK == restoreKey.PK || strings.HasPrefix(it.PK, "JOB") || access.IsSignIn(it)
+	return slices.Contains([]string{restoreKey.PK, "INDEXER", "CATALOG"}, it.PK) || strings.HasPrefix(it.PK, "JOB#") || access.IsSignIn(it)
 }

@@ -207,6 +207,9 @@ func TestJobsWaitForARestoreUntilItEndsOrIsAbandoned(t *testing.T) {
 	if _, err := p.Clear(t.Context(), abandoned); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("the abandoned restore went on: %v", err)
 	}
+	if err := p.Finish(t.Context(), p.first.Caller, abandoned); !fault.Is(err, fault.KindNotFound) {
+		t.Errorf("the abandoned restore was called finished: %v", err)
+	}
 	p.must(p.Finish(t.Context(), p.first.Caller, id))
 	expect(false)
 }

@@ -14,6 +14,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/fault"
 	"perch/shared/index"
+	"perch/shared/knowledge"
 	"perch/shared/table"
 )
 
@@ -26,13 +27,17 @@ const (
 
 var restoreKey = table.Key{PK: "RESTORE", SK: "RESTORE"}
 
+var errOver = fault.NotFound("This restore has ended, or another has taken its place")
+
 // restore is the one restore under way.
 type restore struct {
 	ID     string    `json:"id"`
 	Active time.Time `json:"active"`
-	// Cleared is set once what was there before has gone; Scan says how far that is.
+	// Cleared is set once what was there before has gone: first the records, as
+	// far as Scan says until Scanned, then the documents.
 	Cleared bool   `json:"cleared,omitempty"`
 	Scan    string `json:"scan,omitempty"`
+	Scanned bool   `json:"scanned,omitempty"`
 }
 
 // Restoring reports whether a restore is under way. Jobs wait for its end, or
@@ -85,7 +90,7 @@ func (s *Service) step(ctx context.Context, id string, work func(*restore) error
 		return fmt.Errorf("load restore: %w", err)
 	}
 	if !it.Exists() || r.ID != id {
-		return fault.NotFound("This restore has ended, or another has taken its place")
+		return errOver
 	}
 	if err := work(&r); err != nil {
 		return fmt.Errorf("restore: %w", err)
@@ -98,29 +103,50 @@ func (s *Service) step(ctx context.Context, id string, work func(*restore) error
 	return err
 }
 
-// Clear deletes some of what the restore replaces, and reports whether all has
-// gone. The indexer later removes the documents that no record names.
+// Clear deletes some of what the restore replaces, and reports whether all has gone.
 func (s *Service) Clear(ctx context.Context, id string) (done bool, err error) {
-	err = s.step(ctx, id, func(r *restore) error {
-		if done = r.Cleared; done {
-			return nil
-		}
-		page, err := s.table.Scan(ctx, r.Scan)
-		if err != nil {
-			return err
-		}
-		doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !isData(it) })
-		if len(doomed) <= partItems { // else the next step reads the rest of this page
-			r.Scan, r.Cleared = page.Next, page.Next == ""
-		}
-		var ops []table.Op
-		for _, it := range doomed[:min(len(doomed), partItems)] {
-			ops = append(ops, table.Remove(it.Key))
+	err = s.step(ctx, id, func(r *restore) (err error) {
+		switch {
+		case r.Cleared:
+		case r.Scanned:
+			r.Cleared, err = s.clearFiles(ctx)
+		default:
+			err = s.clearItems(ctx, r)
 		}
 		done = r.Cleared
-		return s.writeAll(ctx, ops)
+		return err
 	})
 	return done, err
+}
+
+func (s *Service) clearItems(ctx context.Context, r *restore) error {
+	page, err := s.table.Scan(ctx, r.Scan)
+	if err != nil {
+		return err
+	}
+	doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !isData(it) })
+	if len(doomed) <= partItems { // else the next step reads the rest of this page
+		r.Scan, r.Scanned = page.Next, page.Next == ""
+	}
+	var ops []table.Op
+	for _, it := range doomed[:min(len(doomed), partItems)] {
+		ops = append(ops, table.Remove(it.Key))
+	}
+	return s.writeAll(ctx, ops)
+}
+
+// clearFiles deletes some documents, and reports whether they were the last.
+func (s *Service) clearFiles(ctx context.Context) (done bool, err error) {
+	doomed, err := table.Collect(s.blobs.List(ctx, documents), partFiles)
+	if err != nil {
+		return false, err
+	}
+	var deletes errgroup.Group
+	deletes.SetLimit(parallel)
+	for _, info := range doomed {
+		deletes.Go(func() error { return s.blobs.Delete(ctx, info.Key) })
+	}
+	return len(doomed) < partFiles, deletes.Wait()
 }
 
 // Restore stores one of an archive's Parts.
@@ -191,18 +217,23 @@ func (s *Service) writeAll(ctx context.Context, ops []table.Op) error {
 // from the restored records. It can be repeated.
 func (s *Service) Finish(ctx context.Context, by access.Caller, id string) error {
 	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
-	if err != nil || r.ID != id {
+	if err != nil || !it.Exists() {
 		return err
 	}
+	if r.ID != id {
+		return errOver
+	}
 	for info, err := range s.blobs.List(ctx, index.Manifests) {
-		if err == nil {
+		if err == nil && info.Key != catalogSnapshot {
 			err = s.blobs.Delete(ctx, info.Key)
 		}
 		if err != nil {
 			return fmt.Errorf("drop search snapshots: %w", err)
 		}
 	}
-	if err := s.table.Write(ctx, table.Remove(it.Key)); err != nil {
+	// The indexer gives the rebuilt snapshots their vectors.
+	err = table.Retry(ctx, func() error { return s.table.Write(ctx, table.Remove(it.Key), knowledge.WakeIndexer(s.now())) })
+	if err != nil {
 		return fmt.Errorf("finish restore: %w", err)
 	}
 	s.access.Audit(ctx, by, "finished restoring", "a backup")

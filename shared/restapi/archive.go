@@ -2,7 +2,6 @@ package restapi
 
 import (
 	"context"
-	"io"
 	"net/http"
 
 	"perch/shared/access"
@@ -18,26 +17,26 @@ type archiveRoutes struct{ archive *archive.Service }
 func ArchiveRoutes(service *archive.Service) []Route {
 	a := archiveRoutes{service}
 	return []Route{
-		rawRoute(Spec{Pattern: "GET /backup", Need: access.Operate, Summary: "Get the part of an archive at ?cursor=; the header " + NextPartHeader + " has the next"}, a.backup),
+		route(Spec{Pattern: "GET /backup", Need: access.Operate, Summary: "Get a part of an archive, in gzip"}, a.backup),
 		route(Spec{Pattern: "POST /restores", Need: access.Operate, Summary: "Begin a restore", Status: http.StatusCreated}, a.begin),
 		route(Spec{Pattern: "POST /restores/{id}/clear", Need: access.Operate, Summary: "Delete some of what the restore replaces; repeat until done"}, a.clear),
-		rawRoute(Spec{Pattern: "POST /restores/{id}/parts", Need: access.Operate, Summary: "Store a part of the archive"}, a.store),
+		route(Spec{Pattern: "POST /restores/{id}/parts", Need: access.Operate, Summary: "Store a part of the archive"}, a.store),
 		route(Spec{Pattern: "POST /restores/{id}/finish", Need: access.Operate, Summary: "End a restore"}, a.finish),
 	}
 }
 
-func (a archiveRoutes) backup(w http.ResponseWriter, r *http.Request, c access.Caller) error {
-	data, next, err := a.archive.Backup(r.Context(), c, r.URL.Query().Get("cursor"))
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/gzip")
-	w.Header().Set("Cache-Control", "no-store")
-	if next != "" {
-		w.Header().Set(NextPartHeader, next)
-	}
-	_, _ = w.Write(data) // the writer is a buffer
-	return nil
+type archivePart struct {
+	ContentType  string `header:"Content-Type"`
+	CacheControl string `header:"Cache-Control"`
+	Next         string `header:"Perch-Next-Part" doc:"The cursor of the next part, unless this is the last"`
+	Body         []byte `contentType:"application/gzip"`
+}
+
+func (a archiveRoutes) backup(ctx context.Context, c access.Caller, in *struct {
+	Cursor string `query:"cursor" doc:"The Perch-Next-Part of the previous part"`
+}) (*archivePart, error) {
+	data, next, err := a.archive.Backup(ctx, c, in.Cursor)
+	return &archivePart{"application/gzip", "no-store", next, data}, err
 }
 
 // RestoreOrder is the body that begins a restore.
@@ -62,15 +61,11 @@ func (a archiveRoutes) clear(ctx context.Context, _ access.Caller, in *ByID) (*r
 	return answer(Restore{in.ID, done}, err)
 }
 
-func (a archiveRoutes) store(w http.ResponseWriter, r *http.Request, _ access.Caller) error {
-	data, err := io.ReadAll(r.Body) // which lambdahttp has bounded
-	if err == nil {
-		err = a.archive.Restore(r.Context(), r.PathValue("id"), data)
-	}
-	if err == nil {
-		w.WriteHeader(http.StatusNoContent)
-	}
-	return err
+func (a archiveRoutes) store(ctx context.Context, _ access.Caller, in *struct {
+	ByID
+	RawBody []byte `contentType:"application/octet-stream"`
+}) (*nothing, error) {
+	return nil, a.archive.Restore(ctx, in.ID, in.RawBody)
 }
 
 func (a archiveRoutes) finish(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {

@@ -17,11 +17,13 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"perch/shared/blob"
+	"perch/shared/fault"
 )
 
 // No key has a name that starts with a dot, so these are never taken for blobs.
@@ -97,8 +99,18 @@ func (s *Store) ReadAt(ctx context.Context, key string, p []byte, offset int64) 
 	return err
 }
 
+var errFull = fault.Unavailable("Perch cannot store a file because the disk is full; free some space and try again")
+
 // Put implements blob.Store.
 func (s *Store) Put(ctx context.Context, key string, body io.ReadSeeker) error {
+	err := s.put(ctx, key, body)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG) {
+		return fmt.Errorf("%w: %w", errFull, err)
+	}
+	return err
+}
+
+func (s *Store) put(ctx context.Context, key string, body io.Reader) error {
 	name, err := s.path(ctx, key)
 	if err != nil {
 		return err

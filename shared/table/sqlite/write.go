@@ -26,8 +26,8 @@ const (
 	deleteExpired = `DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires < ? LIMIT ?)`
 )
 
-// ErrFull means that the disk had no room for a write.
-var ErrFull = fault.Unavailable("Perch's disk is full; free some space and try again")
+// ErrFull means that the disk did not take a write. SQLite cannot always tell why.
+var ErrFull = fault.Unavailable("Perch cannot write to its database, most likely because the disk is full; free some space and try again")
 
 // write is one caller's share of a commit. If apply returns ErrConflict it has
 // changed nothing; any other error undoes the whole commit.
@@ -89,7 +89,7 @@ func (t *Table) commit(first *write) {
 			}
 		}
 	})
-	if errors.Is(err, sqlite3.FULL) {
+	if errors.Is(err, sqlite3.FULL) || errors.Is(err, sqlite3.IOERR_WRITE) || errors.Is(err, sqlite3.IOERR_SHMSIZE) {
 		err = fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	for _, w := range group {
