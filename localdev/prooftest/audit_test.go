@@ -109,7 +109,7 @@ func (w *worker) auditRuns(f *findings, total *tally, failed map[string]bool) {
 			f.add("run %s has the events %q, want %q", r.id, texts[r.id], want)
 		}
 		got := runs[r.id]
-		if got.State != r.state || got.Usage.InputTokens != 2*tokensPerCall || (r.state == fleet.Stopped) != (got.StopStatus == fleet.StopAcknowledged) {
+		if got.State != r.state || got.Usage.InputTokens != 2*tokensPerCall || (r.state == fleet.Stopped) != (got.StopStatus == fleet.StopAcknowledged || got.StopStatus == fleet.StopExpired) {
 			f.add("run %s was last %s, and is %+v", r.id, r.state, got)
 		}
 		total.runs++

@@ -130,7 +130,7 @@ func TestConcurrentReportsAndStopsAreLinearizable(t *testing.T) {
 		var ticks atomic.Int64
 		record := func(caller int, a action) {
 			began := ticks.Add(1)
-			got, err := act(t, c.client(), agent, a)
+			got, err := act(t, adminOf(c.next()), agent, a)
 			ended := ticks.Add(1)
 			if err != nil {
 				t.Error(err)

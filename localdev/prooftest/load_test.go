@@ -196,10 +196,12 @@ func (w *worker) doRun() error {
 	fail := func(text string) any { return restapi.ErrorReport{ReportBase: base, Message: text} }
 
 	err := errors.Join(say(fleet.Starting), report("/tool-calls", false, call), report("/errors", n%2 == 1, fail), report("/tool-calls", false, call), say(fleet.Running))
-	switch n % 4 {
-	case 1:
+	// A run that completes makes up for its agent's silent ones, which then need
+	// no alert. So only the first agent goes silent, and it never completes.
+	switch first := w == w.workers[0]; {
+	case n%4 == 1 || (first && n%4 == 3):
 		return errors.Join(err, w.stop(r), say(fleet.Stopped))
-	case 2:
+	case first:
 		base.ExpectWithinSeconds = new(1)
 		return errors.Join(err, say(fleet.Running))
 	default:

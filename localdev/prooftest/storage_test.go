@@ -42,20 +42,22 @@ func newCluster(t *testing.T, storage func(*app.Options), skews ...time.Duration
 // next returns each instance in turn.
 func (c *cluster) next() *apptest.Perch { return c.instances[int(c.turn.Add(1))%len(c.instances)] }
 
-func (c *cluster) client() *client.Client { return adminOf(c.next()) }
+// client is for one request, which takes a second.
+func (c *cluster) client() *client.Client {
+	c.clock.Add(time.Second)
+	return adminOf(c.next())
+}
 
 func adminOf(p *apptest.Perch) *client.Client { return client.New(p.URL, p.Admin) }
 
-// keepJobsRunning runs every job again and again, whether or not it fails, and
-// moves the clock by step each time.
-func (c *cluster) keepJobsRunning(ctx context.Context, step time.Duration) (stop func()) {
+// keepJobsRunning runs every job again and again, whether or not it fails.
+func (c *cluster) keepJobsRunning(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	for _, name := range []string{"alerts", "alerts", "silence", "indexer"} {
 		running.Go(func() {
 			for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 				_ = c.next().Job(name).Run(ctx, nil)
-				c.clock.Add(step)
 			}
 		})
 	}
@@ -124,7 +126,7 @@ func workOnUnreliableStorage(t *testing.T, u *unreliable, runs int) {
 	c := newCluster(t, u.install(t), 0, 0)
 	l := newLoad(t, 3, c.client)
 	u.while(func() {
-		defer c.keepJobsRunning(t.Context(), 2*time.Second)()
+		defer c.keepJobsRunning(t.Context())()
 		l.work(runs)
 	})
 	if u.table.Injected() == 0 && l.failed.Load() == 0 {
@@ -143,7 +145,7 @@ func TestNothingIsLostWhenStorageFails(t *testing.T) {
 func TestNothingIsLostBetweenInstancesWhoseClocksDiffer(t *testing.T) {
 	c := newCluster(t, func(*app.Options) {}, 0, 3*time.Minute, -3*time.Minute)
 	l := newLoad(t, 2, c.client)
-	stop := c.keepJobsRunning(t.Context(), 2*time.Second)
+	stop := c.keepJobsRunning(t.Context())
 	l.work(8)
 	stop()
 	l.audit(10, c.settle)
@@ -152,7 +154,7 @@ func TestNothingIsLostBetweenInstancesWhoseClocksDiffer(t *testing.T) {
 func TestNothingIsLostWhenTheClockIsSetBackAndForth(t *testing.T) {
 	c := newCluster(t, func(*app.Options) {}, 0)
 	l := newLoad(t, 2, c.client)
-	stop := c.keepJobsRunning(t.Context(), 2*time.Second)
+	stop := c.keepJobsRunning(t.Context())
 	for _, jump := range []time.Duration{3 * time.Hour, -5 * time.Hour, 0} {
 		l.work(3)
 		c.clock.Add(jump)
