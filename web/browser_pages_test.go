@@ -57,7 +57,7 @@ func (b *tab) inspect(name string) {
 	if folder := os.Getenv("PERCH_TEST_SCREENSHOTS"); folder != "" {
 		for _, look := range looks {
 			b.show(look.width, look.theme)
-			file := fmt.Sprintf("%d-%s-page%s.png", look.width, look.theme, strings.TrimRight(notWord.ReplaceAllString(name, "-"), "-"))
+			file := fmt.Sprintf("%d-%s-%s.png", look.width, look.theme, cmp.Or(strings.Trim(notWord.ReplaceAllString(name, "-"), "-"), "overview"))
 			if err := os.WriteFile(filepath.Join(folder, file), run(b, chromedp.FullScreenshot(100)), 0o600); err != nil {
 				b.t.Fatal(err)
 			}
