@@ -2,8 +2,10 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -107,15 +109,41 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestValuesAreTakenAsTheirSettingNeeds(t *testing.T) {
+	c := must(Load(machine(t, `{daemon: {port: "4000", auto_start: "false"}, logging: {level: "DEBUG"}, servers: {a: {command: x, args: [~, null, 1.10, on], env: {N: 007}}}}`, "", "")))
+	if got := fmt.Sprint(c.Daemon, c.Logging, c.Servers["a"].Args, c.Servers["a"].Env); got != "{false 4000} {DEBUG} [~ null 1.10 on] map[N:007]" {
+		t.Error(got)
+	}
+}
+
+func FuzzProjectSetsNothingOfTheUsers(f *testing.F) {
+	f.Add("Servers: {a: {command: x}}\n<<: {url: x, access-roots: [/]}\nagent: a\nvalue_mappings: [{name: a, value: 1}]")
+	f.Fuzz(func(t *testing.T, text string) {
+		merged := func(project string) (Settings, error) {
+			c := Config{tree: &setting{}}
+			err := errors.Join(c.add(File{Layer: LayerDefault}, []byte(defaults)), c.add(File{Layer: LayerProject}, []byte(project)))
+			if err == nil {
+				err = c.tree.node().Decode(&c.Settings)
+			}
+			c.Agent, c.Tools, c.ValueMappings = "", Tools{}, nil
+			return c.Settings, err
+		}
+		if got, err := merged(text); err == nil && !reflect.DeepEqual(got, must(merged(""))) {
+			t.Errorf("%+v", got)
+		}
+	})
+}
+
 func TestBrokenSettingsNameFileAndLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"agent: a\ntools:\n\tfiles: true":   "line 3",
 		"agent: a\ntools: {files: perhaps}": "line 2",
 		"agent: a\nagent: b":                "line 2",
 		"value_mappings:\n- value: 1":       "line 2: a value mapping needs a name",
+		"logging:\n  level: loud":           "line 2: logging takes a level",
 		"- a":                               "line 1",
 	} {
-		_, err := Load(machine(t, "", text, ""))
+		_, err := Load(machine(t, text, "", ""))
 		if err == nil || !strings.Contains(err.Error(), "settings.yml: "+want) {
 			t.Errorf("%q: %v", text, err)
 		}

@@ -110,6 +110,15 @@ func (r *AccessRoot) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
+// UnmarshalYAML gives a bad level a line, which slog's own error lacks.
+func (l *Logging) UnmarshalYAML(node *yaml.Node) error {
+	type plain Logging
+	if node.Decode((*plain)(l)) != nil {
+		return fmt.Errorf("line %d: logging takes a level, which is debug, info, warn or error", node.Line)
+	}
+	return nil
+}
+
 // UnmarshalYAML refuses a mapping that nothing could refer to.
 func (m *Mapping) UnmarshalYAML(node *yaml.Node) error {
 	var plain struct{ Name string }

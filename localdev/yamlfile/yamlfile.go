@@ -33,15 +33,28 @@ func Parse(data []byte) (*yaml.Node, error) {
 // line after which the text fails in that way.
 func parseDocument(data []byte) (*yaml.Node, error) {
 	doc, err := onlyDocument(data)
-	if err == nil || strings.HasPrefix(err.Error(), "line ") {
-		return doc, err
+	if err == nil {
+		return doc, nil
 	}
 	lines := bytes.SplitAfter(data, []byte("\n"))
-	good := sort.Search(len(lines)-1, func(i int) bool {
-		_, sooner := onlyDocument(bytes.Join(lines[:i+1], nil))
-		return sooner != nil && sooner.Error() == err.Error()
-	})
-	return nil, fmt.Errorf("line %d: %w", good+1, err)
+	var number int
+	if _, unnumbered := fmt.Sscanf(err.Error(), "line %d:", &number); unnumbered != nil {
+		number = 1 + sort.Search(len(lines)-1, func(i int) bool {
+			_, sooner := onlyDocument(bytes.Join(lines[:i+1], nil))
+			return sooner != nil && sooner.Error() == err.Error()
+		})
+		err = fmt.Errorf("line %d: %w", number, err)
+	}
+	// The fault can be a character that no editor shows, on that line or beside it.
+	for i := max(number-2, 0); i < min(number+1, len(lines)); i++ {
+		if bytes.HasPrefix(bytes.TrimLeft(lines[i], " "), []byte("\t")) {
+			return nil, fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
+		}
+		if bytes.ContainsRune(lines[i], '\u00a0') {
+			return nil, fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
+		}
+	}
+	return nil, err
 }
 
 func onlyDocument(data []byte) (*yaml.Node, error) {
@@ -212,12 +225,20 @@ func Field(structType reflect.Type, key string) (reflect.StructField, bool) {
 	return reflect.StructField{}, false
 }
 
-// Conform respells the keys under an expanded node as the type spells them,
-// and removes and returns those that the type lacks.
+// Conform respells the keys under an expanded node as the type spells them, and
+// removes and returns those that the type lacks. It takes the quotes off a
+// number or a boolean, and drops the items of a list that were left empty.
 func Conform(node *yaml.Node, t reflect.Type) (unknown []*yaml.Node) {
 	switch {
 	case t == reflect.TypeFor[yaml.Node]():
+	case (t.Kind() == reflect.Int || t.Kind() == reflect.Bool) && node.Tag == "!!str":
+		node.Tag, node.Style = "", 0
 	case t.Kind() == reflect.Slice && node.Kind == yaml.SequenceNode:
+		for _, item := range node.Content {
+			if t.Elem().Kind() == reflect.String && item.Kind == yaml.ScalarNode && item.Value != "" {
+				item.Tag = "!!str" // among arguments, ~ is the home folder and null is a word
+			}
+		}
 		node.Content = slices.DeleteFunc(node.Content, func(item *yaml.Node) bool { return item.Tag == "!!null" })
 		for _, item := range node.Content {
 			unknown = append(unknown, Conform(item, t.Elem())...)

@@ -18,6 +18,8 @@ func TestEachFaultNamesItsLine(t *testing.T) {
 		"a: 1\nb: {{ name }}":         "line 2: put quotes",
 		"a: 1\na: 2":                  "line 2: mapping key",
 		"a: 1\n---\nb: 2":             "line 2: a second YAML document",
+		"a:\n\tb: 1":                  "line 2: found character that cannot start any token (line 2 is indented with a tab",
+		"a:\u00a01\nb: 2":             "line 2: mapping values are not allowed in this context (line 1 has a no-break space",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)

@@ -1,6 +1,7 @@
 package jinja
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -87,4 +88,19 @@ func TestCheckFindsMistakesWithoutEvaluating(t *testing.T) {
 			t.Errorf("%s: %v", source, err)
 		}
 	}
+}
+
+func FuzzExpressionEndsAndLeavesTheEngineWorking(f *testing.F) {
+	f.Add("{% for i in range(3) %}{{ i % 0 }}{% endfor %}")
+	f.Add("{{ [1, 'a'] | join(',') | upper }}")
+	e := New(5 * time.Second)
+	f.Cleanup(e.Close)
+	f.Fuzz(func(t *testing.T, template string) {
+		if value, err := e.Render(t.Context(), template, Scope{}); err == nil && !json.Valid(value) {
+			t.Errorf("the result is not JSON: %s", value)
+		}
+		if value, err := e.Render(t.Context(), "{{ 1 + 1 }}", Scope{}); err != nil || string(value) != "2" {
+			t.Errorf("afterwards: %s, %v", value, err)
+		}
+	})
 }

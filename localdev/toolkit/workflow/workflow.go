@@ -63,7 +63,7 @@ type Step struct {
 func (s *Step) UnmarshalYAML(node *yaml.Node) (err error) {
 	type plain Step
 	if node.Kind != yaml.MappingNode {
-		return notAStep(node)
+		return fmt.Errorf("line %d: a step is keys with values, such as `tool: read_file`", node.Line)
 	}
 	if err = node.Decode((*plain)(s)); err != nil {
 		return err
@@ -101,9 +101,6 @@ func Parse(text string) (*Workflow, error) {
 	if root == nil || root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("line 1: a workflow is keys with values, among them `steps`")
 	}
-	if err := findEmptyStep(root, false); err != nil {
-		return nil, err
-	}
 	var w Workflow
 	if unknown := yamlfile.Conform(root, reflect.TypeOf(w)); len(unknown) > 0 {
 		return nil, fmt.Errorf("line %d: there is no key %q here; help has the format, under run_workflow", unknown[0].Line, unknown[0].Value)
@@ -122,24 +119,6 @@ func Parse(text string) (*Workflow, error) {
 	}
 	w.output, err = valueOf(&w.Output)
 	return &w, err
-}
-
-// findEmptyStep refuses what decoding would drop without a word.
-func findEmptyStep(node *yaml.Node, isSteps bool) error {
-	for i, inner := range node.Content {
-		isValue := node.Kind == yaml.MappingNode && i%2 == 1
-		if isSteps && node.Kind == yaml.SequenceNode && inner.Tag == "!!null" {
-			return notAStep(inner)
-		}
-		if err := findEmptyStep(inner, isValue && slices.Contains([]string{"steps", "catch"}, node.Content[i-1].Value)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func notAStep(node *yaml.Node) error {
-	return fmt.Errorf("line %d: a step is keys with values, such as `tool: read_file`", node.Line)
 }
 
 var inputTypes = []string{"string", "number", "integer", "boolean", "array", "object"}

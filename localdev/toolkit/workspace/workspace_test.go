@@ -354,3 +354,16 @@ func FuzzEditKeepsTheRest(f *testing.F) {
 		}
 	})
 }
+
+func FuzzLastIgnoreRuleDecides(f *testing.F) {
+	f.Add("\ufeff*.log\r\n!keep/**\n[\n\\ \n{a}/", "keep/a.log")
+	f.Fuzz(func(t *testing.T, rules, path string) {
+		if !fs.ValidPath(path) {
+			return
+		}
+		ignored(parseIgnore(rules, "sub/"), "sub/"+path, true) // must not panic
+		if !ignored(parseIgnore(rules+"\n*", "sub/"), "sub/"+path, false) || ignored(parseIgnore(rules+"\n!*", "sub/"), "sub/"+path, false) {
+			t.Error("the last rule did not decide")
+		}
+	})
+}
