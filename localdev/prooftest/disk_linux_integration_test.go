@@ -38,7 +38,7 @@ func TestIntegrationAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 					t.Errorf("%s on a full disk: %v", write.Path, err)
 				}
 			}
-			for _, path := range []string{"/agents", "/errors", "/alerts/history", "/embeddings/sources", "/embeddings/search?q=queue"} {
+			for _, path := range []string{"/agents", "/errors", "/alerts/history", "/stats"} {
 				if err := l.try(get(path), nil); err != nil {
 					t.Errorf("%s on a full disk: %v", path, err)
 				}

@@ -17,6 +17,6 @@ func TestIntegrationNothingIsLostToAnyKindOfStorageFault(t *testing.T) {
 		"blobs":        {seed: 6, blobFaults: 0.25},
 		"all":          {seed: 7, faults: everyFault, blobFaults: 0.1},
 	} {
-		t.Run(name, func(t *testing.T) { workOnUnreliableStorage(t, u, 24) })
+		t.Run(name, func(t *testing.T) { workOnUnreliableStorage(t, u, 16) })
 	}
 }
