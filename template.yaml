@@ -49,6 +49,10 @@ Parameters:
     Description: Hosts or CIDRs, with commas between, that webhooks and upstream servers may use without public https.
     Type: String
     Default: ""
+  RegistryUrl:
+    Description: The base URL of the MCP registry that the catalog copies. Empty means the official one.
+    Type: String
+    Default: ""
   Architecture:
     Description: The functions' processor. arm64 costs a fifth less.
     Type: String
@@ -84,6 +88,7 @@ Globals:
         PERCH_EMBEDDER: !Ref Embedder
         PERCH_MAIL_FROM: !Ref MailFrom
         PERCH_ALLOW_HOSTS: !Ref AllowHosts
+        PERCH_REGISTRY_URL: !Ref RegistryUrl
 
 Resources:
   # Data. Both outlive the stack.
@@ -183,14 +188,22 @@ Resources:
             Action: [s3:ListBucket, s3:GetObject]
             Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
           - Effect: Allow
-            Action: [s3:PutObject, s3:DeleteObject]
-            Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/index/*"]
+            Action: [s3:PutObject]
+            Resource: [!Sub "${Bucket.Arn}/index/*"]
           - !If
             - UsesBedrock
             - Effect: Allow
               Action: [bedrock:InvokeModel]
               Resource: [!Sub "arn:${AWS::Partition}:bedrock:${AWS::Region}::foundation-model/amazon.titan-embed-text-v2:0"]
             - !Ref AWS::NoValue
+
+  AddDocuments:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [s3:PutObject], Resource: [!Sub "${Bucket.Arn}/docs/*"]}
 
   SendMail:
     Type: AWS::IAM::ManagedPolicy
@@ -219,6 +232,7 @@ Resources:
       Policies:
         - !Ref UseTable
         - !Ref UseSearch
+        - !Ref AddDocuments
 
   Api:
     Type: AWS::Serverless::Function
@@ -233,9 +247,11 @@ Resources:
       Policies:
         - !Ref UseTable
         - !Ref UseSearch
+        - !Ref AddDocuments
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
         - Statement:
             - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]} # for backups
+            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/index/manifests/*"]} # for restores
 
   Dashboard:
     Type: AWS::Serverless::Function
@@ -250,6 +266,7 @@ Resources:
       Policies:
         - !Ref UseTable
         - !Ref UseSearch
+        - !Ref AddDocuments
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
 
   # Jobs. A failed run is not repeated, because the next one does the same work.
@@ -304,6 +321,8 @@ Resources:
       Policies:
         - !Ref UseTable
         - !Ref UseSearch
+        - Statement:
+            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/index/*"]}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
         Tick:
@@ -323,6 +342,8 @@ Resources:
       Policies:
         - !Ref UseTable
         - !Ref UseSearch
+        - Statement:
+            - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/catalog/*"]}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
         Tick:

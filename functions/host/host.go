@@ -30,7 +30,11 @@ import (
 
 // Serve answers API Gateway events with one of the app's handlers.
 func Serve(handler func(*app.App) (http.Handler, error)) {
-	start(func(a *app.App, _ aws.Config) (any, error) {
+	start(func(o app.Options, account aws.Config) (any, error) {
+		a, err := open(o, account)
+		if err != nil {
+			return nil, err
+		}
 		h, err := handler(a)
 		return lambdahttp.Handle(h, a.Log), err
 	})
@@ -43,7 +47,11 @@ type wakeUp struct {
 
 // Run runs a job once for each event.
 func Run(name string) {
-	start(func(a *app.App, _ aws.Config) (any, error) {
+	start(func(o app.Options, account aws.Config) (any, error) {
+		a, err := open(o, account)
+		if err != nil {
+			return nil, err
+		}
 		job := a.Job(name)
 		job.Timeout -= 10 * time.Second // to record the run before Lambda ends it
 		return func(ctx context.Context, event wakeUp) error {
@@ -56,16 +64,14 @@ func Run(name string) {
 	})
 }
 
+// builder makes what lambda.Start takes, from options that have no storage yet.
+type builder func(app.Options, aws.Config) (handler any, err error)
+
 // start serves events until the process ends. A function that lacks a setting ends at once.
-func start(build func(*app.App, aws.Config) (handler any, err error)) {
+func start(build builder) {
 	var level slog.LevelVar
 	log := slog.New(withRequestID{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: &level})})
-	var handler any
-	perch, account, err := open(context.Background(), log)
-	if err == nil {
-		level.Set(perch.Settings.LogLevel)
-		handler, err = build(perch, account)
-	}
+	handler, err := prepare(build, log, &level)
 	if err != nil {
 		log.Error("cannot start", "err", err)
 		os.Exit(1)
@@ -73,34 +79,40 @@ func start(build func(*app.App, aws.Config) (handler any, err error)) {
 	lambda.Start(handler)
 }
 
-func open(ctx context.Context, log *slog.Logger) (*app.App, aws.Config, error) {
+func prepare(build builder, log *slog.Logger, level *slog.LevelVar) (any, error) {
 	loaded, err := settings.Load(os.Getenv)
 	if err = errors.Join(err, require("PERCH_TABLE", "PERCH_BUCKET", "PERCH_PUBLIC_URL", "AWS_REGION")); err != nil {
-		return nil, aws.Config{}, err
+		return nil, err
 	}
-	account, err := config.LoadDefaultConfig(ctx)
+	level.Set(loaded.LogLevel)
+	account, err := config.LoadDefaultConfig(context.Background())
 	if err != nil {
-		return nil, account, err
+		return nil, err
 	}
-	records, err := dynamo.Open(ctx, account, loaded.Table)
+	return build(app.Options{
+		Settings: loaded, Now: time.Now, Log: log, Tick: time.Minute, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
+	}, account)
+}
+
+// open builds the app on the stack's table and bucket. The model stays in the bucket until a text needs it.
+func open(o app.Options, account aws.Config) (*app.App, error) {
+	records, err := dynamo.Open(context.Background(), account, o.Settings.Table)
 	if err != nil {
-		return nil, account, err
+		return nil, err
 	}
-	o := app.Options{
-		Settings: loaded, Table: records, Blobs: s3.New(account, loaded.Bucket), Now: time.Now, Log: log,
-		Tick: time.Minute, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
+	o.Table, o.Blobs = records, s3.New(account, o.Settings.Bucket)
+	if o.Settings.MailFrom != "" && o.Settings.SMTPURL == "" {
+		o.Mailer = ses.New(sesv2.NewFromConfig(account), o.Settings.MailFrom)
 	}
-	if loaded.MailFrom != "" && loaded.SMTPURL == "" {
-		o.Mailer = ses.New(sesv2.NewFromConfig(account), loaded.MailFrom)
-	}
-	switch loaded.Embedder {
+	switch o.Settings.Embedder {
 	case "builtin":
-		o.Embedder = o.BuiltinModel(func(ctx context.Context, pin modelfile.Pin) (io.ReadCloser, error) { return o.Blobs.Get(ctx, pin.Key()) })
+		o.Embedder = o.BuiltinModel(func(ctx context.Context, pin modelfile.Pin) (io.ReadCloser, error) {
+			return o.Blobs.Get(ctx, pin.Key())
+		})
 	case "bedrock":
 		o.Embedder = bedrock.New(account)
 	}
-	perch, err := app.New(o)
-	return perch, account, err
+	return app.New(o)
 }
 
 func require(names ...string) (err error) {

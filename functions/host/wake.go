@@ -13,13 +13,19 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
 	"perch/shared/app"
+	"perch/shared/embed"
 	"perch/shared/table/dynamo"
 )
 
 // Wake reads the table's stream, and starts each job for which work was written.
 // It waits for none of them, so none can hold up the stream.
 func Wake() {
-	start(func(a *app.App, account aws.Config) (any, error) {
+	start(func(o app.Options, account aws.Config) (any, error) {
+		o.Embedder = embed.None{}
+		a, err := app.New(o) // only for its list of jobs: this function may not use the table
+		if err = errors.Join(err, require("PERCH_STACK")); err != nil {
+			return nil, err
+		}
 		functions := lambda.NewFromConfig(account)
 		return func(ctx context.Context, event events.DynamoDBEvent) (err error) {
 			for _, job := range a.Jobs() {
@@ -34,7 +40,7 @@ func Wake() {
 				}
 			}
 			return err
-		}, require("PERCH_STACK")
+		}, nil
 	})
 }
 
