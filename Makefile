@@ -7,7 +7,7 @@ PREFIX ?= $(HOME)/.local
 PACKAGES ?= ./...
 STACK ?= perch
 
-.PHONY: help dev build install test race integration lint bench deploy dist
+.PHONY: help dev build install test race integration lint bench cost deploy dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -37,6 +37,9 @@ lint: ## Check the Go code and template.yaml
 
 bench: ## Measure the figures in docs/performance.md
 	source .ci/env.sh; go test -tags integration -p 1 -timeout 60m -run '^$$' -bench . -benchtime 1x $(PACKAGES)
+
+cost: ## Count calls and units again, and rewrite the tables in docs/cost.md
+	go test -count 1 ./infra/cost -update
 
 deploy: build ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@example.com"
 	@go run ./infra/deploy $(STACK) $(PARAMS)
