@@ -31,6 +31,13 @@ install_linter() {
 	install_go golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 }
 
+# Compiling goreleaser takes many minutes, so conda-forge's build comes first.
 install_goreleaser() {
-	install_go goreleaser github.com/goreleaser/goreleaser/v2@v2.17.0
+	local version=2.11.2
+	local dir="$CI_CACHE/goreleaser-$version"
+	if [ -x "$dir/bin/goreleaser" ] || micromamba create --yes --quiet --prefix "$dir" --channel conda-forge --no-deps "goreleaser=$version" >/dev/null 2>&1; then
+		echo "$dir/bin/goreleaser"
+	else
+		install_go goreleaser "github.com/goreleaser/goreleaser/v2@v$version"
+	fi
 }

@@ -30,8 +30,10 @@ type Parameter struct {
 
 // Resource is one of the template's resources.
 type Resource struct {
-	Type       string    `yaml:"Type"`
-	Properties yaml.Node `yaml:"Properties"`
+	Type                string    `yaml:"Type"`
+	DeletionPolicy      string    `yaml:"DeletionPolicy,omitempty"`
+	UpdateReplacePolicy string    `yaml:"UpdateReplacePolicy,omitempty"`
+	Properties          yaml.Node `yaml:"Properties"`
 }
 
 // Output is one of the template's outputs.

@@ -36,6 +36,7 @@ func deploy(ctx context.Context, args []string) error {
 	if err := errors.Join(checkSAM(), checkName(name), checkParameters("template.yaml", parameters)); err != nil {
 		return err
 	}
+	parameters = withArchitecture(parameters)
 	account, err := stack.Account(ctx)
 	if err != nil {
 		return err

@@ -59,11 +59,18 @@ func checkParameters(templatePath string, given []string) error {
 	return nil
 }
 
+// withArchitecture always names the processor. Left out, it would be the
+// template's default in the build and the stack's last value in the deployment.
+func withArchitecture(parameters []string) []string {
+	if slices.ContainsFunc(parameters, func(pair string) bool { return strings.HasPrefix(pair, "Architecture=") }) {
+		return parameters
+	}
+	return append(parameters, "Architecture=arm64")
+}
+
 // sam runs a SAM command. A parameter that is not given keeps its last value.
 func sam(ctx context.Context, parameters []string, args ...string) error {
-	if len(parameters) > 0 {
-		args = append(args, "--parameter-overrides")
-	}
+	args = append(args, "--parameter-overrides")
 	for _, pair := range parameters {
 		name, value, _ := strings.Cut(pair, "=")
 		args = append(args, fmt.Sprintf("%s=%q", name, value)) // SAM reads an empty value only in quotes

@@ -38,3 +38,15 @@ func TestWhatIsMissingStopsTheDeploymentByName(t *testing.T) {
 		}
 	}
 }
+
+func TestBuildAndStackAreAlwaysToldTheProcessor(t *testing.T) {
+	for given, want := range map[string]string{
+		"":                               "Architecture=arm64",
+		"Embedder=none":                  "Embedder=none Architecture=arm64",
+		"Architecture=x86_64 MailFrom=a": "Architecture=x86_64 MailFrom=a",
+	} {
+		if got := strings.Join(withArchitecture(strings.Fields(given)), " "); got != want {
+			t.Errorf("%q became %q, want %q", given, got, want)
+		}
+	}
+}

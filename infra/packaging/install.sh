@@ -62,12 +62,13 @@ fetch() {
 
 fetch checksums.txt
 expected="" archive=""
+sort -V -k 2 "$work/checksums.txt" >"$work/oldest-first"
 while read -r sum name; do
 	case $name in
 	*/*) ;;
 	perch_${version:-*}_${os}_$arch.tar.gz) expected=$sum archive=$name ;;
 	esac
-done <"$work/checksums.txt"
+done <"$work/oldest-first"
 [ -n "$archive" ] || fail "$from has no archive ${version:+of version $version }for $os $arch"
 
 fetch "$archive"

@@ -1,0 +1,81 @@
+package cloudtest
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"perch/infra/awstest"
+	"perch/shared/app/apptest"
+)
+
+func resolver(t *testing.T) awstest.Resolver {
+	return awstest.Resolver{T: t, Template: awstest.ReadTemplate(t), Values: map[string]string{"AWS::StackName": "perch"}}
+}
+
+func TestEveryRouteReachesItsFunction(t *testing.T) {
+	template := resolver(t)
+	want := map[string]string{
+		"/mcp": "Mcp", "/health": "Api", "/api/v1/openapi.json": "Api", "/v1/traces": "Api", "/v1/logs": "Api", "/v1/metrics": "Api",
+		"/": "Dashboard", "/login": "Dashboard", "/agents/x": "Dashboard", "/assets/x.css": "Dashboard", "/.well-known/oauth-protected-resource": "Dashboard",
+	}
+	wildcard := regexp.MustCompile(`\{.*?\}`)
+	for _, route := range apptest.Start(t).Routes {
+		_, path := route.MethodAndPath()
+		want[wildcard.ReplaceAllString(path, "x")] = "Api"
+	}
+	for path, function := range want {
+		if got := template.Route(path); got != function {
+			t.Errorf("template.yaml sends %s to %q, want %s", path, got, function)
+		}
+	}
+
+	var invocable []string
+	for _, name := range template.Template.Names("AWS::Lambda::Permission") {
+		var permission struct {
+			FunctionName string `yaml:"FunctionName"`
+		}
+		template.Properties(name, &permission)
+		invocable = append(invocable, permission.FunctionName)
+	}
+	if !slices.Equal(invocable, []string{"Api", "Dashboard", "Mcp"}) {
+		t.Errorf("API Gateway may invoke %v", invocable)
+	}
+}
+
+func TestEveryJobHasAFunctionWithItsScheduleAndTimeout(t *testing.T) {
+	functions := resolver(t).Functions()
+	rates := map[time.Duration]string{time.Minute: "rate(1 minute)", time.Hour: "rate(1 hour)"}
+	for _, job := range apptest.Start(t).Jobs() {
+		f := functions[strings.ToUpper(job.Name[:1])+job.Name[1:]]
+		if f.FunctionName != "perch-"+job.Name {
+			t.Errorf("job %s has the function %q, which wake would not find", job.Name, f.FunctionName)
+		}
+		if got, want := f.Events["Tick"].Properties.ScheduleExpression, rates[cmp.Or(job.Every, time.Minute)]; got != want || want == "" {
+			t.Errorf("job %s runs at %q, want %q", job.Name, got, want)
+		}
+		if got := time.Duration(f.Timeout) * time.Second; got != job.Timeout {
+			t.Errorf("job %s has %s on Lambda, and expects %s", job.Name, got, job.Timeout)
+		}
+	}
+}
+
+func TestDataOutlivesTheStack(t *testing.T) {
+	template := resolver(t)
+	for _, name := range []string{"Table", "Bucket"} {
+		if r := template.Template.Resources[name]; !strings.HasPrefix(r.DeletionPolicy, "Retain") || r.UpdateReplacePolicy != "Retain" {
+			t.Errorf("%s has the policies %q and %q", name, r.DeletionPolicy, r.UpdateReplacePolicy)
+		}
+	}
+	var table struct {
+		Recovery struct {
+			Enabled bool `yaml:"PointInTimeRecoveryEnabled"`
+		} `yaml:"PointInTimeRecoverySpecification"`
+	}
+	if template.Properties("Table", &table); !table.Recovery.Enabled {
+		t.Error("the table has no point-in-time recovery")
+	}
+}
