@@ -7,13 +7,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"log"
 	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -41,14 +44,15 @@ type cloud struct {
 	// background holds invocations that nobody waits for: the stream's and the jobs that it wakes.
 	background sync.WaitGroup
 
-	mu   sync.Mutex
-	used map[string]bool // IAM actions
+	mu     sync.Mutex
+	calls  map[string][]call // that each function was allowed
+	denied []string
 }
 
 // newCloud makes the stack for the functions that SAM builds in a folder.
 func newCloud(t testing.TB, built string, parameters map[string]string) *cloud {
 	awstest.Need(t, "PERCH_TEST_LAMBDA_EMULATOR")
-	c := &cloud{t: t, functions: map[string]*function{}, used: map[string]bool{}}
+	c := &cloud{t: t, functions: map[string]*function{}, calls: map[string][]call{}}
 	gateway := httptest.NewServer(lambdahttp.Serve(c.route))
 	c.url, c.Stack = gateway.URL, awstest.NewStack(t, gateway.URL)
 
@@ -71,6 +75,9 @@ func newCloud(t testing.TB, built string, parameters map[string]string) *cloud {
 	t.Cleanup(func() {
 		gateway.Close()
 		c.background.Wait()
+		for _, denial := range c.takeDenied() {
+			t.Error(denial)
+		}
 		for name, f := range c.functions {
 			if f.end(); t.Failed() {
 				t.Logf("log of %s:\n%s", name, bytes.Join(logLines(f.log()), []byte("\n")))
@@ -130,15 +137,14 @@ func (c *cloud) guard(name string, allowed policy) http.Handler {
 		if err != nil { // the function gave up on the request
 			return
 		}
-		for _, call := range callsOf(r, body) {
-			if !allowed.allows(call) {
-				c.t.Errorf("%s may not %s on %s", name, call.action, call.resource)
-				http.Error(w, `{"__type":"AccessDeniedException"}`, http.StatusForbidden)
-				return
-			}
-			c.mu.Lock()
-			c.used[call.action] = true
-			c.mu.Unlock()
+		calls := callsOf(r, body)
+		if !c.authorise(name, allowed, calls) {
+			http.Error(w, `{"__type":"AccessDeniedException"}`, http.StatusForbidden)
+			return
+		}
+		if calls[0].action == "bedrock:InvokeModel" {
+			embedLikeBedrock(w, body)
+			return
 		}
 		for _, f := range c.functions {
 			if f.FunctionName == invoked(r) && r.Header.Get("X-Amz-Invocation-Type") == "Event" {
@@ -149,7 +155,8 @@ func (c *cloud) guard(name string, allowed policy) http.Handler {
 		}
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		proxy := httputil.ReverseProxy{
-			Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(moto) },
+			Rewrite:  func(r *httputil.ProxyRequest) { r.SetURL(moto) },
+			ErrorLog: log.New(io.Discard, "", 0), // a function may stop reading a reply
 			ModifyResponse: func(reply *http.Response) error {
 				if reply.StatusCode == http.StatusOK && strings.HasPrefix(r.Header.Get("X-Amz-Target"), "DynamoDB") {
 					return c.stream(body)
@@ -162,6 +169,50 @@ func (c *cloud) guard(name string, allowed policy) http.Handler {
 		}
 		proxy.ServeHTTP(w, r)
 	})
+}
+
+func (c *cloud) authorise(name string, allowed policy, calls []call) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, call := range calls {
+		if !allowed.allows(call) {
+			c.denied = append(c.denied, fmt.Sprintf("%s may not %s on %s", name, call.action, call.resource))
+			return false
+		}
+	}
+	c.calls[name] = append(c.calls[name], calls...)
+	return true
+}
+
+// takeDenied returns the refusals since it was last called. Any that are left fail the test.
+func (c *cloud) takeDenied() (denied []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	denied, c.denied = c.denied, nil
+	return denied
+}
+
+// callers names the functions that have made a call which a policy covers.
+func (c *cloud) callers(p policy) (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, calls := range c.calls {
+		if slices.ContainsFunc(calls, p.allows) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// embedLikeBedrock gives every text the same vector. Moto has no models.
+func embedLikeBedrock(w http.ResponseWriter, body []byte) {
+	var request struct{ Dimensions int }
+	if err := json.Unmarshal(body, &request); err != nil || request.Dimensions < 1 {
+		http.Error(w, `{"__type":"ValidationException"}`, http.StatusBadRequest)
+		return
+	}
+	fmt.Fprintf(w, `{"embedding":[1%s]}`, strings.Repeat(",0", request.Dimensions-1))
 }
 
 type streamRecord struct {

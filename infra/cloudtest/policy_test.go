@@ -42,6 +42,10 @@ func policyOf(r awstest.Resolver, f awstest.Function) (all policy) {
 	return all
 }
 
+func allowing(action string, resources ...string) policy {
+	return policy{[]statement{{"Allow", []string{action}, resources}}}
+}
+
 func (p policy) allows(c call) bool {
 	return slices.ContainsFunc(p.Statement, func(s statement) bool {
 		return s.Effect == "Allow" && slices.Contains(s.Action, c.action) && slices.ContainsFunc(s.Resource, func(pattern string) bool {
@@ -56,6 +60,7 @@ const (
 	tableARN  = "arn:aws:dynamodb:" + awstest.Region + ":" + account + ":table/"
 	bucketARN = "arn:aws:s3:::"
 	senderARN = "arn:aws:ses:" + awstest.Region + ":" + account + ":identity/"
+	modelARN  = "arn:aws:bedrock:" + awstest.Region + "::foundation-model/"
 	lambdaARN = "arn:aws:lambda:" + awstest.Region + ":" + account + ":function:"
 )
 
@@ -81,6 +86,8 @@ func callsOf(r *http.Request, body []byte) []call {
 		return []call{{"s3:" + verbs[r.Method] + "Object", bucketARN + r.URL.Path[1:]}}
 	case service == "ses" && r.URL.Path == "/v2/email/outbound-emails":
 		return []call{{"ses:SendEmail", senderARN + mailFrom}}
+	case service == "bedrock" && strings.HasSuffix(r.URL.Path, "/invoke"):
+		return []call{{"bedrock:InvokeModel", modelARN + strings.Split(r.URL.Path, "/")[2]}}
 	case service == "lambda" && invoked(r) != "":
 		return []call{{"lambda:InvokeFunction", lambdaARN + invoked(r)}}
 	default:
