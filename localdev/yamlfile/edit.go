@@ -2,6 +2,8 @@ package yamlfile
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,16 +37,20 @@ func Edit(data []byte, change func(root *yaml.Node) error) ([]byte, error) {
 		return nil, err
 	}
 	s := splicer{lines: slices.Collect(strings.Lines(string(data))), indent: indentOf(before)}
-	whole, err := encode(doc, s.indent)
-	if err != nil {
+	var meaning any
+	if err := Decode(doc, &meaning); err != nil {
 		return nil, err
 	}
 	if s.mapping(before, doc.Content[0]) {
-		if spliced := []byte(strings.Join(s.lines, "")); sameMeaning(spliced, []byte(whole)) {
+		if spliced := []byte(strings.Join(s.lines, "")); means(spliced, meaning) {
 			return spliced, nil
 		}
 	}
-	return []byte(whole), nil
+	whole, err := encode(doc, s.indent)
+	if err == nil && !means([]byte(whole), meaning) {
+		return nil, errors.New("the file cannot be written again without changing another value; edit its text instead")
+	}
+	return []byte(whole), err
 }
 
 func clone(node *yaml.Node) *yaml.Node {
@@ -60,13 +66,14 @@ func same(a, b *yaml.Node) bool {
 	return a.Kind == b.Kind && a.Value == b.Value && a.Tag == b.Tag && slices.EqualFunc(a.Content, b.Content, same)
 }
 
-func sameMeaning(a, b []byte) bool {
-	var x, y any
-	return yaml.Unmarshal(a, &x) == nil && yaml.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+// means compares in Go's own notation, in which NaN equals itself.
+func means(text []byte, meaning any) bool {
+	var read any
+	return yaml.Unmarshal(text, &read) == nil && (reflect.DeepEqual(read, meaning) || fmt.Sprintf("%#v", read) == fmt.Sprintf("%#v", meaning))
 }
 
 func encode(node *yaml.Node, indent int) (string, error) {
-	unmarkMerges(node)
+	prepare(node, false)
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(indent)
@@ -74,13 +81,16 @@ func encode(node *yaml.Node, indent int) (string, error) {
 	return out.String(), plain(err)
 }
 
-// unmarkMerges keeps the encoder from writing << as !!merge <<.
-func unmarkMerges(node *yaml.Node) {
+// prepare keeps the encoder from writing << as !!merge <<, and an empty value between braces as empty text.
+func prepare(node *yaml.Node, inFlow bool) {
 	if node.Tag == "!!merge" {
 		node.Tag = ""
 	}
+	if inFlow && node.Tag == "!!null" && node.Value == "" {
+		node.Value = "null"
+	}
 	for _, child := range node.Content {
-		unmarkMerges(child)
+		prepare(child, inFlow || node.Style&yaml.FlowStyle != 0)
 	}
 }
 

@@ -27,9 +27,20 @@ func TestEachFaultNamesItsLine(t *testing.T) {
 	}
 }
 
+func TestEditKeepsEmptyValuesEmpty(t *testing.T) {
+	edited, err := Edit([]byte("a: {b, c: 1, d: .nan}\ne:\n"), func(root *yaml.Node) error {
+		Lookup(Lookup(root, "a"), "c").Value = "2"
+		return nil
+	})
+	if want := "a: {b: null, c: 2, d: .nan}\ne:\n"; err != nil || string(edited) != want {
+		t.Errorf("got %q, %v", edited, err)
+	}
+}
+
 func FuzzEditThatChangesNothingKeepsTheMeaning(f *testing.F) {
 	f.Add("# note\nbase: &b {x: 1}\nmore:\n  <<: *b\n  list: [1, two, 2030-01-02]\n  text: |\n    line\n")
 	f.Add("\ufeffa: 1\r\n")
+	f.Add("a: {b}")
 	f.Fuzz(func(t *testing.T, text string) {
 		meaning := func(data []byte) (any, error) {
 			root, err := Parse(data)
