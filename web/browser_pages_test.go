@@ -17,12 +17,18 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
+// screenshots names a folder in which to save a picture of each page inspected.
+const screenshots = "PERCH_TEST_SCREENSHOTS"
+
 // TestIntegrationEveryPageIsAccessible opens a page of each route at both
-// widths and in both themes. With PERCH_TEST_SCREENSHOTS set to a folder, it
-// also saves a picture of each there.
+// widths and in both themes.
 func TestIntegrationEveryPageIsAccessible(t *testing.T) {
 	s := newSite(t)
-	s.fill("")
+	if os.Getenv(screenshots) == "" {
+		s.fill(strings.Repeat("W", 120)) // a word that no column has room for
+	} else {
+		s.fill("")
+	}
 	b := openTab(t, s.URL)
 	b.open("/login")
 	b.inspect("/login")
@@ -54,7 +60,7 @@ func (b *tab) inspect(name string) {
 		width int64
 		theme string
 	}{{1280, "light"}, {375, "dark"}, {375, "light"}, {1280, "dark"}}
-	if folder := os.Getenv("PERCH_TEST_SCREENSHOTS"); folder != "" {
+	if folder := os.Getenv(screenshots); folder != "" {
 		for _, look := range looks {
 			b.show(look.width, look.theme)
 			file := fmt.Sprintf("%d-%s-%s.png", look.width, look.theme, cmp.Or(strings.Trim(notWord.ReplaceAllString(name, "-"), "-"), "overview"))
