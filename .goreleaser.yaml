@@ -40,6 +40,10 @@ nfpms:
       - {src: infra/packaging/nginx.conf, dst: /usr/share/doc/perch/examples/nginx.conf}
       - {src: LICENSE, dst: /usr/share/doc/perch/copyright}
 
+# "make dist" builds a snapshot, which needs no hosted repository. That of a tagged commit has the tag's version.
+snapshot:
+  version_template: "{{ .Version }}{{ if ne .Summary .Tag }}-dev.{{ .ShortCommit }}{{ end }}"
+
 checksum:
   name_template: checksums.txt
 

@@ -45,4 +45,4 @@ deploy: build ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@ex
 	@go run ./infra/deploy $(STACK) $(PARAMS)
 
 dist: ## Build archives, .deb files and checksums for every system, in dist/
-	source .ci/tools.sh; goreleaser=$$(install_goreleaser); "$$goreleaser" release --snapshot --clean
+	source .ci/tools.sh; goreleaser=$$(install_goreleaser); "$$goreleaser" release --snapshot --clean $(ARGS)
