@@ -34,7 +34,7 @@ func (c backupCommand) Run(ctx context.Context, env *Env) error {
 	}
 	file, err := os.CreateTemp(filepath.Dir(c.File), ".perch-backup-") // which only its owner can read
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write in %s: %w", filepath.Dir(c.File), errors.Unwrap(err))
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()

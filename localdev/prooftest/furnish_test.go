@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -42,6 +43,13 @@ func withRegistry(t *testing.T) func(*app.Options) {
 	return func(o *app.Options) { o.Settings.RegistryURL = registry.URL }
 }
 
+// hangingUp returns the address of a server that answers nothing.
+func hangingUp(t *testing.T) string {
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 // furnish gives a Perch that has a registry a record of every kind, and leaves some work undone.
 func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	t.Helper()
@@ -61,7 +69,7 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	do("DELETE /keys/"+apptest.Decode[restapi.CreatedKey](do("POST /keys", restapi.KeyOrder{Label: "lost", Role: access.Viewer})).ID, nil)
 
 	receiver := newInbox(t).url
-	for condition, url := range map[string]string{"agent_error": receiver, "agent_silent": receiver, "agent_completed": "http://127.0.0.1:1/down"} {
+	for condition, url := range map[string]string{"agent_error": receiver, "agent_silent": receiver, "agent_completed": hangingUp(t)} {
 		f.rule = apptest.Decode[restapi.Rule](do("POST /alerts", alert.Fields{Name: &condition, Condition: &condition, Channel: new("generic"), URL: &url})).ID
 	}
 
@@ -77,6 +85,9 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	}
 	do("POST /reports", restapi.Reports{Reports: []restapi.Report{{Kind: fleet.KindStatus, ReportBase: in("stopping"), State: fleet.Running, Enforced: true}}})
 	do("POST /agents/"+f.agent+"/stop", restapi.StopOrder{RunID: "stopping", Reason: "Too slow"})
+
+	do("POST //v1/metrics", `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"claude_code.token.usage","sum":{"aggregationTemporality":1,"isMonotonic":true,
+		"dataPoints":[{"asInt":"40","attributes":[{"key":"session.id","value":{"stringValue":"s1"}},{"key":"type","value":{"stringValue":"input"}}]}]}}]}]}]}`)
 
 	for _, text := range []string{"# Runbook\n\nAn early draft.\n", "# Runbook\n\nRestart the café's espresso queue.\n"} {
 		do("POST /embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "note", Name: "runbook"}, Content: &text})

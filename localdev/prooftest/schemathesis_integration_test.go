@@ -94,9 +94,9 @@ func TestIntegrationOperationsThatConnectGiveNo5xx(t *testing.T) {
 			t.Errorf("%s %.200v: %d %s", request, body, reply.Status, reply.Body)
 		}
 	}
-	good := upstreamtest.NewMock(t, "measure").URL
+	good, bad := upstreamtest.NewMock(t, "measure").URL, hangingUp(t)
 	odd := []string{"", " ", "\x00", "é\r\n", "%zz", "{x}", "${X}", "a/b", strings.Repeat("x", 70_000)}
-	urls := append([]string{good, good + "/%zz", good + "?\x7f", "http://127.0.0.1:1", "https://127.0.0.1:1", "http://127.0.0.1:99999", "http://", "ftp://127.0.0.1", p.URL, p.URL + "/mcp"}, odd...)
+	urls := append([]string{good, good + "/%zz", good + "?\x7f", bad, strings.Replace(bad, "http", "https", 1), "http://127.0.0.1:99999", "http://", "ftp://127.0.0.1", p.URL, p.URL + "/mcp"}, odd...)
 	for i, url := range urls {
 		send("POST /servers", gateway.NewServer{Name: word(i), URL: url})
 		send("PATCH /servers/sample", gateway.Edit{URL: &url})

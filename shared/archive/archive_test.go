@@ -231,6 +231,13 @@ func TestAnArchiveCutAnywhereIsRefused(t *testing.T) {
 	}
 }
 
+func TestBlankLinesAndWindowsLineEndsAreHarmless(t *testing.T) {
+	text := `{"perch_backup":{"format":1}}` + "\r\n \r\n" + `{"item":{"key":["a","b"],"version":"v"}}` + "\r\n" + `{"end":{"items":1}}` + "\r\n\r\n"
+	if _, totals, err := archive.Verify(bytes.NewReader(zipped(text))); totals.Items != 1 || err != nil {
+		t.Errorf("got %+v, %v", totals, err)
+	}
+}
+
 func TestForeignArchivesAreRefusedWithTheCause(t *testing.T) {
 	const header, end = `{"perch_backup":{"format":1}}` + "\n", `{"end":{"items":0,"files":0}}` + "\n"
 	for want, file := range map[string][]byte{

@@ -138,13 +138,16 @@ func lines(r io.Reader) iter.Seq2[textLine, error] {
 	return func(yield func(textLine, error) bool) {
 		text, err := gzip.NewReader(r)
 		if err != nil {
-			yield(textLine{}, invalid("this is not a Perch backup, which is a gzip file: %v", err))
+			yield(textLine{}, invalid("this is not a Perch backup, which is a gzip file; if it has been unpacked, gzip it again (%v)", err))
 			return
 		}
 		scanner := bufio.NewScanner(text)
 		scanner.Buffer(nil, maxLineBytes)
 		for n := 1; scanner.Scan() && scanner.Err() == nil; n++ {
-			l := textLine{text: scanner.Bytes()}
+			l := textLine{text: bytes.TrimSpace(scanner.Bytes())}
+			if len(l.text) == 0 {
+				continue
+			}
 			if err = json.Unmarshal(l.text, &l.line); err == nil {
 				err = l.check()
 			}
