@@ -33,7 +33,7 @@ func TestAgentsListsTheMostUrgentFirstInPlainText(t *testing.T) {
 	m.Run("agents", "--name", "nobody").Expect(0, "No agent matches")
 	m.Run("agents", "--health", "asleep").Expect(1, "silent")
 	m.Use(p.URL, "wrong").Run("agents", "--watch").Expect(1, "PERCH_API_KEY")
-	m.Use("http://127.0.0.1:1", "key").Run("agents").Expect(1, "is it running")
+	m.Use(apptest.Down(t), "key").Run("agents").Expect(1, "is it running")
 }
 
 func TestAgentsWatchShowsNewsUntilItIsEnded(t *testing.T) {

@@ -73,12 +73,12 @@ func TestSetupOfATeamsPerchInstallsCommandsThatWork(t *testing.T) {
 	perchtest.Eventually(t, "the session", func() bool {
 		return strings.Contains(string(p.Do(p.Admin, "GET /agents", nil).Body), `"health":"waiting"`)
 	})
-	m.Run("hook", "otel-headers", "http://127.0.0.1:1").Expect(1, "perch setup claude")
+	m.Run("hook", "otel-headers", apptest.Down(t)).Expect(1, "perch setup claude")
 
 	rotated := p.Key(access.DefaultWorkspace, access.Agent)
 	m.Run("setup", "claude", "--key", rotated).Expect(0, "Connected to "+p.URL)
 	m.Run("hook", "otel-headers", p.URL).Expect(0, rotated)
-	m.Use(p.URL, p.Agent).Run("setup", "claude", "--url", "http://127.0.0.1:1").Expect(1, "no key")
+	m.Use(p.URL, p.Agent).Run("setup", "claude", "--url", apptest.Down(t)).Expect(1, "no key")
 
 	m.Run("setup", "claude", "--undo").Expect(0)
 	if got := setupFiles(m); !maps.Equal(before, got) {

@@ -142,7 +142,7 @@ func TestSubagentsAndOtherSessionsEndNothing(t *testing.T) {
 
 func TestInterruptedSessionGoesSilentAndPagesNobody(t *testing.T) {
 	r := newReplay(t)
-	r.Do(r.Admin, "POST /alerts", `{"name": "quiet", "condition": "agent_silent", "channel_type": "generic", "webhook_url": "http://127.0.0.1:1/"}`).Expect(201)
+	r.Do(r.Admin, "POST /alerts", `{"name": "quiet", "condition": "agent_silent", "channel_type": "generic", "webhook_url": "`+apptest.Down(t)+`"}`).Expect(201)
 	r.claude("s3", "UserPromptSubmit", "")
 	r.claude("s3", "PreToolUse", bash("t1", "make"))
 	lastSeen := r.Clock.Now()

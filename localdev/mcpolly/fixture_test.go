@@ -2,6 +2,7 @@ package mcpolly_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/ncruces/go-sqlite3"
@@ -51,9 +52,11 @@ CREATE INDEX calls_agent ON tool_calls(agent_id);`
 )
 
 // running is the file of an MCPolly that still runs, so its rows are in the write-ahead log.
+// $RECEIVER stands for the address of a server of the test's own.
 func running(t testing.TB, sql string) (path string, conn *sqlite3.Conn) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "mcpolly.db")
+	sql = strings.ReplaceAll(sql, "$RECEIVER", apptest.Down(t))
 	conn = apptest.Must(sqlite3.Open(path))
 	t.Cleanup(func() { _ = conn.Close() })
 	if err := conn.Exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; PRAGMA wal_autocheckpoint = 0;" + sql); err != nil {

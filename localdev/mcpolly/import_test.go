@@ -36,7 +36,7 @@ INSERT INTO status_updates (id, agent_id, state, message, created_at) VALUES
 	('z', '%[1]s', 'starting', 'first', '2026-01-02 10:00:00'), ('a', '%[1]s', 'paused', 'second é', '2026-01-02 10:00:00'), ('m', '%[1]s', 'running', 'third', '2026-01-02 10:00:00');
 INSERT INTO errors VALUES ('e', '%[1]s', 'Disk full', 'fatal', 'at load()', '2026-01-01 09:00:00');
 INSERT INTO alert_rules (id, name, condition, agent_id, webhook_url, silence_minutes) VALUES
-	('r1', 'everything', 'any_status', '', 'http://127.0.0.1:1/a', 5), ('r2', 'quiet', 'agent_silent', '%[1]s', 'http://127.0.0.1:1/b', 7), ('r3', 'broken', 'agent_error', NULL, 'http://127.0.0.1:1/c', 5);
+	('r1', 'everything', 'any_status', '', '$RECEIVER/a', 5), ('r2', 'quiet', 'agent_silent', '%[1]s', '$RECEIVER/b', 7), ('r3', 'broken', 'agent_error', NULL, '$RECEIVER/c', 5);
 INSERT INTO embedding_documents (id, source_type, source_name, chunk_index, heading, content) VALUES
 	('d2', 'prd', 'billing', 1, '## Refunds', 'A refund takes five working days.'), ('d1', 'prd', 'billing', 0, '', 'How the shop bills.'), ('d3', 'design', 'billing', 0, '## Colours', 'Invoices are teal.');
 `, etl, idle, sha256.Sum256([]byte(oldKey)), sha256.Sum256([]byte(revokedKey)))
@@ -146,8 +146,8 @@ INSERT INTO tool_calls (id, agent_id, tool_name, duration_ms, status, created_at
 INSERT INTO stop_requests (id, agent_id) VALUES ('s', '%[1]s');
 INSERT INTO api_keys (id, label, key_hash) VALUES ('k', 'plain', 'not a hash');
 INSERT INTO alert_rules (id, name, condition, agent_id, webhook_url, silence_minutes) VALUES
-	('r1', 'unknown', 'agent_asleep', NULL, 'http://127.0.0.1:1/', 5), ('r2', 'dangling', 'agent_error', 'nobody', 'http://127.0.0.1:1/', 5),
-	('r3', 'no minutes', 'agent_offline', NULL, 'http://127.0.0.1:1/', -1), ('r4', 'no url', 'agent_error', NULL, 'hooks', 5);
+	('r1', 'unknown', 'agent_asleep', NULL, '$RECEIVER/', 5), ('r2', 'dangling', 'agent_error', 'nobody', '$RECEIVER/', 5),
+	('r3', 'no minutes', 'agent_offline', NULL, '$RECEIVER/', -1), ('r4', 'no url', 'agent_error', NULL, 'hooks', 5);
 `, etl, idle)))
 	expectCounts(t, summary, "agents {1 0 2} events {3 0 4} rules {1 0 3} keys {0 0 1} documents {0 0 0}")
 	notes := strings.Join(summary.Notes, "\n")

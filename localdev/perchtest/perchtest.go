@@ -20,6 +20,7 @@ import (
 	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/shared/app/apptest"
 )
 
 // asPerch makes the test binary act as perch, which spares each package a build.
@@ -56,9 +57,10 @@ func New(t testing.TB) *Machine {
 	m.Home, err = os.MkdirTemp("", "perch-home-")
 	m.must(err)
 	m.Project = filepath.Join(m.Home, "project")
+	down := apptest.Down(t)
 	m.Env = []string{
 		asPerch + "=1", "HOME=" + m.Home, "PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0", "PERCH_EMBEDDER=none", "PERCH_ALLOW_HOSTS=127.0.0.1",
-		"PERCH_REGISTRY_URL=http://127.0.0.1:1", "HF_ENDPOINT=http://127.0.0.1:1", // where nothing listens
+		"PERCH_REGISTRY_URL=" + down, "HF_ENDPOINT=" + down,
 	}
 	m.Dirs, err = config.Locate(m.Getenv)
 	m.must(errors.Join(err, os.Mkdir(m.Project, 0o700)))

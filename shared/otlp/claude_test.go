@@ -66,7 +66,7 @@ func TestCountersWorkAloneForASessionWithNoHooks(t *testing.T) {
 
 func TestBudgetAlertsOnceAndStopsTheRun(t *testing.T) {
 	p := apptest.Start(t)
-	p.Do(p.Admin, "POST /alerts", `{"name": "a dollar", "condition": "budget_exceeded", "max_cost_usd": 1, "stop_run": true, "channel_type": "generic", "webhook_url": "http://127.0.0.1:1/"}`).Expect(201)
+	p.Do(p.Admin, "POST /alerts", `{"name": "a dollar", "condition": "budget_exceeded", "max_cost_usd": 1, "stop_run": true, "channel_type": "generic", "webhook_url": "`+apptest.Down(t)+`"}`).Expect(201)
 	hooked(p, fleet.Running)
 	for i, alerts := range []int{0, 1, 1} {
 		export(p, "logs", apiRequest("s1", fmt.Sprint("cost_usd=0.6 request_id=", i)))
