@@ -82,7 +82,9 @@ func TestRunThatWaitsBesideOneThatWorksNeedsAttention(t *testing.T) {
 	s.report("coder", "left", status(fleet.Awaiting, "May I?"))
 	s.report("coder", "right", status(fleet.Running, "Writing"))
 	s.RunJobs()
-	s.admin.Open("/").Expect("title", "(1)").Follow("#attention a.name").Expect("#status", "waiting", "May I?")
+	page := s.admin.Open("/").Expect("title", "(1)")
+	page.Follow("#attention a.name").Expect("#status", "waiting", "May I?")
+	page.Follow("#summary a").Expect("title", "(1)").Expect("#agents tbody", "coder", "waiting", "2 runs May I?")
 }
 
 func TestPagingKeepsTheFilterAndShowsEachAgentOnce(t *testing.T) {

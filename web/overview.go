@@ -72,6 +72,17 @@ func (p fleetPages) overview(r *Request) (Page, error) {
 		view.Attention, view.NeedAttention = append(view.Attention, masked...), view.NeedAttention+len(masked)
 		view.Attention = view.Attention[:min(len(view.Attention), attentionRows)]
 	}
+	// The summary counts masked agents, so the list that it leads to has to show them.
+	if r.Field("health") == attentionFilter && r.Paging().Cursor == "" && counts[fleet.Working] > 0 {
+		working, err := p.fleet.Agents(ctx, r.Workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}, Name: filter.Name}, r.Paging())
+		if err != nil {
+			return Page{}, err
+		}
+		for _, masked := range maskedConcerns(working.Rows) {
+			masked.Health, masked.Message = masked.Why, masked.Run.Message
+			view.Agents.Rows, view.NeedAttention = append(view.Agents.Rows, masked.AgentView), view.NeedAttention+1
+		}
+	}
 	title := "Overview"
 	if view.NeedAttention > 0 {
 		title = fmt.Sprintf("(%d) Overview", view.NeedAttention)
