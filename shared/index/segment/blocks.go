@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 
+	"github.com/ncruces/go-sqlite3"
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/blob"
+	"perch/shared/fault"
 )
 
 // parallelReads is enough to fill a Lambda function's link to S3.
@@ -31,7 +34,7 @@ type blocks struct {
 func newBlocks(store blob.Store, info Info) (*blocks, error) {
 	f, err := os.CreateTemp("", "perch-cache-")
 	if err != nil {
-		return nil, fmt.Errorf("cache snapshot file: %w", err)
+		return nil, fmt.Errorf("cache snapshot file: %w", explainFull(err))
 	}
 	_ = os.Remove(f.Name()) // so that a crash leaves nothing; Windows refuses until close
 	return &blocks{store: store, info: info, copy: f, have: make([]bool, len(info.Sums))}, nil
@@ -73,6 +76,18 @@ func (b *blocks) fetchBlock(ctx context.Context, n int64) error {
 	}
 	_, err := b.copy.WriteAt(block, n*blockSize)
 	b.have[n] = err == nil
+	return explainFull(err)
+}
+
+var errFull = fault.Unavailable("Perch cannot use its search index because its temporary folder is full; free some space and try again")
+
+// explainFull gives a user the cause of an error that comes of a full temporary disk.
+func explainFull(err error) error {
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, sqlite3.FULL} {
+		if errors.Is(err, full) {
+			return fmt.Errorf("%w: %w", errFull, err)
+		}
+	}
 	return err
 }
 

@@ -26,14 +26,14 @@ const titleWeight = 2
 func Write(ctx context.Context, store blob.Store, key, model string, records iter.Seq2[Record, error]) (Info, error) {
 	draft, err := os.CreateTemp("", "perch-draft-")
 	if err != nil {
-		return Info{}, fmt.Errorf("start snapshot file: %w", err)
+		return Info{}, fmt.Errorf("start snapshot file: %w", explainFull(err))
 	}
 	defer os.Remove(draft.Name())
 	defer draft.Close()
 
 	w := writer{info: Info{Key: key, Model: model}, words: map[string]*postings{}, terms: map[string]*postings{}}
 	if err := w.build(draft.Name(), records); err != nil {
-		return Info{}, fmt.Errorf("build snapshot file: %w", err)
+		return Info{}, fmt.Errorf("build snapshot file: %w", explainFull(err))
 	}
 	if err := w.measure(draft); err != nil {
 		return Info{}, fmt.Errorf("check snapshot file: %w", err)
