@@ -84,10 +84,10 @@ func (s *site) fetcher() func(address string) int {
 	}
 }
 
-// BenchmarkPages times each page, as the median of 15 loads, with 1,000 agents
+// BenchmarkPages times each page, as the median of 41 loads, with 1,000 agents
 // and 100,000 events and with ten times that. The two sizes take turns.
 func BenchmarkPages(b *testing.B) {
-	const rounds = 15
+	const rounds = 41
 	sizes := []int{1_000, 10_000}
 	var s *site
 	var fetchers []func(string) int
