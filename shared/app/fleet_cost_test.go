@@ -47,10 +47,10 @@ func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base restapi.Re
 		p.Advance(5 * time.Minute)
 		p.Take()
 		for minute := range minutes {
-			if report != nil {
+			if p.Clock.Add(30 * time.Second); report != nil {
 				report(p.Perch, base, minute)
 			}
-			p.Advance(time.Minute)
+			p.Advance(30 * time.Second)
 		}
 		return p.Take().WriteUnits
 	}
@@ -64,6 +64,14 @@ var reportCosts = []struct {
 }{
 	{"steady", 10, func(p *apptest.Perch, base restapi.ReportBase, _ int) {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
+	}},
+	// The sweep must look at this one every other minute.
+	{"steady-short-deadline", 10, func(p *apptest.Perch, base restapi.ReportBase, minute int) {
+		if minute == 0 {
+			alertRuleTo(p, "generic", "agent_silent", "")
+		}
+		base.ExpectWithinSeconds = new(120)
+		p.Do(p.Agent, "POST /status", restapi.StatusReport{ReportBase: base, State: fleet.Running, Message: steadyMessage}).Expect(http.StatusOK)
 	}},
 	{"state-change", 24, func(p *apptest.Perch, base restapi.ReportBase, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
@@ -126,6 +134,18 @@ func TestHistoryAddsNothingToTheCostOfAReportOrAList(t *testing.T) {
 	laterReport, laterList := costAfter(100)
 	if laterReport.ReadUnits != report.ReadUnits || laterReport.WriteUnits != report.WriteUnits || laterList.ReadUnits != list.ReadUnits || laterList.Calls != list.Calls {
 		t.Errorf("a report went from %+v to %+v, and a list from %+v to %+v", report, laterReport, list, laterList)
+	}
+}
+
+func TestARunWithAShortDeadlineIsStillInTheChartsWithinFiveMinutes(t *testing.T) {
+	p := apptest.Start(t)
+	for minute := 1; minute <= 12; minute++ {
+		p.Do(p.Agent, "POST /tool-calls", `{"agent":"worker","tool_name":"poll","expect_within_seconds":90}`).Expect(http.StatusOK)
+		p.Advance(time.Minute)
+		hours := apptest.Get[[]restapi.StatsPeriod](p, "/stats")
+		if calls := hours[len(hours)-1].ToolCalls; calls < int64(minute-4) {
+			t.Errorf("after %d calls, one a minute, the charts have %d", minute, calls)
+		}
 	}
 }
 

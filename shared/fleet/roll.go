@@ -80,6 +80,15 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 // and closes a run that has nothing left to do.
 func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	run, batch := &e.run, u.batch.Clone()
+	// A run with a short deadline is visited often. If that brought no news, its
+	// events wait their turn, which keeps the visit to one item.
+	if turn := time.Unix(run.Book.CaughtUp, 0).Add(e.config.RollEvery); e.now.Before(turn) && run.Live() && len(e.ops) == 0 {
+		e.visitBy(turn)
+		return nil
+	}
+	if u.through == run.Book.Events {
+		run.Book.CaughtUp = e.now.Unix()
+	}
 	outcome := run.outcome(e.now)
 	batch.Concluded(run.StartedAt, run.Book.Counted, outcome)
 	// A run that has been active is likely to go on, and looking again in a
