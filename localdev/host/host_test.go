@@ -3,6 +3,7 @@ package host_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -101,7 +102,8 @@ func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 	m.Serve("--tick", "100ms")
 	perchtest.Eventually(t, "the alert", func() bool { return len(receiver.Accepted()) > 0 })
 	type body struct{ ID, Message string }
-	if got := channeltest.Bodies[body](t, receiver); len(got) != 1 || got[0] != (body{history[0].ID, "disk full"}) {
+	// An attempt that the kill cut short is made again, with the same id.
+	if got := slices.Compact(channeltest.Bodies[body](t, receiver)); len(got) != 1 || got[0] != (body{history[0].ID, "disk full"}) {
 		t.Errorf("received %+v, want the delivery %s", got, history[0].ID)
 	}
 }

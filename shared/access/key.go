@@ -82,7 +82,7 @@ func (s *Service) CreateKey(ctx context.Context, by Caller, label string, role R
 	}
 	key := s.mint(by.Workspace, label, role)
 	entry := s.entry(by, "created key", fmt.Sprintf("%s (%s)", label, role))
-	if err := s.table.Write(ctx, append(key.create(), entry)...); err != nil {
+	if err := table.Retry(ctx, func() error { return s.table.Write(ctx, append(key.create(), entry)...) }); err != nil {
 		return NewKey{}, fmt.Errorf("create key: %w", err)
 	}
 	return key, nil

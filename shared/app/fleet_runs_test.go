@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/restapi"
@@ -220,6 +221,25 @@ func TestADeletedAgentLeavesNothingAndFreesItsName(t *testing.T) {
 	if again := apptest.Decode[wire.Receipt](p.Do(p.Agent, "POST /status", `{"agent":"etl","state":"running"}`)); again.AgentID == id {
 		t.Error("the name came back with its old id")
 	}
+}
+
+func TestRetentionAlsoRemovesWhatWasStoredBeforeItWasSet(t *testing.T) {
+	p := apptest.Start(t)
+	alertRuleTo(p, "generic", "agent_completed", "")
+	id := p.Register("etl")
+	p.Status(id, "old", fleet.Completed, "old")
+	p.Advance(48 * time.Hour)
+	p.Status(id, "new", fleet.Completed, "new")
+	p.Advance(time.Hour)
+
+	strict := apptest.Start(t, p.Beside, func(o *app.Options) { o.Settings.Retention = 24 * time.Hour })
+	_ = strict.Job("catalog").Run(t.Context(), nil) // it prunes, then finds the registry down
+	strict.RunJobs()
+	expectRuns(p, id, "new completed done")
+	playREST(t, p, []restStep{
+		{"GET /agents/" + id + "/activity", ``, 200, `[{"message":"new"}]`},
+		{"GET /alerts/history", ``, 200, `[{"run_id":"new"}]`},
+	})
 }
 
 // agentNamesByPage follows a list's Link headers.

@@ -105,7 +105,7 @@ func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
 		return err
 	}
 	for _, workspace := range workspaces {
-		if err := a.Fleet.Prune(ctx, workspace.Name); err != nil {
+		if err := errors.Join(a.Fleet.Prune(ctx, workspace.Name), a.Alerts.Prune(ctx, workspace.Name)); err != nil {
 			return err
 		}
 	}

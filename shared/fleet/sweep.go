@@ -89,6 +89,9 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Ob
 		if e.run.Book.Rolled != run.Book.Rolled || e.due.IsZero() || e.due.After(e.now) {
 			return errUnchanged // another sweep came first
 		}
+		if e.run.ExpectSeconds != run.ExpectSeconds || e.run.Interactive != run.Interactive {
+			return errUnchanged // the watches no longer fit; the run stays due
+		}
 		e.due = time.Time{}
 		e.passTime(down, watches)
 		return s.rollUp(ctx, e, unrolled)

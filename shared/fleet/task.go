@@ -33,16 +33,8 @@ func (s *Service) taskItem(workspace, subject, name string) table.Item {
 	}.With(task{})
 }
 
-// Recheck has the sweep ask its Observer again about every working run of a
-// workspace. Call it when watches have been added or shortened.
-func (s *Service) Recheck(ctx context.Context, workspace string) error {
-	if err := s.table.Write(ctx, s.RecheckOp(workspace)); err != nil {
-		return fmt.Errorf("queue recheck: %w", err)
-	}
-	return nil
-}
-
-// RecheckOp is Recheck as part of the caller's own write.
+// RecheckOp has the sweep ask its Observer again about every working run of a
+// workspace. It belongs in the write that adds or shortens watches.
 func (s *Service) RecheckOp(workspace string) table.Op {
 	return table.Overwrite(s.taskItem(workspace, "all", recheckTask))
 }

@@ -122,23 +122,6 @@ func route[In, Out any](spec Spec, handle func(context.Context, access.Caller, *
 	}}
 }
 
-// rawRoute makes a route of a handler that reads and writes its own bodies. If
-// it returns an error it must have written nothing.
-func rawRoute(spec Spec, handle func(http.ResponseWriter, *http.Request, access.Caller) error) Route {
-	return Route{spec, func(a *api) {
-		op := spec.operation()
-		op.Responses["default"] = &huma.Response{Description: "The body is not described here; see the summary."}
-		a.OpenAPI().AddOperation(&op)
-		a.mux.HandleFunc(op.Method+" "+op.Path, func(w http.ResponseWriter, r *http.Request) {
-			if caller, ok := a.admit(w, r, spec.Need); ok {
-				if err := handle(w, r, caller); err != nil {
-					a.explain(r.Context(), spec.Pattern, err).write(w)
-				}
-			}
-		})
-	}}
-}
-
 func (s Spec) operation() huma.Operation {
 	method, path := s.MethodAndPath()
 	words := strings.FieldsFunc(strings.ToLower(s.Pattern), func(r rune) bool { return strings.ContainsRune(" /{}.", r) })

@@ -1,0 +1,55 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"perch/shared/table"
+	"perch/shared/table/tabletest"
+)
+
+// watcher watches each run as a silence rule of an hour does, and notes the changes.
+type watcher struct {
+	// meanwhile, if set, happens once while a sweep is between its read and its write.
+	meanwhile func()
+	changes   []ChangeKind
+}
+
+func (w *watcher) Effects(_ context.Context, c Change) ([]table.Op, error) {
+	w.changes = append(w.changes, c.Kind)
+	return nil, nil
+}
+
+func (w *watcher) Watches(_ context.Context, agent Agent, run Run) ([]Watch, error) {
+	if happen := w.meanwhile; happen != nil {
+		w.meanwhile = nil
+		happen()
+	}
+	return []Watch{{Name: "rule", After: cmp.Or(run.ExpectWithin(agent), time.Hour)}}, nil
+}
+
+func TestAnIntervalShortenedDuringASweepIsNotMissed(t *testing.T) {
+	now := time.Date(2077, time.March, 1, 9, 0, 0, 0, time.UTC)
+	s := New(tabletest.Temp(t), Config{RollEvery: time.Minute}, func() time.Time { return now }, slog.New(slog.DiscardHandler))
+	report := func(expectSeconds *int) {
+		if _, err := s.Report(t.Context(), "default", Report{Target: Target{AgentName: "etl", RunID: "run"}, Kind: KindHeartbeat, ExpectSeconds: expectSeconds}); err != nil {
+			t.Error(err)
+		}
+	}
+	w := &watcher{}
+	report(nil)
+	err := s.Drain(t.Context(), nil, w)
+	now = now.Add(time.Minute)
+	w.meanwhile = func() {
+		report(new(1))
+		now = now.Add(2 * time.Second)
+	}
+	if err = errors.Join(err, s.Sweep(t.Context(), w), s.Sweep(t.Context(), w), s.Drain(t.Context(), nil, w)); err != nil || !slices.Contains(w.changes, ChangeQuiet) {
+		t.Errorf("changes %v, %v", w.changes, err)
+	}
+}
