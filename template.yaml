@@ -251,7 +251,7 @@ Resources:
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
         - Statement:
             - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]} # for backups
-            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/index/manifests/*"]} # for restores
+            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/index/manifests/*", !Sub "${Bucket.Arn}/docs/*"]} # for restores
 
   Dashboard:
     Type: AWS::Serverless::Function

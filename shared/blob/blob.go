@@ -11,6 +11,7 @@ import (
 	"io"
 	"iter"
 	"regexp"
+	"strings"
 	"time"
 )
 
@@ -64,13 +65,15 @@ var (
 	ErrKey = errors.New("invalid blob key")
 )
 
-var validKey = regexp.MustCompile(`^[\w-][\w.-]{0,199}(/[\w-][\w.-]{0,199})*$`)
+var validName = regexp.MustCompile(`^[\w-][\w.-]*$`)
 
 // CheckKey returns ErrKey unless key is names joined by slashes, each of ASCII
 // letters, digits, '_', '-' and, after the first, '.'. Every backend calls it first.
 func CheckKey(key string) error {
-	if len(key) > 1024 || !validKey.MatchString(key) {
-		return fmt.Errorf("%q: %w", key, ErrKey)
+	for name := range strings.SplitSeq(key, "/") {
+		if len(key) > 1024 || len(name) > 200 || !validName.MatchString(name) {
+			return fmt.Errorf("%q: %w", key, ErrKey)
+		}
 	}
 	return nil
 }
