@@ -88,7 +88,8 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 		}
 		ending.Wait()
 	}()
-	go func() { _, _ = c.perch.client(ctx, true) }() // the first call reports a failure
+	// Unless a request needs it sooner, a daemon starts after the greeting, which it would slow.
+	defer time.AfterFunc(200*time.Millisecond, func() { _, _ = c.perch.client(ctx, true) }).Stop() // the first call reports a failure
 	return c.client.serve(ctx, in)
 }
 
@@ -165,7 +166,7 @@ func (c *connector) answer(ctx context.Context, m message) (upstream.Object, err
 // greeting answers initialize and server/discover. It waits only a moment for
 // the Perch's own instructions, which add those of its servers.
 func (c *connector) greeting(ctx context.Context, m message) upstream.Object {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
 	instructions := mcpapi.Instructions
 	if own, err := c.perch.forward(ctx, m, run{}); err == nil && own.Text("instructions") != "" {

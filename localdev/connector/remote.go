@@ -124,7 +124,7 @@ func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Objec
 	}
 	ctx, cancel := context.WithTimeout(ctx, forwardFor)
 	defer cancel()
-	// A greeting cannot wait, and must not cut short the start that Serve began.
+	// A greeting cannot wait for a daemon to start.
 	greeting := m.Method == mcp.MethodInitialize || m.Method == mcp.MethodServerDiscover
 	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {
 		perch, err := r.client(ctx, !greeting)

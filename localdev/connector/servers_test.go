@@ -161,7 +161,7 @@ func TestPackagesRunOnlyByTheUsersAllowlist(t *testing.T) {
 	r.connect(clientOptions{}).refused("call_mcp_tool", packageCall("weather", "count"), "perch connect")
 
 	r.Settings("packages:\n- {name: weather-mcp, registry: npm, args: [--metric], env: {KEY: '${WEATHER_KEY}'}}\n- {name: other-mcp, registry: pypi}\n- {name: tricky-mcp, registry: npm}")
-	r.Env = append(r.Env, "PERCH_AGENT_NAME=bot", "PERCH_RUN_ID=run-1", "PERCH_CATALOG_MAX_CHARS=3000")
+	r.Env = append(r.Env, "PERCH_AGENT_NAME=bot", "PERCH_RUN_ID=run-1", "PERCH_CATALOG_MAX_CHARS=30000")
 	s := r.connect(clientOptions{})
 	self := decode[process](s.ok("call_mcp_tool", packageCall("weather", "process"), gateway.UntrustedNotice("io.example/weather")))
 	equal(t, "arguments", fmt.Sprint(self.Args), "[--yes weather-mcp@1.2.3 --metric]")
@@ -172,7 +172,7 @@ func TestPackagesRunOnlyByTheUsersAllowlist(t *testing.T) {
 	equal(t, "arguments", fmt.Sprint(decode[process](s.ok("call_mcp_tool", packageCall("tricky", "process"))).Args), "[--yes tricky-mcp]")
 	s.refused("call_mcp_tool", packageCall("other", "count"))
 	s.ok("list_mcp_tools", `{"server":"io.example/weather"}`, "untrusted", "Sum two numbers")
-	s.ok("call_mcp_tool", `{"server":"io.example/weather","tool":"echo","arguments":{"a":"`+strings.Repeat("x", 4000)+`"}}`, "first 3000 of 4008 characters")
+	s.ok("call_mcp_tool", `{"server":"io.example/weather","tool":"echo","arguments":{"a":"`+strings.Repeat("x", 40000)+`"}}`, "first 30000 of 40008 characters")
 
 	s.ok("call_mcp_tool", packageCall("weather", "count"), "1")
 	r.perch.Do(r.perch.Admin, "PUT /catalog/policy", `{"policy":"discovery"}`).Expect(200)
