@@ -41,7 +41,7 @@ bench: ## Measure the figures in docs/performance.md
 cost: ## Count calls and units again, and rewrite the tables in docs/cost.md
 	go test -count 1 ./infra/cost -update
 
-deploy: build ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@example.com"
+deploy: ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@example.com"
 	@go run ./infra/deploy $(STACK) $(PARAMS)
 
 dist: ## Build archives, .deb files and checksums for every system, in dist/

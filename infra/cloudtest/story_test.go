@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -66,6 +67,7 @@ func TestIntegrationCloud(t *testing.T) {
 		{"catalog", s.catalog},
 		{"dashboard", s.dashboard},
 		{"backup and restore", s.backupAndRestore},
+		{"upgrade", s.upgrade},
 		{"logs", s.logs},
 		{"no action is granted for nothing", s.grantsAreUsed},
 		{"a forbidden call is caught", s.forbiddenCall},
@@ -248,6 +250,19 @@ func (s *story) backupAndRestore(t *testing.T) {
 	p.Do(p.Admin, "GET /agents/"+s.agentID+"/activity", nil).Expect(200, "Läuft 🐦")
 	s.user.Run("search", "animals").Expect(0, "kittens")
 	p.Do(p.Admin, "GET /health", nil).Expect(200, `"failing_jobs":[]`)
+}
+
+// upgrade deploys again. SAM would do just what it did before, so it is left out.
+func (s *story) upgrade(t *testing.T) {
+	d, tools := newDeployer(t, s.cloud), t.TempDir()
+	must(t, os.Symlink(apptest.Must(exec.LookPath("true")), filepath.Join(tools, "sam")))
+	d.env = append(d.env, "PATH="+tools+":"+os.Getenv("PATH"), "PERCH_MODEL_DIR="+t.TempDir()) // the bucket has the model
+	printed := d.run("make", "deploy", "STACK="+s.Name, "PARAMS=")
+	says(t, printed, "Perch is running at "+s.url)
+	if strings.Contains(printed, "not shown again") {
+		t.Errorf("a second admin key was made:\n%s", printed)
+	}
+	s.user.Run("agents").Expect(0, "importer")
 }
 
 func (s *story) logs(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
 
 	"perch/infra/stack"
@@ -42,7 +43,10 @@ func deploy(ctx context.Context, args []string) error {
 		return err
 	}
 
-	step("Building the functions")
+	step("Building bin/perch and the functions")
+	if output, err := exec.CommandContext(ctx, "make", "build").CombinedOutput(); err != nil {
+		return fmt.Errorf("make build: %w\n%s", err, output)
+	}
 	if err := sam(ctx, parameters, "build"); err != nil {
 		return err
 	}
