@@ -89,7 +89,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 		ending.Wait()
 	}()
 	// Unless a request needs it sooner, a daemon starts after the greeting, which it would slow.
-	defer time.AfterFunc(200*time.Millisecond, func() { _, _ = c.perch.client(ctx, true) }).Stop() // the first call reports a failure
+	defer time.AfterFunc(200*time.Millisecond, func() { c.perch.startUnasked(ctx) }).Stop()
 	return c.client.serve(ctx, in)
 }
 

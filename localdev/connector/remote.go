@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -38,6 +39,8 @@ type remote struct {
 	// finding is held while the Perch is looked for, or started.
 	finding chan struct{}
 	found   *client.Client
+	// needed is set once a request has asked for the Perch to be started.
+	needed atomic.Bool
 
 	mu         sync.Mutex
 	clientName string
@@ -51,6 +54,7 @@ func newRemote(o Options) *remote {
 
 // client returns the way to the Perch. With start, it starts a local one if need be.
 func (r *remote) client(ctx context.Context, start bool) (*client.Client, error) {
+	r.needed.CompareAndSwap(false, start)
 	select {
 	case r.finding <- struct{}{}:
 		defer func() { <-r.finding }()
@@ -68,6 +72,13 @@ func (r *remote) client(ctx context.Context, start bool) (*client.Client, error)
 		r.found = client.New(endpoint.URL, endpoint.Key)
 	}
 	return r.found, nil
+}
+
+// startUnasked starts a local Perch for the session's hooks, unless a request has already tried to.
+func (r *remote) startUnasked(ctx context.Context) {
+	if !r.needed.Load() {
+		_, _ = r.client(ctx, true) // the first call reports a failure
+	}
 }
 
 // unsent reports whether a request never left. If so the Perch is looked for
