@@ -57,7 +57,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 
 	for _, path := range []string{"/agents/" + agent + "/activity", "/agents/" + agent + "/runs", "/errors", "/errors/groups", "/alerts/history"} {
 		body := p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, "recent").Body
-		if (bytes.Contains(body, []byte("ancient")) && path != "/alerts/history") || bytes.Contains(body, []byte("bygone")) {
+		if bytes.Contains(body, []byte("ancient")) || bytes.Contains(body, []byte("bygone")) {
 			t.Errorf("%s shows what is past the retention: %s", path, body)
 		}
 	}
