@@ -16,9 +16,12 @@ const Lanes = 16
 // fewest that a Matrix may have.
 const MinRows = 6
 
-// cacheFloats is how much of its input Mul keeps going back to: 256 KiB, which
+// wideTiles is the number of tiles in one step, where registers are wide enough.
+const wideTiles = 4
+
+// cacheFloats is how much of its input Mul keeps going back to: 384 KiB, which
 // stays in a core's own cache.
-const cacheFloats = 64 << 10
+const cacheFloats = 96 << 10
 
 // Matrix is a view in which element (r, c) is Data[r*RowStep+c*ColStep].
 type Matrix struct {
@@ -44,17 +47,20 @@ func Mul(out Tiles, m Matrix, bias, in []float32) {
 	_ = m.Data[(m.Rows-1)*m.RowStep+(m.Cols-1)*m.ColStep]
 	_ = out.Data[(tiles-1)*out.TileStep+(m.Rows-1)*out.RowStep+Lanes-1]
 
-	group := max(1, cacheFloats/size)
+	group := max(1, cacheFloats/size/wideTiles) * wideTiles
 	for first := 0; first < tiles; first += group {
+		end := min(first+group, tiles)
 		for next := 0; next < m.Rows; next += MinRows {
 			row := min(next, m.Rows-MinRows) // the last step overlaps the one before
 			start := &noBias
 			if bias != nil {
 				start = (*[MinRows]float32)(bias[row:])
 			}
-			for t := first; t < min(first+group, tiles); t++ {
+			to, rows := out, m
+			to.Data, rows.Data = out.Data[first*out.TileStep+row*out.RowStep:], m.Data[row*m.RowStep:]
+			for t := first + mulWide(to, rows, in[first*size:end*size], start); t < end; t++ {
 				mulStep(out.Data[t*out.TileStep+row*out.RowStep:], out.RowStep,
-					m.Data[row*m.RowStep:], m.RowStep, m.ColStep, in[t*size:(t+1)*size], start)
+					rows.Data, m.RowStep, m.ColStep, in[t*size:(t+1)*size], start)
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func TestMulOfAnyShapeAndLayout(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed := rapid.Uint64().Draw(t, "seed")
 		rows, cols := rapid.IntRange(MinRows, 20).Draw(t, "rows"), rapid.IntRange(1, 40).Draw(t, "cols")
-		tiles := rapid.IntRange(1, 3).Draw(t, "tiles")
+		tiles := rapid.IntRange(1, 3*wideTiles).Draw(t, "tiles")
 		m := Matrix{numbers(seed, rows*cols, 1), rows, cols, cols, 1}
 		if rapid.Bool().Draw(t, "transposed") {
 			m.RowStep, m.ColStep = 1, rows
