@@ -86,7 +86,7 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 			text, _ := session.Try(tool.Name, json.RawMessage(body))
 			replies = append(replies, text)
 			reads := slices.ContainsFunc(viewerTools, func(prefix string) bool { return strings.HasPrefix(tool.Name, prefix) })
-			if refused := strings.Contains(text, "This needs"); refused != (c.Role == access.Viewer && !(reads && tool.ReadOnly)) {
+			if refused := strings.Contains(text, "This needs"); refused != (c.Role == access.Viewer && (!reads || !tool.ReadOnly)) {
 				t.Errorf("%s of %s: %s gave %.200s", c.Role, c.Workspace, tool.Name, text)
 			}
 		}

@@ -192,8 +192,8 @@ var ntfyTopic = regexp.MustCompile(`^[-_A-Za-z0-9]{1,64}$`)
 // judgeNtfy is a server without attachments, which a long message would become.
 func judgeNtfy(r *http.Request, body []byte) reply {
 	var m struct {
-		Topic, Message string
-		Priority       int
+		Topic, Title, Message string
+		Priority              int
 	}
 	switch {
 	case len(body) > 8192:
@@ -202,6 +202,8 @@ func judgeNtfy(r *http.Request, body []byte) reply {
 		return reply{status: 400, body: `{"code":40009,"http":400,"error":"invalid request: topic invalid"}`}
 	case m.Priority < 0 || m.Priority > 5:
 		return reply{status: 400, body: `{"code":40007,"http":400,"error":"invalid priority parameter"}`}
+	case len(m.Title) > 1024:
+		return reply{status: 400, body: `{"code":40057,"http":400,"error":"invalid request: title is too large"}`}
 	case len(m.Message) > 4096:
 		return reply{status: 400, body: `{"code":40014,"http":400,"error":"invalid request: attachments not allowed"}`}
 	}
