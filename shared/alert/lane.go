@@ -177,7 +177,14 @@ func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, 
 	for i, d := range batch {
 		alerts[i], st.Members = d.Alert, append(st.Members, d.Alert.ID)
 	}
-	if err := s.table.Write(ctx, st.put(item)); err != nil {
+	ops := []table.Op{st.put(item)}
+	if !item.Exists() {
+		// A lane is also absent once another worker has sent this batch and left.
+		for _, id := range st.Members[:min(len(batch), table.MaxOps-1)] {
+			ops = append(ops, table.Present(l.pendingKey(id)))
+		}
+	}
+	if err := s.table.Write(ctx, ops...); err != nil {
 		return next, err
 	}
 
