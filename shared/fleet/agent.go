@@ -95,12 +95,14 @@ func (s *Service) register(ctx context.Context, workspace, name string, change f
 		if err != nil {
 			return err
 		}
-		if created = !nameItem.Exists(); !created {
-			if agent, err = s.editProfile(ctx, ref{workspace, holder.AgentID}, change); errors.Is(err, errNoAgent) {
-				return table.ErrConflict // deleted meanwhile, and its name with it
+		if created = false; nameItem.Exists() {
+			// The agent may have been deleted just now, which the write will find,
+			// or a backup may have caught its name alone.
+			if agent, err = s.editProfile(ctx, ref{workspace, holder.AgentID}, change); !errors.Is(err, errNoAgent) {
+				return err
 			}
-			return err
 		}
+		created = true
 		agent = Agent{Workspace: workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
 		change(&agent)
 		schedule, err := agent.reschedule(s.now())

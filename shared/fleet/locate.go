@@ -51,7 +51,12 @@ func (s *Service) locate(ctx context.Context, workspace string, r *Report) (loca
 	profile := items[0]
 	if !profile.Exists() {
 		if t.AgentID == "" && s.ids.Remove(nameKey(workspace, t.AgentName)) {
-			return located{}, table.ErrConflict // the name's agent was deleted: look it up again
+			if holder, err := s.resolve(ctx, workspace, t); err != nil {
+				return located{}, err
+			} else if holder == agent { // a backup caught the name without its agent
+				return located{}, errUnregistered
+			}
+			return located{}, table.ErrConflict // the name has passed to a new agent
 		}
 		return located{}, errNoAgent
 	}
