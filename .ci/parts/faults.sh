@@ -1,4 +1,4 @@
-# Schemathesis, which sends the REST API requests made from its OpenAPI document.
+# Schemathesis, which sends the REST API requests made from its OpenAPI
+# document. aws.sh pins it, with the tests' other Python packages.
 
-install_python schemathesis schemathesis==4.32.5
-export PERCH_TEST_SCHEMATHESIS="$CI_CACHE/schemathesis/bin/schemathesis"
+export PERCH_TEST_SCHEMATHESIS="$CI_CACHE/venv/bin/schemathesis"
