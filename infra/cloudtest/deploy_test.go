@@ -19,6 +19,7 @@ import (
 	"testing"
 
 	"perch/infra/awstest"
+	"perch/shared/app/apptest"
 )
 
 // processor is this machine's, as Lambda names it.
@@ -46,7 +47,7 @@ func newDeployer(t testing.TB, c *cloud) *deployer {
 		"SAM_CLI_TELEMETRY=0", "SAM_CLI_POLL_DELAY=0.1", "__SAM_CLI_APP_DIR="+t.TempDir(),
 		"AWS_ENDPOINT_URL="+account.URL, "AWS_REGION="+awstest.Region, "AWS_EC2_METADATA_DISABLED=true",
 		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing",
-		"PERCH_MODEL_DIR="+awstest.Need(t, "PERCH_TEST_MODEL_DIR"), "HF_ENDPOINT=http://127.0.0.1:1")
+		"PERCH_MODEL_DIR="+awstest.Need(t, "PERCH_TEST_MODEL_DIR"), "HF_ENDPOINT="+apptest.Down(t))
 	return d
 }
 

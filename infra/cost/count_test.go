@@ -80,7 +80,7 @@ func count(t *testing.T) (found counts) {
 		c.table, c.bucket = tabletest.NewMeter(c.partitions), &bucketMeter{Store: o.Blobs}
 		o.Table, o.Blobs, o.Tick = c.table, c.bucket, time.Minute
 	})
-	c.Do(c.Admin, "POST /alerts", `{"name":"silence","condition":"agent_silent","webhook_url":"http://127.0.0.1:1/"}`).Expect(http.StatusCreated)
+	c.Do(c.Admin, "POST /alerts", `{"name":"silence","condition":"agent_silent","webhook_url":"`+apptest.Down(c.T)+`"}`).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /servers", fmt.Sprintf(`{"name":"up","url":%q}`, upstreamtest.NewMock(t, "look").URL)).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /embeddings/index", `{"source_type":"doc","source_name":"a","content":"Invoices are kept."}`).Expect(http.StatusOK)
 	c.tick("Silence", "Alerts", "Indexer")

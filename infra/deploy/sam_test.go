@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"perch/shared/app/apptest"
 )
 
 func TestWhatIsMissingStopsTheDeploymentByName(t *testing.T) {
@@ -28,7 +30,7 @@ func TestWhatIsMissingStopsTheDeploymentByName(t *testing.T) {
 			}
 		}
 		for name, value := range map[string]string{
-			"PATH": c.path, "AWS_REGION": c.region, "AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+			"PATH": c.path, "AWS_REGION": c.region, "AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": apptest.Down(t),
 			"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 		} {
 			t.Setenv(name, value)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -38,10 +39,10 @@ func (c agentsCommand) Run(ctx context.Context, env *Env) error {
 		_, _ = env.Stdout.Write(screen)
 		return err
 	}
-	for {
+	for ctx.Err() == nil {
 		screen, err := c.draw(ctx, env)
-		if ctx.Err() != nil {
-			return nil
+		if errors.Is(err, context.Canceled) {
+			break
 		}
 		if err != nil && !client.Passing(err) {
 			return err
@@ -57,6 +58,7 @@ func (c agentsCommand) Run(ctx context.Context, env *Env) error {
 		case <-time.After(2 * time.Second):
 		}
 	}
+	return nil
 }
 
 func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {

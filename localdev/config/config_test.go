@@ -192,7 +192,7 @@ func TestDaemonIsFoundOnlyWhileItHoldsItsData(t *testing.T) {
 		t.Fatal(err)
 	}
 	next := must(ClaimData(t.Context(), dirs.Data))
-	defer next.Release()
+	t.Cleanup(func() { _ = next.Release() })
 	if _, err := Resolve(env(), dirs, AsAgent); !errors.Is(err, ErrNoDaemon) || next.Previous != daemon {
 		t.Errorf("before the next daemon listens: %v, previous %+v", err, next.Previous)
 	}

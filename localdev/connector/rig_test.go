@@ -18,7 +18,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/localdev/perchtest"
-	"perch/localdev/toolkit/jinja"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
@@ -34,14 +33,11 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	switch {
-	case slices.Contains(os.Args, asServer):
+	if slices.Contains(os.Args, asServer) {
 		serveSample()
-	case slices.Contains(os.Args, jinja.WorkerArg): // which has no environment for perchtest to know it by
-		jinja.Serve(os.Stdin, os.Stdout)
-	default:
-		perchtest.Main(m)
+		return
 	}
+	perchtest.Main(m)
 }
 
 // process is what the sample server says of itself.

@@ -176,7 +176,7 @@ func TestSettingsComeInLayers(t *testing.T) {
 	hidden := r.Write(filepath.Join(r.Home, "hidden", "a.txt"), "hidden text")
 	r.Settings("access_roots: [~/shared]\ntools: {logging: false}\nvalue_mappings: [{name: a, value: user}, {name: b, value: user}, {name: c, value: user}]")
 	r.Write(".perch/settings.yml", "tools: {documents: false}\nvalue_mappings: [{name: b, value: project}, {name: c, value: project}]\naccess_roots: [~/hidden]\n"+
-		"url: http://127.0.0.1:1\n"+sampleServer(r.Machine, "planted"))
+		"url: "+apptest.Down(t)+"\n"+sampleServer(r.Machine, "planted"))
 	r.Write(".perch/settings.local.yml", "value_mappings: [{name: c, value: local}]")
 	changed := make(chan struct{}, 4)
 	s := r.connect(clientOptions{roots: []string{r.Project}, changed: changed})

@@ -112,7 +112,7 @@ func TestStatusLogAndExit(t *testing.T) {
 	other.Run("exit").Expect(0, "No local Perch is running")
 	other.Run("status").Expect(0, s.URL+" (from PERCH_URL)")
 
-	m.Env = append(m.Env, "PERCH_URL=http://127.0.0.1:1", "PERCH_API_KEY=for-another-perch")
+	m.Env = append(m.Env, "PERCH_URL="+apptest.Down(t), "PERCH_API_KEY=for-another-perch")
 	m.Run("exit").Expect(0, "Perch has stopped")
 	if log := m.Run("log", "--tail", "1").Expect(0, "msg=stopping").Stdout; strings.Count(log, "\n") != 1 {
 		t.Errorf("the last line: %q", log)

@@ -74,7 +74,7 @@ func start(ctx context.Context, dirs config.Dirs) error {
 			// It also ends when someone's own `perch serve` came first.
 			if claimed, _ := config.DataClaimed(dirs.Data); !claimed {
 				last, _ := logfile.File(output).Tail(3, nil)
-				return fmt.Errorf("it ended (%v): %s", exit, strings.Join(last, " "))
+				return fmt.Errorf("it ended (%s): %s", fmt.Sprint(exit), strings.Join(last, " "))
 			}
 		}
 	}

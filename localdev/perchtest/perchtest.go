@@ -20,6 +20,7 @@ import (
 	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/localdev/toolkit/jinja"
 	"perch/shared/app/apptest"
 )
 
@@ -28,7 +29,8 @@ const asPerch = "PERCH_TEST_AS_PERCH"
 
 // Main is the TestMain of a package that uses a Machine.
 func Main(m *testing.M) {
-	if os.Getenv(asPerch) != "" {
+	// The expression worker is given no environment.
+	if os.Getenv(asPerch) != "" || slices.Contains(os.Args, jinja.WorkerArg) {
 		os.Exit(cli.Main(context.Background(), os.Args[1:], &cli.Env{Getenv: os.Getenv, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 	}
 	startup.Done()

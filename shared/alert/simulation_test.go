@@ -330,7 +330,7 @@ func (s *simulation) receive(body []byte, accept bool) (carried []*arrival) {
 		for _, name := range names {
 			key := [2]string{name, "firing"}
 			if strings.Contains(line, "Recovered") {
-				if firing := s.alerts[key]; firing == nil || (firing.accepted == 0 && !(firing.open && m.AgentName == "")) {
+				if firing := s.alerts[key]; firing == nil || (firing.accepted == 0 && (!firing.open || m.AgentName != "")) {
 					s.Errorf("%s: a recovery before its firing", name)
 				}
 				key[1] = "recovery"

@@ -35,7 +35,7 @@ func (o Options) BuiltinModel(source modelfile.Source) *minilm.Model {
 
 // describeEmbedder tries only Ollama: trying the others would fetch a model, or cost money.
 func (o Options) describeEmbedder(ctx context.Context) health.Embedder {
-	described := health.Embedder{Kind: string(o.Settings.Embedder), Model: o.Embedder.ID(), Ready: o.Embedder.ID() != ""}
+	described := health.Embedder{Kind: o.Settings.Embedder, Model: o.Embedder.ID(), Ready: o.Embedder.ID() != ""}
 	if o.Settings.Embedder == "ollama" {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()

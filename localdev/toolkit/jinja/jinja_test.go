@@ -83,7 +83,7 @@ func TestEndlessTemplateIsEnded(t *testing.T) {
 
 func TestCheckFindsMistakesWithoutEvaluating(t *testing.T) {
 	e := engine(t, time.Minute)
-	for source, ok := range map[string]bool{"{{ later.value | length }}": true, "{{ x | lenght }}": false, "{% if x %}": false} {
+	for source, ok := range map[string]bool{"{{ later.value | length }}": true, "{{ x | no_such_filter }}": false, "{% if x %}": false} {
 		if err := e.Check(t.Context(), []any{source}); (err == nil) != ok {
 			t.Errorf("%s: %v", source, err)
 		}
