@@ -140,7 +140,11 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	run := indexRun{perch: perch, sourceType: c.Type, sums: map[string]string{}}
+	here, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	run := indexRun{perch: perch, sourceType: c.Type, origin: filepath.Base(here), sums: map[string]string{}}
 	for _, source := range sources {
 		run.sums[source.Name] = source.SHA256
 	}
@@ -148,7 +152,11 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 		return err
 	}
 	for _, source := range sources {
-		if c.Prune && found.gone(source.Name) {
+		switch {
+		case !c.Prune || !found.gone(source.Name):
+		case source.Origin != run.origin:
+			fmt.Fprintf(env.Stdout, "Kept %s, which was not indexed from this project\n", oneLine(source.Name))
+		default:
 			target := "/embeddings/sources/" + url.PathEscape(source.Name) + "?source_type=" + url.QueryEscape(c.Type)
 			if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
 				return err
@@ -164,6 +172,8 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 type indexRun struct {
 	perch      *client.Client
 	sourceType string
+	// origin is the project's name, which is that of the current folder.
+	origin string
 	// sums are those of the documents that Perch had, by name.
 	sums map[string]string
 
@@ -197,7 +207,7 @@ func (r *indexRun) put(ctx context.Context, name, text string) error {
 		r.unchanged++
 		return nil
 	}
-	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
+	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", restapi.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
 	switch {
 	case err != nil:
 	case done.Chunks > 0:

@@ -90,3 +90,15 @@ func TestCatalogIsSyncedAndSearchedAndOutlastsItsRegistry(t *testing.T) {
 		t.Errorf("a stranger's escape reached the terminal: %q", out)
 	}
 }
+
+func TestPruneLeavesAnotherProjectsDocuments(t *testing.T) {
+	m := perchtest.New(t)
+	m.Serve()
+	m.Write("docs/theirs.md", "Their notes")
+	m.Run("index", ".").Expect(0, "1 indexed")
+
+	m.Project = filepath.Join(m.Home, "other")
+	m.Write("docs/ours.md", "Our notes")
+	m.Run("index", "--prune", ".").Expect(0, "Kept docs/theirs.md", "1 indexed, 0 unchanged, 0 deleted")
+	m.Run("search", "their").Expect(0, "docs/theirs.md")
+}

@@ -343,11 +343,12 @@ func TestGatewayListsAndCallsWhileAnotherServerStalls(t *testing.T) {
 	}
 	addUpstream(p, "stalled", stalled.URL)
 	addUpstream(p, "work", upstreamtest.NewMock(t, "build").URL)
-	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "dead", URL: "http://127.0.0.1:1"}).Expect(201, `"failing"`)
+	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "dead", URL: apptest.Down(t)}).Expect(201, `"failing"`)
 
 	waiting, giveUp := context.WithCancel(t.Context())
 	defer giveUp()
-	go p.Connect(p.Agent, apptest.Connection{}).CallTool(waiting, &mcp.CallToolParams{Name: "stalled__wait"})
+	stuck := p.Connect(p.Agent, apptest.Connection{})
+	go func() { _, _ = stuck.CallTool(waiting, &mcp.CallToolParams{Name: "stalled__wait"}) }()
 	<-arrived
 	s := p.Connect(p.Agent, apptest.Connection{Revision: gatewayEras[0]})
 	wantUpstreamTools(t, s, "stalled__wait", "work__build")

@@ -93,7 +93,7 @@ func (r *Report) prepare() error {
 	err := fault.First(
 		fault.OneOf("kind", r.Kind, Kinds),
 		r.validateKind(),
-		r.Target.validate(),
+		r.validate(),
 		fault.MaxChars("Idempotency-Key", r.IdempotencyKey, MaxName),
 		checkExpect(r.ExpectSeconds, 1),
 		checkTime("at", r.At),

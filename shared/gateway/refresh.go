@@ -100,7 +100,7 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 			return nil, nil // an edit or a later read overtook this one
 		}
 		if r.Checked = contactAt(began, failure); failure != nil {
-			return nil, nil
+			return nil, nil //nolint:nilerr // the failure is stored, and the last good copy stays
 		}
 		r.Latest, ops = s.storeCopy(ctx, *r, lists)
 		r.ListedAt = began

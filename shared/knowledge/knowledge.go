@@ -111,6 +111,7 @@ type record struct {
 	SHA256 string `json:"sha256,omitempty"`
 	Bytes  int    `json:"bytes,omitempty"`
 	Chunks int    `json:"chunks,omitempty"`
+	Origin string `json:"origin,omitempty"`
 }
 
 func (r record) live() bool { return r.Blob != "" }

@@ -20,7 +20,7 @@ import (
 type Source struct {
 	Ref
 	Chunks, Pending, Bytes int
-	SHA256                 string
+	SHA256, Origin         string
 	UpdatedAt              time.Time
 }
 
@@ -67,7 +67,7 @@ func position(e index.Entry) string {
 }
 
 func (r record) source(e index.Entry) Source {
-	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, UpdatedAt: r.UpdatedAt}
+	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, Origin: r.Origin, UpdatedAt: r.UpdatedAt}
 }
 
 // records loads documents by their IDs in the index.

@@ -46,6 +46,9 @@ func (s *Service) Index(ctx context.Context, workspace string, ref Ref, content 
 
 // Document is a text that is fit to be indexed.
 type Document struct {
+	// Origin, unless empty, names the project that it comes from, which alone may prune it.
+	Origin string
+
 	ref     Ref
 	content string
 	chunks  []chunk.Chunk
@@ -61,7 +64,7 @@ func NewDocument(ref Ref, content string) (Document, error) {
 	if len(chunks) > maxChunks {
 		return Document{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
 	}
-	return Document{ref, content, chunks}, nil
+	return Document{ref: ref, content: content, chunks: chunks}, nil
 }
 
 // Blank reports whether indexing the document would delete it.
@@ -91,7 +94,10 @@ func (s *Service) write(ctx context.Context, workspace string, d Document, embed
 		}
 		return nil
 	}
-	next := record{Ref: d.ref, SHA256: Sum(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
+	if err := fault.MaxChars("origin", d.Origin, 2*MaxNameChars); err != nil {
+		return err
+	}
+	next := record{Ref: d.ref, Origin: d.Origin, SHA256: Sum(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
 	if err := s.store(ctx, workspace, next, d.content); err != nil {
 		return err
 	}

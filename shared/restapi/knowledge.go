@@ -34,13 +34,19 @@ func KnowledgeRoutes(documents *knowledge.Service, keys *access.Service) []Route
 type Document struct {
 	knowledge.Ref
 	Content *string `json:"content" nullable:"false" doc:"Markdown or plain text. A blank one deletes the document."`
+	Origin  string  `json:"origin,omitempty" doc:"The project that it comes from, for perch index --prune"`
 }
 
 func (k knowledgeRoutes) index(ctx context.Context, c access.Caller, in *request[Document]) (*reply[knowledge.Indexed], error) {
 	if in.Body.Content == nil { // or a forgotten field would delete the document
 		return nil, fault.Invalid("content", "content is required")
 	}
-	return answer(k.documents.Index(ctx, c.Workspace, in.Body.Ref, *in.Body.Content))
+	document, err := knowledge.NewDocument(in.Body.Ref, *in.Body.Content)
+	if err != nil {
+		return nil, err
+	}
+	document.Origin = in.Body.Origin
+	return answer(k.documents.IndexAll(ctx, c.Workspace, document))
 }
 
 type hits struct {

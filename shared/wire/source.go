@@ -10,9 +10,10 @@ type Source struct {
 	Pending     int       `json:"pending_chunks" doc:"Chunks that are found by keyword only, until they have vectors"`
 	Bytes       int       `json:"bytes"`
 	SHA256      string    `json:"sha256"`
+	Origin      string    `json:"origin,omitempty" doc:"The project that it came from"`
 }
 
 // SourceOf converts a document's description.
 func SourceOf(s knowledge.Source) Source {
-	return Source{s.Ref, s.Chunks, TimestampOf(s.UpdatedAt), s.Pending, s.Bytes, s.SHA256}
+	return Source{s.Ref, s.Chunks, TimestampOf(s.UpdatedAt), s.Pending, s.Bytes, s.SHA256, s.Origin}
 }

@@ -55,7 +55,7 @@ type Tally struct {
 
 // Plus returns the sum of two tallies.
 func (t Tally) Plus(u Tally) Tally {
-	return Tally{t.Count + u.Count, t.Failed + u.Failed, t.Timing.plus(u.Timing)}
+	return Tally{t.Count + u.Count, t.Failed + u.Failed, t.plus(u.Timing)}
 }
 
 // Sums is what happened in one period.

@@ -156,7 +156,7 @@ func (s *session) do(ctx context.Context, req Request) (Object, error) {
 		return neutral(result), nil
 	}
 	// Closing a request's own stream cancels it only in the modern era.
-	if _, http := s.wire.(*streamable); ctx.Err() != nil && !(http && modern) && req.Method != mcp.MethodInitialize {
+	if _, http := s.wire.(*streamable); ctx.Err() != nil && (!http || !modern) && req.Method != mcp.MethodInitialize {
 		notice, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
 		defer cancel()
 		_ = s.wire.send(notice, notification("notifications/cancelled", Object{"requestId": m.ID}), r)
