@@ -5,8 +5,10 @@ package awstest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -78,4 +80,15 @@ func NewStack(t testing.TB, url string) Stack {
 		must(t, err)
 	})
 	return stack
+}
+
+// DataSet returns the path of a data set that is not part of the repository.
+// Without the folder in PERCH_TEST_DATA, the test that measures on it is skipped.
+func DataSet(t testing.TB, name string) string {
+	t.Helper()
+	folder := Need(t, "PERCH_TEST_DATA")
+	if _, err := os.Stat(folder); errors.Is(err, os.ErrNotExist) {
+		t.Skipf("needs %s in PERCH_TEST_DATA: %v", name, err)
+	}
+	return filepath.Join(folder, name)
 }

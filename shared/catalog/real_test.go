@@ -35,7 +35,7 @@ func realModel(t testing.TB) embed.Embedder {
 }
 
 func readData[T any](t testing.TB, name string) (values []T) {
-	file := must(os.Open(path.Join(awstest.Need(t, "PERCH_TEST_DATA"), name)))
+	file := must(os.Open(awstest.DataSet(t, name)))
 	defer file.Close()
 	for decoder := json.NewDecoder(file); decoder.More(); {
 		var value T

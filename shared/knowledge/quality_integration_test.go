@@ -138,7 +138,7 @@ func TestIntegrationFusedSearchBeatsEachHalfOnTools(t *testing.T) {
 		}
 	}
 	w, model := newWorld(t), remember(t)
-	w.readJSON(filepath.Join(awstest.Need(t, "PERCH_TEST_DATA"), "tool-retrieval.json"), &set)
+	w.readJSON(awstest.DataSet(t, "tool-retrieval.json"), &set)
 	var docs []index.Doc
 	var texts []string
 	textOf := map[string]string{}
@@ -207,7 +207,7 @@ func TestIntegrationFusedSearchBeatsEachHalfOnProse(t *testing.T) {
 func TestIntegrationPackedVectorsKeepTheExactNeighbours(t *testing.T) {
 	const corpus, queries = 2000, 100
 	w, model := newWorld(t), remember(t)
-	file, err := os.Open(filepath.Join(awstest.Need(t, "PERCH_TEST_DATA"), "package-tools.jsonl"))
+	file, err := os.Open(awstest.DataSet(t, "package-tools.jsonl"))
 	w.must(err)
 	defer file.Close()
 	var texts []string
