@@ -57,7 +57,7 @@ func (c backupCommand) Run(ctx context.Context, env *Env) error {
 	if err := os.Rename(file.Name(), c.File); err != nil {
 		return err
 	}
-	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", totals.Items, totals.Files, c.File)
+	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", totals.Items, totals.Files, perch.URL, c.File)
 	return nil
 }
 
@@ -95,10 +95,14 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	perch, err := env.client(config.AsAdmin)
+	endpoint, err := env.endpoint(config.AsAdmin)
 	if err != nil {
 		return err
 	}
+	if c.Overwrite && endpoint.Source == config.FromSettings {
+		return fmt.Errorf("--overwrite would delete all that %s holds, which is the Perch in your settings: name the one that you mean in PERCH_URL", endpoint.URL)
+	}
+	perch := client.New(endpoint.URL, endpoint.Key)
 	restore, err := client.Post[restapi.Restore](ctx, perch, "/restores", restapi.RestoreOrder{Header: header, Overwrite: c.Overwrite})
 	if err != nil {
 		return err
@@ -106,7 +110,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 	if err := load(ctx, env, perch, "/restores/"+restore.ID, file); err != nil {
 		return fmt.Errorf("the restore is not finished, so run it again with --overwrite: %w", err)
 	}
-	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents. The backup's keys work again, and so does the one that you used.\n", totals.Items, totals.Files)
+	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents to %s.\nThe backup's keys work again, and so does the one that you used.\n", totals.Items, totals.Files, perch.URL)
 	return nil
 }
 

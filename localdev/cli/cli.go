@@ -140,14 +140,17 @@ func Main(ctx context.Context, args []string, env *Env) int {
 	return 0
 }
 
-// client returns a client of the Perch that the environment or the user's
-// settings name, else of the local one.
-func (e *Env) client(role config.Role) (*client.Client, error) {
+// endpoint is the Perch that the environment or the user's settings name, else the local one.
+func (e *Env) endpoint(role config.Role) (config.Endpoint, error) {
 	dirs, err := config.Locate(e.Getenv)
 	if err != nil {
-		return nil, err
+		return config.Endpoint{}, err
 	}
-	endpoint, err := config.Resolve(e.Getenv, dirs, role)
+	return config.Resolve(e.Getenv, dirs, role)
+}
+
+func (e *Env) client(role config.Role) (*client.Client, error) {
+	endpoint, err := e.endpoint(role)
 	if err != nil {
 		return nil, err
 	}

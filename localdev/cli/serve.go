@@ -86,7 +86,6 @@ func serveDemo(ctx context.Context, o *host.Options) (err error) {
 }
 
 // serveOnDemand takes the port in the user's settings, or any if that is in use.
-// PORT is ignored: it comes from the project that the client has open.
 func serveOnDemand(ctx context.Context, o host.Options, dirs config.Dirs) error {
 	user, err := config.Load(dirs, "")
 	if err != nil {

@@ -24,8 +24,8 @@ import (
 // listTools is list_mcp_tools for a server that runs here.
 func (c caller) listTools(ctx context.Context, s *server, only string) (upstream.Object, error) {
 	grant, err := c.grant(ctx)
-	if err == nil && s.public {
-		err = c.admit(ctx, c.on, gateway.LocalTool{Server: s.name, Tool: only})
+	if err == nil && s.public { // which has passed the policy, but must not start for a stopped run
+		err = c.admit(ctx, c.on, gateway.LocalTool{Tool: "list_mcp_tools"})
 	}
 	if err != nil {
 		return nil, err

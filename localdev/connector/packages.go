@@ -44,7 +44,18 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 		if err != nil {
 			return nil, err
 		}
-		return c.servers.running(entry.Name, command), nil
+		grant, err := c.grant(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if !grant.Reaches(entry.Name) {
+			return nil, refusal("The workspace's policy does not allow this key to use server " + entry.Name)
+		}
+		s, evicted := c.servers.running(entry.Name, command)
+		if evicted != nil {
+			evicted.client.Close()
+		}
+		return s, nil
 	}
 	return nil, nil
 }
@@ -79,11 +90,10 @@ func commandOf(p config.Package) (config.Server, error) {
 	return command, nil
 }
 
-// running returns a package's server, and ends the least recently used beyond the limit.
-func (all *servers) running(name string, command config.Server) *server {
+// running returns a package's server, and the least recently used if that is now beyond the limit.
+func (all *servers) running(name string, command config.Server) (s, evicted *server) {
 	all.pool.Lock()
 	defer all.pool.Unlock()
-	var s *server
 	if i := slices.IndexFunc(all.packages, func(s *server) bool { return s.name == name }); i >= 0 {
 		s = all.packages[i]
 		all.packages = slices.Delete(all.packages, i, i+1)
@@ -97,8 +107,7 @@ func (all *servers) running(name string, command config.Server) *server {
 		s.public = true
 	}
 	if all.packages = append(all.packages, s); len(all.packages) > all.Limits.Sessions {
-		all.packages[0].client.Close()
-		all.packages = all.packages[1:]
+		evicted, all.packages = all.packages[0], all.packages[1:]
 	}
-	return s
+	return s, evicted
 }

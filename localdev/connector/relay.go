@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,6 +42,9 @@ func (c caller) callLocalServer(ctx context.Context, m message) (result upstream
 	case name == "list_mcp_tools":
 		result, err = c.listTools(ctx, s, args.Text("tool"))
 	default:
+		if c.on, err = c.named(ctx, args); err != nil {
+			return nil, true, err
+		}
 		result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))
 		if refused, ok := errors.AsType[*upstream.RPCError](err); ok {
 			result, err = failure(refused), nil
@@ -92,7 +96,10 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 	defer cancel()
 	began := time.Now()
 	result, err := s.do(bounded, request)
-	call := gateway.LocalCall{LocalTool: target, Arguments: request.Params["arguments"], DurationMS: time.Since(began).Milliseconds(), Output: clip(textOf(result))}
+	call := gateway.LocalCall{LocalTool: target, Arguments: request.Params["arguments"], DurationMS: time.Since(began).Milliseconds(), Output: clip(gateway.OutcomeText(result, nil))}
+	if request.Method != mcp.MethodToolsCall {
+		call.Arguments = upstream.Encode(request.Params.Without("_meta"))
+	}
 	if len(call.Arguments) > maxRecorded {
 		call.Arguments = upstream.Encode(clip(string(call.Arguments)))
 	}
@@ -110,11 +117,12 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 // maxRecorded bounds the text that is sent for a record, of which the Perch keeps a summary.
 const maxRecorded = 32 << 10
 
+// clip ends what it cuts with a digest, so that texts which only begin alike are not taken for a loop.
 func clip(text string) string {
 	if len(text) <= maxRecorded {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxRecorded], "") + "…"
+	return fmt.Sprintf("%s… #%.4x", strings.ToValidUTF8(text[:maxRecorded], ""), sha256.Sum256([]byte(text)))
 }
 
 // read answers prompts/get, resources/read and completion/complete.

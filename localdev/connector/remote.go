@@ -111,6 +111,9 @@ func (r *remote) header(on run) http.Header {
 	if on.id != "" {
 		header.Set("X-Perch-Run", on.id)
 	}
+	if on.parent != "" {
+		header.Set("X-Perch-Parent", on.parent)
+	}
 	return header
 }
 

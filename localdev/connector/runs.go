@@ -19,6 +19,7 @@ import (
 	"perch/localdev/hook"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
 	"perch/shared/restapi"
 	"perch/shared/wire"
 )
@@ -32,7 +33,12 @@ type run struct {
 	// given is set where hooks, perch run or a workflow made the run, so that
 	// the model's own reports must join it.
 	given bool
+	// parent is the span of the subagent that makes the call, if one does.
+	parent string
 }
+
+// key is the same for all calls of a run.
+func (r run) key() run { return run{agent: r.agent, id: r.id} }
 
 // runs is what the connector remembers of the runs that it has acted for.
 type runs struct {
@@ -58,9 +64,9 @@ func (c *connector) runOf(m message, folders []string) run {
 		SessionID: c.Getenv("CLAUDE_CODE_SESSION_ID"), Dir: project(folders),
 	})
 	if ok {
-		return run{joined.Agent, joined.RunID, true}
+		return run{joined.Agent, joined.RunID, true, joined.ParentSpanID}
 	}
-	if wrapped := (run{c.Getenv("PERCH_AGENT_NAME"), c.Getenv("PERCH_RUN_ID"), true}); wrapped.agent != "" && wrapped.id != "" {
+	if wrapped := (run{agent: c.Getenv("PERCH_AGENT_NAME"), id: c.Getenv("PERCH_RUN_ID"), given: true}); wrapped.agent != "" && wrapped.id != "" {
 		return wrapped
 	}
 	c.runs.mu.Lock()
@@ -94,6 +100,24 @@ func (r *runs) ofReport(agentID string) run {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.registered[agentID]
+}
+
+// named returns the run that the arguments of call_mcp_tool name, as the gateway would take them.
+func (c caller) named(ctx context.Context, args upstream.Object) (run, error) {
+	on := c.on
+	if id := args.Text("agent_id"); id != "" && !on.given {
+		if on = c.runs.ofReport(id); on.agent == "" {
+			agent, err := ask[wire.Agent](ctx, c.connector, on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
+			if err != nil {
+				return on, err
+			}
+			on.agent = agent.Name
+		}
+	}
+	if !on.given {
+		on.id = cmp.Or(args.Text("run_id"), on.id)
+	}
+	return on, nil
 }
 
 // used notes that a call is recorded on a run.
@@ -180,18 +204,18 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case client.Passing(err) && c.runs.stops[on] != "":
-		return refusal(c.runs.stops[on])
+	case client.Passing(err) && c.runs.stops[on.key()] != "":
+		return refusal(c.runs.stops[on.key()])
 	case client.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
 		return fmt.Errorf("%w: %w", errUnwatched, err)
 	case err != nil:
 		return err
 	case admission.Allowed:
-		delete(c.runs.stops, on)
+		delete(c.runs.stops, on.key())
 		return nil
 	case tool.Server == "": // only a stop refuses the connector's own tools
-		c.runs.stops[on] = admission.Reason
+		c.runs.stops[on.key()] = admission.Reason
 	}
 	return refusal(admission.Reason)
 }

@@ -115,7 +115,7 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 		return nil, fault.Invalid("name", "Workflow %s was not run: workflows may call each other at most %d deep", name, maxWorkflowDepth)
 	}
 	h.began = true
-	steps := caller{h.connector, run{h.on.agent, fleet.NewRunID(), true}, h.folders, append([]run{h.on}, h.parents...)}
+	steps := caller{h.connector, run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, h.folders, append([]run{h.on}, h.parents...)}
 	agent, err := ask[wire.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", restapi.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
 	if err == nil {

@@ -135,3 +135,9 @@ func TestStartOnDemandFindsAPortOrSaysWhyItFailed(t *testing.T) {
 	broken.Write(filepath.Join(broken.Dirs.Data, "perch.db"), strings.Repeat("not a database", 100))
 	perchtest.Eventually(t, "the reason", func() bool { return strings.Contains(broken.Pipe(call, "connect").Expect(0).Stdout, "not a database") })
 }
+
+func TestStartOnDemandTakesNoPortOrRetentionFromAProject(t *testing.T) {
+	m := perchtest.New(t)
+	m.Env = append(m.Env, "PORT=tcp://app:80", "PERCH_RETENTION_DAYS=would stop the start")
+	m.Run("setup", "cursor").Expect(0, "Connected")
+}

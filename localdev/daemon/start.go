@@ -92,6 +92,8 @@ func spawn(dirs config.Dirs, output string) (<-chan error, error) {
 	defer stderr.Close()
 	serve := exec.Command(program, "serve", "--on-demand", "--data", dirs.Data)
 	serve.Dir, serve.Stderr = dirs.State, stderr
+	// These come from whichever project is opened first, which must not move the daemon or delete its history.
+	serve.Env = append(serve.Environ(), "PORT=", "PERCH_RETENTION_DAYS=")
 	Detach(serve)
 	if err := serve.Start(); err != nil {
 		return nil, err

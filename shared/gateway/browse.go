@@ -72,7 +72,7 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 		out.Untrusted, out.Notice, budget = true, UntrustedNotice(server), min(budget, s.catalog.maxChars)
 	case err != nil:
 		return out, err
-	case !grant.reaches(server) || srv.ListedAt.IsZero():
+	case !grant.Reaches(server) || srv.ListedAt.IsZero():
 		return out, srv.lacks("tool", tool, grant)
 	case srv.Checked.Failure != "":
 		out.Notice = srv.Checked.explain(server) + ". These are the tools that it last listed."

@@ -106,7 +106,7 @@ func (s *Service) catalogTool(ctx context.Context, caller Caller, grant Grant, c
 
 // listCatalog returns a server's own name, and its tools.
 func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, name string) (string, []upstream.Object, error) {
-	if !grant.reaches(name) {
+	if !grant.Reaches(name) {
 		return "", nil, grant.check(name, "")
 	}
 	if _, err := s.admit(ctx, caller, callEntry{label: name + " tools/list"}, nil); err != nil {
@@ -116,7 +116,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, n
 	if err != nil {
 		return "", nil, err
 	}
-	if name = route.Name; !grant.reaches(name) {
+	if name = route.Name; !grant.Reaches(name) {
 		return "", nil, grant.check(name, "")
 	}
 	reading, cancel := context.WithTimeout(ctx, s.callTimeout)

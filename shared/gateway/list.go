@@ -28,7 +28,7 @@ func (s *Service) usable(ctx context.Context, key access.Caller) (workspaceView,
 	view, err := s.loadView(ctx, key.Workspace)
 	grant := view.policy.grant(key)
 	view.servers = slices.DeleteFunc(view.servers, func(srv offered) bool {
-		return srv.Disabled || !key.Can(access.Report) || !grant.reaches(srv.Name)
+		return srv.Disabled || !key.Can(access.Report) || !grant.Reaches(srv.Name)
 	})
 	return view, grant, err
 }

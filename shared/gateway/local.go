@@ -51,7 +51,7 @@ func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool)
 		}
 		refusal = grant.check(tool.Server, tool.Tool)
 	}
-	_, err := s.admit(ctx, caller, callEntry{label: tool.label()}, refusal)
+	_, err := s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, refusal)
 	if fault.Is(err, fault.KindForbidden) {
 		return Admission{Reason: err.Error()}, nil
 	}
@@ -72,7 +72,7 @@ func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall
 	if err := call.check(); err != nil {
 		return "", err
 	}
-	entry := callEntry{label: call.label(), input: call.Arguments, output: call.Output, took: time.Duration(call.DurationMS) * time.Millisecond}
+	entry := callEntry{label: call.label(), parent: caller.Parent, input: call.Arguments, output: call.Output, took: time.Duration(call.DurationMS) * time.Millisecond}
 	if call.Error != "" {
 		entry.failed, entry.output = true, call.Error
 	}

@@ -61,7 +61,7 @@ func TestGrant(t *testing.T) {
 		for _, probe := range [][3]string{{"log", "git", "get_log"}, {"push", "git", "push.force"}, {"resources", "git", ""}, {"catalog", "io.acme/weather", "forecast"}} {
 			if c.grant.Allows(probe[1], probe[2]) {
 				got = append(got, probe[0])
-				if !c.grant.reaches(probe[1]) {
+				if !c.grant.Reaches(probe[1]) {
 					t.Errorf("%s: %s is allowed, but its server is hidden", name, probe[0])
 				}
 			}

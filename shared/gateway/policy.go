@@ -70,9 +70,9 @@ func match(pattern, name string) bool {
 	return false
 }
 
-// reaches reports whether some tool of a server could be allowed, which can be
+// Reaches reports whether some tool of a server could be allowed, which can be
 // known before the server is asked for its tools.
-func (g Grant) reaches(server string) bool {
+func (g Grant) Reaches(server string) bool {
 	prefix := server + separator
 	if g.Imported && len(g.Key.Allow) == 0 || !(Filter{Deny: g.Key.Deny}).passes(server, prefix) {
 		return false

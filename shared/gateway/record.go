@@ -33,6 +33,8 @@ type Caller struct {
 	Agent, Run, Session string
 	// AgentID, which an argument may give, outranks Agent and Session.
 	AgentID string
+	// Parent, from X-Perch-Parent, is the span under which the call is nested.
+	Parent string
 }
 
 func (c Caller) target() fleet.Target {
@@ -41,7 +43,7 @@ func (c Caller) target() fleet.Target {
 
 // callEntry is a call as it goes on a run.
 type callEntry struct {
-	label           string
+	label, parent   string
 	input           json.RawMessage
 	output          string
 	took            time.Duration
@@ -95,7 +97,7 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 		output += " #" + table.Hash(e.output)[:8]
 	}
 	call := fleet.ToolCall{
-		Name: firstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped,
+		Name: firstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: firstChars(e.parent, fleet.MaxName),
 		Input: new(e.summary(string(input))), InputHash: table.Hash(string(canonicalJSON(input))),
 		Output: &output, DurationMS: new(e.took.Milliseconds()),
 	}
@@ -117,9 +119,9 @@ func (e callEntry) summary(text string) string {
 	return preview(text, summaryChars)
 }
 
-// outcomeText is what a call came to, in words. What is not text appears as
+// OutcomeText is what a call came to, in words. What is not text appears as
 // its kind and a digest.
-func outcomeText(result upstream.Object, err error) string {
+func OutcomeText(result upstream.Object, err error) string {
 	if err != nil {
 		return err.Error()
 	}

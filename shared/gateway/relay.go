@@ -32,7 +32,7 @@ type relayed struct {
 
 // relay is the one way from a caller to a server: admit, send, record.
 func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed) (upstream.Object, error) {
-	entry := callEntry{label: req.label, input: req.input}
+	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
 	run, err := s.admit(ctx, caller, entry, req.refusal)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed)
 		return result, err
 	}
 
-	entry.failed, entry.output = err != nil || result.Flag("isError"), outcomeText(result, err)
+	entry.failed, entry.output = err != nil || result.Flag("isError"), OutcomeText(result, err)
 	entry.scrub = to.endpoint.Scrub
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)

@@ -92,7 +92,7 @@ func (s *Service) lookUp(ctx context.Context, key access.Caller, name string) (s
 
 // lacks explains why a server has no tool or prompt of this name.
 func (srv offered) lacks(kind, name string, grant Grant) error {
-	if !grant.reaches(srv.Name) {
+	if !grant.Reaches(srv.Name) {
 		return grant.check(srv.Name, "")
 	}
 	for _, change := range srv.changes {
@@ -121,7 +121,7 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params upstream.
 	if err != nil {
 		return nil, err
 	}
-	if name == srv.customPrompt() && grant.reaches(server) {
+	if name == srv.customPrompt() && grant.Reaches(server) {
 		return instructionsResult(server, srv.Instructions), nil
 	}
 	prompt := srv.prompts.byKey[name]

@@ -35,7 +35,7 @@ func GatewayTools(servers *gateway.Service) []Tool {
 }
 
 func (c Call) gatewayCaller() gateway.Caller {
-	return gateway.Caller{Caller: c.Caller, Agent: c.Agent, Run: c.Run, Session: c.Session}
+	return gateway.Caller{Caller: c.Caller, Agent: c.Agent, Run: c.Run, Parent: c.Parent, Session: c.Session}
 }
 
 type search struct {

@@ -37,9 +37,9 @@ type Call struct {
 	access.Caller
 	// Session is empty on revisions that have none.
 	Session string
-	// Agent and Run are the headers X-Perch-Agent and X-Perch-Run.
-	Agent, Run     string
-	IdempotencyKey string
+	// Agent, Run and Parent are the headers X-Perch-Agent, X-Perch-Run and X-Perch-Parent.
+	Agent, Run, Parent string
+	IdempotencyKey     string
 
 	params upstream.Object
 }

@@ -98,7 +98,8 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	x.call = Call{
 		Caller: caller, Session: r.Header.Get(server.HeaderKeySessionID),
-		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), IdempotencyKey: r.Header.Get("Idempotency-Key"),
+		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
+		IdempotencyKey: r.Header.Get("Idempotency-Key"),
 	}
 	_ = json.Unmarshal(x.Params, &x.call.params)
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))

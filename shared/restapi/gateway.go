@@ -151,12 +151,13 @@ func (g gatewayRoutes) grant(ctx context.Context, c access.Caller, _ *nothing) (
 
 // OnRun is the headers that say whose call this is.
 type OnRun struct {
-	Agent string `header:"X-Perch-Agent"`
-	Run   string `header:"X-Perch-Run"`
+	Agent  string `header:"X-Perch-Agent"`
+	Run    string `header:"X-Perch-Run"`
+	Parent string `header:"X-Perch-Parent" doc:"The span under which the call is nested"`
 }
 
 func (o OnRun) caller(key access.Caller) gateway.Caller {
-	return gateway.Caller{Caller: key, Agent: o.Agent, Run: o.Run}
+	return gateway.Caller{Caller: key, Agent: o.Agent, Run: o.Run, Parent: o.Parent}
 }
 
 func (g gatewayRoutes) admit(ctx context.Context, c access.Caller, in *struct {
