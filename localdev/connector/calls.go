@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -21,16 +22,20 @@ import (
 	"perch/shared/wire"
 )
 
-// perchTools are the tools of every Perch, for their descriptions only.
-var perchTools = slices.Concat(mcpapi.FleetTools(nil), mcpapi.KnowledgeTools(nil, nil), mcpapi.GatewayTools(nil), mcpapi.CatalogTools(nil))
+// perchTools are the tools of every Perch, for their descriptions only. They are
+// made on first use, since every hook would otherwise pay for them at its start.
+var perchTools = sync.OnceValue(func() []mcpapi.Tool {
+	return slices.Concat(mcpapi.FleetTools(nil), mcpapi.KnowledgeTools(nil, nil), mcpapi.GatewayTools(nil), mcpapi.CatalogTools(nil))
+})
 
-var ownTools = func() map[string]tool.Spec {
-	specs := map[string]tool.Spec{}
-	for _, t := range perchTools {
-		specs[t.Name] = t.Spec
+func ownTool(name string) (tool.Spec, bool) {
+	for _, t := range perchTools() {
+		if t.Name == name {
+			return t.Spec, true
+		}
 	}
-	return specs
-}()
+	return tool.Spec{}, false
+}
 
 // reports are the tools with which a run speaks of itself. They are no calls to record.
 var reports = map[string]bool{"register_agent": true, "post_status": true, "post_error": true, "post_tool_call": true, "check_stop_signal": true}
@@ -90,7 +95,7 @@ func (c caller) call(ctx context.Context, m message) (upstream.Object, error) {
 func (c caller) forwardCall(ctx context.Context, m message) (upstream.Object, error) {
 	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.perch.forward(ctx, m, c.on)
-	if _, own := ownTools[name]; !own || name == "call_mcp_tool" { // which the gateway records
+	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
 			c.runs.used(c.on)
 		}

@@ -34,7 +34,7 @@ func (c *connector) list(ctx context.Context, m message) (upstream.Object, error
 	if m.Method == mcp.MethodToolsList {
 		c.perch.remember(entries)
 		if err != nil {
-			for _, t := range perchTools {
+			for _, t := range perchTools() {
 				entries = append(entries, upstream.ObjectOf(t.MCP()))
 			}
 		}

@@ -120,7 +120,7 @@ func (r *remote) header(on run) http.Header {
 // repeatable reports whether a request does no more for arriving twice.
 func repeatable(m message) bool {
 	if m.Method == mcp.MethodToolsCall {
-		own, ok := ownTools[m.Params.Text("name")]
+		own, ok := ownTool(m.Params.Text("name"))
 		return ok && (own.ReadOnly || own.Idempotent || reports[own.Name])
 	}
 	return mcpapi.ListField(m.Method) != ""
