@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,7 +20,7 @@ import (
 	"perch/shared/tool"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/reference.md")
+var update = flag.Bool("update", false, "rewrite the generated docs and the snapshots")
 
 var roles = map[access.Permission]string{
 	access.Read: "any", access.Report: "agent, admin", access.View: "viewer, admin", access.Manage: "admin", access.Operate: "admin of `default`",
@@ -50,15 +49,7 @@ func TestReferenceMatchesTheCode(t *testing.T) {
 	page.WriteString("\n`perch serve` has these too, and a WebSocket at `/events`.\n")
 	writeRoutes(&page, perch.Routes[everywhere:])
 
-	path := filepath.Join(root, "docs/reference.md")
-	if *update {
-		if err := os.WriteFile(path, page.Bytes(), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if !bytes.Equal(read(t, path), page.Bytes()) {
-		t.Error("docs/reference.md is out of date: run go test ./infra/manual -update")
-	}
+	expectGenerated(t, filepath.Join(root, "docs/reference.md"), page.Bytes())
 }
 
 func writeTool(page *bytes.Buffer, spec tool.Spec, input *tool.Schema) {
