@@ -5,7 +5,7 @@ builds:
   - main: ./localdev/cmd/perch
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
-    ldflags: ["-s -w -X perch/shared/settings.Version={{ .Version }}"]
+    ldflags: ["-s -w -X perch/shared/base/settings.Version={{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     targets:
       - linux_amd64

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/page"

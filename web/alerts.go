@@ -10,7 +10,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/page"
 	"perch/shared/table"

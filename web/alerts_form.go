@@ -9,7 +9,7 @@ import (
 
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/page"
 )

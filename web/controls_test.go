@@ -3,7 +3,7 @@ package web
 import (
 	"testing"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 func TestLengthsOfTimeAreReadAsPeopleTypeThem(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/page"
 )

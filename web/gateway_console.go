@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/page"
 )

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"sync"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

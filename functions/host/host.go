@@ -19,11 +19,11 @@ import (
 
 	"perch/shared/alert/channel/ses"
 	"perch/shared/app"
+	"perch/shared/base/settings"
 	"perch/shared/blob/s3"
 	"perch/shared/embed/bedrock"
 	"perch/shared/embed/modelfile"
 	"perch/shared/lambdahttp"
-	"perch/shared/settings"
 	"perch/shared/table"
 	"perch/shared/table/dynamo"
 )

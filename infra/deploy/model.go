@@ -8,10 +8,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"perch/shared/base/settings"
 	"perch/shared/blob/s3"
 	"perch/shared/embed/minilm"
 	"perch/shared/embed/modelfile"
-	"perch/shared/settings"
 )
 
 // placeModel copies the model to the bucket, where the functions look for it,

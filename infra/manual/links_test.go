@@ -88,7 +88,7 @@ func TestLinksLeadSomewhereAndEveryPageIsLinked(t *testing.T) {
 
 func TestEverySettingIsDocumented(t *testing.T) {
 	documented := string(read(t, filepath.Join(root, "docs/settings.md")))
-	for _, source := range glob(t, "shared/settings/*.go") {
+	for _, source := range glob(t, "shared/base/settings/*.go") {
 		for _, match := range regexp.MustCompile(`\("([A-Z_]{4,})"[,)]`).FindAllSubmatch(read(t, source), -1) {
 			if !strings.HasSuffix(source, "_test.go") && !strings.Contains(documented, "`"+string(match[1])+"`") {
 				t.Errorf("docs/settings.md lacks %s", match[1])

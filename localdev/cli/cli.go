@@ -21,7 +21,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/toolkit/jinja"
-	"perch/shared/settings"
+	"perch/shared/base/settings"
 )
 
 // Env is the process as a command sees it.

@@ -11,8 +11,8 @@ import (
 
 	"perch/localdev/config"
 	"perch/localdev/connector"
+	"perch/shared/base/settings"
 	"perch/shared/gateway/upstream"
-	"perch/shared/settings"
 )
 
 type connectCommand struct {

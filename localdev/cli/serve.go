@@ -14,7 +14,7 @@ import (
 	"perch/localdev/demo"
 	"perch/localdev/host"
 	"perch/shared/app"
-	"perch/shared/settings"
+	"perch/shared/base/settings"
 	"perch/shared/table"
 )
 

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob/dir"
 	"perch/shared/catalog"
 	"perch/shared/embed"
-	"perch/shared/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/index"

@@ -21,10 +21,10 @@ import (
 	"perch/localdev/hook"
 	"perch/localdev/toolkit"
 	"perch/localdev/toolkit/jinja"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcpapi"
-	"perch/shared/settings"
 )
 
 // Options is the process as the connector sees it.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"perch/localdev/config"
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
-	"perch/shared/fault"
 )
 
 // basicEnvironment is all that a public package inherits. Its secrets come from its own entry.

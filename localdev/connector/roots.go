@@ -11,7 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )
 

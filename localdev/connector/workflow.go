@@ -12,7 +12,7 @@ import (
 
 	"perch/localdev/toolkit"
 	"perch/localdev/toolkit/workflow"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
 	"perch/shared/restapi"

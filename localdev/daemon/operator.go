@@ -13,8 +13,8 @@ import (
 	"perch/localdev/logfile"
 	"perch/shared/access"
 	"perch/shared/app"
+	"perch/shared/base/settings"
 	"perch/shared/restapi"
-	"perch/shared/settings"
 	"perch/shared/table"
 	"perch/web"
 )

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"perch/localdev/config"
+	"perch/shared/base/redact"
 	"perch/shared/fleet"
-	"perch/shared/redact"
 )
 
 // This file decides all that is kept of a tool's input and output.

@@ -20,10 +20,10 @@ import (
 	"perch/localdev/daemon"
 	"perch/shared/access"
 	"perch/shared/app"
+	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/blob/dir"
-	"perch/shared/fault"
 	"perch/shared/restapi"
-	"perch/shared/settings"
 	"perch/shared/table"
 	"perch/shared/table/sqlite"
 )

@@ -9,9 +9,9 @@ import (
 	"perch/shared/alert"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/base/settings"
 	"perch/shared/fleet"
 	"perch/shared/restapi"
-	"perch/shared/settings"
 	"perch/shared/table"
 )
 

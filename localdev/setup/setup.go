@@ -10,7 +10,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"perch/shared/redact"
+	"perch/shared/base/redact"
 )
 
 // Options say what to set up, and on what machine.

@@ -19,7 +19,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/toolkit/jinja"
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/tool"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"perch/localdev/toolkit/search"
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/tool"
 )
 

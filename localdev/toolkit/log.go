@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"perch/localdev/logfile"
-	"perch/shared/fault"
-	"perch/shared/redact"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 	"perch/shared/tool"
 )
 

@@ -14,7 +14,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/toolkit/jinja"
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 func TestMain(m *testing.M) {

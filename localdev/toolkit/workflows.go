@@ -12,7 +12,7 @@ import (
 	"perch/localdev/toolkit/jinja"
 	"perch/localdev/toolkit/workflow"
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/tool"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/term"
 
-	"perch/shared/redact"
+	"perch/shared/base/redact"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"syscall"
 	"time"
 
+	"perch/shared/base/redact"
 	"perch/shared/fleet"
-	"perch/shared/redact"
 )
 
 // Command is a program to run, and what to expect of it.

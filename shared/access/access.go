@@ -10,7 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/page"
 	"perch/shared/table"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 	"perch/shared/table/tabletest"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

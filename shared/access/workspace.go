@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/page"
 	"perch/shared/table"
 )

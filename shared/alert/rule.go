@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
-	"perch/shared/egress"
-	"perch/shared/fault"
+	"perch/shared/base/egress"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 )
 

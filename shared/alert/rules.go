@@ -12,7 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/alert/channel"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

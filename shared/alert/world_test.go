@@ -14,7 +14,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
-	"perch/shared/egress"
+	"perch/shared/base/egress"
 	"perch/shared/fleet"
 	"perch/shared/page"
 	"perch/shared/table"

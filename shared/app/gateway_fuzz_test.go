@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"perch/shared/app/apptest"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream/upstreamtest"
 )
 

@@ -17,9 +17,9 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/archive"
+	"perch/shared/base/fault"
 	"perch/shared/blob"
 	"perch/shared/blob/dir"
-	"perch/shared/fault"
 	"perch/shared/page"
 	"perch/shared/table"
 	"perch/shared/table/tabletest"

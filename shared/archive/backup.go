@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/access"
+	"perch/shared/base/settings"
 	"perch/shared/blob"
-	"perch/shared/settings"
 	"perch/shared/table"
 )
 

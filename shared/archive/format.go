@@ -12,8 +12,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 	"perch/shared/table"
 )
 

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/index"
 	"perch/shared/knowledge"
 	"perch/shared/table"

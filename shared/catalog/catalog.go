@@ -12,8 +12,8 @@ import (
 	"log/slog"
 	"time"
 
+	"perch/shared/base/egress"
 	"perch/shared/blob"
-	"perch/shared/egress"
 	"perch/shared/index"
 	"perch/shared/table"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/index"
 )

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/index"

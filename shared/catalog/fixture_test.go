@@ -11,16 +11,16 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/base/egress"
+	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/blob/dir"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/catalog/source"
-	"perch/shared/egress"
 	"perch/shared/embed"
 	"perch/shared/embed/embedtest"
-	"perch/shared/fault"
 	"perch/shared/index"
-	"perch/shared/settings"
 	"perch/shared/table/tabletest"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
-	"perch/shared/fault"
 )
 
 func (f *fixture) publishPackage(name, repository, pkg, more string) {

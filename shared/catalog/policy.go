@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
-	"perch/shared/fault"
 )
 
 const server = "io.test/crm"

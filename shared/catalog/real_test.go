@@ -20,12 +20,12 @@ import (
 	"time"
 
 	"perch/infra/awstest"
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/embed"
 	"perch/shared/embed/embedtest"
 	"perch/shared/embed/minilm"
-	"perch/shared/fault"
 )
 
 // The addresses in the data are only ever read: the fixture has no client, and no resolver.

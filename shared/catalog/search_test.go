@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/embed/embedtest"
-	"perch/shared/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 )

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
-	"perch/shared/fault"
 	"perch/shared/table"
 )
 

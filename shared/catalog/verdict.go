@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/egress"
+	"perch/shared/base/egress"
 	"perch/shared/gateway/upstream"
 )
 

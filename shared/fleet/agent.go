@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/fault"
-	"perch/shared/redact"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 	"perch/shared/table"
 )
 

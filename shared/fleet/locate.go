@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

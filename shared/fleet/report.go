@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/fault"
-	"perch/shared/redact"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 )
 
 // The limits on what a caller sends.

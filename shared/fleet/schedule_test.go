@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 func TestASchedulesTimesFollowItsZonesClocks(t *testing.T) {

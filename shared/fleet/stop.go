@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 	"perch/shared/page"
-	"perch/shared/redact"
 )
 
 // StopStatus is what has become of a stop request.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )
 

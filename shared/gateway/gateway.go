@@ -13,7 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"perch/shared/access"
-	"perch/shared/egress"
+	"perch/shared/base/egress"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
 	"perch/shared/index"

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // LocalTool is a tool that runs beside the user, under perch connect.

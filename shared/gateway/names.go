@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const docsEntry = `{"url": "https://docs.example/mcp", "headers": {"X-Key": "k"}}`

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/page"
 	"perch/shared/table"

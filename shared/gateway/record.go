@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
-	"perch/shared/redact"
 	"perch/shared/table"
 )
 

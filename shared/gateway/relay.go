@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )
 

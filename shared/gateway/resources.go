@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/table"
 )

@@ -12,10 +12,10 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
+	"perch/shared/base/egress"
+	"perch/shared/base/fault"
 	"perch/shared/blob/dir"
-	"perch/shared/egress"
 	"perch/shared/embed/embedtest"
-	"perch/shared/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"

@@ -7,7 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/table"
 )

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/index"
 	"perch/shared/table"
 )

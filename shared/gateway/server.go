@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/table"
 )

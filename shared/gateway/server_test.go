@@ -11,7 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"

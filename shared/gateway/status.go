@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/egress"
+	"perch/shared/base/egress"
+	"perch/shared/base/redact"
 	"perch/shared/gateway/upstream"
-	"perch/shared/redact"
 	"perch/shared/table"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/table"
 )

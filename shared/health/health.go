@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"perch/shared/settings"
+	"perch/shared/base/settings"
 	"perch/shared/table"
 )
 

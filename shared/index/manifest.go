@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 	"perch/shared/index/segment"
 	"perch/shared/table"
 )

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 	"perch/shared/index/segment"
 )
 

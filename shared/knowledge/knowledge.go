@@ -14,8 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 	"perch/shared/index"
 	"perch/shared/table"
 )

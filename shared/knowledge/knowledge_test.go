@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
 	"perch/shared/blob/dir"
 	"perch/shared/embed"
 	"perch/shared/embed/embedtest"
-	"perch/shared/fault"
 	"perch/shared/index"
 	"perch/shared/knowledge"
 	"perch/shared/page"

@@ -9,8 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 	"perch/shared/index"
 	"perch/shared/page"
 	"perch/shared/table"

@@ -17,11 +17,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
 	"perch/shared/blob/blobtest"
 	"perch/shared/embed"
 	"perch/shared/embed/embedtest"
-	"perch/shared/fault"
 	"perch/shared/index"
 	"perch/shared/table"
 	"perch/shared/table/tabletest"

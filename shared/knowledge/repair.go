@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/index"
 	"perch/shared/table"
 )

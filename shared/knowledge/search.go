@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/index"
 )
 

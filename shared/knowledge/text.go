@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Decode returns the text of a file saved as UTF-8 or, with a byte-order mark,

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 )
 

@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	"perch/shared/base/fault"
 	"perch/shared/catalog"
-	"perch/shared/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/tool"

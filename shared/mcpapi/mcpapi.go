@@ -13,10 +13,10 @@ import (
 	"github.com/mark3labs/mcp-go/server"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/settings"
 	"perch/shared/tool"
 )
 

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/table"
 )

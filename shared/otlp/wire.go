@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

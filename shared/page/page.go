@@ -12,7 +12,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

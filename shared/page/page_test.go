@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/page"
 	"perch/shared/table"
 	"perch/shared/table/tabletest"

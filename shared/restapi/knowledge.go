@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/wire"
 )

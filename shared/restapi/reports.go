@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/wire"
 )

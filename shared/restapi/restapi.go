@@ -18,8 +18,8 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"perch/shared/access"
+	"perch/shared/base/settings"
 	"perch/shared/lambdahttp"
-	"perch/shared/settings"
 )
 
 // Prefix is where the routes live.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Format is the version of the stored records. A backend refuses a table, and

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Table stores items.

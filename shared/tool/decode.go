@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // decode fills in from a model's arguments. Clients often send numbers, arrays

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/tool"
 )
 

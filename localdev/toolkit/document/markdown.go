@@ -13,7 +13,7 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // maxBlockMarks bounds the quote and list marks that start one line. The

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const maxDepth = 200

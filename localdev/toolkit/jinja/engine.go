@@ -20,7 +20,7 @@ import (
 	"sync"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // WorkerArg is the argument with which the program must call Serve.

@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"perch/localdev/toolkit/jinja"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

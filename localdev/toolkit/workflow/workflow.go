@@ -15,7 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"perch/localdev/yamlfile"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Workflow is one file.

@@ -8,7 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"perch/localdev/config"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 var (

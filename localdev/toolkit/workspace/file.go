@@ -15,7 +15,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/gofrs/flock"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // MaxFileBytes bounds a file that is read or changed whole.

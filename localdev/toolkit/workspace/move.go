@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Move renames a file, link or folder within one root. It replaces nothing.

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Text is a file's content as if it had been saved as UTF-8 with \n line ends.

@@ -14,7 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"perch/localdev/config"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // Walk says which entries to visit.

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"perch/localdev/config"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const maxPathBytes = 4096

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"perch/localdev/config"
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 func must[T any](value T, err error) T {

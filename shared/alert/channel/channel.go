@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/egress"
-	"perch/shared/fault"
+	"perch/shared/base/egress"
+	"perch/shared/base/fault"
 )
 
 // kinds lists every channel, in the order that forms offer them.

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"perch/shared/alert/channel/channeltest"
-	"perch/shared/egress"
+	"perch/shared/base/egress"
 )
 
 var noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/mail"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 var email = Kind{

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 var ntfy = Kind{

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const pagerDutyEvents = "https://events.pagerduty.com/v2/enqueue"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/settings"
+	"perch/shared/base/settings"
 )
 
 const (

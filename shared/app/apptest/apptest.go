@@ -16,9 +16,9 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/app"
+	"perch/shared/base/settings"
 	"perch/shared/blob/dir"
 	"perch/shared/embed/embedtest"
-	"perch/shared/settings"
 	"perch/shared/table/tabletest"
 )
 

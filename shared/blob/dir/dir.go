@@ -22,8 +22,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 )
 
 // No key has a name that starts with a dot, so these are never taken for blobs.

@@ -17,9 +17,9 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/egress"
+	"perch/shared/base/settings"
 	"perch/shared/catalog"
-	"perch/shared/egress"
-	"perch/shared/settings"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/egress"
+	"perch/shared/base/egress"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/ncruces/go-sqlite3"
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/base/fault"
 	"perch/shared/blob"
-	"perch/shared/fault"
 )
 
 // parallelReads is enough to fill a Lambda function's link to S3.

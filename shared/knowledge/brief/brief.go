@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
+	"perch/shared/base/redact"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
-	"perch/shared/redact"
 )
 
 // Role is a job that a brief can be written for.

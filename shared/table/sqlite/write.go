@@ -9,7 +9,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 	"perch/shared/table"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"perch/shared/redact"
+	"perch/shared/base/redact"
 )
 
 // filler is the body of a made-up credential, put together here so that no scanner takes this file for a leak.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/settings"
+	"perch/shared/base/settings"
 )
 
 func load(env map[string]string) (settings.Settings, error) {

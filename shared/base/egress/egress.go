@@ -20,7 +20,7 @@ import (
 
 	"code.dny.dev/ssrf"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 const (

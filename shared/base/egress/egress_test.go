@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"perch/shared/fault"
+	"perch/shared/base/fault"
 )
 
 // hostsOnly resolves from the hosts file, and never asks a server.
