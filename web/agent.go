@@ -10,7 +10,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 const (
@@ -35,12 +35,12 @@ type agentView struct {
 
 type runList struct {
 	AgentID string
-	page.Of[fleet.RunView]
+	paging.Of[fleet.RunView]
 }
 
 // timeline is a page of events, with links to what the page does not stand for.
 type timeline struct {
-	Events                page.Of[fleet.Event]
+	Events                paging.Of[fleet.Event]
 	NameAgents, SingleRun bool
 }
 
@@ -53,7 +53,7 @@ func (p fleetPages) agent(r *Request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	recent, err := p.fleet.Runs(ctx, r.Workspace, agent.ID, page.Request{Limit: stripRuns})
+	recent, err := p.fleet.Runs(ctx, r.Workspace, agent.ID, paging.Request{Limit: stripRuns})
 	if err != nil {
 		return Page{}, err
 	}
@@ -96,7 +96,7 @@ func (p fleetPages) run(r *Request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	events, err := p.fleet.Timeline(ctx, r.Workspace, agent.ID, run.ID, page.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
+	events, err := p.fleet.Timeline(ctx, r.Workspace, agent.ID, run.ID, paging.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
 	view := runView{
 		RunView: run, Agent: agent, Status: runStatus(agent, run),
 		Waterfall: newWaterfall(events.Rows), Timeline: timeline{Events: events, SingleRun: true},

@@ -12,8 +12,8 @@ import (
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Alerts is the section for rules and the history of their deliveries.
@@ -46,7 +46,7 @@ type alertPages struct {
 
 type alertsView struct {
 	Rules   []alertRuleView
-	History page.Of[alertEntryView]
+	History paging.Of[alertEntryView]
 	// Secret is the signing secret just made, if any.
 	Secret string
 }
@@ -96,11 +96,11 @@ func (v alertEntryView) Troubled() bool {
 // pulse follows the newest alert. Repeats of an older one, and what another
 // admin does to a rule, show within five minutes.
 func (p alertPages) pulse(r *Request) (string, error) {
-	newest, err := p.alerts.History(r.Context(), r.Workspace, false, page.Request{Limit: 1})
+	newest, err := p.alerts.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
 	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.dashboard.Now().Truncate(5*time.Minute))), err
 }
 
-func anyPending(entries page.Of[alertEntryView]) bool {
+func anyPending(entries paging.Of[alertEntryView]) bool {
 	return slices.ContainsFunc(entries.Rows, func(e alertEntryView) bool { return e.State == alert.Pending })
 }
 
@@ -119,7 +119,7 @@ func (p alertPages) listWith(r *Request, secret string) (Page, error) {
 		}
 		view.Rules = append(view.Rules, shown)
 	}
-	view.History, err = p.entries(r, false, page.Request{Limit: 20})
+	view.History, err = p.entries(r, false, paging.Request{Limit: 20})
 	return Page{Template: "alerts", Title: "Alerts", Data: view, unsettled: anyPending(view.History)}, err
 }
 
@@ -140,9 +140,9 @@ func (p alertPages) history(r *Request) (Page, error) {
 	return Page{Template: "alerts-history", Title: "Alert history", Data: entries, unsettled: anyPending(entries)}, err
 }
 
-func (p alertPages) entries(r *Request, givenUp bool, paging page.Request) (page.Of[alertEntryView], error) {
-	entries, err := p.alerts.History(r.Context(), r.Workspace, givenUp, paging)
-	return page.Map(entries, func(e alert.Entry) alertEntryView {
+func (p alertPages) entries(r *Request, givenUp bool, request paging.Request) (paging.Of[alertEntryView], error) {
+	entries, err := p.alerts.History(r.Context(), r.Workspace, givenUp, request)
+	return paging.Map(entries, func(e alert.Entry) alertEntryView {
 		return alertEntryView{e, channel.Label(e.Alert.Condition), alert.PagePath(e.Alert), max(0, e.NextAttempt.Sub(r.dashboard.Now())).Round(time.Second)}
 	}), err
 }

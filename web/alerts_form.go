@@ -11,7 +11,7 @@ import (
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 // alertAgentsOffered bounds the list of agents in the form. A pattern reaches the rest.
@@ -93,7 +93,7 @@ func (p alertPages) form(r *Request) (_ Reply, err error) {
 		return Fragment{Template: "alerts-target", Data: view}, nil
 	}
 
-	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, page.Request{Limit: alertAgentsOffered})
+	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: alertAgentsOffered})
 	for _, agent := range agents.Rows {
 		if agent.ID != rule.AgentID {
 			view.Agents = append(view.Agents, alertChoice[string]{agent.ID, agent.Name})

@@ -15,7 +15,7 @@ import (
 
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 const eventsEach = 100
@@ -99,7 +99,7 @@ func BenchmarkPages(b *testing.B) {
 		}
 		fetchers = append(fetchers, s.fetcher())
 	}
-	groups := apptest.Must(s.Fleet.ErrorGroups(b.Context(), workspace, fleet.GroupFilter{Text: "Disk"}, page.Request{}))
+	groups := apptest.Must(s.Fleet.ErrorGroups(b.Context(), workspace, fleet.GroupFilter{Text: "Disk"}, paging.Request{}))
 
 	for _, c := range []struct{ name, address string }{
 		{"overview", "/"}, {"attention", "/?health=attention"}, {"agent", "/agents/" + agentID(0)}, {"run", "/agents/" + agentID(0) + "/run?run_id=" + fleet.ImportedRunID},

@@ -6,7 +6,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 var errorLists = []string{"open", "resolved", "latest"}
@@ -15,7 +15,7 @@ type errorsView struct {
 	// List says which of Groups and Latest is filled in.
 	List   string
 	Lists  []string
-	Groups page.Of[fleet.ErrorGroup]
+	Groups paging.Of[fleet.ErrorGroup]
 	Latest timeline
 }
 
@@ -82,7 +82,7 @@ func (p fleetPages) setResolved(r *Request, resolved bool, action string, next R
 func (p fleetPages) findErrors(ctx context.Context, workspace, query string, limit int) ([]Hit, error) {
 	var hits []Hit
 	for _, list := range []string{"open", "resolved"} {
-		groups, err := p.fleet.ErrorGroups(ctx, workspace, fleet.GroupFilter{Resolved: list == "resolved", Text: query}, page.Request{Limit: limit})
+		groups, err := p.fleet.ErrorGroups(ctx, workspace, fleet.GroupFilter{Resolved: list == "resolved", Text: query}, paging.Request{Limit: limit})
 		if err != nil {
 			return nil, err
 		}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/health"
-	"perch/shared/table/tabletest"
+	"perch/shared/jobstatus"
+	"perch/shared/store/table/tabletest"
 	"perch/web"
 	"perch/web/webtest"
 )
@@ -24,7 +24,7 @@ func bareFrame(t *testing.T, sections ...web.Section) *web.Dashboard {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
 	keys := access.New(tabletest.Temp(t), operatorKey, time.Now, log)
-	dashboard, err := web.New(web.Config{Access: keys, Now: time.Now, Log: log}, append(sections, web.Settings(keys, &health.Service{}))...)
+	dashboard, err := web.New(web.Config{Access: keys, Now: time.Now, Log: log}, append(sections, web.Settings(keys, &jobstatus.Service{}))...)
 	if err != nil {
 		t.Fatal(err)
 	}

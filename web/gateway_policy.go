@@ -9,7 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/gateway"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 type policyView struct {
@@ -97,7 +97,7 @@ func (p gatewayPages) setKeyFilter(r *Request) (Reply, error) {
 
 // keyLabel names a key as the list of keys does, or else by its id.
 func (p gatewayPages) keyLabel(r *Request, id string) string {
-	keys, _ := p.access.Keys(r.Context(), r.Workspace, page.Request{Limit: page.MaxLimit}) // the change is made, and has to be recorded
+	keys, _ := p.access.Keys(r.Context(), r.Workspace, paging.Request{Limit: paging.MaxLimit}) // the change is made, and has to be recorded
 	if i := slices.IndexFunc(keys.Rows, func(key access.Key) bool { return key.KeyID == id }); i >= 0 {
 		return keys.Rows[i].Label
 	}

@@ -2,11 +2,11 @@ package web
 
 import (
 	"perch/shared/access"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 type keysView struct {
-	Keys  page.Of[access.Key]
+	Keys  paging.Of[access.Key]
 	Roles []access.Role
 	// Created is the key just made, if any.
 	Created access.NewKey

@@ -12,7 +12,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 const (
@@ -47,7 +47,7 @@ type knowledgePages struct{ documents *knowledge.Service }
 
 type knowledgeView struct {
 	knowledge.Summary
-	Sources page.Of[knowledge.Source]
+	Sources paging.Of[knowledge.Source]
 	knowledge.Results
 }
 

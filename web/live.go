@@ -3,7 +3,7 @@ package web
 import (
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // A pulse is a value that is cheap to read, and changes when a page would.

@@ -10,7 +10,7 @@ import (
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table/tabletest"
 	"perch/web/webtest"
 )
 

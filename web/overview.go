@@ -7,7 +7,7 @@ import (
 
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 // attentionRows is how many agents the top of the overview names.
@@ -18,7 +18,7 @@ type overviewView struct {
 	Day                           rollup.Sums
 	Attention                     []concern
 	Filters                       []healthFilter
-	Agents                        page.Of[fleet.AgentView]
+	Agents                        paging.Of[fleet.AgentView]
 }
 
 // concern is an agent that needs a person, and the run that makes it so.
@@ -106,7 +106,7 @@ func (p fleetPages) concerns(ctx context.Context, workspace string) ([]concern, 
 		if len(concerns) == attentionRows {
 			break
 		}
-		found, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{h}}, page.Request{Limit: attentionRows - len(concerns)})
+		found, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{h}}, paging.Request{Limit: attentionRows - len(concerns)})
 		if err != nil {
 			return nil, err
 		}
@@ -138,8 +138,8 @@ func (p fleetPages) activity(r *Request) (Page, error) {
 }
 
 func (p fleetPages) findAgents(ctx context.Context, workspace, query string, limit int) ([]Hit, error) {
-	agents, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Name: query}, page.Request{Limit: limit})
-	return page.Map(agents, func(a fleet.AgentView) Hit {
+	agents, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Name: query}, paging.Request{Limit: limit})
+	return paging.Map(agents, func(a fleet.AgentView) Hit {
 		detail := string(a.Health)
 		if a.Message.Text != "" {
 			detail += " · " + a.Message.Text

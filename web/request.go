@@ -10,7 +10,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 const (
@@ -46,8 +46,8 @@ func (r *Request) Int(name string, fallback int) (int, error) {
 
 // Paging returns the part of a list that the address asks for, as the "pager"
 // template writes it.
-func (r *Request) Paging() page.Request {
-	return page.Request{Limit: pageSize, Cursor: r.URL.Query().Get("cursor")}
+func (r *Request) Paging() paging.Request {
+	return paging.Request{Limit: pageSize, Cursor: r.URL.Query().Get("cursor")}
 }
 
 // Audit records a change that the person has made.

@@ -4,16 +4,16 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/health"
+	"perch/shared/jobstatus"
 )
 
 type settingsPages struct {
 	access *access.Service
-	health *health.Service
+	health *jobstatus.Service
 }
 
 // Settings is the section for keys, workspaces, the server's health and the audit list.
-func Settings(keys *access.Service, h *health.Service) Section {
+func Settings(keys *access.Service, h *jobstatus.Service) Section {
 	p := settingsPages{access: keys, health: h}
 	return Section{
 		Nav: []NavLink{{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90}},
@@ -30,13 +30,13 @@ func Settings(keys *access.Service, h *health.Service) Section {
 }
 
 type healthView struct {
-	health.Server
+	jobstatus.Server
 	Jobs    []jobView
 	Pending int
 }
 
 type jobView struct {
-	health.Job
+	jobstatus.Job
 	Does string
 	Late bool
 }

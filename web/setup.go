@@ -6,7 +6,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fleet"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 type setupView struct {
@@ -65,6 +65,6 @@ perch_post status '{"agent_id": "'"$id"'", "state": "completed", "message": "Hel
 
 // arrival names the agent that Perch heard from last, if there is one.
 func (p fleetPages) arrival(r *Request) (Reply, error) {
-	agents, err := p.fleet.Agents(r.Context(), r.Workspace, fleet.Filter{}, page.Request{Limit: 1})
+	agents, err := p.fleet.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: 1})
 	return Fragment{Template: "setup-arrival", Data: agents.Rows}, err
 }

@@ -16,4 +16,4 @@ fi
 install_python onnx/venv onnxruntime==1.32.0 tokenizers==0.22.1
 fetch_reference sentence-transformers/all-MiniLM-L6-v2 tokenizer.json
 fetch_reference Xenova/all-MiniLM-L6-v2 onnx/model.onnx
-go run ./shared/embed/fetchmodel "$PERCH_TEST_MODEL_DIR"
+go run ./shared/search/embed/fetchmodel "$PERCH_TEST_MODEL_DIR"

@@ -18,14 +18,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sesv2"
 
 	"perch/shared/alert/channel/ses"
+	"perch/shared/api/lambdahttp"
 	"perch/shared/app"
 	"perch/shared/base/settings"
-	"perch/shared/blob/s3"
-	"perch/shared/embed/bedrock"
-	"perch/shared/embed/modelfile"
-	"perch/shared/lambdahttp"
-	"perch/shared/table"
-	"perch/shared/table/dynamo"
+	"perch/shared/search/embed/bedrock"
+	"perch/shared/search/embed/modelfile"
+	"perch/shared/store/blob/s3"
+	"perch/shared/store/table"
+	"perch/shared/store/table/dynamo"
 )
 
 // Serve answers API Gateway events with one of the app's handlers.

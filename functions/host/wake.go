@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
 	"perch/shared/app"
-	"perch/shared/embed"
-	"perch/shared/table/dynamo"
+	"perch/shared/search/embed"
+	"perch/shared/store/table/dynamo"
 )
 
 // Wake reads the table's stream, and starts each job for which work was written.

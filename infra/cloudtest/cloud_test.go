@@ -22,7 +22,7 @@ import (
 	"testing"
 
 	"perch/infra/awstest"
-	"perch/shared/lambdahttp"
+	"perch/shared/api/lambdahttp"
 )
 
 const mailFrom = "perch@example.com"

@@ -23,8 +23,8 @@ import (
 
 	"perch/infra/stack"
 	"perch/shared/access"
+	"perch/shared/api/lambdahttp"
 	"perch/shared/app/apptest"
-	"perch/shared/lambdahttp"
 )
 
 // BenchmarkMCPColdStart starts the mcp function's process eleven times, and

@@ -29,10 +29,10 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/app/apptest"
-	"perch/shared/blob/s3"
 	"perch/shared/catalog/catalogtest"
-	"perch/shared/embed/minilm"
 	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/search/embed/minilm"
+	"perch/shared/store/blob/s3"
 	"perch/web/webtest"
 )
 

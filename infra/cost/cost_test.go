@@ -12,7 +12,7 @@ import (
 
 	"perch/infra/awstest"
 	"perch/shared/app/apptest"
-	"perch/shared/embed/minilm"
+	"perch/shared/search/embed/minilm"
 )
 
 var update = flag.Bool("update", false, "rewrite the tables in docs/cost.md")

@@ -11,8 +11,8 @@ import (
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 	"perch/web/webtest"
 )
 

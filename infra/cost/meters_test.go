@@ -9,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"perch/shared/blob"
-	"perch/shared/table"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // bucketMeter counts a blob store's calls as S3 prices them. Deleting is free.

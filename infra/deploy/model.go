@@ -9,9 +9,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"perch/shared/base/settings"
-	"perch/shared/blob/s3"
-	"perch/shared/embed/minilm"
-	"perch/shared/embed/modelfile"
+	"perch/shared/search/embed/minilm"
+	"perch/shared/search/embed/modelfile"
+	"perch/shared/store/blob/s3"
 )
 
 // placeModel copies the model to the bucket, where the functions look for it,

@@ -15,9 +15,9 @@ import (
 	"perch/localdev/daemon"
 	"perch/localdev/toolkit"
 	"perch/shared/access"
+	"perch/shared/api/rest"
 	"perch/shared/app/apptest"
-	"perch/shared/restapi"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 var update = flag.Bool("update", false, "rewrite the generated docs and the snapshots")
@@ -65,7 +65,7 @@ func writeTool(page *bytes.Buffer, spec tool.Spec, input *tool.Schema) {
 	fmt.Fprintf(page, "| `%s` | %s | %s |\n", spec.Name, strings.Join(arguments, ", "), strings.NewReplacer("|", `\|`, "\n", " ").Replace(spec.Description))
 }
 
-func writeRoutes(page *bytes.Buffer, routes []restapi.Route) {
+func writeRoutes(page *bytes.Buffer, routes []rest.Route) {
 	page.WriteString("\n| Route | Key | Does |\n|---|---|---|\n")
 	for _, r := range routes {
 		fmt.Fprintf(page, "| `%s` | %s | %s |\n", r.Pattern, roles[r.Need], r.Summary)

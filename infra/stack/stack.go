@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 
 	"perch/shared/access"
-	"perch/shared/table/dynamo"
+	"perch/shared/store/table/dynamo"
 )
 
 // Stack holds the outputs of a stack made from template.yaml.

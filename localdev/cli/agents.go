@@ -15,8 +15,8 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
-	"perch/shared/wire"
 )
 
 type agentsCommand struct {
@@ -70,17 +70,17 @@ func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
 	if c.Health != "" {
 		query.Set("health", strings.ToLower(c.Health))
 	}
-	agents, err := client.List[wire.Agent](ctx, perch, "/agents?"+query.Encode())
+	agents, err := client.List[v1.Agent](ctx, perch, "/agents?"+query.Encode())
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(agents, func(a, b wire.Agent) int {
+	slices.SortStableFunc(agents, func(a, b v1.Agent) int {
 		return cmp.Compare(slices.Index(fleet.Healths, a.Health), slices.Index(fleet.Healths, b.Health))
 	})
 	var screen bytes.Buffer
 	switch {
 	case c.JSON:
-		err = printJSON(&screen, append([]wire.Agent{}, agents...))
+		err = printJSON(&screen, append([]v1.Agent{}, agents...))
 	case len(agents) == 0 && c.Name+c.Health != "":
 		screen.WriteString("No agent matches. `perch agents` lists them all.\n")
 	case len(agents) == 0:
@@ -95,7 +95,7 @@ func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
 	return screen.Bytes(), err
 }
 
-func agentRow(a wire.Agent) []string {
+func agentRow(a v1.Agent) []string {
 	seen, message := "never", cmp.Or(a.LastMessage, new(""))
 	if at, err := time.Parse(time.DateTime, *cmp.Or(a.LastUpdateAt, new(""))); err == nil {
 		seen = humanize.Time(at)

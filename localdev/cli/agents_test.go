@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"perch/localdev/perchtest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/wire"
 )
 
 func TestAgentsListsTheMostUrgentFirstInPlainText(t *testing.T) {
@@ -26,7 +26,7 @@ func TestAgentsListsTheMostUrgentFirstInPlainText(t *testing.T) {
 	if len(lines) != 4 || !strings.HasPrefix(lines[1], "broken  failed") || !strings.HasSuffix(lines[1], "No [2J disk") || !strings.HasPrefix(lines[2], "busy    working") {
 		t.Errorf("got %q", lines)
 	}
-	var agents []wire.Agent
+	var agents []v1.Agent
 	if err := json.Unmarshal([]byte(m.Run("agents", "--json", "--health", "Working").Stdout), &agents); err != nil || len(agents) != 1 || agents[0].Name != "busy" {
 		t.Errorf("got %+v, %v", agents, err)
 	}

@@ -14,8 +14,8 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/shared/api/rest"
 	"perch/shared/archive"
-	"perch/shared/restapi"
 )
 
 type backupCommand struct {
@@ -47,7 +47,7 @@ func (c backupCommand) Run(ctx context.Context, env *Env) error {
 		if err != nil {
 			return err
 		}
-		cursor = header.Get(restapi.NextPartHeader)
+		cursor = header.Get(rest.NextPartHeader)
 	}
 	_ = bar.Finish()
 	_, totals, err := verify(file)
@@ -103,7 +103,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 		return fmt.Errorf("--overwrite would delete all that %s holds, which is the Perch in your settings: name the one that you mean in PERCH_URL", endpoint.URL)
 	}
 	perch := client.New(endpoint.URL, endpoint.Key)
-	restore, err := client.Post[restapi.Restore](ctx, perch, "/restores", restapi.RestoreOrder{Header: header, Overwrite: c.Overwrite})
+	restore, err := client.Post[rest.Restore](ctx, perch, "/restores", rest.RestoreOrder{Header: header, Overwrite: c.Overwrite})
 	if err != nil {
 		return err
 	}
@@ -115,9 +115,9 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 }
 
 func load(ctx context.Context, env *Env, perch *client.Client, path string, file *os.File) error {
-	for state := (restapi.Restore{}); !state.Cleared; {
+	for state := (rest.Restore{}); !state.Cleared; {
 		var err error
-		if state, err = client.Repeat[restapi.Restore](ctx, perch, path+"/clear", nil); err != nil {
+		if state, err = client.Repeat[rest.Restore](ctx, perch, path+"/clear", nil); err != nil {
 			return err
 		}
 	}

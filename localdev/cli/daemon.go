@@ -13,7 +13,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/daemon"
 	"perch/shared/access"
-	"perch/shared/restapi"
+	"perch/shared/api/rest"
 )
 
 // DataFlag points a command at a daemon that was started with --data.
@@ -57,7 +57,7 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	health, err := client.Get[restapi.Health](ctx, perch, "/health")
+	health, err := client.Get[rest.Health](ctx, perch, "/health")
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/daemon"
 	"perch/localdev/hook"
+	"perch/shared/api/rest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
 )
 
 // hookDeadline keeps a hook under a second, its start included.
@@ -114,7 +114,7 @@ func (senderCommand) Run(ctx context.Context, env *Env) error {
 }
 
 // report sends reports once. It looks for the Perch anew each time, since a local one may have started or moved.
-func (e *Env) report(ctx context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+func (e *Env) report(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
 	perch, err := e.client(config.AsAgent)
 	if err != nil {
 		return nil, err

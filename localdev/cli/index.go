@@ -18,9 +18,9 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // documentTypes are the endings of the files that are taken from a folder.
@@ -136,7 +136,7 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	sources, err := client.List[wire.Source](ctx, perch, "/embeddings/sources?source_type="+url.QueryEscape(c.Type))
+	sources, err := client.List[v1.Source](ctx, perch, "/embeddings/sources?source_type="+url.QueryEscape(c.Type))
 	if err != nil {
 		return err
 	}
@@ -207,7 +207,7 @@ func (r *indexRun) put(ctx context.Context, name, text string) error {
 		r.unchanged++
 		return nil
 	}
-	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", restapi.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
+	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", rest.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
 	switch {
 	case err != nil:
 	case done.Chunks > 0:

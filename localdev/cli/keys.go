@@ -12,7 +12,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/shared/access"
-	"perch/shared/restapi"
+	"perch/shared/api/rest"
 )
 
 type keysCommand struct {
@@ -30,7 +30,7 @@ func (listKeysCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	keys, err := client.List[restapi.Key](ctx, perch, "/keys")
+	keys, err := client.List[rest.Key](ctx, perch, "/keys")
 	if err != nil {
 		return err
 	}
@@ -74,13 +74,13 @@ func (c createKeyCommand) Run(ctx context.Context, env *Env) error {
 	return nil
 }
 
-func (c createKeyCommand) create(ctx context.Context, env *Env) (created restapi.CreatedKey, err error) {
+func (c createKeyCommand) create(ctx context.Context, env *Env) (created rest.CreatedKey, err error) {
 	if c.Stack == "" {
 		perch, err := env.client(config.AsAdmin)
 		if err != nil {
 			return created, err
 		}
-		return client.Post[restapi.CreatedKey](ctx, perch, "/keys", restapi.KeyOrder{Label: c.Label, Role: c.Role})
+		return client.Post[rest.CreatedKey](ctx, perch, "/keys", rest.KeyOrder{Label: c.Label, Role: c.Role})
 	}
 	account, err := stack.Account(ctx)
 	if err != nil {
@@ -95,7 +95,7 @@ func (c createKeyCommand) create(ctx context.Context, env *Env) (created restapi
 		return created, err
 	}
 	key, err := keys.CreateKey(ctx, access.System("perch keys --stack"), c.Label, cmp.Or(c.Role, access.Agent))
-	return restapi.CreatedKey{Key: restapi.Key{ID: key.KeyID, Role: key.Role}, Secret: key.Secret}, err
+	return rest.CreatedKey{Key: rest.Key{ID: key.KeyID, Role: key.Role}, Secret: key.Secret}, err
 }
 
 type revokeKeyCommand struct {

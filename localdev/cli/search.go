@@ -10,8 +10,8 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
+	"perch/shared/api/rest"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
 )
 
 type searchCommand struct {
@@ -37,7 +37,7 @@ func (c searchCommand) Run(ctx context.Context, env *Env) error {
 	if err := json.Unmarshal(body, &hits); err != nil {
 		return err
 	}
-	if notice := header.Get(restapi.NoticeHeader); notice != "" {
+	if notice := header.Get(rest.NoticeHeader); notice != "" {
 		fmt.Fprintln(env.Stderr, notice)
 	}
 	if c.JSON {

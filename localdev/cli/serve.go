@@ -15,7 +15,7 @@ import (
 	"perch/localdev/host"
 	"perch/shared/app"
 	"perch/shared/base/settings"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 type serveCommand struct {

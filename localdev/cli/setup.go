@@ -22,7 +22,7 @@ import (
 	"perch/localdev/daemon"
 	"perch/localdev/setup"
 	"perch/shared/access"
-	"perch/shared/mcpapi"
+	mcpapi "perch/shared/api/mcp"
 )
 
 type setupCommand struct {

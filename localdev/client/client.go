@@ -1,6 +1,6 @@
 // Package client is how Perch's own commands call a running Perch over REST.
 // It adds the key, retries what is safe to repeat, and turns refusals into
-// errors that say what to do. The shapes are those of restapi and wire.
+// errors that say what to do. The shapes are those of api/v1.
 package client
 
 import (
@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/restapi"
+	"perch/shared/api/rest"
 )
 
 // Client calls one Perch with one key.
@@ -50,7 +50,7 @@ type Request struct {
 }
 
 // Error is a refusal by Perch.
-type Error = restapi.Error
+type Error = rest.Error
 
 // Passing reports whether the same request may succeed later.
 func Passing(err error) bool {
@@ -84,7 +84,7 @@ func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.
 }
 
 func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+restapi.Prefix+r.Path, bytes.NewReader(payload))
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+rest.Prefix+r.Path, bytes.NewReader(payload))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -148,7 +148,7 @@ func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 			return nil, err
 		}
 		all = append(all, rows...)
-		path, _, more = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"+restapi.Prefix), ">")
+		path, _, more = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"+rest.Prefix), ">")
 	}
 	return all, nil
 }

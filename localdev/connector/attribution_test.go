@@ -6,22 +6,22 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestALocalCallGoesToTheAgentThatItNames(t *testing.T) {
 	r := newRig(t)
 	r.Settings(sampleServer(r.Machine, "notes"))
 	s := r.connect(clientOptions{})
-	call := func(agent wire.Registered) string {
+	call := func(agent v1.Registered) string {
 		return fmt.Sprintf(`{"server":"notes","tool":"count","agent_id":%q,"run_id":%q}`, agent.ID, agent.RunID)
 	}
-	first := decode[wire.Registered](s.ok("register_agent", `{"name":"first"}`))
-	second := decode[wire.Registered](s.ok("register_agent", `{"name":"second"}`))
+	first := decode[v1.Registered](s.ok("register_agent", `{"name":"first"}`))
+	second := decode[v1.Registered](s.ok("register_agent", `{"name":"second"}`))
 	s.ok("call_mcp_tool", call(first), "1")
 	r.stop("first", "")
 	s.refused("call_mcp_tool", call(first), "enough for today")
@@ -58,7 +58,7 @@ func TestASubagentsCallsAreNestedUnderIt(t *testing.T) {
 			"tool_name":"mcp__perch__%s","tool_use_id":%[2]q,"tool_input":{}}`, r.Project, name), "hook", "claude").Expect(0)
 		s.ok(name, `{}`)
 	}
-	calls := apptest.Get[[]restapi.ToolCallEvent](r.perch, "/agents/"+r.agentID("project")+"/tool-calls")
+	calls := apptest.Get[[]rest.ToolCallEvent](r.perch, "/agents/"+r.agentID("project")+"/tool-calls")
 	equal(t, "calls", len(calls), len(tools))
 	for _, call := range calls {
 		if call.ParentSpanID == nil || *call.ParentSpanID != "child" {

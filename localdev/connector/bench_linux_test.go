@@ -18,7 +18,7 @@ import (
 
 	"perch/localdev/perchtest"
 	"perch/localdev/toolkit/search"
-	"perch/shared/wire"
+	"perch/shared/api/v1"
 )
 
 // pipe is a client that adds as little time as it can.
@@ -124,7 +124,7 @@ func benchmarkBridge(b *testing.B, m *perchtest.Machine, server *perchtest.Serve
 		b.ReportMetric(took[1].percentile(95)-took[0].percentile(95), unit+"-added-p95-ms")
 	}
 	compare("read", toolCall("list_agents", `{}`), "content")
-	agent := resultOf[wire.Registered](p.ask(toolCall("register_agent", `{"name":"bench"}`)))
+	agent := resultOf[v1.Registered](p.ask(toolCall("register_agent", `{"name":"bench"}`)))
 	compare("report", toolCall("post_status", fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running"}`, agent.ID, agent.RunID)), agent.RunID)
 }
 

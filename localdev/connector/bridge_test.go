@@ -20,9 +20,9 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/daemon"
 	"perch/localdev/perchtest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/wire"
 )
 
 func (r rig) addUpstream(name, address string) {
@@ -93,12 +93,12 @@ func TestRetriesNeverDoubleAReportNorReplayACall(t *testing.T) {
 	s := r.connect(clientOptions{})
 
 	lose.Store(1)
-	id := decode[wire.Registered](s.ok("register_agent", `{"name":"bot"}`)).ID
+	id := decode[v1.Registered](s.ok("register_agent", `{"name":"bot"}`)).ID
 	for tool, args := range map[string]string{"post_status": `"state":"running"`, "post_error": `"message":"oops"`, "post_tool_call": `"tool_name":"grep"`} {
 		lose.Store(2)
 		s.ok(tool, fmt.Sprintf(`{"agent_id":%q,%s}`, id, args))
 	}
-	equal(t, "events", len(apptest.Get[[]wire.Activity](r.perch, "/agents/"+id+"/activity")), 3)
+	equal(t, "events", len(apptest.Get[[]v1.Activity](r.perch, "/agents/"+id+"/activity")), 3)
 	equal(t, "runs", len(r.runs("bot")), 1)
 
 	for _, call := range [][2]string{{"bank__pay", `{}`}, {"bank__pay", `{}`}, {"call_mcp_tool", `{"server":"bank","tool":"pay"}`}} {
@@ -138,7 +138,7 @@ func TestConnectorsThatStartTogetherShareOneDaemon(t *testing.T) {
 	}
 	local := must(config.FindDaemon(m.Dirs.Data))
 	perch := client.New(local.URL, local.AdminKey)
-	equal(t, "agents", len(must(client.List[wire.Agent](t.Context(), perch, "/agents"))), len(sessions))
+	equal(t, "agents", len(must(client.List[v1.Agent](t.Context(), perch, "/agents"))), len(sessions))
 	clients := must(client.Get[[]daemon.Client](t.Context(), perch, "/clients"))
 	equal(t, "connectors", len(clients), len(sessions))
 	equal(t, "client", clients[0].Name, "tester")
@@ -163,8 +163,8 @@ func TestFileToolsOutliveTheDaemonAndAStopOutlivesItToo(t *testing.T) {
 	s.ok("read_file", `{"path":"a.txt"}`)
 
 	server = m.Serve()
-	agent := must(client.List[wire.Agent](t.Context(), server.Admin, "/agents"))[0]
-	must(client.Post[wire.StopRequested](t.Context(), server.Admin, "/agents/"+agent.ID+"/stop", []byte(`{"reason":"enough"}`)))
+	agent := must(client.List[v1.Agent](t.Context(), server.Admin, "/agents"))[0]
+	must(client.Post[v1.StopRequested](t.Context(), server.Admin, "/agents/"+agent.ID+"/stop", []byte(`{"reason":"enough"}`)))
 	s.refused("read_file", `{"path":"a.txt"}`, "enough")
 	server.Kill()
 	s.refused("read_file", `{"path":"a.txt"}`, "enough")

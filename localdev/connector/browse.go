@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob/dir"
 	"perch/shared/catalog"
-	"perch/shared/embed"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/index"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
+	"perch/shared/search/embed"
+	"perch/shared/search/index"
+	"perch/shared/store/blob/dir"
 )
 
 // listTools is list_mcp_tools for a server that runs here.

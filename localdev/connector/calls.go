@@ -15,11 +15,11 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/toolkit"
 	"perch/localdev/toolkit/workspace"
+	mcpapi "perch/shared/api/mcp"
+	"perch/shared/api/v1"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/mcpapi"
-	"perch/shared/tool"
-	"perch/shared/wire"
+	"perch/shared/mcp/tool"
 )
 
 // perchTools are the tools of every Perch, for their descriptions only. They are
@@ -118,7 +118,7 @@ func (c caller) forwardReport(ctx context.Context, m message) (upstream.Object, 
 		return c.perch.forward(ctx, m, c.runs.ofReport(args.Text("agent_id")))
 	}
 	result, err := c.perch.forward(ctx, m, run{})
-	var agent wire.Registered
+	var agent v1.Registered
 	if json.Unmarshal(result["structuredContent"], &agent) == nil && agent.ID != "" {
 		c.runs.adopt(agent.ID, run{agent: agent.Name, id: agent.RunID})
 	}

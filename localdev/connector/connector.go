@@ -21,10 +21,10 @@ import (
 	"perch/localdev/hook"
 	"perch/localdev/toolkit"
 	"perch/localdev/toolkit/jinja"
+	mcpapi "perch/shared/api/mcp"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/gateway/upstream"
-	"perch/shared/mcpapi"
 )
 
 // Options is the process as the connector sees it.

@@ -9,9 +9,9 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/toolkit"
+	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/mcpapi"
 )
 
 // list puts what runs here after the first page of the Perch's list. While the

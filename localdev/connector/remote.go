@@ -20,9 +20,9 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/daemon"
+	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/mcpapi"
 )
 
 const (

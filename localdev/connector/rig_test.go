@@ -18,11 +18,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const (
@@ -102,7 +102,7 @@ func (r rig) connect(c clientOptions) session { return connect(r.Machine, c) }
 
 func (r rig) agentID(name string) string {
 	r.T.Helper()
-	for _, agent := range apptest.Get[[]wire.Agent](r.perch, "/agents") {
+	for _, agent := range apptest.Get[[]v1.Agent](r.perch, "/agents") {
 		if agent.Name == name {
 			return agent.ID
 		}
@@ -111,14 +111,14 @@ func (r rig) agentID(name string) string {
 	return ""
 }
 
-func (r rig) runs(agent string) []wire.Run {
-	return apptest.Get[[]wire.Run](r.perch, "/agents/"+r.agentID(agent)+"/runs")
+func (r rig) runs(agent string) []v1.Run {
+	return apptest.Get[[]v1.Run](r.perch, "/agents/"+r.agentID(agent)+"/runs")
 }
 
 // calls lists an agent's recorded calls, oldest first, with a ! after each that failed.
 func (r rig) calls(agent string) string {
 	var names []string
-	for _, call := range slices.Backward(apptest.Get[[]restapi.ToolCallEvent](r.perch, "/agents/"+r.agentID(agent)+"/tool-calls")) {
+	for _, call := range slices.Backward(apptest.Get[[]rest.ToolCallEvent](r.perch, "/agents/"+r.agentID(agent)+"/tool-calls")) {
 		if names = append(names, call.ToolName); call.Status != "success" {
 			names[len(names)-1] += "!"
 		}
@@ -127,7 +127,7 @@ func (r rig) calls(agent string) string {
 }
 
 func (r rig) stop(agent, runID string) {
-	r.perch.Do(r.perch.Admin, "POST /agents/"+r.agentID(agent)+"/stop", restapi.StopOrder{RunID: runID, Reason: "enough for today"}).Expect(200)
+	r.perch.Do(r.perch.Admin, "POST /agents/"+r.agentID(agent)+"/stop", rest.StopOrder{RunID: runID, Reason: "enough for today"}).Expect(200)
 }
 
 func read(m *perchtest.Machine, path string) string {

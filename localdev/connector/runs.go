@@ -17,11 +17,11 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/hook"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // askFor is how long the Perch has to admit or record a local call.
@@ -107,7 +107,7 @@ func (c caller) named(ctx context.Context, args upstream.Object) (run, error) {
 	on := c.on
 	if id := args.Text("agent_id"); id != "" && !on.given {
 		if on = c.runs.ofReport(id); on.agent == "" {
-			agent, err := ask[wire.Agent](ctx, c.connector, on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
+			agent, err := ask[v1.Agent](ctx, c.connector, on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
 			if err != nil {
 				return on, err
 			}
@@ -145,8 +145,8 @@ func (c *connector) endOwnRuns() {
 }
 
 // signal asks whether a run is stopped. It is zero if the Perch does not say.
-func (c *connector) signal(ctx context.Context, on run) wire.Signal {
-	signal, _ := ask[wire.Signal](ctx, c, on, http.MethodGet, "/stop-signal?"+url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode(), nil)
+func (c *connector) signal(ctx context.Context, on run) v1.Signal {
+	signal, _ := ask[v1.Signal](ctx, c, on, http.MethodGet, "/stop-signal?"+url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode(), nil)
 	return signal
 }
 
@@ -222,7 +222,7 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 
 // record puts a call on a run. A failure to do so never fails the call.
 func (c *connector) record(ctx context.Context, on run, call gateway.LocalCall) {
-	if _, err := ask[restapi.Recorded](context.WithoutCancel(ctx), c, on, http.MethodPost, "/gateway/calls", call); err != nil {
+	if _, err := ask[rest.Recorded](context.WithoutCancel(ctx), c, on, http.MethodPost, "/gateway/calls", call); err != nil {
 		c.Log.Warn("a call was not recorded", "tool", call.Tool, "err", err)
 		return
 	}

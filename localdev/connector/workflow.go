@@ -12,11 +12,11 @@ import (
 
 	"perch/localdev/toolkit"
 	"perch/localdev/toolkit/workflow"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const maxWorkflowDepth = 4
@@ -116,7 +116,7 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	}
 	h.began = true
 	steps := caller{h.connector, run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, h.folders, append([]run{h.on}, h.parents...)}
-	agent, err := ask[wire.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", restapi.Registration{Name: h.on.agent, KeepProfile: true})
+	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", rest.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
 	if err == nil {
 		w.tell(ctx, fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Enforced: true})

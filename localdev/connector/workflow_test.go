@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"perch/localdev/toolkit"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/wire"
 	"perch/web/webtest"
 )
 
@@ -24,7 +24,7 @@ func (r rig) writeProject() {
 }
 
 // checkOneRun checks what that workflow leaves behind.
-func (r rig) checkOneRun() wire.Run {
+func (r rig) checkOneRun() v1.Run {
 	r.T.Helper()
 	equal(r.T, "README.md", read(r.Machine, "README.md"), updatedReadme)
 	runs := r.runs("project")

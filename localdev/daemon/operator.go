@@ -12,10 +12,10 @@ import (
 
 	"perch/localdev/logfile"
 	"perch/shared/access"
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/base/settings"
-	"perch/shared/restapi"
-	"perch/shared/table"
+	"perch/shared/store/table"
 	"perch/web"
 )
 
@@ -58,24 +58,24 @@ func (o Operator) Install() {
 	type tail struct {
 		Lines int `query:"tail" default:"100" minimum:"1" maximum:"10000"`
 	}
-	spec := func(pattern, summary string) restapi.Spec {
-		return restapi.Spec{Pattern: pattern, Need: access.Operate, Summary: summary}
+	spec := func(pattern, summary string) rest.Spec {
+		return rest.Spec{Pattern: pattern, Need: access.Operate, Summary: summary}
 	}
 	o.App.Routes = append(o.App.Routes,
-		restapi.HostRoute(spec("GET /status", "Get what the local daemon is, and where"), func(context.Context, struct{}) (Status, error) { return o.status(), nil }),
-		restapi.HostRoute(spec("GET /clients", "List the connectors that called in the last hour"), func(context.Context, struct{}) ([]Client, error) {
+		rest.HostRoute(spec("GET /status", "Get what the local daemon is, and where"), func(context.Context, struct{}) (Status, error) { return o.status(), nil }),
+		rest.HostRoute(spec("GET /clients", "List the connectors that called in the last hour"), func(context.Context, struct{}) ([]Client, error) {
 			return append([]Client{}, o.Clients()...), nil
 		}),
-		restapi.HostRoute(spec("GET /queues", "List the work that is due"), func(ctx context.Context, _ struct{}) ([]Queue, error) { return o.queues(ctx) }),
-		restapi.HostRoute(spec("GET /usage", "Count the requests since the start"), func(context.Context, struct{}) ([]Usage, error) {
+		rest.HostRoute(spec("GET /queues", "List the work that is due"), func(ctx context.Context, _ struct{}) ([]Queue, error) { return o.queues(ctx) }),
+		rest.HostRoute(spec("GET /usage", "Count the requests since the start"), func(context.Context, struct{}) ([]Usage, error) {
 			return append([]Usage{}, o.Usage()...), nil
 		}),
-		restapi.HostRoute(spec("GET /logs", "Get the last lines of the log"), func(_ context.Context, in tail) ([]string, error) {
+		rest.HostRoute(spec("GET /logs", "Get the last lines of the log"), func(_ context.Context, in tail) ([]string, error) {
 			lines, err := Log(o.DataDir).Tail(in.Lines, nil)
 			return append([]string{}, lines...), err
 		}),
 		// Every version must go on answering this one as it is, so that any perch can end any other.
-		restapi.HostRoute(spec("POST /exit", "End the local daemon"), func(context.Context, struct{}) (Status, error) {
+		rest.HostRoute(spec("POST /exit", "End the local daemon"), func(context.Context, struct{}) (Status, error) {
 			o.Exit()
 			return o.status(), nil
 		}))
@@ -83,7 +83,7 @@ func (o Operator) Install() {
 }
 
 func (o Operator) status() Status {
-	started := o.App.Health.Started
+	started := o.App.JobStatus.Started
 	return Status{settings.Version, os.Getpid(), o.App.Settings.PublicURL, o.DataDir, started, int(time.Since(started).Seconds()), len(o.Clients())}
 }
 
@@ -127,7 +127,7 @@ func (o Operator) page(ctx context.Context) (any, error) {
 func (o Operator) Events(ctx context.Context) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := o.authorize(r); err != nil {
-			restapi.WriteError(w, err)
+			rest.WriteError(w, err)
 			return
 		}
 		events, stop := o.listen()

@@ -16,8 +16,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fleet"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Notice is for the top of every page of a demo.
@@ -64,7 +64,7 @@ func Play(ctx context.Context, agents *fleet.Service, log *slog.Logger) {
 }
 
 func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
-	working, err := agents.Agents(ctx, workspace, fleet.Filter{Name: prefix, Healths: []fleet.Health{fleet.Working}}, page.Request{})
+	working, err := agents.Agents(ctx, workspace, fleet.Filter{Name: prefix, Healths: []fleet.Health{fleet.Working}}, paging.Request{})
 	if err != nil || len(working.Rows) == 0 {
 		return err
 	}

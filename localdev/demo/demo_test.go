@@ -9,8 +9,8 @@ import (
 
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
-	"perch/shared/page"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/paging"
+	"perch/shared/store/table/tabletest"
 )
 
 func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
@@ -38,7 +38,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	if len(busy) < 25 {
 		t.Errorf("the charts have runs and cost on only %d days", len(busy))
 	}
-	all, err := agents.Agents(ctx, workspace, fleet.Filter{}, page.Request{})
+	all, err := agents.Agents(ctx, workspace, fleet.Filter{}, paging.Request{})
 	must(err)
 	for _, agent := range all.Rows {
 		if !strings.HasPrefix(agent.Name, "sample-") || agent.LastSeen.After(now) {
@@ -53,7 +53,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	for turn := range counts[fleet.Working] {
 		must(playTurn(ctx, agents, turn))
 	}
-	working, err := agents.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}}, page.Request{})
+	working, err := agents.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}}, paging.Request{})
 	if must(err); len(working.Rows) > 0 {
 		t.Errorf("%s ignored its stop", working.Rows[0].Name)
 	}

@@ -18,9 +18,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/localdev/perchtest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/wire"
 )
 
 func realClock(o *app.Options) { o.Now = time.Now }
@@ -142,7 +142,7 @@ func TestModelsReportsLandOnTheHooksRunAndNoCallCountsTwice(t *testing.T) {
 				t.Errorf("the calls are %q, want %q", got, want)
 			}
 			p.Do(p.Admin, "GET /agents/"+id+"/activity", nil).Expect(200, "Halfway")
-			if agents := apptest.Get[[]wire.Agent](p, "/agents"); len(agents) != 1 {
+			if agents := apptest.Get[[]v1.Agent](p, "/agents"); len(agents) != 1 {
 				t.Errorf("want one agent, got %+v", agents)
 			}
 		})

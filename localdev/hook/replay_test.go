@@ -14,9 +14,9 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/hook"
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestMain(m *testing.M) { perchtest.Main(m) }
@@ -78,7 +78,7 @@ func agentPath(p *apptest.Perch, name string) string {
 // runs describes an agent's runs, such as "s1 waiting/turn, s2 done".
 func runs(p *apptest.Perch, agent string) string {
 	var lines []string
-	for _, run := range apptest.Get[[]wire.Run](p, agentPath(p, agent)+"/runs") {
+	for _, run := range apptest.Get[[]v1.Run](p, agentPath(p, agent)+"/runs") {
 		lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s/%s", run.RunID, run.Health, run.WaitReason), "/"))
 	}
 	slices.Sort(lines)
@@ -93,8 +93,8 @@ func (r *replay) expect(want string) {
 }
 
 // calls lists an agent's tool calls, oldest first.
-func calls(p *apptest.Perch, agent string) []restapi.ToolCallEvent {
-	all := apptest.Must(client.List[restapi.ToolCallEvent](p.T.Context(), client.New(p.URL, p.Admin), agentPath(p, agent)+"/tool-calls"))
+func calls(p *apptest.Perch, agent string) []rest.ToolCallEvent {
+	all := apptest.Must(client.List[rest.ToolCallEvent](p.T.Context(), client.New(p.URL, p.Admin), agentPath(p, agent)+"/tool-calls"))
 	slices.Reverse(all)
 	return all
 }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const (
@@ -37,7 +37,7 @@ type spooled struct {
 }
 
 // Deliver sends reports in order and returns a result for each. After an error they are all sent again.
-type Deliver func(context.Context, ...fleet.Report) ([]restapi.ReportResult, error)
+type Deliver func(context.Context, ...fleet.Report) ([]rest.ReportResult, error)
 
 // NeedsSender reports whether reports wait for a destination with no sender at work.
 func (s *Store) NeedsSender(destination string) bool {
@@ -120,7 +120,7 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 			batch, reports = append(batch, one), append(reports, one.Report)
 		}
 	}
-	var outcomes []restapi.ReportResult
+	var outcomes []rest.ReportResult
 	if len(reports) > 0 {
 		if outcomes, err = deliver(ctx, reports...); err != nil {
 			return err
@@ -150,7 +150,7 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 }
 
 // hear tells a session of its stop, or that the stop was cancelled. It needs the lock.
-func (s *Store) hear(sent spooled, signal wire.Signal) error {
+func (s *Store) hear(sent spooled, signal v1.Signal) error {
 	path, stop := s.sessionPath(sent.Session), ""
 	session := load[session](path)
 	if signal.StopInForce {

@@ -14,10 +14,10 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/hook"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
@@ -29,7 +29,7 @@ func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
 	}
 	r.spool("claude", claudeEvent("s1", "Stop", ""))
 	perch := client.New(r.URL, r.Agent)
-	replyLost := func(ctx context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+	replyLost := func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
 		apptest.Must(perch.Report(ctx, reports...))
 		return nil, errors.New("connection reset")
 	}
@@ -44,7 +44,7 @@ func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
 		t.Fatalf("got %d calls and %q", len(all), r.store.Summary())
 	}
 	for i, call := range all {
-		if at := wire.TimestampOf(apptest.Epoch.Add(time.Duration(i+2) * time.Second)); *call.InputSummary != fmt.Sprint("step", i) || call.CreatedAt != at {
+		if at := v1.TimestampOf(apptest.Epoch.Add(time.Duration(i+2) * time.Second)); *call.InputSummary != fmt.Sprint("step", i) || call.CreatedAt != at {
 			t.Fatalf("call %d is %s at %s, want it at %s", i, *call.InputSummary, call.CreatedAt, at)
 		}
 	}
@@ -56,7 +56,7 @@ func TestLateNewsOfAStopDoesNotOutliveThePromptThatLiftsIt(t *testing.T) {
 	r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", "{}").Expect(200)
 	r.spool("claude", claudeEvent("s1", "PostToolUse", bash("t1", "ls")))
 	var answers []string
-	err := r.flush(func(ctx context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+	err := r.flush(func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
 		switch len(answers) {
 		case 0: // while the report whose receipt tells of the stop is on its way
 			answers = append(answers, r.spool("claude", claudeEvent("s1", "UserPromptSubmit", "")))
@@ -83,14 +83,14 @@ func TestFullSpoolDropsItsOldestAndSaysSo(t *testing.T) {
 	if want := fmt.Sprint(next, " dropped"); !strings.Contains(store.Summary(), want) {
 		t.Errorf("%q lacks %q", store.Summary(), want)
 	}
-	err := store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+	err := store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
 		for _, report := range reports {
 			if report.IdempotencyKey != strconv.Itoa(next) {
 				t.Fatalf("got report %s, want %d", report.IdempotencyKey, next)
 			}
 			next++
 		}
-		return make([]restapi.ReportResult, len(reports)), nil
+		return make([]rest.ReportResult, len(reports)), nil
 	})
 	if err != nil || next != n {
 		t.Errorf("delivered up to %d: %v", next, err)
@@ -145,9 +145,9 @@ func FuzzDamagedSpool(f *testing.F) {
 		store := hook.Open(t.TempDir())
 		dir, last := store.SpoolDir(""), ""
 		err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "open"), damaged, 0o600), store.Enqueue("", []fleet.Report{{Message: "whole"}}),
-			store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]restapi.ReportResult, error) {
+			store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
 				last = reports[len(reports)-1].Message
-				return make([]restapi.ReportResult, len(reports)), nil
+				return make([]rest.ReportResult, len(reports)), nil
 			}))
 		if err != nil || last != "whole" || store.NeedsSender("") {
 			t.Fatalf("the last report was %q: %v", last, err)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // maxOpen bounds a session's unfinished calls and subagents. A call that the user refuses never finishes.

@@ -8,9 +8,9 @@ import (
 
 	"perch/localdev/hook"
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestClaudeSessionFromStartToEnd(t *testing.T) {
@@ -148,10 +148,10 @@ func TestInterruptedSessionGoesSilentAndPagesNobody(t *testing.T) {
 	lastSeen := r.Clock.Now()
 	r.Advance(45 * time.Minute)
 	r.expect("s3 silent")
-	if run := apptest.Get[[]wire.Run](r.Perch, agentPath(r.Perch, "shop")+"/runs")[0]; !run.LastSeenAt.Equal(lastSeen) {
+	if run := apptest.Get[[]v1.Run](r.Perch, agentPath(r.Perch, "shop")+"/runs")[0]; !run.LastSeenAt.Equal(lastSeen) {
 		t.Errorf("last seen at %v, want %v", run.LastSeenAt, lastSeen)
 	}
-	if sent := apptest.Get[[]restapi.Delivery](r.Perch, "/alerts/history"); len(sent) > 0 {
+	if sent := apptest.Get[[]rest.Delivery](r.Perch, "/alerts/history"); len(sent) > 0 {
 		t.Errorf("a session with a person at it paged: %+v", sent)
 	}
 	r.claude("s3", "PreToolUse", bash("t2", "ls"))

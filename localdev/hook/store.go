@@ -17,7 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

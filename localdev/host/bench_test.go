@@ -21,10 +21,10 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const clients = 32
@@ -93,10 +93,10 @@ func load(b *testing.B, server *perchtest.Server, times int, request func(client
 func steadyReports(b *testing.B, server *perchtest.Server) func(int) (path, body string) {
 	var bodies []string
 	for c := range clients {
-		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), restapi.Expectation{}))
+		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), rest.Expectation{}))
 		bodies = append(bodies, fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running","message":%q}`, id, fleet.NewRunID(), message))
 	}
-	return func(c int) (string, string) { return restapi.Prefix + "/status", bodies[c] }
+	return func(c int) (string, string) { return rest.Prefix + "/status", bodies[c] }
 }
 
 // bareCommits is how many rows a second one writer can commit to SQLite, one
@@ -128,8 +128,8 @@ func BenchmarkReports(b *testing.B) {
 	})
 	health := load(b, server, 800, func(int) (string, string) { return "/health", "" })
 
-	agents := apptest.Must(client.Get[[]wire.Agent](b.Context(), server.Agent, "/agents"))
-	if stored := apptest.Must(client.List[wire.Activity](b.Context(), server.Agent, "/agents/"+agents[0].ID+"/activity?limit=100")); len(stored) != 20+800+400 {
+	agents := apptest.Must(client.Get[[]v1.Agent](b.Context(), server.Agent, "/agents"))
+	if stored := apptest.Must(client.List[v1.Activity](b.Context(), server.Agent, "/agents/"+agents[0].ID+"/activity?limit=100")); len(stored) != 20+800+400 {
 		b.Fatalf("an agent has %d events", len(stored))
 	}
 	b.ReportMetric(rest.perSecond(), "reports/s")
@@ -142,7 +142,7 @@ func BenchmarkReports(b *testing.B) {
 
 // postError reports an error of an agent of its own, so that no rule takes it for a repeat.
 func postError(b *testing.B, server *perchtest.Server, n int) {
-	apptest.Must(client.Post[wire.Receipt](b.Context(), server.Agent, "/errors", restapi.ErrorReport{ReportBase: restapi.ReportBase{Agent: fmt.Sprint("failing-", n)}, Message: message}))
+	apptest.Must(client.Post[v1.Receipt](b.Context(), server.Agent, "/errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: fmt.Sprint("failing-", n)}, Message: message}))
 }
 
 // BenchmarkErrorToWebhook times errors from before each is sent until its webhook has it.

@@ -19,13 +19,13 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/daemon"
 	"perch/shared/access"
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
-	"perch/shared/blob/dir"
-	"perch/shared/restapi"
-	"perch/shared/table"
-	"perch/shared/table/sqlite"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/table"
+	"perch/shared/store/table/sqlite"
 )
 
 // Options says where and how to serve.
@@ -96,7 +96,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer perch.Close()
-	perch.Health.Size = records.Size
+	perch.JobStatus.Size = records.Size
 	ctx, exit := context.WithCancel(ctx)
 	defer exit()
 	handler, err := handlerOf(ctx, daemon.Operator{Monitor: monitor, App: perch, DataDir: o.DataDir, Exit: exit})
@@ -145,7 +145,7 @@ func handlerOf(ctx context.Context, operator daemon.Operator) (http.Handler, err
 	handler, err := operator.App.Handler()
 	watched, events := operator.Watch(handler), operator.Events(ctx)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == restapi.Prefix+"/events" {
+		if r.URL.Path == rest.Prefix+"/events" {
 			events.ServeHTTP(w, r)
 		} else {
 			watched.ServeHTTP(w, r)

@@ -15,10 +15,10 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestMain(m *testing.M) { perchtest.Main(m) }
@@ -34,12 +34,12 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 	t.Parallel()
 	m := machine(t)
 	server := m.Serve()
-	id := apptest.Must(server.Agent.Register(t.Context(), "worker", restapi.Expectation{}))
-	send := func(c *client.Client, run, n int) (wire.Receipt, error) {
+	id := apptest.Must(server.Agent.Register(t.Context(), "worker", rest.Expectation{}))
+	send := func(c *client.Client, run, n int) (v1.Receipt, error) {
 		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, Attempts: 1}
-		return client.Do[wire.Receipt](t.Context(), c, client.Request{
+		return client.Do[v1.Receipt](t.Context(), c, client.Request{
 			Method: http.MethodPost, Path: "/status", Header: http.Header{"Idempotency-Key": {fmt.Sprint(run, "/", n)}},
-			Body: restapi.StatusReport{ReportBase: restapi.ReportBase{AgentID: id, RunID: fmt.Sprint(run)}, State: fleet.Running, Message: fmt.Sprint(run, "/", n)},
+			Body: rest.StatusReport{ReportBase: rest.ReportBase{AgentID: id, RunID: fmt.Sprint(run)}, State: fleet.Running, Message: fmt.Sprint(run, "/", n)},
 		})
 	}
 
@@ -66,7 +66,7 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 		apptest.Must(send(restarted.Agent, run, n))
 	}
 	stored := map[string]int{}
-	for _, event := range apptest.Must(client.List[wire.Activity](t.Context(), restarted.Agent, "/agents/"+id+"/activity?limit=100")) {
+	for _, event := range apptest.Must(client.List[v1.Activity](t.Context(), restarted.Agent, "/agents/"+id+"/activity?limit=100")) {
 		stored[event.Message]++
 	}
 	for run, last := range acknowledged {
@@ -79,8 +79,8 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 }
 
 // errorRule sends every error to a receiver of signed JSON.
-func errorRule(t testing.TB, server *perchtest.Server, url string) restapi.Rule {
-	return apptest.Must(client.Post[restapi.Rule](t.Context(), server.Admin, "/alerts",
+func errorRule(t testing.TB, server *perchtest.Server, url string) rest.Rule {
+	return apptest.Must(client.Post[rest.Rule](t.Context(), server.Admin, "/alerts",
 		alert.Fields{Name: new("errors"), Condition: new("agent_error"), Channel: new("generic"), URL: &url}))
 }
 
@@ -90,10 +90,10 @@ func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 	server := m.Serve("--tick", "100ms")
 	errorRule(t, server, receiver.URL)
 	receiver.Fail(1000, http.StatusServiceUnavailable)
-	apptest.Must(client.Post[wire.Receipt](t.Context(), server.Agent, "/errors", restapi.ErrorReport{ReportBase: restapi.ReportBase{Agent: "etl"}, Message: "disk full"}))
-	var history []restapi.Delivery
+	apptest.Must(client.Post[v1.Receipt](t.Context(), server.Agent, "/errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: "etl"}, Message: "disk full"}))
+	var history []rest.Delivery
 	perchtest.Eventually(t, "a failed attempt", func() bool {
-		history = apptest.Must(client.Get[[]restapi.Delivery](t.Context(), server.Admin, "/alerts/history"))
+		history = apptest.Must(client.Get[[]rest.Delivery](t.Context(), server.Admin, "/alerts/history"))
 		return len(history) == 1 && len(history[0].Attempts) > 0 && strings.Contains(history[0].Attempts[0].Error, "503")
 	})
 	server.Kill()
@@ -111,7 +111,7 @@ func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 func TestTheTickerFindsASilentRunAndHealthSaysThatJobsRun(t *testing.T) {
 	t.Parallel()
 	server, receiver := machine(t).Serve("--tick", "100ms"), channeltest.New(t, "generic")
-	apptest.Must(client.Post[restapi.Rule](t.Context(), server.Admin, "/alerts",
+	apptest.Must(client.Post[rest.Rule](t.Context(), server.Admin, "/alerts",
 		alert.Fields{Name: new("silence"), Condition: new("agent_silent"), Channel: new("generic"), URL: &receiver.URL}))
 	apptest.Must(server.Agent.Report(t.Context(), fleet.Report{Target: fleet.Target{AgentName: "etl"}, Kind: fleet.KindStatus, State: fleet.Running, ExpectSeconds: new(1)}))
 	perchtest.Eventually(t, "the alert", func() bool { return len(receiver.Accepted()) > 0 })
@@ -119,7 +119,7 @@ func TestTheTickerFindsASilentRunAndHealthSaysThatJobsRun(t *testing.T) {
 		t.Errorf("received %s", body)
 	}
 	perchtest.Eventually(t, "both jobs to have finished", func() bool {
-		health := apptest.Must(client.Get[restapi.Health](t.Context(), server.Agent, "/health"))
+		health := apptest.Must(client.Get[rest.Health](t.Context(), server.Agent, "/health"))
 		return health.Jobs["silence"] != nil && health.Jobs["alerts"] != nil
 	})
 }

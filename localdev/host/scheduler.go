@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"perch/shared/app"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // wakeGap spaces the runs that a stream of wake-ups starts, so that each has several items to do.

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"perch/localdev/client"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // documents joins each document's chunks again, as MCPolly keeps no originals.
 // One that Perch has already is left alone, since it may be newer.
 func (im *importer) documents(ctx context.Context) error {
-	sources, err := client.List[wire.Source](ctx, im.perch, "/embeddings/sources")
+	sources, err := client.List[v1.Source](ctx, im.perch, "/embeddings/sources")
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (im *importer) documents(ctx context.Context) error {
 			im.Documents.Present++
 			return nil
 		}
-		_, err := client.Repeat[knowledge.Indexed](ctx, im.perch, "/embeddings/index", restapi.Document{Ref: ref, Content: new(strings.TrimSpace(text.String()) + "\n")})
+		_, err := client.Repeat[knowledge.Indexed](ctx, im.perch, "/embeddings/index", rest.Document{Ref: ref, Content: new(strings.TrimSpace(text.String()) + "\n")})
 		if err == nil {
 			im.Documents.Added++
 		}

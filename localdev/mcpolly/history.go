@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strings"
 
+	"perch/shared/api/rest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
 )
 
 // The size at which events are sent.
@@ -52,7 +52,7 @@ func (im *importer) skipHistory(agentID string) error {
 
 // history sends an agent's events. A row's rowid keeps the order of those that share a second.
 func (im *importer) history(ctx context.Context, agentID string) error {
-	var batch restapi.ImportedHistory
+	var batch rest.ImportedHistory
 	size := 0
 	flush := func() error {
 		n := len(batch.Events)

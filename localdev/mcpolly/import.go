@@ -11,7 +11,7 @@ import (
 	"os"
 
 	"perch/localdev/client"
-	"perch/shared/restapi"
+	"perch/shared/api/rest"
 )
 
 // maxNotes bounds the notes that are kept. The rest are counted.
@@ -111,7 +111,7 @@ func (im *importer) excuse(count *Count, what string, err error) error {
 
 // send imports n records, and counts them.
 func (im *importer) send(ctx context.Context, count *Count, path string, n int, body any) error {
-	reply, err := client.Repeat[restapi.Added](ctx, im.perch, "/import"+path, body)
+	reply, err := client.Repeat[rest.Added](ctx, im.perch, "/import"+path, body)
 	if err == nil {
 		count.Added, count.Present = count.Added+reply.Added, count.Present+n-reply.Added-reply.Expired
 		count.Refused, im.expired = count.Refused+reply.Expired, im.expired+reply.Expired

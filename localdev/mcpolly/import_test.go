@@ -14,12 +14,12 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/mcpolly"
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const (
@@ -90,7 +90,7 @@ func TestEachSchemaIsImportedOnceFromAFileThatStaysAsItWas(t *testing.T) {
 			}
 
 			var got []string
-			for _, e := range apptest.Get[[]wire.Activity](p, "/agents/"+etl+"/activity") {
+			for _, e := range apptest.Get[[]v1.Activity](p, "/agents/"+etl+"/activity") {
 				got = append(got, fmt.Sprint(e.CreatedAt, " ", e.Severity, " ", e.Message))
 			}
 			if !slices.Equal(got, history[:c.events]) {
@@ -111,10 +111,10 @@ func TestImportedRunsFireNoRuleButOldKeysCarryOn(t *testing.T) {
 	importInto(p, stopped(t, currentSchema+rows+`UPDATE agents SET current_state = 'errored', last_update_at = '2026-01-01 09:00:00' WHERE name = 'idle'`))
 	p.Advance(time.Hour)
 	p.Advance(8 * 24 * time.Hour)
-	if agent := apptest.Get[wire.Agent](p, "/agents/"+etl); agent.CurrentState != fleet.Running || agent.Health == fleet.Silent {
+	if agent := apptest.Get[v1.Agent](p, "/agents/"+etl); agent.CurrentState != fleet.Running || agent.Health == fleet.Silent {
 		t.Errorf("got %+v", agent)
 	}
-	if sent := apptest.Get[[]restapi.Delivery](p, "/alerts/history"); len(sent) > 0 {
+	if sent := apptest.Get[[]rest.Delivery](p, "/alerts/history"); len(sent) > 0 {
 		t.Errorf("the import fired %+v", sent)
 	}
 
@@ -159,7 +159,7 @@ INSERT INTO alert_rules (id, name, condition, agent_id, webhook_url, silence_min
 			t.Errorf("the notes lack %q:\n%s", want, notes)
 		}
 	}
-	if e := apptest.Get[[]wire.Activity](p, "/agents/"+etl+"/activity")[0]; e.CreatedAt != "2026-01-02 10:00:00" || e.Message != "a\uFFFD\x00b" {
+	if e := apptest.Get[[]v1.Activity](p, "/agents/"+etl+"/activity")[0]; e.CreatedAt != "2026-01-02 10:00:00" || e.Message != "a\uFFFD\x00b" {
 		t.Errorf("got %q at %s", e.Message, e.CreatedAt)
 	}
 }
@@ -178,7 +178,7 @@ func TestASecondImportAddsOnlyWhatIsNewAndInOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectCounts(t, importInto(p, path), "agents {0 1 0} events {1 700 0} rules {0 0 0} keys {0 0 0} documents {0 0 0}")
-	history := apptest.Must(client.List[wire.Activity](t.Context(), client.New(p.URL, p.Admin), "/agents/"+etl+"/activity?limit=100"))
+	history := apptest.Must(client.List[v1.Activity](t.Context(), client.New(p.URL, p.Admin), "/agents/"+etl+"/activity?limit=100"))
 	for i := range 701 {
 		if history[i].Message != fmt.Sprint(700-i) {
 			t.Fatalf("event %d from the end is %s", i, history[i].Message)

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"perch/shared/alert"
-	"perch/shared/restapi"
+	"perch/shared/api/rest"
 )
 
 func (im *importer) keys(ctx context.Context) error {
@@ -16,7 +16,7 @@ func (im *importer) keys(ctx context.Context) error {
 		created, err := r.time("created_at")
 		used, usedErr := r.time("last_used_at")
 		if err = errors.Join(err, usedErr); err == nil {
-			err = im.send(ctx, &im.Keys, "/keys", 1, restapi.ImportedKey{
+			err = im.send(ctx, &im.Keys, "/keys", 1, rest.ImportedKey{
 				ID: r.text("id"), Label: r.text("label"), Hash: r.text("key_hash"), Suffix: r.text("key_prefix"), CreatedAt: created, LastUsedAt: used, Revoked: r.number("revoked") != 0,
 			})
 		}
@@ -37,7 +37,7 @@ func (im *importer) rules(ctx context.Context) error {
 		}
 		created, err := r.time("created_at")
 		if err == nil {
-			err = im.send(ctx, &im.Rules, "/rules", 1, restapi.ImportedRule{ID: r.text("id"), CreatedAt: created, Fields: fields})
+			err = im.send(ctx, &im.Rules, "/rules", 1, rest.ImportedRule{ID: r.text("id"), CreatedAt: created, Fields: fields})
 		}
 		return im.excuse(&im.Rules, what, err)
 	})

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"perch/localdev/client"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // findings are the ways in which Perch differs from what it has promised.
@@ -78,7 +78,7 @@ func list[T any](l *load, path string) []T {
 // auditRuns notes in failed the runs whose error is stored.
 func (w *worker) auditRuns(f *findings, total *tally, failed map[string]bool) {
 	texts := map[string][]string{}
-	for _, e := range slices.Backward(list[wire.Activity](w.load, "/agents/"+w.id+"/activity?limit=100")) {
+	for _, e := range slices.Backward(list[v1.Activity](w.load, "/agents/"+w.id+"/activity?limit=100")) {
 		if start := strings.Index(e.Message, e.RunID+" step "); start >= 0 {
 			texts[e.RunID] = append(texts[e.RunID], strings.Join(strings.Fields(e.Message[start:])[:3], " "))
 		}
@@ -91,8 +91,8 @@ func (w *worker) auditRuns(f *findings, total *tally, failed map[string]bool) {
 			total.tokens += tokensPerCall
 		}
 	}
-	runs := map[string]wire.Run{}
-	for _, r := range list[wire.Run](w.load, "/agents/"+w.id+"/runs?limit=100") {
+	runs := map[string]v1.Run{}
+	for _, r := range list[v1.Run](w.load, "/agents/"+w.id+"/runs?limit=100") {
 		runs[r.RunID] = r
 	}
 	if len(runs) != len(w.runs) {
@@ -132,7 +132,7 @@ func (l *load) auditAlerts(f *findings, failed map[string]bool) {
 func (l *load) auditTotals(f *findings, want tally) {
 	var got tally
 	for _, w := range l.workers {
-		for _, p := range list[restapi.StatsPeriod](l, "/stats?span=week&agent_id="+w.id) {
+		for _, p := range list[rest.StatsPeriod](l, "/stats?span=week&agent_id="+w.id) {
 			got = tally{got.runs + p.Runs, got.calls + p.ToolCalls, got.errors + p.Errors, got.tokens + p.Usage.InputTokens}
 		}
 	}
@@ -140,7 +140,7 @@ func (l *load) auditTotals(f *findings, want tally) {
 		f.add("the charts add up to %+v, want %+v", got, want)
 	}
 	var grouped int64
-	for _, group := range list[restapi.ErrorGroup](l, "/errors/groups?limit=100&q=+step+") {
+	for _, group := range list[rest.ErrorGroup](l, "/errors/groups?limit=100&q=+step+") {
 		grouped += int64(group.Count)
 	}
 	if grouped != want.errors {

@@ -13,9 +13,9 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/blob"
-	"perch/shared/blob/s3"
-	"perch/shared/table/dynamo"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/s3"
+	"perch/shared/store/table/dynamo"
 )
 
 // onAWS keeps a Perch's data in the template's table and bucket, on the emulator.

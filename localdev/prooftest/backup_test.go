@@ -12,7 +12,7 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/blob"
+	"perch/shared/store/blob"
 )
 
 // remote is a machine whose commands go to a Perch elsewhere.

@@ -12,9 +12,9 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
 )
 
 // A limit on the size of the server's files stands in for a full disk: it needs
@@ -31,8 +31,8 @@ func TestIntegrationAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 			l.awaitAnswers(100)
 			must(t, unix.Prlimit(server.PID, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: roomy.Max}, nil))
 			for _, write := range []client.Request{
-				post("/status", restapi.StatusReport{ReportBase: restapi.ReportBase{Agent: "late"}, State: fleet.Running}),
-				post("/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "note", Name: "late"}, Content: new("No room for this.")}),
+				post("/status", rest.StatusReport{ReportBase: rest.ReportBase{Agent: "late"}, State: fleet.Running}),
+				post("/embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: "late"}, Content: new("No room for this.")}),
 			} {
 				if err := l.try(write, nil); status(err) != http.StatusServiceUnavailable || !strings.Contains(err.Error(), "disk is full") {
 					t.Errorf("%s on a full disk: %v", write.Path, err)

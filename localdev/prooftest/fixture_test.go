@@ -14,12 +14,12 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/blob/dir"
-	"perch/shared/table"
-	"perch/shared/table/sqlite"
-	"perch/shared/wire"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/table"
+	"perch/shared/store/table/sqlite"
 )
 
 var addFixture = flag.Bool("add-fixture", false, "write testdata/format-N for the present format, if it has none")
@@ -98,7 +98,7 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			m := perchtest.New(t)
 			m.Env = append(m.Env, "PERCH_ALLOW_HOSTS=")
 			unpack(t, m.Dirs.Data)
-			if agents, err := client.Get[[]wire.Agent](t.Context(), client.New(m.Serve().URL, agentKey), "/agents?name=nightly"); len(agents) != 1 {
+			if agents, err := client.Get[[]v1.Agent](t.Context(), client.New(m.Serve().URL, agentKey), "/agents?name=nightly"); len(agents) != 1 {
 				t.Errorf("got %v, %v", agents, err)
 			}
 		})

@@ -13,6 +13,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/catalog"
@@ -21,8 +23,6 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream/upstreamtest"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 const (
@@ -65,39 +65,39 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	f.teamKey = p.Workspace("team")
 	p.Do(f.teamKey, "POST /status", `{"agent":"theirs","state":"running"}`).Expect(http.StatusOK)
 	f.key = "5f0c7a52-0000-4000-8000-000000000001"
-	do("POST /import/keys", restapi.ImportedKey{ID: f.key, Label: "builds", Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(agentKey))), Suffix: "ough", CreatedAt: p.Now()})
-	do("DELETE /keys/"+apptest.Decode[restapi.CreatedKey](do("POST /keys", restapi.KeyOrder{Label: "lost", Role: access.Viewer})).ID, nil)
+	do("POST /import/keys", rest.ImportedKey{ID: f.key, Label: "builds", Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(agentKey))), Suffix: "ough", CreatedAt: p.Now()})
+	do("DELETE /keys/"+apptest.Decode[rest.CreatedKey](do("POST /keys", rest.KeyOrder{Label: "lost", Role: access.Viewer})).ID, nil)
 
 	receiver := newInbox(t).url
 	for condition, url := range map[string]string{"agent_error": receiver, "agent_silent": receiver, "agent_completed": hangingUp(t)} {
-		f.rule = apptest.Decode[restapi.Rule](do("POST /alerts", alert.Fields{Name: &condition, Condition: &condition, Channel: new("generic"), URL: &url})).ID
+		f.rule = apptest.Decode[rest.Rule](do("POST /alerts", alert.Fields{Name: &condition, Condition: &condition, Channel: new("generic"), URL: &url})).ID
 	}
 
 	f.agent = p.Register("nightly ✓")
 	do("PATCH /agents/"+f.agent, `{"schedule":"0 3 * * *","timezone":"Europe/Berlin"}`)
-	in := func(run string) restapi.ReportBase { return restapi.ReportBase{AgentID: f.agent, RunID: run} }
+	in := func(run string) rest.ReportBase { return rest.ReportBase{AgentID: f.agent, RunID: run} }
 	paid := in("done")
-	paid.Usage, paid.Metadata = wire.Usage{Model: "small", InputTokens: 1200, CostUSD: 0.25}, json.RawMessage(`{"rows":12}`)
-	do("POST /tool-calls", restapi.ToolCallReport{ReportBase: paid, CallFields: restapi.CallFields{ToolName: "sql", InputSummary: new("a < b")}}, "Idempotency-Key", "once")
-	do("POST /status", restapi.StatusReport{ReportBase: in("done"), State: fleet.Completed, Message: "Loaded"})
+	paid.Usage, paid.Metadata = v1.Usage{Model: "small", InputTokens: 1200, CostUSD: 0.25}, json.RawMessage(`{"rows":12}`)
+	do("POST /tool-calls", rest.ToolCallReport{ReportBase: paid, CallFields: rest.CallFields{ToolName: "sql", InputSummary: new("a < b")}}, "Idempotency-Key", "once")
+	do("POST /status", rest.StatusReport{ReportBase: in("done"), State: fleet.Completed, Message: "Loaded"})
 	for range 2 {
-		do("POST /errors", restapi.ErrorReport{ReportBase: in("failed"), Message: "Connection refused", StackTrace: "load.py:7"})
+		do("POST /errors", rest.ErrorReport{ReportBase: in("failed"), Message: "Connection refused", StackTrace: "load.py:7"})
 	}
-	do("POST /reports", restapi.Reports{Reports: []restapi.Report{{Kind: fleet.KindStatus, ReportBase: in("stopping"), State: fleet.Running, Enforced: true}}})
-	do("POST /agents/"+f.agent+"/stop", restapi.StopOrder{RunID: "stopping", Reason: "Too slow"})
+	do("POST /reports", rest.Reports{Reports: []rest.Report{{Kind: fleet.KindStatus, ReportBase: in("stopping"), State: fleet.Running, Enforced: true}}})
+	do("POST /agents/"+f.agent+"/stop", rest.StopOrder{RunID: "stopping", Reason: "Too slow"})
 
 	do("POST //v1/metrics", `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"claude_code.token.usage","sum":{"aggregationTemporality":1,"isMonotonic":true,
 		"dataPoints":[{"asInt":"40","attributes":[{"key":"session.id","value":{"stringValue":"s1"}},{"key":"type","value":{"stringValue":"input"}}]}]}}]}]}]}`)
 
 	for _, text := range []string{"# Runbook\n\nAn early draft.\n", "# Runbook\n\nRestart the café's espresso queue.\n"} {
-		do("POST /embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "note", Name: "runbook"}, Content: &text})
+		do("POST /embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: "runbook"}, Content: &text})
 	}
 	do("POST /servers", gateway.NewServer{Name: "sample", URL: upstreamtest.NewMock(t, "measure").URL, Headers: map[string]string{"X-Token": "kept"}})
-	do("PUT /gateway/policy/servers", restapi.ServerFilter{Server: "sample", Filter: gateway.Filter{Deny: []string{"drop_*"}}})
+	do("PUT /gateway/policy/servers", rest.ServerFilter{Server: "sample", Filter: gateway.Filter{Deny: []string{"drop_*"}}})
 	do("PUT /gateway/policy/keys/"+f.key, gateway.Filter{Allow: []string{"*"}})
 	do("PUT /gateway/instructions", `{"instructions":"Be brief."}`)
 	session := p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"})
-	apptest.Call[wire.Registered](session, "register_agent", `{"name":"assistant","description":"Helps"}`)
+	apptest.Call[v1.Registered](session, "register_agent", `{"name":"assistant","description":"Helps"}`)
 	if text, failed := session.Try("sample__measure", "{}"); failed {
 		t.Fatal(text)
 	}
@@ -107,9 +107,9 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	do("PUT /catalog/grants/"+publicServer, catalog.GrantChange{Approved: new(true)})
 	p.Advance(10 * time.Minute)
 
-	f.group = apptest.Get[[]restapi.ErrorGroup](p, "/errors/groups")[0].Fingerprint
-	f.delivery = apptest.Get[[]restapi.Delivery](p, "/alerts/history")[0].ID
-	do("POST /errors", restapi.ErrorReport{ReportBase: in("untold"), Message: "No job has seen this"})
+	f.group = apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint
+	f.delivery = apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID
+	do("POST /errors", rest.ErrorReport{ReportBase: in("untold"), Message: "No job has seen this"})
 	do("DELETE /agents/"+p.Register("retired"), nil)
 	return f
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/anishathalye/porcupine"
 
 	"perch/localdev/client"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/table/tabletest"
-	"perch/shared/wire"
+	"perch/shared/store/table/tabletest"
 )
 
 // action is something done to one run.
@@ -88,23 +88,23 @@ func act(t *testing.T, perch *client.Client, agent string, a action) (outcome, e
 	ctx, stop := t.Context(), "/agents/"+agent+"/stop"
 	switch a {
 	case reportRunning, reportStopped:
-		report := restapi.StatusReport{ReportBase: restapi.ReportBase{AgentID: agent, RunID: "r", Usage: wire.Usage{InputTokens: 1}}, State: fleet.Running}
+		report := rest.StatusReport{ReportBase: rest.ReportBase{AgentID: agent, RunID: "r", Usage: v1.Usage{InputTokens: 1}}, State: fleet.Running}
 		if a == reportStopped {
 			report.State = fleet.Stopped
 		}
-		receipt, err := client.Post[wire.Receipt](ctx, perch, "/status", report)
+		receipt, err := client.Post[v1.Receipt](ctx, perch, "/status", report)
 		return outcome{asked: receipt.StopRequested, inForce: receipt.StopInForce}, err
 	case requestStop:
-		_, _, err := perch.Send(ctx, post(stop, restapi.StopOrder{RunID: "r"}))
+		_, _, err := perch.Send(ctx, post(stop, rest.StopOrder{RunID: "r"}))
 		return refusedWith(http.StatusConflict, err)
 	case cancelStop:
 		_, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: stop + "?run_id=r"})
 		return refusedWith(http.StatusNotFound, err)
 	case readSignal:
-		signal, err := client.Get[wire.Signal](ctx, perch, "/stop-signal?run_id=r&agent_id="+agent)
+		signal, err := client.Get[v1.Signal](ctx, perch, "/stop-signal?run_id=r&agent_id="+agent)
 		return outcome{asked: signal.StopRequested, inForce: signal.StopInForce}, err
 	default:
-		runs, err := client.Get[[]wire.Run](ctx, perch, "/agents/"+agent+"/runs")
+		runs, err := client.Get[[]v1.Run](ctx, perch, "/agents/"+agent+"/runs")
 		if len(runs) != 1 {
 			return outcome{}, fmt.Errorf("want one run, got %+v, %w", runs, err)
 		}

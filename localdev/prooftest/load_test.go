@@ -19,10 +19,10 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestMain(m *testing.M) { perchtest.Main(m) }
@@ -79,8 +79,8 @@ func newLoad(t testing.TB, agents int, perch func() *client.Client) *load {
 	}
 	for i := range agents {
 		w := &worker{load: l, name: "agent-" + word(i), random: rand.New(rand.NewPCG(uint64(i), 1)), documents: map[string]string{}}
-		var registered wire.Registered
-		must(t, l.insist(post("/agents/register", restapi.Registration{Name: w.name}), &registered))
+		var registered v1.Registered
+		must(t, l.insist(post("/agents/register", rest.Registration{Name: w.name}), &registered))
 		w.id, l.workers = registered.ID, append(l.workers, w)
 	}
 	return l
@@ -169,7 +169,7 @@ func (w *worker) doRun() error {
 	n := len(w.runs)
 	r := &run{id: w.name + "-" + word(n)}
 	w.runs = append(w.runs, r)
-	base := restapi.ReportBase{AgentID: w.id, RunID: r.id}
+	base := rest.ReportBase{AgentID: w.id, RunID: r.id}
 	report := func(path string, once bool, body func(text string) any) error {
 		text := r.id + " step " + word(len(r.events))
 		request, send := post(path, body(text)), w.insist
@@ -186,14 +186,14 @@ func (w *worker) doRun() error {
 	}
 	say := func(state fleet.State) error {
 		r.state = state
-		return report("/status", false, func(text string) any { return restapi.StatusReport{ReportBase: base, State: state, Message: text} })
+		return report("/status", false, func(text string) any { return rest.StatusReport{ReportBase: base, State: state, Message: text} })
 	}
 	call := func(text string) any {
 		used := base
-		used.Usage = wire.Usage{InputTokens: tokensPerCall}
-		return restapi.ToolCallReport{ReportBase: used, CallFields: restapi.CallFields{ToolName: text}}
+		used.Usage = v1.Usage{InputTokens: tokensPerCall}
+		return rest.ToolCallReport{ReportBase: used, CallFields: rest.CallFields{ToolName: text}}
 	}
-	fail := func(text string) any { return restapi.ErrorReport{ReportBase: base, Message: text} }
+	fail := func(text string) any { return rest.ErrorReport{ReportBase: base, Message: text} }
 
 	err := errors.Join(say(fleet.Starting), report("/tool-calls", false, call), report("/errors", n%2 == 1, fail), report("/tool-calls", false, call), say(fleet.Running))
 	// A run that completes makes up for its agent's silent ones, which then need
@@ -211,10 +211,10 @@ func (w *worker) doRun() error {
 
 func (w *worker) stop(r *run) error {
 	// A conflict says that an attempt whose reply was lost got through.
-	if err := w.insist(post("/agents/"+w.id+"/stop", restapi.StopOrder{RunID: r.id}), nil); err != nil && status(err) != http.StatusConflict {
+	if err := w.insist(post("/agents/"+w.id+"/stop", rest.StopOrder{RunID: r.id}), nil); err != nil && status(err) != http.StatusConflict {
 		return err
 	}
-	var signal wire.Signal
+	var signal v1.Signal
 	if err := w.insist(get("/stop-signal?agent_id="+w.id+"&run_id="+r.id), &signal); err != nil || signal.StopRequested {
 		return err
 	}
@@ -233,7 +233,7 @@ func (w *worker) writeDocument() error {
 	}
 	text := fmt.Sprintf("%s%s\n\nRestart the queue, then check its depth.\n", strings.TrimPrefix(w.name, "agent-"), word(len(w.runs)))
 	w.documents[name] = text
-	return w.insist(post("/embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: "note", Name: name}, Content: &text}), nil)
+	return w.insist(post("/embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: name}, Content: &text}), nil)
 }
 
 // look reads something, as a person or an agent would meanwhile.

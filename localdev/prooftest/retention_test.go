@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"perch/shared/alert"
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/base/settings"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const day = 24 * time.Hour
@@ -30,7 +30,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 	p.Do(p.Admin, "POST /alerts", alert.Fields{Name: new("errors"), Condition: new("agent_error"), Channel: new("generic"), URL: &newInbox(t).url}).Expect(http.StatusCreated)
 	p.Do(p.Admin, "POST /embeddings/index", `{"source_type":"note","source_name":"runbook","content":"Restart the queue."}`).Expect(http.StatusOK)
 	work := func(p *apptest.Perch, name string) {
-		p.Do(p.Agent, "POST /errors", restapi.ErrorReport{ReportBase: restapi.ReportBase{AgentID: agent, RunID: name}, Message: name}).Expect(http.StatusOK)
+		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: rest.ReportBase{AgentID: agent, RunID: name}, Message: name}).Expect(http.StatusOK)
 		p.Status(agent, name, fleet.Completed, name)
 		before.Clock.Add(10 * time.Minute)
 		p.RunJobs()

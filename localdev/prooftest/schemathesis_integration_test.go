@@ -15,11 +15,11 @@ import (
 
 	"perch/infra/awstest"
 	"perch/shared/alert"
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/restapi"
 )
 
 // connecting are the operations that connect to an address that a request gave.
@@ -36,7 +36,7 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 	p := apptest.Start(t, withRegistry(t), func(o *app.Options) { o.Settings.AdminKey = key })
 	f := furnish(t, p)
 	for _, operation := range connecting {
-		if !slices.ContainsFunc(p.Routes, func(r restapi.Route) bool { return r.Pattern == operation }) {
+		if !slices.ContainsFunc(p.Routes, func(r rest.Route) bool { return r.Pattern == operation }) {
 			t.Fatalf("%s is no longer a route: list what has taken its place", operation)
 		}
 	}
@@ -64,7 +64,7 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 		t.Run(pass.name, func(t *testing.T) {
 			dir := t.TempDir()
 			must(t, os.WriteFile(filepath.Join(dir, "schemathesis.toml"), []byte(pass.config), 0o600))
-			cmd := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_SCHEMATHESIS"), "run", p.URL+restapi.Prefix+"/openapi.json",
+			cmd := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_SCHEMATHESIS"), "run", p.URL+rest.Prefix+"/openapi.json",
 				"--header", "Authorization: Bearer "+key, "--checks", "not_a_server_error,response_schema_conformance",
 				"--phases", pass.phases, "--max-examples", pass.examples, "--seed", "1", "--generation-database", "none",
 				"--suppress-health-check", "all", "--request-timeout", "60", "--max-redirects", "0", "--no-shrink", "--no-color")
@@ -100,7 +100,7 @@ func TestIntegrationOperationsThatConnectGiveNo5xx(t *testing.T) {
 	for i, url := range urls {
 		send("POST /servers", gateway.NewServer{Name: word(i), URL: url})
 		send("PATCH /servers/sample", gateway.Edit{URL: &url})
-		send("POST /gateway/import", restapi.ClientSettings{Settings: fmt.Sprintf(`{"mcpServers":{"pasted%d":{"url":%q}}}`, i, url)})
+		send("POST /gateway/import", rest.ClientSettings{Settings: fmt.Sprintf(`{"mcpServers":{"pasted%d":{"url":%q}}}`, i, url)})
 		send("PATCH /alerts/"+f.rule, alert.Fields{URL: &url})
 		send("POST /alerts/"+f.rule+"/test", nil)
 	}
@@ -109,7 +109,7 @@ func TestIntegrationOperationsThatConnectGiveNo5xx(t *testing.T) {
 		send("POST /servers", gateway.NewServer{Name: "a" + word(i), URL: good, Headers: map[string]string{text: "v"}})
 		send("POST /servers", gateway.NewServer{Name: "b" + word(i), URL: good, Headers: map[string]string{"X-Token": text}, Instructions: text})
 		send("PATCH /servers/sample", gateway.Edit{URL: &good, Headers: map[string]string{"X-Token": text}, Instructions: &text})
-		send("POST /gateway/import", restapi.ClientSettings{Settings: text})
+		send("POST /gateway/import", rest.ClientSettings{Settings: text})
 		send("POST /catalog/servers/"+publicServer+"/add", map[string]string{"name": text})
 	}
 	for _, operation := range connecting {

@@ -5,7 +5,7 @@ package prooftest
 import (
 	"testing"
 
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table/tabletest"
 )
 
 func TestIntegrationNothingIsLostToAnyKindOfStorageFault(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"perch/localdev/client"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/blob"
-	"perch/shared/blob/blobtest"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/blobtest"
+	"perch/shared/store/table/tabletest"
 )
 
 // cluster is instances of one Perch, as Lambda runs them: they share only storage.

@@ -11,8 +11,8 @@ import (
 
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/blob/dir"
-	"perch/shared/table"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/table"
 )
 
 // A backup reads one partition after another while Perch goes on, so it can miss

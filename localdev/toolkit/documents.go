@@ -8,7 +8,7 @@ import (
 	"perch/localdev/toolkit/document"
 	"perch/localdev/toolkit/workspace"
 	"perch/shared/knowledge"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 var documentTools = []Tool{

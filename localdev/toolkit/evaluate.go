@@ -20,7 +20,7 @@ import (
 	"perch/localdev/toolkit/jinja"
 	"perch/localdev/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 const maxStateBytes = 256 << 10

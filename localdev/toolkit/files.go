@@ -10,7 +10,7 @@ import (
 	"perch/localdev/toolkit/search"
 	"perch/localdev/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 // maxReplyBytes bounds the text of a file in one result.

@@ -9,7 +9,7 @@ import (
 
 	"perch/localdev/config"
 	"perch/localdev/toolkit/workspace"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 // ExampleWorkflow is the workflow that help shows.

@@ -10,7 +10,7 @@ import (
 	"perch/localdev/logfile"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 const maxLogMessageBytes = 16 << 10

@@ -14,7 +14,7 @@ import (
 	"perch/localdev/toolkit/workflow"
 	"perch/localdev/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 // ExpressionTimeout is the time that one evaluation may take.

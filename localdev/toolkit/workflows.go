@@ -13,7 +13,7 @@ import (
 	"perch/localdev/toolkit/workflow"
 	"perch/localdev/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/tool"
+	"perch/shared/mcp/tool"
 )
 
 // RunWorkflow is the one tool that is recorded as a run, not as a call.

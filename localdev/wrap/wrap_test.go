@@ -17,11 +17,11 @@ import (
 	"time"
 
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func TestMain(m *testing.M) { perchtest.Main(m) }
@@ -61,8 +61,8 @@ func exitCode(cmd *exec.Cmd) int {
 }
 
 // latest is the newest run, or the zero one.
-func (j job) latest() wire.Run {
-	return append(apptest.Get[[]wire.Run](j.Perch, j.path+"/runs"), wire.Run{})[0]
+func (j job) latest() v1.Run {
+	return append(apptest.Get[[]v1.Run](j.Perch, j.path+"/runs"), v1.Run{})[0]
 }
 
 func (j job) await(health fleet.Health) {
@@ -101,7 +101,7 @@ func TestFailureReportsItsCodeAndLastLinesWithoutSecrets(t *testing.T) {
 	secret := "ghp_" + strings.Repeat("a1B2", 9)
 	j.machine.Run(script(`exec >&2; seq 100; echo `+secret+`; printf '\033[31mno disk\033[0m\n'; exit 3`)...).Expect(3, secret)
 	j.expectEnded(fleet.Error)
-	e := apptest.Get[[]restapi.ErrorEvent](j.Perch, j.path+"/errors")[0]
+	e := apptest.Get[[]rest.ErrorEvent](j.Perch, j.path+"/errors")[0]
 	if e.Message != "Exited with code 3: no disk" || !strings.HasPrefix(*e.StackTrace, "83\n84\n") || strings.Contains(*e.StackTrace, secret) {
 		t.Errorf("got %q and %q", e.Message, *e.StackTrace)
 	}
@@ -212,7 +212,7 @@ func TestCommandRunsWhilePerchIsDownAndItsReportsFollow(t *testing.T) {
 	back := time.Now()
 	up.Store(true)
 	j.await(fleet.Failed)
-	if history := apptest.Get[[]wire.Activity](j.Perch, j.path+"/activity"); len(history) != 2 || !history[0].At.Before(back) || history[1].Message != "Running sh" {
+	if history := apptest.Get[[]v1.Activity](j.Perch, j.path+"/activity"); len(history) != 2 || !history[0].At.Before(back) || history[1].Message != "Running sh" {
 		t.Errorf("got %+v", history)
 	}
 }

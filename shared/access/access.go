@@ -11,7 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // DefaultWorkspace always exists. Its admins operate the whole of Perch.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // AuditEntry is one change that an admin made.
@@ -36,6 +36,6 @@ func (s *Service) Audit(ctx context.Context, by Caller, action, subject string) 
 }
 
 // AuditList returns a workspace's changes, newest first.
-func (s *Service) AuditList(ctx context.Context, workspace string, r page.Request) (page.Of[AuditEntry], error) {
-	return page.Read[AuditEntry](ctx, s.table, r, table.Query{PK: workspace + "#AUDIT", Reverse: true})
+func (s *Service) AuditList(ctx context.Context, workspace string, r paging.Request) (paging.Of[AuditEntry], error) {
+	return paging.Read[AuditEntry](ctx, s.table, r, table.Query{PK: workspace + "#AUDIT", Reverse: true})
 }

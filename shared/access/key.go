@@ -16,8 +16,8 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/base/fault"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Key is what is known of an API key. The key's text is never stored.
@@ -165,8 +165,8 @@ func (s *Service) ImportKey(ctx context.Context, workspace string, key Key) (add
 func keysOf(workspace string) table.Query { return table.Query{PK: workspace + "#KEYS", Reverse: true} }
 
 // Keys lists a workspace's keys, revoked ones too, newest first.
-func (s *Service) Keys(ctx context.Context, workspace string, r page.Request) (page.Of[Key], error) {
-	return page.Read[Key](ctx, s.table, r, keysOf(workspace))
+func (s *Service) Keys(ctx context.Context, workspace string, r paging.Request) (paging.Of[Key], error) {
+	return paging.Read[Key](ctx, s.table, r, keysOf(workspace))
 }
 
 func (s *Service) allKeys(ctx context.Context, workspace string) ([]Key, error) {

@@ -9,8 +9,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 // start is a start of Perch on a table, which returns the first key if it made one.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // IsSignIn reports whether an item is a dashboard sign-in.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // SignInLasts is how long a person stays signed in to the dashboard.

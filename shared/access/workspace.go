@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Workspace is the unit of trust: nothing in one is seen from another.

@@ -15,7 +15,7 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Guard refuses a URL that may not be reached. *egress.Guard is one.

@@ -8,8 +8,8 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 var errNoDelivery = fault.NotFound("Delivery not found")
@@ -110,18 +110,18 @@ type Entry struct {
 }
 
 // History lists a workspace's deliveries, or only those given up, newest first.
-func (s *Service) History(ctx context.Context, workspace string, givenUp bool, req page.Request) (page.Of[Entry], error) {
+func (s *Service) History(ctx context.Context, workspace string, givenUp bool, req paging.Request) (paging.Of[Entry], error) {
 	book, _, err := s.read(ctx, workspace)
 	if err != nil {
-		return page.Of[Entry]{}, err
+		return paging.Of[Entry]{}, err
 	}
 	q := table.Query{Index: table.ByA, PK: historyPK(workspace), Reverse: true}
 	if givenUp {
 		q.Index, q.PK = table.ByC, givenUpPK(workspace)
 	}
-	items, position := page.Items(ctx, s.table, req, q)
+	items, position := paging.Items(ctx, s.table, req, q)
 	last := ""
-	entries, err := page.Take(req, items, position, func(it table.Item) (Entry, bool, error) {
+	entries, err := paging.Take(req, items, position, func(it table.Item) (Entry, bool, error) {
 		d, err := table.Decode[Delivery](it)
 		r, kept := book.find(d.RuleID)
 		// For a moment the index can show a delivery both pending and settled.

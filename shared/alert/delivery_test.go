@@ -14,8 +14,8 @@ import (
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/fleet"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 func TestAStormsFirstAlertGoesAtOnceAndTheRestAreGrouped(t *testing.T) {
@@ -147,7 +147,7 @@ func TestDeliveryBacksOffFor24HoursThenCanBeSentAgain(t *testing.T) {
 	w.equal(recovery.Status(), "failed_not sent, because the alert that it ends was given up")
 	w.equal(strings.Count(w.log.String(), `level=ERROR msg="alert delivery given up"`), "1")
 	w.equal(strings.Contains(w.log.String(), channeltest.Token), "false")
-	givenUp, err := w.alerts.History(t.Context(), ws, true, page.Request{})
+	givenUp, err := w.alerts.History(t.Context(), ws, true, paging.Request{})
 	w.must(err)
 	w.equal(len(givenUp.Rows), "2")
 
@@ -250,7 +250,7 @@ func TestHistoryPagesNewestFirst(t *testing.T) {
 		w.pass(time.Second)
 	}
 	var names []string
-	for req, more := (page.Request{Limit: 2}), true; more; {
+	for req, more := (paging.Request{Limit: 2}), true; more; {
 		found, err := w.alerts.History(t.Context(), ws, false, req)
 		w.must(err)
 		for _, e := range found.Rows {

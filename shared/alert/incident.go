@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // trouble is what an incident is about.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"perch/shared/fleet"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table/tabletest"
 )
 
 func TestRepeatsOfOneErrorAreCountedAndADifferentOneIsSent(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // What this package keeps, as pk / sk:

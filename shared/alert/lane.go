@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

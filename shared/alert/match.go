@@ -12,7 +12,7 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // maxMessageBytes is how much of an agent's text an alert carries. The run's page has it all.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // memTable is a table in memory whose indexes run a fixed time behind it. The

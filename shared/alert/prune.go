@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Prune deletes a workspace's deliveries that are past the retention, but were

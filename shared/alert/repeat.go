@@ -8,7 +8,7 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // window remembers, for one error of one agent, when each rule last sent it.

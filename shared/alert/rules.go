@@ -13,7 +13,7 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const validRule = `"name":"On call","condition":"agent_error","webhook_url":"http://127.0.0.1:9/` + channeltest.Token + `"`

@@ -19,9 +19,9 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/fleet"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 func TestSimulation(t *testing.T) { simulate(t, 1, 1000) }
@@ -145,7 +145,7 @@ func (s *simulation) audit(alerts *alert.Service, incidents int) {
 	for _, a := range s.alerts {
 		arrived += min(a.accepted, 1)
 	}
-	for req, more := (page.Request{Limit: page.Whole}), true; more; {
+	for req, more := (paging.Request{Limit: paging.Whole}), true; more; {
 		found, err := alerts.History(s.Context(), ws, false, req)
 		if err != nil {
 			s.Fatal(err)

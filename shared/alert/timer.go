@@ -8,7 +8,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // ring does what time has made due for one run's incidents. It returns when to

@@ -16,9 +16,9 @@ import (
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/base/egress"
 	"perch/shared/fleet"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 const ws = "default"
@@ -153,7 +153,7 @@ func failure(message string) fleet.Report {
 
 func (w *world) history() []alert.Entry {
 	w.Helper()
-	found, err := w.alerts.History(w.Context(), ws, false, page.Request{Limit: page.Whole})
+	found, err := w.alerts.History(w.Context(), ws, false, paging.Request{Limit: paging.Whole})
 	w.must(err)
 	return found.Rows
 }

@@ -10,9 +10,9 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // What each role may do, written apart from the routes' own declarations. A new
@@ -27,7 +27,7 @@ var (
 	viewerTools   = []string{"list_", "get_", "check_", "search_", "read_", "describe_"}
 )
 
-func roleMayUse(c access.Caller, route restapi.Route) bool {
+func roleMayUse(c access.Caller, route rest.Route) bool {
 	method, path, _ := strings.Cut(route.Pattern, " ")
 	switch {
 	case slices.ContainsFunc(operatorPaths, func(prefix string) bool { return strings.HasPrefix(path, prefix) }):
@@ -45,9 +45,9 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 	const private = "PRIVATEWORD"
 	p := apptest.Start(t)
 	p.Workspace("other")
-	rule := apptest.Decode[restapi.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"`+private+`","condition":"any_status","channel_type":"generic","webhook_url":"`+channeltest.New(t, "generic").URL+`"}`))
-	agent := apptest.Decode[wire.Receipt](p.Do(p.Agent, "POST /errors", `{"agent":"etl `+private+`","run_id":"run","message":"`+private+`"}`)).AgentID
-	key := apptest.Decode[restapi.CreatedKey](p.Do(p.Admin, "POST /keys", `{"label":"`+private+`"}`))
+	rule := apptest.Decode[rest.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"`+private+`","condition":"any_status","channel_type":"generic","webhook_url":"`+channeltest.New(t, "generic").URL+`"}`))
+	agent := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /errors", `{"agent":"etl `+private+`","run_id":"run","message":"`+private+`"}`)).AgentID
+	key := apptest.Decode[rest.CreatedKey](p.Do(p.Admin, "POST /keys", `{"label":"`+private+`"}`))
 	p.Do(p.Agent, "POST /tool-calls", `{"agent_id":"`+agent+`","tool_name":"`+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Agent, "POST /agents/"+agent+"/stop", `{"reason":"`+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Agent, "POST /embeddings/index", `{"source_type":"prd","source_name":"thing","content":"The thing is `+private+`"}`).Expect(http.StatusOK)
@@ -55,8 +55,8 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 	p.Advance(time.Minute)
 	fill := strings.NewReplacer(
 		"/agents/{id}", "/agents/"+agent, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
-		"/history/{id}", "/history/"+apptest.Get[[]restapi.Delivery](p, "/alerts/history")[0].ID,
-		"{fingerprint}", apptest.Get[[]restapi.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
+		"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
+		"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
 		"{id}", "thing", "{name}", "thing", "{n}", "0",
 	).Replace
 	// One body and one query suit nearly every route and tool, which ignore the rest.
@@ -111,9 +111,9 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 
 func TestOneNameInTwoWorkspacesIsTwoAgents(t *testing.T) {
 	p := apptest.Start(t)
-	team := apptest.Decode[restapi.CreatedWorkspace](p.Do(p.Admin, "POST /workspaces", `{"name":"team"}`).Expect(http.StatusCreated))
-	report := func(key string) wire.Receipt {
-		return apptest.Decode[wire.Receipt](p.Do(key, "POST /status", `{"agent":"etl","run_id":"run","state":"running"}`, "Idempotency-Key", "1"))
+	team := apptest.Decode[rest.CreatedWorkspace](p.Do(p.Admin, "POST /workspaces", `{"name":"team"}`).Expect(http.StatusCreated))
+	report := func(key string) v1.Receipt {
+		return apptest.Decode[v1.Receipt](p.Do(key, "POST /status", `{"agent":"etl","run_id":"run","state":"running"}`, "Idempotency-Key", "1"))
 	}
 	ours, theirs := report(p.Agent), report(team.Key)
 	if ours.AgentID == theirs.AgentID || ours.ID == theirs.ID {

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/wire"
 )
 
 // workedTimes returns the rows, by column name, of the table of clock times in a section of a page.
@@ -62,7 +62,7 @@ func TestTheDocsWorkedClockTimesAreWhatHappens(t *testing.T) {
 				sent++
 				p.Do(p.Agent, "GET /alerts/history?limit=1", nil).Expect(http.StatusOK, `"condition":"`+condition+`"`)
 			}
-			health := apptest.Get[wire.Agent](p, "/agents/"+id).Health
+			health := apptest.Get[v1.Agent](p, "/agents/"+id).Health
 			if want, shown := row["Health"]; len(receiver.Accepted()) != sent || (shown && want != string(health)) {
 				t.Errorf("%s: %v, but the agent is %s after %d alerts", c.heading, row, health, len(receiver.Accepted()))
 			}

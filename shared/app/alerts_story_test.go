@@ -13,18 +13,18 @@ import (
 
 	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
 )
 
 // alertRuleTo makes a rule, with more fields as JSON, that sends to a receiver of its own.
-func alertRuleTo(p *apptest.Perch, kind, condition, more string) (restapi.Rule, *channeltest.Receiver) {
+func alertRuleTo(p *apptest.Perch, kind, condition, more string) (rest.Rule, *channeltest.Receiver) {
 	p.T.Helper()
 	receiver := channeltest.New(p.T, kind)
 	body := fmt.Sprintf(`{"name":"rule","channel_type":%q,"condition":%q,"webhook_url":%q,"recipient":%q%s}`, kind, condition, receiver.URL, receiver.Recipient, more)
-	return apptest.Decode[restapi.Rule](p.Do(p.Admin, "POST /alerts", body)), receiver
+	return apptest.Decode[rest.Rule](p.Do(p.Admin, "POST /alerts", body)), receiver
 }
 
 // expectAlerts checks the conditions that a generic receiver has been sent.
@@ -63,7 +63,7 @@ func TestAnAgentsTextReachesEveryChannelAndNoURLIsEverShown(t *testing.T) {
 	if discord, slack := receivers["discord"].Accepted()[0].Body, receivers["slack"].Accepted()[0].Body; !strings.Contains(discord, `"allowed_mentions":{"parse":[]}`) || strings.Contains(slack, "!channel>") {
 		t.Errorf("Discord got %.300s and Slack %.300s", discord, slack)
 	}
-	for _, delivery := range apptest.Get[[]restapi.Delivery](p, "/alerts/history") {
+	for _, delivery := range apptest.Get[[]rest.Delivery](p, "/alerts/history") {
 		if delivery.Status != "sent_retry" || len(delivery.Attempts) != 2 || !strings.Contains(delivery.Attempts[0].Error, "502") {
 			t.Errorf("%s after %+v", delivery.Status, delivery.Attempts)
 		}
@@ -167,7 +167,7 @@ func TestARuleIsEditedMutedAndItsGivenUpAlertSentAgain(t *testing.T) {
 		p.Do(p.Agent, "POST /errors", `{"agent":"`+agent+`","message":"no rows"}`).Expect(http.StatusOK)
 		p.RunJobs()
 	}
-	if rotated := apptest.Decode[restapi.Rule](p.Do(p.Admin, "POST "+at+"/secret", nil)); !strings.HasPrefix(rule.Secret, "whsec_") || !strings.HasPrefix(rotated.Secret, "whsec_") || rotated.Secret == rule.Secret {
+	if rotated := apptest.Decode[rest.Rule](p.Do(p.Admin, "POST "+at+"/secret", nil)); !strings.HasPrefix(rule.Secret, "whsec_") || !strings.HasPrefix(rotated.Secret, "whsec_") || rotated.Secret == rule.Secret {
 		t.Errorf("the secret went from %q to %q", rule.Secret, rotated.Secret)
 	}
 	p.Do(p.Admin, "PATCH "+at, alert.Fields{Enabled: new(false)}).Expect(http.StatusOK, `"enabled":false`)
@@ -181,7 +181,7 @@ func TestARuleIsEditedMutedAndItsGivenUpAlertSentAgain(t *testing.T) {
 		t.Error("a muted rule sent something")
 	}
 	p.Advance(time.Second)
-	givenUp := apptest.Get[[]restapi.Delivery](p, "/alerts/history?given_up=true")
+	givenUp := apptest.Get[[]rest.Delivery](p, "/alerts/history?given_up=true")
 	if len(givenUp) != 1 || *givenUp[0].AgentName != "etl-1" || !strings.HasPrefix(givenUp[0].Status, "failed_") {
 		t.Fatalf("given up: %+v", givenUp)
 	}

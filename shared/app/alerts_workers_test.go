@@ -10,7 +10,7 @@ import (
 
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // overtakenTable holds up one write while something else happens.

@@ -12,22 +12,22 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	mcpapi "perch/shared/api/mcp"
+	"perch/shared/api/rest"
 	"perch/shared/archive"
 	"perch/shared/base/egress"
 	"perch/shared/base/settings"
-	"perch/shared/blob"
 	"perch/shared/catalog"
 	"perch/shared/catalog/source"
-	"perch/shared/embed"
-	"perch/shared/embed/minilm"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
-	"perch/shared/health"
-	"perch/shared/index"
+	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
-	"perch/shared/mcpapi"
-	"perch/shared/restapi"
-	"perch/shared/table"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/minilm"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 	"perch/web"
 )
 
@@ -67,11 +67,11 @@ type App struct {
 	Gateway   *gateway.Service
 	Catalog   *catalog.Service
 	Archive   *archive.Service
-	Health    *health.Service
+	JobStatus *jobstatus.Service
 
 	// Routes, Tools and Pages are what the faces serve. A host may add its own
 	// before it takes the handlers.
-	Routes []restapi.Route
+	Routes []rest.Route
 	Tools  mcpapi.Config
 	Pages  []web.Section
 
@@ -103,7 +103,7 @@ func New(o Options) (*App, error) {
 	a.Knowledge = knowledge.New(o.Table, o.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
 	a.Archive = archive.New(o.Table, o.Blobs, a.Access, o.Now)
-	a.Health = &health.Service{
+	a.JobStatus = &jobstatus.Service{
 		Table: o.Table, Now: o.Now, Started: o.Now(), Embedder: o.describeEmbedder,
 		Pending: []func(context.Context, string) (int, error){
 			a.Knowledge.Pending,

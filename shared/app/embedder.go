@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"perch/shared/embed"
-	"perch/shared/embed/minilm"
-	"perch/shared/embed/modelfile"
-	"perch/shared/embed/ollama"
-	"perch/shared/health"
+	"perch/shared/jobstatus"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/minilm"
+	"perch/shared/search/embed/modelfile"
+	"perch/shared/search/embed/ollama"
 )
 
 // namedEmbedder returns the embedder that the settings name. Bedrock needs AWS
@@ -34,8 +34,8 @@ func (o Options) BuiltinModel(source modelfile.Source) *minilm.Model {
 }
 
 // describeEmbedder tries only Ollama: trying the others would fetch a model, or cost money.
-func (o Options) describeEmbedder(ctx context.Context) health.Embedder {
-	described := health.Embedder{Kind: o.Settings.Embedder, Model: o.Embedder.ID(), Ready: o.Embedder.ID() != ""}
+func (o Options) describeEmbedder(ctx context.Context) jobstatus.Embedder {
+	described := jobstatus.Embedder{Kind: o.Settings.Embedder, Model: o.Embedder.ID(), Ready: o.Embedder.ID() != ""}
 	if o.Settings.Embedder == "ollama" {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()

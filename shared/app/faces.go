@@ -5,28 +5,28 @@ import (
 	"slices"
 	"strings"
 
+	"perch/shared/api/lambdahttp"
+	mcpapi "perch/shared/api/mcp"
+	"perch/shared/api/otlp"
+	"perch/shared/api/rest"
 	"perch/shared/knowledge/brief"
-	"perch/shared/lambdahttp"
-	"perch/shared/mcpapi"
-	"perch/shared/otlp"
-	"perch/shared/restapi"
 	"perch/web"
 )
 
 func (a *App) declareFaces() {
 	briefs := brief.New(a.Knowledge, a.Fleet)
 	a.Routes = slices.Concat(
-		restapi.FleetRoutes(a.Fleet, a.Access), restapi.AlertRoutes(a.Alerts, a.Access), restapi.KnowledgeRoutes(a.Knowledge, a.Access),
-		restapi.GatewayRoutes(a.Gateway, a.Access), restapi.CatalogRoutes(a.Catalog, a.Gateway, a.Access),
-		restapi.AccessRoutes(a.Access), restapi.HealthRoutes(a.Health),
-		restapi.ImportRoutes(a.Fleet, a.Alerts, a.Access), restapi.ArchiveRoutes(a.Archive))
+		rest.FleetRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts, a.Access), rest.KnowledgeRoutes(a.Knowledge, a.Access),
+		rest.GatewayRoutes(a.Gateway, a.Access), rest.CatalogRoutes(a.Catalog, a.Gateway, a.Access),
+		rest.AccessRoutes(a.Access), rest.HealthRoutes(a.JobStatus),
+		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
 		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
 	a.Pages = []web.Section{
 		web.Fleet(a.Fleet), web.Alerts(a.Alerts, a.Fleet), web.Knowledge(a.Knowledge), web.Gateway(a.Gateway, a.Access),
-		web.Catalog(a.Catalog, a.Gateway), web.Settings(a.Access, a.Health),
+		web.Catalog(a.Catalog, a.Gateway), web.Settings(a.Access, a.JobStatus),
 	}
 }
 
@@ -35,7 +35,7 @@ func (a *App) MCP() http.Handler { return mcpapi.New(a.Tools) }
 
 // API returns the handler of /api/, /v1/ and /health.
 func (a *App) API() http.Handler {
-	mux := restapi.New(a.Access, a.Log, a.Routes)
+	mux := rest.New(a.Access, a.Log, a.Routes)
 	otlp.New(a.Access, a.Fleet, a.Table, a.Now, a.Log).Mount(mux)
 	return mux
 }
@@ -47,8 +47,8 @@ func (a *App) Dashboard() (http.Handler, error) {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if restapi.IsOAuthProbe(r) {
-			restapi.NoOAuth(w, r)
+		if rest.IsOAuthProbe(r) {
+			rest.NoOAuth(w, r)
 		} else {
 			pages.ServeHTTP(w, r)
 		}

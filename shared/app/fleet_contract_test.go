@@ -14,10 +14,10 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // holdsJSON reports whether got has all that want has. Objects may have more
@@ -149,7 +149,7 @@ func TestMCPollysKeyRoutesKeepTheirContract(t *testing.T) {
 		{"GET /keys", ``, 200, `[{"id":"$ID","label":"unnamed","key_prefix":"*","created_at":"2077-03-01 09:01:00","last_used_at":null,"revoked":true},
 			{"revoked":false,"last_used_at":"2077-03-01 09:01:00"}]`},
 	})
-	key := apptest.Decode[restapi.CreatedKey](p.Do(p.Admin, "POST /keys", `{}`))
+	key := apptest.Decode[rest.CreatedKey](p.Do(p.Admin, "POST /keys", `{}`))
 	if !regexp.MustCompile(`^mcp_[\w-]{43}$`).MatchString(key.Secret) || key.KeyPrefix != key.Secret[43:] {
 		t.Errorf("created %+v", key)
 	}
@@ -174,7 +174,7 @@ func TestMCPollysAlertRoutesKeepTheirContract(t *testing.T) {
 	})
 	p.Do(p.Admin, "POST /alerts", rule(`,"condition":"agent_sad"`)).Expect(400, `Invalid condition 'agent_sad'. Valid: [\"agent_error\", \"agent_errored\"`)
 	p.RunJobs()
-	id := apptest.Get[[]restapi.Rule](p, "/alerts")[0].ID
+	id := apptest.Get[[]rest.Rule](p, "/alerts")[0].ID
 	playREST(t, p, []restStep{
 		{"GET /alerts/history", ``, 200, `[{"id":"*","alert_rule_id":"` + id + `","agent_id":"*","agent_name":"etl","condition":"agent_errored",
 			"message":"[agent_errored] Agent 'etl': no rows","delivery_status":"sent","created_at":"2077-03-01 09:00:00"}]`},
@@ -295,10 +295,10 @@ func TestTextOfAnyScriptComesBackByteForByteUpToItsLimit(t *testing.T) {
 		"x" + strings.Repeat("\x1b", fleet.MaxText-1),
 	} {
 		name := fmt.Sprint(strings.Repeat("名", fleet.MaxName-1), i)
-		report := restapi.ErrorReport{ReportBase: restapi.ReportBase{Agent: name, RunID: name}, Message: text, StackTrace: text}
-		id := apptest.Decode[wire.Receipt](p.Do(p.Agent, "POST /errors", report)).AgentID
+		report := rest.ErrorReport{ReportBase: rest.ReportBase{Agent: name, RunID: name}, Message: text, StackTrace: text}
+		id := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /errors", report)).AgentID
 		p.RunJobs()
-		agent, stored := apptest.Get[wire.Agent](p, "/agents/"+id), apptest.Get[[]restapi.ErrorEvent](p, "/agents/"+id+"/errors")[0]
+		agent, stored := apptest.Get[v1.Agent](p, "/agents/"+id), apptest.Get[[]rest.ErrorEvent](p, "/agents/"+id+"/errors")[0]
 		if agent.Name != name || *agent.LastErrorMessage != text || stored.Message != text || *stored.StackTrace != text || stored.RunID != name {
 			t.Errorf("%.80q came back as %.80q and %.80q", text, stored.Message, *agent.LastErrorMessage)
 		}
@@ -309,7 +309,7 @@ func TestSecretsInReportsAreNeverStored(t *testing.T) {
 	const secret = "hunter2hunter2"
 	p := apptest.Start(t)
 	fill := strings.NewReplacer("$", "postgres://app:"+secret+"@db/x").Replace
-	id := apptest.Decode[wire.Registered](p.Do(p.Agent, "POST /agents/register", fill(`{"name":"etl","description":"$","metadata":{"db":["$"]}}`))).ID
+	id := apptest.Decode[v1.Registered](p.Do(p.Agent, "POST /agents/register", fill(`{"name":"etl","description":"$","metadata":{"db":["$"]}}`))).ID
 	for _, c := range [][2]string{
 		{"POST /status", `{"agent":"etl","state":"running","message":"$","metadata":{"password":"` + secret + `"}}`},
 		{"POST /errors", `{"agent":"etl","message":"$","stack_trace":"$"}`},

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table/tabletest"
 )
 
 // meteredPerch is a Perch with the settings of AWS, whose use of the table is counted.
@@ -35,11 +35,11 @@ var steadyMessage = strings.Repeat("Loaded another file. ", 10)[:200]
 // unitsEachMinute is the mean cost of a report that a run makes once a minute
 // for an hour, with all that the jobs do about it. What they write when nobody
 // reports is left out.
-func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base restapi.ReportBase, minute int)) float64 {
+func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base rest.ReportBase, minute int)) float64 {
 	const minutes = 60
-	hour := func(report func(*apptest.Perch, restapi.ReportBase, int)) int {
+	hour := func(report func(*apptest.Perch, rest.ReportBase, int)) int {
 		p := startMetered(t)
-		base := restapi.ReportBase{AgentID: p.Register("nightly-report"), RunID: fleet.NewRunID()}
+		base := rest.ReportBase{AgentID: p.Register("nightly-report"), RunID: fleet.NewRunID()}
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 		if report == nil {
 			p.Status(base.AgentID, base.RunID, fleet.Completed, "")
@@ -60,24 +60,24 @@ func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base restapi.Re
 var reportCosts = []struct {
 	name   string
 	budget float64
-	report func(p *apptest.Perch, base restapi.ReportBase, minute int)
+	report func(p *apptest.Perch, base rest.ReportBase, minute int)
 }{
-	{"steady", 10, func(p *apptest.Perch, base restapi.ReportBase, _ int) {
+	{"steady", 10, func(p *apptest.Perch, base rest.ReportBase, _ int) {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 	}},
 	// The sweep must look at this one every other minute.
-	{"steady-short-deadline", 10, func(p *apptest.Perch, base restapi.ReportBase, minute int) {
+	{"steady-short-deadline", 10, func(p *apptest.Perch, base rest.ReportBase, minute int) {
 		if minute == 0 {
 			alertRuleTo(p, "generic", "agent_silent", "")
 		}
 		base.ExpectWithinSeconds = new(120)
-		p.Do(p.Agent, "POST /status", restapi.StatusReport{ReportBase: base, State: fleet.Running, Message: steadyMessage}).Expect(http.StatusOK)
+		p.Do(p.Agent, "POST /status", rest.StatusReport{ReportBase: base, State: fleet.Running, Message: steadyMessage}).Expect(http.StatusOK)
 	}},
-	{"state-change", 24, func(p *apptest.Perch, base restapi.ReportBase, minute int) {
+	{"state-change", 24, func(p *apptest.Perch, base rest.ReportBase, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
 	}},
-	{"error", 30, func(p *apptest.Perch, base restapi.ReportBase, _ int) {
-		p.Do(p.Agent, "POST /errors", restapi.ErrorReport{ReportBase: base, Message: steadyMessage}).Expect(http.StatusOK)
+	{"error", 30, func(p *apptest.Perch, base rest.ReportBase, _ int) {
+		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: base, Message: steadyMessage}).Expect(http.StatusOK)
 	}},
 }
 
@@ -93,7 +93,7 @@ func TestReportsStayWithinTheirWriteUnits(t *testing.T) {
 func steadyReportUsage(p meteredPerch, agentID string, headers ...string) tabletest.Usage {
 	p.Status(agentID, "run", fleet.Running, steadyMessage)
 	p.Take()
-	report := restapi.StatusReport{ReportBase: restapi.ReportBase{AgentID: agentID, RunID: "run"}, State: fleet.Running, Message: steadyMessage}
+	report := rest.StatusReport{ReportBase: rest.ReportBase{AgentID: agentID, RunID: "run"}, State: fleet.Running, Message: steadyMessage}
 	p.Do(p.Agent, "POST /status", report, headers...).Expect(http.StatusOK)
 	return p.Take()
 }
@@ -142,7 +142,7 @@ func TestARunWithAShortDeadlineIsStillInTheChartsWithinFiveMinutes(t *testing.T)
 	for minute := 1; minute <= 12; minute++ {
 		p.Do(p.Agent, "POST /tool-calls", `{"agent":"worker","tool_name":"poll","expect_within_seconds":90}`).Expect(http.StatusOK)
 		p.Advance(time.Minute)
-		hours := apptest.Get[[]restapi.StatsPeriod](p, "/stats")
+		hours := apptest.Get[[]rest.StatsPeriod](p, "/stats")
 		if calls := hours[len(hours)-1].ToolCalls; calls < int64(minute-4) {
 			t.Errorf("after %d calls, one a minute, the charts have %d", minute, calls)
 		}

@@ -13,12 +13,12 @@ import (
 
 	"perch/infra/awstest"
 	"perch/shared/alert/channel/ses"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/table/dynamo"
-	"perch/shared/wire"
+	"perch/shared/store/table/dynamo"
 )
 
 func TestIntegrationThePythonClientReports(t *testing.T) {
@@ -30,7 +30,7 @@ func TestIntegrationThePythonClientReports(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", mode, err)
 		}
-		expectActivity(t, apptest.Get[[]wire.Activity](p, "/agents/"+strings.TrimSpace(string(id))+"/activity"),
+		expectActivity(t, apptest.Get[[]v1.Activity](p, "/agents/"+strings.TrimSpace(string(id))+"/activity"),
 			"bye", "Stop requested via MCP: enough", "no rows", "query", "Größe: 12 件")
 	}
 }
@@ -46,7 +46,7 @@ func TestIntegrationTheStoryOnDynamoDBAndSES(t *testing.T) {
 	agentsMainJob(t, p, "2025-06-18")
 
 	_, webhook := alertRuleTo(p, "generic", "agent_silent", "")
-	rule := apptest.Decode[restapi.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"mail","condition":"agent_silent","channel_type":"email","recipient":"ops@example.com"}`))
+	rule := apptest.Decode[rest.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"mail","condition":"agent_silent","channel_type":"email","recipient":"ops@example.com"}`))
 	p.Do(p.Admin, "POST /alerts/"+rule.ID+"/test", nil).Expect(http.StatusOK, `"delivered":false`, "not verified")
 	apptest.Must(mail.CreateEmailIdentity(t.Context(), &sesv2.CreateEmailIdentityInput{EmailIdentity: new(sender)}))
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/tool"
-	"perch/shared/wire"
+	"perch/shared/mcp/tool"
 	"perch/web/webtest"
 )
 
@@ -25,35 +25,35 @@ func agentsMainJob(t *testing.T, p *apptest.Perch, revision string) {
 	if got := s.InitializeResult(); got.ProtocolVersion != revision || !strings.Contains(got.Instructions, "register_agent") {
 		t.Fatalf("connected with %+v", got)
 	}
-	agent := apptest.Call[wire.Registered](s, "register_agent", fmt.Sprintf(`{"name":%q,"description":"Builds the report"}`, name))
+	agent := apptest.Call[v1.Registered](s, "register_agent", fmt.Sprintf(`{"name":%q,"description":"Builds the report"}`, name))
 	with := func(more string) string {
 		return fmt.Sprintf(`{"agent_id":%q,"run_id":%q%s}`, agent.ID, agent.RunID, more)
 	}
-	apptest.Call[wire.Receipt](s, "post_status", with(`,"state":"running","message":"Loaded 12 files"`))
-	apptest.Call[wire.Receipt](s, "post_tool_call", with(`,"tool_name":"query","input_summary":"sales"`))
-	apptest.Call[wire.Receipt](s, "post_error", with(`,"message":"One file is empty","severity":"warning"`))
+	apptest.Call[v1.Receipt](s, "post_status", with(`,"state":"running","message":"Loaded 12 files"`))
+	apptest.Call[v1.Receipt](s, "post_tool_call", with(`,"tool_name":"query","input_summary":"sales"`))
+	apptest.Call[v1.Receipt](s, "post_error", with(`,"message":"One file is empty","severity":"warning"`))
 
-	listed := apptest.Call[[]wire.Agent](s, "list_agents", fmt.Sprintf(`{"name":%q}`, name))
+	listed := apptest.Call[[]v1.Agent](s, "list_agents", fmt.Sprintf(`{"name":%q}`, name))
 	if !agent.Created || len(listed) != 1 || listed[0].Health != fleet.Working || *listed[0].LastErrorMessage != "One file is empty" {
 		t.Fatalf("registered %+v, listed %+v", agent, listed)
 	}
-	expectActivity(t, apptest.Call[[]wire.Activity](s, "get_agent_activity", with("")), "One file is empty", "query — sales", "Loaded 12 files")
+	expectActivity(t, apptest.Call[[]v1.Activity](s, "get_agent_activity", with("")), "One file is empty", "query — sales", "Loaded 12 files")
 	p.RunJobs()
 	person := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
 	person.Open("/").Expect("main", name, "Loaded 12 files")
 	person.Open("/agents/"+agent.ID).Expect("main", "One file is empty").Submit("/agents/" + agent.ID + "/stop")
 
-	if signal := apptest.Call[wire.Signal](s, "check_stop_signal", with("")); !signal.StopRequested || signal.Reason == "" || signal.RequestedAt == "" {
+	if signal := apptest.Call[v1.Signal](s, "check_stop_signal", with("")); !signal.StopRequested || signal.Reason == "" || signal.RequestedAt == "" {
 		t.Errorf("after the stop button: %+v", signal)
 	}
-	if receipt := apptest.Call[wire.Receipt](s, "post_status", with(`,"state":"stopped"`)); !receipt.StopRequested {
+	if receipt := apptest.Call[v1.Receipt](s, "post_status", with(`,"state":"stopped"`)); !receipt.StopRequested {
 		t.Errorf("the answer to the stop got %+v", receipt)
 	}
 	p.Do(p.Viewer, "GET /agents/"+agent.ID+"/stop", nil).Expect(http.StatusOK, `"acknowledged"`)
 	p.Do(p.Viewer, "GET /agents/"+agent.ID, nil).Expect(http.StatusOK, `"current_state":"stopped"`, `"health":"done"`)
 }
 
-func expectActivity(t *testing.T, events []wire.Activity, want ...string) {
+func expectActivity(t *testing.T, events []v1.Activity, want ...string) {
 	t.Helper()
 	var got []string
 	for _, event := range events {
@@ -78,19 +78,19 @@ func TestReportsWithNoRunIDFollowTheirSessionOrHeader(t *testing.T) {
 		p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"}),
 		p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Run": {"from-header"}}}),
 	}
-	var given []wire.Registered
+	var given []v1.Registered
 	for _, s := range sessions {
-		given = append(given, apptest.Call[wire.Registered](s, "register_agent", `{"name":"worker"}`))
+		given = append(given, apptest.Call[v1.Registered](s, "register_agent", `{"name":"worker"}`))
 	}
 	agent := fmt.Sprintf(`{"agent_id":%q,"state":"running"}`, given[0].ID)
 	for i, s := range sessions {
-		if got := apptest.Call[wire.Receipt](s, "post_status", agent); got.RunID != given[i].RunID {
+		if got := apptest.Call[v1.Receipt](s, "post_status", agent); got.RunID != given[i].RunID {
 			t.Errorf("client %d reported to run %s, not %s", i, got.RunID, given[i].RunID)
 		}
 	}
-	apptest.Call[wire.StopRequested](sessions[0], "stop_agent", fmt.Sprintf(`{"agent_id":%q,"run_id":%q}`, given[1].ID, given[1].RunID))
+	apptest.Call[v1.StopRequested](sessions[0], "stop_agent", fmt.Sprintf(`{"agent_id":%q,"run_id":%q}`, given[1].ID, given[1].RunID))
 	for i, s := range sessions {
-		if got := apptest.Call[wire.Signal](s, "check_stop_signal", agent); got.StopRequested != (i == 1) {
+		if got := apptest.Call[v1.Signal](s, "check_stop_signal", agent); got.StopRequested != (i == 1) {
 			t.Errorf("client %d: %+v", i, got)
 		}
 	}
@@ -155,9 +155,9 @@ func TestOAuthProbesSayHowToSendAKey(t *testing.T) {
 func TestNumbersAndObjectsMayArriveAsStrings(t *testing.T) {
 	p := apptest.Start(t)
 	s, id := p.Connect(p.Agent, apptest.Connection{}), p.Register("worker")
-	apptest.Call[wire.Receipt](s, "post_tool_call", `{"agent_id":"`+id+`","tool_name":"007","duration_ms":"40"}`)
-	apptest.Call[wire.Receipt](s, "post_status", `{"agent_id":"`+id+`","state":"running","message":"{}","metadata":"{\"rows\":12}"}`)
-	if calls := apptest.Get[[]restapi.ToolCallEvent](p, "/agents/"+id+"/tool-calls"); calls[0].ToolName != "007" || *calls[0].DurationMS != 40 {
+	apptest.Call[v1.Receipt](s, "post_tool_call", `{"agent_id":"`+id+`","tool_name":"007","duration_ms":"40"}`)
+	apptest.Call[v1.Receipt](s, "post_status", `{"agent_id":"`+id+`","state":"running","message":"{}","metadata":"{\"rows\":12}"}`)
+	if calls := apptest.Get[[]rest.ToolCallEvent](p, "/agents/"+id+"/tool-calls"); calls[0].ToolName != "007" || *calls[0].DurationMS != 40 {
 		t.Errorf("stored %+v", calls)
 	}
 	p.Do(p.Agent, "GET /agents/"+id+"/activity", nil).Expect(http.StatusOK, `"message":"{}"`, `"metadata":{"rows":12}`)

@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 // fromManyClients sends one request 32 times at once, half of them to a second instance.
@@ -34,8 +34,8 @@ func fromManyClients[T any](p *apptest.Perch, request, body string, headers ...s
 
 func TestClientsThatRegisterOneNameAtOnceGetOneAgent(t *testing.T) {
 	p := apptest.Start(t)
-	replies := fromManyClients[wire.Registered](p, "POST /agents/register", `{"name":"worker"}`)
-	agents, created := apptest.Get[[]wire.Agent](p, "/agents"), 0
+	replies := fromManyClients[v1.Registered](p, "POST /agents/register", `{"name":"worker"}`)
+	agents, created := apptest.Get[[]v1.Agent](p, "/agents"), 0
 	for _, reply := range replies {
 		if reply.Created {
 			created++
@@ -51,8 +51,8 @@ func TestClientsThatRegisterOneNameAtOnceGetOneAgent(t *testing.T) {
 
 func TestFirstReportsAtOnceBeginOneRunAndAreAllKept(t *testing.T) {
 	p := apptest.Start(t)
-	id := fromManyClients[wire.Receipt](p, "POST /status", `{"agent":"worker","state":"running"}`)[0].AgentID
-	if runs, events := apptest.Get[[]wire.Run](p, "/agents/"+id+"/runs"), apptest.Get[[]wire.Activity](p, "/agents/"+id+"/activity"); len(runs) != 1 || len(events) != 32 {
+	id := fromManyClients[v1.Receipt](p, "POST /status", `{"agent":"worker","state":"running"}`)[0].AgentID
+	if runs, events := apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs"), apptest.Get[[]v1.Activity](p, "/agents/"+id+"/activity"); len(runs) != 1 || len(events) != 32 {
 		t.Errorf("%d runs and %d events", len(runs), len(events))
 	}
 }
@@ -61,9 +61,9 @@ func TestAReportWithOneIdempotencyKeyCountsOnce(t *testing.T) {
 	p := apptest.Start(t)
 	id := p.Register("worker")
 	report := `{"agent":"worker","message":"no rows","usage":{"input_tokens":10}}`
-	receipts := slices.Compact(fromManyClients[wire.Receipt](p, "POST /errors", report, "Idempotency-Key", "once"))
+	receipts := slices.Compact(fromManyClients[v1.Receipt](p, "POST /errors", report, "Idempotency-Key", "once"))
 	p.RunJobs()
-	groups, runs := apptest.Get[[]restapi.ErrorGroup](p, "/errors/groups"), apptest.Get[[]wire.Run](p, "/agents/"+id+"/runs")
+	groups, runs := apptest.Get[[]rest.ErrorGroup](p, "/errors/groups"), apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs")
 	if len(receipts) != 1 || groups[0].Count != 1 || len(runs) != 1 || runs[0].Usage.InputTokens != 10 {
 		t.Errorf("receipts %+v, groups %+v, runs %+v", receipts, groups, runs)
 	}
@@ -84,7 +84,7 @@ func TestAnIdempotencyKeyNeverSwallowsAnotherRunsReport(t *testing.T) {
 func expectRuns(p *apptest.Perch, agentID string, want ...string) {
 	p.T.Helper()
 	var got []string
-	for _, run := range apptest.Get[[]wire.Run](p, "/agents/"+agentID+"/runs") {
+	for _, run := range apptest.Get[[]v1.Run](p, "/agents/"+agentID+"/runs") {
 		got = append(got, fmt.Sprint(run.RunID, " ", run.State, " ", run.Health))
 	}
 	if !slices.Equal(got, want) {
@@ -182,7 +182,7 @@ func TestAReportWithNoRunJoinsTheLiveOneUnlessItStartsAfterTrouble(t *testing.T)
 
 	p.Do(p.Agent, "POST /tool-calls", `{"agent":"nightly","tool_name":"tidy"}`).Expect(http.StatusOK, second)
 	p.Advance(15 * time.Minute)
-	third := apptest.Decode[wire.Receipt](p.Do(p.Agent, "POST /tool-calls", `{"agent":"nightly","tool_name":"tidy"}`)).RunID
+	third := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", `{"agent":"nightly","tool_name":"tidy"}`)).RunID
 	expectRuns(p, id, third+" running working", second+" completed done", first+" starting silent")
 	p.Advance(7 * 24 * time.Hour)
 	p.Do(p.Agent, "GET /agents/"+id, nil).Expect(http.StatusOK, `"live_runs":0`)
@@ -191,10 +191,10 @@ func TestAReportWithNoRunJoinsTheLiveOneUnlessItStartsAfterTrouble(t *testing.T)
 func TestErrorsThatDifferInIDsNumbersAndPathsAreOneGroup(t *testing.T) {
 	p := apptest.Start(t)
 	for i, message := range []string{"cannot open /tmp/a/1.csv after 3 tries", "no rows", "cannot open /srv/b.csv after 12 tries"} {
-		p.Do(p.Agent, "POST /errors", restapi.ErrorReport{ReportBase: restapi.ReportBase{Agent: fmt.Sprint("etl-", i)}, Message: message}).Expect(http.StatusOK)
+		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: fmt.Sprint("etl-", i)}, Message: message}).Expect(http.StatusOK)
 		p.Advance(time.Minute)
 	}
-	groups := apptest.Get[[]restapi.ErrorGroup](p, "/errors/groups")
+	groups := apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")
 	g := groups[0]
 	if len(groups) != 2 || g.Count != 2 || len(g.Agents) != 2 || !g.FirstSeenAt.Equal(apptest.Epoch) || !g.LastSeenAt.Equal(apptest.Epoch.Add(2*time.Minute)) {
 		t.Fatalf("groups %+v", groups)
@@ -208,7 +208,7 @@ func TestErrorsThatDifferInIDsNumbersAndPathsAreOneGroup(t *testing.T) {
 
 func TestADeletedAgentLeavesNothingAndFreesItsName(t *testing.T) {
 	p := apptest.Start(t)
-	id := apptest.Decode[wire.Registered](p.Do(p.Agent, "POST /agents/register", `{"name":"etl","schedule":"@daily"}`)).ID
+	id := apptest.Decode[v1.Registered](p.Do(p.Agent, "POST /agents/register", `{"name":"etl","schedule":"@daily"}`)).ID
 	p.Status(id, "a", fleet.Completed, "OWNWORDS")
 	p.Do(p.Agent, "POST /errors", `{"agent":"etl","message":"OWNWORDS"}`).Expect(http.StatusOK)
 	p.Advance(5 * time.Minute)
@@ -218,7 +218,7 @@ func TestADeletedAgentLeavesNothingAndFreesItsName(t *testing.T) {
 	p.Advance(5 * time.Minute)
 	playREST(t, p, []restStep{{"GET /agents", ``, 200, `[]`}, {"GET /errors", ``, 200, `[]`}, {"GET /errors/groups", ``, 200, `[]`}})
 	expectStoredNowhere(t, p, "OWNWORDS")
-	if again := apptest.Decode[wire.Receipt](p.Do(p.Agent, "POST /status", `{"agent":"etl","state":"running"}`)); again.AgentID == id {
+	if again := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /status", `{"agent":"etl","state":"running"}`)); again.AgentID == id {
 		t.Error("the name came back with its old id")
 	}
 }
@@ -245,10 +245,10 @@ func TestRetentionAlsoRemovesWhatWasStoredBeforeItWasSet(t *testing.T) {
 // agentNamesByPage follows a list's Link headers.
 func agentNamesByPage(p *apptest.Perch, query string) string {
 	var pages []string
-	for next := restapi.Prefix + "/agents?" + query; next != ""; {
+	for next := rest.Prefix + "/agents?" + query; next != ""; {
 		reply := p.Do(p.Viewer, "GET /"+next, nil)
 		var names []string
-		for _, agent := range apptest.Decode[[]wire.Agent](reply) {
+		for _, agent := range apptest.Decode[[]v1.Agent](reply) {
 			names = append(names, agent.Name)
 		}
 		pages = append(pages, strings.Join(names, " "))

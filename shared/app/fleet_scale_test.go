@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/access"
+	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/table"
-	"perch/shared/wire"
+	"perch/shared/store/table"
 )
 
 // copyAgent stores copies of all that the table holds of an agent, under other
@@ -93,7 +93,7 @@ func BenchmarkHistorySize(b *testing.B) {
 	})
 	pages := medianInTurns(100, len(sizes), func(i, _ int) func() {
 		return func() {
-			if page := apptest.Get[[]wire.Agent](perches[i], "/agents?limit=50"); len(page) != 50 {
+			if page := apptest.Get[[]v1.Agent](perches[i], "/agents?limit=50"); len(page) != 50 {
 				b.Fatalf("a page of %d agents", len(page))
 			}
 		}

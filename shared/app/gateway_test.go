@@ -17,14 +17,14 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/shared/access"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/restapi"
-	"perch/shared/wire"
 )
 
 func inEachEra(t *testing.T, test func(*testing.T, *apptest.Perch, apptest.Connection)) {
@@ -59,9 +59,9 @@ func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool
 	}
 }
 
-func gatewayCallsOf(p *apptest.Perch, agentID string) []restapi.ToolCallEvent {
+func gatewayCallsOf(p *apptest.Perch, agentID string) []rest.ToolCallEvent {
 	p.T.Helper()
-	return apptest.Get[[]restapi.ToolCallEvent](p, "/agents/"+agentID+"/tool-calls")
+	return apptest.Get[[]rest.ToolCallEvent](p, "/agents/"+agentID+"/tool-calls")
 }
 
 func TestOwnToolsTakeUnder12KBHoweverManyServersThereAre(t *testing.T) {
@@ -112,7 +112,7 @@ func TestGatewayToolsAreFoundDescribedAndCalledWithoutBeingListed(t *testing.T) 
 func TestGatewayRefusesAStoppedRunBeforeItsServerAndSparesItsSibling(t *testing.T) {
 	// Each way to name a run returns the run, and a way to call on it.
 	type run struct {
-		wire.Registered
+		v1.Registered
 		try func() (string, bool)
 	}
 	direct := func(s apptest.Session) func() (string, bool) {
@@ -121,15 +121,15 @@ func TestGatewayRefusesAStoppedRunBeforeItsServerAndSparesItsSibling(t *testing.
 	ways := map[string]func(p *apptest.Perch, name string) run{
 		"session": func(p *apptest.Perch, _ string) run {
 			s := p.Connect(p.Agent, apptest.Connection{Revision: gatewayEras[0]})
-			return run{apptest.Call[wire.Registered](s, "register_agent", `{"name":"builder","description":""}`), direct(s)}
+			return run{apptest.Call[v1.Registered](s, "register_agent", `{"name":"builder","description":""}`), direct(s)}
 		},
 		"headers": func(p *apptest.Perch, name string) run {
 			s := p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Agent": {"builder"}, "X-Perch-Run": {name}}})
-			return run{wire.Registered{ID: p.Register("builder"), RunID: name}, direct(s)}
+			return run{v1.Registered{ID: p.Register("builder"), RunID: name}, direct(s)}
 		},
 		"arguments": func(p *apptest.Perch, _ string) run {
 			s := p.Connect(p.Agent, apptest.Connection{})
-			r := apptest.Call[wire.Registered](s, "register_agent", `{"name":"builder","description":""}`)
+			r := apptest.Call[v1.Registered](s, "register_agent", `{"name":"builder","description":""}`)
 			return run{r, func() (string, bool) {
 				return s.Try("call_mcp_tool", fmt.Sprintf(`{"server":"work","tool":"build","agent_id":%q,"run_id":%q}`, r.ID, r.RunID))
 			}}
@@ -142,7 +142,7 @@ func TestGatewayRefusesAStoppedRunBeforeItsServerAndSparesItsSibling(t *testing.
 			one, sibling := begin(p, "one"), begin(p, "two")
 			one.try()
 			sibling.try()
-			p.Do(p.Admin, "POST /agents/"+one.ID+"/stop", restapi.StopOrder{RunID: one.RunID, Reason: "wrong branch", RequestedBy: "dana"}).Expect(200)
+			p.Do(p.Admin, "POST /agents/"+one.ID+"/stop", rest.StopOrder{RunID: one.RunID, Reason: "wrong branch", RequestedBy: "dana"}).Expect(200)
 			for range 2 {
 				if text, failed := one.try(); !failed || !strings.Contains(text, "stopped by dana: wrong branch") {
 					t.Errorf("the stopped run got %s", text)
@@ -172,7 +172,7 @@ func TestGatewayCallIsAHeartbeatAndRepeatsAreALoop(t *testing.T) {
 	s := p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Agent": {"builder"}, "X-Perch-Run": {"one"}}})
 	wantHealth := func(want string) {
 		t.Helper()
-		if got := apptest.Get[[]wire.Run](p, "/agents/"+id+"/runs")[0].Health; string(got) != want {
+		if got := apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs")[0].Health; string(got) != want {
 			t.Fatalf("the run is %s, want %s", got, want)
 		}
 	}
@@ -197,7 +197,7 @@ func TestGatewayRecordsANamelessCallerUnderItsKeyOnARunThatPagesNobody(t *testin
 		if calls := gatewayCallsOf(p, id); len(calls) != 1 || *calls[0].InputSummary != `{"password":"[redacted]"}` || calls[0].DurationMS == nil {
 			t.Errorf("recorded %s", upstream.Encode(calls))
 		}
-		if run := apptest.Get[[]wire.Run](p, "/agents/"+id+"/runs")[0]; !run.Interactive || !run.Enforced {
+		if run := apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs")[0]; !run.Interactive || !run.Enforced {
 			t.Errorf("its run is %+v", run)
 		}
 	})
@@ -246,13 +246,13 @@ func TestGatewayServerIsAddedGivenATokenDisabledAndRemoved(t *testing.T) {
 func TestGatewayImportAsksForVariablesFirst(t *testing.T) {
 	p, mock := apptest.Start(t), upstreamtest.NewMock(t, "build")
 	mock.Token = "right-token"
-	pasted := restapi.ClientSettings{Settings: `{"mcpServers": { // ours
+	pasted := rest.ClientSettings{Settings: `{"mcpServers": { // ours
 		"work": {"url": "` + mock.URL + `", "headers": {"Authorization": "Bearer ${TOKEN}"}}, "files": {"command": "files-mcp"}}}`}
 	p.Do(p.Admin, "POST /gateway/import", pasted).Expect(200, `"needs":["TOKEN"]`, `"added":[]`)
 	pasted.Values = map[string]string{"TOKEN": mock.Token}
 	p.Do(p.Admin, "POST /gateway/import", pasted).Expect(200, `"needs":[]`, `"health":"ok"`, "perch connect")
 	wantUpstreamTools(t, p.Connect(p.Agent, apptest.Connection{}), "work__build")
-	p.Do(p.Admin, "POST /gateway/import", restapi.ClientSettings{Settings: `{"mcpServers": [`}).Expect(400)
+	p.Do(p.Admin, "POST /gateway/import", rest.ClientSettings{Settings: `{"mcpServers": [`}).Expect(400)
 }
 
 func TestGatewayPolicyHidesAndRefusesOnEveryPath(t *testing.T) {
@@ -295,15 +295,15 @@ func TestGatewayHoldsWhatTheJobFindsChangedUntilItIsApproved(t *testing.T) {
 	wantToolText(t, s, "list_mcp_tools", `{"server":"work"}`, false, "Does build.")
 	wantToolText(t, s, "work__deploy", `{}`, true, "held until an admin approves")
 	review := apptest.Decode[gateway.Review](p.Do(p.Viewer, "GET /servers/work/changes", nil).Expect(200, "Builds, and publishes.", "deploy"))
-	p.Do(p.Admin, "POST /servers/work/approve", restapi.Approval{Digest: "an older one"}).Expect(409)
-	p.Do(p.Admin, "POST /servers/work/approve", restapi.Approval{Digest: review.Digest}).Expect(200, `"changes":0`)
+	p.Do(p.Admin, "POST /servers/work/approve", rest.Approval{Digest: "an older one"}).Expect(409)
+	p.Do(p.Admin, "POST /servers/work/approve", rest.Approval{Digest: review.Digest}).Expect(200, `"changes":0`)
 	wantUpstreamTools(t, s, "work__build", "work__deploy")
 }
 
 func TestGatewayOffersCustomInstructionsAsPrompts(t *testing.T) {
 	inEachEra(t, func(t *testing.T, p *apptest.Perch, c apptest.Connection) {
 		p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "work", URL: upstreamtest.NewMock(t).URL, Instructions: "Build from main."}).Expect(201)
-		p.Do(p.Admin, "PUT /gateway/instructions", restapi.Instructions{Instructions: "Write in English."}).Expect(200)
+		p.Do(p.Admin, "PUT /gateway/instructions", rest.Instructions{Instructions: "Write in English."}).Expect(200)
 		p.Do(p.Viewer, "GET /gateway/instructions", nil).Expect(200, "Write in English.")
 		s := p.Connect(p.Agent, c)
 		listed := string(upstream.Encode(apptest.Must(s.ListPrompts(t.Context(), nil))))

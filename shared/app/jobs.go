@@ -9,7 +9,7 @@ import (
 
 	"perch/shared/gateway"
 	"perch/shared/knowledge"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Step is a domain's part of a job. It does what is due and returns before
@@ -46,7 +46,7 @@ func (a *App) declareJobs() {
 	}
 	for _, job := range a.jobs {
 		job.app = a
-		a.Health.Jobs = append(a.Health.Jobs, job.Name)
+		a.JobStatus.Jobs = append(a.JobStatus.Jobs, job.Name)
 	}
 }
 
@@ -71,7 +71,7 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 		errs = append(errs, step(bounded, woken))
 	}
 	err := errors.Join(errs...)
-	if err = errors.Join(err, j.app.Health.Ran(ctx, j.Name, err != nil)); err != nil {
+	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err != nil)); err != nil {
 		return fmt.Errorf("job %s: %w", j.Name, err)
 	}
 	return nil

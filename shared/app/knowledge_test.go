@@ -12,20 +12,20 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
-	"perch/shared/embed"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
-	"perch/shared/restapi"
-	"perch/shared/wire"
+	"perch/shared/search/embed"
 )
 
 func putDocument(p *apptest.Perch, sourceType, name, content string) apptest.Reply {
 	p.T.Helper()
-	return p.Do(p.Agent, "POST /embeddings/index", restapi.Document{Ref: knowledge.Ref{Type: sourceType, Name: name}, Content: &content})
+	return p.Do(p.Agent, "POST /embeddings/index", rest.Document{Ref: knowledge.Ref{Type: sourceType, Name: name}, Content: &content})
 }
 
 // wantKnowledgeFields checks that an object has the fields that MCPolly's clients read.
@@ -70,7 +70,7 @@ func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
 		for range 2 {
 			wantToolText(t, s, "delete_embeddings", `{"source_name":"checkout"}`, false, `{"deleted":true}`)
 		}
-		if left := apptest.Call[[]wire.Source](s, "list_embedding_sources", `{}`); len(sources) != 2 || len(left) != 1 || left[0].Type != "design" {
+		if left := apptest.Call[[]v1.Source](s, "list_embedding_sources", `{}`); len(sources) != 2 || len(left) != 1 || left[0].Type != "design" {
 			t.Errorf("of %d sources, %+v is left", len(sources), left)
 		}
 	})
@@ -141,7 +141,7 @@ func TestKnowledgeIsFoundByKeywordWhileTheModelIsOutOfReach(t *testing.T) {
 	p := apptest.Start(t, func(o *app.Options) { o.Embedder = nil })
 	putDocument(p, "prd", "checkout", checkoutPRD).Expect(200, `"pending_chunks":2`)
 	p.Do(p.Viewer, "GET /embeddings/sources", nil).Expect(200, `"pending_chunks":2`)
-	notice := p.Do(p.Viewer, "GET /embeddings/search?q=refund", nil).Expect(200, "five working days").Header.Get(restapi.NoticeHeader)
+	notice := p.Do(p.Viewer, "GET /embeddings/search?q=refund", nil).Expect(200, "five working days").Header.Get(rest.NoticeHeader)
 	result := apptest.Must(p.Connect(p.Viewer, apptest.Connection{}).CallTool(t.Context(), &mcp.CallToolParams{Name: "search_embeddings", Arguments: map[string]string{"query": "refund"}}))
 	if !strings.Contains(notice, "keyword") || len(result.Content) != 2 || result.Content[1].(*mcp.TextContent).Text != notice {
 		t.Errorf("the notice is %q, and the tool's result %s", notice, upstream.Encode(result))
@@ -180,7 +180,7 @@ func TestKnowledgeBriefsCiteDocumentsAndStartNoRun(t *testing.T) {
 			strings.Contains(b.Text, "minutes") != (role == "product-manager") || !strings.Contains(strings.ToLower(b.Note), "no run") {
 			t.Errorf("%s: %+v", tool, b)
 		}
-		if runs := apptest.Get[[]wire.Run](p, "/agents/"+b.AgentID+"/runs"); len(runs) > 0 {
+		if runs := apptest.Get[[]v1.Run](p, "/agents/"+b.AgentID+"/runs"); len(runs) > 0 {
 			t.Errorf("%s started %+v", tool, runs)
 		}
 		prompt := apptest.Must(s.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: tool, Arguments: map[string]string{"task": task}}))

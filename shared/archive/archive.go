@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/blob"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // A part is small enough for Lambda's payload, and for DynamoDB and S3 to take

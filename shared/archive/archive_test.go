@@ -18,11 +18,11 @@ import (
 	"perch/shared/access"
 	"perch/shared/archive"
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/blob/dir"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 // perch is the stores of one Perch, with its first key.
@@ -179,7 +179,7 @@ func TestRestoreReplacesDataOnlyWhenAsked(t *testing.T) {
 	if !p.accepts(p.first) || p.accepts(leaked) || p.accepts(stranger) {
 		t.Errorf("accepts first %t, revoked %t, of a workspace that has gone %t", p.accepts(p.first), p.accepts(leaked), p.accepts(stranger))
 	}
-	audit, err := p.keys.AuditList(t.Context(), access.DefaultWorkspace, page.Request{})
+	audit, err := p.keys.AuditList(t.Context(), access.DefaultWorkspace, paging.Request{})
 	for _, action := range []string{"took a backup", "revoked key", "began to restore", "finished restoring"} {
 		if !strings.Contains(fmt.Sprint(audit), action) {
 			t.Errorf("the audit list lacks %q: %v, %v", action, audit, err)

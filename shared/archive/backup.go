@@ -13,8 +13,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/settings"
-	"perch/shared/blob"
-	"perch/shared/table"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // progress is a backup's cursor. Records come first and documents after, so

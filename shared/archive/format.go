@@ -13,8 +13,8 @@ import (
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/table"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // maxLineBytes has room for a document of 4 MiB in base64.

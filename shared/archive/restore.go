@@ -13,9 +13,9 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/index"
 	"perch/shared/knowledge"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 const (

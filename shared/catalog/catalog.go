@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"perch/shared/base/egress"
-	"perch/shared/blob"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // Untrusted goes with every answer that holds text from the catalog.

@@ -8,7 +8,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway"
-	"perch/shared/index"
+	"perch/shared/search/index"
 )
 
 // Description is all that is known of a server, for one workspace.

@@ -12,8 +12,8 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 const (

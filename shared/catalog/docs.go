@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 // The index holds four sorts of document, told apart by the first letter of

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

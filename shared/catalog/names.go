@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"perch/shared/index/terms"
+	"perch/shared/search/index/terms"
 )
 
 // filler are the words of a name that say only that it is an MCP server.

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"io"
 
-	"perch/shared/blob"
+	"perch/shared/store/blob"
 )
 
 // partPrefix holds the copies of the sources: gzipped JSON, a Change on each line.

@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Policy says which of the catalog's servers a workspace's agents may use.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"perch/shared/index"
+	"perch/shared/search/index"
 )
 
 // batchDocs is the most that one write to the index holds.

@@ -23,9 +23,9 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
-	"perch/shared/embed"
-	"perch/shared/embed/embedtest"
-	"perch/shared/embed/minilm"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/embedtest"
+	"perch/shared/search/embed/minilm"
 )
 
 // The addresses in the data are only ever read: the fixture has no client, and no resolver.

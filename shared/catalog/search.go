@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/index"
+	"perch/shared/search/index"
 )
 
 const (

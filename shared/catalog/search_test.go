@@ -9,9 +9,9 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
-	"perch/shared/embed/embedtest"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
+	"perch/shared/search/embed/embedtest"
 )
 
 type toolText struct {

@@ -10,7 +10,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

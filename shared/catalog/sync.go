@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // lease is how long after its last step a sync counts as being worked on. It

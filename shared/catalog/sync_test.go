@@ -13,7 +13,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 func (f *fixture) publishMany(n int) {

@@ -14,7 +14,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Agent is a name under which runs report, and what was registered with it.

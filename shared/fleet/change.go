@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // ChangeKind is what made a change notable.

@@ -3,7 +3,7 @@ package fleet
 import (
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // apply decides what a report does to its run.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/fleet/rollup"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // deleteBatch leaves room in a write for as many error groups as events.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"perch/shared/fleet/rollup"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Drain empties the outbox: it brings summaries and error groups up to date

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

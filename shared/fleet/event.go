@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Kind is what a report or an event is about.

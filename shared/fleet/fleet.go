@@ -15,7 +15,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // The queues of the due index that the two jobs read.

@@ -10,8 +10,8 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet/rollup"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 const (
@@ -127,12 +127,12 @@ type GroupFilter struct {
 }
 
 // ErrorGroups lists groups, the latest to recur first.
-func (s *Service) ErrorGroups(ctx context.Context, workspace string, f GroupFilter, r page.Request) (page.Of[ErrorGroup], error) {
+func (s *Service) ErrorGroups(ctx context.Context, workspace string, f GroupFilter, r paging.Request) (paging.Of[ErrorGroup], error) {
 	q := table.Query{Index: table.ByA, PK: groupsPK(workspace, f.Resolved), Reverse: true}
 	if f.Text != "" {
-		q.Limit = page.Whole
+		q.Limit = paging.Whole
 	}
-	items, position := page.Items(ctx, s.table, r, q)
+	items, position := paging.Items(ctx, s.table, r, q)
 	text, looked, stoppedAt := strings.ToLower(f.Text), 0, ""
 	bounded := func(yield func(table.Item, error) bool) {
 		for it, err := range items {
@@ -145,12 +145,12 @@ func (s *Service) ErrorGroups(ctx context.Context, workspace string, f GroupFilt
 			}
 		}
 	}
-	found, err := page.Take(r, bounded, position, func(it table.Item) (ErrorGroup, bool, error) {
+	found, err := paging.Take(r, bounded, position, func(it table.Item) (ErrorGroup, bool, error) {
 		group, err := table.Decode[ErrorGroup](it)
 		return group, strings.Contains(strings.ToLower(group.Title), text), err
 	})
 	if stoppedAt != "" {
-		found.Next = page.Cursor(stoppedAt)
+		found.Next = paging.Cursor(stoppedAt)
 	}
 	return found, err
 }
@@ -174,12 +174,12 @@ func (s *Service) loadGroup(ctx context.Context, workspace, fingerprint string) 
 }
 
 // Occurrences lists a group's errors, newest first.
-func (s *Service) Occurrences(ctx context.Context, workspace, fingerprint string, r page.Request) (page.Of[Event], error) {
+func (s *Service) Occurrences(ctx context.Context, workspace, fingerprint string, r paging.Request) (paging.Of[Event], error) {
 	_, item, err := s.loadGroup(ctx, workspace, fingerprint)
 	if err != nil {
-		return page.Of[Event]{}, err
+		return paging.Of[Event]{}, err
 	}
-	return page.Read[Event](ctx, s.table, r, table.Query{Index: table.ByC, PK: item.PK, Reverse: true})
+	return paging.Read[Event](ctx, s.table, r, table.Query{Index: table.ByC, PK: item.PK, Reverse: true})
 }
 
 // Resolve closes a group until its error comes back, or opens it again.

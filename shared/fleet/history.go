@@ -4,16 +4,16 @@ import (
 	"context"
 
 	"perch/shared/fleet/rollup"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Events lists an agent's events of some kinds, newest first. With no kinds it
 // is the agent's activity: statuses, errors and tool calls.
-func (s *Service) Events(ctx context.Context, workspace, agentID string, r page.Request, kinds ...Kind) (page.Of[Event], error) {
+func (s *Service) Events(ctx context.Context, workspace, agentID string, r paging.Request, kinds ...Kind) (paging.Of[Event], error) {
 	agent, err := s.Profile(ctx, workspace, agentID)
 	if err != nil {
-		return page.Of[Event]{}, err
+		return paging.Of[Event]{}, err
 	}
 	if len(kinds) == 0 {
 		kinds = []Kind{KindStatus, KindError, KindToolCall}
@@ -22,33 +22,33 @@ func (s *Service) Events(ctx context.Context, workspace, agentID string, r page.
 	for i, kind := range kinds {
 		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: kind.prefix(), Reverse: true}
 	}
-	return page.Read[Event](ctx, s.table, r, queries...)
+	return paging.Read[Event](ctx, s.table, r, queries...)
 }
 
 // Timeline lists a run's events of every kind, the latest to arrive first.
-func (s *Service) Timeline(ctx context.Context, workspace, agentID, runID string, r page.Request) (page.Of[Event], error) {
+func (s *Service) Timeline(ctx context.Context, workspace, agentID, runID string, r paging.Request) (paging.Of[Event], error) {
 	at, err := agentRef(workspace, agentID)
 	if err == nil {
 		_, err = s.Run(ctx, workspace, agentID, runID)
 	}
 	if err != nil {
-		return page.Of[Event]{}, err
+		return paging.Of[Event]{}, err
 	}
-	return page.Read[Event](ctx, s.table, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+	return paging.Read[Event](ctx, s.table, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
 }
 
 // Feed lists the activity of all a workspace's agents, the latest to arrive first.
-func (s *Service) Feed(ctx context.Context, workspace string, r page.Request) (page.Of[Event], error) {
+func (s *Service) Feed(ctx context.Context, workspace string, r paging.Request) (paging.Of[Event], error) {
 	queries := []table.Query{errorFeed(workspace)}
 	for shard := range feedShards {
 		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true})
 	}
-	return page.Read[Event](ctx, s.table, r, queries...)
+	return paging.Read[Event](ctx, s.table, r, queries...)
 }
 
 // Errors lists the errors of all a workspace's agents, the latest to arrive first.
-func (s *Service) Errors(ctx context.Context, workspace string, r page.Request) (page.Of[Event], error) {
-	return page.Read[Event](ctx, s.table, r, errorFeed(workspace))
+func (s *Service) Errors(ctx context.Context, workspace string, r paging.Request) (paging.Of[Event], error) {
+	return paging.Read[Event](ctx, s.table, r, errorFeed(workspace))
 }
 
 func errorFeed(workspace string) table.Query {

@@ -9,7 +9,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // ImportedRunID is the one ended run that holds all of an imported history.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Where the fleet's records live. docs/architecture.md draws the layout.

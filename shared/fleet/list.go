@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Filter narrows a list of agents. Its zero value keeps all.
@@ -30,10 +30,10 @@ type listed struct {
 // Agents lists a workspace's agents, the most recently heard first and those
 // never heard last. Which agents are on a page follows their summaries; what
 // it shows of each, and their order on it, is current.
-func (s *Service) Agents(ctx context.Context, workspace string, f Filter, r page.Request) (page.Of[AgentView], error) {
+func (s *Service) Agents(ctx context.Context, workspace string, f Filter, r paging.Request) (paging.Of[AgentView], error) {
 	for _, h := range f.Healths {
 		if err := fault.OneOf("health", h, Healths); err != nil {
-			return page.Of[AgentView]{}, err
+			return paging.Of[AgentView]{}, err
 		}
 	}
 	wanted := func(h Health) bool { return len(f.Healths) == 0 || slices.Contains(f.Healths, h) }
@@ -46,15 +46,15 @@ func (s *Service) Agents(ctx context.Context, workspace string, f Filter, r page
 	}
 	if f.Name != "" {
 		for i := range queries {
-			queries[i].Limit = page.Whole
+			queries[i].Limit = paging.Whole
 		}
 	}
-	summaries, _ := page.Items(ctx, s.table, r, queries...)
+	summaries, _ := paging.Items(ctx, s.table, r, queries...)
 	agents := inBatches(matching(summaries, f.Name, r.Offset), min(r.Size()+1, 200), func(items []table.Item) ([]listed, error) {
 		return s.readListed(ctx, items)
 	})
 	r.Offset = 0
-	found, err := page.Take(r, agents, func(l listed) string { return l.position }, func(l listed) (AgentView, bool, error) {
+	found, err := paging.Take(r, agents, func(l listed) string { return l.position }, func(l listed) (AgentView, bool, error) {
 		return l.view, wanted(l.view.Health), nil
 	})
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // located is what a report needs to have read.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/fleet/rollup"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Run returns one run, with its message whole.
@@ -48,14 +48,14 @@ func (s *Service) AgentOfRun(ctx context.Context, workspace, runID string) (stri
 }
 
 // Runs lists an agent's runs, the latest to start first.
-func (s *Service) Runs(ctx context.Context, workspace, agentID string, r page.Request) (page.Of[RunView], error) {
+func (s *Service) Runs(ctx context.Context, workspace, agentID string, r paging.Request) (paging.Of[RunView], error) {
 	agent, err := s.Profile(ctx, workspace, agentID)
 	if err != nil {
-		return page.Of[RunView]{}, err
+		return paging.Of[RunView]{}, err
 	}
-	pointers, _ := page.Items(ctx, s.table, r, table.Query{PK: agent.ref().runsPK(), Reverse: true})
+	pointers, _ := paging.Items(ctx, s.table, r, table.Query{PK: agent.ref().runsPK(), Reverse: true})
 	now := s.now()
-	return page.Take(r, s.pointedRuns(ctx, agent.ref(), pointers, r.Size()+1), storedRun.place, func(run storedRun) (RunView, bool, error) {
+	return paging.Take(r, s.pointedRuns(ctx, agent.ref(), pointers, r.Size()+1), storedRun.place, func(run storedRun) (RunView, bool, error) {
 		return run.view(now), true, nil
 	})
 }

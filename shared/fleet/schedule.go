@@ -13,7 +13,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // DefaultGrace is how late a scheduled run may be if its agent does not say.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // session lists the agents that an MCP session registered, the latest first,

@@ -12,7 +12,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
-	"perch/shared/page"
+	"perch/shared/store/paging"
 )
 
 // StopStatus is what has become of a stop request.
@@ -128,7 +128,7 @@ func (s *Service) LatestStop(ctx context.Context, workspace, agentID, runID stri
 		return StopRequest{}, err
 	}
 	if runID == "" {
-		recent, err := s.Runs(ctx, workspace, agentID, page.Request{Limit: page.MaxLimit})
+		recent, err := s.Runs(ctx, workspace, agentID, paging.Request{Limit: paging.MaxLimit})
 		if err != nil {
 			return StopRequest{}, err
 		}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/fleet/rollup"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // summary files an agent in the list, and keeps what must outlast its runs'

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Sweep visits what has come due: it marks runs silent, fires watches, expires

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 // watcher watches each run as a silence rule of an hour does, and notes the changes.

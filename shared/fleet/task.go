@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // A task is work too long for a request. It is an item in the sweep's queue,

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // shownRuns is how many of an agent's newest open runs a read of it covers.

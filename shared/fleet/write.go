@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // mark remembers that a report with an idempotency key was stored.

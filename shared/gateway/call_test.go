@@ -19,9 +19,9 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 func TestNoCallAfterAStopReachesTheServerAndASiblingGoesOn(t *testing.T) {
@@ -133,7 +133,7 @@ func TestOnlyTrulyRepeatedCallsAreALoop(t *testing.T) {
 		must(r.callAs(r.as("bot", "new input"), "work", "same", fmt.Sprintf(`{"a":"%s%d"}`, alike, i)))
 		must(r.callAs(r.as("bot", "new output"), "work", "progress", "{}"))
 	}
-	for _, run := range must(r.config.Fleet.Runs(t.Context(), workspace, r.agentID("bot"), page.Request{})).Rows {
+	for _, run := range must(r.config.Fleet.Runs(t.Context(), workspace, r.agentID("bot"), paging.Request{})).Rows {
 		expect(t, run.ID+" loops", run.Run.Health(time.Now()) == fleet.Looping, run.ID == "stuck")
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"perch/shared/base/egress"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 // How long a call may take, connecting included.

@@ -10,7 +10,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // instructionsPrompt is the name of the workspace's prompt. A server's has its prefix.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"perch/shared/gateway/upstream"
-	"perch/shared/index"
+	"perch/shared/search/index"
 )
 
 // RankLocal searches the tools, by server, that perch connect runs and Perch

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // offer is what agents are shown of one server, ready to send. It never

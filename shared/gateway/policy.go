@@ -8,8 +8,8 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Filter allows and denies by pattern, in which * stands for any text. A deny
@@ -157,7 +157,7 @@ func (s *Service) SetKeyFilter(ctx context.Context, workspace, keyID string, f F
 
 // checkKey keeps a mistyped id from leaving the intended key unfiltered.
 func (s *Service) checkKey(ctx context.Context, workspace, keyID string) error {
-	for next := (page.Request{Limit: page.MaxLimit}); ; {
+	for next := (paging.Request{Limit: paging.MaxLimit}); ; {
 		keys, err := s.access.Keys(ctx, workspace, next)
 		if err != nil || slices.ContainsFunc(keys.Rows, func(k access.Key) bool { return k.KeyID == keyID }) {
 			return err

@@ -13,7 +13,7 @@ import (
 	"perch/shared/base/redact"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

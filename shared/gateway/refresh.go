@@ -12,7 +12,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const (

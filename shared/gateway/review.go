@@ -11,7 +11,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // ChangeKind says what happened to a tool.

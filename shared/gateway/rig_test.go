@@ -14,15 +14,15 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
-	"perch/shared/blob/dir"
-	"perch/shared/embed/embedtest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
-	"perch/shared/index"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/search/embed/embedtest"
+	"perch/shared/search/index"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 const workspace = access.DefaultWorkspace
@@ -120,7 +120,7 @@ func (r *rig) agentID(name string) string {
 
 // calls returns an agent's recorded calls, newest first.
 func (r *rig) calls(agent string) []fleet.Event {
-	return must(r.config.Fleet.Events(r.t.Context(), workspace, r.agentID(agent), page.Request{Limit: page.MaxLimit}, fleet.KindToolCall)).Rows
+	return must(r.config.Fleet.Events(r.t.Context(), workspace, r.agentID(agent), paging.Request{Limit: paging.MaxLimit}, fleet.KindToolCall)).Rows
 }
 
 func (r *rig) found(query string) string {

@@ -9,7 +9,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // The methods here return a result in the form of upstream.Client.Do. Their

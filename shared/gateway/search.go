@@ -12,8 +12,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Limits on what admins enter.

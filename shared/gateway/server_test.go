@@ -15,7 +15,7 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 func TestAwkwardToolNamesAreStableAndRouteBack(t *testing.T) {

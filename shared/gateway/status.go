@@ -11,7 +11,7 @@ import (
 	"perch/shared/base/egress"
 	"perch/shared/base/redact"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Health is how Perch's last contact with a server went, by a refresh or a call.

@@ -13,7 +13,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // One query reads all that a listing needs to know is current, and one get all

@@ -17,11 +17,11 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/blob"
-	"perch/shared/blob/dir"
-	"perch/shared/embed"
-	"perch/shared/index"
 	"perch/shared/knowledge"
+	"perch/shared/search/embed"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/dir"
 )
 
 // scattered stands in for the model while a large index is seeded, which would

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 var wakeKey = table.Key{PK: "INDEXER", SK: "WAKE"}

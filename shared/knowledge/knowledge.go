@@ -15,9 +15,9 @@ import (
 	"unicode"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/table"
 )
 
 // The limits on what callers send.

@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/blob/dir"
-	"perch/shared/embed"
-	"perch/shared/embed/embedtest"
-	"perch/shared/index"
 	"perch/shared/knowledge"
-	"perch/shared/page"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/embedtest"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 const ws = "default"
@@ -107,7 +107,7 @@ func (in instance) expect(text string, want ...string) {
 
 func (in instance) sources() []knowledge.Source {
 	in.Helper()
-	list, err := in.Sources(in.Context(), ws, "", page.Request{Limit: page.Whole})
+	list, err := in.Sources(in.Context(), ws, "", paging.Request{Limit: paging.Whole})
 	in.must(err)
 	return list.Rows
 }
@@ -256,7 +256,7 @@ func TestSourcesPageByTypeThenName(t *testing.T) {
 	}
 	var got []knowledge.Ref
 	for cursor := ""; cursor != "" || got == nil; {
-		list, err := in.Sources(t.Context(), ws, "", page.Request{Limit: 1, Cursor: cursor})
+		list, err := in.Sources(t.Context(), ws, "", paging.Request{Limit: 1, Cursor: cursor})
 		in.must(err)
 		got, cursor = append(got, list.Rows[0].Ref), list.Next
 	}

@@ -18,12 +18,12 @@ import (
 	"time"
 
 	"perch/infra/awstest"
-	"perch/shared/blob/s3"
-	"perch/shared/embed"
-	"perch/shared/embed/minilm"
-	"perch/shared/index"
-	"perch/shared/index/segment"
 	"perch/shared/knowledge"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/minilm"
+	"perch/shared/search/index"
+	"perch/shared/search/index/segment"
+	"perch/shared/store/blob/s3"
 )
 
 func TestIntegrationEightWritersOnS3(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/index"
-	"perch/shared/page"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // Source describes a document.
@@ -25,14 +25,14 @@ type Source struct {
 }
 
 // Sources lists documents by type, then name. A type, unless empty, keeps only its own.
-func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r page.Request) (page.Of[Source], error) {
+func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r paging.Request) (paging.Of[Source], error) {
 	after, err := r.Position()
 	if err != nil {
-		return page.Of[Source]{}, err
+		return paging.Of[Source]{}, err
 	}
 	entries, err := s.entries(ctx, workspace)
 	if err != nil {
-		return page.Of[Source]{}, err
+		return paging.Of[Source]{}, err
 	}
 	entries = slices.DeleteFunc(entries, func(e index.Entry) bool {
 		return position(e) <= after || sourceType != "" && e.Kind != sourceType
@@ -42,14 +42,14 @@ func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r p
 	var next string
 	if len(entries) > r.Size() {
 		entries = entries[:r.Size()]
-		next = page.Cursor(position(entries[len(entries)-1]))
+		next = paging.Cursor(position(entries[len(entries)-1]))
 	}
 	ids := make([]string, len(entries))
 	for i, e := range entries {
 		ids[i] = e.ID
 	}
 	records, err := s.records(ctx, workspace, ids)
-	list := page.Of[Source]{Rows: []Source{}, Next: next}
+	list := paging.Of[Source]{Rows: []Source{}, Next: next}
 	for _, e := range entries {
 		if r := records[e.ID]; r.live() {
 			list.Rows = append(list.Rows, r.source(e))

@@ -18,13 +18,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/base/fault"
-	"perch/shared/blob"
-	"perch/shared/blob/blobtest"
-	"perch/shared/embed"
-	"perch/shared/embed/embedtest"
-	"perch/shared/index"
-	"perch/shared/table"
-	"perch/shared/table/tabletest"
+	"perch/shared/search/embed"
+	"perch/shared/search/embed/embedtest"
+	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/blob/blobtest"
+	"perch/shared/store/table"
+	"perch/shared/store/table/tabletest"
 )
 
 // steppedTable asks step before and after each write, as blobtest.Faulty does.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/base/fault"
-	"perch/shared/index"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/index"
 	"perch/shared/knowledge/chunk"
-	"perch/shared/table"
+	"perch/shared/search/index"
+	"perch/shared/store/table"
 )
 
 const (

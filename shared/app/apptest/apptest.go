@@ -17,9 +17,9 @@ import (
 	"perch/shared/access"
 	"perch/shared/app"
 	"perch/shared/base/settings"
-	"perch/shared/blob/dir"
-	"perch/shared/embed/embedtest"
-	"perch/shared/table/tabletest"
+	"perch/shared/search/embed/embedtest"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/table/tabletest"
 )
 
 // Perch is a running Perch.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 // Result is how a run has turned out so far.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
-	"perch/shared/table"
+	"perch/shared/store/table"
 )
 
 const day = 24 * time.Hour

@@ -10,7 +10,7 @@ import (
 
 	"github.com/yuin/goldmark/ast"
 
-	"perch/shared/embed"
+	"perch/shared/search/embed"
 )
 
 // Chunk is a passage. Its trail and content together fit embed.MaxTokens.

@@ -9,8 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"perch/shared/embed"
 	"perch/shared/knowledge/chunk"
+	"perch/shared/search/embed"
 )
 
 func TestSections(t *testing.T) {

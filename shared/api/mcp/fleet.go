@@ -1,0 +1,204 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/api/v1"
+	"perch/shared/fleet"
+	"perch/shared/mcp/tool"
+	"perch/shared/store/paging"
+)
+
+type fleetTools struct{ fleet *fleet.Service }
+
+// FleetTools are the tools with which agents report, and watch and stop one another.
+func FleetTools(agents *fleet.Service) []Tool {
+	f := fleetTools{agents}
+	return []Tool{
+		define(tool.Spec{
+			Name: "register_agent", Idempotent: true,
+			Description: "Call this first, when you begin a task. Pass the id and run_id that it returns to the other tools, as agent_id and run_id.",
+			Example:     `{"name": "nightly-report", "description": "Builds the sales report"}`,
+		}, f.register),
+		define(tool.Spec{
+			Name:        "post_status",
+			Description: "Say what you are doing: as you start, at each milestone, before you wait for a person, and when done. If the reply has stop_requested, stop work and post the state stopped.",
+			Example:     `{"agent_id": "…", "run_id": "…", "state": "running", "message": "Loaded 12 of 40 files"}`,
+		}, f.postStatus),
+		define(tool.Spec{
+			Name:        "post_error",
+			Description: "Report a failure when it happens. Use severity warning if you can go on; the others mark the run as failed.",
+			Example:     `{"agent_id": "…", "message": "The warehouse refused the query", "severity": "error"}`,
+		}, f.postError),
+		define(tool.Spec{
+			Name:        "post_tool_call",
+			Description: "Record a notable call of another tool, after it ends. Calls made through Perch are recorded already.",
+			Example:     `{"agent_id": "…", "tool_name": "run_tests", "duration_ms": 4200}`,
+		}, f.postToolCall),
+		define(tool.Spec{
+			Name: "list_agents", ReadOnly: true,
+			Description: "List the team's agents with their state and health. Call it to find an agent's id, or to see who needs attention.",
+			Example:     `{"health": "failed"}`,
+		}, f.listAgents),
+		define(tool.Spec{
+			Name: "get_agent_activity", ReadOnly: true,
+			Description: "Read an agent's statuses, errors and tool calls, newest first. Call it to learn what an agent did or why it failed.",
+			Example:     `{"agent_id": "…", "limit": 10}`,
+		}, f.activity),
+		define(tool.Spec{
+			Name: "stop_agent", Destructive: true,
+			Description: "Ask an agent to stop, when a person wants that or it is doing harm. Without run_id, all its live runs are asked.",
+			Example:     `{"agent_id": "…", "reason": "It is editing the wrong branch"}`,
+		}, f.stop),
+		define(tool.Spec{
+			Name: "check_stop_signal", ReadOnly: true,
+			Description: "Check whether you have been asked to stop. Call it between long steps in which you post no status.",
+			Example:     `{"agent_id": "…", "run_id": "…"}`,
+		}, f.checkStop),
+	}
+}
+
+// Whose is the arguments that say whose report this is.
+type Whose struct {
+	AgentID string `json:"agent_id"`
+	RunID   string `json:"run_id,omitempty"`
+}
+
+func (w Whose) target(call Call) fleet.Target {
+	return fleet.Target{AgentID: w.AgentID, RunID: cmp.Or(w.RunID, call.Run), Session: call.Session}
+}
+
+func (f fleetTools) register(ctx context.Context, call Call, in struct {
+	Name          string  `json:"name" doc:"The same each time that this job runs"`
+	Description   *string `json:"description,omitempty"`
+	ExpectSeconds *int    `json:"expect_within_seconds,omitempty" doc:"Longest gap between reports; default 900"`
+	Cron          *string `json:"schedule,omitempty" doc:"Cron line, if runs start on a schedule"`
+	Timezone      *string `json:"timezone,omitempty"`
+	GraceSeconds  *int    `json:"grace_seconds,omitempty"`
+}) (v1.Registered, error) {
+	agent, created, err := f.fleet.Register(ctx, call.Workspace, fleet.Registration{
+		Name: in.Name, Description: in.Description,
+		Expectation: fleet.Expectation{ExpectSeconds: in.ExpectSeconds, Cron: in.Cron, Timezone: in.Timezone, GraceSeconds: in.GraceSeconds},
+	})
+	out := v1.Registered{ID: agent.ID, Name: in.Name, Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID())}
+	if err == nil && call.Session != "" {
+		err = f.fleet.Bind(ctx, call.Workspace, call.Session, agent.ID, out.RunID)
+	}
+	return out, err
+}
+
+func (f fleetTools) report(ctx context.Context, call Call, whose Whose, r fleet.Report) (v1.Receipt, error) {
+	r.Target, r.IdempotencyKey = whose.target(call), call.IdempotencyKey
+	receipt, err := f.fleet.Report(ctx, call.Workspace, r)
+	return v1.ReceiptOf(receipt), err
+}
+
+func (f fleetTools) postStatus(ctx context.Context, call Call, in struct {
+	Whose
+	State         fleet.State `json:"state" enum:"starting,running,warning,error,completed,offline,paused,errored,stopping,stopped,waiting"`
+	Message       string      `json:"message,omitempty"`
+	ExpectSeconds *int        `json:"expect_within_seconds,omitempty" doc:"Longest gap between this run's reports"`
+	Metadata      tool.Object `json:"metadata,omitempty"`
+	Usage         v1.Usage    `json:"usage,omitzero" doc:"Since your last report, if you know it"`
+}) (v1.Receipt, error) {
+	return f.report(ctx, call, in.Whose, fleet.Report{
+		Kind: fleet.KindStatus, State: in.State, Message: in.Message, ExpectSeconds: in.ExpectSeconds,
+		Metadata: json.RawMessage(in.Metadata), Model: in.Usage.Model, Usage: in.Usage.Counts(),
+	})
+}
+
+func (f fleetTools) postError(ctx context.Context, call Call, in struct {
+	Whose
+	Message       string         `json:"message"`
+	Severity      fleet.Severity `json:"severity,omitempty" enum:"warning,error,critical"`
+	StackTrace    string         `json:"stack_trace,omitempty"`
+	ExpectSeconds *int           `json:"expect_within_seconds,omitempty"`
+}) (v1.Receipt, error) {
+	return f.report(ctx, call, in.Whose, fleet.Report{
+		Kind: fleet.KindError, Message: in.Message, Severity: in.Severity, StackTrace: in.StackTrace, ExpectSeconds: in.ExpectSeconds,
+	})
+}
+
+func (f fleetTools) postToolCall(ctx context.Context, call Call, in struct {
+	Whose
+	ToolName      string           `json:"tool_name"`
+	InputSummary  *string          `json:"input_summary,omitempty"`
+	OutputSummary *string          `json:"output_summary,omitempty"`
+	DurationMS    *int64           `json:"duration_ms,omitempty"`
+	Status        fleet.CallStatus `json:"status,omitempty" enum:"success,error,timeout"`
+	ParentSpanID  string           `json:"parent_span_id,omitempty" doc:"The id of the call that this one is part of"`
+	ExpectSeconds *int             `json:"expect_within_seconds,omitempty"`
+}) (v1.Receipt, error) {
+	return f.report(ctx, call, in.Whose, fleet.Report{Kind: fleet.KindToolCall, ExpectSeconds: in.ExpectSeconds, Call: fleet.ToolCall{
+		Name: in.ToolName, Input: in.InputSummary, Output: in.OutputSummary, DurationMS: in.DurationMS, Status: in.Status, ParentSpanID: in.ParentSpanID,
+	}})
+}
+
+// Paging is the arguments of a list.
+type Paging struct {
+	Limit  int    `json:"limit,omitempty" minimum:"1" maximum:"100"`
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// listResult is a page as a bare array. If there is more, a second text says so.
+func listResult[T, W any](rows paging.Of[T], err error, wire func(T) W) (*mcp.CallToolResult, error) {
+	if err != nil {
+		return nil, err
+	}
+	items := paging.Map(rows, wire).Rows
+	result, err := tool.Result(items)
+	if err == nil && rows.Next != "" {
+		result.Content = append(result.Content, mcp.NewTextContent(fmt.Sprintf(`{"more":true,"next_cursor":%q}`, rows.Next)))
+		result.StructuredContent = struct {
+			Items      []W    `json:"items"`
+			NextCursor string `json:"next_cursor"`
+		}{items, rows.Next}
+	}
+	return result, err
+}
+
+func (f fleetTools) listAgents(ctx context.Context, call Call, in struct {
+	Health fleet.Health `json:"health,omitempty" enum:"failed,looping,silent,waiting,working,done"`
+	Name   string       `json:"name,omitempty" doc:"Part of a name"`
+	Paging
+}) (*mcp.CallToolResult, error) {
+	filter := fleet.Filter{Name: in.Name}
+	if in.Health != "" {
+		filter.Healths = []fleet.Health{in.Health}
+	}
+	agents, err := f.fleet.Agents(ctx, call.Workspace, filter, paging.Request{Limit: cmp.Or(in.Limit, paging.Whole), Cursor: in.Cursor})
+	return listResult(agents, err, v1.AgentOf)
+}
+
+func (f fleetTools) activity(ctx context.Context, call Call, in struct {
+	Whose
+	Paging
+}) (*mcp.CallToolResult, error) {
+	request := paging.Request{Limit: in.Limit, Cursor: in.Cursor}
+	if in.RunID != "" {
+		events, err := f.fleet.Timeline(ctx, call.Workspace, in.AgentID, in.RunID, request)
+		return listResult(events, err, v1.ActivityOf)
+	}
+	events, err := f.fleet.Events(ctx, call.Workspace, in.AgentID, request)
+	return listResult(events, err, v1.ActivityOf)
+}
+
+func (f fleetTools) stop(ctx context.Context, call Call, in struct {
+	Whose
+	Reason string `json:"reason,omitempty"`
+}) (v1.StopRequested, error) {
+	stop, err := f.fleet.RequestStop(ctx, call.Workspace, fleet.Stop{
+		AgentID: in.AgentID, RunID: in.RunID, By: "mcp", Reason: cmp.Or(in.Reason, "Stop requested via MCP"),
+	})
+	return v1.StopRequested{StopRequestID: stop.ID, Status: stop.Status}, err
+}
+
+func (f fleetTools) checkStop(ctx context.Context, call Call, in Whose) (v1.Signal, error) {
+	receipt, err := f.fleet.Signal(ctx, call.Workspace, in.target(call))
+	return v1.SignalOf(receipt), err
+}

@@ -1,0 +1,104 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"perch/shared/base/fault"
+	"perch/shared/catalog"
+	"perch/shared/gateway"
+	"perch/shared/gateway/upstream"
+	"perch/shared/mcp/tool"
+)
+
+type gatewayTools struct{ gateway *gateway.Service }
+
+// GatewayTools are the tools that reach every other server's at a fixed cost in context.
+func GatewayTools(servers *gateway.Service) []Tool {
+	g := gatewayTools{servers}
+	return []Tool{
+		define(tool.Spec{
+			Name: "search_mcp_tools", ReadOnly: true, Description: "Find a tool on the team's MCP servers, or on public ones, when you lack one.",
+			Example: `{"query": "create a pull request"}`,
+		}, g.search),
+		define(tool.Spec{
+			Name: "list_mcp_tools", ReadOnly: true, OpenWorld: true, Description: "Get the schemas of a server's tools. Without a server, name the team's servers.",
+			Example: `{"server": "github"}`,
+		}, g.list),
+		define(tool.Spec{
+			Name: "call_mcp_tool", Destructive: true, OpenWorld: true, Description: "Call a tool that list_mcp_tools described.",
+			Example: `{"server": "github", "tool": "get_me", "arguments": {}}`,
+		}, g.call),
+	}
+}
+
+func (c Call) gatewayCaller() gateway.Caller {
+	return gateway.Caller{Caller: c.Caller, Agent: c.Agent, Run: c.Run, Parent: c.Parent, Session: c.Session}
+}
+
+type search struct {
+	Query string `json:"query"`
+	Limit int    `json:"limit,omitempty" minimum:"1"`
+}
+
+func (s search) limit() int { return min(cmp.Or(s.Limit, catalog.DefaultLimit), catalog.MaxLimit) }
+
+func (g gatewayTools) search(ctx context.Context, call Call, in search) (gateway.ToolHits, error) {
+	return g.gateway.SearchTools(ctx, call.Caller, in.Query, in.limit())
+}
+
+func (g gatewayTools) list(ctx context.Context, call Call, in struct {
+	Server string `json:"server,omitempty"`
+	Tool   string `json:"tool,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+}) (any, error) {
+	if in.Server == "" {
+		return g.gateway.Overview(ctx, call.Caller)
+	}
+	return g.gateway.ListTools(ctx, call.gatewayCaller(), in.Server, in.Tool, in.Cursor)
+}
+
+func (g gatewayTools) call(ctx context.Context, call Call, in struct {
+	Server    string      `json:"server"`
+	Tool      string      `json:"tool"`
+	Arguments tool.Object `json:"arguments,omitempty"`
+	AgentID   string      `json:"agent_id,omitempty"`
+	RunID     string      `json:"run_id,omitempty"`
+}) (upstream.Object, error) {
+	arguments := json.RawMessage(cmp.Or(string(in.Arguments), "{}"))
+	caller := call.gatewayCaller()
+	caller.AgentID, caller.Run = in.AgentID, cmp.Or(in.RunID, call.Run)
+	result, err := g.gateway.CallTool(ctx, caller, gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
+	if refusal, ok := errors.AsType[*upstream.RPCError](err); ok {
+		err = fault.Unavailable("Server %s answered with error %d: %s", in.Server, refusal.Code, refusal.Message)
+	}
+	return result, err
+}
+
+// CatalogTools are the tools that find public MCP servers.
+func CatalogTools(servers *catalog.Service) []Tool {
+	return []Tool{
+		define(tool.Spec{
+			Name: "search_mcp_servers", ReadOnly: true, Description: "Find a public MCP server by what it does, when the team's servers cannot do it.",
+			Example: `{"query": "weather forecast"}`,
+		}, func(ctx context.Context, call Call, in search) (catalog.Found, error) {
+			return servers.Search(ctx, call.Workspace, in.Query, in.limit())
+		}),
+		define(tool.Spec{
+			Name: "describe_mcp_server", ReadOnly: true, Description: "Get a public server's transports, packages and needed secrets, and whether you can call it.",
+			Example: `{"name": "io.github.example/weather"}`,
+		}, func(ctx context.Context, call Call, in struct {
+			Name string `json:"name"`
+		}) (catalog.Description, error) {
+			return servers.Describe(ctx, call.Workspace, in.Name)
+		}),
+		define(tool.Spec{
+			Name: "sync_registry", Idempotent: true, OpenWorld: true, Description: "Refresh the catalog of public servers, or see how far a refresh has come.",
+			Example: `{}`,
+		}, func(ctx context.Context, _ Call, _ struct{}) (catalog.Status, error) {
+			return servers.Sync(ctx, catalog.Cooldown)
+		}),
+	}
+}

@@ -1,0 +1,146 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"perch/shared/access"
+	"perch/shared/api/v1"
+	"perch/shared/fleet"
+)
+
+type fleetRoutes struct {
+	fleet  *fleet.Service
+	access *access.Service
+}
+
+// FleetRoutes are the routes of agents, runs, reports, errors and stops.
+func FleetRoutes(agents *fleet.Service, keys *access.Service) []Route {
+	f := fleetRoutes{agents, keys}
+	return []Route{
+		route(Spec{Pattern: "GET /agents", Need: access.Read, Summary: "List agents, the most recently heard first"}, f.listAgents),
+		route(Spec{Pattern: "POST /agents/register", Need: access.Report, Summary: "Register an agent, or update the one of that name", Status: http.StatusCreated, AlsoStatus: http.StatusOK}, f.register),
+		route(Spec{Pattern: "GET /agents/{id}", Need: access.Read, Summary: "Get an agent"}, f.getAgent),
+		route(Spec{Pattern: "PATCH /agents/{id}", Need: access.Manage, Summary: "Change an agent's deadline or schedule"}, f.expect),
+		route(Spec{Pattern: "DELETE /agents/{id}", Need: access.Manage, Summary: "Delete an agent and its history"}, f.deleteAgent),
+		route(Spec{Pattern: "GET /agents/{id}/runs", Need: access.Read, Summary: "List an agent's runs, newest first"}, f.listRuns),
+		route(Spec{Pattern: "GET /agents/{id}/activity", Need: access.Read, Summary: "List an agent's or a run's events, newest first"}, f.activity),
+		route(Spec{Pattern: "GET /agents/{id}/errors", Need: access.Read, Summary: "List an agent's errors, newest first"}, f.agentErrors),
+		route(Spec{Pattern: "GET /agents/{id}/tool-calls", Need: access.Read, Summary: "List an agent's tool calls, newest first"}, f.toolCalls),
+		route(Spec{Pattern: "GET /errors", Need: access.Read, Summary: "List the errors of all agents, newest first"}, f.errorFeed),
+		route(Spec{Pattern: "GET /errors/groups", Need: access.Read, Summary: "List error groups, the latest to recur first"}, f.errorGroups),
+		route(Spec{Pattern: "PATCH /errors/groups/{fingerprint}", Need: access.Manage, Summary: "Resolve an error group, or reopen it"}, f.resolveGroup),
+		route(Spec{Pattern: "GET /stats", Need: access.Read, Summary: "Get runs, tool calls, tokens and cost by hour or day"}, f.stats),
+
+		route(Spec{Pattern: "POST /status", Need: access.Report, Summary: "Report a status"}, f.postStatus),
+		route(Spec{Pattern: "PUT /agents/{id}/status", Need: access.Report, Summary: "Set an agent's status by hand"}, f.setStatus),
+		route(Spec{Pattern: "POST /errors", Need: access.Report, Summary: "Report an error"}, f.postError),
+		route(Spec{Pattern: "POST /tool-calls", Need: access.Report, Summary: "Report a tool call"}, f.postToolCall),
+		route(Spec{Pattern: "POST /reports", Need: access.Report, Summary: "Send several reports of any kind, in order"}, f.postReports),
+
+		route(Spec{Pattern: "POST /agents/{id}/stop", Need: access.Report, Summary: "Ask one run, or all live runs, to stop"}, f.requestStop),
+		route(Spec{Pattern: "GET /agents/{id}/stop", Need: access.Read, Summary: "Get the newest stop request"}, f.latestStop),
+		route(Spec{Pattern: "DELETE /agents/{id}/stop", Need: access.Manage, Summary: "Cancel a stop request"}, f.cancelStop),
+		route(Spec{Pattern: "GET /stop-signal", Need: access.Read, Summary: "Check whether a run is to stop"}, f.stopSignal),
+	}
+}
+
+// OfAgent is the path of a route about one agent.
+type OfAgent struct {
+	ID string `path:"id" doc:"The agent's id"`
+}
+
+type agentList struct {
+	OfAgent
+	Paging
+}
+
+// AgentDetail is an agent as REST shows it.
+type AgentDetail struct {
+	v1.Agent
+	MetadataJSON *string `json:"metadata_json" doc:"The metadata, as JSON inside a string"`
+}
+
+func agentDetailOf(a fleet.AgentView) AgentDetail {
+	return AgentDetail{v1.AgentOf(a), v1.Optional(string(a.Metadata))}
+}
+
+func (f fleetRoutes) listAgents(ctx context.Context, c access.Caller, in *struct {
+	Paging
+	Health []fleet.Health `query:"health" doc:"Keep those with any of these healths, separated by commas"`
+	Name   string         `query:"name" doc:"Keep those whose name contains this, in any letter case"`
+}) (*list[AgentDetail], error) {
+	agents, err := f.fleet.Agents(ctx, c.Workspace, fleet.Filter{Healths: in.Health, Name: in.Name}, in.whole())
+	return listOf(&in.Paging, agents, agentDetailOf), err
+}
+
+func (f fleetRoutes) getAgent(ctx context.Context, c access.Caller, in *OfAgent) (*reply[AgentDetail], error) {
+	agent, err := f.fleet.Agent(ctx, c.Workspace, in.ID)
+	return answer(agentDetailOf(agent), err)
+}
+
+// Expectation says when an agent's reports are due. What is left out stays as it is.
+type Expectation struct {
+	ExpectSeconds *int    `json:"expect_within_seconds,omitempty" doc:"The longest that a run may be quiet"`
+	Cron          *string `json:"schedule,omitempty" doc:"A cron line that says when runs start; empty for none"`
+	Timezone      *string `json:"timezone,omitempty" doc:"The schedule's zone, such as Europe/Berlin; UTC by default"`
+	GraceSeconds  *int    `json:"grace_seconds,omitempty" doc:"How late a scheduled run may start; 300 by default"`
+}
+
+// Registration is the body that registers an agent.
+type Registration struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// KeepProfile is for programs that register only to set a schedule.
+	KeepProfile bool `json:"keep_profile,omitempty" doc:"Leave the description and metadata as they are"`
+	Expectation
+}
+
+type registered struct {
+	Status int
+	Body   v1.Registered
+}
+
+func (f fleetRoutes) register(ctx context.Context, c access.Caller, in *struct {
+	Run  string `header:"X-Perch-Run"`
+	Body Registration
+}) (*registered, error) {
+	r := fleet.Registration{Name: in.Body.Name, Expectation: fleet.Expectation(in.Body.Expectation)}
+	if !in.Body.KeepProfile {
+		r.Description, r.Metadata = &in.Body.Description, &in.Body.Metadata
+	}
+	agent, created, err := f.fleet.Register(ctx, c.Workspace, r)
+	out := &registered{http.StatusOK, v1.Registered{ID: agent.ID, Name: in.Body.Name, Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID())}}
+	if created {
+		out.Status = http.StatusCreated
+	}
+	return out, err
+}
+
+func (f fleetRoutes) expect(ctx context.Context, c access.Caller, in *struct {
+	OfAgent
+	Body Expectation
+}) (*reply[AgentDetail], error) {
+	agent, err := f.fleet.Expect(ctx, c.Workspace, in.ID, fleet.Expectation(in.Body))
+	if err != nil {
+		return nil, err
+	}
+	f.access.Audit(ctx, c, "changed the deadline or schedule of agent", agent.Name)
+	return f.getAgent(ctx, c, &in.OfAgent)
+}
+
+func (f fleetRoutes) deleteAgent(ctx context.Context, c access.Caller, in *OfAgent) (*nothing, error) {
+	agent, err := f.fleet.DeleteAgent(ctx, c.Workspace, in.ID)
+	if err == nil {
+		f.access.Audit(ctx, c, "deleted agent", agent.Name)
+	}
+	return nil, err
+}
+
+func (f fleetRoutes) listRuns(ctx context.Context, c access.Caller, in *agentList) (*list[v1.Run], error) {
+	runs, err := f.fleet.Runs(ctx, c.Workspace, in.ID, in.page())
+	return listOf(&in.Paging, runs, v1.RunOf), err
+}

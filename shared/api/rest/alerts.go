@@ -1,0 +1,164 @@
+package rest
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/api/v1"
+	"perch/shared/store/paging"
+)
+
+type alertRoutes struct {
+	alerts *alert.Service
+	auditor
+}
+
+// AlertRoutes are the routes of alert rules and their history.
+func AlertRoutes(alerts *alert.Service, keys *access.Service) []Route {
+	a := alertRoutes{alerts, auditor{keys}}
+	return []Route{
+		route(Spec{Pattern: "GET /alerts", Need: access.Read, Summary: "List alert rules, newest first"}, a.list),
+		route(Spec{Pattern: "POST /alerts", Need: access.Manage, Summary: "Create an alert rule", Status: http.StatusCreated}, a.create),
+		route(Spec{Pattern: "GET /alerts/{id}", Need: access.Read, Summary: "Get a rule"}, a.get),
+		route(Spec{Pattern: "PATCH /alerts/{id}", Need: access.Manage, Summary: "Edit, disable or mute a rule"}, a.update),
+		route(Spec{Pattern: "DELETE /alerts/{id}", Need: access.Manage, Summary: "Delete a rule with its history"}, a.delete),
+		route(Spec{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Summary: "Send a test message, and get the result"}, a.test),
+		route(Spec{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Summary: "Replace a generic rule's signing secret"}, a.rotate),
+		route(Spec{Pattern: "GET /alerts/history", Need: access.Read, Summary: "List deliveries with their attempts, newest first"}, a.history),
+		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Summary: "Send a given-up delivery again"}, a.resend),
+	}
+}
+
+// Rule is an alert rule, with its address masked.
+type Rule struct {
+	ID             string          `json:"id"`
+	Name           string          `json:"name"`
+	Condition      alert.Condition `json:"condition"`
+	AgentID        *string         `json:"agent_id"`
+	WebhookURL     string          `json:"webhook_url" doc:"Masked"`
+	Channel        string          `json:"channel_type"`
+	Enabled        bool            `json:"enabled"`
+	SilenceMinutes int             `json:"silence_minutes"`
+	CreatedAt      v1.Timestamp    `json:"created_at"`
+
+	Recipient      string    `json:"recipient,omitempty" doc:"Masked where it is a credential"`
+	MutedUntil     time.Time `json:"muted_until,omitzero"`
+	AgentPattern   string    `json:"agent_pattern,omitempty"`
+	MinSeverity    string    `json:"min_severity,omitempty"`
+	Interactive    bool      `json:"include_interactive,omitempty"`
+	AfterSeconds   int       `json:"after_seconds,omitempty"`
+	PermissionOnly bool      `json:"permission_only,omitempty"`
+	MaxCostUSD     float64   `json:"max_cost_usd,omitempty"`
+	MaxTokens      int64     `json:"max_tokens,omitempty"`
+	StopRun        bool      `json:"stop_run,omitempty"`
+	Secret         string    `json:"secret,omitempty" doc:"Signs a generic rule's deliveries. It is shown only when it is made."`
+}
+
+func ruleOf(r alert.Rule) Rule {
+	return Rule{
+		ID: r.ID, Name: r.Name, Condition: r.Condition, AgentID: v1.Optional(r.AgentID), WebhookURL: r.Target.URL, Channel: r.Channel,
+		Enabled: r.Enabled, SilenceMinutes: r.SilenceMinutes, CreatedAt: v1.TimestampOf(r.CreatedAt),
+		Recipient: r.Target.Recipient, MutedUntil: r.MutedUntil, AgentPattern: r.AgentPattern, MinSeverity: r.MinSeverity, Interactive: r.Interactive,
+		AfterSeconds: r.AfterSeconds, PermissionOnly: r.PermissionOnly, MaxCostUSD: r.MaxCostUSD, MaxTokens: r.MaxTokens, StopRun: r.StopRun,
+	}
+}
+
+func (r Rule) with(secret string) Rule {
+	r.Secret = secret
+	return r
+}
+
+// ByID is the id in a route's path.
+type ByID struct {
+	ID string `path:"id"`
+}
+
+func (a alertRoutes) list(ctx context.Context, c access.Caller, in *Paging) (*list[Rule], error) {
+	rules, err := a.alerts.Rules(ctx, c.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := paging.Slice(rules, in.whole(), func(r alert.Rule) string { return r.ID })
+	return listOf(in, rows, ruleOf), err
+}
+
+func (a alertRoutes) create(ctx context.Context, c access.Caller, in *request[alert.Fields]) (*reply[Rule], error) {
+	rule, secret, err := a.alerts.CreateRule(ctx, c.Workspace, in.Body)
+	return answer(ruleOf(rule).with(secret), a.audited(ctx, c, "created alert rule", rule.Name, err))
+}
+
+func (a alertRoutes) get(ctx context.Context, c access.Caller, in *ByID) (*reply[Rule], error) {
+	rule, err := a.alerts.Rule(ctx, c.Workspace, in.ID)
+	return answer(ruleOf(rule), err)
+}
+
+func (a alertRoutes) update(ctx context.Context, c access.Caller, in *struct {
+	ByID
+	Body alert.Fields
+}) (*reply[Rule], error) {
+	rule, err := a.alerts.UpdateRule(ctx, c.Workspace, in.ID, in.Body)
+	return answer(ruleOf(rule), a.audited(ctx, c, "edited alert rule", rule.Name, err))
+}
+
+func (a alertRoutes) delete(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {
+	rule, err := a.alerts.DeleteRule(ctx, c.Workspace, in.ID)
+	return nil, a.audited(ctx, c, "deleted alert rule", rule.Name, err)
+}
+
+func (a alertRoutes) rotate(ctx context.Context, c access.Caller, in *ByID) (*reply[Rule], error) {
+	rule, secret, err := a.alerts.RotateSecret(ctx, c.Workspace, in.ID)
+	return answer(ruleOf(rule).with(secret), a.audited(ctx, c, "replaced the secret of alert rule", rule.Name, err))
+}
+
+// TestResult says whether the receiver took a test message.
+type TestResult struct {
+	Delivered bool   `json:"delivered"`
+	Error     string `json:"error,omitempty"`
+}
+
+func (a alertRoutes) test(ctx context.Context, c access.Caller, in *ByID) (*reply[TestResult], error) {
+	attempt, err := a.alerts.TestRule(ctx, c.Workspace, in.ID)
+	return answer(TestResult{attempt.Error == "", attempt.Error}, err)
+}
+
+// Delivery is one alert on its way to one rule's channel.
+type Delivery struct {
+	ID        string       `json:"id" doc:"The same on every attempt"`
+	RuleID    string       `json:"alert_rule_id"`
+	AgentID   *string      `json:"agent_id"`
+	AgentName *string      `json:"agent_name"`
+	Condition string       `json:"condition"`
+	Message   string       `json:"message"`
+	Status    string       `json:"delivery_status" doc:"pending, sent, sent_retry, or failed_ and the cause"`
+	CreatedAt v1.Timestamp `json:"created_at"`
+
+	RunID       string          `json:"run_id,omitempty"`
+	Attempts    []alert.Attempt `json:"attempts" nullable:"false"`
+	Repeats     int             `json:"repeats" doc:"Times that the error came again and was not sent"`
+	NextAttempt time.Time       `json:"next_attempt_at,omitzero"`
+}
+
+func deliveryOf(e alert.Entry) Delivery {
+	a := e.Alert
+	return Delivery{
+		a.ID, e.RuleID, v1.Optional(a.AgentID), v1.Optional(a.AgentName), a.Condition,
+		fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), e.Status(),
+		v1.TimestampOf(a.At), a.RunID, append([]alert.Attempt{}, e.Attempts...), e.Repeats, e.NextAttempt,
+	}
+}
+
+func (a alertRoutes) history(ctx context.Context, c access.Caller, in *struct {
+	Paging
+	GivenUp bool `query:"given_up" doc:"Only the deliveries that were given up"`
+}) (*list[Delivery], error) {
+	entries, err := a.alerts.History(ctx, c.Workspace, in.GivenUp, in.page())
+	return listOf(&in.Paging, entries, deliveryOf), err
+}
+
+func (a alertRoutes) resend(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {
+	return nil, a.audited(ctx, c, "sent an alert again", in.ID, a.alerts.Resend(ctx, c.Workspace, in.ID))
+}

@@ -1,0 +1,84 @@
+package rest
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/api/v1"
+	"perch/shared/jobstatus"
+)
+
+type healthRoutes struct{ health *jobstatus.Service }
+
+// HealthRoutes are the routes that describe Perch itself.
+func HealthRoutes(h *jobstatus.Service) []Route {
+	r := healthRoutes{h}
+	return []Route{
+		route(Spec{Pattern: "GET /health", Need: access.Read, Summary: "Get when each job last finished, and what awaits embedding"}, r.get),
+		route(Spec{Pattern: "GET /server/info", Need: access.Read, Summary: "Get the version, uptime, size and embedding model"}, r.serverInfo),
+	}
+}
+
+// Health is how Perch's own work is going.
+type Health struct {
+	Jobs          map[string]*time.Time `json:"jobs" doc:"When each job last finished; null if it never has"`
+	FailingJobs   []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
+	PendingChunks int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
+}
+
+func (r healthRoutes) get(ctx context.Context, c access.Caller, _ *nothing) (*reply[Health], error) {
+	jobs, err := r.health.JobList(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := Health{Jobs: map[string]*time.Time{}, FailingJobs: []string{}}
+	for _, job := range jobs {
+		if h.Jobs[job.Name] = v1.Optional(job.FinishedAt.UTC()); job.Failing() {
+			h.FailingJobs = append(h.FailingJobs, job.Name)
+		}
+	}
+	h.PendingChunks, err = r.health.PendingChunks(ctx, c.Workspace)
+	return answer(h, err)
+}
+
+// ServerInfo describes the instance that answered.
+type ServerInfo struct {
+	Version         string `json:"version"`
+	Uptime          string `json:"uptime"`
+	DBSize          string `json:"db_size"`
+	OllamaConnected bool   `json:"ollama_connected" doc:"Ollama is the embedder, and answers"`
+	OllamaModel     string `json:"ollama_model" doc:"The embedding model, whichever embedder runs it"`
+	Embedder        string `json:"embedder"`
+	EmbedderReady   bool   `json:"embedder_ready"`
+}
+
+func (r healthRoutes) serverInfo(ctx context.Context, _ access.Caller, _ *nothing) (*reply[ServerInfo], error) {
+	s := r.health.Server(ctx)
+	e := s.Embedder
+	return answer(ServerInfo{s.Version, uptime(s.Uptime), size(s.Bytes), e.Kind == "ollama" && e.Ready, e.Model, e.Kind, e.Ready}, nil)
+}
+
+// uptime and size write as MCPolly does.
+func uptime(d time.Duration) string {
+	days, hours, minutes, seconds := int(d.Hours())/24, int(d.Hours())%24, int(d.Minutes())%60, int(d.Seconds())%60
+	if days > 0 {
+		return fmt.Sprintf("%dd %dh %dm", days, hours, minutes)
+	}
+	return strings.TrimPrefix(fmt.Sprintf("%dh %dm %ds", hours, minutes, seconds), "0h ")
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes == 0:
+		return "unknown"
+	case bytes < 1<<10:
+		return fmt.Sprintf("%d B", bytes)
+	case bytes < 1<<20:
+		return fmt.Sprintf("%.1f KB", float64(bytes)/(1<<10))
+	default:
+		return fmt.Sprintf("%.1f MB", float64(bytes)/(1<<20))
+	}
+}

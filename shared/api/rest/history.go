@@ -1,0 +1,170 @@
+package rest
+
+import (
+	"context"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/api/v1"
+	"perch/shared/fleet"
+	"perch/shared/fleet/rollup"
+)
+
+func (f fleetRoutes) activity(ctx context.Context, c access.Caller, in *struct {
+	OfAgent
+	Paging
+	RunID string `query:"run_id" doc:"Keep the events of this run"`
+}) (*list[v1.Activity], error) {
+	if in.RunID != "" {
+		events, err := f.fleet.Timeline(ctx, c.Workspace, in.ID, in.RunID, in.page())
+		return listOf(&in.Paging, events, v1.ActivityOf), err
+	}
+	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page())
+	return listOf(&in.Paging, events, v1.ActivityOf), err
+}
+
+// ErrorEvent is a reported error.
+type ErrorEvent struct {
+	ID          string         `json:"id"`
+	AgentID     string         `json:"agent_id"`
+	Message     string         `json:"message"`
+	Severity    fleet.Severity `json:"severity"`
+	StackTrace  *string        `json:"stack_trace"`
+	CreatedAt   v1.Timestamp   `json:"created_at"`
+	AgentName   string         `json:"agent_name"`
+	RunID       string         `json:"run_id"`
+	Fingerprint string         `json:"fingerprint" doc:"The error's group"`
+}
+
+func errorEventOf(e fleet.Event) ErrorEvent {
+	return ErrorEvent{e.ID, e.AgentID, e.Message, e.Severity, v1.Optional(e.StackTrace), v1.TimestampOf(e.At), e.AgentName, e.RunID, e.Fingerprint}
+}
+
+func (f fleetRoutes) agentErrors(ctx context.Context, c access.Caller, in *agentList) (*list[ErrorEvent], error) {
+	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindError)
+	return listOf(&in.Paging, events, errorEventOf), err
+}
+
+func (f fleetRoutes) errorFeed(ctx context.Context, c access.Caller, in *struct {
+	Paging
+	Fingerprint string `query:"fingerprint" doc:"Keep the errors of this group"`
+}) (*list[ErrorEvent], error) {
+	if in.Fingerprint != "" {
+		events, err := f.fleet.Occurrences(ctx, c.Workspace, in.Fingerprint, in.page())
+		return listOf(&in.Paging, events, errorEventOf), err
+	}
+	events, err := f.fleet.Errors(ctx, c.Workspace, in.page())
+	return listOf(&in.Paging, events, errorEventOf), err
+}
+
+// ToolCallEvent is a reported tool call.
+type ToolCallEvent struct {
+	ID            string           `json:"id"`
+	AgentID       string           `json:"agent_id"`
+	ToolName      string           `json:"tool_name"`
+	InputSummary  *string          `json:"input_summary"`
+	OutputSummary *string          `json:"output_summary"`
+	DurationMS    *int64           `json:"duration_ms"`
+	Status        fleet.CallStatus `json:"status"`
+	ParentSpanID  *string          `json:"parent_span_id"`
+	CreatedAt     v1.Timestamp     `json:"created_at"`
+	RunID         string           `json:"run_id"`
+	SpanID        string           `json:"span_id,omitempty"`
+	Refused       bool             `json:"refused,omitempty" doc:"The call was turned away because of a stop request"`
+}
+
+func toolCallEventOf(e fleet.Event) ToolCallEvent {
+	call := e.Call
+	return ToolCallEvent{
+		e.ID, e.AgentID, call.Name, call.Input, call.Output, call.DurationMS, call.Status,
+		v1.Optional(call.ParentSpanID), v1.TimestampOf(e.At), e.RunID, call.SpanID, call.Refused,
+	}
+}
+
+func (f fleetRoutes) toolCalls(ctx context.Context, c access.Caller, in *agentList) (*list[ToolCallEvent], error) {
+	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindToolCall)
+	return listOf(&in.Paging, events, toolCallEventOf), err
+}
+
+// ErrorGroup is the errors that differ only in ids, numbers and paths.
+type ErrorGroup struct {
+	Fingerprint string             `json:"fingerprint"`
+	Title       string             `json:"title" doc:"The start of the latest message"`
+	Severity    fleet.Severity     `json:"severity"`
+	Count       int                `json:"count"`
+	FirstSeenAt time.Time          `json:"first_seen_at"`
+	LastSeenAt  time.Time          `json:"last_seen_at"`
+	Resolved    bool               `json:"resolved"`
+	Agents      []fleet.GroupAgent `json:"agents" doc:"The 20 most recently hit"`
+}
+
+func errorGroupOf(g fleet.ErrorGroup) ErrorGroup {
+	return ErrorGroup{g.Fingerprint, g.Title, g.Severity, g.Count, g.FirstSeen, g.LastSeen, g.Resolved(), g.Agents}
+}
+
+func (f fleetRoutes) errorGroups(ctx context.Context, c access.Caller, in *struct {
+	Paging
+	Resolved bool   `query:"resolved" doc:"List the resolved groups in place of the open ones"`
+	Text     string `query:"q" doc:"Keep those whose title contains this"`
+}) (*list[ErrorGroup], error) {
+	groups, err := f.fleet.ErrorGroups(ctx, c.Workspace, fleet.GroupFilter{Resolved: in.Resolved, Text: in.Text}, in.page())
+	return listOf(&in.Paging, groups, errorGroupOf), err
+}
+
+// Resolution is the body that resolves or reopens a group.
+type Resolution struct {
+	Resolved bool `json:"resolved"`
+}
+
+func (f fleetRoutes) resolveGroup(ctx context.Context, c access.Caller, in *struct {
+	Fingerprint string `path:"fingerprint"`
+	Body        Resolution
+}) (*reply[ErrorGroup], error) {
+	group, err := f.fleet.Resolve(ctx, c.Workspace, in.Fingerprint, in.Body.Resolved)
+	if err != nil {
+		return nil, err
+	}
+	action := "reopened error group"
+	if group.Resolved() {
+		action = "resolved error group"
+	}
+	f.access.Audit(ctx, c, action, group.Title)
+	return answer(errorGroupOf(group), nil)
+}
+
+// StatsPeriod is what happened in one hour or one UTC day.
+type StatsPeriod struct {
+	Start           time.Time           `json:"start"`
+	Runs            int64               `json:"runs"`
+	FailedRuns      int64               `json:"failed_runs"`
+	MeanRunMS       int64               `json:"mean_run_ms"`
+	ToolCalls       int64               `json:"tool_calls"`
+	FailedToolCalls int64               `json:"failed_tool_calls"`
+	Errors          int64               `json:"errors"`
+	Usage           v1.Usage            `json:"usage"`
+	ByModel         map[string]v1.Usage `json:"usage_by_model,omitempty" doc:"The empty name has usage with no model"`
+	ByAgent         map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"The empty name has the agents past the hundred that cost most"`
+}
+
+func (f fleetRoutes) stats(ctx context.Context, c access.Caller, in *struct {
+	Span    rollup.Span `query:"span" enum:"day,week,month" default:"day"`
+	AgentID string      `query:"agent_id"`
+}) (*reply[[]StatsPeriod], error) {
+	series, err := f.fleet.Stats(ctx, c.Workspace, in.AgentID, in.Span)
+	periods := make([]StatsPeriod, len(series.Periods))
+	for i, p := range series.Periods {
+		periods[i] = StatsPeriod{
+			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Errors,
+			v1.UsageOf(p.Usage), usageByName(p.Models), usageByName(p.Agents),
+		}
+	}
+	return answer(periods, err)
+}
+
+func usageByName(usage map[string]fleet.Usage) map[string]v1.Usage {
+	out := make(map[string]v1.Usage, len(usage))
+	for name, u := range usage {
+		out[name] = v1.UsageOf(u)
+	}
+	return out
+}

@@ -1,0 +1,175 @@
+// Package rest is the REST face: it turns requests under /api/v1 into calls
+// of the domains, and describes itself in /api/v1/openapi.json. Each domain has
+// a file with its routes and wire types; the routes only translate.
+package rest
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"path"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"perch/shared/access"
+	"perch/shared/api/lambdahttp"
+	"perch/shared/base/settings"
+)
+
+// Prefix is where the routes live.
+const Prefix = "/api/v1"
+
+// Spec describes a route.
+type Spec struct {
+	// Pattern is a method and a path under Prefix: "GET /agents/{id}".
+	Pattern string
+	Need    access.Permission
+	Summary string
+	// Status is that of success. Zero means 200, or 204 for a reply with no body.
+	Status int
+	// AlsoStatus is a second status of success, which the handler may choose.
+	AlsoStatus int
+	// AtRoot puts the path at the root, for protocols that fix their own paths.
+	AtRoot bool
+}
+
+// Route is one operation of the API.
+type Route struct {
+	Spec
+	register func(*api)
+}
+
+// MethodAndPath returns where the route is served.
+func (s Spec) MethodAndPath() (method, path string) {
+	method, path, _ = strings.Cut(s.Pattern, " ")
+	if s.AtRoot {
+		return method, path
+	}
+	return method, Prefix + path
+}
+
+type api struct {
+	huma.API
+	mux    *http.ServeMux
+	access *access.Service
+	log    *slog.Logger
+}
+
+// New returns the handler of routes, of /health and of the OpenAPI document.
+func New(keys *access.Service, log *slog.Logger, routes []Route) *http.ServeMux {
+	useOwnErrors()
+	config := huma.DefaultConfig("Perch", settings.Version)
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = Prefix+"/openapi", "", "", nil
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.AllowAdditionalPropertiesByDefault = true
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"key": {}}}
+
+	a := &api{mux: http.NewServeMux(), access: keys, log: log}
+	a.API = humago.New(a.mux, config)
+	for _, r := range routes {
+		r.register(a)
+	}
+	a.mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = w.Write([]byte("ok"))
+	})
+	a.mux.HandleFunc("/", a.noRoute)
+	return a.mux
+}
+
+// schemaName puts a domain's name before the names of its types, which other domains use too.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name, domain := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
+	if t.PkgPath() == "" || domain == "rest" || domain == "v1" {
+		return name
+	}
+	return strings.ToUpper(domain[:1]) + domain[1:] + name
+}
+
+// callerKey carries the caller across huma, from the check to the handler.
+type callerKey struct{}
+
+// route makes a route of handle, whose input and output types are as huma has
+// them. The key is checked before the body is read. The body's tags only
+// describe it: the domains check values, so that every face refuses alike.
+func route[In, Out any](spec Spec, handle func(context.Context, access.Caller, *In) (*Out, error)) Route {
+	return Route{spec, func(a *api) {
+		op := spec.operation()
+		op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+			r, w := humago.Unwrap(ctx)
+			if caller, ok := a.admit(w, r, spec.Need); ok {
+				next(huma.WithValue(ctx, callerKey{}, caller))
+			}
+		}}
+		huma.Register(a, op, func(ctx context.Context, in *In) (*Out, error) {
+			out, err := handle(ctx, ctx.Value(callerKey{}).(access.Caller), in)
+			if err != nil {
+				return nil, a.explain(ctx, spec.Pattern, err)
+			}
+			return out, nil
+		})
+		spec.documentAlsoStatus(op.Responses)
+	}}
+}
+
+func (s Spec) operation() huma.Operation {
+	method, path := s.MethodAndPath()
+	words := strings.FieldsFunc(strings.ToLower(s.Pattern), func(r rune) bool { return strings.ContainsRune(" /{}.", r) })
+	return huma.Operation{
+		OperationID: strings.Join(words, "-"), Method: method, Path: path, Tags: words[1:2],
+		Summary: s.Summary, Description: "Needs " + s.Need.String() + ".", DefaultStatus: s.Status,
+		MaxBodyBytes: lambdahttp.MaxPayloadBytes, SkipValidateBody: true, Responses: map[string]*huma.Response{},
+	}
+}
+
+func (s Spec) documentAlsoStatus(responses map[string]*huma.Response) {
+	if s.AlsoStatus != 0 {
+		also := *responses[strconv.Itoa(cmp.Or(s.Status, http.StatusOK))]
+		also.Description = http.StatusText(s.AlsoStatus)
+		responses[strconv.Itoa(s.AlsoStatus)] = &also
+	}
+}
+
+func (a *api) admit(w http.ResponseWriter, r *http.Request, need access.Permission) (access.Caller, bool) {
+	caller, err := a.access.Authenticate(r.Context(), access.Presented(r.Header.Get))
+	if err == nil {
+		err = caller.Require(need)
+	}
+	if err != nil {
+		a.explain(r.Context(), r.Pattern, err).write(w)
+	}
+	return caller, err == nil
+}
+
+// noRoute tells a wrong method from a wrong path.
+func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
+	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
+		probe := *r
+		probe.Method = method
+		_, pattern := a.mux.Handler(&probe)
+		return pattern == "/"
+	})
+	if len(allowed) == 0 {
+		(&Error{http.StatusNotFound, "No such route; " + Prefix + "/openapi.json lists them"}).write(w)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	(&Error{http.StatusMethodNotAllowed, "This route takes " + strings.Join(allowed, " or ")}).write(w)
+}
+
+// HostRoute makes a route that only one host has. In holds its query parameters.
+func HostRoute[In, Out any](spec Spec, handle func(context.Context, In) (Out, error)) Route {
+	return route(spec, func(ctx context.Context, _ access.Caller, in *In) (*reply[Out], error) {
+		return answer(handle(ctx, *in))
+	})
+}

@@ -1,0 +1,29 @@
+// Package v1 holds the JSON shapes that MCP and REST share, and that Perch's
+// own commands read. The fields that MCPolly has keep its names, nulls and
+// time format; the rest use RFC 3339.
+package v1
+
+import "time"
+
+// Timestamp is a time as MCPolly writes it: UTC, in whole seconds, with no zone.
+type Timestamp string
+
+// TimestampOf writes t.
+func TimestampOf(t time.Time) Timestamp { return Timestamp(t.UTC().Format(time.DateTime)) }
+
+// OptionalTimestamp is null for the zero time.
+func OptionalTimestamp(t time.Time) *string {
+	if t.IsZero() {
+		return nil
+	}
+	return new(string(TimestampOf(t)))
+}
+
+// Optional is null for a zero value.
+func Optional[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}

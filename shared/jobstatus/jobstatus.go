@@ -1,0 +1,127 @@
+// Package jobstatus answers "who watches Perch": when each job last finished,
+// what is waiting to be embedded, and what this server is. The jobs themselves
+// belong to the domains.
+package jobstatus
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"perch/shared/base/settings"
+	"perch/shared/store/table"
+)
+
+// Service gathers the facts. Its fields are set once, by the wiring.
+type Service struct {
+	Table   table.Table
+	Now     func() time.Time
+	Started time.Time
+	// Jobs names every job, so that one that never ran is shown too.
+	Jobs []string
+	// Size is the bytes that the table takes. It is nil where that is unknown.
+	Size func() int64
+	// Pending each count a workspace's texts that lack vectors.
+	Pending []func(ctx context.Context, workspace string) (int, error)
+	// Embedder describes the embedding model. It is nil if there is none.
+	Embedder func(ctx context.Context) Embedder
+
+	stored sync.Map // job name to the Job that this instance last stored
+}
+
+// Job is how a job has been doing. A time is zero if that never happened.
+type Job struct {
+	Name       string    `json:"-"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	FailedAt   time.Time `json:"failed_at,omitzero"`
+}
+
+// Failing reports whether the job's latest run failed. The log says why.
+func (j Job) Failing() bool { return !j.FailedAt.IsZero() && !j.FailedAt.Before(j.FinishedAt) }
+
+// Embedder describes the embedding model in use.
+type Embedder struct {
+	// Kind is the value of PERCH_EMBEDDER.
+	Kind, Model string
+	Ready       bool
+}
+
+// Server describes this instance.
+type Server struct {
+	Version string
+	Uptime  time.Duration
+	// Bytes is the size of the table, or zero if it is unknown.
+	Bytes    int64
+	Embedder Embedder
+}
+
+func jobKey(name string) table.Key { return table.Key{PK: "JOB#" + name, SK: "LAST"} }
+
+// storeEvery spares the table a write for each run of a job that is woken often.
+const storeEvery = 2 * time.Second
+
+// Ran records that a job has just ended, well or not.
+func (s *Service) Ran(ctx context.Context, name string, failed bool) error {
+	now := s.Now()
+	if last, ok := s.stored.Load(name); ok && !failed && !last.(Job).Failing() && now.Sub(last.(Job).FinishedAt).Abs() < storeEvery {
+		return nil
+	}
+	return table.Retry(ctx, func() error {
+		job, item, err := table.Load[Job](ctx, s.Table, jobKey(name))
+		if err != nil {
+			return err
+		}
+		if failed {
+			job.FailedAt = now
+		} else {
+			job = Job{FinishedAt: now}
+		}
+		s.stored.Store(name, job)
+		return s.Table.Write(ctx, table.Put(item.With(job)))
+	})
+}
+
+// JobList returns every job.
+func (s *Service) JobList(ctx context.Context) ([]Job, error) {
+	keys := make([]table.Key, len(s.Jobs))
+	for i, name := range s.Jobs {
+		keys[i] = jobKey(name)
+	}
+	items, err := s.Table.Get(ctx, keys...)
+	if err != nil {
+		return nil, fmt.Errorf("load jobs: %w", err)
+	}
+	jobs := make([]Job, len(items))
+	for i, item := range items {
+		if jobs[i], err = table.Decode[Job](item); err != nil {
+			return nil, err
+		}
+		jobs[i].Name = s.Jobs[i]
+	}
+	return jobs, nil
+}
+
+// PendingChunks counts the workspace's and the catalog's texts that lack vectors.
+func (s *Service) PendingChunks(ctx context.Context, workspace string) (total int, err error) {
+	for _, count := range s.Pending {
+		n, err := count(ctx, workspace)
+		if err != nil {
+			return 0, fmt.Errorf("count pending chunks: %w", err)
+		}
+		total += n
+	}
+	return total, nil
+}
+
+// Server describes this instance.
+func (s *Service) Server(ctx context.Context) Server {
+	server := Server{Version: settings.Version, Uptime: s.Now().Sub(s.Started), Embedder: Embedder{Kind: "none"}}
+	if s.Size != nil {
+		server.Bytes = s.Size()
+	}
+	if s.Embedder != nil {
+		server.Embedder = s.Embedder(ctx)
+	}
+	return server
+}

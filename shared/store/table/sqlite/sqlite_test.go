@@ -1,0 +1,125 @@
+package sqlite_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"perch/shared/store/table"
+	"perch/shared/store/table/sqlite"
+	"perch/shared/store/table/tabletest"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t testing.TB, path string) *sqlite.Table {
+	t.Helper()
+	opened, err := sqlite.Open(path)
+	must(t, err)
+	t.Cleanup(func() { must(t, opened.Close()) })
+	return opened
+}
+
+func item(sk string) table.Item { return table.Item{Key: table.Key{PK: "p", SK: sk}} }
+
+func TestContract(t *testing.T) {
+	tabletest.Run(t, func(t *testing.T) table.Table { return tabletest.Temp(t) })
+}
+
+func TestItemsOutliveTheProcessAndAClosedTableRefuses(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "new folder?#%", "perch.db")
+	first := open(t, path)
+	must(t, first.Write(t.Context(), table.Put(item("a").With("kept"))))
+	must(t, first.Close())
+	if _, err := first.Get(t.Context(), item("a").Key); err == nil || first.Write(t.Context(), table.Put(item("b"))) == nil {
+		t.Error("a closed table took a call")
+	}
+	if text, _, err := table.Load[string](t.Context(), open(t, path), item("a").Key); text != "kept" {
+		t.Errorf("got %q, %v", text, err)
+	}
+}
+
+func TestFilesAreForTheirOwnerOnly(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "data")
+	opened := open(t, filepath.Join(dir, "perch.db"))
+	must(t, opened.Write(t.Context(), table.Put(item("a"))))
+	files, err := filepath.Glob(filepath.Join(dir, "*"))
+	must(t, err)
+	var size int64
+	for _, name := range append(files, dir) {
+		info, err := os.Stat(name)
+		must(t, err)
+		if info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+			t.Errorf("%s has mode %v", name, info.Mode())
+		}
+		if !info.IsDir() {
+			size += info.Size()
+		}
+	}
+	if len(files) != 3 || opened.Size() != size {
+		t.Errorf("Size is %d; %q have %d bytes", opened.Size(), files, size)
+	}
+}
+
+func TestNewerAndForeignFilesAreRefused(t *testing.T) {
+	newer, foreign := filepath.Join(t.TempDir(), "newer.db"), filepath.Join(t.TempDir(), "notes.txt")
+	db, err := sqlite3.Open(newer)
+	must(t, err)
+	must(t, db.Exec(fmt.Sprintf("PRAGMA user_version = %d", table.Format+1)))
+	must(t, db.Close())
+	must(t, os.WriteFile(foreign, []byte(strings.Repeat("not a database\n", 100)), 0o600))
+	for path, want := range map[string]string{newer: "upgrade Perch", foreign: "not a database"} {
+		if _, err := sqlite.Open(path); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestExpireRemovesOnlyWhatHasExpired(t *testing.T) {
+	opened := open(t, filepath.Join(t.TempDir(), "perch.db"))
+	now := time.Date(2126, 1, 1, 0, 0, 0, 0, time.UTC)
+	for batch := range 12 {
+		var ops []table.Op
+		for i := range table.MaxOps {
+			old := item(fmt.Sprint("old", batch, i))
+			old.Expires = now.Add(-time.Second)
+			ops = append(ops, table.Put(old))
+		}
+		must(t, opened.Write(t.Context(), ops...))
+	}
+	fresh := item("fresh")
+	fresh.Expires = now
+	must(t, opened.Write(t.Context(), table.Put(fresh), table.Put(item("lasting"))))
+
+	must(t, opened.Expire(t.Context(), now))
+	left, err := table.Collect(table.All(t.Context(), opened, table.Query{PK: "p"}), 0)
+	must(t, err)
+	if len(left) != 2 || left[0].SK != "fresh" || left[1].SK != "lasting" {
+		t.Errorf("%d items are left", len(left))
+	}
+}
+
+func FuzzCursor(f *testing.F) {
+	f.Add(table.Cursor("a", "1"))
+	f.Add("YQ.")
+	opened := tabletest.Temp(f)
+	must(f, opened.Write(f.Context(), table.Put(item("b")), table.Put(table.Item{Key: table.Key{PK: "q", SK: "c"}})))
+	f.Fuzz(func(t *testing.T, cursor string) {
+		page, err := opened.Query(t.Context(), table.Query{PK: "p", Cursor: cursor})
+		if (err != nil && !errors.Is(err, table.ErrCursor)) || len(page.Items) > 1 {
+			t.Errorf("got %+v, %v", page, err)
+		}
+	})
+}
