@@ -12,8 +12,8 @@ import (
 
 	"perch/localdev/cli"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
-	"perch/localdev/toolkit"
+	"perch/localdev/connector/toolkit"
+	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	"perch/shared/app/apptest"

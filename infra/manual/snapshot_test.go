@@ -13,8 +13,8 @@ import (
 	udiff "github.com/aymanbagabas/go-udiff"
 
 	"perch/localdev/config"
-	"perch/localdev/daemon"
-	"perch/localdev/toolkit"
+	"perch/localdev/connector/toolkit"
+	"perch/localdev/server/daemon"
 	"perch/shared/app/apptest"
 )
 

@@ -20,7 +20,7 @@ import (
 	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/config"
-	"perch/localdev/toolkit/jinja"
+	"perch/localdev/connector/toolkit/jinja"
 	"perch/shared/base/settings"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
+	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	"perch/shared/api/rest"
 )

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"perch/localdev/coding/hook"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
-	"perch/localdev/hook"
+	"perch/localdev/server/daemon"
 	"perch/shared/api/rest"
 	"perch/shared/fleet"
 )

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"perch/localdev/config"
-	"perch/localdev/demo"
-	"perch/localdev/host"
+	"perch/localdev/server"
+	"perch/localdev/server/demo"
 	"perch/shared/app"
 	"perch/shared/base/settings"
 	"perch/shared/store/table"
@@ -45,7 +45,7 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 		return errors.New("--tick must be a positive duration, such as 1s")
 	}
 	loaded.Port = *cmp.Or(c.Port, &loaded.Port)
-	o := host.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr}
+	o := server.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr}
 	o.Ready = func(a *app.App, daemon config.Daemon, firstKey string) error {
 		greet(env, a.Settings.PublicURL, o.DataDir, daemon, firstKey)
 		return nil
@@ -62,10 +62,10 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 			return serveOnDemand(ctx, o, dirs)
 		}
 	}
-	return host.Serve(ctx, o)
+	return server.Serve(ctx, o)
 }
 
-func serveDemo(ctx context.Context, o *host.Options) (err error) {
+func serveDemo(ctx context.Context, o *server.Options) (err error) {
 	if o.DataDir != "" {
 		return errors.New("--demo keeps its sample agents in a throwaway folder, so it takes no --data")
 	}
@@ -82,17 +82,17 @@ func serveDemo(ctx context.Context, o *host.Options) (err error) {
 		go demo.Play(ctx, a.Fleet, a.Log)
 		return ready(a, daemon, firstKey)
 	}
-	return host.Serve(ctx, *o)
+	return server.Serve(ctx, *o)
 }
 
 // serveOnDemand takes the port in the user's settings, or any if that is in use.
-func serveOnDemand(ctx context.Context, o host.Options, dirs config.Dirs) error {
+func serveOnDemand(ctx context.Context, o server.Options, dirs config.Dirs) error {
 	user, err := config.Load(dirs, "")
 	if err != nil {
 		return err
 	}
 	o.Settings.Port, o.Stderr, o.AnyPort = user.Daemon.Port, io.Discard, true
-	return host.Serve(ctx, o)
+	return server.Serve(ctx, o)
 }
 
 // greet says where Perch is. Keys are printed only on the start that makes the first.

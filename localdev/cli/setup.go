@@ -18,9 +18,9 @@ import (
 	"golang.org/x/term"
 
 	"perch/localdev/client"
+	"perch/localdev/coding/setup"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
-	"perch/localdev/setup"
+	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	mcpapi "perch/shared/api/mcp"
 )

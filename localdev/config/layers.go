@@ -14,7 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"perch/localdev/yamlfile"
+	"perch/localdev/config/yamlfile"
 )
 
 const maxSettingsBytes = 1 << 20

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"perch/localdev/yamlfile"
+	"perch/localdev/config/yamlfile"
 )
 
 // SaveEndpoint puts the URL and key into the user's settings, keeping the

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"perch/localdev/yamlfile"
+	"perch/localdev/config/yamlfile"
 )
 
 // Settings are the merged layers. A project may set only the fields tagged

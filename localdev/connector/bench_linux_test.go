@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"perch/localdev/connector/toolkit/search"
 	"perch/localdev/perchtest"
-	"perch/localdev/toolkit/search"
 	"perch/shared/api/v1"
 )
 

@@ -18,8 +18,8 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
 	"perch/localdev/perchtest"
+	"perch/localdev/server/daemon"
 	"perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"

@@ -13,8 +13,8 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/config"
-	"perch/localdev/toolkit"
-	"perch/localdev/toolkit/workspace"
+	"perch/localdev/connector/toolkit"
+	"perch/localdev/connector/toolkit/workspace"
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/api/v1"
 	"perch/shared/gateway"

@@ -17,10 +17,10 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"perch/localdev/coding/hook"
 	"perch/localdev/config"
-	"perch/localdev/hook"
-	"perch/localdev/toolkit"
-	"perch/localdev/toolkit/jinja"
+	"perch/localdev/connector/toolkit"
+	"perch/localdev/connector/toolkit/jinja"
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"

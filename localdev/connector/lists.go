@@ -8,7 +8,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"perch/localdev/toolkit"
+	"perch/localdev/connector/toolkit"
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"

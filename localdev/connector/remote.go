@@ -19,7 +19,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
-	"perch/localdev/daemon"
+	"perch/localdev/server/daemon"
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"

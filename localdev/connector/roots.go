@@ -10,7 +10,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"perch/localdev/toolkit/workspace"
+	"perch/localdev/connector/toolkit/workspace"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 )

@@ -15,8 +15,8 @@ import (
 	"unicode"
 
 	"perch/localdev/client"
+	"perch/localdev/coding/hook"
 	"perch/localdev/config"
-	"perch/localdev/hook"
 	"perch/shared/api/rest"
 	"perch/shared/api/v1"
 	"perch/shared/fleet"

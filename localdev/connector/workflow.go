@@ -10,8 +10,8 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"perch/localdev/toolkit"
-	"perch/localdev/toolkit/workflow"
+	"perch/localdev/connector/toolkit"
+	"perch/localdev/connector/toolkit/workflow"
 	"perch/shared/api/rest"
 	"perch/shared/api/v1"
 	"perch/shared/base/fault"

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"perch/localdev/toolkit"
+	"perch/localdev/connector/toolkit"
 	"perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"

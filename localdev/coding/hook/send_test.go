@@ -1,0 +1,156 @@
+package hook_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"perch/localdev/client"
+	"perch/localdev/coding/hook"
+	"perch/shared/api/rest"
+	"perch/shared/api/v1"
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+)
+
+func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
+	r := newReplay(t)
+	const n = 60 // more than a batch
+	r.spool("claude", claudeEvent("s1", "UserPromptSubmit", ""))
+	for i := range n {
+		r.spool("claude", claudeEvent("s1", "PostToolUse", bash("", fmt.Sprint("step", i))))
+	}
+	r.spool("claude", claudeEvent("s1", "Stop", ""))
+	perch := client.New(r.URL, r.Agent)
+	replyLost := func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+		apptest.Must(perch.Report(ctx, reports...))
+		return nil, errors.New("connection reset")
+	}
+	if err := r.flush(replyLost); err == nil || r.store.Summary() != "Hook events waiting to be sent: 62 (connection reset)" {
+		t.Fatalf("got %v and %q", err, r.store.Summary())
+	}
+	r.Clock.Add(time.Hour)
+	r.deliver()
+	r.expect("s1 waiting/turn")
+	all := calls(r.Perch, "shop")
+	if len(all) != n || r.store.Summary() != "" {
+		t.Fatalf("got %d calls and %q", len(all), r.store.Summary())
+	}
+	for i, call := range all {
+		if at := v1.TimestampOf(apptest.Epoch.Add(time.Duration(i+2) * time.Second)); *call.InputSummary != fmt.Sprint("step", i) || call.CreatedAt != at {
+			t.Fatalf("call %d is %s at %s, want it at %s", i, *call.InputSummary, call.CreatedAt, at)
+		}
+	}
+}
+
+func TestLateNewsOfAStopDoesNotOutliveThePromptThatLiftsIt(t *testing.T) {
+	r := newReplay(t)
+	r.claude("s1", "UserPromptSubmit", "")
+	r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", "{}").Expect(200)
+	r.spool("claude", claudeEvent("s1", "PostToolUse", bash("t1", "ls")))
+	var answers []string
+	err := r.flush(func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+		switch len(answers) {
+		case 0: // while the report whose receipt tells of the stop is on its way
+			answers = append(answers, r.spool("claude", claudeEvent("s1", "UserPromptSubmit", "")))
+		case 1:
+			answers = append(answers, r.spool("claude", claudeEvent("s1", "PreToolUse", bash("t2", "ls"))))
+		}
+		return client.New(r.URL, r.Agent).Report(ctx, reports...)
+	})
+	if err != nil || len(answers) != 2 || answers[1] != "" {
+		t.Fatalf("got %q, %v", answers, err)
+	}
+	r.expect("s1 working")
+}
+
+func TestFullSpoolDropsItsOldestAndSaysSo(t *testing.T) {
+	store := hook.Open(t.TempDir())
+	const n = 80
+	for i := range n {
+		if err := store.Enqueue("", []fleet.Report{{IdempotencyKey: strconv.Itoa(i), Message: strings.Repeat("x", 256<<10)}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	next := n - 63
+	if want := fmt.Sprint(next, " dropped"); !strings.Contains(store.Summary(), want) {
+		t.Errorf("%q lacks %q", store.Summary(), want)
+	}
+	err := store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+		for _, report := range reports {
+			if report.IdempotencyKey != strconv.Itoa(next) {
+				t.Fatalf("got report %s, want %d", report.IdempotencyKey, next)
+			}
+			next++
+		}
+		return make([]rest.ReportResult, len(reports)), nil
+	})
+	if err != nil || next != n {
+		t.Errorf("delivered up to %d: %v", next, err)
+	}
+}
+
+func TestTornAndRefusedReportsAreCountedAndHoldUpNoOthers(t *testing.T) {
+	r := newReplay(t)
+	destination := hook.Destination(r.machine.Getenv)
+	if err := r.store.Enqueue(destination, []fleet.Report{{Target: fleet.Target{AgentName: "shop"}, Kind: fleet.KindStatus, State: "asleep"}}); err != nil {
+		t.Fatal(err)
+	}
+	open := filepath.Join(r.store.SpoolDir(destination), "open")
+	r.machine.Write(open, string(apptest.Must(os.ReadFile(open)))+`{"session": "s1", "rep`)
+	r.claude("s1", "Stop", "")
+	r.expect("s1 waiting/turn")
+	if got := r.store.Summary(); !strings.Contains(got, "1 unreadable, 0 dropped from a full spool, 1 refused") || !strings.Contains(got, "asleep") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
+	r := newReplay(t)
+	var hooks sync.WaitGroup
+	for session := range 4 {
+		hooks.Go(func() {
+			for i := range 10 {
+				event := claudeEvent(fmt.Sprint("s", session), "PostToolUse", bash(fmt.Sprint("t", i), "ls"))
+				// On a busy machine a hook may give up on the lock, and says so.
+				for err := errors.New("not tried"); err != nil && t.Context().Err() == nil; {
+					_, err = r.store.Handle(hook.Invocation{Client: "claude", Dirs: r.machine.Dirs, Getenv: r.machine.Getenv}, strings.NewReader(event))
+				}
+			}
+		})
+	}
+	for range 10 {
+		_ = r.flush(client.New(r.URL, r.Agent).Report) // so may a sender
+	}
+	hooks.Wait()
+	r.deliver()
+	if n := len(calls(r.Perch, "shop")); n != 40 {
+		t.Errorf("got %d calls, want 40", n)
+	}
+}
+
+// No damage to a spool holds up the report that follows it.
+func FuzzDamagedSpool(f *testing.F) {
+	for _, seed := range []string{`{"session": "s1", "report": {"Kind": "sta`, "null\n\n[]\n", "\x00\x00\x00"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, damaged []byte) {
+		store := hook.Open(t.TempDir())
+		dir, last := store.SpoolDir(""), ""
+		err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "open"), damaged, 0o600), store.Enqueue("", []fleet.Report{{Message: "whole"}}),
+			store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+				last = reports[len(reports)-1].Message
+				return make([]rest.ReportResult, len(reports)), nil
+			}))
+		if err != nil || last != "whole" || store.NeedsSender("") {
+			t.Fatalf("the last report was %q: %v", last, err)
+		}
+	})
+}

@@ -1,0 +1,86 @@
+package toolkit
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"perch/localdev/config"
+	"perch/localdev/connector/toolkit/workspace"
+	"perch/shared/mcp/tool"
+)
+
+// ExampleWorkflow is the workflow that help shows.
+//
+//go:embed example-workflow.yml
+var ExampleWorkflow string
+
+const workflowFormat = `A workflow has description, inputs (type, required, default, description), steps and output. ` +
+	`A step has one of tool (with its arguments in with), steps (a group) and fail (a message). It may add id, name, ` +
+	`if, for_each (with as; if is tested for each item), retries, catch (steps that settle a failure) and on_error: continue. ` +
+	`Text may hold Jinja, which can name inputs, steps.ID (its result), errors.ID, item, index, error, run (id, agent, agent_id) and all that evaluate can.`
+
+const helpName = "help"
+
+// helpTool is a function because help describes the table that it is in.
+func helpTool() Tool {
+	return tool.Define(tool.Spec{
+		Name: helpName, ReadOnly: true, Example: `{"tool":"run_workflow"}`,
+		Description: "Show the workspace's roots, and the arguments and an example of each workspace tool, or of one.",
+	}, help)
+}
+
+type helpInput struct {
+	Tool string `json:"tool,omitempty"`
+}
+
+type toolHelp struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	Arguments   *tool.Schema    `json:"arguments"`
+	Example     json.RawMessage `json:"example"`
+}
+
+type helpPage struct {
+	Roots []workspace.Root `json:"roots"`
+	// Warnings are about settings that were ignored.
+	Warnings        []string   `json:"warnings,omitempty"`
+	Tools           []toolHelp `json:"tools"`
+	WorkflowFormat  string     `json:"workflow_format,omitempty"`
+	WorkflowExample string     `json:"workflow_example,omitempty"`
+}
+
+func help(_ context.Context, c Call, in helpInput) (helpPage, error) {
+	tools := Tools(c.Config.Tools)
+	if in.Tool != "" {
+		one, err := Find(c.Config.Tools, in.Tool)
+		if err != nil {
+			return helpPage{}, err
+		}
+		tools = []Tool{one}
+	}
+	page := helpPage{Roots: c.Workspace.Roots(), Warnings: c.Config.Warnings}
+	for _, t := range tools {
+		page.Tools = append(page.Tools, toolHelp{t.Name, t.Description, t.Input, json.RawMessage(t.Example)})
+		if t.Name == RunWorkflow {
+			page.WorkflowFormat, page.WorkflowExample = workflowFormat, ExampleWorkflow
+		}
+	}
+	return page, nil
+}
+
+// Instructions introduce the tools that are on, briefly: clients cut instructions at about 2 KB.
+func Instructions(on config.Tools) string {
+	tools := Tools(on)
+	if len(tools) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("These tools work on the user's files. Paths are relative to the workspace; help has each contract.")
+	for _, t := range tools {
+		fmt.Fprintf(&text, "\n%s %s", t.Name, t.Example)
+	}
+	return text.String()
+}

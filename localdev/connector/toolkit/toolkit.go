@@ -1,0 +1,114 @@
+// Package toolkit is the table of tools that work on the user's own files.
+// Only the connector offers them. It leaves roots, recording and stop requests
+// to the connector, and every access to a file to package workspace.
+package toolkit
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"perch/localdev/config"
+	"perch/localdev/connector/toolkit/jinja"
+	"perch/localdev/connector/toolkit/workflow"
+	"perch/localdev/connector/toolkit/workspace"
+	"perch/shared/base/fault"
+	"perch/shared/mcp/tool"
+)
+
+// ExpressionTimeout is the time that one evaluation may take.
+const ExpressionTimeout = 2 * time.Second
+
+// Call is what a tool has to work with.
+type Call struct {
+	Workspace *workspace.Workspace
+	Config    config.Config
+	Dirs      config.Dirs
+	Engine    *jinja.Engine
+	Host      Host
+	Now       func() time.Time
+}
+
+// Host is the connector, acting for the caller's run.
+type Host interface {
+	// Signature describes any tool of the connector.
+	Signature(ctx context.Context, tool string) (workflow.Signature, error)
+	// Invoke calls a tool of the Perch.
+	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
+	// Begin starts the run of a workflow.
+	Begin(ctx context.Context, workflow string) (Run, error)
+}
+
+// Run makes the steps of one workflow.
+type Run interface {
+	// Invoke calls any tool of the connector, just as the client would.
+	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
+	// Identity says under which agent and run the steps are recorded.
+	Identity() Identity
+	End(ctx context.Context, err error)
+}
+
+// Identity is `run` in a workflow's expressions.
+type Identity struct {
+	ID      string `json:"id"`
+	Agent   string `json:"agent"`
+	AgentID string `json:"agent_id"`
+}
+
+// Tool is a tool of the toolkit.
+type Tool = tool.Tool[Call]
+
+// group is some tools that one setting turns off.
+type group struct {
+	name  string
+	on    bool
+	tools []Tool
+}
+
+func groups(on config.Tools) []group {
+	return []group{
+		{"files", on.Files, fileTools},
+		{"documents", on.Documents, documentTools},
+		{"evaluate", on.Evaluate, evaluateTools},
+		{"workflows", on.Workflows, workflowTools},
+		{"logging", on.Logging, logTools},
+	}
+}
+
+// Tools returns the tools of the groups that are on, and help if there are any.
+func Tools(on config.Tools) []Tool {
+	var tools []Tool
+	for _, g := range groups(on) {
+		if g.on {
+			tools = append(tools, g.tools...)
+		}
+	}
+	if len(tools) > 0 {
+		tools = append(tools, helpTool())
+	}
+	return tools
+}
+
+// Has reports whether a name is that of a tool here, on or off.
+func Has(name string) bool {
+	_, err := Find(config.Tools{}, name)
+	return !fault.Is(err, fault.KindNotFound)
+}
+
+// Find returns a tool, or says which setting has turned it off.
+func Find(on config.Tools, name string) (Tool, error) {
+	if name == helpName {
+		return helpTool(), nil
+	}
+	for _, g := range groups(on) {
+		i := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
+		if i >= 0 && g.on {
+			return g.tools[i], nil
+		}
+		if i >= 0 {
+			return Tool{}, fault.Forbidden("%s is turned off by the setting tools.%s", name, g.name)
+		}
+	}
+	return Tool{}, fault.NotFound("There is no workspace tool %q", name)
+}

@@ -1,0 +1,185 @@
+// Package workflow checks and runs a YAML list of tool calls. It knows no tool:
+// each step goes through the host, as a direct call would.
+package workflow
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"perch/localdev/config/yamlfile"
+	"perch/shared/base/fault"
+)
+
+// Workflow is one file.
+type Workflow struct {
+	Name        string           `yaml:"name"`
+	Description string           `yaml:"description"`
+	Inputs      map[string]Input `yaml:"inputs"`
+	Steps       []Step           `yaml:"steps"`
+	Output      yaml.Node        `yaml:"output"`
+
+	output any
+}
+
+// Input is a value that the caller gives.
+type Input struct {
+	Type        string    `yaml:"type" json:"type,omitempty"`
+	Description string    `yaml:"description" json:"description,omitempty"`
+	Required    bool      `yaml:"required" json:"required,omitempty"`
+	Default     yaml.Node `yaml:"default" json:"-"`
+	// Fallback is the value of Default.
+	Fallback any `yaml:"-" json:"default,omitempty"`
+}
+
+// Step calls a tool, runs a group of steps, or fails.
+type Step struct {
+	ID    string    `yaml:"id"`
+	Name  string    `yaml:"name"`
+	Tool  string    `yaml:"tool"`
+	With  yaml.Node `yaml:"with"`
+	Steps []Step    `yaml:"steps"`
+	Fail  string    `yaml:"fail"`
+
+	If      string    `yaml:"if"`
+	ForEach yaml.Node `yaml:"for_each"`
+	As      string    `yaml:"as"`
+	Retries int       `yaml:"retries"`
+	Catch   []Step    `yaml:"catch"`
+	OnError string    `yaml:"on_error"`
+
+	line          int
+	with, forEach any
+}
+
+// UnmarshalYAML notes the step's line, for messages.
+func (s *Step) UnmarshalYAML(node *yaml.Node) (err error) {
+	type plain Step
+	if node.Kind != yaml.MappingNode {
+		return fmt.Errorf("line %d: a step is keys with values, such as `tool: read_file`", node.Line)
+	}
+	if err = node.Decode((*plain)(s)); err != nil {
+		return err
+	}
+	s.line, s.OnError = node.Line, strings.ToLower(s.OnError)
+	if s.with, err = valueOf(&s.With); err != nil {
+		return err
+	}
+	s.forEach, err = valueOf(&s.ForEach)
+	return err
+}
+
+func valueOf(node *yaml.Node) (any, error) {
+	if node.IsZero() {
+		return nil, nil
+	}
+	return yamlfile.Value(node)
+}
+
+func (s Step) label() string {
+	for _, name := range []string{s.ID, s.Name, s.Tool} {
+		if name != "" {
+			return name
+		}
+	}
+	return fmt.Sprintf("line %d", s.line)
+}
+
+// Parse reads a workflow's text. Check finds the mistakes that need more than syntax.
+func Parse(text string) (*Workflow, error) {
+	root, err := yamlfile.Parse([]byte(text))
+	if err != nil {
+		return nil, err
+	}
+	if root == nil || root.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("line 1: a workflow is keys with values, among them `steps`")
+	}
+	var w Workflow
+	if unknown := yamlfile.Conform(root, reflect.TypeOf(w)); len(unknown) > 0 {
+		return nil, fmt.Errorf("line %d: there is no key %q here; help has the format, under run_workflow", unknown[0].Line, unknown[0].Value)
+	}
+	if err := yamlfile.Decode(root, &w); err != nil {
+		return nil, err
+	}
+	for name, input := range w.Inputs {
+		input.Type = strings.ToLower(input.Type)
+		if input.Type == "string" && input.Default.Kind == yaml.ScalarNode && input.Default.Tag != "!!null" {
+			input.Fallback = input.Default.Value // 1.10 as it was typed
+		} else if input.Fallback, err = valueOf(&input.Default); err != nil {
+			return nil, err
+		}
+		w.Inputs[name] = input
+	}
+	w.output, err = valueOf(&w.Output)
+	return &w, err
+}
+
+var inputTypes = []string{"string", "number", "integer", "boolean", "array", "object"}
+
+// Bind checks a caller's inputs, a JSON object, and adds the defaults.
+func (w *Workflow) Bind(given json.RawMessage) (map[string]any, error) {
+	inputs := map[string]any{}
+	if len(given) > 0 {
+		if err := decode(given, &inputs); err != nil {
+			return nil, fault.Invalid("inputs", "inputs must be an object")
+		}
+	}
+	names := slices.Sorted(maps.Keys(w.Inputs))
+	for name := range inputs {
+		if !slices.Contains(names, name) {
+			return nil, fault.Invalid("inputs", "The workflow has no input %q. Its inputs are: %s", name, strings.Join(names, ", "))
+		}
+	}
+	for _, name := range names {
+		input, value := w.Inputs[name], inputs[name]
+		var err error
+		if value == nil {
+			value = input.Fallback
+		}
+		if value == nil && input.Required {
+			return nil, fault.Invalid("inputs", "The input %s is required", name)
+		}
+		if inputs[name], err = input.conform(value); err != nil {
+			return nil, fault.Invalid("inputs", "The input %s %v", name, err)
+		}
+	}
+	return inputs, nil
+}
+
+// conform takes text for another type where it parses cleanly, as tools do with their arguments.
+func (i Input) conform(value any) (any, error) {
+	if value == nil || i.Type == "" {
+		return value, nil
+	}
+	if text, ok := value.(string); ok && i.Type != "string" && json.Valid([]byte(text)) {
+		_ = decode([]byte(text), &value) // it is valid
+	}
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	var n float64
+	isNumber := data[0] != 'n' && json.Unmarshal(data, &n) == nil
+	fits := map[string]bool{
+		"string": data[0] == '"', "array": data[0] == '[', "object": data[0] == '{', "boolean": data[0] == 't' || data[0] == 'f',
+		"number": isNumber, "integer": isNumber && n == math.Trunc(n),
+	}
+	if !fits[i.Type] {
+		return nil, fmt.Errorf("must be of type %s, not %.100s", i.Type, data)
+	}
+	return value, nil
+}
+
+// decode keeps numbers as they were written, so that large ones pass through.
+func decode(data []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
+}

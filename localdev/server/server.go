@@ -1,0 +1,182 @@
+// Package server runs Perch on one machine: the handlers and jobs that Lambda
+// runs, on SQLite and a folder, behind a listener and a ticker.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"perch/localdev/config"
+	"perch/localdev/server/daemon"
+	"perch/shared/access"
+	"perch/shared/api/rest"
+	"perch/shared/app"
+	"perch/shared/base/fault"
+	"perch/shared/base/settings"
+	"perch/shared/store/blob/dir"
+	"perch/shared/store/table"
+	"perch/shared/store/table/sqlite"
+)
+
+// Options says where and how to serve.
+type Options struct {
+	Settings settings.Settings
+	Host     string
+	// AnyPort takes a free port if the one in Settings is in use.
+	AnyPort bool
+	DataDir string
+	Tick    time.Duration
+	// Stderr gets the log, as does a file in DataDir.
+	Stderr io.Writer
+	// Prepare, unless nil, may fill the table before anything reads it.
+	Prepare func(context.Context, table.Table, *slog.Logger) error
+	// Notice, unless empty, is shown above every page.
+	Notice string
+	// Ready is called once requests are answered. firstKey is the admin key, on
+	// the one start that makes it.
+	Ready func(a *app.App, mark config.Daemon, firstKey string) error
+}
+
+// drainFor is how long requests under way have to finish at shutdown.
+const drainFor = 10 * time.Second
+
+// Serve runs Perch until ctx ends, then lets requests and jobs finish.
+func Serve(ctx context.Context, o Options) (err error) {
+	claim, err := config.ClaimData(ctx, o.DataDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, claim.Release()) }()
+
+	listener, err := net.Listen("tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Settings.Port)))
+	if err != nil && o.AnyPort {
+		listener, err = net.Listen("tcp", net.JoinHostPort(o.Host, "0"))
+	}
+	if err != nil {
+		return fmt.Errorf("%w; choose another port with --port", err)
+	}
+	defer listener.Close()
+	url := localURL(listener.Addr().(*net.TCPAddr))
+	if o.Settings.PublicURL == "" {
+		o.Settings.PublicURL = url
+	}
+
+	records, err := sqlite.Open(filepath.Join(o.DataDir, "perch.db"))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
+	blobs, err := dir.Open(filepath.Join(o.DataDir, "blobs"))
+	if err != nil {
+		return err
+	}
+	monitor := daemon.NewMonitor()
+	log := slog.New(slog.NewTextHandler(io.MultiWriter(monitor, o.Stderr, daemon.Log(o.DataDir)), &slog.HandlerOptions{Level: o.Settings.LogLevel}))
+	if o.Prepare != nil {
+		if err := o.Prepare(ctx, records, log); err != nil {
+			return err
+		}
+	}
+	jobs := &scheduler{Table: records, tick: o.Tick, log: log}
+	perch, err := app.New(app.Options{
+		Settings: o.Settings, Table: jobs, Blobs: blobs, Now: time.Now, Log: log,
+		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: o.Notice,
+	})
+	if err != nil {
+		return err
+	}
+	defer perch.Close()
+	perch.JobStatus.Size = records.Size
+	ctx, exit := context.WithCancel(ctx)
+	defer exit()
+	handler, err := handlerOf(ctx, daemon.Operator{Monitor: monitor, App: perch, DataDir: o.DataDir, Exit: exit})
+	if err != nil {
+		return err
+	}
+
+	first, err := perch.Access.FirstKey(ctx)
+	if err != nil {
+		return err
+	}
+	mark, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
+	if err != nil {
+		return err
+	}
+	defer jobs.start(perch.Jobs())()
+
+	server := &http.Server{Handler: guard(handler, o.Settings.PublicURL, o.Host), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	defer func() {
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			err = errors.Join(err, server.Close())
+		}
+	}()
+
+	mark.URL, mark.PID = url, os.Getpid()
+	if err := errors.Join(claim.Announce(mark), o.Ready(perch, mark, first.Secret)); err != nil {
+		return err
+	}
+	log.Info("started", "version", settings.Version, "url", url)
+	select {
+	case <-ctx.Done():
+		log.Info("stopping")
+		return nil
+	case err := <-failed:
+		return err
+	}
+}
+
+// handlerOf serves the app with what only a daemon has.
+func handlerOf(ctx context.Context, operator daemon.Operator) (http.Handler, error) {
+	operator.Install()
+	handler, err := operator.App.Handler()
+	watched, events := operator.Watch(handler), operator.Events(ctx)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == rest.Prefix+"/events" {
+			events.ServeHTTP(w, r)
+		} else {
+			watched.ServeHTTP(w, r)
+		}
+	}), err
+}
+
+// localURL is where this machine reaches a listener.
+func localURL(addr *net.TCPAddr) string {
+	if addr.IP.IsUnspecified() {
+		addr = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: addr.Port}
+	}
+	return "http://" + addr.String()
+}
+
+// localKeys returns the keys with which this user's commands reach the daemon.
+// Each is kept from the last start if it still works, and made anew if not.
+func localKeys(ctx context.Context, keys *access.Service, last config.Daemon, adminKey string) (config.Daemon, error) {
+	working := func(label string, role access.Role, candidates ...string) (string, error) {
+		for _, key := range candidates {
+			if _, err := keys.Authenticate(ctx, key); !fault.Is(err, fault.KindUnauthenticated) {
+				return key, err
+			}
+		}
+		key, err := keys.CreateKey(ctx, access.System("perch serve"), label, role)
+		return key.Secret, err
+	}
+	admin, err := working("local commands", access.Admin, adminKey, last.AdminKey)
+	if err != nil {
+		return config.Daemon{}, err
+	}
+	agent, err := working("local agents", access.Agent, last.AgentKey)
+	return config.Daemon{AdminKey: admin, AgentKey: agent}, err
+}
