@@ -148,10 +148,9 @@ func (p alertPages) entries(r *Request, givenUp bool, request paging.Request) (p
 }
 
 func (p alertPages) resend(r *Request) (Reply, error) {
-	if err := p.alerts.Resend(r.Context(), r.Workspace, r.PathValue("id")); err != nil {
+	if err := p.alerts.Resend(r.Context(), r.Principal, r.PathValue("id")); err != nil {
 		return nil, err
 	}
-	r.Audit("sent an alert again", r.PathValue("id"))
 	return Redirect{To: "/alerts/history", Notice: "The alert is queued again."}, nil
 }
 
@@ -183,29 +182,26 @@ func (p alertPages) enable(r *Request) (Reply, error) {
 }
 
 func (p alertPages) change(r *Request, f alert.Fields, done string) (Reply, error) {
-	rule, err := p.alerts.UpdateRule(r.Context(), r.Workspace, r.PathValue("id"), f)
+	_, err := p.alerts.UpdateRule(r.Context(), r.Principal, r.PathValue("id"), f)
 	if err != nil {
 		return nil, err
 	}
-	r.Audit(done+" alert rule", rule.Name)
 	return Redirect{To: "/alerts", Notice: "The rule is " + done + "."}, nil
 }
 
 // rotate answers with the page itself: a redirect would have to carry the secret.
 func (p alertPages) rotate(r *Request) (Reply, error) {
-	rule, secret, err := p.alerts.RotateSecret(r.Context(), r.Workspace, r.PathValue("id"))
+	_, secret, err := p.alerts.RotateSecret(r.Context(), r.Principal, r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	r.Audit("replaced the secret of alert rule", rule.Name)
 	return p.listWith(r, secret)
 }
 
 func (p alertPages) delete(r *Request) (Reply, error) {
-	rule, err := p.alerts.DeleteRule(r.Context(), r.Workspace, r.PathValue("id"))
+	_, err := p.alerts.DeleteRule(r.Context(), r.Principal, r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	r.Audit("deleted alert rule", rule.Name)
 	return Redirect{To: "/alerts", Notice: "The rule is deleted."}, nil
 }

@@ -140,11 +140,10 @@ func (p alertPages) create(r *Request) (Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	rule, secret, err := p.alerts.CreateRule(r.Context(), r.Workspace, f)
+	_, secret, err := p.alerts.CreateRule(r.Context(), r.Principal, f)
 	if err != nil {
 		return nil, err
 	}
-	r.Audit("created alert rule", rule.Name)
 	if secret != "" {
 		return p.listWith(r, secret)
 	}

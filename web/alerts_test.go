@@ -6,13 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
 )
 
 func (s *site) addRule(to *receiver) alert.Rule {
-	rule, _, err := s.Alerts.CreateRule(s.T.Context(), workspace, alert.Fields{Name: new("On call"), Condition: new("agent_error"), Channel: new("generic"), URL: &to.URL})
+	rule, _, err := s.Alerts.CreateRule(s.T.Context(), access.System(workspace, "test"), alert.Fields{Name: new("On call"), Condition: new("agent_error"), Channel: new("generic"), URL: &to.URL})
 	s.check(err)
 	return rule
 }

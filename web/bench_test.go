@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/access"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
@@ -33,10 +34,10 @@ func (s *site) populate(agents int) {
 		writers.Go(func() error {
 			start := now.Add(-time.Duration(1+n%720) * time.Hour)
 			agent := fleet.Agent{ID: agentID(n), Name: fmt.Sprintf("agent-%05d", n), RegisteredAt: start}
-			if _, err := s.Fleet.ImportAgent(ctx, workspace, fleet.ImportedAgent{Agent: agent, State: fleet.Completed, LastSeen: start.Add(eventsEach * time.Second)}); err != nil {
+			if _, err := s.Fleet.ImportAgent(ctx, access.System(workspace, "test"), fleet.ImportedAgent{Agent: agent, State: fleet.Completed, LastSeen: start.Add(eventsEach * time.Second)}); err != nil {
 				return err
 			}
-			_, _, err := s.Fleet.ImportEvents(ctx, workspace, agent.ID, history(n, start))
+			_, _, err := s.Fleet.ImportEvents(ctx, access.System(workspace, "test"), agent.ID, history(n, start))
 			return err
 		})
 	}
@@ -46,7 +47,7 @@ func (s *site) populate(agents int) {
 		report := live[n/10%len(live)]
 		report.AgentID = agentID(n)
 		writers.Go(func() error {
-			_, err := s.Fleet.Report(ctx, workspace, report)
+			_, err := s.Fleet.Report(ctx, access.System(workspace, "test"), report)
 			return err
 		})
 	}

@@ -59,18 +59,16 @@ func (p catalogPages) browse(r *Request) (Reply, error) {
 }
 
 func (p catalogPages) sync(r *Request) (Reply, error) {
-	if _, err := p.catalog.Sync(r.Context(), catalog.CooldownFor(r.Caller)); err != nil {
+	if _, err := p.catalog.Sync(r.Context(), r.Principal); err != nil {
 		return nil, err
 	}
-	r.Audit("started a sync of", "the catalog")
 	return Redirect{To: "/catalog", Notice: "A sync has started."}, nil
 }
 
 func (p catalogPages) setPolicy(r *Request) (Reply, error) {
-	if err := p.catalog.SetPolicy(r.Context(), r.Workspace, catalog.Policy(r.Field("policy"))); err != nil {
+	if err := p.catalog.SetPolicy(r.Context(), r.Principal, catalog.Policy(r.Field("policy"))); err != nil {
 		return nil, err
 	}
-	r.Audit("set the catalog policy to", r.Field("policy"))
 	return Redirect{To: "/catalog", Notice: "The policy is saved."}, nil
 }
 
@@ -88,29 +86,26 @@ func (p catalogPages) connect(r *Request) (Reply, error) {
 		}
 	}
 	if r.Field("as") == "approved" {
-		if _, err := p.catalog.Grant(r.Context(), r.Workspace, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote}); err != nil {
+		if _, err := p.catalog.Grant(r.Context(), r.Principal, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote}); err != nil {
 			return nil, err
 		}
-		r.Audit("approved catalog server", name)
 		return Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The server is approved."}, nil
 	}
 	own, err := p.catalog.AsOwn(r.Context(), r.Workspace, name, catalog.Adoption{Name: r.Field("name"), Secrets: secrets, URL: remote})
 	if err != nil {
 		return nil, err
 	}
-	added, err := p.gateway.Add(r.Context(), r.Workspace, own)
+	added, err := p.gateway.Add(r.Context(), r.Principal, own)
 	if err != nil {
 		return nil, blameName(err)
 	}
-	r.Audit("added server", added.Name)
 	return Redirect{To: serverPath(added.Name), Notice: "The server is added."}, nil
 }
 
 func (p catalogPages) revoke(r *Request) (Reply, error) {
 	name := r.PathValue("name")
-	if err := p.catalog.Revoke(r.Context(), r.Workspace, name); err != nil {
+	if err := p.catalog.Revoke(r.Context(), r.Principal, name); err != nil {
 		return nil, err
 	}
-	r.Audit("withdrew the grant of catalog server", name)
 	return Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The approval and its secrets are withdrawn."}, nil
 }

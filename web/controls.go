@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
-// change applies a control to the agent in the address, records it as action,
-// and leads back to the page that the form was on.
-func (p fleetPages) change(r *Request, action, notice string, apply func(fleet.Target) error) (Reply, error) {
+// change applies a control to the agent in the address, and
+// leads back to the page that the form was on.
+func (p fleetPages) change(r *Request, notice string, apply func(fleet.Target) error) (Reply, error) {
 	agent, err := p.fleet.Profile(r.Context(), r.Workspace, r.PathValue("id"))
 	if err != nil {
 		return nil, err
@@ -22,39 +23,38 @@ func (p fleetPages) change(r *Request, action, notice string, apply func(fleet.T
 	if err := apply(target); err != nil {
 		return nil, err
 	}
-	r.Audit(action, agent.Name)
 	return Redirect{To: runURL(agent.ID, target.RunID), Notice: notice}, nil
 }
 
 func (p fleetPages) stop(r *Request) (Reply, error) {
-	return p.change(r, "requested a stop of", "", func(t fleet.Target) error {
-		_, err := p.fleet.RequestStop(r.Context(), r.Workspace, fleet.Stop{AgentID: t.AgentID, RunID: t.RunID, By: r.Label, Reason: r.Field("reason")})
+	return p.change(r, "", func(t fleet.Target) error {
+		_, err := p.fleet.RequestStop(r.Context(), r.Principal, fleet.Stop{AgentID: t.AgentID, RunID: t.RunID, Reason: r.Field("reason")})
 		return err
 	})
 }
 
 func (p fleetPages) cancelStop(r *Request) (Reply, error) {
-	return p.change(r, "cancelled the stop of", "The stop is cancelled.", func(t fleet.Target) error {
-		_, err := p.fleet.CancelStop(r.Context(), r.Workspace, t.AgentID, t.RunID)
+	return p.change(r, "The stop is cancelled.", func(t fleet.Target) error {
+		_, err := p.fleet.CancelStop(r.Context(), r.Principal, t.AgentID, t.RunID)
 		return err
 	})
 }
 
 func (p fleetPages) setStatus(r *Request) (Reply, error) {
-	return p.change(r, "set the status of", "The status is set.", func(t fleet.Target) error {
-		_, err := p.fleet.SetStatus(r.Context(), r.Workspace, fleet.Report{Target: t, State: fleet.State(r.Field("state")), Message: r.Field("message")})
+	return p.change(r, "The status is set.", func(t fleet.Target) error {
+		_, err := p.fleet.SetStatus(r.Context(), r.Principal, fleet.Report{Target: t, State: fleet.State(r.Field("state")), Message: r.Field("message")})
 		return err
 	})
 }
 
 func (p fleetPages) expect(r *Request) (Reply, error) {
-	return p.change(r, "set the deadline and schedule of", "The deadline and schedule are saved.", func(t fleet.Target) error {
+	return p.change(r, "The deadline and schedule are saved.", func(t fleet.Target) error {
 		within, withinErr := parseSeconds("expect_within_seconds", r.Field("expect_within_seconds"))
 		grace, graceErr := parseSeconds("grace_seconds", r.Field("grace_seconds"))
 		if err := fault.First(withinErr, graceErr); err != nil {
 			return err
 		}
-		_, err := p.fleet.Expect(r.Context(), r.Workspace, t.AgentID, fleet.Expectation{
+		_, err := p.fleet.Expect(r.Context(), r.Principal, t.AgentID, fleet.Expectation{
 			ExpectSeconds: &within, Cron: new(r.Field("schedule")), Timezone: new(r.Field("timezone")), GraceSeconds: &grace,
 		})
 		return err
@@ -62,11 +62,10 @@ func (p fleetPages) expect(r *Request) (Reply, error) {
 }
 
 func (p fleetPages) deleteAgent(r *Request) (Reply, error) {
-	agent, err := p.fleet.DeleteAgent(r.Context(), r.Workspace, r.PathValue("id"))
+	agent, err := p.fleet.DeleteAgent(r.Context(), r.Principal, r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	r.Audit("deleted agent", agent.Name)
 	return Redirect{To: "/", Notice: "“" + agent.Name + "” and its history are deleted."}, nil
 }
 
@@ -80,9 +79,9 @@ var spanUnits = []struct {
 
 // parseSeconds reads a length of time as a person types it. Empty text is zero.
 // A bare number is refused, since it could mean seconds or minutes.
-func parseSeconds(field, text string) (int, error) {
+func parseSeconds(field, typed string) (int, error) {
 	seconds := 0.0
-	rest := spanPart.ReplaceAllStringFunc(strings.ToLower(text), func(part string) string {
+	rest := spanPart.ReplaceAllStringFunc(strings.ToLower(typed), func(part string) string {
 		match := spanPart.FindStringSubmatch(part)
 		amount, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
 		for _, unit := range spanUnits {
@@ -94,8 +93,8 @@ func parseSeconds(field, text string) (int, error) {
 	})
 	switch {
 	case strings.TrimSpace(rest) != "":
-		return 0, fault.Invalid(field, "“%s” is not a length of time. Give a number and a unit, such as 90s, 15m, 2h or 1d.", clip(40, text))
-	case text != "" && (seconds < 1 || seconds > fleet.MaxExpectSeconds):
+		return 0, fault.Invalid(field, "“%s” is not a length of time. Give a number and a unit, such as 90s, 15m, 2h or 1d.", text.Chars(typed, 40))
+	case typed != "" && (seconds < 1 || seconds > fleet.MaxExpectSeconds):
 		return 0, fault.Invalid(field, "The time must be from 1s to %s.", formatSeconds(fleet.MaxExpectSeconds))
 	}
 	return int(math.Round(seconds)), nil

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 )
@@ -58,24 +59,20 @@ func (p fleetPages) errorGroup(r *Request) (Page, error) {
 		points, total = append(points, point{label: hoursAgo(len(counts) - 1 - i), value: float64(n)}), total+n
 	}
 	view.Chart = newChart("Last 24 hours", plural(int64(total), "time"), "bad", points, roundTop, compact)
-	return Page{Template: "error-group", Title: clip(60, group.Title), Data: view}, err
+	return Page{Template: "error-group", Title: text.Chars(group.Title, 60), Data: view}, err
 }
 
 func (p fleetPages) resolve(r *Request) (Reply, error) {
-	return p.setResolved(r, true, "resolved error", Redirect{To: "/errors", Notice: "Resolved. The error reopens if it comes back."})
+	return p.setResolved(r, true, Redirect{To: "/errors", Notice: "Resolved. The error reopens if it comes back."})
 }
 
 func (p fleetPages) reopen(r *Request) (Reply, error) {
-	return p.setResolved(r, false, "reopened error", Redirect{To: "/errors", Notice: "The error is open again."})
+	return p.setResolved(r, false, Redirect{To: "/errors", Notice: "The error is open again."})
 }
 
-func (p fleetPages) setResolved(r *Request, resolved bool, action string, next Redirect) (Reply, error) {
-	group, err := p.fleet.Resolve(r.Context(), r.Workspace, r.PathValue("fingerprint"), resolved)
-	if err != nil {
-		return nil, err
-	}
-	r.Audit(action, clip(100, group.Title))
-	return next, nil
+func (p fleetPages) setResolved(r *Request, resolved bool, next Redirect) (Reply, error) {
+	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), resolved)
+	return next, err
 }
 
 // findErrors gives open groups, then resolved ones.

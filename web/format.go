@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/text"
+
 	"github.com/dustin/go-humanize"
 )
 
@@ -27,7 +29,7 @@ func (d *Dashboard) funcs() template.FuncMap {
 		"plural":   func(n any, noun string) string { return plural(whole(n), noun) },
 		"percent":  percent,
 		"dollars":  dollars,
-		"clip":     clip,
+		"clip":     func(chars int, s string) string { return text.Chars(s, chars) },
 		"json":     indentJSON,
 		"segment":  url.PathEscape,
 		"diff":     diff,
@@ -141,16 +143,6 @@ func dollars(amount float64) string {
 		return fmt.Sprintf("$%.4f", amount)
 	}
 	return "$" + humanize.FormatFloat("#,###.##", amount)
-}
-
-// clip cuts text to limit characters, and marks the cut.
-func clip(limit int, text string) string {
-	for i := range text {
-		if limit--; limit < 0 {
-			return text[:i] + "…"
-		}
-	}
-	return text
 }
 
 // indentJSON lays out JSON for reading. Anything else is shown as it is.

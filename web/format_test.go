@@ -27,8 +27,6 @@ func TestFiguresReadAsAPersonWouldSayThem(t *testing.T) {
 		{dollars(0), "$0.00"},
 		{dollars(0.0042), "$0.0042"},
 		{dollars(1234.5), "$1,234.50"},
-		{clip(2, "日本"), "日本"},
-		{clip(2, "日本語"), "日本…"},
 		{string(diff("-<a>\n+b\n c")), "<pre class=\"diff\"><del>-&lt;a&gt;\n</del><ins>+b\n</ins> c</pre>"},
 	} {
 		if c.got != c.want {

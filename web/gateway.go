@@ -81,13 +81,12 @@ func (p gatewayPages) add(r *Request) (Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	srv, err := p.gateway.Add(r.Context(), r.Workspace, gateway.NewServer{
+	srv, err := p.gateway.Add(r.Context(), r.Principal, gateway.NewServer{
 		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
 	})
 	if err != nil {
 		return nil, blameName(err)
 	}
-	r.Audit("added server", srv.Name)
 	return Redirect{To: serverPath(srv.Name), Notice: "The server is added."}, nil
 }
 
@@ -114,12 +113,9 @@ func (p gatewayPages) paste(r *Request) (Reply, error) {
 			values[name] = r.Field(field)
 		}
 	}
-	pasted, err := p.gateway.Import(r.Context(), r.Workspace, r.Field("settings"), values)
+	pasted, err := p.gateway.Import(r.Context(), r.Principal, r.Field("settings"), values)
 	if err != nil {
 		return nil, err
-	}
-	for _, srv := range pasted.Added {
-		r.Audit("added server", srv.Name)
 	}
 	switch {
 	case len(pasted.Needs) > 0:
@@ -150,12 +146,11 @@ func (p gatewayPages) server(r *Request) (reply Reply, err error) {
 }
 
 // change applies an edit, and goes back to the server's page.
-func (p gatewayPages) change(r *Request, edit gateway.Edit, action, notice string) (Reply, error) {
-	srv, err := p.gateway.Edit(r.Context(), r.Workspace, r.PathValue("name"), edit)
+func (p gatewayPages) change(r *Request, edit gateway.Edit, notice string) (Reply, error) {
+	srv, err := p.gateway.Edit(r.Context(), r.Principal, r.PathValue("name"), edit)
 	if err != nil {
 		return nil, err
 	}
-	r.Audit(action, srv.Name)
 	return Redirect{To: serverPath(srv.Name), Notice: notice}, nil
 }
 
@@ -168,7 +163,7 @@ func (p gatewayPages) edit(r *Request) (Reply, error) {
 	if r.Field("url") != "" {
 		edit.URL = new(r.Field("url"))
 	}
-	return p.change(r, edit, "edited server", "The server is saved.")
+	return p.change(r, edit, "The server is saved.")
 }
 
 // typedText undoes the CRLF that a browser sends for each line break.
@@ -180,18 +175,18 @@ func (p gatewayPages) setToken(r *Request) (Reply, error) {
 	if r.Field("token") == "" {
 		return nil, fault.Invalid("token", "token is required")
 	}
-	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "set the token of server", "The token is saved.")
+	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "The token is saved.")
 }
 
 func (p gatewayPages) toggle(r *Request) (Reply, error) {
 	if r.Field("disabled") == "true" {
-		return p.change(r, gateway.Edit{Disabled: new(true)}, "disabled server", "The server is disabled. Agents no longer see it.")
+		return p.change(r, gateway.Edit{Disabled: new(true)}, "The server is disabled. Agents no longer see it.")
 	}
-	return p.change(r, gateway.Edit{Disabled: new(false)}, "enabled server", "The server is enabled.")
+	return p.change(r, gateway.Edit{Disabled: new(false)}, "The server is enabled.")
 }
 
 func (p gatewayPages) refresh(r *Request) (Reply, error) {
-	srv, err := p.gateway.Refresh(r.Context(), r.Workspace, r.PathValue("name"))
+	srv, err := p.gateway.Refresh(r.Context(), r.Principal, r.PathValue("name"))
 	to := Redirect{To: serverPath(srv.Name)}
 	if srv.Health == gateway.Healthy {
 		to.Notice = "Its lists are read again."
@@ -200,18 +195,16 @@ func (p gatewayPages) refresh(r *Request) (Reply, error) {
 }
 
 func (p gatewayPages) approve(r *Request) (Reply, error) {
-	srv, err := p.gateway.Approve(r.Context(), r.Workspace, r.PathValue("name"), r.Field("digest"))
+	srv, err := p.gateway.Approve(r.Context(), r.Principal, r.PathValue("name"), r.Field("digest"))
 	if err != nil {
 		return nil, err
 	}
-	r.Audit("approved the changes of server", srv.Name)
 	return Redirect{To: serverPath(srv.Name), Notice: "The changes are approved."}, nil
 }
 
 func (p gatewayPages) remove(r *Request) (Reply, error) {
-	if err := p.gateway.Remove(r.Context(), r.Workspace, r.PathValue("name")); err != nil {
+	if err := p.gateway.Remove(r.Context(), r.Principal, r.PathValue("name")); err != nil {
 		return nil, err
 	}
-	r.Audit("removed server", r.PathValue("name"))
 	return Redirect{To: "/servers", Notice: "The server is removed."}, nil
 }

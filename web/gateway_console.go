@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 )
@@ -83,11 +84,10 @@ func (p gatewayPages) run(r *Request) (Reply, error) {
 	}
 
 	began := time.Now()
-	result, err := p.gateway.CallTool(r.Context(), gateway.Caller{Caller: r.Caller}, gateway.ToolCall{
+	result, err := p.gateway.CallTool(r.Context(), gateway.Caller{Principal: r.Principal}, gateway.ToolCall{
 		Server: view.Server, Tool: view.Tool.Name, Params: upstream.Object{}.With("arguments", arguments),
 	})
 	view.Result = &resultView{Took: time.Since(began), Failed: err != nil || result.Flag("isError")}
-	r.Audit("called tool", view.Tool.ListedAs)
 	if refusal, ok := errors.AsType[*upstream.RPCError](err); ok {
 		view.Result.Blocks = []blockView{{Label: "Protocol error", Text: shown(indentJSON(upstream.Encode(refusal)))}}
 	} else if refusal, ok := fault.As(err); ok {
@@ -105,7 +105,7 @@ func (p gatewayPages) run(r *Request) (Reply, error) {
 	return view.page(), nil
 }
 
-func shown(text string) string { return clip(maxShownChars, text) }
+func shown(s string) string { return text.Chars(s, maxShownChars) }
 
 func shownJSON(value json.RawMessage) string {
 	if len(value) > maxShownChars/10 { // indenting grows with the square of the nesting

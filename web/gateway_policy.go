@@ -9,7 +9,6 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/gateway"
-	"perch/shared/store/paging"
 )
 
 type policyView struct {
@@ -60,7 +59,7 @@ func (p gatewayPages) policy(r *Request) (Reply, error) {
 func (p gatewayPages) keyFilters(r *Request, policy gateway.Policy) (views []filterView, next string, err error) {
 	keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
 	for _, key := range keys.Rows {
-		if key.Revoked || !key.Can(access.Report) {
+		if key.Revoked || !key.Principal(access.ViaKey).Can(access.Report) {
 			continue
 		}
 		filter := policy.Keys[key.KeyID]
@@ -80,28 +79,17 @@ func typedFilter(r *Request) gateway.Filter {
 
 func (p gatewayPages) setServerFilter(r *Request) (Reply, error) {
 	name := cmp.Or(r.PathValue("name"), r.Field("server"))
-	if _, err := p.gateway.SetServerFilter(r.Context(), r.Workspace, name, typedFilter(r)); err != nil {
+	if _, err := p.gateway.SetServerFilter(r.Context(), r.Principal, name, typedFilter(r)); err != nil {
 		return nil, err
 	}
-	r.Audit("set the policy of server", name)
 	return Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
 }
 
 func (p gatewayPages) setKeyFilter(r *Request) (Reply, error) {
-	if _, err := p.gateway.SetKeyFilter(r.Context(), r.Workspace, r.PathValue("id"), typedFilter(r)); err != nil {
+	if _, err := p.gateway.SetKeyFilter(r.Context(), r.Principal, r.PathValue("id"), typedFilter(r)); err != nil {
 		return nil, err
 	}
-	r.Audit("set the policy of key", p.keyLabel(r, r.PathValue("id")))
 	return Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
-}
-
-// keyLabel names a key as the list of keys does, or else by its id.
-func (p gatewayPages) keyLabel(r *Request, id string) string {
-	keys, _ := p.access.Keys(r.Context(), r.Workspace, paging.Request{Limit: paging.MaxLimit}) // the change is made, and has to be recorded
-	if i := slices.IndexFunc(keys.Rows, func(key access.Key) bool { return key.KeyID == id }); i >= 0 {
-		return keys.Rows[i].Label
-	}
-	return id
 }
 
 func (p gatewayPages) instructions(r *Request) (Reply, error) {
@@ -110,9 +98,8 @@ func (p gatewayPages) instructions(r *Request) (Reply, error) {
 }
 
 func (p gatewayPages) setInstructions(r *Request) (Reply, error) {
-	if err := p.gateway.SetInstructions(r.Context(), r.Workspace, typedText(r, "instructions")); err != nil {
+	if err := p.gateway.SetInstructions(r.Context(), r.Principal, typedText(r, "instructions")); err != nil {
 		return nil, err
 	}
-	r.Audit("set the instructions of workspace", r.Workspace)
 	return Redirect{To: "/gateway/instructions", Notice: "The instructions are saved."}, nil
 }

@@ -24,7 +24,7 @@ func (p settingsPages) keysWith(r *Request, created access.NewKey) (Reply, error
 
 // createKey answers with the page itself: a redirect would have to carry the secret.
 func (p settingsPages) createKey(r *Request) (Reply, error) {
-	key, err := p.access.CreateKey(r.Context(), r.Caller, r.Field("label"), access.Role(r.Field("role")))
+	key, err := p.access.CreateKey(r.Context(), r.Principal, r.Field("label"), access.Role(r.Field("role")))
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +32,6 @@ func (p settingsPages) createKey(r *Request) (Reply, error) {
 }
 
 func (p settingsPages) revokeKey(r *Request) (Reply, error) {
-	err := p.access.RevokeKey(r.Context(), r.Caller, r.PathValue("id"))
+	err := p.access.RevokeKey(r.Context(), r.Principal, r.PathValue("id"))
 	return Redirect{To: "/settings/keys", Notice: "The key is revoked. It stops working everywhere within 10 seconds."}, err
 }

@@ -151,7 +151,7 @@ func (p knowledgePages) upload(r *Request) (Reply, error) {
 		}
 		seen[file.Filename] = true
 	}
-	indexed, err := p.documents.IndexAll(r.Context(), r.Workspace, docs...)
+	indexed, err := p.documents.IndexAll(r.Context(), r.Principal, docs...)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,6 @@ func (p knowledgePages) upload(r *Request) (Reply, error) {
 	if len(files) > 1 {
 		subject = plural(int64(len(files)), "file")
 	}
-	r.Audit("indexed documents", subject)
 	return Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, plural(int64(indexed.Chunks), "chunk"))}, nil
 }
 
@@ -186,9 +185,8 @@ func knowledgeFile(kind string, header *multipart.FileHeader) (knowledge.Documen
 
 func (p knowledgePages) delete(r *Request) (Reply, error) {
 	ref := knowledgeRef(r)
-	if err := p.documents.Delete(r.Context(), r.Workspace, ref); err != nil {
+	if err := p.documents.Delete(r.Context(), r.Principal, ref); err != nil {
 		return nil, err
 	}
-	r.Audit("deleted document", ref.Name)
 	return Redirect{To: "/knowledge", Notice: fmt.Sprintf("Deleted %s.", ref.Name)}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
@@ -69,11 +70,11 @@ func TestPollShowsEachKindOfChange(t *testing.T) {
 		{"/activity", "Writing", func() { s.report("coder", "1", status(fleet.Running, "Writing")) }},
 		{"/", "newcomer", func() { s.Register("newcomer") }},
 		{"/agents/" + id, "Wrong branch", func() {
-			apptest.Must(s.Fleet.RequestStop(t.Context(), workspace, fleet.Stop{AgentID: id, By: "ada", Reason: "Wrong branch"}))
+			apptest.Must(s.Fleet.RequestStop(t.Context(), access.System(workspace, "ada"), fleet.Stop{AgentID: id, Reason: "Wrong branch"}))
 		}},
 		{"/alerts/history", "Disk is full", func() { s.report("other", "1", failure("Disk is full", "")) }},
 		{"/alerts", "disabled", func() {
-			apptest.Must(s.Alerts.UpdateRule(t.Context(), workspace, rule.ID, alert.Fields{Enabled: new(false)}))
+			apptest.Must(s.Alerts.UpdateRule(t.Context(), access.System(workspace, "test"), rule.ID, alert.Fields{Enabled: new(false)}))
 			s.Clock.Add(5 * time.Minute)
 		}},
 		{"/errors", "Out of memory", func() { s.report("other", "2", failure("Out of memory", "")) }},

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+
+	"perch/shared/base/text"
 )
 
 // Reply is what a handler answers: a Page, a Fragment or a Redirect.
@@ -59,7 +61,7 @@ func (f Fragment) send(r *Request) error { return r.render(r.status(), f.Templat
 
 func (to Redirect) send(r *Request) error {
 	if to.Notice != "" {
-		r.setCookie(noticeCookie, url.QueryEscape(clip(250, to.Notice)), 60)
+		r.setCookie(noticeCookie, url.QueryEscape(text.Chars(to.Notice, 250)), 60)
 	}
 	if r.Partial() {
 		r.writer.Header().Set("HX-Redirect", to.To)

@@ -21,7 +21,7 @@ const (
 // Request is a request with the person behind it. Its form is parsed.
 type Request struct {
 	*http.Request
-	access.Caller
+	access.Principal
 	dashboard *Dashboard
 	writer    http.ResponseWriter
 	token     string
@@ -48,11 +48,6 @@ func (r *Request) Int(name string, fallback int) (int, error) {
 // template writes it.
 func (r *Request) Paging() paging.Request {
 	return paging.Request{Limit: pageSize, Cursor: r.URL.Query().Get("cursor")}
-}
-
-// Audit records a change that the person has made.
-func (r *Request) Audit(action, subject string) {
-	r.dashboard.Access.Audit(r.Context(), r.Caller, action, subject)
 }
 
 // BaseURL is where agents reach this Perch, with no slash at the end.
@@ -124,10 +119,7 @@ func (r *Request) accept() error {
 func (d *Dashboard) guard(route Route) Handler {
 	handle := withBack(route.Handle, route.Back)
 	return func(r *Request) (Reply, error) {
-		if err := r.identify(); err != nil {
-			return nil, err
-		}
-		if err := r.Require(route.Need); err != nil {
+		if err := r.identify(route.Need); err != nil {
 			return nil, err
 		}
 		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue("xsrf"), r.Header.Get("X-XSRF-Token"))) {
@@ -157,7 +149,7 @@ func blameName(err error) error {
 }
 
 func (d *Dashboard) notFound(r *Request) (Reply, error) {
-	if err := r.identify(); err != nil && !fault.Is(err, fault.KindUnauthenticated) {
+	if err := r.identify(access.Read); err != nil && !fault.Is(err, fault.KindUnauthenticated) {
 		return nil, err
 	}
 	return nil, fault.NotFound("There is no page at this address.")

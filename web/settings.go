@@ -82,7 +82,7 @@ func (p settingsPages) workspacesWith(r *Request, created access.NewKey) (Reply,
 }
 
 func (p settingsPages) createWorkspace(r *Request) (Reply, error) {
-	key, err := p.access.CreateWorkspace(r.Context(), r.Caller, r.Field("name"))
+	key, err := p.access.CreateWorkspace(r.Context(), r.Principal, r.Field("name"))
 	if err != nil {
 		return nil, blameName(err)
 	}

@@ -29,7 +29,7 @@ func (p fleetPages) setup(r *Request) (Reply, error) { return setupPage(r, ""), 
 // setupKey makes an agent key and writes it into the snippets, so that the
 // admin's own key never has to be given to an agent.
 func (p fleetPages) setupKey(r *Request) (Reply, error) {
-	key, err := r.dashboard.Access.CreateKey(r.Context(), r.Caller, "agents", access.Agent)
+	key, err := r.dashboard.Access.CreateKey(r.Context(), r.Principal, "agents", access.Agent)
 	return setupPage(r, key.Secret), err
 }
 

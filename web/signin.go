@@ -18,11 +18,9 @@ const (
 
 // identify finds who is signed in. Keys in headers count for nothing here, as
 // cookies count for nothing on the other faces.
-func (r *Request) identify() (err error) {
-	if r.token = r.cookie(signInCookie); r.token == "" {
-		return fault.Unauthenticated("Sign in to continue")
-	}
-	r.Caller, err = r.dashboard.Access.SignedIn(r.Context(), r.token)
+func (r *Request) identify(need access.Permission) (err error) {
+	r.token = r.cookie(signInCookie)
+	r.Principal, err = r.dashboard.Access.Authenticate(r.Context(), access.Proof{Kind: access.ViaSignIn, Secret: r.token}, need)
 	return err
 }
 

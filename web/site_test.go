@@ -50,7 +50,7 @@ func (s *site) signIn(key string) *webtest.Person { return webtest.SignIn(s.T, s
 func (s *site) report(agent, run string, r fleet.Report) string {
 	s.Clock.Add(time.Second)
 	r.Target = fleet.Target{AgentName: agent, RunID: run}
-	return apptest.Must(s.Fleet.Report(s.T.Context(), workspace, r)).AgentID
+	return apptest.Must(s.Fleet.Report(s.T.Context(), access.System(workspace, "test"), r)).AgentID
 }
 
 func status(state fleet.State, message string) fleet.Report {
@@ -156,7 +156,7 @@ func (s *site) publish(name, description, url string) {
 func (s *site) fill(suffix string) {
 	ctx := s.T.Context()
 	for name, code := range map[string]int{"On call": http.StatusOK, "Old channel": http.StatusGone, "Flaky relay": http.StatusBadGateway} {
-		_, _, err := s.Alerts.CreateRule(ctx, workspace, alert.Fields{
+		_, _, err := s.Alerts.CreateRule(ctx, access.System(workspace, "test"), alert.Fields{
 			Name: new(name + suffix), Condition: new("agent_error"), Channel: new("generic"), URL: &newReceiver(s.T, code, "no"+suffix).URL,
 		})
 		s.check(err)
@@ -165,18 +165,18 @@ func (s *site) fill(suffix string) {
 	s.fillServers(suffix)
 
 	text := fmt.Sprintf("# Refunds %[1]s\n\nA refund goes back to the card that paid. %[1]s\n\n## Limits\n\nA refund over $500 needs a second person. %[1]s\n", suffix)
-	apptest.Must(s.Knowledge.IndexAll(ctx, workspace,
+	apptest.Must(s.Knowledge.IndexAll(ctx, access.System(workspace, "test"),
 		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "doc", Name: "refunds.md" + suffix}, text)),
 		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "prd" + suffix, Name: "exports.md"}, "# Exports\n\nOrders are exported each night.\n"))))
 	s.RunJobs("indexer")
-	apptest.Must(s.Access.CreateKey(ctx, access.Caller{Workspace: workspace, Label: "ada" + suffix}, "build servers"+suffix, access.Agent))
+	apptest.Must(s.Access.CreateKey(ctx, access.System(workspace, "ada"), "build servers"+suffix, access.Agent))
 	s.rollUp()
 }
 
 func (s *site) fillFleet(suffix string) {
 	name, run := "nightly-export"+suffix, "run/1"+suffix
 	metadata := json.RawMessage(fmt.Sprintf(`{%q:%q}`, "team"+suffix, "data"+suffix))
-	_, _, err := s.Fleet.Register(s.T.Context(), workspace, fleet.Registration{Name: name, Description: new("Copies orders." + suffix), Metadata: &metadata})
+	_, _, err := s.Fleet.Register(s.T.Context(), access.System(workspace, "test"), fleet.Registration{Name: name, Description: new("Copies orders." + suffix), Metadata: &metadata})
 	s.check(err)
 	spent := status(fleet.Running, "Exporting"+suffix)
 	spent.Model, spent.Metadata, spent.Usage = "large"+suffix, metadata, fleet.Usage{InputTokens: 52_000, OutputTokens: 4000, CostUSD: 0.42}
@@ -188,7 +188,7 @@ func (s *site) fillFleet(suffix string) {
 	s.report("checkout", "1", status(fleet.Awaiting, "May I migrate?"+suffix))
 	reviewer := s.report("reviewer", "1", status(fleet.Running, "Reading"+suffix))
 	s.report("reviewer", "2", status(fleet.Running, "Reading"+suffix))
-	apptest.Must(s.Fleet.RequestStop(s.T.Context(), workspace, fleet.Stop{AgentID: reviewer, RunID: "2", By: "ada" + suffix, Reason: "Wrong branch" + suffix}))
+	apptest.Must(s.Fleet.RequestStop(s.T.Context(), access.System(workspace, "ada"+suffix), fleet.Stop{AgentID: reviewer, RunID: "2", Reason: "Wrong branch" + suffix}))
 }
 
 func (s *site) fillServers(suffix string) {
@@ -197,19 +197,19 @@ func (s *site) fillServers(suffix string) {
 	for name, url := range map[string]string{
 		"tickets": tickets.URL, "locked": newUpstream(s.T, "token", "").URL, "broken": newReceiver(s.T, http.StatusBadGateway, "down"+suffix).URL,
 	} {
-		apptest.Must(s.Gateway.Add(ctx, workspace, gateway.NewServer{Name: name, URL: url}))
+		apptest.Must(s.Gateway.Add(ctx, access.System(workspace, "test"), gateway.NewServer{Name: name, URL: url}))
 	}
 	tickets.offer("find_tickets", "Finds tickets by their text or label."+suffix)
-	apptest.Must(s.Gateway.Refresh(ctx, workspace, "tickets"))
-	apptest.Must(s.Gateway.SetServerFilter(ctx, workspace, "tickets", gateway.Filter{Deny: []string{"delete_*" + suffix}}))
-	s.check(s.Gateway.SetInstructions(ctx, workspace, "Open a ticket first."+suffix))
+	apptest.Must(s.Gateway.Refresh(ctx, access.System(workspace, "test"), "tickets"))
+	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", gateway.Filter{Deny: []string{"delete_*" + suffix}}))
+	s.check(s.Gateway.SetInstructions(ctx, access.System(workspace, "test"), "Open a ticket first."+suffix))
 
 	s.publish("com.example/refunds", "Looks up payments and issues refunds."+suffix, "https://refunds.example.com/mcp")
 	s.registry.Publish(`{"name":"com.example/weather","version":"2.0.0","description":"Forecasts for any city, hour by hour.",
 		"remotes":[{"type":"sse","url":"https://weather.example.com/sse"}]}`)
 	s.registry.Publish(`{"name":"com.example/files","version":"0.3.1","description":"Reads and writes files in a folder.",
 		"packages":[{"registryType":"npm","identifier":"example-files","version":"0.3.1","transport":{"type":"stdio"}}]}`)
-	apptest.Must(s.Catalog.Sync(ctx, 0))
+	apptest.Must(s.Catalog.Sync(ctx, access.System(access.DefaultWorkspace, "test")))
 	s.RunJobs("catalog")
 }
 

@@ -21,8 +21,8 @@ func (r *Request) view(data any) View { return View{Data: data, r: r} }
 // With returns the view around other data, for a template that needs both.
 func (v View) With(data any) View { return View{Data: data, r: v.r} }
 
-// Caller is the person signed in, or zero.
-func (v View) Caller() access.Caller { return v.r.Caller }
+// Principal is the person signed in, or zero.
+func (v View) Principal() access.Principal { return v.r.Principal }
 
 // Admin reports whether the person may see and use the workspace's controls.
 func (v View) Admin() bool { return v.r.Can(access.Manage) }

@@ -39,7 +39,7 @@ func BenchmarkMCPColdStart(b *testing.B) {
 		b.Fatalf("%v: %s", err, output)
 	}
 	keys := apptest.Must(apptest.Must(stack.Find(b.Context(), c.Config, c.Name)).Keys(b.Context(), slog.Default()))
-	key := apptest.Must(keys.CreateKey(b.Context(), access.System("benchmark"), "agent", access.Agent))
+	key := apptest.Must(keys.CreateKey(b.Context(), access.System(access.DefaultWorkspace, "benchmark"), "agent", access.Agent))
 
 	var inMoto atomic.Int64
 	proxy := httputil.NewSingleHostReverseProxy(apptest.Must(url.Parse(*c.Config.BaseEndpoint)))

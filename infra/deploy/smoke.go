@@ -37,7 +37,7 @@ var probes = []probe{
 
 // smokeTest tries the deployed Perch with a key of its own, which it revokes.
 func smokeTest(ctx context.Context, keys *access.Service, url string) (err error) {
-	by := access.System("make deploy")
+	by := access.System(access.DefaultWorkspace, "make deploy")
 	key, err := keys.CreateKey(ctx, by, "smoke test", access.Viewer)
 	if err != nil {
 		return err

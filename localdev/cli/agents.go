@@ -15,7 +15,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/config"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
 
@@ -103,5 +103,5 @@ func agentRow(a v1.Agent) []string {
 	if a.Health == fleet.Failed {
 		message = cmp.Or(a.LastErrorMessage, message)
 	}
-	return []string{shorten(a.Name, 40), string(a.Health), string(a.CurrentState), fmt.Sprint(a.LiveRuns), seen, shorten(*message, 70)}
+	return []string{glance(a.Name, 40), string(a.Health), string(a.CurrentState), fmt.Sprint(a.LiveRuns), seen, glance(*message, 70)}
 }

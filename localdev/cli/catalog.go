@@ -87,7 +87,7 @@ func (c catalogSearchCommand) Run(ctx context.Context, env *Env) error {
 	}
 	rows := [][]string{{"NAME", "CONNECTION", "DESCRIPTION"}}
 	for _, server := range found.Servers {
-		rows = append(rows, []string{server.Name, strings.ReplaceAll(server.Code, "_", " "), shorten(server.Description, 80)})
+		rows = append(rows, []string{server.Name, strings.ReplaceAll(server.Code, "_", " "), glance(server.Description, 80)})
 	}
 	return printTable(env.Stdout, rows)
 }

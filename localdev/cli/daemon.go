@@ -14,6 +14,7 @@ import (
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 )
 
 // DataFlag points a command at a daemon that was started with --data.
@@ -53,7 +54,7 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 		return err
 	}
 	perch := client.New(endpoint.URL, endpoint.Key)
-	me, err := client.Get[access.Caller](ctx, perch, "/me")
+	me, err := client.Get[v1.Me](ctx, perch, "/me")
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	}
 	err = printTable(env.Stdout, rows)
 	fmt.Fprintf(env.Stdout, "\nTo sign in, open %s/login and paste an admin or viewer key.\n", endpoint.URL)
-	if me.Can(access.Manage) {
+	if principalOf(me).Can(access.Manage) {
 		fmt.Fprintln(env.Stdout, "This prints a new one:\n\n  perch keys create --role admin --label me")
 	}
 	return err
@@ -137,4 +138,9 @@ func (c exitCommand) Run(ctx context.Context, env *Env) error {
 		time.Sleep(20 * time.Millisecond)
 	}
 	return fmt.Errorf("the Perch on %s (process %d) has not ended yet; wait, or end it with a signal", dataDir, asked.PID)
+}
+
+// principalOf is the calling key, to ask what it may do.
+func principalOf(me v1.Me) access.Principal {
+	return access.Principal{Workspace: me.Workspace, ID: me.KeyID, Name: me.Label, Role: access.Role(me.Role)}
 }

@@ -19,7 +19,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/knowledge"
 )
 
@@ -144,9 +144,9 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	run := indexRun{perch: perch, sourceType: c.Type, origin: filepath.Base(here), sums: map[string]string{}}
+	run := indexRun{perch: perch, sourceType: c.Type, origin: filepath.Base(here), had: map[string]v1.Source{}}
 	for _, source := range sources {
-		run.sums[source.Name] = source.SHA256
+		run.had[source.Name] = source
 	}
 	if err := run.upload(ctx, env, found.paths); err != nil {
 		return err
@@ -174,8 +174,8 @@ type indexRun struct {
 	sourceType string
 	// origin is the project's name, which is that of the current folder.
 	origin string
-	// sums are those of the documents that Perch had, by name.
-	sums map[string]string
+	// had is the documents that Perch had, by name.
+	had map[string]v1.Source
 
 	indexed, unchanged, pending int
 	deleted                     []string
@@ -203,7 +203,8 @@ func (r *indexRun) upload(ctx context.Context, env *Env, paths map[string]string
 }
 
 func (r *indexRun) put(ctx context.Context, name, text string) error {
-	if knowledge.Sum(text) == r.sums[name] {
+	was, existed := r.had[name]
+	if was.SHA256 == knowledge.Sum(text) && was.Origin == r.origin {
 		r.unchanged++
 		return nil
 	}
@@ -212,7 +213,7 @@ func (r *indexRun) put(ctx context.Context, name, text string) error {
 	case err != nil:
 	case done.Chunks > 0:
 		r.indexed, r.pending = r.indexed+1, r.pending+done.Pending
-	case r.sums[name] != "": // a blank file deletes its document
+	case existed: // a blank file deletes its document
 		r.deleted = append(r.deleted, name)
 	default:
 		r.unchanged++

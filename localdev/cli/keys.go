@@ -94,7 +94,7 @@ func (c createKeyCommand) create(ctx context.Context, env *Env) (created rest.Cr
 	if err != nil {
 		return created, err
 	}
-	key, err := keys.CreateKey(ctx, access.System("perch keys --stack"), c.Label, cmp.Or(c.Role, access.Agent))
+	key, err := keys.CreateKey(ctx, access.System(access.DefaultWorkspace, "perch keys --stack"), c.Label, cmp.Or(c.Role, access.Agent))
 	return rest.CreatedKey{Key: rest.Key{ID: key.KeyID, Role: key.Role}, Secret: key.Secret}, err
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode"
 
+	"perch/shared/base/text"
+
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
@@ -37,12 +39,9 @@ func oneLine(text string) string {
 	}, text)
 }
 
-// shorten cuts a text that is for a glance.
-func shorten(text string, chars int) string {
-	if runes := []rune(strings.Join(strings.Fields(text), " ")); len(runes) > chars {
-		return string(runes[:chars-1]) + "…"
-	}
-	return strings.Join(strings.Fields(text), " ")
+// glance is the start of s, on one line.
+func glance(s string, chars int) string {
+	return text.Chars(strings.Join(strings.Fields(s), " "), chars)
 }
 
 func printJSON(w io.Writer, value any) error {

@@ -47,7 +47,7 @@ func (c searchCommand) Run(ctx context.Context, env *Env) error {
 		fmt.Fprintln(env.Stdout, "Nothing matches. `perch index PATH` adds documents.")
 	}
 	for _, hit := range hits {
-		fmt.Fprintf(env.Stdout, "%s  %s  (%.0f%%)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), 100*hit.Score, oneLine(shorten(hit.Content, 300)))
+		fmt.Fprintf(env.Stdout, "%s  %s  (%.0f%%)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), 100*hit.Score, oneLine(glance(hit.Content, 300)))
 	}
 	return nil
 }

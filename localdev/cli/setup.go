@@ -23,6 +23,7 @@ import (
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	mcpapi "perch/shared/api/mcp"
+	v1 "perch/shared/api/v1"
 )
 
 type setupCommand struct {
@@ -152,11 +153,11 @@ func (c *setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs)
 	} else if err != nil || c.DryRun {
 		return endpoint, err
 	}
-	me, err := client.Get[access.Caller](ctx, client.New(endpoint.URL, endpoint.Key), "/me")
-	if err == nil && !me.Can(access.Report) {
+	me, err := client.Get[v1.Me](ctx, client.New(endpoint.URL, endpoint.Key), "/me")
+	if err == nil && !principalOf(me).Can(access.Report) {
 		err = errors.New("that is a viewer key, which cannot report: ask an admin for an agent key")
 	}
-	if me.Role == access.Admin {
+	if principalOf(me).Role == access.Admin {
 		fmt.Fprintln(env.Stderr, "That is an admin key. Agents need only an agent key, from `perch keys create`.")
 	}
 	return endpoint, err

@@ -6,8 +6,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"perch/shared/access"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"
@@ -71,8 +72,8 @@ func TestAKeyListsThePartOfAPackageThatItMayCall(t *testing.T) {
 	r := packageRig(t, "")
 	r.Settings("packages: [{name: weather-mcp, registry: npm}, {name: tricky-mcp, registry: npm}]")
 	r.Env = append(r.Env, "PERCH_CATALOG_SESSIONS=1")
-	key := must(r.perch.Access.Authenticate(t.Context(), r.perch.Agent))
-	r.perch.Do(r.perch.Admin, "PUT /gateway/policy/keys/"+key.KeyID, `{"allow":["io.example/weather__cou*"]}`).Expect(200)
+	key := must(r.perch.Access.Authenticate(t.Context(), access.KeyProof(r.perch.Agent), access.Read))
+	r.perch.Do(r.perch.Admin, "PUT /gateway/policy/keys/"+key.ID, `{"allow":["io.example/weather__cou*"]}`).Expect(200)
 	s := r.connect(clientOptions{})
 	s.ok("list_mcp_tools", `{"server":"io.example/weather"}`, "Tally the calls")
 	s.ok("call_mcp_tool", packageCall("weather", "count"), "1")

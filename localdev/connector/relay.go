@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/yosida95/uritemplate/v3"
 
+	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 )
@@ -118,11 +118,11 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 const maxRecorded = 32 << 10
 
 // clip ends what it cuts with a digest, so that texts which only begin alike are not taken for a loop.
-func clip(text string) string {
-	if len(text) <= maxRecorded {
-		return text
+func clip(s string) string {
+	if len(s) <= maxRecorded {
+		return s
 	}
-	return fmt.Sprintf("%s… #%.4x", strings.ToValidUTF8(text[:maxRecorded], ""), sha256.Sum256([]byte(text)))
+	return fmt.Sprintf("%s #%.4x", text.Bytes(s, maxRecorded), sha256.Sum256([]byte(s)))
 }
 
 // read answers prompts/get, resources/read and completion/complete.

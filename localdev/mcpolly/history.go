@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 
 	"perch/shared/api/rest"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
@@ -121,12 +121,12 @@ func (im *importer) event(table, what string, r row) (fleet.ImportedEvent, error
 // text cuts a column that is over Perch's limit, and says so, since the rest of its row is worth having.
 func (im *importer) text(r row, what, column string) string {
 	const limit, mark = fleet.MaxText / 2, " [cut on import]"
-	text := r.text(column)
-	if len(text) <= fleet.MaxText {
-		return text
+	whole := r.text(column)
+	if len(whole) <= fleet.MaxText {
+		return whole
 	}
-	im.note("%s: only the first %d KiB of the %d KiB in %s", what, limit>>10, len(text)>>10, column)
-	return strings.ToValidUTF8(text[:limit], "") + mark
+	im.note("%s: only the first %d KiB of the %d KiB in %s", what, limit>>10, len(whole)>>10, column)
+	return text.FirstBytes(whole, limit) + mark
 }
 
 func (im *importer) metadata(r row, what string) json.RawMessage {

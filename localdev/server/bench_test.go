@@ -22,7 +22,7 @@ import (
 	"perch/localdev/perchtest"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )

@@ -166,11 +166,11 @@ func localURL(addr *net.TCPAddr) string {
 func localKeys(ctx context.Context, keys *access.Service, last config.Daemon, adminKey string) (config.Daemon, error) {
 	working := func(label string, role access.Role, candidates ...string) (string, error) {
 		for _, key := range candidates {
-			if _, err := keys.Authenticate(ctx, key); !fault.Is(err, fault.KindUnauthenticated) {
+			if _, err := keys.Authenticate(ctx, access.KeyProof(key), access.Read); !fault.Is(err, fault.KindUnauthenticated) {
 				return key, err
 			}
 		}
-		key, err := keys.CreateKey(ctx, access.System("perch serve"), label, role)
+		key, err := keys.CreateKey(ctx, access.System(access.DefaultWorkspace, "perch serve"), label, role)
 		return key.Secret, err
 	}
 	admin, err := working("local commands", access.Admin, adminKey, last.AdminKey)

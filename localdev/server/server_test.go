@@ -16,7 +16,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )

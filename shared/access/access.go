@@ -1,6 +1,7 @@
 // Package access says who is calling and what they may do: workspaces, keys
-// and their roles, dashboard sign-ins, and the audit list of admins' changes.
-// Faces ask it before they call a domain; the domains know only the workspace.
+// and their roles, dashboard sign-ins, and the audit list. A face turns a
+// request's proof into a Principal, and passes that to each domain method that
+// changes something. The domain stores the audit entry with its change.
 package access
 
 import (
@@ -10,7 +11,6 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
 
@@ -41,37 +41,6 @@ const (
 	Manage                        // keys, rules, servers and other changes to a workspace: admin
 	Operate                       // what spans workspaces: admins of DefaultWorkspace
 )
-
-// Caller is the key behind a request.
-type Caller struct {
-	Workspace string `json:"workspace"`
-	KeyID     string `json:"id"`
-	Label     string `json:"label"`
-	Role      Role   `json:"role"`
-	// Imported is set on a key that came from MCPolly.
-	Imported bool `json:"imported,omitempty"`
-}
-
-// Can reports whether the caller has a permission.
-func (c Caller) Can(p Permission) bool {
-	switch c.Role {
-	case Admin:
-		return p != Operate || c.Workspace == DefaultWorkspace
-	case Agent:
-		return p == Read || p == Report
-	case Viewer:
-		return p == Read || p == View
-	}
-	return false
-}
-
-// Require refuses a caller that lacks a permission, naming the key that would do.
-func (c Caller) Require(p Permission) error {
-	if c.Can(p) {
-		return nil
-	}
-	return fault.Forbidden("This needs %s; this key has the role %s in workspace %s", p, c.Role, c.Workspace)
-}
 
 // String names the keys that have the permission.
 func (p Permission) String() string {

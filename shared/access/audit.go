@@ -6,33 +6,31 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/base/text"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
 
-// AuditEntry is one change that an admin made.
+const maxSubjectChars = 300
+
+// AuditEntry is one change to a workspace. What agents report of themselves is not audited.
 type AuditEntry struct {
 	At    time.Time `json:"at"`
 	KeyID string    `json:"key_id"`
-	// By is the key's label.
-	By string `json:"by"`
+	// By is the principal's name.
+	By  string         `json:"by"`
+	Via CredentialKind `json:"via,omitempty" enum:"api_key,sign_in,system"`
 	// Action and Subject read as a phrase: "deleted agent", "nightly".
 	Action  string `json:"action"`
 	Subject string `json:"subject"`
 }
 
-func (s *Service) entry(by Caller, action, subject string) table.Op {
-	entry := AuditEntry{At: s.now(), KeyID: by.KeyID, By: by.Label, Action: action, Subject: subject}
-	key := table.Key{PK: by.Workspace + "#AUDIT", SK: uuid.Must(uuid.NewV7()).String()}
+// Audit returns the entry for a change by the principal. Write it with the
+// change, so that neither is stored without the other. subject must hold no secret.
+func (p Principal) Audit(at time.Time, action, subject string) table.Op {
+	entry := AuditEntry{At: at.UTC(), KeyID: p.Via.KeyID, By: p.Name, Via: p.Via.Kind, Action: action, Subject: text.Chars(subject, maxSubjectChars)}
+	key := table.Key{PK: p.Workspace + "#AUDIT", SK: uuid.Must(uuid.NewV7()).String()}
 	return table.Overwrite(table.Item{Key: key}.With(entry))
-}
-
-// Audit records a change that has been made; subject must hold no secret. The
-// change stands either way, so an entry that cannot be stored goes to the log.
-func (s *Service) Audit(ctx context.Context, by Caller, action, subject string) {
-	if err := s.table.Write(context.WithoutCancel(ctx), s.entry(by, action, subject)); err != nil {
-		s.log.Error("store audit entry", "key_id", by.KeyID, "action", action, "subject", subject, "err", err)
-	}
 }
 
 // AuditList returns a workspace's changes, newest first.

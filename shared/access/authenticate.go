@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -27,31 +28,58 @@ const HowToSendKey = `Send a Perch API key in the header "Authorization: Bearer 
 var errInvalidKey = fault.Unauthenticated("Invalid API key. " + HowToSendKey)
 
 type knownKey struct {
-	caller          Caller
+	key             Key
 	readAt, notedAt time.Time
 }
 
-// Presented returns the key that a request carries, given a way to read its headers.
-func Presented(header func(name string) string) string {
-	if scheme, key, _ := strings.Cut(strings.TrimSpace(header("Authorization")), " "); strings.EqualFold(scheme, "Bearer") {
-		return key
-	}
-	return header("X-API-Key")
+// Proof is what a request shows to say who sent it.
+type Proof struct {
+	Kind   CredentialKind
+	Secret string
 }
 
-// Authenticate returns the caller that a key stands for.
-func (s *Service) Authenticate(ctx context.Context, secret string) (Caller, error) {
-	if secret = strings.TrimSpace(secret); secret == "" {
-		return Caller{}, fault.Unauthenticated("No API key. " + HowToSendKey)
+// KeyProof is the text of an API key.
+func KeyProof(secret string) Proof { return Proof{Kind: ViaKey, Secret: strings.TrimSpace(secret)} }
+
+// HeaderProof is the API key that a request's headers carry.
+func HeaderProof(header http.Header) Proof {
+	scheme, key, _ := strings.Cut(strings.TrimSpace(header.Get("Authorization")), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		return KeyProof(key)
 	}
-	return s.caller(ctx, hashKey(secret))
+	return KeyProof(header.Get("X-API-Key"))
 }
 
-func (s *Service) caller(ctx context.Context, hash string) (Caller, error) {
+// Authenticate is how every face admits a request. It returns the principal that
+// a proof stands for. One who lacks the permission is returned with the refusal.
+func (s *Service) Authenticate(ctx context.Context, proof Proof, need Permission) (Principal, error) {
+	hash, err := s.keyHash(ctx, proof)
+	if err != nil {
+		return Principal{}, err
+	}
+	key, err := s.activeKey(ctx, hash)
+	if err != nil {
+		return Principal{}, err
+	}
+	principal := key.Principal(proof.Kind)
+	return principal, principal.Require(need)
+}
+
+func (s *Service) keyHash(ctx context.Context, proof Proof) (string, error) {
+	switch {
+	case proof.Kind == ViaSignIn:
+		return s.signedInWith(ctx, proof.Secret)
+	case proof.Secret == "":
+		return "", fault.Unauthenticated("No API key. " + HowToSendKey)
+	}
+	return hashKey(proof.Secret), nil
+}
+
+func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {
 	now := s.now()
 	known, ok := s.known.Get(hash)
 	if ok && now.Sub(known.readAt).Abs() < trustFor {
-		return known.caller, nil
+		return known.key, nil
 	}
 	key, item, err := table.Load[Key](ctx, s.table, hashedAt(hash))
 	if err == nil && !item.Exists() && hash == s.adminHash {
@@ -60,18 +88,18 @@ func (s *Service) caller(ctx context.Context, hash string) (Caller, error) {
 		}
 	}
 	if err != nil {
-		return Caller{}, fmt.Errorf("load key: %w", err)
+		return Key{}, fmt.Errorf("load key: %w", err)
 	}
 	if !item.Exists() || key.Revoked {
-		return Caller{}, errInvalidKey
+		return Key{}, errInvalidKey
 	}
-	known.caller, known.readAt = key.Caller, now
+	known.key, known.readAt = key, now
 	if now.Sub(known.notedAt) >= useEvery {
 		known.notedAt = now
 		s.noteUse(ctx, key, now)
 	}
 	s.known.Add(hash, known)
-	return key.Caller, nil
+	return key, nil
 }
 
 // noteUse writes the time of a key's use. A request does not fail for want of it.

@@ -22,8 +22,13 @@ import (
 
 // Key is what is known of an API key. The key's text is never stored.
 type Key struct {
-	Caller
-	Hash string `json:"hash"`
+	Workspace string `json:"workspace"`
+	KeyID     string `json:"id"`
+	Label     string `json:"label"`
+	Role      Role   `json:"role"`
+	// Imported is set on a key that `perch import` brought in.
+	Imported bool   `json:"imported,omitempty"`
+	Hash     string `json:"hash"`
 	// Suffix is the key's last four characters.
 	Suffix    string    `json:"suffix"`
 	CreatedAt time.Time `json:"created_at"`
@@ -32,6 +37,11 @@ type Key struct {
 	Revoked    bool      `json:"revoked,omitempty"`
 	// FromSetting is set on a key that PERCH_ADMIN_KEY gave.
 	FromSetting bool `json:"from_setting,omitempty"`
+}
+
+// Principal is the key as the author of a request.
+func (k Key) Principal(kind CredentialKind) Principal {
+	return Principal{Workspace: k.Workspace, ID: k.KeyID, Name: k.Label, Role: k.Role, Via: Credential{Kind: kind, KeyID: k.KeyID, Imported: k.Imported}}
 }
 
 // NewKey is a key just made, with the text that is shown once.
@@ -69,19 +79,19 @@ func randomText() string {
 func (s *Service) mint(workspace, label string, role Role) NewKey {
 	secret := "mcp_" + randomText()
 	return NewKey{Secret: secret, Key: Key{
-		Caller: Caller{Workspace: workspace, KeyID: uuid.NewString(), Label: label, Role: role},
-		Hash:   hashKey(secret), Suffix: secret[len(secret)-4:], CreatedAt: s.now(),
+		Workspace: workspace, KeyID: uuid.NewString(), Label: label, Role: role,
+		Hash: hashKey(secret), Suffix: secret[len(secret)-4:], CreatedAt: s.now(),
 	}}
 }
 
 // CreateKey makes a key in the workspace of by. An empty role means Agent.
-func (s *Service) CreateKey(ctx context.Context, by Caller, label string, role Role) (NewKey, error) {
+func (s *Service) CreateKey(ctx context.Context, by Principal, label string, role Role) (NewKey, error) {
 	label, role = cmp.Or(strings.TrimSpace(label), "unnamed"), cmp.Or(role, Agent)
 	if err := fault.First(fault.MaxChars("label", label, 200), fault.OneOf("role", role, Roles)); err != nil {
 		return NewKey{}, err
 	}
 	key := s.mint(by.Workspace, label, role)
-	entry := s.entry(by, "created key", fmt.Sprintf("%s (%s)", label, role))
+	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", label, role))
 	if err := table.Retry(ctx, func() error { return s.table.Write(ctx, append(key.create(), entry)...) }); err != nil {
 		return NewKey{}, fmt.Errorf("create key: %w", err)
 	}
@@ -98,13 +108,7 @@ func (s *Service) FirstKey(ctx context.Context) (key NewKey, err error) {
 	if err != nil || slices.ContainsFunc(keys, Key.activeAdmin) {
 		return NewKey{}, err
 	}
-	return s.CreateKey(ctx, System("first start"), "default", Admin)
-}
-
-// System is the caller that the audit list names for what Perch's operator
-// does with no key, at a terminal or through a setting.
-func System(label string) Caller {
-	return Caller{Workspace: DefaultWorkspace, Label: label, Role: Admin}
+	return s.CreateKey(ctx, System(DefaultWorkspace, "first start"), "default", Admin)
 }
 
 // adoptAdminKey stores PERCH_ADMIN_KEY, and revokes the key that the setting
@@ -137,27 +141,28 @@ func (s *Service) adoptAdminKey(ctx context.Context) error {
 
 var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// ImportKey stores an MCPolly key as an Agent key of the workspace, from its
+// ImportKey stores a key from elsewhere as an Agent key of the workspace, from its
 // KeyID, Label, Hash, Suffix, times and Revoked. It reports false if the
 // workspace has the key already.
-func (s *Service) ImportKey(ctx context.Context, workspace string, key Key) (added bool, err error) {
+func (s *Service) ImportKey(ctx context.Context, by Principal, key Key) (added bool, err error) {
 	if !sha256Hex.MatchString(key.Hash) {
 		return false, fault.Invalid("key_hash", "key_hash must be a SHA-256 in lower-case hex")
 	}
 	if err := fault.First(fault.MaxChars("id", key.KeyID, 200), fault.MaxChars("label", key.Label, 200), fault.MaxChars("key_prefix", key.Suffix, 16)); err != nil {
 		return false, err
 	}
-	key.Caller = Caller{Workspace: workspace, KeyID: cmp.Or(key.KeyID, uuid.NewString()), Label: key.Label, Role: Agent, Imported: true}
-	key.FromSetting = false
+	key.Workspace, key.KeyID = by.Workspace, cmp.Or(key.KeyID, uuid.NewString())
+	key.Role, key.Imported, key.FromSetting = Agent, true, false
 	err = table.Retry(ctx, func() error {
 		stored, hashed, err := table.Load[Key](ctx, s.table, hashedAt(key.Hash))
-		switch added = !hashed.Exists(); {
-		case err != nil || stored.Workspace == workspace:
+		added = !hashed.Exists()
+		switch {
+		case err != nil || stored.Workspace == by.Workspace:
 			return err
 		case hashed.Exists():
 			return fault.Conflict("This key belongs to another workspace")
 		}
-		return s.table.Write(ctx, key.create()...)
+		return s.table.Write(ctx, append(key.create(), by.Audit(s.now(), "imported key", key.Label))...)
 	})
 	return added, err
 }
@@ -169,6 +174,19 @@ func (s *Service) Keys(ctx context.Context, workspace string, r paging.Request) 
 	return paging.Read[Key](ctx, s.table, r, keysOf(workspace))
 }
 
+// Key returns one of a workspace's keys.
+func (s *Service) Key(ctx context.Context, workspace, id string) (Key, error) {
+	keys, err := s.allKeys(ctx, workspace)
+	if err != nil {
+		return Key{}, err
+	}
+	i := slices.IndexFunc(keys, func(k Key) bool { return k.KeyID == id })
+	if i < 0 {
+		return Key{}, fault.NotFound("Key not found")
+	}
+	return keys[i], nil
+}
+
 func (s *Service) allKeys(ctx context.Context, workspace string) ([]Key, error) {
 	return table.Records[Key](ctx, s.table, keysOf(workspace))
 }
@@ -177,7 +195,7 @@ func (k Key) activeAdmin() bool { return k.Role == Admin && !k.Revoked }
 
 // RevokeKey ends a key of the workspace of by, and its sign-ins. A workspace
 // always keeps one admin key, even when two admins revoke each other at once.
-func (s *Service) RevokeKey(ctx context.Context, by Caller, id string) error {
+func (s *Service) RevokeKey(ctx context.Context, by Principal, id string) error {
 	return table.Retry(ctx, func() error {
 		keys, err := s.allKeys(ctx, by.Workspace)
 		if err != nil {
@@ -206,7 +224,7 @@ func (s *Service) RevokeKey(ctx context.Context, by Caller, id string) error {
 			return err
 		}
 		defer s.known.Remove(keys[target].Hash)
-		return s.table.Write(ctx, append(ops, table.Unchanged(keptItem), s.entry(by, "revoked key", keys[target].Label))...)
+		return s.table.Write(ctx, append(ops, table.Unchanged(keptItem), by.Audit(s.now(), "revoked key", keys[target].Label))...)
 	})
 }
 

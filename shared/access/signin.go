@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/subtle"
 	"fmt"
-	"strings"
 	"time"
 
 	"perch/shared/base/fault"
@@ -25,15 +24,12 @@ func signInAt(token string) table.Key { return table.Key{PK: "SIGNIN#" + hashKey
 
 // SignIn trades a viewer or admin key for a token to keep in a cookie.
 func (s *Service) SignIn(ctx context.Context, secret string) (token string, err error) {
-	caller, err := s.Authenticate(ctx, secret)
-	if err != nil {
-		return "", err
-	}
-	if err := caller.Require(View); err != nil {
+	proof := KeyProof(secret)
+	if _, err := s.Authenticate(ctx, proof, View); err != nil {
 		return "", err
 	}
 	token = randomText()
-	record := signIn{KeyHash: hashKey(strings.TrimSpace(secret)), Until: s.now().Add(SignInLasts)}
+	record := signIn{KeyHash: hashKey(proof.Secret), Until: s.now().Add(SignInLasts)}
 	item := table.Item{Key: signInAt(token), Expires: record.Until}
 	if err := s.table.Write(ctx, table.Put(item.With(record))); err != nil {
 		return "", fmt.Errorf("store sign-in: %w", err)
@@ -41,17 +37,22 @@ func (s *Service) SignIn(ctx context.Context, secret string) (token string, err 
 	return token, nil
 }
 
-// SignedIn returns whose token this is. It fails as unauthenticated once the
-// sign-in has run out or been ended, or its key is revoked.
-func (s *Service) SignedIn(ctx context.Context, token string) (Caller, error) {
+var errSignIn = fault.Unauthenticated("Sign in to continue")
+
+// signedInWith returns the hash of the key that a sign-in was made with, until
+// the sign-in has run out or been ended.
+func (s *Service) signedInWith(ctx context.Context, token string) (string, error) {
+	if token == "" {
+		return "", errSignIn
+	}
 	record, _, err := table.Load[signIn](ctx, s.table, signInAt(token))
 	if err != nil {
-		return Caller{}, fmt.Errorf("load sign-in: %w", err)
+		return "", fmt.Errorf("load sign-in: %w", err)
 	}
 	if !s.now().Before(record.Until) {
-		return Caller{}, fault.Unauthenticated("Sign in to continue")
+		return "", errSignIn
 	}
-	return s.caller(ctx, record.KeyHash)
+	return record.KeyHash, nil
 }
 
 // SignOut ends a sign-in everywhere at once.

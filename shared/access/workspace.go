@@ -26,7 +26,7 @@ const workspacesPK = "WS"
 
 // CreateWorkspace makes a workspace and returns its first admin key. The name
 // is taken in lower case.
-func (s *Service) CreateWorkspace(ctx context.Context, by Caller, name string) (key NewKey, err error) {
+func (s *Service) CreateWorkspace(ctx context.Context, by Principal, name string) (key NewKey, err error) {
 	if name = strings.ToLower(strings.TrimSpace(name)); !workspaceName.MatchString(name) {
 		return NewKey{}, fault.Invalid("name", "name must be 1 to 63 letters, digits, '-' or '_', and start with a letter or digit")
 	}
@@ -40,7 +40,7 @@ func (s *Service) CreateWorkspace(ctx context.Context, by Caller, name string) (
 			return fault.Conflict("Workspace '%s' already exists", name)
 		}
 		record := table.Put(item.With(Workspace{Name: name, CreatedAt: s.now()}))
-		return s.table.Write(ctx, append(key.create(), record, s.entry(by, "created workspace", name))...)
+		return s.table.Write(ctx, append(key.create(), record, by.Audit(s.now(), "created workspace", name))...)
 	})
 	if err != nil {
 		return NewKey{}, fmt.Errorf("create workspace: %w", err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
 	"perch/shared/store/paging"
@@ -177,34 +178,34 @@ func (s *Service) complete(ctx context.Context, workspace string, book rulebook,
 
 // Resend queues a given-up delivery again, with the same id. If its incident
 // has ended since, the recovery follows it, so the receiver is left with the truth.
-func (s *Service) Resend(ctx context.Context, workspace, id string) error {
+func (s *Service) Resend(ctx context.Context, by access.Principal, id string) error {
 	if !idForm.MatchString(id) {
 		return errNoDelivery
 	}
-	d, err := s.firstListed(ctx, table.Query{Index: table.ByA, PK: historyPK(workspace), Min: id, Max: id})
+	d, err := s.firstListed(ctx, table.Query{Index: table.ByA, PK: historyPK(by.Workspace), Min: id, Max: id})
 	if err != nil {
 		return err
 	}
-	r, err := s.load(ctx, workspace, d.RuleID)
+	r, err := s.load(ctx, by.Workspace, d.RuleID)
 	if fault.Is(err, fault.KindNotFound) {
 		return errNoDelivery
 	} else if err != nil {
 		return err
 	}
-	keys := []table.Key{settledKey(workspace, r.ID, id)}
-	recovery, err := s.firstListed(ctx, table.Query{Index: table.ByB, PK: threadPK(workspace, d.Thread), Min: id})
+	keys := []table.Key{settledKey(by.Workspace, r.ID, id)}
+	recovery, err := s.firstListed(ctx, table.Query{Index: table.ByB, PK: threadPK(by.Workspace, d.Thread), Min: id})
 	if err != nil {
 		return err
 	}
 	if slices.Contains(recovery.Firings, id) {
-		keys = append(keys, settledKey(workspace, r.ID, recovery.Alert.ID))
+		keys = append(keys, settledKey(by.Workspace, r.ID, recovery.Alert.ID))
 	}
 	return table.Retry(ctx, func() error {
 		items, err := s.table.Get(ctx, keys...)
 		if err != nil {
 			return err
 		}
-		var ops []table.Op
+		ops := []table.Op{by.Audit(s.now(), "sent an alert again", id)}
 		for i, it := range items {
 			d, err := table.Decode[Delivery](it)
 			if err != nil {
@@ -214,7 +215,7 @@ func (s *Service) Resend(ctx context.Context, workspace, id string) error {
 				return fault.Conflict("Only a delivery that was given up can be sent again")
 			}
 			if it.Exists() {
-				ops = append(ops, table.Delete(it), s.enqueue(workspace, r, d))
+				ops = append(ops, table.Delete(it), s.enqueue(by.Workspace, r, d))
 			}
 		}
 		return s.table.Write(ctx, ops...)

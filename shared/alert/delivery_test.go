@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
@@ -152,12 +153,12 @@ func TestDeliveryBacksOffFor24HoursThenCanBeSentAgain(t *testing.T) {
 	w.equal(len(givenUp.Rows), "2")
 
 	h.Heal()
-	w.refused(w.alerts.Resend(t.Context(), "other", firing.Alert.ID), "Delivery not found")
-	w.must(w.alerts.Resend(t.Context(), ws, firing.Alert.ID))
+	w.refused(w.alerts.Resend(t.Context(), access.System("other", "test"), firing.Alert.ID), "Delivery not found")
+	w.must(w.alerts.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID))
 	w.pass(0)
 	h.got(firing.Alert.ID, recovery.Alert.ID)
 	w.equal(w.history()[1].Status(), "sent_retry")
-	w.refused(w.alerts.Resend(t.Context(), ws, firing.Alert.ID), "Only a delivery that was given up")
+	w.refused(w.alerts.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID), "Only a delivery that was given up")
 }
 
 func TestAGroupGivesUpOnlyItsOldAlerts(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/fleet"
 	"perch/shared/store/table/tabletest"
 )
@@ -93,10 +94,10 @@ func TestRulesKeepToTheirAgents(t *testing.T) {
 	pattern := w.rule("generic", `"condition":"agent_error","agent_pattern":"etl-*"`)
 	disabled := w.rule("generic", `"condition":"agent_error","enabled":false`)
 	for _, name := range []string{"billing", "ETL-eu/orders", "my-etl-1"} {
-		_, err := w.fleet.Report(t.Context(), ws, fleet.Report{Target: fleet.Target{AgentName: name}, Kind: fleet.KindError, Message: "boom"})
+		_, err := w.fleet.Report(t.Context(), access.System(ws, "test"), fleet.Report{Target: fleet.Target{AgentName: name}, Kind: fleet.KindError, Message: "boom"})
 		w.must(err)
 	}
-	_, err := w.fleet.Report(t.Context(), "other", fleet.Report{Target: fleet.Target{AgentName: "etl-1"}, Kind: fleet.KindError, Message: "boom"})
+	_, err := w.fleet.Report(t.Context(), access.System("other", "test"), fleet.Report{Target: fleet.Target{AgentName: "etl-1"}, Kind: fleet.KindError, Message: "boom"})
 	w.must(err)
 	w.pass(0)
 	one.got("billing")
@@ -151,7 +152,7 @@ func TestAnUnansweredStopFiresUntilTheRunEndsOrItIsCancelled(t *testing.T) {
 	h := w.rule("generic", `"condition":"stop_ignored"`)
 	w.report("etl/r1", status(fleet.Running))
 	agent := w.report("etl/r2", status(fleet.Running)).AgentID
-	_, err := w.fleet.RequestStop(t.Context(), ws, fleet.Stop{AgentID: agent})
+	_, err := w.fleet.RequestStop(t.Context(), access.System(ws, "test"), fleet.Stop{AgentID: agent})
 	w.must(err)
 	w.pass(5 * time.Minute)
 	h.got(`"stop_ignored"`, `"stop_ignored"`)
@@ -159,7 +160,7 @@ func TestAnUnansweredStopFiresUntilTheRunEndsOrItIsCancelled(t *testing.T) {
 	h.got()
 	w.report("etl/r1", status(fleet.Stopped))
 	h.got(`"agent_recovered"|ended in the state 'stopped'`)
-	_, err = w.fleet.CancelStop(t.Context(), ws, agent, "r2")
+	_, err = w.fleet.CancelStop(t.Context(), access.System(ws, "test"), agent, "r2")
 	w.must(err)
 	w.pass(0)
 	h.got("The stop was cancelled")

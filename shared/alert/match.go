@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"perch/shared/alert/channel"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -140,10 +141,7 @@ func (r Rule) overspend(u fleet.Usage) string {
 func dollars(usd float64) string { return "$" + strings.TrimSuffix(fmt.Sprintf("%.4f", usd), "00") }
 
 func (l *ledger) alert(event Condition, message string, at time.Time) channel.Alert {
-	if len(message) > maxMessageBytes {
-		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "…"
-	}
-	return channel.Alert{Condition: string(event), AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Message: message, At: at, Since: at}
+	return channel.Alert{Condition: string(event), AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Message: text.Bytes(message, maxMessageBytes), At: at, Since: at}
 }
 
 func silenceText(c fleet.Change) string {
@@ -211,7 +209,7 @@ func (in incident) endedBy(c fleet.Change) string {
 	case looping:
 		over, text = c.Health == fleet.Working || c.Health == fleet.Waiting, "No longer looping"
 	case stopIgnored:
-		over, text = c.Message == "Stop request cancelled", "The stop was cancelled"
+		over, text = !c.StopInForce, "The stop was cancelled"
 	}
 	switch {
 	case c.Kind == fleet.ChangeAbandoned:

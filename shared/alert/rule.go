@@ -105,6 +105,23 @@ type Fields struct {
 	StopRun        *bool    `json:"stop_run,omitempty" doc:"Makes budget_exceeded also ask the run to stop."`
 }
 
+// verb says in the audit list what an edit does.
+func (f Fields) verb() string {
+	onlySwitches := f.Enabled != nil && f == Fields{Enabled: f.Enabled}
+	onlyMutes := f.MutedUntil != nil && f == Fields{MutedUntil: f.MutedUntil}
+	switch {
+	case onlySwitches && *f.Enabled:
+		return "enabled"
+	case onlySwitches:
+		return "disabled"
+	case onlyMutes && *f.MutedUntil == "":
+		return "unmuted"
+	case onlyMutes:
+		return "muted"
+	}
+	return "edited"
+}
+
 func set[T any](field *T, value *T) {
 	if value != nil {
 		*field = *value

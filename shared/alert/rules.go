@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
@@ -24,8 +26,9 @@ const (
 )
 
 var (
-	errNoRule = fault.NotFound("Alert rule not found")
-	idForm    = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	errNoRule     = fault.NotFound("Alert rule not found")
+	errRuleExists = fault.Conflict("An alert rule has this id already")
+	idForm        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 )
 
 // rulebook is a workspace's rules, newest first. They share one item, so that
@@ -91,10 +94,11 @@ func (s *Service) read(ctx context.Context, workspace string, keys ...table.Key)
 	return book, items[:len(keys)], err
 }
 
-// rewrite stores what change makes of a workspace's rules, along with more.
-func (s *Service) rewrite(ctx context.Context, workspace string, change func(rulebook) (rulebook, error), more ...table.Op) error {
+// rewrite stores what change makes of a workspace's rules, along with more. It
+// audits action on the rule that change leaves in subject.
+func (s *Service) rewrite(ctx context.Context, by access.Principal, action string, subject *Rule, change func(rulebook) (rulebook, error), more ...table.Op) error {
 	return table.Retry(ctx, func() error {
-		book, item, err := table.Load[rulebook](ctx, s.table, rulesKey(workspace))
+		book, item, err := table.Load[rulebook](ctx, s.table, rulesKey(by.Workspace))
 		if err != nil {
 			return fmt.Errorf("read alert rules: %w", err)
 		}
@@ -102,9 +106,9 @@ func (s *Service) rewrite(ctx context.Context, workspace string, change func(rul
 		if book, err = change(book); err != nil {
 			return err
 		}
-		ops := append(slices.Clip(more), table.Put(item.With(book)))
+		ops := append(slices.Clip(more), table.Put(item.With(book)), by.Audit(s.now(), action, subject.Name))
 		if !slices.Equal(watched, book.watching()) {
-			ops = append(ops, s.fleet.RecheckOp(workspace))
+			ops = append(ops, s.fleet.RecheckOp(by.Workspace))
 		}
 		return s.table.Write(ctx, ops...)
 	})
@@ -137,18 +141,18 @@ func (s *Service) load(ctx context.Context, workspace, id string) (Rule, error) 
 
 // CreateRule adds a rule. On a signed channel it also returns the signing
 // secret, which cannot be read again.
-func (s *Service) CreateRule(ctx context.Context, workspace string, f Fields) (r Rule, secret string, err error) {
-	r, _, err = s.add(ctx, workspace, Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}, f)
+func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields) (r Rule, secret string, err error) {
+	r, err = s.add(ctx, by, "created alert rule", Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}, f)
 	return r.masked(), r.Target.Secret, err
 }
 
 // ImportRule adds a rule that was made elsewhere, with its own id and time. It
 // reports false, and changes nothing, if the workspace has that id already.
-func (s *Service) ImportRule(ctx context.Context, workspace, id string, createdAt time.Time, f Fields) (added bool, err error) {
+func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string, createdAt time.Time, f Fields) (added bool, err error) {
 	if !idForm.MatchString(id) {
 		return false, fault.Invalid("id", "A rule's id must be up to 64 letters, digits, - and _")
 	}
-	if _, err := s.load(ctx, workspace, id); !fault.Is(err, fault.KindNotFound) {
+	if _, err := s.load(ctx, by.Workspace, id); !fault.Is(err, fault.KindNotFound) {
 		return false, err
 	}
 	// MCPolly stores any number here, and reads those below 1 as "no window".
@@ -158,30 +162,34 @@ func (s *Service) ImportRule(ctx context.Context, workspace, id string, createdA
 			f.SilenceMinutes = nil
 		}
 	}
-	_, added, err = s.add(ctx, workspace, Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
-	return added, err
+	_, err = s.add(ctx, by, "imported alert rule", Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
+	if errors.Is(err, errRuleExists) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
-func (s *Service) add(ctx context.Context, workspace string, blank Rule, f Fields) (r Rule, added bool, err error) {
+func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, err error) {
 	blank.Enabled, blank.SilenceMinutes, blank.Channel = true, DefaultMinutes, "discord"
 	setText(&blank.Channel, f.Channel)
-	if r, err = s.revise(ctx, workspace, blank, f); err != nil {
-		return Rule{}, false, err
+	if r, err = s.revise(ctx, by.Workspace, blank, f); err != nil {
+		return Rule{}, err
 	}
 	if r.Kind().Signed {
 		r.Target.Secret = channel.NewSecret()
 	}
-	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
-		if added = book.index(r.ID) < 0; added {
-			book = slices.Insert(book, 0, r)
-			slices.SortStableFunc(book, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
+	err = s.rewrite(ctx, by, action, &r, func(book rulebook) (rulebook, error) {
+		if book.index(r.ID) >= 0 {
+			return nil, errRuleExists
 		}
+		book = slices.Insert(book, 0, r)
+		slices.SortStableFunc(book, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
 		return book, book.checkSize()
 	})
 	if err != nil {
-		return Rule{}, false, err
+		return Rule{}, err
 	}
-	return r, added, nil
+	return r, nil
 }
 
 // revise returns the rule as f would leave it, if it could be saved. It checks
@@ -216,9 +224,9 @@ func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fiel
 }
 
 // UpdateRule changes the fields that f sets. Pending deliveries go to the new target.
-func (s *Service) UpdateRule(ctx context.Context, workspace, id string, f Fields) (Rule, error) {
+func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string, f Fields) (Rule, error) {
 	var was, r Rule
-	err := s.rewrite(ctx, workspace, func(book rulebook) (_ rulebook, err error) {
+	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(book rulebook) (_ rulebook, err error) {
 		i := book.index(id)
 		if i < 0 {
 			return nil, errNoRule
@@ -226,7 +234,7 @@ func (s *Service) UpdateRule(ctx context.Context, workspace, id string, f Fields
 		if was = book[i]; f.Channel != nil && *f.Channel != was.Channel {
 			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
 		}
-		if r, err = s.revise(ctx, workspace, was, f); err != nil {
+		if r, err = s.revise(ctx, by.Workspace, was, f); err != nil {
 			return nil, err
 		}
 		book[i] = r
@@ -235,7 +243,7 @@ func (s *Service) UpdateRule(ctx context.Context, workspace, id string, f Fields
 	if err != nil {
 		return Rule{}, err
 	}
-	s.follow(ctx, workspace, was, r)
+	s.follow(ctx, by.Workspace, was, r)
 	return r.masked(), nil
 }
 
@@ -255,8 +263,8 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 }
 
 // RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
-func (s *Service) RotateSecret(ctx context.Context, workspace, id string) (r Rule, secret string, err error) {
-	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
+func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id string) (r Rule, secret string, err error) {
+	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(book rulebook) (rulebook, error) {
 		i := book.index(id)
 		if i < 0 {
 			return nil, errNoRule
@@ -272,9 +280,9 @@ func (s *Service) RotateSecret(ctx context.Context, workspace, id string) (r Rul
 }
 
 // DeleteRule removes a rule, its history and whatever it has yet to send.
-func (s *Service) DeleteRule(ctx context.Context, workspace, id string) (r Rule, err error) {
-	purge := table.Item{Key: lane{workspace, id, purgeLane}.key(), Due: s.wake()}
-	err = s.rewrite(ctx, workspace, func(book rulebook) (rulebook, error) {
+func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (r Rule, err error) {
+	purge := table.Item{Key: lane{by.Workspace, id, purgeLane}.key(), Due: s.wake()}
+	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(book rulebook) (rulebook, error) {
 		i := book.index(id)
 		if i < 0 {
 			return nil, errNoRule

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/fleet"
@@ -37,7 +38,7 @@ func TestABadRuleIsRefusedWithItsCause(t *testing.T) {
 		`"muted_until":"tomorrow"`:                                   "muted_until must be a time",
 		`"name":"` + strings.Repeat("é", 201) + `"`:                  "the limit is 200",
 	} {
-		_, _, err := w.alerts.CreateRule(t.Context(), ws, fields(t, validRule+","+text))
+		_, _, err := w.alerts.CreateRule(t.Context(), access.System(ws, "test"), fields(t, validRule+","+text))
 		w.refused(err, want)
 	}
 	rules, err := w.alerts.Rules(t.Context(), ws)
@@ -48,9 +49,9 @@ func TestABadRuleIsRefusedWithItsCause(t *testing.T) {
 func TestSecretsCanBeWrittenButNotRead(t *testing.T) {
 	w := newWorld(t)
 	h := w.rule("pagerduty", `"condition":"agent_error"`)
-	signed, secret, err := w.alerts.CreateRule(t.Context(), ws, fields(t, validRule+`,"channel_type":"generic","enabled":false`))
+	signed, secret, err := w.alerts.CreateRule(t.Context(), access.System(ws, "test"), fields(t, validRule+`,"channel_type":"generic","enabled":false`))
 	w.must(err)
-	_, rotated, err := w.alerts.RotateSecret(t.Context(), ws, signed.ID)
+	_, rotated, err := w.alerts.RotateSecret(t.Context(), access.System(ws, "test"), signed.ID)
 	w.must(err)
 	w.equal(strings.HasPrefix(secret, "whsec_") && strings.HasPrefix(rotated, "whsec_") && rotated != secret, "true")
 	rules, err := w.alerts.Rules(t.Context(), ws)
@@ -67,12 +68,12 @@ func TestSecretsCanBeWrittenButNotRead(t *testing.T) {
 func TestEditingARule(t *testing.T) {
 	w := newWorld(t)
 	h := w.rule("generic", `"condition":"agent_waiting","after_seconds":30`)
-	rule, err := w.alerts.UpdateRule(t.Context(), ws, h.id, fields(t, `"condition":"agent_completed"`))
+	rule, err := w.alerts.UpdateRule(t.Context(), access.System(ws, "test"), h.id, fields(t, `"condition":"agent_completed"`))
 	w.must(err)
 	w.equal(fmt.Sprint(rule.Name, " ", rule.Condition, " ", rule.AfterSeconds), "On call agent_completed 0")
-	_, err = w.alerts.UpdateRule(t.Context(), ws, h.id, fields(t, `"channel_type":"slack"`))
+	_, err = w.alerts.UpdateRule(t.Context(), access.System(ws, "test"), h.id, fields(t, `"channel_type":"slack"`))
 	w.refused(err, "make a new rule")
-	_, err = w.alerts.UpdateRule(t.Context(), "other", h.id, alert.Fields{})
+	_, err = w.alerts.UpdateRule(t.Context(), access.System("other", "test"), h.id, alert.Fields{})
 	w.refused(err, "Alert rule not found")
 }
 
@@ -94,7 +95,7 @@ func TestADeletedRuleTakesItsHistoryAndBacklogWithIt(t *testing.T) {
 	w.report("sent/r", failure("boom"))
 	h.Fail(1, http.StatusBadGateway)
 	w.report("pending/r", failure("boom"))
-	_, err := w.alerts.DeleteRule(t.Context(), ws, h.id)
+	_, err := w.alerts.DeleteRule(t.Context(), access.System(ws, "test"), h.id)
 	w.must(err)
 	w.equal(len(w.history()), "0")
 	w.pass(time.Minute)
@@ -111,7 +112,7 @@ func TestAsManyRulesAsAreAllowedFitOneWrite(t *testing.T) {
 	f := fields(t, `"name":"n","condition":"agent_error","min_severity":"warning","channel_type":"generic","webhook_url":"`+r.URL+`"`)
 	var err error
 	for err == nil {
-		_, _, err = w.alerts.CreateRule(t.Context(), ws, f)
+		_, _, err = w.alerts.CreateRule(t.Context(), access.System(ws, "test"), f)
 	}
 	w.refused(err, "At most 40 rules may apply to one agent")
 	w.report("a/r", failure(strings.Repeat("long ", 20_000)))
@@ -124,13 +125,13 @@ func TestAnImportedRuleKeepsItsIDAndTimeAndIsAddedOnce(t *testing.T) {
 	w.rule("generic", `"condition":"agent_error"`)
 	made := noon.AddDate(-1, 0, 0)
 	for _, want := range []string{"true", "false"} {
-		added, err := w.alerts.ImportRule(t.Context(), ws, "7d0c", made, fields(t, validRule+`,"condition":"agent_silent","silence_minutes":-3`))
+		added, err := w.alerts.ImportRule(t.Context(), access.System(ws, "test"), "7d0c", made, fields(t, validRule+`,"condition":"agent_silent","silence_minutes":-3`))
 		w.must(err)
 		w.equal(added, want)
 	}
 	rules, err := w.alerts.Rules(t.Context(), ws)
 	w.must(err)
 	w.equal(fmt.Sprint(len(rules), " ", rules[1].ID, " ", rules[1].CreatedAt.Year(), " ", rules[1].SilenceMinutes), "2 7d0c 2026 5")
-	_, err = w.alerts.ImportRule(t.Context(), ws, "a#b", made, fields(t, validRule))
+	_, err = w.alerts.ImportRule(t.Context(), access.System(ws, "test"), "a#b", made, fields(t, validRule))
 	w.refused(err, "A rule's id")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/fleet"
 )
@@ -36,7 +37,7 @@ func TestEachSilenceRuleFiresAtItsOwnTimeAndRecoversOnce(t *testing.T) {
 func TestARunsIntervalComesBeforeItsAgentsAndThatBeforeTheRules(t *testing.T) {
 	w := newWorld(t)
 	h := w.rule("generic", `"condition":"agent_silent"`)
-	_, _, err := w.fleet.Register(t.Context(), ws, fleet.Registration{Name: "etl", Expectation: fleet.Expectation{ExpectSeconds: new(3600)}})
+	_, _, err := w.fleet.Register(t.Context(), access.System(ws, "test"), fleet.Registration{Name: "etl", Expectation: fleet.Expectation{ExpectSeconds: new(3600)}})
 	w.must(err)
 	w.report("etl/slow", status(fleet.Running))
 	w.report("etl/quick", fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, ExpectSeconds: new(30)})
@@ -53,7 +54,7 @@ func TestRunsThatOweNoReportFireNoSilenceRule(t *testing.T) {
 	h := w.rule("generic", `"condition":"agent_silent"`)
 	optedIn := w.rule("generic", `"condition":"agent_silent","include_interactive":true`)
 	offline := w.rule("generic", `"condition":"agent_offline"`)
-	_, _, err := w.fleet.Register(t.Context(), ws, fleet.Registration{Name: "idle"})
+	_, _, err := w.fleet.Register(t.Context(), access.System(ws, "test"), fleet.Registration{Name: "idle"})
 	w.must(err)
 	for _, state := range []fleet.State{fleet.Completed, fleet.Offline, fleet.Errored, fleet.Paused, fleet.Awaiting} {
 		w.report(string(state)+"/r", status(fleet.Running))
@@ -121,7 +122,7 @@ func TestALaterCompletedRunOrADeletionClosesTheIncident(t *testing.T) {
 	agent := w.report("nightly/r4", status(fleet.Running)).AgentID
 	w.pass(20 * time.Minute)
 	h.got(`"agent_silent"`, `"agent_silent"`)
-	_, err := w.fleet.DeleteAgent(t.Context(), ws, agent)
+	_, err := w.fleet.DeleteAgent(t.Context(), access.System(ws, "test"), agent)
 	w.must(err)
 	w.pass(0)
 	h.got("the agent was deleted", "the agent was deleted")
@@ -131,7 +132,7 @@ func TestAScheduledRunThatNeverStartsIsAnAlertThatNamesTheZone(t *testing.T) {
 	w := newWorld(t)
 	w.clock = time.Date(2027, 3, 27, 7, 0, 0, 0, time.UTC)
 	h := w.rule("generic", `"condition":"agent_silent"`)
-	_, _, err := w.fleet.Register(t.Context(), ws, fleet.Registration{Name: "report", Expectation: fleet.Expectation{
+	_, _, err := w.fleet.Register(t.Context(), access.System(ws, "test"), fleet.Registration{Name: "report", Expectation: fleet.Expectation{
 		Cron: new("0 9 * * *"), Timezone: new("Europe/Berlin"), GraceSeconds: new(600),
 	}})
 	w.must(err)

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/fleet"
@@ -80,7 +81,7 @@ func simulate(t *testing.T, seed uint64, incidents int) {
 		for _, condition := range []string{"agent_error", "agent_silent"} {
 			for pattern, kind := range kinds {
 				f := alert.Fields{Name: &pattern, Condition: &condition, AgentPattern: &pattern, Channel: &kind, URL: new("https://receiver.test/" + kind + pattern)}
-				if _, _, err := alerts.CreateRule(t.Context(), ws, f); err != nil {
+				if _, _, err := alerts.CreateRule(t.Context(), access.System(ws, "test"), f); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -100,7 +101,7 @@ func simulate(t *testing.T, seed uint64, incidents int) {
 			runs.Go(func() {
 				for _, r := range []fleet.Report{trouble, status(fleet.Completed)} {
 					r.AgentName, r.RunID = name, "r"
-					if _, err := agents.Report(ctx, ws, r); err != nil {
+					if _, err := agents.Report(ctx, access.System(ws, "test"), r); err != nil {
 						t.Error(err)
 					}
 					time.Sleep(lasts)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
@@ -45,7 +46,7 @@ func (l *ledger) stop(ctx context.Context, in *incident) error {
 	if in.StopReason == "" {
 		return nil
 	}
-	_, err := l.fleet.RequestStop(ctx, l.workspace, fleet.Stop{AgentID: l.AgentID, RunID: l.RunID, By: "budget rule", Reason: in.StopReason})
+	_, err := l.fleet.RequestStop(ctx, access.System(l.workspace, "budget rule"), fleet.Stop{AgentID: l.AgentID, RunID: l.RunID, Reason: in.StopReason})
 	if err != nil && !fault.Is(err, fault.KindConflict) && !fault.Is(err, fault.KindNotFound) {
 		return fmt.Errorf("stop a run over budget: %w", err)
 	}

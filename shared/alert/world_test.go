@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
@@ -100,14 +101,14 @@ func (w *world) rule(kind, text string) *hook {
 	w.Helper()
 	r, f := channeltest.New(w, kind), fields(w, text)
 	f.Name, f.Channel, f.URL, f.Recipient = new("On call"), &kind, &r.URL, &r.Recipient
-	rule, _, err := w.alerts.CreateRule(w.Context(), ws, f)
+	rule, _, err := w.alerts.CreateRule(w.Context(), access.System(ws, "test"), f)
 	w.must(err)
 	return &hook{Receiver: r, w: w, id: rule.ID}
 }
 
 func (h *hook) edit(text string) {
 	h.w.Helper()
-	_, err := h.w.alerts.UpdateRule(h.w.Context(), ws, h.id, fields(h.w, text))
+	_, err := h.w.alerts.UpdateRule(h.w.Context(), access.System(ws, "test"), h.id, fields(h.w, text))
 	h.w.must(err)
 	h.w.pass(0)
 }
@@ -132,7 +133,7 @@ func (h *hook) got(want ...string) {
 func (w *world) send(who string, r fleet.Report) fleet.Receipt {
 	w.Helper()
 	r.AgentName, r.RunID, _ = strings.Cut(who, "/")
-	receipt, err := w.fleet.Report(w.Context(), ws, r)
+	receipt, err := w.fleet.Report(w.Context(), access.System(ws, "test"), r)
 	w.must(err)
 	return receipt
 }

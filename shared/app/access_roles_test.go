@@ -11,7 +11,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 )
 
@@ -27,7 +27,7 @@ var (
 	viewerTools   = []string{"list_", "get_", "check_", "search_", "read_", "describe_"}
 )
 
-func roleMayUse(c access.Caller, route rest.Route) bool {
+func roleMayUse(c access.Principal, route rest.Route) bool {
 	method, path, _ := strings.Cut(route.Pattern, " ")
 	switch {
 	case slices.ContainsFunc(operatorPaths, func(prefix string) bool { return strings.HasPrefix(path, prefix) }):
@@ -63,7 +63,7 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 	body := `{"agent_id":"` + agent + `","run_id":"run","state":"running","message":"m","tool_name":"t","resolved":true,"query":"thing","task":"thing","source_name":"thing"}`
 	query := "?agent_id=" + agent + "&source_type=prd"
 
-	walk := func(c access.Caller) (replies []string) {
+	walk := func(c access.Principal) (replies []string) {
 		secret := p.Key(c.Workspace, c.Role)
 		for _, route := range p.Routes {
 			method, path := route.MethodAndPath()
@@ -96,14 +96,14 @@ func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
 
 	before := storedRecords(p, access.DefaultWorkspace+"#")
 	for _, role := range access.Roles {
-		replies := walk(access.Caller{Workspace: "other", Role: role})
+		replies := walk(access.Principal{Workspace: "other", Role: role})
 		if i := slices.IndexFunc(replies, showsPrivate); i >= 0 {
 			t.Errorf("%s of another workspace saw %s", role, replies[i])
 		}
 	}
 	expectUnchanged(t, before, storedRecords(p, access.DefaultWorkspace+"#"))
 	for _, role := range []access.Role{access.Viewer, access.Agent, access.Admin} {
-		if !slices.ContainsFunc(walk(access.Caller{Workspace: access.DefaultWorkspace, Role: role}), showsPrivate) {
+		if !slices.ContainsFunc(walk(access.Principal{Workspace: access.DefaultWorkspace, Role: role}), showsPrivate) {
 			t.Errorf("%s saw nothing of its own workspace", role)
 		}
 	}
@@ -125,7 +125,7 @@ func TestOneNameInTwoWorkspacesIsTwoAgents(t *testing.T) {
 func TestARevokedKeyEndsAtOnceHereAndWithinTenSecondsElsewhere(t *testing.T) {
 	p := apptest.Start(t)
 	elsewhere := apptest.Start(t, p.Beside)
-	id := apptest.Decode[access.Caller](elsewhere.Do(p.Agent, "GET /me", nil)).KeyID
+	id := apptest.Decode[v1.Me](elsewhere.Do(p.Agent, "GET /me", nil)).KeyID
 	p.Do(p.Agent, "GET /me", nil).Expect(http.StatusOK)
 	p.Do(p.Admin, "DELETE /keys/"+id, nil).Expect(http.StatusNoContent)
 	p.Do(p.Agent, "GET /me", nil).Expect(http.StatusUnauthorized)

@@ -60,7 +60,7 @@ func TestTheDocsWorkedClockTimesAreWhatHappens(t *testing.T) {
 			condition, _, _ := strings.Cut(row["Sent"], ",")
 			if condition != "" {
 				sent++
-				p.Do(p.Agent, "GET /alerts/history?limit=1", nil).Expect(http.StatusOK, `"condition":"`+condition+`"`)
+				p.Do(p.Admin, "GET /alerts/history?limit=1", nil).Expect(http.StatusOK, `"condition":"`+condition+`"`)
 			}
 			health := apptest.Get[v1.Agent](p, "/agents/"+id).Health
 			if want, shown := row["Health"]; len(receiver.Accepted()) != sent || (shown && want != string(health)) {

@@ -110,7 +110,7 @@ func TestAfterPerchsOwnOutageARunGetsOneMoreInterval(t *testing.T) {
 	report("survivor")
 	p.Advance(time.Second)
 	expectAlerts(p, receiver, "agent_silent")
-	p.Do(p.Agent, "GET /alerts/history", nil).Expect(http.StatusOK, "casualty")
+	p.Do(p.Admin, "GET /alerts/history", nil).Expect(http.StatusOK, "casualty")
 }
 
 func TestAScheduledRunIsAwaitedOnceEachDay(t *testing.T) {
@@ -125,7 +125,7 @@ func TestAScheduledRunIsAwaitedOnceEachDay(t *testing.T) {
 	expectAlerts(p, receiver)
 	p.Advance(time.Second)
 	p.Do(p.Agent, "GET /agents?health=silent", nil).Expect(http.StatusOK, "nightly")
-	p.Do(p.Agent, "GET /alerts/history", nil).Expect(http.StatusOK, "2077-03-02 11:00 (Europe/Berlin)")
+	p.Do(p.Admin, "GET /alerts/history", nil).Expect(http.StatusOK, "2077-03-02 11:00 (Europe/Berlin)")
 	p.Advance(24 * time.Hour)
 	expectAlerts(p, receiver, "agent_silent")
 	run()

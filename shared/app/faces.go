@@ -16,8 +16,8 @@ import (
 func (a *App) declareFaces() {
 	briefs := brief.New(a.Knowledge, a.Fleet)
 	a.Routes = slices.Concat(
-		rest.FleetRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts, a.Access), rest.KnowledgeRoutes(a.Knowledge, a.Access),
-		rest.GatewayRoutes(a.Gateway, a.Access), rest.CatalogRoutes(a.Catalog, a.Gateway, a.Access),
+		rest.FleetRoutes(a.Fleet), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
+		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.HealthRoutes(a.JobStatus),
 		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))
 	a.Tools = mcpapi.Config{

@@ -18,7 +18,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
@@ -144,7 +144,7 @@ func TestGatewayRefusesAStoppedRunBeforeItsServerAndSparesItsSibling(t *testing.
 			sibling.try()
 			p.Do(p.Admin, "POST /agents/"+one.ID+"/stop", rest.StopOrder{RunID: one.RunID, Reason: "wrong branch", RequestedBy: "dana"}).Expect(200)
 			for range 2 {
-				if text, failed := one.try(); !failed || !strings.Contains(text, "stopped by dana: wrong branch") {
+				if text, failed := one.try(); !failed || !strings.Contains(text, "stopped by admin: wrong branch") {
 					t.Errorf("the stopped run got %s", text)
 				}
 			}
@@ -258,7 +258,7 @@ func TestGatewayImportAsksForVariablesFirst(t *testing.T) {
 func TestGatewayPolicyHidesAndRefusesOnEveryPath(t *testing.T) {
 	p, mock := apptest.Start(t), upstreamtest.NewMock(t, "get_issue", "close_issue", "delete_issue")
 	addUpstream(p, "work", mock.URL)
-	narrow := apptest.Must(p.Access.CreateKey(t.Context(), access.Caller{Workspace: access.DefaultWorkspace, Label: "test"}, "narrow", access.Agent))
+	narrow := apptest.Must(p.Access.CreateKey(t.Context(), access.System(access.DefaultWorkspace, "test"), "narrow", access.Agent))
 	p.Do(p.Agent, "PUT /gateway/policy/servers", `{"server":"work"}`).Expect(403)
 	p.Do(p.Admin, "PUT /gateway/policy/servers", `{"server":"work","deny":["delete_*"]}`).Expect(200)
 	p.Do(p.Admin, "PUT /gateway/policy/keys/"+narrow.KeyID, `{"allow":["work__get_*"]}`).Expect(200)

@@ -73,7 +73,7 @@ func (p *perch) records() []table.Item {
 
 func (p *perch) backup() (whole []byte) {
 	for cursor := ""; ; {
-		part, next, err := p.Backup(p.Context(), p.first.Caller, cursor)
+		part, next, err := p.Backup(p.Context(), p.first.Principal(access.ViaKey), cursor)
 		p.must(err)
 		p.fits(part)
 		if whole, cursor = append(whole, part...), next; next == "" {
@@ -93,7 +93,7 @@ func (p *perch) restore(file []byte, overwrite bool) error {
 	if err != nil {
 		return err
 	}
-	id, err := p.Begin(p.Context(), p.first.Caller, header, overwrite)
+	id, err := p.Begin(p.Context(), p.first.Principal(access.ViaKey), header, overwrite)
 	for done := false; !done && err == nil; {
 		done, err = p.Clear(p.Context(), id)
 	}
@@ -106,12 +106,12 @@ func (p *perch) restore(file []byte, overwrite bool) error {
 		p.must(p.Restore(p.Context(), id, part))
 		p.must(p.Restore(p.Context(), id, part)) // as after a lost reply
 	}
-	return p.Finish(p.Context(), p.first.Caller, id)
+	return p.Finish(p.Context(), p.first.Principal(access.ViaKey), id)
 }
 
 func (p *perch) accepts(key access.NewKey) bool {
 	p.now = p.now.Add(time.Minute) // past what is remembered of keys
-	_, err := p.keys.Authenticate(p.Context(), key.Secret)
+	_, err := p.keys.Authenticate(p.Context(), access.KeyProof(key.Secret), access.Read)
 	return err == nil
 }
 
@@ -160,13 +160,13 @@ func TestEveryByteArrives(t *testing.T) {
 func TestRestoreReplacesDataOnlyWhenAsked(t *testing.T) {
 	p := start(t)
 	p.put(record("old", `1`))
-	leaked, err := p.keys.CreateKey(t.Context(), p.first.Caller, "leaked", access.Agent)
+	leaked, err := p.keys.CreateKey(t.Context(), p.first.Principal(access.ViaKey), "leaked", access.Agent)
 	p.must(err)
 	file, then := p.backup(), p.records()
 
 	p.put(append(many("new", 2100), record("old", `2`))...)
-	p.must(p.keys.RevokeKey(t.Context(), p.first.Caller, leaked.KeyID))
-	stranger, err := p.keys.CreateWorkspace(t.Context(), p.first.Caller, "later")
+	p.must(p.keys.RevokeKey(t.Context(), p.first.Principal(access.ViaKey), leaked.KeyID))
+	stranger, err := p.keys.CreateWorkspace(t.Context(), p.first.Principal(access.ViaKey), "later")
 	p.must(err)
 	if err := p.restore(file, false); !fault.Is(err, fault.KindConflict) || len(p.records()) != 2101 {
 		t.Fatalf("got %v, and %d records", err, len(p.records()))
@@ -196,21 +196,21 @@ func TestJobsWaitForARestoreUntilItEndsOrIsAbandoned(t *testing.T) {
 		}
 	}
 	expect(false)
-	abandoned, err := p.Begin(t.Context(), p.first.Caller, archive.Header{}, false)
+	abandoned, err := p.Begin(t.Context(), p.first.Principal(access.ViaKey), archive.Header{}, false)
 	p.must(err)
 	expect(true)
 	p.now = p.now.Add(2 * time.Minute)
 	expect(false)
 
-	id, err := p.Begin(t.Context(), p.first.Caller, archive.Header{}, false)
+	id, err := p.Begin(t.Context(), p.first.Principal(access.ViaKey), archive.Header{}, false)
 	p.must(err)
 	if _, err := p.Clear(t.Context(), abandoned); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("the abandoned restore went on: %v", err)
 	}
-	if err := p.Finish(t.Context(), p.first.Caller, abandoned); !fault.Is(err, fault.KindNotFound) {
+	if err := p.Finish(t.Context(), p.first.Principal(access.ViaKey), abandoned); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("the abandoned restore was called finished: %v", err)
 	}
-	p.must(p.Finish(t.Context(), p.first.Caller, id))
+	p.must(p.Finish(t.Context(), p.first.Principal(access.ViaKey), id))
 	expect(false)
 }
 

@@ -29,11 +29,13 @@ type progress struct {
 // Backup returns the part of an archive at cursor, which is empty at first,
 // and the next cursor, which is empty after the last. The archive is the parts
 // one after another.
-func (s *Service) Backup(ctx context.Context, by access.Caller, cursor string) (data []byte, next string, err error) {
+func (s *Service) Backup(ctx context.Context, by access.Principal, cursor string) (data []byte, next string, err error) {
 	var p part
 	var at progress
 	if cursor == "" {
-		s.access.Audit(ctx, by, "took a backup of", "all workspaces")
+		if err := s.table.Write(ctx, by.Audit(s.now(), "took a backup of", "all workspaces")); err != nil {
+			return nil, "", fmt.Errorf("begin backup: %w", err)
+		}
 		err = p.add(line{Header: &Header{Format: table.Format, Version: settings.Version, CreatedAt: s.now()}})
 	} else {
 		at, err = parseProgress(cursor)

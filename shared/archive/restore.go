@@ -49,7 +49,7 @@ func (s *Service) Restoring(ctx context.Context) (bool, error) {
 
 // Begin starts a restore and returns its id. Clear, Restore and Finish follow.
 // Unless overwrite is set, it refuses a Perch that holds more than keys.
-func (s *Service) Begin(ctx context.Context, by access.Caller, header Header, overwrite bool) (id string, err error) {
+func (s *Service) Begin(ctx context.Context, by access.Principal, header Header, overwrite bool) (id string, err error) {
 	if err := table.CheckFormat(header.Format); err != nil {
 		return "", invalid("%v", err)
 	}
@@ -59,10 +59,10 @@ func (s *Service) Begin(ctx context.Context, by access.Caller, header Header, ov
 		}
 	}
 	r := restore{ID: rand.Text(), Active: s.now(), Cleared: !overwrite}
-	if err := s.table.Write(ctx, table.Overwrite(table.Item{Key: restoreKey}.With(r))); err != nil {
+	audit := by.Audit(s.now(), "began to restore", "the backup of "+header.CreatedAt.Format(time.RFC3339))
+	if err := s.table.Write(ctx, table.Overwrite(table.Item{Key: restoreKey}.With(r)), audit); err != nil {
 		return "", fmt.Errorf("begin restore: %w", err)
 	}
-	s.access.Audit(ctx, by, "began to restore", "the backup of "+header.CreatedAt.Format(time.RFC3339))
 	return r.ID, nil
 }
 
@@ -215,7 +215,7 @@ func (s *Service) writeAll(ctx context.Context, ops []table.Op) error {
 
 // Finish ends a restore. It drops the search snapshots, which are then rebuilt
 // from the restored records. It can be repeated.
-func (s *Service) Finish(ctx context.Context, by access.Caller, id string) error {
+func (s *Service) Finish(ctx context.Context, by access.Principal, id string) error {
 	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
 	if err != nil || !it.Exists() {
 		return err
@@ -231,11 +231,11 @@ func (s *Service) Finish(ctx context.Context, by access.Caller, id string) error
 			return fmt.Errorf("drop search snapshots: %w", err)
 		}
 	}
+	audit := by.Audit(s.now(), "finished restoring", "a backup")
 	// The indexer gives the rebuilt snapshots their vectors.
-	err = table.Retry(ctx, func() error { return s.table.Write(ctx, table.Remove(it.Key), knowledge.WakeIndexer(s.now())) })
+	err = table.Retry(ctx, func() error { return s.table.Write(ctx, table.Remove(it.Key), knowledge.WakeIndexer(s.now()), audit) })
 	if err != nil {
 		return fmt.Errorf("finish restore: %w", err)
 	}
-	s.access.Audit(ctx, by, "finished restoring", "a backup")
 	return nil
 }

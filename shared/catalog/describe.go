@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/search/index"
 )
@@ -77,7 +78,7 @@ func (s *Service) Describe(ctx context.Context, workspace, name string) (Descrip
 		d.Secrets = append(d.Secrets, Secret{input, r.secrets[input.Name] != ""})
 	}
 	if chars := utf8.RuneCountInString(e.Description); chars > s.config.MaxChars {
-		d.Description = fmt.Sprintf("%s [cut: %d of %d characters are shown]", clip(e.Description, s.config.MaxChars), s.config.MaxChars, chars)
+		d.Description = fmt.Sprintf("%s [cut: %d of %d characters are shown]", text.Chars(e.Description, s.config.MaxChars), s.config.MaxChars, chars)
 	}
 	seen, _, err := s.index.Get(ctx, toolsID(workspace, e.Name))
 	for _, tool := range seen.Chunks[:min(len(seen.Chunks), MaxLimit)] {

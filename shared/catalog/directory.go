@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/search/index"
@@ -58,7 +59,7 @@ func (s *Service) Saw(ctx context.Context, workspace, name string, tools []upstr
 	doc := index.Doc{ID: toolsID(workspace, e.Name)}
 	var content []string
 	for _, tool := range tools[:min(len(tools), maxTools)] {
-		chunk := index.Chunk{Title: tool.Text("name"), Text: clip(tool.Text("description"), searchedChars), Keywords: ShortName(e.Name)}
+		chunk := index.Chunk{Title: tool.Text("name"), Text: text.Chars(tool.Text("description"), searchedChars), Keywords: ShortName(e.Name)}
 		if len(chunk.Title) <= maxToolName {
 			doc.Chunks, content = append(doc.Chunks, chunk), append(content, chunk.Title, chunk.Text)
 		}
@@ -94,7 +95,7 @@ func (s *Service) SearchTools(ctx context.Context, workspace string, q gateway.T
 	for _, hit := range result.Hits {
 		if _, server := toolsOwner(hit.ID); q.Allows(server, hit.Title) {
 			found.Tools = append(found.Tools, gateway.ToolHit{
-				Server: server, Name: hit.Title, Description: clip(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
+				Server: server, Name: hit.Title, Description: text.Chars(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
 			})
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"unicode/utf8"
 
+	"perch/shared/base/text"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -43,7 +43,7 @@ func serverDoc(e *Entry) (index.Doc, error) {
 	if squash(e.Title) != squash(title) {
 		title = join(title, e.Title)
 	}
-	chunk := index.Chunk{Title: title, Text: clip(e.Description, searchedChars), Keywords: strings.Join(keywords, " "), Data: data}
+	chunk := index.Chunk{Title: title, Text: text.Chars(e.Description, searchedChars), Keywords: strings.Join(keywords, " "), Data: data}
 	return index.Doc{ID: e.Name, Kind: kindServer + table.Hash(string(data))[:12], Chunks: []index.Chunk{chunk}}, nil
 }
 
@@ -77,12 +77,4 @@ func (s *Service) entry(ctx context.Context, name string) (e Entry, dropped stri
 	}
 	e, err = decodeEntry(doc.Chunks[0])
 	return e, "", err
-}
-
-// clip cuts text to a number of characters, and marks the cut.
-func clip(text string, chars int) string {
-	if utf8.RuneCountInString(text) <= chars {
-		return text
-	}
-	return string([]rune(text)[:chars]) + "…"
 }

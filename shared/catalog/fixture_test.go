@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
@@ -95,7 +96,7 @@ func (f *fixture) turn() catalog.Status {
 
 func (f *fixture) sync() catalog.Status {
 	f.Helper()
-	must(f.Sync(f.Context(), 0))
+	must(f.Sync(f.Context(), access.System(access.DefaultWorkspace, "test")))
 	return f.turn()
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
@@ -96,11 +97,12 @@ func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) 
 }
 
 // SetPolicy takes effect on the next call.
-func (s *Service) SetPolicy(ctx context.Context, workspace string, policy Policy) error {
+func (s *Service) SetPolicy(ctx context.Context, by access.Principal, policy Policy) error {
 	if !slices.Contains(Policies, policy) {
 		return fault.Invalid("policy", "policy must be one of %s", fault.Choices(Policies))
 	}
-	return s.config.Table.Write(ctx, table.Overwrite(table.Item{Key: policyKey(workspace)}.With(policy)))
+	return s.config.Table.Write(ctx, table.Overwrite(table.Item{Key: policyKey(by.Workspace)}.With(policy)),
+		by.Audit(s.now(), "set the catalog policy to", string(policy)))
 }
 
 // Grants lists the servers that the workspace has approved or bound secrets to.
@@ -115,13 +117,13 @@ func (s *Service) Grants(ctx context.Context, workspace string) ([]Grant, error)
 }
 
 // Grant approves a server or binds secrets to it, at the origin that it has now.
-func (s *Service) Grant(ctx context.Context, workspace, name string, change GrantChange) (shown Grant, err error) {
+func (s *Service) Grant(ctx context.Context, by access.Principal, name string, change GrantChange) (shown Grant, err error) {
 	e, err := s.find(ctx, name)
 	if err != nil {
 		return Grant{}, err
 	}
 	err = table.Retry(ctx, func() error {
-		old, item, err := table.Load[grant](ctx, s.config.Table, grantKey(workspace, e.Name))
+		old, item, err := table.Load[grant](ctx, s.config.Table, grantKey(by.Workspace, e.Name))
 		if err != nil {
 			return err
 		}
@@ -129,10 +131,11 @@ func (s *Service) Grant(ctx context.Context, workspace, name string, change Gran
 		if shown = g.shown(); err != nil {
 			return err
 		}
+		audit := by.Audit(s.now(), "changed the grant of catalog server", e.Name)
 		if !g.Approved && len(g.Secrets) == 0 {
-			return s.config.Table.Write(ctx, table.Delete(item))
+			return s.config.Table.Write(ctx, table.Delete(item), audit)
 		}
-		return s.config.Table.Write(ctx, table.Put(item.With(g)))
+		return s.config.Table.Write(ctx, table.Put(item.With(g)), audit)
 	})
 	return shown, err
 }
@@ -196,14 +199,14 @@ func (r Remote) bind(secrets, changes map[string]string) error {
 }
 
 // Revoke removes a server's approval and secrets, even if it has left the catalog.
-func (s *Service) Revoke(ctx context.Context, workspace, name string) error {
+func (s *Service) Revoke(ctx context.Context, by access.Principal, name string) error {
 	e, _, err := s.entry(ctx, name)
 	if err != nil {
 		return err
 	}
-	ops := []table.Op{table.Remove(grantKey(workspace, name))}
+	ops := []table.Op{table.Remove(grantKey(by.Workspace, name)), by.Audit(s.now(), "withdrew the grant of catalog server", name)}
 	if e.Name != "" && e.Name != name {
-		ops = append(ops, table.Remove(grantKey(workspace, e.Name)))
+		ops = append(ops, table.Remove(grantKey(by.Workspace, e.Name)))
 	}
 	return s.config.Table.Write(ctx, ops...)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 )
@@ -27,7 +28,7 @@ const bearer = `,"headers":[{"name":"Authorization","value":"Bearer {key}","isRe
 
 func (f *fixture) grant(change catalog.GrantChange) {
 	f.Helper()
-	_, err := f.Grant(f.Context(), ws, server, change)
+	_, err := f.Grant(f.Context(), access.System(ws, "test"), server, change)
 	f.check(err)
 }
 
@@ -86,21 +87,21 @@ func TestPolicyIsEachWorkspacesOwn(t *testing.T) {
 	}
 	wantPackages(true)
 
-	f.check(f.SetPolicy(t.Context(), ws, catalog.ApprovedOnly))
+	f.check(f.SetPolicy(t.Context(), access.System(ws, "test"), catalog.ApprovedOnly))
 	f.wantVerdict(server, catalog.NeedsApproval)
 	wantPackages(false)
 	f.grant(catalog.GrantChange{Approved: new(true)})
-	must(f.Grant(t.Context(), ws, "io.test/local", catalog.GrantChange{Approved: new(true)}))
+	must(f.Grant(t.Context(), access.System(ws, "test"), "io.test/local", catalog.GrantChange{Approved: new(true)}))
 	f.wantVerdict(server, catalog.Ready)
 	wantPackages(true)
-	f.check(f.Revoke(t.Context(), ws, server))
+	f.check(f.Revoke(t.Context(), access.System(ws, "test"), server))
 	f.wantVerdict(server, catalog.NeedsApproval)
 
-	f.check(f.SetPolicy(t.Context(), ws, catalog.DiscoveryOnly))
+	f.check(f.SetPolicy(t.Context(), access.System(ws, "test"), catalog.DiscoveryOnly))
 	f.wantVerdict(server, catalog.PolicyForbids)
 	wantPackages(false)
 	must(f.Resolve(t.Context(), "other", server))
-	f.wantFault(f.SetPolicy(t.Context(), ws, "all"), fault.KindInvalid, "remote")
+	f.wantFault(f.SetPolicy(t.Context(), access.System(ws, "test"), "all"), fault.KindInvalid, "remote")
 }
 
 func TestSecretsFillTheirSlotsAndAreNeverShown(t *testing.T) {
@@ -125,7 +126,7 @@ func TestSecretsFillTheirSlotsAndAreNeverShown(t *testing.T) {
 	for name, c := range map[string][2]string{
 		"kye": {"x", "It takes: team, key"}, "key": {"a\nb", "line break"},
 	} {
-		_, err := f.Grant(t.Context(), ws, server, catalog.GrantChange{Secrets: map[string]string{name: c[0]}})
+		_, err := f.Grant(t.Context(), access.System(ws, "test"), server, catalog.GrantChange{Secrets: map[string]string{name: c[0]}})
 		f.wantFault(err, fault.KindInvalid, c[1])
 	}
 }
@@ -152,10 +153,10 @@ func TestSecretsAndApprovalStayWithTheirOrigin(t *testing.T) {
 			t.Errorf("sent to %+v", to)
 		}
 		f.wantText(f.describe(server).Verdict.Reason, "has moved")
-		f.check(f.SetPolicy(t.Context(), ws, catalog.ApprovedOnly))
+		f.check(f.SetPolicy(t.Context(), access.System(ws, "test"), catalog.ApprovedOnly))
 		f.wantVerdict(server, catalog.NeedsApproval)
 
-		_, err := f.Grant(t.Context(), ws, server, catalog.GrantChange{Approved: new(true), URL: home})
+		_, err := f.Grant(t.Context(), access.System(ws, "test"), server, catalog.GrantChange{Approved: new(true), URL: home})
 		f.wantFault(err, fault.KindConflict, "no longer listed at that address")
 		adopted := must(f.AsOwn(t.Context(), ws, server, catalog.Adoption{}))
 		f.grant(catalog.GrantChange{Approved: new(true)})

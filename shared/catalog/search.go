@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/search/index"
 )
 
@@ -151,7 +152,7 @@ func (s *Service) rows(ctx context.Context, workspace string, servers []candidat
 	for i, c := range servers {
 		e := c.entry
 		rows[i] = Row{
-			Name: e.Name, Description: clip(join(cmp.Or(e.Description, e.Title)), rowChars), Version: e.Version,
+			Name: e.Name, Description: text.Chars(join(cmp.Or(e.Description, e.Title)), rowChars), Version: e.Version,
 			Deprecated: e.Deprecated, Tool: c.tool, Verdict: s.route(e, policy, grants[i], s.glance).Verdict,
 		}
 	}

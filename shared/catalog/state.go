@@ -174,20 +174,20 @@ func join(sentences ...string) string {
 	return strings.Join(strings.Fields(strings.Join(sentences, " ")), " ")
 }
 
-// Sync queues a sync, unless one is under way. Within cooldown of the last one
-// it refuses, and still returns the status.
-func (s *Service) Sync(ctx context.Context, cooldown time.Duration) (Status, error) {
+// Sync queues a sync, unless one is under way. Within Cooldown of the last one
+// it refuses all but an operator, and still returns the status.
+func (s *Service) Sync(ctx context.Context, by access.Principal) (Status, error) {
 	var refusal error
 	_, err := s.wakeIf(ctx, func(st state) bool {
 		now := s.now()
 		if st.Running { // one that was interrupted need not wait for the job's next turn
 			return !st.Lease.After(now) && (st.Error != "" || now.Sub(st.NextAt) > Cooldown)
 		}
-		if wait := st.FinishedAt.Add(cooldown).Sub(now); wait > 0 && cooldown > 0 {
+		if wait := st.FinishedAt.Add(Cooldown).Sub(now); wait > 0 && !by.Can(access.Operate) {
 			refusal = fault.TooMany("The catalog has just been synced. Another sync can start in %.0f s.", math.Ceil(wait.Seconds()))
 		}
 		return refusal == nil
-	})
+	}, by.Audit(s.now(), "started a sync of", "the catalog"))
 	if err != nil {
 		return Status{}, err
 	}
@@ -207,7 +207,7 @@ func (s *Service) use(ctx context.Context, partial bool) (notice string, err err
 }
 
 // wakeIf starts the job on a sync: the one that is queued, or a new one.
-func (s *Service) wakeIf(ctx context.Context, wanted func(state) bool) (st state, err error) {
+func (s *Service) wakeIf(ctx context.Context, wanted func(state) bool, more ...table.Op) (st state, err error) {
 	err = table.Retry(ctx, func() (err error) {
 		var item table.Item
 		if st, item, err = table.Load[state](ctx, s.config.Table, stateKey); err != nil || !wanted(st) {
@@ -218,7 +218,7 @@ func (s *Service) wakeIf(ctx context.Context, wanted func(state) bool) (st state
 		}
 		st.NextAt, st.Error = s.now(), ""
 		item.Due = table.Due{Queue: queue, At: st.NextAt, Wake: true}
-		return s.config.Table.Write(ctx, table.Put(item.With(st)))
+		return s.config.Table.Write(ctx, append(more, table.Put(item.With(st)))...)
 	})
 	if err != nil {
 		return state{}, fmt.Errorf("queue a sync: %w", err)
@@ -247,12 +247,4 @@ func (s *Service) setup() string {
 		parts = append(parts, source.Name(), source.Address())
 	}
 	return table.Hash(parts...)
-}
-
-// CooldownFor is how soon after one sync a caller may start the next.
-func CooldownFor(c access.Caller) time.Duration {
-	if c.Can(access.Operate) {
-		return 0
-	}
-	return Cooldown
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
@@ -121,7 +122,7 @@ func TestASyncGoesOnWhereTheLastInvocationStopped(t *testing.T) {
 		f.advance(time.Hour) // each page uses up an invocation
 		return false
 	})
-	must(f.Sync(t.Context(), 0))
+	must(f.Sync(t.Context(), access.System(access.DefaultWorkspace, "test")))
 	var progress []int
 	for range 4 {
 		f.restart(nil)
@@ -146,7 +147,7 @@ func TestAShutdownMidwayLosesNothing(t *testing.T) {
 		}
 		return false
 	})
-	must(f.Sync(t.Context(), 0))
+	must(f.Sync(t.Context(), access.System(access.DefaultWorkspace, "test")))
 	f.check(f.RunDue(ctx, nil))
 	if status := f.turn(); status.Servers != 150 || status.Sources[0].Error != "" {
 		t.Errorf("status %+v", status)
@@ -156,7 +157,7 @@ func TestAShutdownMidwayLosesNothing(t *testing.T) {
 func TestJobsAtOnceSyncOnce(t *testing.T) {
 	f := newFixture(t)
 	f.publishMany(3)
-	must(f.Sync(t.Context(), 0))
+	must(f.Sync(t.Context(), access.System(access.DefaultWorkspace, "test")))
 	var jobs sync.WaitGroup
 	for range 4 {
 		jobs.Go(func() {
@@ -266,7 +267,7 @@ func TestLostFilesAreMadeAgain(t *testing.T) {
 		if prefixes[0] == "index/" {
 			f.wantText(must(f.Search(t.Context(), ws, "many", 0)).Notice, "queued")
 		} else {
-			must(f.Sync(t.Context(), 0))
+			must(f.Sync(t.Context(), access.System(access.DefaultWorkspace, "test")))
 		}
 		f.turn()
 		f.wantServers("io.test/s000", "io.test/s001", "io.test/z")
@@ -295,10 +296,10 @@ func TestSyncsOnDemandAreRateLimited(t *testing.T) {
 	f := newFixture(t)
 	f.sync()
 	f.advance(catalog.Cooldown - time.Second)
-	_, err := f.Sync(t.Context(), catalog.Cooldown)
+	_, err := f.Sync(t.Context(), access.System("other", "test"))
 	f.wantFault(err, fault.KindTooMany, "in 1 s")
 	f.advance(time.Second)
-	if status := must(f.Sync(t.Context(), catalog.Cooldown)); status.State != catalog.Queued {
+	if status := must(f.Sync(t.Context(), access.System("other", "test"))); status.State != catalog.Queued {
 		t.Errorf("state %q", status.State)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"perch/shared/base/egress"
+	"perch/shared/base/text"
 	"perch/shared/gateway/upstream"
 )
 
@@ -112,11 +113,11 @@ func (r route) judge(policy Policy, approved bool, check judge) Verdict {
 		return refusal
 	}
 	if len(required) > 0 {
-		return refuse(NeedsSecrets, "An admin must first give it %s.", clip(strings.Join(required, ", "), rowChars))
+		return refuse(NeedsSecrets, "An admin must first give it %s.", text.Chars(strings.Join(required, ", "), rowChars))
 	}
 	ready := Verdict{Connectable: true, Code: Ready}
 	if len(optional) > 0 && len(r.secrets) == 0 {
-		ready.Reason = fmt.Sprintf("It may want %s, which an admin can give it.", clip(strings.Join(optional, ", "), rowChars))
+		ready.Reason = fmt.Sprintf("It may want %s, which an admin can give it.", text.Chars(strings.Join(optional, ", "), rowChars))
 	}
 	return ready
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/store/table"
@@ -31,6 +32,14 @@ type Agent struct {
 }
 
 func (a Agent) ref() ref { return ref{a.Workspace, a.ID} }
+
+// auditSubject names the agent, and one of its runs unless runID is empty.
+func (a Agent) auditSubject(runID string) string {
+	if runID == "" {
+		return a.Name
+	}
+	return fmt.Sprintf("%s (run %s)", a.Name, runID)
+}
 
 // Expectation says when to expect an agent's reports. A nil field is left as
 // it is; a zero or empty one is cleared.
@@ -61,13 +70,13 @@ type Registration struct {
 
 // Register returns the agent of a name, and whether it had to be created. It
 // starts no run.
-func (s *Service) Register(ctx context.Context, workspace string, r Registration) (agent Agent, created bool, err error) {
+func (s *Service) Register(ctx context.Context, by access.Principal, r Registration) (agent Agent, created bool, err error) {
 	name := strings.TrimSpace(r.Name)
 	err = fault.First(checkProfile(name, valueOf(r.Description), valueOf(r.Metadata)), checkExpect(r.ExpectSeconds, 1))
 	if err != nil {
 		return Agent{}, false, err
 	}
-	agent, created, err = s.register(ctx, workspace, name, func(a *Agent) {
+	agent, created, err = s.register(ctx, by.Workspace, name, func(a *Agent) {
 		if r.Description != nil {
 			a.Description = redact.Text(*r.Description)
 		}
@@ -126,19 +135,25 @@ func (a Agent) create(nameItem table.Item, sum summary, now time.Time) []table.O
 }
 
 // Expect changes when an agent's reports are expected, live runs included.
-func (s *Service) Expect(ctx context.Context, workspace, agentID string, x Expectation) (agent Agent, err error) {
-	at, err := agentRef(workspace, agentID)
+func (s *Service) Expect(ctx context.Context, by access.Principal, agentID string, x Expectation) (agent Agent, err error) {
+	at, err := agentRef(by.Workspace, agentID)
 	if err = fault.First(err, checkExpect(x.ExpectSeconds, 0)); err != nil {
 		return Agent{}, err
 	}
+	agent, _, err = s.loadAgent(ctx, at)
+	if err != nil {
+		return Agent{}, err
+	}
+	audit := by.Audit(s.now(), "changed the deadline or schedule of agent", agent.Name)
 	err = table.Retry(ctx, func() (err error) {
-		agent, err = s.editProfile(ctx, at, x.applyTo)
+		agent, err = s.editProfile(ctx, at, x.applyTo, audit)
 		return err
 	})
 	return agent, err
 }
 
-func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent)) (Agent, error) {
+// editProfile stores a change, if it makes a difference, together with more.
+func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent), more ...table.Op) (Agent, error) {
 	was, item, err := s.loadAgent(ctx, at)
 	if err != nil {
 		return Agent{}, err
@@ -148,7 +163,7 @@ func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent)) 
 		return agent, nil
 	}
 	now := s.now()
-	ops := []table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}
+	ops := append([]table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}, more...)
 	if agent.Schedule != was.Schedule {
 		watch, _, err := table.Load[scheduleWatch](ctx, s.table, at.key(scheduleSK))
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
@@ -16,12 +17,12 @@ const deleteBatch = table.MaxOps / 2
 // DeleteAgent removes an agent at once and frees its name. Its history goes
 // before this returns if it is short, and by the sweep if not. The workspace's
 // rollups keep what the agent added to them.
-func (s *Service) DeleteAgent(ctx context.Context, workspace, agentID string) (agent Agent, err error) {
-	at, err := agentRef(workspace, agentID)
+func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID string) (agent Agent, err error) {
+	at, err := agentRef(by.Workspace, agentID)
 	if err != nil {
 		return Agent{}, err
 	}
-	purge := s.taskItem(workspace, at.id, purgeTask)
+	purge := s.taskItem(by.Workspace, at.id, purgeTask)
 	err = table.Retry(ctx, func() error {
 		state, err := s.readAgent(ctx, at)
 		if err != nil {
@@ -33,8 +34,8 @@ func (s *Service) DeleteAgent(ctx context.Context, workspace, agentID string) (a
 			return err
 		}
 		return s.table.Write(ctx, count, table.Delete(state.summaryItem), table.Overwrite(purge),
-			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)), table.Remove(nameKey(workspace, agent.Name)),
-			agent.announce(Change{Kind: ChangeDeleted}, s.now()))
+			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)), table.Remove(nameKey(by.Workspace, agent.Name)),
+			agent.announce(Change{Kind: ChangeDeleted}, s.now()), by.Audit(s.now(), "deleted agent", agent.Name))
 	})
 	if err != nil {
 		return Agent{}, fmt.Errorf("delete agent: %w", err)

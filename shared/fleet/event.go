@@ -4,12 +4,12 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"math/rand/v2"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
+	"perch/shared/base/text"
 	"perch/shared/store/table"
 )
 
@@ -124,7 +124,7 @@ type Preview struct {
 func (p Preview) Cut() bool { return p.EventID != "" }
 
 func (e Event) preview() Preview {
-	p := Preview{Text: shorten(e.Message, previewBytes)}
+	p := Preview{Text: text.Bytes(e.Message, previewBytes)}
 	if len(e.Message) > previewBytes {
 		p.Kind, p.EventID = e.Kind, e.ID
 	}
@@ -135,11 +135,4 @@ func (e Event) errorPreview() Preview {
 	p := e.preview()
 	p.At = e.At
 	return p
-}
-
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "…"
 }

@@ -3,7 +3,7 @@
 // its events and, when it is notable, an outbox item. Two jobs do the rest:
 // Drain turns outbox items into summaries, error groups and an Observer's
 // effects, and Sweep visits the runs whose time has come. The package knows no
-// alert rules, keys or wire formats.
+// alert rules or wire formats.
 package fleet
 
 import (

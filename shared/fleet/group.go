@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -56,7 +58,7 @@ func (g *ErrorGroup) add(e Event) {
 	g.Count++
 	g.Trend = g.Trend.Plus(rollup.One(e.At))
 	if !e.At.Before(g.LastSeen) {
-		g.Title, g.Severity, g.LastSeen = shorten(e.Message, titleBytes), e.Severity, e.At
+		g.Title, g.Severity, g.LastSeen = text.Bytes(e.Message, titleBytes), e.Severity, e.At
 	}
 	if g.Resolved() && !e.At.Before(g.ResolvedAt) {
 		g.ResolvedAt, g.Reopened = time.Time{}, true
@@ -183,20 +185,23 @@ func (s *Service) Occurrences(ctx context.Context, workspace, fingerprint string
 }
 
 // Resolve closes a group until its error comes back, or opens it again.
-func (s *Service) Resolve(ctx context.Context, workspace, fingerprint string, resolved bool) (group ErrorGroup, err error) {
+func (s *Service) Resolve(ctx context.Context, by access.Principal, fingerprint string, resolved bool) (group ErrorGroup, err error) {
 	err = table.Retry(ctx, func() (err error) {
 		var item table.Item
-		if group, item, err = s.loadGroup(ctx, workspace, fingerprint); err != nil {
+		if group, item, err = s.loadGroup(ctx, by.Workspace, fingerprint); err != nil {
 			return err
 		}
-		if group.ResolvedAt, group.Reopened = (time.Time{}), false; resolved {
+		action := "reopened error group"
+		group.ResolvedAt, group.Reopened = time.Time{}, false
+		if resolved {
+			action = "resolved error group"
 			group.ResolvedAt = s.now()
 		}
-		pulse, err := s.recount(ctx, ref{workspace, fingerprint}, summary{}, summary{})
+		pulse, err := s.recount(ctx, ref{by.Workspace, fingerprint}, summary{}, summary{})
 		if err != nil {
 			return err
 		}
-		return s.table.Write(ctx, group.put(item, workspace), pulse)
+		return s.table.Write(ctx, group.put(item, by.Workspace), pulse, by.Audit(s.now(), action, group.Title))
 	})
 	if err != nil {
 		return ErrorGroup{}, fmt.Errorf("resolve error group: %w", err)

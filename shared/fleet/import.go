@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/base/text"
 	"perch/shared/store/table"
 )
 
@@ -29,12 +31,12 @@ type ImportedAgent struct {
 // ImportAgent stores an agent under its own id, and reports false if it was
 // there already. Its run keeps its state, but has ended: it never goes silent,
 // and no change of it reaches an Observer.
-func (s *Service) ImportAgent(ctx context.Context, workspace string, in ImportedAgent) (added bool, err error) {
-	at, err := agentRef(workspace, in.ID)
+func (s *Service) ImportAgent(ctx context.Context, by access.Principal, in ImportedAgent) (added bool, err error) {
+	at, err := agentRef(by.Workspace, in.ID)
 	if err != nil {
 		return false, fault.Invalid("id", "id must be a UUID")
 	}
-	agent := Agent{Workspace: workspace, ID: at.id, Name: strings.TrimSpace(in.Name), RegisteredAt: in.RegisteredAt.UTC()}
+	agent := Agent{Workspace: by.Workspace, ID: at.id, Name: strings.TrimSpace(in.Name), RegisteredAt: in.RegisteredAt.UTC()}
 	err = fault.First(checkProfile(agent.Name, in.Description, in.Metadata), fault.OneOf("state", in.State, States),
 		checkTime("registered_at", in.RegisteredAt), checkTime("last_update_at", in.LastSeen))
 	if err != nil {
@@ -42,17 +44,17 @@ func (s *Service) ImportAgent(ctx context.Context, workspace string, in Imported
 	}
 	agent.Description, agent.Metadata = redact.Text(in.Description), cleanMetadata(in.Metadata)
 	run := Run{
-		ID: ImportedRunID, State: in.State, Message: Preview{Text: shorten(redact.Text(in.Message), previewBytes)}, Imported: true,
+		ID: ImportedRunID, State: in.State, Message: Preview{Text: text.Bytes(redact.Text(in.Message), previewBytes)}, Imported: true,
 		StartedAt: agent.RegisteredAt, LastSeen: in.LastSeen.UTC(), EndedAt: later(agent.RegisteredAt, in.LastSeen.UTC()),
 	}
 	run.Book.Told = run.Health(s.now())
 	sum := summary{Health: run.Book.Told, LastSeen: run.LastSeen, LastRun: run.ID}
 	if in.LastError != "" {
-		sum.LastError = Preview{Text: shorten(redact.Text(in.LastError), previewBytes), At: run.EndedAt}
+		sum.LastError = Preview{Text: text.Bytes(redact.Text(in.LastError), previewBytes), At: run.EndedAt}
 	}
 
 	err = table.Retry(ctx, func() error {
-		items, err := s.table.Get(ctx, at.key(profileSK), nameKey(workspace, agent.Name), s.taskItem(workspace, at.id, purgeTask).Key)
+		items, err := s.table.Get(ctx, at.key(profileSK), nameKey(by.Workspace, agent.Name), s.taskItem(by.Workspace, at.id, purgeTask).Key)
 		if err != nil {
 			return err
 		}
@@ -64,7 +66,7 @@ func (s *Service) ImportAgent(ctx context.Context, workspace string, in Imported
 		case items[2].Exists():
 			return fault.Unavailable("Agent '%s' is still being deleted; try again shortly", agent.Name)
 		}
-		return s.table.Write(ctx, append(agent.create(items[1], sum, s.now()),
+		return s.table.Write(ctx, append(agent.create(items[1], sum, s.now()), by.Audit(s.now(), "imported agent", agent.Name),
 			table.Overwrite(table.Item{Key: at.runKey(run.ID)}.With(run)),
 			table.Overwrite(table.Item{Key: table.Key{PK: at.runsPK(), SK: run.place()}}.With(runPointer{run.ID})))...)
 	})
@@ -93,8 +95,8 @@ func (e ImportedEvent) Validate() error {
 // ImportEvents adds history to an imported agent, with its error groups and
 // rollups. It returns how many of the events were new, and how many it left out
 // for being past the retention. It refuses all of them if one is not valid.
-func (s *Service) ImportEvents(ctx context.Context, workspace, agentID string, in []ImportedEvent) (added, expired int, err error) {
-	agent, err := s.Profile(ctx, workspace, agentID)
+func (s *Service) ImportEvents(ctx context.Context, by access.Principal, agentID string, in []ImportedEvent) (added, expired int, err error) {
+	agent, err := s.Profile(ctx, by.Workspace, agentID)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -66,6 +66,9 @@ type Report struct {
 	Background bool
 	// End says that the run's process or session is over, whatever its state.
 	End bool
+
+	// byHand is set on a status that someone other than the agent set. It is audited.
+	byHand bool
 }
 
 // Receipt is the answer to a report.

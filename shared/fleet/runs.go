@@ -144,29 +144,41 @@ func (s *Service) addressed(ctx context.Context, workspace, agentID, runID strin
 }
 
 // updateRuns changes each of runs that still fits when it is read again, and
-// returns those as changed.
-func (s *Service) updateRuns(ctx context.Context, agent Agent, runs []Run, fits func(Run) bool, change func(*edit)) ([]Run, error) {
+// returns those as changed. once is written with the first that changes.
+func (s *Service) updateRuns(ctx context.Context, agent Agent, runs []Run, fits func(Run) bool, change func(*edit), once ...table.Op) ([]Run, error) {
 	changed := make([]Run, len(runs))
+	updateOne := func(i int, more ...table.Op) error {
+		err := s.update(ctx, agent, runs[i].ID, func(e *edit) error {
+			changed[i] = Run{}
+			if !fits(e.run) {
+				return errUnchanged
+			}
+			change(e)
+			changed[i] = e.run
+			e.ops = append(e.ops, more...)
+			return nil
+		})
+		if errors.Is(err, errNoRun) {
+			changed[i] = Run{}
+			return nil
+		}
+		return err
+	}
 	var writes errgroup.Group
 	writes.SetLimit(16)
 	for i, run := range runs {
-		if !fits(run) {
-			continue
-		}
-		writes.Go(func() error {
-			err := s.update(ctx, agent, run.ID, func(e *edit) error {
-				if changed[i] = (Run{}); !fits(e.run) {
-					return errUnchanged
-				}
-				change(e)
-				changed[i] = e.run
-				return nil
-			})
-			if errors.Is(err, errNoRun) {
-				return nil
+		switch {
+		case !fits(run):
+		case len(once) == 0:
+			writes.Go(func() error { return updateOne(i) })
+		default:
+			if err := updateOne(i, once...); err != nil {
+				return nil, err
 			}
-			return err
-		})
+			if changed[i].ID != "" {
+				once = nil
+			}
+		}
 	}
 	err := writes.Wait()
 	return slices.DeleteFunc(changed, func(run Run) bool { return run.ID == "" }), err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/store/table"
 )
 
@@ -36,9 +37,9 @@ func (s session) put(item table.Item, now time.Time) table.Op {
 
 // Bind makes a run the one that a session's reports for an agent belong to,
 // and that agent the one whose gateway calls the session makes.
-func (s *Service) Bind(ctx context.Context, workspace, sessionID, agentID, runID string) error {
+func (s *Service) Bind(ctx context.Context, by access.Principal, sessionID, agentID, runID string) error {
 	err := table.Retry(ctx, func() error {
-		known, item, err := table.Load[session](ctx, s.table, sessionKey(workspace, sessionID))
+		known, item, err := table.Load[session](ctx, s.table, sessionKey(by.Workspace, sessionID))
 		if err != nil {
 			return err
 		}

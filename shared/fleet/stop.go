@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/store/paging"
@@ -31,8 +32,12 @@ const maxReason = 2000
 
 // StopRequest asks a run to stop. Runs that were asked together share its ID.
 type StopRequest struct {
-	ID         string     `json:"id"`
-	By         string     `json:"by"`
+	ID string `json:"id"`
+	// By is the name of the principal that asked, and ByID its id.
+	By   string `json:"by"`
+	ByID string `json:"by_id,omitempty"`
+	// Alias is what the requester called itself. Nothing vouches for it.
+	Alias      string     `json:"alias,omitempty"`
 	Reason     string     `json:"reason"`
 	Status     StopStatus `json:"status"`
 	CreatedAt  time.Time  `json:"created"`
@@ -50,31 +55,31 @@ func (s StopRequest) Pending() bool { return s.Status == StopPending }
 // the request until it is cancelled.
 func (s StopRequest) InForce() bool { return s.Status != "" && s.Status != StopCancelled }
 
-// Stop is who asks whom to stop, and why.
+// Stop says which runs are to stop, and why.
 type Stop struct {
 	AgentID string
 	// RunID is empty to reach every live run.
 	RunID  string
-	By     string // empty means "operator"
 	Reason string
+	// Alias is kept as the request's Alias.
+	Alias string
+	// Heading begins the run's status message. It is "Stop requested by" the principal, unless given.
+	Heading string
 }
 
 // RequestStop asks runs to stop. Once it returns, Signal shows the stop.
-func (s *Service) RequestStop(ctx context.Context, workspace string, stop Stop) (StopRequest, error) {
-	err := fault.First(fault.MaxChars("reason", stop.Reason, maxReason), fault.MaxChars("requested_by", stop.By, MaxName))
+func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Stop) (StopRequest, error) {
+	err := fault.First(fault.MaxChars("reason", stop.Reason, maxReason), fault.MaxChars("requested_by", stop.Alias, MaxName))
 	if err != nil {
 		return StopRequest{}, err
 	}
 	request := StopRequest{
 		ID: uuid.NewString(), Status: StopPending, CreatedAt: s.now(),
-		By:     cmp.Or(strings.TrimSpace(stop.By), "operator"),
+		By: by.Name, ByID: by.ID, Alias: stop.Alias,
 		Reason: cmp.Or(redact.Text(strings.TrimSpace(stop.Reason)), "Stop requested"),
 	}
-	message := fmt.Sprintf("Stop requested by %s: %s", request.By, request.Reason)
-	if request.By == "mcp" {
-		message = "Stop requested via MCP: " + request.Reason
-	}
-	agent, runs, err := s.addressed(ctx, workspace, stop.AgentID, stop.RunID)
+	message := cmp.Or(stop.Heading, "Stop requested by "+by.Name) + ": " + request.Reason
+	agent, runs, err := s.addressed(ctx, by.Workspace, stop.AgentID, stop.RunID)
 	if err != nil {
 		return StopRequest{}, err
 	}
@@ -83,7 +88,7 @@ func (s *Service) RequestStop(ctx context.Context, workspace string, stop Stop) 
 		interrupted := e.run.said()
 		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
 		e.setState(Stopping, message)
-	})
+	}, by.Audit(request.CreatedAt, "requested a stop of", agent.auditSubject(stop.RunID)))
 	switch {
 	case err != nil:
 		return StopRequest{}, fmt.Errorf("request stop: %w", err)
@@ -99,8 +104,8 @@ func (s *Service) RequestStop(ctx context.Context, workspace string, stop Stop) 
 
 // CancelStop lifts the stop of one run, or of all that have not stopped of
 // their own accord. It returns the state that the run went back to.
-func (s *Service) CancelStop(ctx context.Context, workspace, agentID, runID string) (State, error) {
-	agent, runs, err := s.addressed(ctx, workspace, agentID, runID)
+func (s *Service) CancelStop(ctx context.Context, by access.Principal, agentID, runID string) (State, error) {
+	agent, runs, err := s.addressed(ctx, by.Workspace, agentID, runID)
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +115,7 @@ func (s *Service) CancelStop(ctx context.Context, workspace, agentID, runID stri
 	lifted, err := s.updateRuns(ctx, agent.Agent, runs, liftable, func(e *edit) {
 		e.liftStop()
 		e.setState(e.run.State, "Stop request cancelled")
-	})
+	}, by.Audit(s.now(), "cancelled the stop of", agent.auditSubject(runID)))
 	if err != nil {
 		return "", fmt.Errorf("cancel stop: %w", err)
 	}
@@ -150,13 +155,14 @@ func (s *Service) LatestStop(ctx context.Context, workspace, agentID, runID stri
 }
 
 // SetStatus reports a status on an agent's behalf, and says so in its message.
-func (s *Service) SetStatus(ctx context.Context, workspace string, r Report) (Receipt, error) {
+func (s *Service) SetStatus(ctx context.Context, by access.Principal, r Report) (Receipt, error) {
 	message := "Status manually set to " + string(r.State)
 	if note := strings.TrimSpace(r.Message); note != "" {
 		message += ": " + note
 	}
 	r.Kind, r.Message = KindStatus, message
-	return s.Report(ctx, workspace, r)
+	r.byHand = true
+	return s.Report(ctx, by, r)
 }
 
 // setState is Perch's own word on a run. Unlike a report it is no sign of life.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
 )
@@ -37,7 +38,7 @@ func TestAnIntervalShortenedDuringASweepIsNotMissed(t *testing.T) {
 	now := time.Date(2077, time.March, 1, 9, 0, 0, 0, time.UTC)
 	s := New(tabletest.Temp(t), Config{RollEvery: time.Minute}, func() time.Time { return now }, slog.New(slog.DiscardHandler))
 	report := func(expectSeconds *int) {
-		if _, err := s.Report(t.Context(), "default", Report{Target: Target{AgentName: "etl", RunID: "run"}, Kind: KindHeartbeat, ExpectSeconds: expectSeconds}); err != nil {
+		if _, err := s.Report(t.Context(), access.System("default", "test"), Report{Target: Target{AgentName: "etl", RunID: "run"}, Kind: KindHeartbeat, ExpectSeconds: expectSeconds}); err != nil {
 			t.Error(err)
 		}
 	}

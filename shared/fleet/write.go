@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
@@ -25,14 +26,14 @@ func (r *Report) digest() string {
 // Report is the one way in for what agents say: it reads, decides, and stores
 // the outcome in one atomic write. When it returns no error, the report is
 // durable.
-func (s *Service) Report(ctx context.Context, workspace string, r Report) (Receipt, error) {
+func (s *Service) Report(ctx context.Context, by access.Principal, r Report) (Receipt, error) {
 	if err := r.prepare(); err != nil {
 		return Receipt{}, err
 	}
 	defer s.takeTurn(r.Target)()
 	var receipt Receipt
 	err := table.Retry(ctx, func() (err error) {
-		receipt, err = s.tryReport(ctx, workspace, &r)
+		receipt, err = s.tryReport(ctx, by, &r)
 		return err
 	})
 	if err != nil {
@@ -41,13 +42,13 @@ func (s *Service) Report(ctx context.Context, workspace string, r Report) (Recei
 	return receipt, nil
 }
 
-func (s *Service) tryReport(ctx context.Context, workspace string, r *Report) (Receipt, error) {
-	found, err := s.locate(ctx, workspace, r)
+func (s *Service) tryReport(ctx context.Context, by access.Principal, r *Report) (Receipt, error) {
+	found, err := s.locate(ctx, by.Workspace, r)
 	if errors.Is(err, errUnregistered) {
-		if _, _, err := s.register(ctx, workspace, r.AgentName, func(*Agent) {}); err != nil {
+		if _, _, err := s.register(ctx, by.Workspace, r.AgentName, func(*Agent) {}); err != nil {
 			return Receipt{}, err
 		}
-		found, err = s.locate(ctx, workspace, r)
+		found, err = s.locate(ctx, by.Workspace, r)
 	}
 	if err != nil {
 		return Receipt{}, err
@@ -58,6 +59,9 @@ func (s *Service) tryReport(ctx context.Context, workspace string, r *Report) (R
 	e := s.edit(found.agent, found.run)
 	e.ops = found.guards
 	receipt := e.apply(r)
+	if r.byHand {
+		e.ops = append(e.ops, by.Audit(e.now, "set the status of", found.agent.auditSubject(r.RunID)))
+	}
 	if r.IdempotencyKey != "" {
 		found.mark.Expires = e.now.Add(rememberFor)
 		e.ops = append(e.ops, table.Put(found.mark.With(mark{receipt, r.digest()})))

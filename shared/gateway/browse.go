@@ -24,7 +24,7 @@ type ServerBrief struct {
 }
 
 // Overview lists the workspace's servers for an agent.
-func (s *Service) Overview(ctx context.Context, key access.Caller) (Overview, error) {
+func (s *Service) Overview(ctx context.Context, key access.Principal) (Overview, error) {
 	view, grant, err := s.usable(ctx, key)
 	out := Overview{Servers: []ServerBrief{}}
 	for _, srv := range view.servers {
@@ -60,7 +60,7 @@ const toolPageBytes = 80_000
 // server, or of one of them. A catalog server is asked; for the workspace's
 // own, the stored copy answers.
 func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cursor string) (ToolList, error) {
-	srv, grant, err := s.lookUp(ctx, caller.Caller, server)
+	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
 	out, budget := ToolList{Server: server}, toolPageBytes
 	switch {
 	case fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(server) != nil:

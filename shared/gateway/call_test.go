@@ -57,14 +57,14 @@ func TestNoCallAfterAStopReachesTheServerAndASiblingGoesOn(t *testing.T) {
 			}
 		})
 	}
-	_, err := r.config.Fleet.RequestStop(t.Context(), workspace, fleet.Stop{AgentID: r.agentID("builder"), RunID: "one", By: "dana", Reason: "wrong branch"})
+	_, err := r.config.Fleet.RequestStop(t.Context(), access.System(workspace, "dana"), fleet.Stop{AgentID: r.agentID("builder"), RunID: "one", Reason: "wrong branch"})
 	stopped.Store(true)
 	callers.Wait()
 	expect(t, "stop", err, nil)
 	expect(t, "calls that got through", late.Load(), 0)
 	expect(t, "the stop", must(r.config.Fleet.LatestStop(t.Context(), workspace, r.agentID("builder"), "one")).Status, fleet.StopAcknowledged)
 
-	must(r.config.Fleet.CancelStop(t.Context(), workspace, r.agentID("builder"), "one"))
+	must(r.config.Fleet.CancelStop(t.Context(), access.System(workspace, "test"), r.agentID("builder"), "one"))
 	must(r.callAs(r.as("builder", "one"), "work", "after", "{}"))
 }
 
@@ -75,7 +75,7 @@ func TestStopAlsoRefusesReadsPromptsCompletionsAndLocalCalls(t *testing.T) {
 	expect(t, "before", must(r.AdmitLocal(t.Context(), r.agent, local)), gateway.Admission{Allowed: true})
 	must(r.RecordLocal(t.Context(), r.agent, gateway.LocalCall{LocalTool: local, Error: "no such file"}))
 	expect(t, "recorded", fmt.Sprint(r.calls("laptop")[0].Call.Name, r.calls("laptop")[0].Call.Status), "files__read"+string(fleet.CallError))
-	must(r.config.Fleet.RequestStop(t.Context(), workspace, fleet.Stop{AgentID: r.agentID("laptop"), Reason: "enough"}))
+	must(r.config.Fleet.RequestStop(t.Context(), access.System(workspace, "test"), fleet.Stop{AgentID: r.agentID("laptop"), Reason: "enough"}))
 
 	params := object(`{"uri":"notes://readme","name":"notes__greet","ref":{"type":"ref/prompt","name":"notes__greet"}}`)
 	for _, ask := range []func(context.Context, gateway.Caller, upstream.Object) (upstream.Object, error){r.ReadResource, r.GetPrompt, r.Complete} {
@@ -89,7 +89,7 @@ func TestStopAlsoRefusesReadsPromptsCompletionsAndLocalCalls(t *testing.T) {
 
 func TestCallsAreRecordedWithoutSecrets(t *testing.T) {
 	r := newRig(t)
-	must(r.Add(t.Context(), workspace, gateway.NewServer{
+	must(r.Add(t.Context(), access.System(workspace, "test"), gateway.NewServer{
 		Name: "notes", URL: upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern), Headers: map[string]string{"X-Key": "shapeless-secret"},
 	}))
 	arguments := `{"password":"hunter2","seen":"shapeless-secret","page":"` + strings.Repeat("é", 5000) + `"}`
@@ -191,13 +191,13 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	other := r.restarted(time.Minute)
 	must(other.call("docs", "delete"))
 
-	must(r.SetServerFilter(t.Context(), workspace, "docs", gateway.Filter{Deny: []string{" del* ", ""}}))
-	must(r.SetKeyFilter(t.Context(), workspace, r.agent.KeyID, gateway.Filter{Deny: []string{"notes"}}))
+	must(r.SetServerFilter(t.Context(), access.System(workspace, "test"), "docs", gateway.Filter{Deny: []string{" del* ", ""}}))
+	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, gateway.Filter{Deny: []string{"notes"}}))
 	expect(t, "tools", other.tools(), "docs__read")
 	expect(t, "search", other.found("delete") == "docs:delete", false)
 	expect(t, "list_mcp_tools", len(must(other.ListTools(t.Context(), r.agent, "docs", "", "")).Tools), 1)
 	expect(t, "prompts and resources", other.listed(mcp.MethodPromptsList, "name")+other.listed(mcp.MethodResourcesList, "uri"), "")
-	expect(t, "guidance", must(other.Guidance(t.Context(), r.agent.Caller)), "")
+	expect(t, "guidance", must(other.Guidance(t.Context(), r.agent.Principal)), "")
 	for _, name := range []string{"delete", "docs__delete"} {
 		_, err := other.call("docs", name)
 		refused(t, err, fault.KindForbidden, "does not allow this key to call delete")
@@ -209,7 +209,7 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	expect(t, "a stdio server", must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalTool{Server: "docs", Tool: "delete"})).Allowed, false)
 	expect(t, "calls that arrived", mock.Counts().Calls, 1)
 
-	_, err = r.SetKeyFilter(t.Context(), workspace, "mistyped", gateway.Filter{Deny: []string{"*"}})
+	_, err = r.SetKeyFilter(t.Context(), access.System(workspace, "test"), "mistyped", gateway.Filter{Deny: []string{"*"}})
 	refused(t, err, fault.KindNotFound, "Key not found")
 	r.agent.Role = access.Viewer
 	_, err = r.call("docs", "read")
@@ -221,7 +221,7 @@ func TestImportedKeyGetsNothingUntilAllowed(t *testing.T) {
 	mock := upstreamtest.NewMock(t, "read")
 	r.add("docs", mock.URL)
 	r.UseDirectory(&directory{url: mock.URL}, limits)
-	r.agent.Imported = true
+	r.agent.Via.Imported = true
 	expect(t, "tools", r.tools()+r.found("read"), "")
 	for _, server := range []string{"docs", "io.acme/docs"} {
 		_, err := r.call(server, "read")
@@ -231,7 +231,7 @@ func TestImportedKeyGetsNothingUntilAllowed(t *testing.T) {
 	}
 	expect(t, "sessions", mock.Counts().Opened, 1)
 
-	must(r.SetKeyFilter(t.Context(), workspace, r.agent.KeyID, gateway.Filter{Allow: []string{"docs"}}))
+	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, gateway.Filter{Allow: []string{"docs"}}))
 	must(r.call("docs", "read"))
 	_, err := r.ListTools(t.Context(), r.agent, "io.acme/docs", "", "")
 	refused(t, err, fault.KindForbidden, "does not allow")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/base/text"
 	"perch/shared/gateway/upstream"
 )
 
@@ -147,15 +148,15 @@ func Distrust(server string, result upstream.Object, limit int) upstream.Object 
 		result = upstream.Object{}.With("isError", true).With("content",
 			[]mcp.TextContent{mcp.NewTextContent("The server asked for more input, which Perch does not relay for catalog servers.")})
 	}
-	text := func(s string) upstream.Object { return upstream.Object{}.With("type", "text").With("text", s) }
+	textBlock := func(s string) upstream.Object { return upstream.Object{}.With("type", "text").With("text", s) }
 	given := result.Objects("content")
 	// Clients prefer structured content, and would show it without the label.
 	if structured := result["structuredContent"]; structured != nil &&
 		!slices.ContainsFunc(given, func(block upstream.Object) bool { return block.Text("type") == "text" }) {
-		given = append(given, text(string(structured)))
+		given = append(given, textBlock(string(structured)))
 	}
 
-	blocks, total := []upstream.Object{text(UntrustedNotice(server))}, 0
+	blocks, total := []upstream.Object{textBlock(UntrustedNotice(server))}, 0
 	for _, block := range given {
 		kind, body := block.Text("type"), block.Text("text")
 		if kind == "image" || kind == "audio" {
@@ -170,11 +171,11 @@ func Distrust(server string, result upstream.Object, limit int) upstream.Object 
 		case size <= room:
 			blocks = append(blocks, block)
 		case room > 0:
-			blocks = append(blocks, text(firstChars(body, room)))
+			blocks = append(blocks, textBlock(text.FirstChars(body, room)))
 		}
 	}
 	if total > limit {
-		blocks = append(blocks, text(fmt.Sprintf("[Cut by Perch: this is the first %d of %d characters.]", limit, total)))
+		blocks = append(blocks, textBlock(fmt.Sprintf("[Cut by Perch: this is the first %d of %d characters.]", limit, total)))
 	}
 	labelled := upstream.Object{}.With("content", blocks)
 	if result.Flag("isError") {
@@ -183,21 +184,7 @@ func Distrust(server string, result upstream.Object, limit int) upstream.Object 
 	return labelled
 }
 
-func firstChars(text string, n int) string {
-	for i := range text {
-		if n--; n < 0 {
-			return text[:i]
-		}
-	}
-	return text
-}
-
-// preview is text on one line, cut to n characters with a mark.
-func preview(text string, n int) string {
-	start := firstChars(text, n)
-	line := strings.Join(strings.Fields(start), " ")
-	if len(start) < len(text) {
-		line += "…"
-	}
-	return line
+// preview is the start of s, on one line.
+func preview(s string, chars int) string {
+	return strings.Join(strings.Fields(text.Chars(s, chars)), " ")
 }

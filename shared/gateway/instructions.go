@@ -24,11 +24,12 @@ func (s *Service) Instructions(ctx context.Context, workspace string) (string, e
 
 // SetInstructions replaces the workspace's custom instructions. Without any,
 // there is no prompt for them.
-func (s *Service) SetInstructions(ctx context.Context, workspace, text string) error {
+func (s *Service) SetInstructions(ctx context.Context, by access.Principal, text string) error {
 	if err := fault.MaxBytes("instructions", text, maxInstructionsBytes); err != nil {
 		return err
 	}
-	return s.table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(workspace)}.With(strings.TrimSpace(text))))
+	return s.table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(by.Workspace)}.With(strings.TrimSpace(text))),
+		by.Audit(s.now(), "set the instructions of workspace", by.Workspace))
 }
 
 func describeInstructions(server string) string {
@@ -50,7 +51,7 @@ const maxGuidanceBytes = 16 << 10
 
 // Guidance is what the key's servers tell a model when it connects to them
 // directly, from the stored copy.
-func (s *Service) Guidance(ctx context.Context, key access.Caller) (string, error) {
+func (s *Service) Guidance(ctx context.Context, key access.Principal) (string, error) {
 	servers, _, err := s.usable(ctx, key)
 	var text strings.Builder
 	for _, srv := range servers.servers {

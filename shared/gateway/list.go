@@ -24,7 +24,7 @@ type Listing struct {
 }
 
 // usable returns the servers of which a key may use anything.
-func (s *Service) usable(ctx context.Context, key access.Caller) (workspaceView, Grant, error) {
+func (s *Service) usable(ctx context.Context, key access.Principal) (workspaceView, Grant, error) {
 	view, err := s.loadView(ctx, key.Workspace)
 	grant := view.policy.grant(key)
 	view.servers = slices.DeleteFunc(view.servers, func(srv offered) bool {
@@ -35,7 +35,7 @@ func (s *Service) usable(ctx context.Context, key access.Caller) (workspaceView,
 
 // List answers one of MCP's four list methods from the stored copies, with
 // what the key may use. It never contacts a server.
-func (s *Service) List(ctx context.Context, key access.Caller, method mcp.MCPMethod, cursor string, modern bool) (Listing, error) {
+func (s *Service) List(ctx context.Context, key access.Principal, method mcp.MCPMethod, cursor string, modern bool) (Listing, error) {
 	view, grant, err := s.usable(ctx, key)
 	if err != nil {
 		return Listing{}, err

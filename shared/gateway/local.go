@@ -45,7 +45,7 @@ func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool)
 	}
 	var refusal error
 	if tool.Server != "" {
-		grant, err := s.Grant(ctx, caller.Caller)
+		grant, err := s.Grant(ctx, caller.Principal)
 		if err != nil {
 			return Admission{}, err
 		}
@@ -76,6 +76,6 @@ func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall
 	if call.Error != "" {
 		entry.failed, entry.output = true, call.Error
 	}
-	receipt, err := s.fleet.Report(ctx, caller.Workspace, entry.report(caller.target()))
+	receipt, err := s.fleet.Report(ctx, caller.Principal, entry.report(caller.target()))
 	return receipt.RunID, err
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 )
 
@@ -52,7 +53,7 @@ type pastedServer struct {
 
 // Import adds the remote servers in a client's mcpServers JSON. values fills
 // the variables in it.
-func (s *Service) Import(ctx context.Context, workspace, settings string, values map[string]string) (Imported, error) {
+func (s *Service) Import(ctx context.Context, by access.Principal, settings string, values map[string]string) (Imported, error) {
 	servers, out, err := parsePaste(settings, values)
 	if err != nil || len(out.Needs) > 0 {
 		return out, err
@@ -63,7 +64,7 @@ func (s *Service) Import(ctx context.Context, workspace, settings string, values
 			out.Skipped = append(out.Skipped, Skipped{in.Name, "it is this Perch itself"})
 			continue
 		}
-		err := s.create(ctx, workspace, in)
+		err := s.create(ctx, by, in)
 		if refusal, ok := fault.As(err); ok && refusal.Kind != fault.KindUnavailable {
 			out.Skipped = append(out.Skipped, Skipped{in.Name, refusal.Message})
 		} else if err != nil {
@@ -77,7 +78,7 @@ func (s *Service) Import(ctx context.Context, workspace, settings string, values
 	var reads errgroup.Group
 	for _, name := range names {
 		reads.Go(func() error {
-			r, _, err := s.loadServer(ctx, workspace, name)
+			r, _, err := s.loadServer(ctx, by.Workspace, name)
 			if err != nil {
 				return err
 			}
@@ -87,8 +88,8 @@ func (s *Service) Import(ctx context.Context, workspace, settings string, values
 	if err := reads.Wait(); err != nil {
 		return Imported{}, err
 	}
-	s.reindex(ctx, workspace)
-	all, err := s.Servers(ctx, workspace)
+	s.reindex(ctx, by.Workspace)
+	all, err := s.Servers(ctx, by.Workspace)
 	out.Added = slices.DeleteFunc(all, func(srv Server) bool { return !slices.Contains(names, srv.Name) })
 	return out, err
 }

@@ -8,7 +8,6 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
-	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
 
@@ -105,8 +104,8 @@ type Policy struct {
 	Keys    map[string]Filter `json:"keys" doc:"By key id. Patterns match a server's name, or server__tool."`
 }
 
-func (p Policy) grant(key access.Caller) Grant {
-	return Grant{Servers: p.Servers, Key: p.Keys[key.KeyID], Imported: key.Imported}
+func (p Policy) grant(key access.Principal) Grant {
+	return Grant{Servers: p.Servers, Key: p.Keys[key.Via.KeyID], Imported: key.Via.Imported}
 }
 
 const (
@@ -130,45 +129,35 @@ func (s *Service) loadPolicy(ctx context.Context, workspace string) (Policy, tab
 }
 
 // Grant returns the policy that binds a key.
-func (s *Service) Grant(ctx context.Context, key access.Caller) (Grant, error) {
+func (s *Service) Grant(ctx context.Context, key access.Principal) (Grant, error) {
 	policy, err := s.Policy(ctx, key.Workspace)
 	return policy.grant(key), err
 }
 
 // SetServerFilter replaces a server's filter. An empty one removes it.
-func (s *Service) SetServerFilter(ctx context.Context, workspace, server string, f Filter) (Policy, error) {
+func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, server string, f Filter) (Policy, error) {
 	if server = strings.TrimSpace(server); server == "" {
 		return Policy{}, fault.Invalid("server", "server is required")
 	}
 	if err := fault.MaxChars("server", server, maxPatternChars); err != nil {
 		return Policy{}, err
 	}
-	return s.setFilter(ctx, workspace, server, f, func(p Policy) map[string]Filter { return p.Servers })
+	audit := by.Audit(s.now(), "set the policy of server", server)
+	return s.setFilter(ctx, by.Workspace, server, f, audit, func(p Policy) map[string]Filter { return p.Servers })
 }
 
 // SetKeyFilter replaces the filter of one of the workspace's keys. An empty
 // one removes it.
-func (s *Service) SetKeyFilter(ctx context.Context, workspace, keyID string, f Filter) (Policy, error) {
-	if err := s.checkKey(ctx, workspace, keyID); err != nil {
+func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID string, f Filter) (Policy, error) {
+	key, err := s.access.Key(ctx, by.Workspace, keyID) // a mistyped id would leave the intended key unfiltered
+	if err != nil {
 		return Policy{}, err
 	}
-	return s.setFilter(ctx, workspace, keyID, f, func(p Policy) map[string]Filter { return p.Keys })
+	audit := by.Audit(s.now(), "set the policy of key", key.Label)
+	return s.setFilter(ctx, by.Workspace, keyID, f, audit, func(p Policy) map[string]Filter { return p.Keys })
 }
 
-// checkKey keeps a mistyped id from leaving the intended key unfiltered.
-func (s *Service) checkKey(ctx context.Context, workspace, keyID string) error {
-	for next := (paging.Request{Limit: paging.MaxLimit}); ; {
-		keys, err := s.access.Keys(ctx, workspace, next)
-		if err != nil || slices.ContainsFunc(keys.Rows, func(k access.Key) bool { return k.KeyID == keyID }) {
-			return err
-		}
-		if next.Cursor = keys.Next; next.Cursor == "" {
-			return fault.NotFound("Key not found")
-		}
-	}
-}
-
-func (s *Service) setFilter(ctx context.Context, workspace, name string, f Filter, in func(Policy) map[string]Filter) (policy Policy, err error) {
+func (s *Service) setFilter(ctx context.Context, workspace, name string, f Filter, audit table.Op, in func(Policy) map[string]Filter) (policy Policy, err error) {
 	if f.Allow, err = cleanPatterns("allow", f.Allow); err != nil {
 		return Policy{}, err
 	}
@@ -186,7 +175,7 @@ func (s *Service) setFilter(ctx context.Context, workspace, name string, f Filte
 		if err := fault.MaxBytes("the whole policy", string(upstream.Encode(policy)), maxPolicyBytes); err != nil {
 			return err
 		}
-		return s.table.Write(ctx, table.Put(it.With(policy)))
+		return s.table.Write(ctx, table.Put(it.With(policy)), audit)
 	})
 	return policy, err
 }

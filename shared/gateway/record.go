@@ -11,6 +11,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
@@ -25,9 +26,9 @@ const (
 	redactedChars = 16 << 10
 )
 
-// Caller is a key, and what its request says of who is using it.
+// Caller is a principal, and what its request says of the agent that is calling.
 type Caller struct {
-	access.Caller
+	access.Principal
 	// Agent and Run come from the headers X-Perch-Agent and X-Perch-Run, and
 	// Session from Mcp-Session-Id. Any may be empty.
 	Agent, Run, Session string
@@ -38,7 +39,7 @@ type Caller struct {
 }
 
 func (c Caller) target() fleet.Target {
-	return fleet.Target{AgentID: c.AgentID, AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Label), RunID: c.Run, Session: c.Session}
+	return fleet.Target{AgentID: c.AgentID, AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Name), RunID: c.Run, Session: c.Session}
 }
 
 // callEntry is a call as it goes on a run.
@@ -74,15 +75,15 @@ func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, ref
 	}
 	if refusal != nil && entry.label != "" {
 		entry.failed, entry.output = true, refusal.Error()
-		s.record(ctx, caller.Workspace, run, entry)
+		s.record(ctx, caller.Principal, run, entry)
 	}
 	return run, refusal
 }
 
 // record only logs its failure: that must not fail a call that ran.
-func (s *Service) record(ctx context.Context, workspace string, run fleet.Target, entry callEntry) {
-	if _, err := s.fleet.Report(ctx, workspace, entry.report(run)); err != nil {
-		s.log.ErrorContext(ctx, "record gateway call", "workspace", workspace, "tool", entry.label, "err", err)
+func (s *Service) record(ctx context.Context, by access.Principal, run fleet.Target, entry callEntry) {
+	if _, err := s.fleet.Report(ctx, by, entry.report(run)); err != nil {
+		s.log.ErrorContext(ctx, "record gateway call", "workspace", by.Workspace, "tool", entry.label, "err", err)
 	}
 }
 
@@ -97,7 +98,7 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 		output += " #" + table.Hash(e.output)[:8]
 	}
 	call := fleet.ToolCall{
-		Name: firstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: firstChars(e.parent, fleet.MaxName),
+		Name: text.FirstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: text.FirstChars(e.parent, fleet.MaxName),
 		Input: new(e.summary(string(input))), InputHash: table.Hash(string(canonicalJSON(input))),
 		Output: &output, DurationMS: new(e.took.Milliseconds()),
 	}
@@ -107,16 +108,16 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, Enforced: true}
 }
 
-func (e callEntry) summary(text string) string {
-	if data := []byte(text); json.Valid(data) {
-		text = string(redact.JSON(data))
+func (e callEntry) summary(s string) string {
+	if data := []byte(s); json.Valid(data) {
+		s = string(redact.JSON(data))
 	} else {
-		text = redact.Text(firstChars(text, redactedChars))
+		s = redact.Text(text.FirstChars(s, redactedChars))
 	}
 	if e.scrub != nil {
-		text = e.scrub(firstChars(text, redactedChars))
+		s = e.scrub(text.FirstChars(s, redactedChars))
 	}
-	return preview(text, summaryChars)
+	return preview(s, summaryChars)
 }
 
 // OutcomeText is what a call came to, in words. What is not text appears as

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
@@ -35,8 +36,16 @@ func (r record) dueAt() time.Time {
 
 // Refresh reads a server's lists now. If that fails, the last good copy stays
 // and the server's Health says why. A disabled server is not contacted.
-func (s *Service) Refresh(ctx context.Context, workspace, name string) (Server, error) {
+func (s *Service) Refresh(ctx context.Context, by access.Principal, name string) (Server, error) {
+	return s.reread(ctx, by.Workspace, name, by.Audit(s.now(), "refreshed server", name))
+}
+
+// reread reads a server's lists, after it has written first.
+func (s *Service) reread(ctx context.Context, workspace, name string, first ...table.Op) (Server, error) {
 	r, _, err := s.loadServer(ctx, workspace, name)
+	if err == nil && len(first) > 0 {
+		err = s.table.Write(ctx, first...)
+	}
 	if err != nil {
 		return Server{}, err
 	}

@@ -68,7 +68,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed)
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
-	s.record(after, caller.Workspace, run, entry)
+	s.record(after, caller.Principal, run, entry)
 	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
 		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.now().UTC(), failure), entry.took, entry.failed)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
@@ -58,19 +59,19 @@ func (s *Service) Review(ctx context.Context, workspace, name string) (Review, e
 
 // Approve accepts the changes of the Review with this digest, and refuses if
 // the server has changed again since.
-func (s *Service) Approve(ctx context.Context, workspace, name, digest string) (Server, error) {
-	err := s.update(ctx, workspace, name, func(r *record) ([]table.Op, error) {
+func (s *Service) Approve(ctx context.Context, by access.Principal, name, digest string) (Server, error) {
+	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
 		if r.Latest.Digest != digest {
 			return nil, fault.Conflict("%s has changed again since that review; look at it once more", name)
 		}
 		r.Approved = r.Latest
-		return nil, nil
+		return []table.Op{by.Audit(s.now(), "approved the changes of server", name)}, nil
 	})
 	if err != nil {
 		return Server{}, err
 	}
-	s.reindex(ctx, workspace)
-	return s.Server(ctx, workspace, name)
+	s.reindex(ctx, by.Workspace)
+	return s.Server(ctx, by.Workspace, name)
 }
 
 // compare finds the changes to what a model reads without being asked: the

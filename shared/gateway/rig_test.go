@@ -52,7 +52,7 @@ func newRigOn(t *testing.T, tbl table.Table) *rig {
 		},
 		PublicURL: "https://perch.example", CallTimeout: time.Minute, Now: now, Log: log,
 	}
-	r.agent = gateway.Caller{Caller: must(r.config.Access.CreateKey(t.Context(), access.System("test"), "laptop", access.Agent)).Caller}
+	r.agent = gateway.Caller{Principal: must(r.config.Access.CreateKey(t.Context(), access.System(access.DefaultWorkspace, "test"), "laptop", access.Agent)).Principal(access.ViaKey)}
 	return r.restarted(time.Minute)
 }
 
@@ -73,11 +73,11 @@ func must[T any](value T, err error) T {
 }
 
 func (r *rig) add(name, url string) gateway.Server {
-	return must(r.Add(r.t.Context(), workspace, gateway.NewServer{Name: name, URL: url}))
+	return must(r.Add(r.t.Context(), access.System(workspace, "test"), gateway.NewServer{Name: name, URL: url}))
 }
 
 func (r *rig) edit(name string, edit gateway.Edit) gateway.Server {
-	return must(r.Edit(r.t.Context(), workspace, name, edit))
+	return must(r.Edit(r.t.Context(), access.System(workspace, "test"), name, edit))
 }
 
 func (r *rig) server(name string) gateway.Server {
@@ -87,7 +87,7 @@ func (r *rig) server(name string) gateway.Server {
 // listed returns one field of each entry of a list.
 func (r *rig) listed(method mcp.MCPMethod, field string) string {
 	var values []string
-	for _, entry := range must(r.List(r.t.Context(), r.agent.Caller, method, "", true)).Entries {
+	for _, entry := range must(r.List(r.t.Context(), r.agent.Principal, method, "", true)).Entries {
 		values = append(values, object(string(entry)).Text(field))
 	}
 	return strings.Join(values, " ")
@@ -111,7 +111,7 @@ func (r *rig) call(server, tool string) (upstream.Object, error) {
 }
 
 func (r *rig) as(agent, run string) gateway.Caller {
-	return gateway.Caller{Caller: r.agent.Caller, Agent: agent, Run: run}
+	return gateway.Caller{Principal: r.agent.Principal, Agent: agent, Run: run}
 }
 
 func (r *rig) agentID(name string) string {
@@ -125,7 +125,7 @@ func (r *rig) calls(agent string) []fleet.Event {
 
 func (r *rig) found(query string) string {
 	var names []string
-	for _, hit := range must(r.SearchTools(r.t.Context(), r.agent.Caller, query, 1)).Tools {
+	for _, hit := range must(r.SearchTools(r.t.Context(), r.agent.Principal, query, 1)).Tools {
 		names = append(names, hit.Server+":"+hit.Name)
 	}
 	return strings.Join(names, " ")

@@ -31,7 +31,7 @@ type ToolCall struct {
 // CallTool calls a tool of one of the workspace's servers or, failing that, of
 // the catalog's.
 func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (upstream.Object, error) {
-	srv, grant, err := s.lookUp(ctx, caller.Caller, call.Server)
+	srv, grant, err := s.lookUp(ctx, caller.Principal, call.Server)
 	if fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(call.Server) != nil {
 		return s.callCatalog(ctx, caller, grant, call)
 	}
@@ -47,13 +47,18 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (u
 			return nil, err
 		}
 	}
+	if caller.Via.Kind == access.ViaSignIn { // an agent's calls are on its run alone
+		if err := s.table.Write(ctx, caller.Audit(s.now(), "called tool", tool.prefixed)); err != nil {
+			return nil, err
+		}
+	}
 	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
 		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
 		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.check(srv.Name, tool.name),
 	})
 	if err == nil && srv.about.Resources && hasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.
-		if view, grant, err := s.usable(ctx, caller.Caller); err == nil {
+		if view, grant, err := s.usable(ctx, caller.Principal); err == nil {
 			result = view.library(grant).relink(srv.Name, result)
 		}
 	}
@@ -62,7 +67,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (u
 
 // lookUp reads an enabled server and the key's policy, both current. The grant
 // is valid beside a NotFound fault too.
-func (s *Service) lookUp(ctx context.Context, key access.Caller, name string) (srv offered, grant Grant, err error) {
+func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv offered, grant Grant, err error) {
 	if err := key.Require(access.Report); err != nil {
 		return srv, grant, err
 	}
@@ -117,7 +122,7 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params upstream.
 		}
 		return instructionsResult("", text), err
 	}
-	srv, grant, err := s.lookUp(ctx, caller.Caller, server)
+	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +157,7 @@ func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (
 	if err := caller.Require(access.Report); err != nil {
 		return offered{}, "", err
 	}
-	view, grant, err := s.usable(ctx, caller.Caller)
+	view, grant, err := s.usable(ctx, caller.Principal)
 	if err != nil {
 		return offered{}, "", err
 	}
@@ -189,7 +194,7 @@ func (s *Service) findCompleter(ctx context.Context, caller Caller, ref upstream
 	if !prefixed {
 		return offered{}, nil, nil
 	}
-	srv, grant, err := s.lookUp(ctx, caller.Caller, server)
+	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
 	if err != nil || name == srv.customPrompt() {
 		return srv, nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -52,7 +53,7 @@ func (s *Service) toolIndex(workspace string) *index.Index {
 func docID(server, tool string) string { return server + separator + tool }
 
 // SearchTools finds the tools that a key may call, by keywords and meaning.
-func (s *Service) SearchTools(ctx context.Context, key access.Caller, query string, limit int) (ToolHits, error) {
+func (s *Service) SearchTools(ctx context.Context, key access.Principal, query string, limit int) (ToolHits, error) {
 	if strings.TrimSpace(query) == "" {
 		return ToolHits{}, fault.Invalid("query", "query is required")
 	}
@@ -191,7 +192,7 @@ func (e *entry) chunk(server string) index.Chunk {
 	parameters := slices.Sorted(maps.Keys(e.original.Object("inputSchema").Object("properties")))
 	return index.Chunk{
 		Title:    strings.Join(strings.Fields(notAlphanumeric.ReplaceAllString(e.name, " ")), " "),
-		Text:     firstChars(e.original.Text("description"), maxIndexedChars),
-		Keywords: firstChars(strings.Join(append([]string{server, e.name, e.original.Text("title")}, parameters...), " "), maxIndexedChars),
+		Text:     text.FirstChars(e.original.Text("description"), maxIndexedChars),
+		Keywords: text.FirstChars(strings.Join(append([]string{server, e.name, e.original.Text("title")}, parameters...), " "), maxIndexedChars),
 	}
 }

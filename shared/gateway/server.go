@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
@@ -45,15 +46,15 @@ type Edit struct {
 
 // Add stores a server and reads its lists. A server that cannot be read is
 // added all the same, and its Health says why.
-func (s *Service) Add(ctx context.Context, workspace string, in NewServer) (Server, error) {
-	if err := s.create(ctx, workspace, in); err != nil {
+func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (Server, error) {
+	if err := s.create(ctx, by, in); err != nil {
 		return Server{}, err
 	}
-	return s.Refresh(ctx, workspace, strings.TrimSpace(in.Name))
+	return s.reread(ctx, by.Workspace, strings.TrimSpace(in.Name))
 }
 
-func (s *Service) create(ctx context.Context, workspace string, in NewServer) error {
-	r := record{Workspace: workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.now().UTC()}
+func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
+	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.now().UTC()}
 	edit := Edit{&in.URL, in.Headers, &in.Instructions, &in.HoldChanges, &in.Disabled}
 	if err := CheckServerName(r.Name); err != nil {
 		return err
@@ -64,7 +65,7 @@ func (s *Service) create(ctx context.Context, workspace string, in NewServer) er
 	if err := r.apply(edit); err != nil {
 		return err
 	}
-	all, err := s.loadConfig(ctx, workspace)
+	all, err := s.loadConfig(ctx, by.Workspace)
 	if err != nil {
 		return err
 	}
@@ -72,54 +73,55 @@ func (s *Service) create(ctx context.Context, workspace string, in NewServer) er
 		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
 	}
 	return table.Retry(ctx, func() error {
-		_, it, err := table.Load[record](ctx, s.table, serverKey(workspace, r.Name))
+		_, it, err := table.Load[record](ctx, s.table, serverKey(by.Workspace, r.Name))
 		if err != nil {
 			return err
 		}
 		if it.Exists() {
 			return fault.Conflict("There is already a server named %s", r.Name)
 		}
-		return s.table.Write(ctx, r.put(it))
+		return s.table.Write(ctx, r.put(it), by.Audit(s.now(), "added server", r.Name))
 	})
 }
 
 // Edit changes a server, and reads its lists again if the way to it changed.
-func (s *Service) Edit(ctx context.Context, workspace, name string, edit Edit) (Server, error) {
+func (s *Service) Edit(ctx context.Context, by access.Principal, name string, edit Edit) (Server, error) {
 	if err := s.checkEdit(ctx, edit); err != nil {
 		return Server{}, err
 	}
 	var before, after record
-	err := s.update(ctx, workspace, name, func(r *record) ([]table.Op, error) {
+	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
 		before = *r
 		err := r.apply(edit)
 		after = *r
-		return nil, err
+		return []table.Op{by.Audit(s.now(), edit.verb()+" server", name)}, err
 	})
 	if err != nil {
 		return Server{}, err
 	}
 	if !before.reaches(after.Endpoint) || before.Disabled != after.Disabled {
-		s.pool.Drop(workspace, before.Endpoint)
-		return s.Refresh(ctx, workspace, name)
+		s.pool.Drop(by.Workspace, before.Endpoint)
+		return s.reread(ctx, by.Workspace, name)
 	}
-	s.reindex(ctx, workspace)
-	return s.Server(ctx, workspace, name)
+	s.reindex(ctx, by.Workspace)
+	return s.Server(ctx, by.Workspace, name)
 }
 
 // Remove deletes a server, with its secrets, lists and figures. Policy that
 // names it stays, so that adding it again opens nothing by surprise.
-func (s *Service) Remove(ctx context.Context, workspace, name string) error {
+func (s *Service) Remove(ctx context.Context, by access.Principal, name string) error {
 	err := table.Retry(ctx, func() error {
-		r, it, err := s.loadServer(ctx, workspace, name)
+		r, it, err := s.loadServer(ctx, by.Workspace, name)
 		if err != nil {
 			return err
 		}
-		s.pool.Drop(workspace, r.Endpoint)
-		s.meter.forget(usageKey(workspace, name))
-		return s.table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(workspace, name)))...)
+		s.pool.Drop(by.Workspace, r.Endpoint)
+		s.meter.forget(usageKey(by.Workspace, name))
+		return s.table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
+			by.Audit(s.now(), "removed server", name))...)
 	})
 	if err == nil {
-		s.reindex(ctx, workspace)
+		s.reindex(ctx, by.Workspace)
 	}
 	return err
 }
@@ -181,6 +183,17 @@ func refuseVariable(field, what, text string) error {
 		return fault.Invalid(field, "%s holds the variable ${%s}, which Perch cannot look up; give its value", what, found[1])
 	}
 	return nil
+}
+
+// verb says in the audit list what an edit does.
+func (e Edit) verb() string {
+	switch {
+	case e.Disabled == nil || e.URL != nil || len(e.Headers) > 0 || e.Instructions != nil || e.HoldChanges != nil:
+		return "edited"
+	case *e.Disabled:
+		return "disabled"
+	}
+	return "enabled"
 }
 
 func (r *record) apply(edit Edit) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
@@ -91,7 +92,7 @@ func TestBadServersAreRefusedByField(t *testing.T) {
 		"limit is 32 KiB":        {Name: "a", URL: url, Instructions: strings.Repeat("a", 40<<10)},
 		"already a server named": {Name: "taken", URL: url},
 	} {
-		if _, err := r.Add(t.Context(), workspace, in); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := r.Add(t.Context(), access.System(workspace, "test"), in); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("err = %v, want %q", err, says)
 		}
 	}
@@ -107,7 +108,7 @@ func TestWorkspacesShareNothing(t *testing.T) {
 	expect(t, "search", r.found("lookup"), "")
 	_, err := r.call("docs", "lookup")
 	refused(t, err, fault.KindNotFound, "no server named")
-	refused(t, r.Remove(t.Context(), "other", "docs"), fault.KindNotFound, "no server named")
+	refused(t, r.Remove(t.Context(), access.System("other", "test"), "docs"), fault.KindNotFound, "no server named")
 }
 
 func TestJobRefreshesWhatIsDueAndKeepsTheLastGoodCopy(t *testing.T) {
@@ -144,7 +145,7 @@ func TestChangesAreShownAndCanBeHeld(t *testing.T) {
 	r.add("docs", mock.URL)
 	relist := func(tools ...string) gateway.Review {
 		mock.SetTools(tools...)
-		must(r.Refresh(t.Context(), workspace, "docs"))
+		must(r.Refresh(t.Context(), access.System(workspace, "test"), "docs"))
 		return must(r.Review(t.Context(), workspace, "docs"))
 	}
 	reordered := relist(upstreamtest.Tool("gone", "Does gone."), `{"inputSchema":{ "type":"object" },"description":"Does read.","name":"read"}`)
@@ -168,9 +169,9 @@ func TestChangesAreShownAndCanBeHeld(t *testing.T) {
 	refused(t, err, fault.KindConflict, "held until an admin approves")
 
 	later := relist(upstreamtest.Tool("read", "Reads a page."), upstreamtest.Tool("wipe", "Erases."))
-	_, err = r.Approve(t.Context(), workspace, "docs", review.Digest)
+	_, err = r.Approve(t.Context(), access.System(workspace, "test"), "docs", review.Digest)
 	refused(t, err, fault.KindConflict, "changed again")
-	expect(t, "changes left", must(r.Approve(t.Context(), workspace, "docs", later.Digest)).Changes, 0)
+	expect(t, "changes left", must(r.Approve(t.Context(), access.System(workspace, "test"), "docs", later.Digest)).Changes, 0)
 	expect(t, "approved", r.listed(mcp.MethodToolsList, "description"), "Reads a page. Erases.")
 	expect(t, "search", r.found("erases"), "docs:wipe")
 }
@@ -190,8 +191,8 @@ func TestLargeListsSpanItemsAndPagesAndLeaveNothingBehind(t *testing.T) {
 	expect(t, "tools", r.add("big", mock.URL).Tools, 30)
 
 	r = r.restarted(time.Minute)
-	first := must(r.List(t.Context(), r.agent.Caller, mcp.MethodToolsList, "", true))
-	second := must(r.List(t.Context(), r.agent.Caller, mcp.MethodToolsList, first.Next, true))
+	first := must(r.List(t.Context(), r.agent.Principal, mcp.MethodToolsList, "", true))
+	second := must(r.List(t.Context(), r.agent.Principal, mcp.MethodToolsList, first.Next, true))
 	expect(t, "pages", fmt.Sprint(len(first.Entries), len(second.Entries), second.Next == ""), "24 6 true")
 
 	// A restore can bring back a server without its lists.
@@ -199,9 +200,9 @@ func TestLargeListsSpanItemsAndPagesAndLeaveNothingBehind(t *testing.T) {
 	expect(t, "lose a part", r.config.Table.Write(t.Context(), table.Delete(parts[1])), nil)
 	r = r.restarted(time.Minute)
 	expect(t, "health", r.server("big").Health, gateway.Failing)
-	expect(t, "tools after a refresh", must(r.Refresh(t.Context(), workspace, "big")).Tools, 30)
+	expect(t, "tools after a refresh", must(r.Refresh(t.Context(), access.System(workspace, "test"), "big")).Tools, 30)
 
-	expect(t, "remove", r.Remove(t.Context(), workspace, "big"), nil)
+	expect(t, "remove", r.Remove(t.Context(), access.System(workspace, "test"), "big"), nil)
 	for _, it := range must(r.config.Table.Scan(t.Context(), "")).Items {
 		if strings.Contains(it.PK, "#MCP") {
 			t.Errorf("%v is left", it.Key)
@@ -216,12 +217,12 @@ func TestImportAddsNothingUntilEveryVariableHasAValue(t *testing.T) {
 	mock.Token = "hunter2"
 	settings := fmt.Sprintf(`{"mcpServers": {"docs": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "open": {"url": %[1]q},
 		"perch": {"url": "https://perch.example/mcp"}}}`, mock.URL)
-	expect(t, "needs", fmt.Sprint(must(r.Import(t.Context(), workspace, settings, nil)).Needs), "[TOKEN]")
+	expect(t, "needs", fmt.Sprint(must(r.Import(t.Context(), access.System(workspace, "test"), settings, nil)).Needs), "[TOKEN]")
 	expect(t, "servers", len(must(r.Servers(t.Context(), workspace))), 0)
 
-	out := must(r.Import(t.Context(), workspace, settings, map[string]string{"TOKEN": "hunter2"}))
+	out := must(r.Import(t.Context(), access.System(workspace, "test"), settings, map[string]string{"TOKEN": "hunter2"}))
 	expect(t, "outcome", fmt.Sprint(out.Added[0].Health, " ", out.Added[1].Health, out.Skipped), "ok needs_token[{perch it is this Perch itself}]")
-	again := must(r.Import(t.Context(), workspace, settings, map[string]string{"TOKEN": "other"}))
+	again := must(r.Import(t.Context(), access.System(workspace, "test"), settings, map[string]string{"TOKEN": "other"}))
 	expect(t, "pasted again", fmt.Sprint(len(again.Added), len(again.Skipped)), "0 3")
 }
 
@@ -229,7 +230,7 @@ func TestCustomInstructionsArePrompts(t *testing.T) {
 	r := newRig(t)
 	r.add("docs", upstreamtest.NewMock(t).URL)
 	expect(t, "prompts", r.listed(mcp.MethodPromptsList, "name"), "")
-	expect(t, "set", r.SetInstructions(t.Context(), workspace, "Be brief."), nil)
+	expect(t, "set", r.SetInstructions(t.Context(), access.System(workspace, "test"), "Be brief."), nil)
 	r.edit("docs", gateway.Edit{Instructions: new("Cite the page.")})
 	expect(t, "prompts", r.listed(mcp.MethodPromptsList, "name"), "custom_instructions docs__custom_instructions")
 	for name, want := range map[string]string{"custom_instructions": "Be brief.", "docs__custom_instructions": "Cite the page."} {

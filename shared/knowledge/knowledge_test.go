@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/search/embed"
@@ -76,7 +77,7 @@ func named(name string) knowledge.Ref { return knowledge.Ref{Type: "doc", Name: 
 
 func (in instance) put(name, content string) knowledge.Indexed {
 	in.Helper()
-	indexed, err := in.Index(in.Context(), ws, named(name), content)
+	indexed, err := in.Index(in.Context(), access.System(ws, "test"), named(name), content)
 	in.must(err)
 	return indexed
 }
@@ -145,13 +146,13 @@ func TestARefusedDocumentLeavesTheOldVersion(t *testing.T) {
 		strings.Repeat("# text\ntext\n", 20001): "the limit is 20000",
 		strings.Repeat("a\n", 250001):           "250001 lines",
 	} {
-		_, err := in.Index(t.Context(), ws, named("a"), content)
+		_, err := in.Index(t.Context(), access.System(ws, "test"), named("a"), content)
 		if refusal, ok := fault.As(err); !ok || !strings.Contains(refusal.Message, cause) {
 			t.Errorf("%.20q: got %v, want %q", content, err, cause)
 		}
 	}
 	for _, name := range []string{" ", "a\nb", strings.Repeat("é", 201)} {
-		if _, err := in.Index(t.Context(), ws, named(name), "text"); !fault.Is(err, fault.KindInvalid) {
+		if _, err := in.Index(t.Context(), access.System(ws, "test"), named(name), "text"); !fault.Is(err, fault.KindInvalid) {
 			t.Errorf("the name %.20q: got %v", name, err)
 		}
 	}
@@ -191,16 +192,16 @@ func TestTheOriginalReadsBackInParts(t *testing.T) {
 func TestANameUnderTwoTypesIsNotDeletedByGuess(t *testing.T) {
 	in := newWorld(t).start(embed.None{})
 	for _, kind := range []string{"prd", "design"} {
-		_, err := in.Index(t.Context(), ws, knowledge.Ref{Type: kind, Name: "plan"}, "the "+kind)
+		_, err := in.Index(t.Context(), access.System(ws, "test"), knowledge.Ref{Type: kind, Name: "plan"}, "the "+kind)
 		in.must(err)
 	}
-	if err := in.Delete(t.Context(), ws, knowledge.Ref{Name: "plan"}); !fault.Is(err, fault.KindConflict) || !strings.Contains(err.Error(), "design, prd") {
+	if err := in.Delete(t.Context(), access.System(ws, "test"), knowledge.Ref{Name: "plan"}); !fault.Is(err, fault.KindConflict) || !strings.Contains(err.Error(), "design, prd") {
 		t.Fatalf("got %v", err)
 	}
-	in.must(in.Delete(t.Context(), ws, knowledge.Ref{Type: "prd", Name: "plan"}))
+	in.must(in.Delete(t.Context(), access.System(ws, "test"), knowledge.Ref{Type: "prd", Name: "plan"}))
 	in.expect("the", "the design")
-	in.must(in.Delete(t.Context(), ws, knowledge.Ref{Name: "plan"}))
-	if err := in.Delete(t.Context(), ws, knowledge.Ref{Name: "plan"}); !fault.Is(err, fault.KindNotFound) {
+	in.must(in.Delete(t.Context(), access.System(ws, "test"), knowledge.Ref{Name: "plan"}))
+	if err := in.Delete(t.Context(), access.System(ws, "test"), knowledge.Ref{Name: "plan"}); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("deleting twice: %v", err)
 	}
 }
@@ -251,7 +252,7 @@ func TestSourcesPageByTypeThenName(t *testing.T) {
 	long := strings.Repeat("語", 199)
 	want := []knowledge.Ref{{Type: "design", Name: "z"}, named("a"), named("b"), named(long + "x"), named(long + "y")}
 	for _, ref := range slices.Backward(want) {
-		_, err := in.Index(t.Context(), ws, ref, "text")
+		_, err := in.Index(t.Context(), access.System(ws, "test"), ref, "text")
 		in.must(err)
 	}
 	var got []knowledge.Ref

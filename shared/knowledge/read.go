@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
 	"perch/shared/store/paging"
@@ -63,7 +64,7 @@ func position(e index.Entry) string {
 	if len(e.ID) <= 400 {
 		return e.ID
 	}
-	return strings.ToValidUTF8(e.ID[:400], "") + table.Hash(e.ID)
+	return text.FirstBytes(e.ID, 400) + table.Hash(e.ID)
 }
 
 func (r record) source(e index.Entry) Source {
@@ -164,12 +165,12 @@ func (s *Service) Read(ctx context.Context, workspace string, ref Ref, offset, l
 	if offset < 0 || offset >= len(content) || !utf8.RuneStart(content[offset]) {
 		return Text{}, fault.Invalid("offset", "offset must be the start of a character, from 0 to %d", len(content)-1)
 	}
-	text := Text{Ref: r.Ref, Content: content[offset:], Bytes: r.Bytes, SHA256: r.SHA256}
-	if len(text.Content) > limit {
-		text.Content = strings.ToValidUTF8(text.Content[:limit], "")
-		text.NextOffset = offset + len(text.Content)
+	part := Text{Ref: r.Ref, Content: content[offset:], Bytes: r.Bytes, SHA256: r.SHA256}
+	if len(part.Content) > limit {
+		part.Content = text.FirstBytes(part.Content, limit)
+		part.NextOffset = offset + len(part.Content)
 	}
-	return text, nil
+	return part, nil
 }
 
 // Passage is one chunk of a document.

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
@@ -91,7 +92,7 @@ func TestACrashAtEachStepOfAWriteLosesNothing(t *testing.T) {
 			healthy.put("other", "word other")
 			healthy.put("a", "word old")
 			in, crashed := w.doomed(n, &embedtest.Fake{})
-			_, err := in.Index(t.Context(), ws, named("a"), content)
+			_, err := in.Index(t.Context(), access.System(ws, "test"), named("a"), content)
 			got := strings.Join(w.expectTruth("other", "a"), " ")
 			if got != strings.TrimSpace("word other "+content) && (err == nil || got != "word other word old") {
 				t.Errorf("writing %q, a crash at step %d (%v) leaves %q", content, n, err, got)
@@ -137,14 +138,14 @@ func TestASlowWriterCannotBringBackWhatWasDeleted(t *testing.T) {
 		slow := w.startOn(w.table, &blobtest.Faulty{Store: w.blobs, Step: func(key string) error {
 			if strings.HasSuffix(key, ".sqlite") {
 				once.Do(func() {
-					w.must(rival.Delete(t.Context(), ws, named("a")))
+					w.must(rival.Delete(t.Context(), access.System(ws, "test"), named("a")))
 					w.wait(pause)
 					rival.runIndexer()
 				})
 			}
 			return nil
 		}}, embed.None{})
-		if _, err := slow.Index(t.Context(), ws, named("a"), "word late"); (err != nil) != (pause > 0) {
+		if _, err := slow.Index(t.Context(), access.System(ws, "test"), named("a"), "word late"); (err != nil) != (pause > 0) {
 			t.Errorf("after %v the write ends in %v", pause, err)
 		}
 		rival.expect("word")
@@ -173,7 +174,10 @@ func eightWriters(w *world, rounds int) {
 			return err
 		}
 		write := func(name, content string) error {
-			return insist(func() error { _, err := in.Index(w.Context(), ws, named(name), content); return err })
+			return insist(func() error {
+				_, err := in.Index(w.Context(), access.System(ws, "test"), named(name), content)
+				return err
+			})
 		}
 		writers.Go(func() error {
 			for round := range rounds {
@@ -268,7 +272,7 @@ func TestANewerSnapshotFormatIsRefusedAndLeftAlone(t *testing.T) {
 	const body = `{"format":2,"files":"of another shape"}`
 	manifest := fmt.Sprintf(`{"crc32":%d,"snapshot":%s}`, crc32.ChecksumIEEE([]byte(body)), body)
 	w.must(w.blobs.Put(t.Context(), index.Manifests+"docs/default.json", strings.NewReader(manifest)))
-	_, err := w.start(embed.None{}).Index(t.Context(), ws, named("a"), "word")
+	_, err := w.start(embed.None{}).Index(t.Context(), access.System(ws, "test"), named("a"), "word")
 	if err == nil || !strings.Contains(err.Error(), "upgrade Perch") || w.list(index.Manifests)[0].Size != int64(len(manifest)) {
 		t.Errorf("got %v", err)
 	}

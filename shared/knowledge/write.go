@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge/chunk"
 	"perch/shared/search/index"
@@ -36,12 +37,12 @@ type Indexed struct {
 
 // Index replaces a document, atomically. When it returns, every instance finds
 // the new text by keyword. Blank content deletes the document.
-func (s *Service) Index(ctx context.Context, workspace string, ref Ref, content string) (Indexed, error) {
+func (s *Service) Index(ctx context.Context, by access.Principal, ref Ref, content string) (Indexed, error) {
 	d, err := NewDocument(ref, content)
 	if err != nil {
 		return Indexed{}, err
 	}
-	return s.IndexAll(ctx, workspace, d)
+	return s.IndexAll(ctx, by, d)
 }
 
 // Document is a text that is fit to be indexed.
@@ -72,24 +73,24 @@ func (d Document) Blank() bool { return len(d.chunks) == 0 }
 
 // IndexAll indexes documents one after another, and waits for vectors no longer
 // than for one.
-func (s *Service) IndexAll(ctx context.Context, workspace string, docs ...Document) (total Indexed, err error) {
+func (s *Service) IndexAll(ctx context.Context, by access.Principal, docs ...Document) (total Indexed, err error) {
 	ids, until := make([]string, len(docs)), time.Now().Add(embedInRequest)
 	for i, d := range docs {
-		if err := s.write(ctx, workspace, d, time.Until(until)); err != nil {
+		if err := s.write(ctx, by, d, time.Until(until)); err != nil {
 			return Indexed{}, fmt.Errorf("index document %q: %w", d.ref.Name, err)
 		}
 		ids[i], total.Chunks = d.ref.id(), total.Chunks+len(d.chunks)
 	}
-	entries, err := s.index(workspace).Describe(ctx, ids...)
+	entries, err := s.index(by.Workspace).Describe(ctx, ids...)
 	for _, e := range entries {
 		total.Pending += e.Pending
 	}
 	return total, err
 }
 
-func (s *Service) write(ctx context.Context, workspace string, d Document, embedFor time.Duration) error {
+func (s *Service) write(ctx context.Context, by access.Principal, d Document, embedFor time.Duration) error {
 	if d.Blank() {
-		if err := s.Delete(ctx, workspace, d.ref); !fault.Is(err, fault.KindNotFound) {
+		if err := s.Delete(ctx, by, d.ref); !fault.Is(err, fault.KindNotFound) {
 			return err
 		}
 		return nil
@@ -98,28 +99,28 @@ func (s *Service) write(ctx context.Context, workspace string, d Document, embed
 		return err
 	}
 	next := record{Ref: d.ref, Origin: d.Origin, SHA256: Sum(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
-	if err := s.store(ctx, workspace, next, d.content); err != nil {
+	if err := s.store(ctx, by, next, d.content); err != nil {
 		return err
 	}
-	return s.settle(ctx, workspace, d.ref.key(workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
+	return s.settle(ctx, by.Workspace, d.ref.key(by.Workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
 }
 
 // store makes content the truth, unless it already is.
-func (s *Service) store(ctx context.Context, workspace string, next record, content string) error {
-	key := next.key(workspace)
+func (s *Service) store(ctx context.Context, by access.Principal, next record, content string) error {
+	key := next.key(by.Workspace)
 	was, _, err := table.Load[record](ctx, s.table, key)
 	if err != nil {
 		return err
 	}
-	if was.SHA256 == next.SHA256 {
+	if was.SHA256 == next.SHA256 && was.Origin == next.Origin {
 		// Indexing a document again is how a user replaces a lost original.
 		if _, err := s.original(ctx, was); !errors.Is(err, errLost) {
 			return err
 		}
 	}
 	// The original is rubbish until a record names it, so a crash leaves nothing for good.
-	next.Blob = prefix + workspace + "/" + strings.ToLower(rand.Text())
-	started, discard := s.now(), s.discard(workspace, next.Blob)
+	next.Blob = prefix + by.Workspace + "/" + strings.ToLower(rand.Text())
+	started, discard := s.now(), s.discard(by.Workspace, next.Blob)
 	if err := s.overwrite(ctx, discard); err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (s *Service) store(ctx context.Context, workspace string, next record, cont
 		case items[1].Version != discard.Item.Version: // an earlier attempt went through
 			return nil
 		}
-		return s.replace(ctx, workspace, items[0], next, table.Delete(items[1]))
+		return s.replace(ctx, by.Workspace, items[0], next, table.Delete(items[1]), by.Audit(s.now(), "indexed document", next.Name))
 	})
 }
 
@@ -166,25 +167,25 @@ func (s *Service) discard(workspace, blobKey string) table.Op {
 }
 
 // Delete removes a document. When it returns, no instance finds it.
-func (s *Service) Delete(ctx context.Context, workspace string, ref Ref) error {
-	records, err := s.named(ctx, workspace, ref)
+func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) error {
+	records, err := s.named(ctx, by.Workspace, ref)
 	if err != nil {
 		return err
 	}
 	target, refusal := only(records)
 	if refusal == nil {
 		err = table.Retry(ctx, func() error {
-			was, item, err := table.Load[record](ctx, s.table, target.key(workspace))
+			was, item, err := table.Load[record](ctx, s.table, target.key(by.Workspace))
 			if err != nil || !was.live() {
 				return err
 			}
-			return s.replace(ctx, workspace, item, record{Ref: target.Ref})
+			return s.replace(ctx, by.Workspace, item, record{Ref: target.Ref}, by.Audit(s.now(), "deleted document", target.Name))
 		})
 	}
 	// This also finishes a deletion that failed halfway, which the caller may be repeating.
 	for _, r := range records {
 		if err == nil {
-			err = s.settle(ctx, workspace, r.key(workspace), 0, nil)
+			err = s.settle(ctx, by.Workspace, r.key(by.Workspace), 0, nil)
 		}
 	}
 	if err != nil {

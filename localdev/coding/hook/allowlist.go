@@ -15,6 +15,7 @@ import (
 
 	"perch/localdev/config"
 	"perch/shared/base/redact"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
@@ -122,12 +123,12 @@ func (e event) outcome() fleet.CallStatus {
 // errorKind matches the name of a kind of error, such as rate_limit, and no free text.
 var errorKind = regexp.MustCompile(`^[a-z_]{1,40}$`)
 
-// excerpt is text without its secrets, cut to maxText with a mark.
-func excerpt(text string) string {
+// excerpt is s without its secrets, cut to maxText with a mark.
+func excerpt(s string) string {
 	// Redaction sees past the cut, so that a secret across it is still recognised.
-	cut := len(text) > maxText
-	if text = redact.Text(text[:min(len(text), 2*maxText)]); cut {
-		text = text[:min(len(text), maxText)] + "… [cut]"
+	redacted := redact.Text(text.FirstBytes(s, 2*maxText))
+	if len(s) <= maxText {
+		return redacted
 	}
-	return strings.ToValidUTF8(text, "")
+	return text.FirstBytes(redacted, maxText) + "… [cut]"
 }

@@ -142,11 +142,8 @@ func (o Operator) Events(ctx context.Context) http.Handler {
 }
 
 func (o Operator) authorize(r *http.Request) error {
-	caller, err := o.App.Access.Authenticate(r.Context(), access.Presented(r.Header.Get))
-	if err != nil {
-		return err
-	}
-	return caller.Require(access.Operate)
+	_, err := o.App.Access.Authenticate(r.Context(), access.HeaderProof(r.Header), access.Operate)
+	return err
 }
 
 func (o Operator) stream(ctx context.Context, conn *websocket.Conn, r *http.Request, events <-chan Event) (websocket.StatusCode, string) {

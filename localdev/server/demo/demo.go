@@ -25,6 +25,8 @@ const Notice = "This is a demo. The sample agents and their figures are made up,
 
 const workspace = access.DefaultWorkspace
 
+var author = access.System(workspace, "demo")
+
 // Fill writes a month of history that ends at now, with agents of every health.
 func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) error {
 	s := &stage{ctx: ctx, dice: rand.New(rand.NewPCG(1, 2))}
@@ -81,7 +83,7 @@ func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
 	if agent.Run.Stop.InForce() {
 		report.State, report.Message = fleet.Stopped, "Stopped as asked"
 	}
-	_, err = agents.Report(ctx, workspace, report)
+	_, err = agents.Report(ctx, author, report)
 	return err
 }
 
@@ -111,7 +113,7 @@ func (s *stage) register(p part) {
 	}
 	metadata := json.RawMessage(fmt.Sprintf(`{"sample":true,"team":%q}`, p.team))
 	var agent fleet.Agent
-	agent, _, s.err = s.fleet.Register(s.ctx, workspace, fleet.Registration{Name: prefix + p.name, Description: new("A sample agent. " + p.about), Metadata: &metadata})
+	agent, _, s.err = s.fleet.Register(s.ctx, author, fleet.Registration{Name: prefix + p.name, Description: new("A sample agent. " + p.about), Metadata: &metadata})
 	s.part, s.target = p, fleet.Target{AgentID: agent.ID}
 }
 
@@ -159,7 +161,7 @@ func (s *stage) around(d time.Duration) time.Duration {
 
 func (s *stage) report(r fleet.Report) {
 	if r.Target = s.target; s.err == nil {
-		_, s.err = s.fleet.Report(s.ctx, workspace, r)
+		_, s.err = s.fleet.Report(s.ctx, author, r)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
@@ -45,7 +46,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 			t.Errorf("%s, last seen at %s, is no plain sample of the past", agent.Name, agent.LastSeen)
 		}
 		if agent.Health == fleet.Working {
-			_, err := agents.RequestStop(ctx, workspace, fleet.Stop{AgentID: agent.ID})
+			_, err := agents.RequestStop(ctx, access.System(workspace, "test"), fleet.Stop{AgentID: agent.ID})
 			must(err)
 		}
 	}

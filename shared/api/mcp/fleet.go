@@ -8,7 +8,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/mcp/tool"
 	"perch/shared/store/paging"
@@ -81,20 +81,20 @@ func (f fleetTools) register(ctx context.Context, call Call, in struct {
 	Timezone      *string `json:"timezone,omitempty"`
 	GraceSeconds  *int    `json:"grace_seconds,omitempty"`
 }) (v1.Registered, error) {
-	agent, created, err := f.fleet.Register(ctx, call.Workspace, fleet.Registration{
+	agent, created, err := f.fleet.Register(ctx, call.Principal, fleet.Registration{
 		Name: in.Name, Description: in.Description,
 		Expectation: fleet.Expectation{ExpectSeconds: in.ExpectSeconds, Cron: in.Cron, Timezone: in.Timezone, GraceSeconds: in.GraceSeconds},
 	})
 	out := v1.Registered{ID: agent.ID, Name: in.Name, Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID())}
 	if err == nil && call.Session != "" {
-		err = f.fleet.Bind(ctx, call.Workspace, call.Session, agent.ID, out.RunID)
+		err = f.fleet.Bind(ctx, call.Principal, call.Session, agent.ID, out.RunID)
 	}
 	return out, err
 }
 
 func (f fleetTools) report(ctx context.Context, call Call, whose Whose, r fleet.Report) (v1.Receipt, error) {
 	r.Target, r.IdempotencyKey = whose.target(call), call.IdempotencyKey
-	receipt, err := f.fleet.Report(ctx, call.Workspace, r)
+	receipt, err := f.fleet.Report(ctx, call.Principal, r)
 	return v1.ReceiptOf(receipt), err
 }
 
@@ -192,8 +192,9 @@ func (f fleetTools) stop(ctx context.Context, call Call, in struct {
 	Whose
 	Reason string `json:"reason,omitempty"`
 }) (v1.StopRequested, error) {
-	stop, err := f.fleet.RequestStop(ctx, call.Workspace, fleet.Stop{
-		AgentID: in.AgentID, RunID: in.RunID, By: "mcp", Reason: cmp.Or(in.Reason, "Stop requested via MCP"),
+	const viaMCP = "Stop requested via MCP" // as MCPolly words it
+	stop, err := f.fleet.RequestStop(ctx, call.Principal, fleet.Stop{
+		AgentID: in.AgentID, RunID: in.RunID, Reason: cmp.Or(in.Reason, viaMCP), Alias: "mcp", Heading: viaMCP,
 	})
 	return v1.StopRequested{StopRequestID: stop.ID, Status: stop.Status}, err
 }

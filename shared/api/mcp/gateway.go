@@ -35,7 +35,7 @@ func GatewayTools(servers *gateway.Service) []Tool {
 }
 
 func (c Call) gatewayCaller() gateway.Caller {
-	return gateway.Caller{Caller: c.Caller, Agent: c.Agent, Run: c.Run, Parent: c.Parent, Session: c.Session}
+	return gateway.Caller{Principal: c.Principal, Agent: c.Agent, Run: c.Run, Parent: c.Parent, Session: c.Session}
 }
 
 type search struct {
@@ -46,7 +46,7 @@ type search struct {
 func (s search) limit() int { return min(cmp.Or(s.Limit, catalog.DefaultLimit), catalog.MaxLimit) }
 
 func (g gatewayTools) search(ctx context.Context, call Call, in search) (gateway.ToolHits, error) {
-	return g.gateway.SearchTools(ctx, call.Caller, in.Query, in.limit())
+	return g.gateway.SearchTools(ctx, call.Principal, in.Query, in.limit())
 }
 
 func (g gatewayTools) list(ctx context.Context, call Call, in struct {
@@ -55,7 +55,7 @@ func (g gatewayTools) list(ctx context.Context, call Call, in struct {
 	Cursor string `json:"cursor,omitempty"`
 }) (any, error) {
 	if in.Server == "" {
-		return g.gateway.Overview(ctx, call.Caller)
+		return g.gateway.Overview(ctx, call.Principal)
 	}
 	return g.gateway.ListTools(ctx, call.gatewayCaller(), in.Server, in.Tool, in.Cursor)
 }
@@ -97,8 +97,8 @@ func CatalogTools(servers *catalog.Service) []Tool {
 		define(tool.Spec{
 			Name: "sync_registry", Idempotent: true, OpenWorld: true, Description: "Refresh the catalog of public servers, or see how far a refresh has come.",
 			Example: `{}`,
-		}, func(ctx context.Context, _ Call, _ struct{}) (catalog.Status, error) {
-			return servers.Sync(ctx, catalog.Cooldown)
+		}, func(ctx context.Context, call Call, _ struct{}) (catalog.Status, error) {
+			return servers.Sync(ctx, call.Principal)
 		}),
 	}
 }

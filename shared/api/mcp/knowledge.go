@@ -7,7 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
@@ -109,7 +109,7 @@ func (k knowledgeTools) index(ctx context.Context, call Call, in struct {
 	Which
 	Content string `json:"content"`
 }) (knowledge.Indexed, error) {
-	return k.documents.Index(ctx, call.Workspace, knowledge.Ref{Type: cmp.Or(in.Type, knowledge.TypeDoc), Name: in.Name}, in.Content)
+	return k.documents.Index(ctx, call.Principal, knowledge.Ref{Type: cmp.Or(in.Type, knowledge.TypeDoc), Name: in.Name}, in.Content)
 }
 
 type namedText struct {
@@ -119,7 +119,7 @@ type namedText struct {
 
 func (k knowledgeTools) update(sourceType string) func(context.Context, Call, namedText) (knowledge.Indexed, error) {
 	return func(ctx context.Context, call Call, in namedText) (knowledge.Indexed, error) {
-		return k.documents.Index(ctx, call.Workspace, knowledge.Ref{Type: sourceType, Name: in.Name}, in.Content)
+		return k.documents.Index(ctx, call.Principal, knowledge.Ref{Type: sourceType, Name: in.Name}, in.Content)
 	}
 }
 
@@ -128,7 +128,7 @@ type deleted struct {
 }
 
 func (k knowledgeTools) delete(ctx context.Context, call Call, in Which) (deleted, error) {
-	err := k.documents.Delete(ctx, call.Workspace, knowledge.Ref(in))
+	err := k.documents.Delete(ctx, call.Principal, knowledge.Ref(in))
 	if fault.Is(err, fault.KindNotFound) { // it is gone, as asked
 		err = nil
 	}
@@ -141,7 +141,7 @@ type task struct {
 
 func (k knowledgeTools) spawn(role brief.Role) func(context.Context, Call, task) (brief.Brief, error) {
 	return func(ctx context.Context, call Call, in task) (brief.Brief, error) {
-		return k.briefs.Spawn(ctx, call.Workspace, role, in.Task)
+		return k.briefs.Spawn(ctx, call.Principal, role, in.Task)
 	}
 }
 

@@ -34,7 +34,7 @@ var Implementation = mcp.Implementation{Name: "perch", Title: "Perch", Version: 
 
 // Call is what a tool knows about the request that called it.
 type Call struct {
-	access.Caller
+	access.Principal
 	// Session is empty on revisions that have none.
 	Session string
 	// Agent, Run and Parent are the headers X-Perch-Agent, X-Perch-Run and X-Perch-Parent.

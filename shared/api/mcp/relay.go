@@ -68,7 +68,7 @@ func (e *endpoint) hasPrompt(name string) bool {
 
 func (e *endpoint) addGuidance(ctx context.Context, x *exchange) (upstream.Object, error) {
 	own := x.ownResult()
-	guidance, err := e.Gateway.Guidance(ctx, x.call.Caller)
+	guidance, err := e.Gateway.Guidance(ctx, x.call.Principal)
 	if err != nil || guidance == "" || own == nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (e *endpoint) addGuidance(ctx context.Context, x *exchange) (upstream.Objec
 
 func (e *endpoint) addEntries(ctx context.Context, x *exchange) (upstream.Object, error) {
 	field, cursor := ListField(x.Method), x.call.params.Text("cursor")
-	listing, err := e.Gateway.List(ctx, x.call.Caller, x.Method, cursor, x.modern)
+	listing, err := e.Gateway.List(ctx, x.call.Principal, x.Method, cursor, x.modern)
 	if err != nil || (cursor == "" && len(listing.Entries) == 0) {
 		return nil, err
 	}

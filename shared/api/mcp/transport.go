@@ -68,7 +68,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusMethodNotAllowed, "This is Perch's MCP endpoint; it takes only POST")
 		return
 	}
-	caller, err := e.Access.Authenticate(r.Context(), access.Presented(r.Header.Get))
+	caller, err := e.Access.Authenticate(r.Context(), access.HeaderProof(r.Header), access.Read)
 	if err != nil {
 		f := e.explain(r.Context(), "", err)
 		refuse(w, f.Kind.Status(), f.Message)
@@ -97,7 +97,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x.call = Call{
-		Caller: caller, Session: r.Header.Get(server.HeaderKeySessionID),
+		Principal: caller, Session: r.Header.Get(server.HeaderKeySessionID),
 		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
 		IdempotencyKey: r.Header.Get("Idempotency-Key"),
 	}

@@ -57,15 +57,12 @@ func route[M proto.Message](in *Intake, countName string, empty func() M, read f
 			x.refuse(http.StatusMethodNotAllowed, "OTLP exports are sent with POST")
 			return
 		}
-		caller, err := in.access.Authenticate(r.Context(), access.Presented(r.Header.Get))
-		if err == nil {
-			err = caller.Require(access.Report)
-		}
+		caller, err := in.access.Authenticate(r.Context(), access.HeaderProof(r.Header), access.Report)
 		if why := x.unsupported(); err == nil && why != "" {
 			x.refuse(http.StatusUnsupportedMediaType, why)
 			return
 		}
-		message, e := empty(), &export{Intake: in, workspace: caller.Workspace, runs: map[origin]*run{}}
+		message, e := empty(), &export{Intake: in, by: caller, runs: map[origin]*run{}}
 		if err == nil {
 			err = x.decode(message)
 		}
@@ -88,9 +85,9 @@ func route[M proto.Message](in *Intake, countName string, empty func() M, read f
 // export gathers the reports of one request, by run.
 type export struct {
 	*Intake
-	workspace string
-	runs      map[origin]*run
-	count     int
+	by    access.Principal
+	runs  map[origin]*run
+	count int
 
 	mu sync.Mutex
 	partial

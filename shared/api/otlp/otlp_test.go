@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )

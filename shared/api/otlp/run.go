@@ -74,7 +74,7 @@ func (e *export) storeRun(ctx context.Context, r *run) error {
 	slices.SortStableFunc(r.records, func(a, b record) int { return a.At.Compare(b.At) })
 	target := r.wrapper
 	if target.RunID == "" {
-		hooked, err := e.fleet.AgentOfRun(ctx, e.workspace, r.id)
+		hooked, err := e.fleet.AgentOfRun(ctx, e.by.Workspace, r.id)
 		if err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (e *export) storeRun(ctx context.Context, r *run) error {
 			continue
 		}
 		record.Target = target
-		_, err := e.fleet.Report(ctx, e.workspace, record.Report)
+		_, err := e.fleet.Report(ctx, e.by, record.Report)
 		if refusal, ok := fault.As(err); ok && refusal.Kind != fault.KindUnavailable && refusal.Kind != fault.KindTooMany {
 			e.reject(refusal.Message)
 		} else if err != nil {
@@ -125,7 +125,7 @@ func (e *export) recall(ctx context.Context, r *run) (filled memo, err error) {
 			offered = byModelSpans
 		}
 	}
-	key := table.Key{PK: e.workspace + "#OTLP#" + table.Hash(r.id), SK: "MEMO"}
+	key := table.Key{PK: e.by.Workspace + "#OTLP#" + table.Hash(r.id), SK: "MEMO"}
 	err = table.Retry(ctx, func() error {
 		stored, item, err := table.Load[memo](ctx, e.table, key)
 		if filled = (memo{cmp.Or(stored.Agent, r.agent), cmp.Or(stored.Meter, offered)}); err != nil || filled == stored {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"perch/localdev/perchtest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 )
 
 type accessRoutes struct{ access *access.Service }
@@ -18,14 +18,14 @@ func AccessRoutes(keys *access.Service) []Route {
 		route(Spec{Pattern: "GET /keys", Need: access.Manage, Summary: "List keys, newest first"}, a.listKeys),
 		route(Spec{Pattern: "POST /keys", Need: access.Manage, Summary: "Create a key, which is shown only here", Status: http.StatusCreated}, a.createKey),
 		route(Spec{Pattern: "DELETE /keys/{id}", Need: access.Manage, Summary: "Revoke a key"}, a.revokeKey),
-		route(Spec{Pattern: "GET /audit", Need: access.Manage, Summary: "List what admins changed, newest first"}, a.audit),
+		route(Spec{Pattern: "GET /audit", Need: access.Manage, Summary: "List who changed what, newest first"}, a.audit),
 		route(Spec{Pattern: "GET /workspaces", Need: access.Operate, Summary: "List workspaces"}, a.listWorkspaces),
 		route(Spec{Pattern: "POST /workspaces", Need: access.Operate, Summary: "Create a workspace and its first admin key", Status: http.StatusCreated}, a.createWorkspace),
 	}
 }
 
-func (accessRoutes) me(_ context.Context, c access.Caller, _ *nothing) (*reply[access.Caller], error) {
-	return answer(c, nil)
+func (accessRoutes) me(_ context.Context, c access.Principal, _ *nothing) (*reply[v1.Me], error) {
+	return answer(v1.Me{Workspace: c.Workspace, KeyID: c.Via.KeyID, Label: c.Name, Role: string(c.Role), Imported: c.Via.Imported}, nil)
 }
 
 // Key is what can be read of a key.
@@ -43,7 +43,7 @@ func keyOf(k access.Key) Key {
 	return Key{k.KeyID, k.Label, k.Suffix, v1.TimestampOf(k.CreatedAt), v1.OptionalTimestamp(k.LastUsedAt), k.Revoked, k.Role}
 }
 
-func (a accessRoutes) listKeys(ctx context.Context, c access.Caller, in *Paging) (*list[Key], error) {
+func (a accessRoutes) listKeys(ctx context.Context, c access.Principal, in *Paging) (*list[Key], error) {
 	keys, err := a.access.Keys(ctx, c.Workspace, in.whole())
 	return listOf(in, keys, keyOf), err
 }
@@ -60,23 +60,23 @@ type CreatedKey struct {
 	Secret string `json:"key"`
 }
 
-func (a accessRoutes) createKey(ctx context.Context, c access.Caller, in *request[KeyOrder]) (*reply[CreatedKey], error) {
+func (a accessRoutes) createKey(ctx context.Context, c access.Principal, in *request[KeyOrder]) (*reply[CreatedKey], error) {
 	key, err := a.access.CreateKey(ctx, c, in.Body.Label, in.Body.Role)
 	return answer(CreatedKey{keyOf(key.Key), key.Secret}, err)
 }
 
-func (a accessRoutes) revokeKey(ctx context.Context, c access.Caller, in *struct {
+func (a accessRoutes) revokeKey(ctx context.Context, c access.Principal, in *struct {
 	ID string `path:"id"`
 }) (*nothing, error) {
 	return nil, a.access.RevokeKey(ctx, c, in.ID)
 }
 
-func (a accessRoutes) audit(ctx context.Context, c access.Caller, in *Paging) (*list[access.AuditEntry], error) {
+func (a accessRoutes) audit(ctx context.Context, c access.Principal, in *Paging) (*list[access.AuditEntry], error) {
 	entries, err := a.access.AuditList(ctx, c.Workspace, in.page())
 	return listOf(in, entries, func(e access.AuditEntry) access.AuditEntry { return e }), err
 }
 
-func (a accessRoutes) listWorkspaces(ctx context.Context, _ access.Caller, _ *nothing) (*reply[[]access.Workspace], error) {
+func (a accessRoutes) listWorkspaces(ctx context.Context, _ access.Principal, _ *nothing) (*reply[[]access.Workspace], error) {
 	return answer(a.access.Workspaces(ctx))
 }
 
@@ -91,7 +91,7 @@ type CreatedWorkspace struct {
 	Key  string `json:"key"`
 }
 
-func (a accessRoutes) createWorkspace(ctx context.Context, c access.Caller, in *request[WorkspaceOrder]) (*reply[CreatedWorkspace], error) {
+func (a accessRoutes) createWorkspace(ctx context.Context, c access.Principal, in *request[WorkspaceOrder]) (*reply[CreatedWorkspace], error) {
 	key, err := a.access.CreateWorkspace(ctx, c, in.Body.Name)
 	return answer(CreatedWorkspace{key.Workspace, key.Secret}, err)
 }

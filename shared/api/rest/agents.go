@@ -7,18 +7,15 @@ import (
 	"net/http"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
 
-type fleetRoutes struct {
-	fleet  *fleet.Service
-	access *access.Service
-}
+type fleetRoutes struct{ fleet *fleet.Service }
 
 // FleetRoutes are the routes of agents, runs, reports, errors and stops.
-func FleetRoutes(agents *fleet.Service, keys *access.Service) []Route {
-	f := fleetRoutes{agents, keys}
+func FleetRoutes(agents *fleet.Service) []Route {
+	f := fleetRoutes{agents}
 	return []Route{
 		route(Spec{Pattern: "GET /agents", Need: access.Read, Summary: "List agents, the most recently heard first"}, f.listAgents),
 		route(Spec{Pattern: "POST /agents/register", Need: access.Report, Summary: "Register an agent, or update the one of that name", Status: http.StatusCreated, AlsoStatus: http.StatusOK}, f.register),
@@ -67,7 +64,7 @@ func agentDetailOf(a fleet.AgentView) AgentDetail {
 	return AgentDetail{v1.AgentOf(a), v1.Optional(string(a.Metadata))}
 }
 
-func (f fleetRoutes) listAgents(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) listAgents(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	Health []fleet.Health `query:"health" doc:"Keep those with any of these healths, separated by commas"`
 	Name   string         `query:"name" doc:"Keep those whose name contains this, in any letter case"`
@@ -76,7 +73,7 @@ func (f fleetRoutes) listAgents(ctx context.Context, c access.Caller, in *struct
 	return listOf(&in.Paging, agents, agentDetailOf), err
 }
 
-func (f fleetRoutes) getAgent(ctx context.Context, c access.Caller, in *OfAgent) (*reply[AgentDetail], error) {
+func (f fleetRoutes) getAgent(ctx context.Context, c access.Principal, in *OfAgent) (*reply[AgentDetail], error) {
 	agent, err := f.fleet.Agent(ctx, c.Workspace, in.ID)
 	return answer(agentDetailOf(agent), err)
 }
@@ -104,7 +101,7 @@ type registered struct {
 	Body   v1.Registered
 }
 
-func (f fleetRoutes) register(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) register(ctx context.Context, c access.Principal, in *struct {
 	Run  string `header:"X-Perch-Run"`
 	Body Registration
 }) (*registered, error) {
@@ -112,7 +109,7 @@ func (f fleetRoutes) register(ctx context.Context, c access.Caller, in *struct {
 	if !in.Body.KeepProfile {
 		r.Description, r.Metadata = &in.Body.Description, &in.Body.Metadata
 	}
-	agent, created, err := f.fleet.Register(ctx, c.Workspace, r)
+	agent, created, err := f.fleet.Register(ctx, c, r)
 	out := &registered{http.StatusOK, v1.Registered{ID: agent.ID, Name: in.Body.Name, Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID())}}
 	if created {
 		out.Status = http.StatusCreated
@@ -120,27 +117,22 @@ func (f fleetRoutes) register(ctx context.Context, c access.Caller, in *struct {
 	return out, err
 }
 
-func (f fleetRoutes) expect(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) expect(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
 	Body Expectation
 }) (*reply[AgentDetail], error) {
-	agent, err := f.fleet.Expect(ctx, c.Workspace, in.ID, fleet.Expectation(in.Body))
-	if err != nil {
+	if _, err := f.fleet.Expect(ctx, c, in.ID, fleet.Expectation(in.Body)); err != nil {
 		return nil, err
 	}
-	f.access.Audit(ctx, c, "changed the deadline or schedule of agent", agent.Name)
 	return f.getAgent(ctx, c, &in.OfAgent)
 }
 
-func (f fleetRoutes) deleteAgent(ctx context.Context, c access.Caller, in *OfAgent) (*nothing, error) {
-	agent, err := f.fleet.DeleteAgent(ctx, c.Workspace, in.ID)
-	if err == nil {
-		f.access.Audit(ctx, c, "deleted agent", agent.Name)
-	}
+func (f fleetRoutes) deleteAgent(ctx context.Context, c access.Principal, in *OfAgent) (*nothing, error) {
+	_, err := f.fleet.DeleteAgent(ctx, c, in.ID)
 	return nil, err
 }
 
-func (f fleetRoutes) listRuns(ctx context.Context, c access.Caller, in *agentList) (*list[v1.Run], error) {
+func (f fleetRoutes) listRuns(ctx context.Context, c access.Principal, in *agentList) (*list[v1.Run], error) {
 	runs, err := f.fleet.Runs(ctx, c.Workspace, in.ID, in.page())
 	return listOf(&in.Paging, runs, v1.RunOf), err
 }

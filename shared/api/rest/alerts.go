@@ -8,27 +8,24 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/store/paging"
 )
 
-type alertRoutes struct {
-	alerts *alert.Service
-	auditor
-}
+type alertRoutes struct{ alerts *alert.Service }
 
 // AlertRoutes are the routes of alert rules and their history.
-func AlertRoutes(alerts *alert.Service, keys *access.Service) []Route {
-	a := alertRoutes{alerts, auditor{keys}}
+func AlertRoutes(alerts *alert.Service) []Route {
+	a := alertRoutes{alerts}
 	return []Route{
-		route(Spec{Pattern: "GET /alerts", Need: access.Read, Summary: "List alert rules, newest first"}, a.list),
+		route(Spec{Pattern: "GET /alerts", Need: access.View, Summary: "List alert rules, newest first"}, a.list),
 		route(Spec{Pattern: "POST /alerts", Need: access.Manage, Summary: "Create an alert rule", Status: http.StatusCreated}, a.create),
-		route(Spec{Pattern: "GET /alerts/{id}", Need: access.Read, Summary: "Get a rule"}, a.get),
+		route(Spec{Pattern: "GET /alerts/{id}", Need: access.View, Summary: "Get a rule"}, a.get),
 		route(Spec{Pattern: "PATCH /alerts/{id}", Need: access.Manage, Summary: "Edit, disable or mute a rule"}, a.update),
 		route(Spec{Pattern: "DELETE /alerts/{id}", Need: access.Manage, Summary: "Delete a rule with its history"}, a.delete),
 		route(Spec{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Summary: "Send a test message, and get the result"}, a.test),
 		route(Spec{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Summary: "Replace a generic rule's signing secret"}, a.rotate),
-		route(Spec{Pattern: "GET /alerts/history", Need: access.Read, Summary: "List deliveries with their attempts, newest first"}, a.history),
+		route(Spec{Pattern: "GET /alerts/history", Need: access.View, Summary: "List deliveries with their attempts, newest first"}, a.history),
 		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Summary: "Send a given-up delivery again"}, a.resend),
 	}
 }
@@ -77,7 +74,7 @@ type ByID struct {
 	ID string `path:"id"`
 }
 
-func (a alertRoutes) list(ctx context.Context, c access.Caller, in *Paging) (*list[Rule], error) {
+func (a alertRoutes) list(ctx context.Context, c access.Principal, in *Paging) (*list[Rule], error) {
 	rules, err := a.alerts.Rules(ctx, c.Workspace)
 	if err != nil {
 		return nil, err
@@ -86,32 +83,32 @@ func (a alertRoutes) list(ctx context.Context, c access.Caller, in *Paging) (*li
 	return listOf(in, rows, ruleOf), err
 }
 
-func (a alertRoutes) create(ctx context.Context, c access.Caller, in *request[alert.Fields]) (*reply[Rule], error) {
-	rule, secret, err := a.alerts.CreateRule(ctx, c.Workspace, in.Body)
-	return answer(ruleOf(rule).with(secret), a.audited(ctx, c, "created alert rule", rule.Name, err))
+func (a alertRoutes) create(ctx context.Context, c access.Principal, in *request[alert.Fields]) (*reply[Rule], error) {
+	rule, secret, err := a.alerts.CreateRule(ctx, c, in.Body)
+	return answer(ruleOf(rule).with(secret), err)
 }
 
-func (a alertRoutes) get(ctx context.Context, c access.Caller, in *ByID) (*reply[Rule], error) {
+func (a alertRoutes) get(ctx context.Context, c access.Principal, in *ByID) (*reply[Rule], error) {
 	rule, err := a.alerts.Rule(ctx, c.Workspace, in.ID)
 	return answer(ruleOf(rule), err)
 }
 
-func (a alertRoutes) update(ctx context.Context, c access.Caller, in *struct {
+func (a alertRoutes) update(ctx context.Context, c access.Principal, in *struct {
 	ByID
 	Body alert.Fields
 }) (*reply[Rule], error) {
-	rule, err := a.alerts.UpdateRule(ctx, c.Workspace, in.ID, in.Body)
-	return answer(ruleOf(rule), a.audited(ctx, c, "edited alert rule", rule.Name, err))
+	rule, err := a.alerts.UpdateRule(ctx, c, in.ID, in.Body)
+	return answer(ruleOf(rule), err)
 }
 
-func (a alertRoutes) delete(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {
-	rule, err := a.alerts.DeleteRule(ctx, c.Workspace, in.ID)
-	return nil, a.audited(ctx, c, "deleted alert rule", rule.Name, err)
+func (a alertRoutes) delete(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {
+	_, err := a.alerts.DeleteRule(ctx, c, in.ID)
+	return nil, err
 }
 
-func (a alertRoutes) rotate(ctx context.Context, c access.Caller, in *ByID) (*reply[Rule], error) {
-	rule, secret, err := a.alerts.RotateSecret(ctx, c.Workspace, in.ID)
-	return answer(ruleOf(rule).with(secret), a.audited(ctx, c, "replaced the secret of alert rule", rule.Name, err))
+func (a alertRoutes) rotate(ctx context.Context, c access.Principal, in *ByID) (*reply[Rule], error) {
+	rule, secret, err := a.alerts.RotateSecret(ctx, c, in.ID)
+	return answer(ruleOf(rule).with(secret), err)
 }
 
 // TestResult says whether the receiver took a test message.
@@ -120,7 +117,7 @@ type TestResult struct {
 	Error     string `json:"error,omitempty"`
 }
 
-func (a alertRoutes) test(ctx context.Context, c access.Caller, in *ByID) (*reply[TestResult], error) {
+func (a alertRoutes) test(ctx context.Context, c access.Principal, in *ByID) (*reply[TestResult], error) {
 	attempt, err := a.alerts.TestRule(ctx, c.Workspace, in.ID)
 	return answer(TestResult{attempt.Error == "", attempt.Error}, err)
 }
@@ -151,7 +148,7 @@ func deliveryOf(e alert.Entry) Delivery {
 	}
 }
 
-func (a alertRoutes) history(ctx context.Context, c access.Caller, in *struct {
+func (a alertRoutes) history(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	GivenUp bool `query:"given_up" doc:"Only the deliveries that were given up"`
 }) (*list[Delivery], error) {
@@ -159,6 +156,6 @@ func (a alertRoutes) history(ctx context.Context, c access.Caller, in *struct {
 	return listOf(&in.Paging, entries, deliveryOf), err
 }
 
-func (a alertRoutes) resend(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {
-	return nil, a.audited(ctx, c, "sent an alert again", in.ID, a.alerts.Resend(ctx, c.Workspace, in.ID))
+func (a alertRoutes) resend(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {
+	return nil, a.alerts.Resend(ctx, c, in.ID)
 }

@@ -32,7 +32,7 @@ type archivePart struct {
 	Body         []byte `contentType:"application/gzip"`
 }
 
-func (a archiveRoutes) backup(ctx context.Context, c access.Caller, in *struct {
+func (a archiveRoutes) backup(ctx context.Context, c access.Principal, in *struct {
 	Cursor string `query:"cursor" doc:"The Perch-Next-Part of the previous part"`
 }) (*archivePart, error) {
 	data, next, err := a.archive.Backup(ctx, c, in.Cursor)
@@ -51,23 +51,23 @@ type Restore struct {
 	Cleared bool   `json:"cleared"`
 }
 
-func (a archiveRoutes) begin(ctx context.Context, c access.Caller, in *request[RestoreOrder]) (*reply[Restore], error) {
+func (a archiveRoutes) begin(ctx context.Context, c access.Principal, in *request[RestoreOrder]) (*reply[Restore], error) {
 	id, err := a.archive.Begin(ctx, c, in.Body.Header, in.Body.Overwrite)
 	return answer(Restore{ID: id}, err)
 }
 
-func (a archiveRoutes) clear(ctx context.Context, _ access.Caller, in *ByID) (*reply[Restore], error) {
+func (a archiveRoutes) clear(ctx context.Context, _ access.Principal, in *ByID) (*reply[Restore], error) {
 	done, err := a.archive.Clear(ctx, in.ID)
 	return answer(Restore{in.ID, done}, err)
 }
 
-func (a archiveRoutes) store(ctx context.Context, _ access.Caller, in *struct {
+func (a archiveRoutes) store(ctx context.Context, _ access.Principal, in *struct {
 	ByID
 	RawBody []byte `contentType:"application/octet-stream"`
 }) (*nothing, error) {
 	return nil, a.archive.Restore(ctx, in.ID, in.RawBody)
 }
 
-func (a archiveRoutes) finish(ctx context.Context, c access.Caller, in *ByID) (*nothing, error) {
+func (a archiveRoutes) finish(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {
 	return nil, a.archive.Finish(ctx, c, in.ID)
 }

@@ -12,13 +12,12 @@ import (
 type catalogRoutes struct {
 	catalog *catalog.Service
 	gateway *gateway.Service
-	auditor
 }
 
 // CatalogRoutes are the routes of the catalog of public MCP servers. A server's
 // name holds a slash, which a path has as %2F.
-func CatalogRoutes(servers *catalog.Service, own *gateway.Service, keys *access.Service) []Route {
-	r := catalogRoutes{servers, own, auditor{keys}}
+func CatalogRoutes(servers *catalog.Service, own *gateway.Service) []Route {
+	r := catalogRoutes{servers, own}
 	return []Route{
 		route(Spec{Pattern: "GET /catalog", Need: access.Read, Summary: "Get the catalog's size, and how its sync is going"}, r.status),
 		route(Spec{Pattern: "POST /catalog/sync", Need: access.Report, Summary: "Start a sync", Status: http.StatusAccepted}, r.sync),
@@ -34,33 +33,33 @@ func CatalogRoutes(servers *catalog.Service, own *gateway.Service, keys *access.
 	}
 }
 
-func (r catalogRoutes) status(ctx context.Context, _ access.Caller, _ *nothing) (*reply[catalog.Status], error) {
+func (r catalogRoutes) status(ctx context.Context, _ access.Principal, _ *nothing) (*reply[catalog.Status], error) {
 	return answer(r.catalog.Status(ctx))
 }
 
-func (r catalogRoutes) sync(ctx context.Context, c access.Caller, _ *nothing) (*reply[catalog.Status], error) {
-	return answer(r.catalog.Sync(ctx, catalog.CooldownFor(c)))
+func (r catalogRoutes) sync(ctx context.Context, c access.Principal, _ *nothing) (*reply[catalog.Status], error) {
+	return answer(r.catalog.Sync(ctx, c))
 }
 
-func (r catalogRoutes) search(ctx context.Context, c access.Caller, in *struct {
+func (r catalogRoutes) search(ctx context.Context, c access.Principal, in *struct {
 	Query string `query:"q" required:"true"`
 	Limit int    `query:"limit" default:"10"`
 }) (*reply[catalog.Found], error) {
 	return answer(r.catalog.Search(ctx, c.Workspace, in.Query, in.Limit))
 }
 
-func (r catalogRoutes) list(ctx context.Context, c access.Caller, in *struct {
+func (r catalogRoutes) list(ctx context.Context, c access.Principal, in *struct {
 	After string `query:"after" doc:"The next of the previous page"`
 	Limit int    `query:"limit" default:"50"`
 }) (*reply[catalog.Listed], error) {
 	return answer(r.catalog.List(ctx, c.Workspace, in.After, in.Limit))
 }
 
-func (r catalogRoutes) describe(ctx context.Context, c access.Caller, in *ByName) (*reply[catalog.Description], error) {
+func (r catalogRoutes) describe(ctx context.Context, c access.Principal, in *ByName) (*reply[catalog.Description], error) {
 	return answer(r.catalog.Describe(ctx, c.Workspace, in.Name))
 }
 
-func (r catalogRoutes) adopt(ctx context.Context, c access.Caller, in *struct {
+func (r catalogRoutes) adopt(ctx context.Context, c access.Principal, in *struct {
 	ByName
 	Body catalog.Adoption
 }) (*reply[gateway.Server], error) {
@@ -68,8 +67,7 @@ func (r catalogRoutes) adopt(ctx context.Context, c access.Caller, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	server, err := r.gateway.Add(ctx, c.Workspace, own)
-	return answer(server, r.audited(ctx, c, "added server", server.Name, err))
+	return answer(r.gateway.Add(ctx, c, own))
 }
 
 // CatalogPolicy says which public servers a workspace's agents may call.
@@ -77,28 +75,27 @@ type CatalogPolicy struct {
 	Policy catalog.Policy `json:"policy" enum:"remote,approved,discovery"`
 }
 
-func (r catalogRoutes) policy(ctx context.Context, c access.Caller, _ *nothing) (*reply[CatalogPolicy], error) {
+func (r catalogRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[CatalogPolicy], error) {
 	policy, err := r.catalog.Policy(ctx, c.Workspace)
 	return answer(CatalogPolicy{policy}, err)
 }
 
-func (r catalogRoutes) setPolicy(ctx context.Context, c access.Caller, in *request[CatalogPolicy]) (*reply[CatalogPolicy], error) {
-	err := r.catalog.SetPolicy(ctx, c.Workspace, in.Body.Policy)
-	return answer(in.Body, r.audited(ctx, c, "set the catalog policy to", string(in.Body.Policy), err))
+func (r catalogRoutes) setPolicy(ctx context.Context, c access.Principal, in *request[CatalogPolicy]) (*reply[CatalogPolicy], error) {
+	err := r.catalog.SetPolicy(ctx, c, in.Body.Policy)
+	return answer(in.Body, err)
 }
 
-func (r catalogRoutes) grants(ctx context.Context, c access.Caller, _ *nothing) (*list[catalog.Grant], error) {
+func (r catalogRoutes) grants(ctx context.Context, c access.Principal, _ *nothing) (*list[catalog.Grant], error) {
 	return all(r.catalog.Grants(ctx, c.Workspace))
 }
 
-func (r catalogRoutes) grant(ctx context.Context, c access.Caller, in *struct {
+func (r catalogRoutes) grant(ctx context.Context, c access.Principal, in *struct {
 	ByName
 	Body catalog.GrantChange
 }) (*reply[catalog.Grant], error) {
-	grant, err := r.catalog.Grant(ctx, c.Workspace, in.Name, in.Body)
-	return answer(grant, r.audited(ctx, c, "changed the grant of catalog server", in.Name, err))
+	return answer(r.catalog.Grant(ctx, c, in.Name, in.Body))
 }
 
-func (r catalogRoutes) revoke(ctx context.Context, c access.Caller, in *ByName) (*nothing, error) {
-	return nil, r.audited(ctx, c, "withdrew the grant of catalog server", in.Name, r.catalog.Revoke(ctx, c.Workspace, in.Name))
+func (r catalogRoutes) revoke(ctx context.Context, c access.Principal, in *ByName) (*nothing, error) {
+	return nil, r.catalog.Revoke(ctx, c, in.Name)
 }

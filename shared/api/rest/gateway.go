@@ -8,14 +8,11 @@ import (
 	"perch/shared/gateway"
 )
 
-type gatewayRoutes struct {
-	gateway *gateway.Service
-	auditor
-}
+type gatewayRoutes struct{ gateway *gateway.Service }
 
 // GatewayRoutes are the routes of a workspace's MCP servers and their policy.
-func GatewayRoutes(servers *gateway.Service, keys *access.Service) []Route {
-	g := gatewayRoutes{servers, auditor{keys}}
+func GatewayRoutes(servers *gateway.Service) []Route {
+	g := gatewayRoutes{servers}
 	return []Route{
 		route(Spec{Pattern: "GET /servers", Need: access.View, Summary: "List MCP servers with their health and figures"}, g.list),
 		route(Spec{Pattern: "POST /servers", Need: access.Manage, Summary: "Add a server, and read its lists", Status: http.StatusCreated}, g.add),
@@ -43,40 +40,38 @@ type ByName struct {
 	Name string `path:"name"`
 }
 
-func (g gatewayRoutes) list(ctx context.Context, c access.Caller, _ *nothing) (*list[gateway.Server], error) {
+func (g gatewayRoutes) list(ctx context.Context, c access.Principal, _ *nothing) (*list[gateway.Server], error) {
 	return all(g.gateway.Servers(ctx, c.Workspace))
 }
 
-func (g gatewayRoutes) add(ctx context.Context, c access.Caller, in *request[gateway.NewServer]) (*reply[gateway.Server], error) {
-	server, err := g.gateway.Add(ctx, c.Workspace, in.Body)
-	return answer(server, g.audited(ctx, c, "added server", server.Name, err))
+func (g gatewayRoutes) add(ctx context.Context, c access.Principal, in *request[gateway.NewServer]) (*reply[gateway.Server], error) {
+	return answer(g.gateway.Add(ctx, c, in.Body))
 }
 
-func (g gatewayRoutes) get(ctx context.Context, c access.Caller, in *ByName) (*reply[gateway.Server], error) {
+func (g gatewayRoutes) get(ctx context.Context, c access.Principal, in *ByName) (*reply[gateway.Server], error) {
 	return answer(g.gateway.Server(ctx, c.Workspace, in.Name))
 }
 
-func (g gatewayRoutes) edit(ctx context.Context, c access.Caller, in *struct {
+func (g gatewayRoutes) edit(ctx context.Context, c access.Principal, in *struct {
 	ByName
 	Body gateway.Edit
 }) (*reply[gateway.Server], error) {
-	server, err := g.gateway.Edit(ctx, c.Workspace, in.Name, in.Body)
-	return answer(server, g.audited(ctx, c, "edited server", in.Name, err))
+	return answer(g.gateway.Edit(ctx, c, in.Name, in.Body))
 }
 
-func (g gatewayRoutes) remove(ctx context.Context, c access.Caller, in *ByName) (*nothing, error) {
-	return nil, g.audited(ctx, c, "removed server", in.Name, g.gateway.Remove(ctx, c.Workspace, in.Name))
+func (g gatewayRoutes) remove(ctx context.Context, c access.Principal, in *ByName) (*nothing, error) {
+	return nil, g.gateway.Remove(ctx, c, in.Name)
 }
 
-func (g gatewayRoutes) refresh(ctx context.Context, c access.Caller, in *ByName) (*reply[gateway.Server], error) {
-	return answer(g.gateway.Refresh(ctx, c.Workspace, in.Name))
+func (g gatewayRoutes) refresh(ctx context.Context, c access.Principal, in *ByName) (*reply[gateway.Server], error) {
+	return answer(g.gateway.Refresh(ctx, c, in.Name))
 }
 
-func (g gatewayRoutes) tools(ctx context.Context, c access.Caller, in *ByName) (*list[gateway.Tool], error) {
+func (g gatewayRoutes) tools(ctx context.Context, c access.Principal, in *ByName) (*list[gateway.Tool], error) {
 	return all(g.gateway.Tools(ctx, c.Workspace, in.Name))
 }
 
-func (g gatewayRoutes) changes(ctx context.Context, c access.Caller, in *ByName) (*reply[gateway.Review], error) {
+func (g gatewayRoutes) changes(ctx context.Context, c access.Principal, in *ByName) (*reply[gateway.Review], error) {
 	return answer(g.gateway.Review(ctx, c.Workspace, in.Name))
 }
 
@@ -85,12 +80,11 @@ type Approval struct {
 	Digest string `json:"digest"`
 }
 
-func (g gatewayRoutes) approve(ctx context.Context, c access.Caller, in *struct {
+func (g gatewayRoutes) approve(ctx context.Context, c access.Principal, in *struct {
 	ByName
 	Body Approval
 }) (*reply[gateway.Server], error) {
-	server, err := g.gateway.Approve(ctx, c.Workspace, in.Name, in.Body.Digest)
-	return answer(server, g.audited(ctx, c, "approved the changes of server", in.Name, err))
+	return answer(g.gateway.Approve(ctx, c, in.Name, in.Body.Digest))
 }
 
 // ClientSettings is a client's configuration, with the values of its variables.
@@ -99,15 +93,11 @@ type ClientSettings struct {
 	Values   map[string]string `json:"values,omitempty"`
 }
 
-func (g gatewayRoutes) paste(ctx context.Context, c access.Caller, in *request[ClientSettings]) (*reply[gateway.Imported], error) {
-	imported, err := g.gateway.Import(ctx, c.Workspace, in.Body.Settings, in.Body.Values)
-	for _, server := range imported.Added {
-		g.access.Audit(ctx, c, "added server", server.Name)
-	}
-	return answer(imported, err)
+func (g gatewayRoutes) paste(ctx context.Context, c access.Principal, in *request[ClientSettings]) (*reply[gateway.Imported], error) {
+	return answer(g.gateway.Import(ctx, c, in.Body.Settings, in.Body.Values))
 }
 
-func (g gatewayRoutes) policy(ctx context.Context, c access.Caller, _ *nothing) (*reply[gateway.Policy], error) {
+func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Policy], error) {
 	return answer(g.gateway.Policy(ctx, c.Workspace))
 }
 
@@ -117,17 +107,15 @@ type ServerFilter struct {
 	gateway.Filter
 }
 
-func (g gatewayRoutes) filterServer(ctx context.Context, c access.Caller, in *request[ServerFilter]) (*reply[gateway.Policy], error) {
-	policy, err := g.gateway.SetServerFilter(ctx, c.Workspace, in.Body.Server, in.Body.Filter)
-	return answer(policy, g.audited(ctx, c, "set the policy of server", in.Body.Server, err))
+func (g gatewayRoutes) filterServer(ctx context.Context, c access.Principal, in *request[ServerFilter]) (*reply[gateway.Policy], error) {
+	return answer(g.gateway.SetServerFilter(ctx, c, in.Body.Server, in.Body.Filter))
 }
 
-func (g gatewayRoutes) filterKey(ctx context.Context, c access.Caller, in *struct {
+func (g gatewayRoutes) filterKey(ctx context.Context, c access.Principal, in *struct {
 	ByID
 	Body gateway.Filter
 }) (*reply[gateway.Policy], error) {
-	policy, err := g.gateway.SetKeyFilter(ctx, c.Workspace, in.ID, in.Body)
-	return answer(policy, g.audited(ctx, c, "set the policy of key", in.ID, err))
+	return answer(g.gateway.SetKeyFilter(ctx, c, in.ID, in.Body))
 }
 
 // Instructions are offered to clients as a prompt.
@@ -135,17 +123,17 @@ type Instructions struct {
 	Instructions string `json:"instructions"`
 }
 
-func (g gatewayRoutes) instructions(ctx context.Context, c access.Caller, _ *nothing) (*reply[Instructions], error) {
+func (g gatewayRoutes) instructions(ctx context.Context, c access.Principal, _ *nothing) (*reply[Instructions], error) {
 	text, err := g.gateway.Instructions(ctx, c.Workspace)
 	return answer(Instructions{text}, err)
 }
 
-func (g gatewayRoutes) setInstructions(ctx context.Context, c access.Caller, in *request[Instructions]) (*reply[Instructions], error) {
-	err := g.gateway.SetInstructions(ctx, c.Workspace, in.Body.Instructions)
-	return answer(in.Body, g.audited(ctx, c, "set the instructions of workspace", c.Workspace, err))
+func (g gatewayRoutes) setInstructions(ctx context.Context, c access.Principal, in *request[Instructions]) (*reply[Instructions], error) {
+	err := g.gateway.SetInstructions(ctx, c, in.Body.Instructions)
+	return answer(in.Body, err)
 }
 
-func (g gatewayRoutes) grant(ctx context.Context, c access.Caller, _ *nothing) (*reply[gateway.Grant], error) {
+func (g gatewayRoutes) grant(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Grant], error) {
 	return answer(g.gateway.Grant(ctx, c))
 }
 
@@ -156,11 +144,11 @@ type OnRun struct {
 	Parent string `header:"X-Perch-Parent" doc:"The span under which the call is nested"`
 }
 
-func (o OnRun) caller(key access.Caller) gateway.Caller {
-	return gateway.Caller{Caller: key, Agent: o.Agent, Run: o.Run, Parent: o.Parent}
+func (o OnRun) caller(key access.Principal) gateway.Caller {
+	return gateway.Caller{Principal: key, Agent: o.Agent, Run: o.Run, Parent: o.Parent}
 }
 
-func (g gatewayRoutes) admit(ctx context.Context, c access.Caller, in *struct {
+func (g gatewayRoutes) admit(ctx context.Context, c access.Principal, in *struct {
 	OnRun
 	Body gateway.LocalTool
 }) (*reply[gateway.Admission], error) {
@@ -172,7 +160,7 @@ type Recorded struct {
 	RunID string `json:"run_id"`
 }
 
-func (g gatewayRoutes) record(ctx context.Context, c access.Caller, in *struct {
+func (g gatewayRoutes) record(ctx context.Context, c access.Principal, in *struct {
 	OnRun
 	Body gateway.LocalCall
 }) (*reply[Recorded], error) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/jobstatus"
 )
 
@@ -29,7 +29,7 @@ type Health struct {
 	PendingChunks int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
 }
 
-func (r healthRoutes) get(ctx context.Context, c access.Caller, _ *nothing) (*reply[Health], error) {
+func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (*reply[Health], error) {
 	jobs, err := r.health.JobList(ctx)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ type ServerInfo struct {
 	EmbedderReady   bool   `json:"embedder_ready"`
 }
 
-func (r healthRoutes) serverInfo(ctx context.Context, _ access.Caller, _ *nothing) (*reply[ServerInfo], error) {
+func (r healthRoutes) serverInfo(ctx context.Context, _ access.Principal, _ *nothing) (*reply[ServerInfo], error) {
 	s := r.health.Server(ctx)
 	e := s.Embedder
 	return answer(ServerInfo{s.Version, uptime(s.Uptime), size(s.Bytes), e.Kind == "ollama" && e.Ready, e.Model, e.Kind, e.Ready}, nil)

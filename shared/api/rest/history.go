@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 )
 
-func (f fleetRoutes) activity(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
 	Paging
 	RunID string `query:"run_id" doc:"Keep the events of this run"`
@@ -40,12 +40,12 @@ func errorEventOf(e fleet.Event) ErrorEvent {
 	return ErrorEvent{e.ID, e.AgentID, e.Message, e.Severity, v1.Optional(e.StackTrace), v1.TimestampOf(e.At), e.AgentName, e.RunID, e.Fingerprint}
 }
 
-func (f fleetRoutes) agentErrors(ctx context.Context, c access.Caller, in *agentList) (*list[ErrorEvent], error) {
+func (f fleetRoutes) agentErrors(ctx context.Context, c access.Principal, in *agentList) (*list[ErrorEvent], error) {
 	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindError)
 	return listOf(&in.Paging, events, errorEventOf), err
 }
 
-func (f fleetRoutes) errorFeed(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) errorFeed(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	Fingerprint string `query:"fingerprint" doc:"Keep the errors of this group"`
 }) (*list[ErrorEvent], error) {
@@ -81,7 +81,7 @@ func toolCallEventOf(e fleet.Event) ToolCallEvent {
 	}
 }
 
-func (f fleetRoutes) toolCalls(ctx context.Context, c access.Caller, in *agentList) (*list[ToolCallEvent], error) {
+func (f fleetRoutes) toolCalls(ctx context.Context, c access.Principal, in *agentList) (*list[ToolCallEvent], error) {
 	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindToolCall)
 	return listOf(&in.Paging, events, toolCallEventOf), err
 }
@@ -102,7 +102,7 @@ func errorGroupOf(g fleet.ErrorGroup) ErrorGroup {
 	return ErrorGroup{g.Fingerprint, g.Title, g.Severity, g.Count, g.FirstSeen, g.LastSeen, g.Resolved(), g.Agents}
 }
 
-func (f fleetRoutes) errorGroups(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) errorGroups(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	Resolved bool   `query:"resolved" doc:"List the resolved groups in place of the open ones"`
 	Text     string `query:"q" doc:"Keep those whose title contains this"`
@@ -116,20 +116,12 @@ type Resolution struct {
 	Resolved bool `json:"resolved"`
 }
 
-func (f fleetRoutes) resolveGroup(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) resolveGroup(ctx context.Context, c access.Principal, in *struct {
 	Fingerprint string `path:"fingerprint"`
 	Body        Resolution
 }) (*reply[ErrorGroup], error) {
-	group, err := f.fleet.Resolve(ctx, c.Workspace, in.Fingerprint, in.Body.Resolved)
-	if err != nil {
-		return nil, err
-	}
-	action := "reopened error group"
-	if group.Resolved() {
-		action = "resolved error group"
-	}
-	f.access.Audit(ctx, c, action, group.Title)
-	return answer(errorGroupOf(group), nil)
+	group, err := f.fleet.Resolve(ctx, c, in.Fingerprint, in.Body.Resolved)
+	return answer(errorGroupOf(group), err)
 }
 
 // StatsPeriod is what happened in one hour or one UTC day.
@@ -146,7 +138,7 @@ type StatsPeriod struct {
 	ByAgent         map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"The empty name has the agents past the hundred that cost most"`
 }
 
-func (f fleetRoutes) stats(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 	Span    rollup.Span `query:"span" enum:"day,week,month" default:"day"`
 	AgentID string      `query:"agent_id"`
 }) (*reply[[]StatsPeriod], error) {

@@ -12,13 +12,13 @@ import (
 type importRoutes struct {
 	fleet  *fleet.Service
 	alerts *alert.Service
-	auditor
+	access *access.Service
 }
 
 // ImportRoutes take records that were made elsewhere, with their own ids and
 // times, for perch import. Each can be repeated.
 func ImportRoutes(agents *fleet.Service, alerts *alert.Service, keys *access.Service) []Route {
-	i := importRoutes{agents, alerts, auditor{keys}}
+	i := importRoutes{fleet: agents, alerts: alerts, access: keys}
 	return []Route{
 		route(Spec{Pattern: "POST /import/agents", Need: access.Manage, Summary: "Import an agent"}, i.agent),
 		route(Spec{Pattern: "POST /import/agents/{id}/events", Need: access.Manage, Summary: "Import history of an imported agent"}, i.events),
@@ -40,8 +40,8 @@ func addedOne(added bool, err error) (*reply[Added], error) {
 	return answer(Added{}, err)
 }
 
-func (i importRoutes) agent(ctx context.Context, c access.Caller, in *request[fleet.ImportedAgent]) (*reply[Added], error) {
-	return addedOne(i.fleet.ImportAgent(ctx, c.Workspace, in.Body))
+func (i importRoutes) agent(ctx context.Context, c access.Principal, in *request[fleet.ImportedAgent]) (*reply[Added], error) {
+	return addedOne(i.fleet.ImportAgent(ctx, c, in.Body))
 }
 
 // ImportedHistory is some of an agent's events.
@@ -49,11 +49,11 @@ type ImportedHistory struct {
 	Events []fleet.ImportedEvent `json:"events"`
 }
 
-func (i importRoutes) events(ctx context.Context, c access.Caller, in *struct {
+func (i importRoutes) events(ctx context.Context, c access.Principal, in *struct {
 	ByID
 	Body ImportedHistory
 }) (*reply[Added], error) {
-	added, expired, err := i.fleet.ImportEvents(ctx, c.Workspace, in.ID, in.Body.Events)
+	added, expired, err := i.fleet.ImportEvents(ctx, c, in.ID, in.Body.Events)
 	return answer(Added{added, expired}, err)
 }
 
@@ -64,11 +64,8 @@ type ImportedRule struct {
 	alert.Fields
 }
 
-func (i importRoutes) rule(ctx context.Context, c access.Caller, in *request[ImportedRule]) (*reply[Added], error) {
-	added, err := i.alerts.ImportRule(ctx, c.Workspace, in.Body.ID, in.Body.CreatedAt, in.Body.Fields)
-	if added {
-		i.access.Audit(ctx, c, "imported alert rule", in.Body.ID)
-	}
+func (i importRoutes) rule(ctx context.Context, c access.Principal, in *request[ImportedRule]) (*reply[Added], error) {
+	added, err := i.alerts.ImportRule(ctx, c, in.Body.ID, in.Body.CreatedAt, in.Body.Fields)
 	return addedOne(added, err)
 }
 
@@ -83,13 +80,10 @@ type ImportedKey struct {
 	Revoked    bool      `json:"revoked"`
 }
 
-func (i importRoutes) key(ctx context.Context, c access.Caller, in *request[ImportedKey]) (*reply[Added], error) {
+func (i importRoutes) key(ctx context.Context, c access.Principal, in *request[ImportedKey]) (*reply[Added], error) {
 	k := in.Body
-	added, err := i.access.ImportKey(ctx, c.Workspace, access.Key{
-		Caller: access.Caller{KeyID: k.ID, Label: k.Label}, Hash: k.Hash, Suffix: k.Suffix, CreatedAt: k.CreatedAt, LastUsedAt: k.LastUsedAt, Revoked: k.Revoked,
+	added, err := i.access.ImportKey(ctx, c, access.Key{
+		KeyID: k.ID, Label: k.Label, Hash: k.Hash, Suffix: k.Suffix, CreatedAt: k.CreatedAt, LastUsedAt: k.LastUsedAt, Revoked: k.Revoked,
 	})
-	if added {
-		i.access.Audit(ctx, c, "imported key", k.Label)
-	}
 	return addedOne(added, err)
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 )
@@ -12,14 +12,11 @@ import (
 // NoticeHeader carries the reason why a search's hits may be worse than usual.
 const NoticeHeader = "Perch-Notice"
 
-type knowledgeRoutes struct {
-	documents *knowledge.Service
-	auditor
-}
+type knowledgeRoutes struct{ documents *knowledge.Service }
 
 // KnowledgeRoutes are the routes of documents and their search.
-func KnowledgeRoutes(documents *knowledge.Service, keys *access.Service) []Route {
-	k := knowledgeRoutes{documents, auditor{keys}}
+func KnowledgeRoutes(documents *knowledge.Service) []Route {
+	k := knowledgeRoutes{documents}
 	return []Route{
 		route(Spec{Pattern: "POST /embeddings/index", Need: access.Report, Summary: "Add or replace a document"}, k.index),
 		route(Spec{Pattern: "GET /embeddings/search", Need: access.Read, Summary: "Search documents by keyword and meaning"}, k.search),
@@ -37,7 +34,7 @@ type Document struct {
 	Origin  string  `json:"origin,omitempty" doc:"The project that it comes from, for perch index --prune"`
 }
 
-func (k knowledgeRoutes) index(ctx context.Context, c access.Caller, in *request[Document]) (*reply[knowledge.Indexed], error) {
+func (k knowledgeRoutes) index(ctx context.Context, c access.Principal, in *request[Document]) (*reply[knowledge.Indexed], error) {
 	if in.Body.Content == nil { // or a forgotten field would delete the document
 		return nil, fault.Invalid("content", "content is required")
 	}
@@ -46,7 +43,7 @@ func (k knowledgeRoutes) index(ctx context.Context, c access.Caller, in *request
 		return nil, err
 	}
 	document.Origin = in.Body.Origin
-	return answer(k.documents.IndexAll(ctx, c.Workspace, document))
+	return answer(k.documents.IndexAll(ctx, c, document))
 }
 
 type hits struct {
@@ -54,7 +51,7 @@ type hits struct {
 	Body   []knowledge.Hit `nullable:"false"`
 }
 
-func (k knowledgeRoutes) search(ctx context.Context, c access.Caller, in *struct {
+func (k knowledgeRoutes) search(ctx context.Context, c access.Principal, in *struct {
 	Text string `query:"q" required:"true"`
 	Type string `query:"source_type"`
 	TopK int    `query:"top_k" default:"5"`
@@ -63,7 +60,7 @@ func (k knowledgeRoutes) search(ctx context.Context, c access.Caller, in *struct
 	return &hits{found.Notice, append([]knowledge.Hit{}, found.Hits...)}, err
 }
 
-func (k knowledgeRoutes) sources(ctx context.Context, c access.Caller, in *struct {
+func (k knowledgeRoutes) sources(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	Type string `query:"source_type"`
 }) (*list[v1.Source], error) {
@@ -77,7 +74,7 @@ type OfDocument struct {
 	Name string `path:"name"`
 }
 
-func (k knowledgeRoutes) read(ctx context.Context, c access.Caller, in *struct {
+func (k knowledgeRoutes) read(ctx context.Context, c access.Principal, in *struct {
 	OfDocument
 	Offset int `query:"offset" minimum:"0" doc:"The next_offset of the previous part"`
 }) (*reply[knowledge.Text], error) {
@@ -85,7 +82,7 @@ func (k knowledgeRoutes) read(ctx context.Context, c access.Caller, in *struct {
 	return answer(k.documents.Read(ctx, c.Workspace, knowledge.Ref(in.OfDocument), in.Offset, part))
 }
 
-func (k knowledgeRoutes) around(ctx context.Context, c access.Caller, in *struct {
+func (k knowledgeRoutes) around(ctx context.Context, c access.Principal, in *struct {
 	OfDocument
 	N     int `path:"n" minimum:"0"`
 	Reach int `query:"neighbours" default:"1" minimum:"0" doc:"Chunks on each side"`
@@ -93,6 +90,6 @@ func (k knowledgeRoutes) around(ctx context.Context, c access.Caller, in *struct
 	return answer(k.documents.Around(ctx, c.Workspace, knowledge.Ref(in.OfDocument), in.N, in.Reach))
 }
 
-func (k knowledgeRoutes) delete(ctx context.Context, c access.Caller, in *OfDocument) (*nothing, error) {
-	return nil, k.audited(ctx, c, "deleted document", in.Name, k.documents.Delete(ctx, c.Workspace, knowledge.Ref(*in)))
+func (k knowledgeRoutes) delete(ctx context.Context, c access.Principal, in *OfDocument) (*nothing, error) {
+	return nil, k.documents.Delete(ctx, c, knowledge.Ref(*in))
 }

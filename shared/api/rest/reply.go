@@ -1,12 +1,10 @@
 package rest
 
 import (
-	"context"
 	"net/url"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"perch/shared/access"
 	"perch/shared/store/paging"
 )
 
@@ -20,17 +18,6 @@ type (
 
 // answer is the usual end of a handler.
 func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
-
-// auditor notes what admins change.
-type auditor struct{ access *access.Service }
-
-// audited notes an action unless it failed, and passes its error on.
-func (a auditor) audited(ctx context.Context, c access.Caller, action, subject string, err error) error {
-	if err == nil {
-		a.access.Audit(ctx, c, action, subject)
-	}
-	return err
-}
 
 // Paging is the query of a list.
 type Paging struct {

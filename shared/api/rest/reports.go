@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 )
@@ -108,21 +108,21 @@ type reportRequest[T any] struct {
 	Body T
 }
 
-func (f fleetRoutes) post(ctx context.Context, c access.Caller, r fleet.Report) (*reply[v1.Receipt], error) {
-	receipt, err := f.fleet.Report(ctx, c.Workspace, r)
+func (f fleetRoutes) post(ctx context.Context, c access.Principal, r fleet.Report) (*reply[v1.Receipt], error) {
+	receipt, err := f.fleet.Report(ctx, c, r)
 	return answer(v1.ReceiptOf(receipt), err)
 }
 
-func (f fleetRoutes) postStatus(ctx context.Context, c access.Caller, in *reportRequest[StatusReport]) (*reply[v1.Receipt], error) {
+func (f fleetRoutes) postStatus(ctx context.Context, c access.Principal, in *reportRequest[StatusReport]) (*reply[v1.Receipt], error) {
 	return f.post(ctx, c, in.report(in.Body.general()))
 }
 
-func (f fleetRoutes) postError(ctx context.Context, c access.Caller, in *reportRequest[ErrorReport]) (*reply[v1.Receipt], error) {
+func (f fleetRoutes) postError(ctx context.Context, c access.Principal, in *reportRequest[ErrorReport]) (*reply[v1.Receipt], error) {
 	e := in.Body
 	return f.post(ctx, c, in.report(Report{Kind: fleet.KindError, ReportBase: e.ReportBase, Message: e.Message, Severity: e.Severity, StackTrace: e.StackTrace}))
 }
 
-func (f fleetRoutes) postToolCall(ctx context.Context, c access.Caller, in *reportRequest[ToolCallReport]) (*reply[v1.Receipt], error) {
+func (f fleetRoutes) postToolCall(ctx context.Context, c access.Principal, in *reportRequest[ToolCallReport]) (*reply[v1.Receipt], error) {
 	return f.post(ctx, c, in.report(Report{Kind: fleet.KindToolCall, ReportBase: in.Body.ReportBase, CallFields: in.Body.CallFields}))
 }
 
@@ -132,13 +132,13 @@ type StatusSet struct {
 	State fleet.State `json:"state"`
 }
 
-func (f fleetRoutes) setStatus(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) setStatus(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
 	ReportHeaders
 	Body StatusReport
 }) (*reply[StatusSet], error) {
 	in.Body.AgentID = in.ID
-	receipt, err := f.fleet.SetStatus(ctx, c.Workspace, in.report(in.Body.general()))
+	receipt, err := f.fleet.SetStatus(ctx, c, in.report(in.Body.general()))
 	return answer(StatusSet{v1.ReceiptOf(receipt), in.Body.State}, err)
 }
 
@@ -163,13 +163,13 @@ type ReportResult struct {
 
 // postReports fails as a whole only for what may pass, so a sender can always
 // either drop a report or send them all again.
-func (f fleetRoutes) postReports(ctx context.Context, c access.Caller, in *request[Reports]) (*reply[ReportResults], error) {
+func (f fleetRoutes) postReports(ctx context.Context, c access.Principal, in *request[Reports]) (*reply[ReportResults], error) {
 	if n := len(in.Body.Reports); n > MaxReports {
 		return nil, fault.Invalid("reports", "reports has %d entries; the limit is %d", n, MaxReports)
 	}
 	results := make([]ReportResult, len(in.Body.Reports))
 	for i, r := range in.Body.Reports {
-		receipt, err := f.fleet.Report(ctx, c.Workspace, ReportHeaders{}.report(r))
+		receipt, err := f.fleet.Report(ctx, c, ReportHeaders{}.report(r))
 		switch refusal, refused := fault.As(err); {
 		case err == nil:
 			results[i].Receipt = v1.ReceiptOf(receipt)

@@ -96,23 +96,26 @@ func schemaName(t reflect.Type, hint string) string {
 	return strings.ToUpper(domain[:1]) + domain[1:] + name
 }
 
-// callerKey carries the caller across huma, from the check to the handler.
-type callerKey struct{}
+// principalKey carries the principal across huma, from the check to the handler.
+type principalKey struct{}
 
 // route makes a route of handle, whose input and output types are as huma has
 // them. The key is checked before the body is read. The body's tags only
 // describe it: the domains check values, so that every face refuses alike.
-func route[In, Out any](spec Spec, handle func(context.Context, access.Caller, *In) (*Out, error)) Route {
+func route[In, Out any](spec Spec, handle func(context.Context, access.Principal, *In) (*Out, error)) Route {
 	return Route{spec, func(a *api) {
 		op := spec.operation()
 		op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 			r, w := humago.Unwrap(ctx)
-			if caller, ok := a.admit(w, r, spec.Need); ok {
-				next(huma.WithValue(ctx, callerKey{}, caller))
+			principal, err := a.access.Authenticate(r.Context(), access.HeaderProof(r.Header), spec.Need)
+			if err != nil {
+				a.explain(r.Context(), r.Pattern, err).write(w)
+				return
 			}
+			next(huma.WithValue(ctx, principalKey{}, principal))
 		}}
 		huma.Register(a, op, func(ctx context.Context, in *In) (*Out, error) {
-			out, err := handle(ctx, ctx.Value(callerKey{}).(access.Caller), in)
+			out, err := handle(ctx, ctx.Value(principalKey{}).(access.Principal), in)
 			if err != nil {
 				return nil, a.explain(ctx, spec.Pattern, err)
 			}
@@ -140,17 +143,6 @@ func (s Spec) documentAlsoStatus(responses map[string]*huma.Response) {
 	}
 }
 
-func (a *api) admit(w http.ResponseWriter, r *http.Request, need access.Permission) (access.Caller, bool) {
-	caller, err := a.access.Authenticate(r.Context(), access.Presented(r.Header.Get))
-	if err == nil {
-		err = caller.Require(need)
-	}
-	if err != nil {
-		a.explain(r.Context(), r.Pattern, err).write(w)
-	}
-	return caller, err == nil
-}
-
 // noRoute tells a wrong method from a wrong path.
 func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
 	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
@@ -169,7 +161,7 @@ func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
 
 // HostRoute makes a route that only one host has. In holds its query parameters.
 func HostRoute[In, Out any](spec Spec, handle func(context.Context, In) (Out, error)) Route {
-	return route(spec, func(ctx context.Context, _ access.Caller, in *In) (*reply[Out], error) {
+	return route(spec, func(ctx context.Context, _ access.Principal, in *In) (*reply[Out], error) {
 		return answer(handle(ctx, *in))
 	})
 }

@@ -3,9 +3,10 @@ package rest
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
 
@@ -16,12 +17,16 @@ type StopOrder struct {
 	RunID       string `json:"run_id,omitempty" doc:"Without it, every live run is asked"`
 }
 
-func (f fleetRoutes) requestStop(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) requestStop(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
 	Body *StopOrder
 }) (*reply[v1.StopRequested], error) {
 	order := cmp.Or(in.Body, &StopOrder{})
-	stop, err := f.fleet.RequestStop(ctx, c.Workspace, fleet.Stop{AgentID: in.ID, RunID: order.RunID, By: order.RequestedBy, Reason: order.Reason})
+	// MCPolly's clients name themselves, and read that name back in the status message.
+	alias := cmp.Or(strings.TrimSpace(order.RequestedBy), "operator")
+	stop, err := f.fleet.RequestStop(ctx, c, fleet.Stop{
+		AgentID: in.ID, RunID: order.RunID, Reason: order.Reason, Alias: alias, Heading: "Stop requested by " + alias,
+	})
 	return answer(v1.StopRequested{StopRequestID: stop.ID, Status: stop.Status}, err)
 }
 
@@ -33,16 +38,20 @@ type stopQuery struct {
 // StopRequest is a stop request and what became of it.
 type StopRequest struct {
 	ID          string           `json:"id"`
-	RequestedBy string           `json:"requested_by"`
+	RequestedBy string           `json:"requested_by" doc:"What the requester called itself"`
+	Author      string           `json:"author" doc:"The key or rule that made the request"`
 	Reason      string           `json:"reason"`
 	Status      fleet.StopStatus `json:"status" enum:"pending,acknowledged,cancelled,expired"`
 	CreatedAt   v1.Timestamp     `json:"created_at"`
 	ResolvedAt  *string          `json:"resolved_at"`
 }
 
-func (f fleetRoutes) latestStop(ctx context.Context, c access.Caller, in *stopQuery) (*reply[StopRequest], error) {
+func (f fleetRoutes) latestStop(ctx context.Context, c access.Principal, in *stopQuery) (*reply[StopRequest], error) {
 	s, err := f.fleet.LatestStop(ctx, c.Workspace, in.ID, in.RunID)
-	return answer(StopRequest{s.ID, s.By, s.Reason, s.Status, v1.TimestampOf(s.CreatedAt), v1.OptionalTimestamp(s.ResolvedAt)}, err)
+	return answer(StopRequest{
+		ID: s.ID, RequestedBy: cmp.Or(s.Alias, s.By), Author: s.By, Reason: s.Reason, Status: s.Status,
+		CreatedAt: v1.TimestampOf(s.CreatedAt), ResolvedAt: v1.OptionalTimestamp(s.ResolvedAt),
+	}, err)
 }
 
 // StopCancelled answers a cancellation.
@@ -51,12 +60,12 @@ type StopCancelled struct {
 	RevertedTo fleet.State      `json:"reverted_to"`
 }
 
-func (f fleetRoutes) cancelStop(ctx context.Context, c access.Caller, in *stopQuery) (*reply[StopCancelled], error) {
-	state, err := f.fleet.CancelStop(ctx, c.Workspace, in.ID, in.RunID)
+func (f fleetRoutes) cancelStop(ctx context.Context, c access.Principal, in *stopQuery) (*reply[StopCancelled], error) {
+	state, err := f.fleet.CancelStop(ctx, c, in.ID, in.RunID)
 	return answer(StopCancelled{fleet.StopCancelled, state}, err)
 }
 
-func (f fleetRoutes) stopSignal(ctx context.Context, c access.Caller, in *struct {
+func (f fleetRoutes) stopSignal(ctx context.Context, c access.Principal, in *struct {
 	AgentID string `query:"agent_id"`
 	Agent   string `query:"agent" doc:"The agent's name, in place of agent_id"`
 	RunID   string `query:"run_id"`

@@ -101,12 +101,12 @@ func Must[T any](value T, err error) T {
 
 // Key makes a key, labelled with its role.
 func (p *Perch) Key(workspace string, role access.Role) string {
-	return Must(p.Access.CreateKey(p.T.Context(), access.Caller{Workspace: workspace, Label: "test"}, string(role), role)).Secret
+	return Must(p.Access.CreateKey(p.T.Context(), access.System(workspace, "test"), string(role), role)).Secret
 }
 
 // Workspace makes a workspace, and returns its admin key.
 func (p *Perch) Workspace(name string) string {
-	return Must(p.Access.CreateWorkspace(p.T.Context(), access.System("test"), name)).Secret
+	return Must(p.Access.CreateWorkspace(p.T.Context(), access.System(access.DefaultWorkspace, "test"), name)).Secret
 }
 
 // RunJobs runs the named jobs in order or, with no names, those of a tick.

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 )
@@ -63,12 +65,12 @@ type Brief struct {
 }
 
 // Spawn registers an agent for a task and returns its brief. It starts no run.
-func (s *Service) Spawn(ctx context.Context, workspace string, role Role, task string) (Brief, error) {
-	b, limits, err := s.research(ctx, workspace, role, task)
+func (s *Service) Spawn(ctx context.Context, by access.Principal, role Role, task string) (Brief, error) {
+	b, limits, err := s.research(ctx, by.Workspace, role, task)
 	if err != nil {
 		return Brief{}, err
 	}
-	agent, _, err := s.fleet.Register(ctx, workspace, fleet.Registration{Name: b.AgentName, Description: &task})
+	agent, _, err := s.fleet.Register(ctx, by, fleet.Registration{Name: b.AgentName, Description: &task})
 	if err != nil {
 		return Brief{}, err
 	}
@@ -114,7 +116,7 @@ func (s *Service) research(ctx context.Context, workspace string, role Role, tas
 func slug(task string) string {
 	words := strings.Fields(strings.ToLower(redact.Text(task)))
 	joined := strings.Join(words[:min(len(words), 4)], "-")
-	return strings.ToValidUTF8(joined[:min(len(joined), 40)], "")
+	return text.FirstBytes(joined, 40)
 }
 
 func (b Brief) write(role Role, task, limits string) string {

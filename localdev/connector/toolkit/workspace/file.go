@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 )
 
 // MaxFileBytes bounds a file that is read or changed whole.
@@ -153,7 +154,7 @@ func (w *Workspace) update(path, version string, create bool, change func(Text) 
 	}
 	c := Change{Path: p.name, Created: created, Changed: true, Version: versionOf(data)}
 	if c.Diff = udiff.Unified(p.name, p.name, old.Content, content); len(c.Diff) > maxDiffBytes {
-		c.Diff, c.DiffCut = strings.ToValidUTF8(c.Diff[:maxDiffBytes], ""), true
+		c.Diff, c.DiffCut = text.FirstBytes(c.Diff, maxDiffBytes), true
 	}
 	return c, nil
 }

@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"perch/shared/base/text"
+
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/english"
 	"golang.org/x/text/cases"
@@ -99,7 +101,7 @@ func (s *scanner) emit(word string) {
 		word = cases.Fold().String(word)
 	}
 	if len(word) > maxWordBytes {
-		word = strings.ToValidUTF8(word[:maxWordBytes], "")
+		word = text.FirstBytes(word, maxWordBytes)
 	}
 	s.stopped = s.stopped || !s.yield(word)
 }

@@ -1,0 +1,10 @@
+package v1
+
+// Me is the key that a request was made with.
+type Me struct {
+	Workspace string `json:"workspace"`
+	KeyID     string `json:"id"`
+	Label     string `json:"label"`
+	Role      string `json:"role"`
+	Imported  bool   `json:"imported,omitempty"`
+}

@@ -1,0 +1,42 @@
+// Package text cuts text to a length, never inside a character.
+package text
+
+import "unicode/utf8"
+
+// Ellipsis marks a cut.
+const Ellipsis = "…"
+
+// FirstChars returns at most the first n characters of s.
+func FirstChars(s string, n int) string {
+	for i := range s {
+		if n <= 0 {
+			return s[:i]
+		}
+		n--
+	}
+	return s
+}
+
+// FirstBytes returns the whole characters in the first n bytes of s.
+func FirstBytes(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	for n > 0 && !utf8.RuneStart(s[n]) {
+		n--
+	}
+	return s[:n]
+}
+
+// Chars is FirstChars, followed by an Ellipsis if that left anything out.
+func Chars(s string, n int) string { return marked(s, FirstChars(s, n)) }
+
+// Bytes is FirstBytes, followed by an Ellipsis if that left anything out.
+func Bytes(s string, n int) string { return marked(s, FirstBytes(s, n)) }
+
+func marked(whole, start string) string {
+	if len(start) < len(whole) {
+		return start + Ellipsis
+	}
+	return whole
+}
