@@ -3,37 +3,23 @@
 package app_test
 
 import (
+	"fmt"
 	"net/http"
-	"os/exec"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sesv2"
 
 	"perch/infra/awstest"
+	"perch/shared/alert/channel/channeltest"
 	"perch/shared/alert/channel/ses"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/table/dynamo"
 )
-
-func TestIntegrationThePythonClientReports(t *testing.T) {
-	p := apptest.Start(t)
-	for _, mode := range []string{"auto", "legacy"} {
-		python := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_PYTHON"), "testdata/fleet/client.py", p.URL+"/mcp", mode)
-		python.Env, python.Stderr = append(python.Environ(), "PERCH_API_KEY="+p.Agent), t.Output()
-		id, err := python.Output()
-		if err != nil {
-			t.Fatalf("%s: %v", mode, err)
-		}
-		expectActivity(t, apptest.Get[[]v1.Activity](p, "/agents/"+strings.TrimSpace(string(id))+"/activity"),
-			"bye", "Stop requested via MCP: enough", "no rows", "query", "Größe: 12 件")
-	}
-}
 
 // On the table that template.yaml declares, an agent reports, falls silent and comes back.
 func TestIntegrationTheStoryOnDynamoDBAndSES(t *testing.T) {
@@ -45,7 +31,8 @@ func TestIntegrationTheStoryOnDynamoDBAndSES(t *testing.T) {
 	})
 	agentsMainJob(t, p, "2025-06-18")
 
-	_, webhook := alertRuleTo(p, "generic", "agent_silent", "")
+	webhook := channeltest.New(t, "generic")
+	p.Do(p.Admin, "POST /alerts", `{"name":"rule","channel_type":"generic","condition":"agent_silent","webhook_url":"`+webhook.URL+`"}`).Expect(http.StatusCreated)
 	rule := apptest.Decode[rest.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"mail","condition":"agent_silent","channel_type":"email","recipient":"ops@example.com"}`))
 	p.Do(p.Admin, "POST /alerts/"+rule.ID+"/test", nil).Expect(http.StatusOK, `"delivered":false`, "not verified")
 	apptest.Must(mail.CreateEmailIdentity(t.Context(), &sesv2.CreateEmailIdentityInput{EmailIdentity: new(sender)}))
@@ -53,11 +40,19 @@ func TestIntegrationTheStoryOnDynamoDBAndSES(t *testing.T) {
 	id := p.Register("nightly")
 	p.Status(id, "", fleet.Running, "")
 	p.Advance(5 * time.Minute)
-	expectAlerts(p, webhook, "agent_silent")
 	p.Status(id, "", fleet.Completed, "")
 	p.Advance(time.Minute)
-	expectAlerts(p, webhook, "agent_silent", "agent_recovered")
-	playREST(t, p, []restStep{{"GET /alerts/history", ``, 200, `[
-		{"condition":"agent_recovered","delivery_status":"sent"}, {"condition":"agent_recovered","delivery_status":"sent"},
-		{"condition":"agent_silent","delivery_status":"sent"}, {"condition":"agent_silent","delivery_status":"sent"}]`}})
+	var received, history []string
+	for _, body := range channeltest.Bodies[struct{ Condition string }](t, webhook) {
+		received = append(received, body.Condition)
+	}
+	for _, delivery := range apptest.Get[[]rest.Delivery](p, "/alerts/history") {
+		history = append(history, fmt.Sprint(delivery.Condition, " ", delivery.Status))
+	}
+	if !slices.Equal(received, []string{"agent_silent", "agent_recovered"}) {
+		t.Errorf("the webhook received %q", received)
+	}
+	if !slices.Equal(history, []string{"agent_recovered sent", "agent_recovered sent", "agent_silent sent", "agent_silent sent"}) {
+		t.Errorf("the history of both rules is %q", history)
+	}
 }

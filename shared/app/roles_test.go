@@ -2,7 +2,9 @@ package app_test
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -132,4 +134,31 @@ func TestARevokedKeyEndsAtOnceHereAndWithinTenSecondsElsewhere(t *testing.T) {
 	p.Clock.Add(10 * time.Second)
 	elsewhere.Do(p.Agent, "POST //mcp", `{}`).Expect(http.StatusUnauthorized)
 	p.Do(p.Admin, "GET /audit", nil).Expect(http.StatusOK, "revoked key")
+}
+
+// storedRecords returns the records whose partition starts with prefix, by key,
+// less those of API keys, which note their own use.
+func storedRecords(p *apptest.Perch, prefix string) map[string]string {
+	records := map[string]string{}
+	for cursor, more := "", true; more; more = cursor != "" {
+		found := apptest.Must(p.Table.Scan(p.T.Context(), cursor))
+		for _, it := range found.Items {
+			if strings.HasPrefix(it.PK, prefix) {
+				records[it.PK+" "+it.SK] = lastUse.ReplaceAllString(string(it.Data), "")
+			}
+		}
+		cursor = found.Next
+	}
+	return records
+}
+
+var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
+
+func expectUnchanged(t *testing.T, before, after map[string]string) {
+	t.Helper()
+	if !maps.Equal(before, after) {
+		was := len(after)
+		maps.DeleteFunc(after, func(key, record string) bool { return before[key] == record })
+		t.Errorf("%d records became %d, and these changed: %.2000v", len(before), was, after)
+	}
 }

@@ -1,4 +1,4 @@
-package app_test
+package mcp_test
 
 import (
 	"encoding/json"

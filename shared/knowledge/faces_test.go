@@ -1,4 +1,4 @@
-package app_test
+package knowledge_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
@@ -45,7 +45,8 @@ const (
 )
 
 func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
-	inEachEra(t, func(t *testing.T, p *apptest.Perch, c apptest.Connection) {
+	for _, revision := range []string{"2025-11-25", "2026-07-28"} {
+		p, c := apptest.Start(t), apptest.Connection{Revision: revision}
 		s := p.Connect(p.Agent, c)
 		wantToolText(t, s, "search_embeddings", `{"query":"refund"}`, false, "[]")
 		wantToolText(t, s, "list_embedding_sources", `{}`, false, "[]")
@@ -73,7 +74,7 @@ func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
 		if left := apptest.Call[[]v1.Source](s, "list_embedding_sources", `{}`); len(sources) != 2 || len(left) != 1 || left[0].Type != "design" {
 			t.Errorf("of %d sources, %+v is left", len(sources), left)
 		}
-	})
+	}
 }
 
 func TestKnowledgeRoutesAnswerAsMCPollysDo(t *testing.T) {
@@ -157,7 +158,7 @@ func TestKnowledgeModelIsFetchedOnlyForItsFirstUse(t *testing.T) {
 	defer hub.Close()
 	p := apptest.Start(t, func(o *app.Options) { o.Embedder, o.Settings.ModelHub = nil, hub.URL })
 	p.Status(p.Register("builder"), "", fleet.Running, "building")
-	wantUpstreamTools(t, p.Connect(p.Agent, apptest.Connection{}))
+	apptest.Must(p.Connect(p.Agent, apptest.Connection{}).ListTools(t.Context(), nil))
 	p.Do(p.Admin, "GET /health", nil).Expect(200)
 	p.RunJobs("silence", "alerts", "indexer", "catalog")
 	before := fetches.Load()
@@ -190,5 +191,14 @@ func TestKnowledgeBriefsCiteDocumentsAndStartNoRun(t *testing.T) {
 		if _, err := s.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: tool}); err == nil || !strings.Contains(err.Error(), "task") {
 			t.Errorf("the prompt %s without a task: %v", tool, err)
 		}
+	}
+}
+
+// wantToolText calls a tool, and checks whether it failed and how its first text reads.
+func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool, parts ...string) {
+	t.Helper()
+	text, failed := s.Try(tool, args)
+	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
+		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
 	}
 }

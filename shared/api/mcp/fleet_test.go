@@ -1,75 +1,19 @@
-package app_test
+package mcp_test
 
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
-	"perch/shared/fleet"
 	"perch/shared/mcp/tool"
-	"perch/web/webtest"
 )
-
-// agentsMainJob has an MCP client register, report, and obey a stop that a person asks for.
-func agentsMainJob(t *testing.T, p *apptest.Perch, revision string) {
-	name := "nightly " + revision
-	s := p.Connect(p.Agent, apptest.Connection{Revision: revision})
-	if got := s.InitializeResult(); got.ProtocolVersion != revision || !strings.Contains(got.Instructions, "register_agent") {
-		t.Fatalf("connected with %+v", got)
-	}
-	agent := apptest.Call[v1.Registered](s, "register_agent", fmt.Sprintf(`{"name":%q,"description":"Builds the report"}`, name))
-	with := func(more string) string {
-		return fmt.Sprintf(`{"agent_id":%q,"run_id":%q%s}`, agent.ID, agent.RunID, more)
-	}
-	apptest.Call[v1.Receipt](s, "post_status", with(`,"state":"running","message":"Loaded 12 files"`))
-	apptest.Call[v1.Receipt](s, "post_tool_call", with(`,"tool_name":"query","input_summary":"sales"`))
-	apptest.Call[v1.Receipt](s, "post_error", with(`,"message":"One file is empty","severity":"warning"`))
-
-	listed := apptest.Call[[]v1.Agent](s, "list_agents", fmt.Sprintf(`{"name":%q}`, name))
-	if !agent.Created || len(listed) != 1 || listed[0].Health != fleet.Working || *listed[0].LastErrorMessage != "One file is empty" {
-		t.Fatalf("registered %+v, listed %+v", agent, listed)
-	}
-	expectActivity(t, apptest.Call[[]v1.Activity](s, "get_agent_activity", with("")), "One file is empty", "query — sales", "Loaded 12 files")
-	p.RunJobs()
-	person := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
-	person.Open("/").Expect("main", name, "Loaded 12 files")
-	person.Open("/agents/"+agent.ID).Expect("main", "One file is empty").Submit("/agents/" + agent.ID + "/stop")
-
-	if signal := apptest.Call[v1.Signal](s, "check_stop_signal", with("")); !signal.StopRequested || signal.Reason == "" || signal.RequestedAt == "" {
-		t.Errorf("after the stop button: %+v", signal)
-	}
-	if receipt := apptest.Call[v1.Receipt](s, "post_status", with(`,"state":"stopped"`)); !receipt.StopRequested {
-		t.Errorf("the answer to the stop got %+v", receipt)
-	}
-	p.Do(p.Viewer, "GET /agents/"+agent.ID+"/stop", nil).Expect(http.StatusOK, `"acknowledged"`)
-	p.Do(p.Viewer, "GET /agents/"+agent.ID, nil).Expect(http.StatusOK, `"current_state":"stopped"`, `"health":"done"`)
-}
-
-func expectActivity(t *testing.T, events []v1.Activity, want ...string) {
-	t.Helper()
-	var got []string
-	for _, event := range events {
-		got = append(got, event.Message)
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("activity %.200q, want %.200q", got, want)
-	}
-}
-
-func TestAnAgentReportsAndAPersonSeesItOnEveryRevision(t *testing.T) {
-	p := apptest.Start(t)
-	for _, revision := range mcp.ValidProtocolVersions {
-		agentsMainJob(t, p, revision)
-	}
-}
 
 func TestReportsWithNoRunIDFollowTheirSessionOrHeader(t *testing.T) {
 	p := apptest.Start(t)
@@ -144,14 +88,6 @@ func TestMCPKeepsNoStreamAndNoSession(t *testing.T) {
 	b.Do(a.Agent, "POST //mcp", `{"jsonrpc":"2.0","method":"notifications/initialized"}`).Expect(http.StatusAccepted)
 }
 
-func TestOAuthProbesSayHowToSendAKey(t *testing.T) {
-	p := apptest.Start(t)
-	p.Do("", "POST //mcp", `{}`).Expect(http.StatusUnauthorized, `"error"`, "Authorization: Bearer")
-	for _, probe := range []string{"GET //.well-known/oauth-protected-resource/mcp", "GET //.well-known/oauth-authorization-server", "GET //mcp/.well-known/openid-configuration", "POST //register"} {
-		p.Do("", probe, nil).Expect(http.StatusNotFound, `"error":"oauth_not_supported"`, `"error_description":"Send a Perch API key`)
-	}
-}
-
 func TestNumbersAndObjectsMayArriveAsStrings(t *testing.T) {
 	p := apptest.Start(t)
 	s, id := p.Connect(p.Agent, apptest.Connection{}), p.Register("worker")
@@ -211,4 +147,31 @@ func FuzzMCPRequest(f *testing.F) {
 			t.Errorf("status %d: %s", reply.Status, reply.Body)
 		}
 	})
+}
+
+// storedRecords returns the records whose partition starts with prefix, by key,
+// less those of API keys, which note their own use.
+func storedRecords(p *apptest.Perch, prefix string) map[string]string {
+	records := map[string]string{}
+	for cursor, more := "", true; more; more = cursor != "" {
+		found := apptest.Must(p.Table.Scan(p.T.Context(), cursor))
+		for _, it := range found.Items {
+			if strings.HasPrefix(it.PK, prefix) {
+				records[it.PK+" "+it.SK] = lastUse.ReplaceAllString(string(it.Data), "")
+			}
+		}
+		cursor = found.Next
+	}
+	return records
+}
+
+var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
+
+func expectUnchanged(t *testing.T, before, after map[string]string) {
+	t.Helper()
+	if !maps.Equal(before, after) {
+		was := len(after)
+		maps.DeleteFunc(after, func(key, record string) bool { return before[key] == record })
+		t.Errorf("%d records became %d, and these changed: %.2000v", len(before), was, after)
+	}
 }

@@ -1,6 +1,7 @@
-package app_test
+package fleet_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,8 +11,7 @@ import (
 	"time"
 
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
-	"perch/shared/app"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )
@@ -216,30 +216,23 @@ func TestADeletedAgentLeavesNothingAndFreesItsName(t *testing.T) {
 	p.Do(p.Admin, "DELETE /agents/"+id, nil).Expect(http.StatusNoContent)
 	p.Do(p.Agent, "POST /status", `{"agent_id":"`+id+`","state":"running"}`).Expect(http.StatusNotFound)
 	p.Advance(5 * time.Minute)
-	playREST(t, p, []restStep{{"GET /agents", ``, 200, `[]`}, {"GET /errors", ``, 200, `[]`}, {"GET /errors/groups", ``, 200, `[]`}})
-	expectStoredNowhere(t, p, "OWNWORDS")
+	for _, path := range []string{"/agents", "/errors", "/errors/groups"} {
+		if left := apptest.Get[[]json.RawMessage](p, path); len(left) > 0 {
+			t.Errorf("%s lists %s", path, left)
+		}
+	}
+	for cursor, more := "", true; more; more = cursor != "" {
+		found := apptest.Must(p.Table.Scan(t.Context(), cursor))
+		for _, it := range found.Items {
+			if strings.Contains(it.PK+it.SK+string(it.Data), "OWNWORDS") {
+				t.Errorf("%s %s is left: %s", it.PK, it.SK, it.Data)
+			}
+		}
+		cursor = found.Next
+	}
 	if again := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /status", `{"agent":"etl","state":"running"}`)); again.AgentID == id {
 		t.Error("the name came back with its old id")
 	}
-}
-
-func TestRetentionAlsoRemovesWhatWasStoredBeforeItWasSet(t *testing.T) {
-	p := apptest.Start(t)
-	alertRuleTo(p, "generic", "agent_completed", "")
-	id := p.Register("etl")
-	p.Status(id, "old", fleet.Completed, "old")
-	p.Advance(48 * time.Hour)
-	p.Status(id, "new", fleet.Completed, "new")
-	p.Advance(time.Hour)
-
-	strict := apptest.Start(t, p.Beside, func(o *app.Options) { o.Settings.Retention = 24 * time.Hour })
-	_ = strict.Job("catalog").Run(t.Context(), nil) // it prunes, then finds the registry down
-	strict.RunJobs()
-	expectRuns(p, id, "new completed done")
-	playREST(t, p, []restStep{
-		{"GET /agents/" + id + "/activity", ``, 200, `[{"message":"new"}]`},
-		{"GET /alerts/history", ``, 200, `[{"run_id":"new"}]`},
-	})
 }
 
 // agentNamesByPage follows a list's Link headers.

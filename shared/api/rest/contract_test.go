@@ -1,4 +1,4 @@
-package app_test
+package rest_test
 
 import (
 	"encoding/json"
@@ -15,7 +15,7 @@ import (
 
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )
@@ -321,4 +321,11 @@ func TestSecretsInReportsAreNeverStored(t *testing.T) {
 	p.Advance(5 * time.Minute)
 	expectStoredNowhere(t, p, secret)
 	p.Do(p.Agent, "GET /errors", nil).Expect(http.StatusOK, "postgres://app:[redacted]@db/x")
+}
+
+func TestHealthSaysWhenEachJobLastFinished(t *testing.T) {
+	p := apptest.Start(t)
+	playREST(t, p, []restStep{{"GET /health", ``, 200, `{"jobs":{"silence":null,"alerts":null,"indexer":null,"catalog":null},"pending_chunks":0}`}})
+	p.Advance(time.Minute)
+	playREST(t, p, []restStep{{"GET /health", ``, 200, `{"jobs":{"silence":"2077-03-01T09:01:00Z","alerts":"2077-03-01T09:01:00Z","indexer":null},"failing_jobs":[]}`}})
 }

@@ -1,4 +1,4 @@
-package app_test
+package alert_test
 
 import (
 	"bytes"
@@ -213,12 +213,7 @@ func TestARuleThatCannotWorkIsRefusedWhenSaved(t *testing.T) {
 	if refusal := guarded.Do(guarded.Admin, "POST /alerts", rule("")).Expect(http.StatusBadRequest, "PERCH_ALLOW_HOSTS"); bytes.Contains(refusal.Body, []byte(channeltest.Token)) {
 		t.Errorf("the refusal shows the URL: %s", refusal.Body)
 	}
-	playREST(t, p, []restStep{{"GET /alerts", ``, 200, `[]`}})
-}
-
-func TestHealthSaysWhenEachJobLastFinished(t *testing.T) {
-	p := apptest.Start(t)
-	playREST(t, p, []restStep{{"GET /health", ``, 200, `{"jobs":{"silence":null,"alerts":null,"indexer":null,"catalog":null},"pending_chunks":0}`}})
-	p.Advance(time.Minute)
-	playREST(t, p, []restStep{{"GET /health", ``, 200, `{"jobs":{"silence":"2077-03-01T09:01:00Z","alerts":"2077-03-01T09:01:00Z","indexer":null},"failing_jobs":[]}`}})
+	if saved := apptest.Get[[]rest.Rule](p, "/alerts"); len(saved) > 0 {
+		t.Errorf("saved %+v", saved)
+	}
 }

@@ -1,4 +1,4 @@
-package app_test
+package alert_test
 
 import (
 	"net/http"
@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )

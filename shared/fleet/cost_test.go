@@ -1,4 +1,4 @@
-package app_test
+package fleet_test
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
@@ -68,7 +69,7 @@ var reportCosts = []struct {
 	// The sweep must look at this one every other minute.
 	{"steady-short-deadline", 10, func(p *apptest.Perch, base rest.ReportBase, minute int) {
 		if minute == 0 {
-			alertRuleTo(p, "generic", "agent_silent", "")
+			p.Do(p.Admin, "POST /alerts", `{"name":"rule","channel_type":"generic","condition":"agent_silent","webhook_url":"`+channeltest.New(p.T, "generic").URL+`"}`).Expect(http.StatusCreated)
 		}
 		base.ExpectWithinSeconds = new(120)
 		p.Do(p.Agent, "POST /status", rest.StatusReport{ReportBase: base, State: fleet.Running, Message: steadyMessage}).Expect(http.StatusOK)

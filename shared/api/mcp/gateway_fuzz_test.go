@@ -1,4 +1,4 @@
-package app_test
+package mcp_test
 
 import (
 	"bytes"
@@ -26,7 +26,7 @@ func FuzzGatewayRequest(f *testing.F) {
 	f.Add([]byte(`null`))
 	p := apptest.Start(f)
 	addUpstream(p, "work", upstreamtest.NewMock(f, "build").URL)
-	putDocument(p, "prd", "checkout", checkoutPRD).Expect(200)
+	p.Do(p.Agent, "POST /embeddings/index", `{"source_type":"prd","source_name":"checkout","content":"# Refunds\nA refund takes five days."}`).Expect(200)
 	endpoint := p.MCP()
 	f.Fuzz(func(t *testing.T, body []byte) {
 		request, reply := httptest.NewRequest(http.MethodPost, "/mcp", bytes.NewReader(body)), httptest.NewRecorder()

@@ -1,4 +1,4 @@
-package app_test
+package fleet_test
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/access"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/table"

@@ -1,6 +1,6 @@
 //go:build integration
 
-package app_test
+package mcp_test
 
 import (
 	"os/exec"

@@ -1,14 +1,16 @@
-package app_test
+package catalog_test
 
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/catalog"
@@ -115,7 +117,7 @@ func TestCatalogServerIsCalledWithASecretThatNoAgentSees(t *testing.T) {
 	}
 
 	id := r.Register("agent")
-	if call := gatewayCallsOf(r.Perch, id)[0]; call.ToolName != catalogWeather+"__forecast" {
+	if call := apptest.Get[[]rest.ToolCallEvent](r.Perch, "/agents/"+id+"/tool-calls")[0]; call.ToolName != catalogWeather+"__forecast" {
 		t.Errorf("recorded %+v", call)
 	}
 	r.Do(r.Admin, "POST /agents/"+id+"/stop", `{"reason":"enough"}`).Expect(200)
@@ -176,5 +178,14 @@ func TestCatalogServerIsAddedToTheGateway(t *testing.T) {
 	}
 	if text, _ := r.agent.Try("weather__forecast", `{}`); text != "forecast" {
 		t.Errorf("an own server's result is unaltered, but got %s", text)
+	}
+}
+
+// wantToolText calls a tool, and checks whether it failed and how its first text reads.
+func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool, parts ...string) {
+	t.Helper()
+	text, failed := s.Try(tool, args)
+	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
+		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
 	}
 }
