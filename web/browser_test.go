@@ -157,7 +157,7 @@ func TestIntegrationKeyboardSearchAndTheme(t *testing.T) {
 }
 
 func TestIntegrationAdminFillsInTheForms(t *testing.T) {
-	s, target := newSite(t), newReceiver(t, http.StatusOK, "")
+	s, target := newSite(t), answering(t, http.StatusOK, "")
 	b := openTab(t, s.URL)
 	b.signIn(s.Admin)
 	choose := func(name, value string) {
@@ -173,14 +173,14 @@ func TestIntegrationAdminFillsInTheForms(t *testing.T) {
 	choose("channel_type", "generic")
 	b.allow("400")
 	b.click("[name=webhook_url]")
-	b.press(target.URL + "\r")
+	b.press(target + "\r")
 	b.sees(".field-error", "number of dollars")
 	b.until(`location.pathname === "/alerts/new" && document.activeElement.value === "five"`)
 	b.checkAccessibility("a refused form")
 	b.do(`document.activeElement.select()`)
 	b.press("2.50")
 	b.click("[name=webhook_url]")
-	b.press(target.URL + "\r")
+	b.press(target + "\r")
 	b.sees("#alerts-rules", "budget of $2.50")
 
 	file := filepath.Join(t.TempDir(), "refunds.md")

@@ -11,7 +11,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/app/apptest"
-	"perch/web"
+	"perch/web/frame"
 	"perch/web/webtest"
 )
 
@@ -37,7 +37,7 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 	return pages
 }
 
-func (s *site) routes() (routes []web.Route) {
+func (s *site) routes() (routes []frame.Route) {
 	for _, section := range s.Pages {
 		routes = append(routes, section.Routes...)
 	}
@@ -157,4 +157,14 @@ func TestMCPollyBookmarksStillWork(t *testing.T) {
 	} {
 		s.admin.Open(address).Expect("h1", heading)
 	}
+}
+
+func TestSearchFindsAgentsErrorsAndDocuments(t *testing.T) {
+	s := newSite(t)
+	s.fill("")
+	hits := s.admin.Open("/search?q="+url.QueryEscape("refund"), "HX-Request", "true")
+	hits.ExpectEach("h2", "Agents", "Errors", "Documents")
+	hits.Follow(`a[href^="/agents"]`).Expect("h1", "refund-bot")
+	hits.Follow(`a[href^="/errors"]`).Expect("h1", "The refund query timed out")
+	hits.Follow(`a[href^="/knowledge"]`).Expect("h1", "refunds.md")
 }

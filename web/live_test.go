@@ -12,13 +12,7 @@ import (
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/table/tabletest"
-	"perch/web/webtest"
 )
-
-// poll asks for a page again, as the page itself does every 10 s.
-func (s *site) poll(page webtest.Page) webtest.Page {
-	return s.admin.Open(page.URL.RequestURI(), "HX-Request", "true", "HX-Target", "main", "X-Perch-Pulse", page.Value("#pulse"))
-}
 
 // idlePollUnits returns what the dearest poll that finds nothing changed costs
 // in read units, among the live pages of a workspace with a history of alerts.
@@ -28,7 +22,7 @@ func idlePollUnits(t testing.TB) (most float64, where string) {
 		meter = tabletest.NewMeter(o.Table)
 		o.Table = meter
 	})
-	s.addRule(newReceiver(t, http.StatusOK, ""))
+	s.addRule()
 	s.fillServers("")
 	var id string
 	for i := range 25 {
@@ -42,7 +36,7 @@ func idlePollUnits(t testing.TB) (most float64, where string) {
 		page := s.admin.Open(address)
 		s.Clock.Add(10 * time.Second)
 		meter.Take()
-		if got := s.poll(page).Status; got != http.StatusNoContent {
+		if got := page.Poll().Status; got != http.StatusNoContent {
 			t.Errorf("an idle poll of %s has status %d", address, got)
 		}
 		if used := meter.Take(); used.ReadUnits > most {
@@ -62,7 +56,7 @@ func TestPollShowsEachKindOfChange(t *testing.T) {
 	s := newSite(t)
 	id := s.report("coder", "1", status(fleet.Running, "Reading"))
 	s.RunJobs()
-	rule := s.addRule(newReceiver(t, http.StatusOK, ""))
+	rule := s.addRule()
 	for _, c := range []struct {
 		address, want string
 		change        func()
@@ -82,18 +76,6 @@ func TestPollShowsEachKindOfChange(t *testing.T) {
 		page := s.admin.Open(c.address)
 		c.change()
 		s.RunJobs()
-		s.poll(page).Expect("body", c.want)
+		page.Poll().Expect("body", c.want)
 	}
-}
-
-func TestPollFollowsADeliveryThatIsBeingRetried(t *testing.T) {
-	s := newSite(t)
-	target := newReceiver(t, http.StatusBadGateway, "")
-	s.addRule(target)
-	s.report("coder", "1", failure("Disk is full", ""))
-	s.RunJobs()
-	page := s.admin.Open("/alerts/history").Expect("tbody", "retrying", "502")
-	target.answer(http.StatusOK)
-	s.Advance(10 * time.Second)
-	s.poll(page).Expect("tbody .pill", "sent")
 }

@@ -1,14 +1,12 @@
+// These tests cover the dashboard as a whole. The frame and each section have their own.
 package web_test
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
-	"sync"
 	"testing"
 	"time"
 
@@ -69,39 +67,14 @@ func call(c fleet.ToolCall, took time.Duration) fleet.Report {
 // rollUp lets the jobs bring lists, groups and charts up to date.
 func (s *site) rollUp() { s.Advance(5 * time.Minute) }
 
-// receiver is the far end of a webhook.
-type receiver struct {
-	URL string
-
-	mu     sync.Mutex
-	status int
-	bodies []string
-}
-
-func newReceiver(t testing.TB, status int, says string) *receiver {
-	r := &receiver{status: status}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.bodies = append(r.bodies, string(apptest.Must(io.ReadAll(request.Body))))
-		w.WriteHeader(r.status)
+// answering returns the address of a server that gives every request one answer.
+func answering(t testing.TB, status int, says string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
 		fmt.Fprint(w, says)
 	}))
 	t.Cleanup(server.Close)
-	r.URL = server.URL + "/hook/private-path"
-	return r
-}
-
-func (r *receiver) answer(status int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.status = status
-}
-
-func (r *receiver) received() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.bodies
+	return server.URL
 }
 
 // upstream is an MCP server on the official SDK.
@@ -111,8 +84,6 @@ type upstream struct {
 }
 
 const badge = `<svg xmlns="http://www.w3.org/2000/svg" width="120" height="40"><rect width="120" height="40" rx="8" fill="teal"/></svg>`
-
-var badgeURL = "data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString([]byte(badge))
 
 // newUpstream serves a tool that answers with its arguments and an image. Unless
 // token is empty, it asks for that.
@@ -157,7 +128,7 @@ func (s *site) fill(suffix string) {
 	ctx := s.T.Context()
 	for name, code := range map[string]int{"On call": http.StatusOK, "Old channel": http.StatusGone, "Flaky relay": http.StatusBadGateway} {
 		_, _, err := s.Alerts.CreateRule(ctx, access.System(workspace, "test"), alert.Fields{
-			Name: new(name + suffix), Condition: new("agent_error"), Channel: new("generic"), URL: &newReceiver(s.T, code, "no"+suffix).URL,
+			Name: new(name + suffix), Condition: new("agent_error"), Channel: new("generic"), URL: new(answering(s.T, code, "no"+suffix)),
 		})
 		s.check(err)
 	}
@@ -195,7 +166,7 @@ func (s *site) fillServers(suffix string) {
 	ctx := s.T.Context()
 	tickets := newUpstream(s.T, "", "Finds tickets by their text."+suffix)
 	for name, url := range map[string]string{
-		"tickets": tickets.URL, "locked": newUpstream(s.T, "token", "").URL, "broken": newReceiver(s.T, http.StatusBadGateway, "down"+suffix).URL,
+		"tickets": tickets.URL, "locked": newUpstream(s.T, "token", "").URL, "broken": answering(s.T, http.StatusBadGateway, "down"+suffix),
 	} {
 		apptest.Must(s.Gateway.Add(ctx, access.System(workspace, "test"), gateway.NewServer{Name: name, URL: url}))
 	}
@@ -218,4 +189,10 @@ func (s *site) check(err error) {
 	if err != nil {
 		s.T.Fatal(err)
 	}
+}
+
+func (s *site) addRule() alert.Rule {
+	rule, _, err := s.Alerts.CreateRule(s.T.Context(), access.System(workspace, "test"), alert.Fields{Name: new("On call"), Condition: new("agent_error"), Channel: new("generic"), URL: new(answering(s.T, http.StatusOK, ""))})
+	s.check(err)
+	return rule
 }

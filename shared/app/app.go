@@ -28,7 +28,7 @@ import (
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
 	"perch/shared/store/table"
-	"perch/web"
+	"perch/web/frame"
 )
 
 // Options is what a host supplies.
@@ -73,7 +73,7 @@ type App struct {
 	// before it takes the handlers.
 	Routes []rest.Route
 	Tools  mcpapi.Config
-	Pages  []web.Section
+	Pages  []frame.Section
 
 	indexes *index.Store
 	jobs    []*Job

@@ -10,7 +10,13 @@ import (
 	"perch/shared/api/otlp"
 	"perch/shared/api/rest"
 	"perch/shared/knowledge/brief"
-	"perch/web"
+	"perch/web/alertpages"
+	"perch/web/catalogpages"
+	"perch/web/fleetpages"
+	"perch/web/frame"
+	"perch/web/gatewaypages"
+	"perch/web/knowledgepages"
+	"perch/web/settingspages"
 )
 
 func (a *App) declareFaces() {
@@ -24,9 +30,13 @@ func (a *App) declareFaces() {
 		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
 		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
-	a.Pages = []web.Section{
-		web.Fleet(a.Fleet), web.Alerts(a.Alerts, a.Fleet), web.Knowledge(a.Knowledge), web.Gateway(a.Gateway, a.Access),
-		web.Catalog(a.Catalog, a.Gateway), web.Settings(a.Access, a.JobStatus),
+	a.Pages = []frame.Section{
+		fleetpages.Section(a.Fleet, a.Access),
+		alertpages.Section(a.Alerts, a.Fleet),
+		knowledgepages.Section(a.Knowledge),
+		gatewaypages.Section(a.Gateway, a.Access),
+		catalogpages.Section(a.Catalog, a.Gateway),
+		settingspages.Section(a.Access, a.JobStatus),
 	}
 }
 
@@ -42,7 +52,7 @@ func (a *App) API() http.Handler {
 
 // Dashboard returns the handler of every other path.
 func (a *App) Dashboard() (http.Handler, error) {
-	pages, err := web.New(web.Config{Access: a.Access, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
+	pages, err := frame.New(frame.Config{Access: a.Access, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
 	if err != nil {
 		return nil, err
 	}

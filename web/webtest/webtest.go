@@ -219,6 +219,30 @@ func (p Page) Expect(selector string, texts ...string) Page {
 	return p
 }
 
+// ExpectEach fails the test unless the matches of a selector say exactly texts.
+func (p Page) ExpectEach(selector string, texts ...string) {
+	p.person.t.Helper()
+	if got := p.Each(selector); !slices.Equal(got, texts) {
+		p.person.t.Errorf("%s: %s says %q, want %q", p.URL.RequestURI(), selector, got, texts)
+	}
+}
+
+// ExpectMistake checks that a refused form marks a field, says why, and still holds what was typed.
+func (p Page) ExpectMistake(field, typed, why string) {
+	p.person.t.Helper()
+	marked := `[name="` + field + `"][aria-invalid]`
+	p.Expect(marked+" ~ .field-error", why)
+	folded := p.Find("details:not([open]) "+marked).Length() > 0
+	if p.Value(marked) != typed || p.Status/100 != 4 || folded {
+		p.person.t.Errorf("%s holds %q, want %q (status %d, folded away: %t)", field, p.Value(marked), typed, p.Status, folded)
+	}
+}
+
+// Poll asks for the page again, as a live page does.
+func (p Page) Poll() Page {
+	return p.person.Open(p.URL.RequestURI(), "HX-Request", "true", "HX-Target", "main", "X-Perch-Pulse", p.Value("#pulse"))
+}
+
 // Follow opens the first link that matches a selector.
 func (p Page) Follow(selector string) Page {
 	p.person.t.Helper()

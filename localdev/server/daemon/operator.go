@@ -16,7 +16,7 @@ import (
 	"perch/shared/app"
 	"perch/shared/base/settings"
 	"perch/shared/store/table"
-	"perch/web"
+	"perch/web/daemonpages"
 )
 
 // Log is the daemon's log in a data folder.
@@ -79,7 +79,7 @@ func (o Operator) Install() {
 			o.Exit()
 			return o.status(), nil
 		}))
-	o.App.Pages = append(o.App.Pages, web.Operator(o.page))
+	o.App.Pages = append(o.App.Pages, daemonpages.Section(o.page))
 }
 
 func (o Operator) status() Status {

@@ -1,0 +1,214 @@
+// Package alertpages is the dashboard's section for alert rules and their history.
+package alertpages
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/alert/channel"
+	"perch/shared/base/fault"
+	"perch/shared/fleet"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+	"perch/web/frame"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// Section returns the pages.
+func Section(alerts *alert.Service, agents *fleet.Service) frame.Section {
+	p := pages{alerts, agents}
+	list, history := frame.Live(p.pulse, p.list), frame.Live(p.pulse, p.history)
+	return frame.Section{
+		Templates: templates,
+		Nav:       []frame.NavLink{{Label: "Alerts", Path: "/alerts", Icon: "bell", Order: 50}},
+		Routes: []frame.Route{
+			{Pattern: "GET /alerts", Need: access.View, Handle: list},
+			{Pattern: "GET /alerts/history", Need: access.View, Handle: history},
+			{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Handle: p.resend, Back: history},
+			{Pattern: "GET /alerts/new", Need: access.Manage, Handle: p.form},
+			{Pattern: "GET /alerts/{id}", Need: access.Manage, Handle: p.form},
+			{Pattern: "POST /alerts", Need: access.Manage, Handle: p.create, Back: p.form},
+			{Pattern: "POST /alerts/{id}", Need: access.Manage, Handle: p.update, Back: p.form},
+			{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Handle: p.test, Back: list},
+			{Pattern: "POST /alerts/{id}/mute", Need: access.Manage, Handle: p.mute, Back: list},
+			{Pattern: "POST /alerts/{id}/enabled", Need: access.Manage, Handle: p.enable, Back: list},
+			{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Handle: p.rotate, Back: list},
+			{Pattern: "POST /alerts/{id}/delete", Need: access.Manage, Handle: p.delete, Back: list},
+		},
+	}
+}
+
+type pages struct {
+	alerts *alert.Service
+	agents *fleet.Service
+}
+
+type alertsView struct {
+	Rules   []alertRuleView
+	History paging.Of[alertEntryView]
+	// Secret is the signing secret just made, if any.
+	Secret string
+}
+
+type alertRuleView struct {
+	alert.Rule
+	Scope    string
+	MutedNow bool
+}
+
+// When says what the rule waits for.
+func (v alertRuleView) When() string {
+	switch r := v.Rule; {
+	case r.Condition.Silence():
+		return fmt.Sprintf("%s for %s", alertConditionLabel(r.Condition), frame.Plural(int64(r.SilenceMinutes), "minute"))
+	case r.MinSeverity != "":
+		return fmt.Sprintf("%s (%s or worse)", alertConditionLabel(r.Condition), r.MinSeverity)
+	case r.AfterSeconds > 0:
+		return fmt.Sprintf("%s for %s", alertConditionLabel(r.Condition), frame.Duration(time.Duration(r.AfterSeconds)*time.Second))
+	case r.MaxCostUSD > 0:
+		return fmt.Sprintf("%s of %s", alertConditionLabel(r.Condition), frame.Dollars(r.MaxCostUSD))
+	case r.MaxTokens > 0:
+		return fmt.Sprintf("%s of %s tokens", alertConditionLabel(r.Condition), frame.Compact(float64(r.MaxTokens)))
+	}
+	return alertConditionLabel(v.Condition)
+}
+
+// Where is as much of the target as may be shown.
+func (v alertRuleView) Where() string {
+	if v.Target.URL == "" {
+		return v.Target.Recipient
+	}
+	return strings.TrimPrefix(strings.TrimSuffix(v.Target.URL, "/…"), "https://")
+}
+
+type alertEntryView struct {
+	alert.Entry
+	Label, Path string
+	NextIn      time.Duration
+}
+
+// Troubled reports whether any attempt failed, which makes them worth showing.
+func (v alertEntryView) Troubled() bool {
+	return slices.ContainsFunc(v.Attempts, func(a alert.Attempt) bool { return a.Error != "" })
+}
+
+// pulse follows the newest alert. Repeats of an older one, and what another
+// admin does to a rule, show within five minutes.
+func (p pages) pulse(r *frame.Request) (string, error) {
+	newest, err := p.alerts.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
+	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.Now().Truncate(5*time.Minute))), err
+}
+
+func anyPending(entries paging.Of[alertEntryView]) bool {
+	return slices.ContainsFunc(entries.Rows, func(e alertEntryView) bool { return e.State == alert.Pending })
+}
+
+func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, "") }
+
+func (p pages) listWith(r *frame.Request, secret string) (frame.Page, error) {
+	rules, err := p.alerts.Rules(r.Context(), r.Workspace)
+	if err != nil {
+		return frame.Page{}, err
+	}
+	view := alertsView{Secret: secret}
+	for _, rule := range rules {
+		shown, err := p.ruleView(r, rule)
+		if err != nil {
+			return frame.Page{}, err
+		}
+		view.Rules = append(view.Rules, shown)
+	}
+	view.History, err = p.entries(r, false, paging.Request{Limit: 20})
+	return frame.Page{Template: "alerts", Title: "Alerts", Data: view, Changing: anyPending(view.History)}, err
+}
+
+func (p pages) ruleView(r *frame.Request, rule alert.Rule) (alertRuleView, error) {
+	view := alertRuleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent"), MutedNow: rule.Muted(r.Now())}
+	if rule.AgentID == "" {
+		return view, nil
+	}
+	agent, err := p.agents.Profile(r.Context(), r.Workspace, rule.AgentID)
+	if view.Scope = agent.Name; fault.Is(err, fault.KindNotFound) {
+		view.Scope, err = "an agent that was deleted", nil
+	}
+	return view, err
+}
+
+func (p pages) history(r *frame.Request) (frame.Page, error) {
+	entries, err := p.entries(r, r.Field("state") == string(alert.Failed), r.Paging())
+	return frame.Page{Template: "alerts-history", Title: "Alert history", Data: entries, Changing: anyPending(entries)}, err
+}
+
+func (p pages) entries(r *frame.Request, givenUp bool, request paging.Request) (paging.Of[alertEntryView], error) {
+	entries, err := p.alerts.History(r.Context(), r.Workspace, givenUp, request)
+	return paging.Map(entries, func(e alert.Entry) alertEntryView {
+		return alertEntryView{e, channel.Label(e.Alert.Condition), alert.PagePath(e.Alert), max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)}
+	}), err
+}
+
+func (p pages) resend(r *frame.Request) (frame.Reply, error) {
+	if err := p.alerts.Resend(r.Context(), r.Principal, r.PathValue("id")); err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/alerts/history", Notice: "The alert is queued again."}, nil
+}
+
+func (p pages) test(r *frame.Request) (frame.Reply, error) {
+	attempt, err := p.alerts.TestRule(r.Context(), r.Workspace, r.PathValue("id"))
+	if err == nil && attempt.Error != "" {
+		err = fault.Conflict("The test message failed: %s", attempt.Error)
+	}
+	return frame.Redirect{To: "/alerts", Notice: "The channel accepted the test message."}, err
+}
+
+func (p pages) mute(r *frame.Request) (frame.Reply, error) {
+	minutes, err := r.Int("minutes", 0)
+	if err != nil {
+		return nil, err
+	}
+	if minutes <= 0 {
+		return p.change(r, alert.Fields{MutedUntil: new("")}, "unmuted")
+	}
+	until := r.Now().Add(time.Duration(minutes) * time.Minute).Format(time.RFC3339)
+	return p.change(r, alert.Fields{MutedUntil: &until}, "muted")
+}
+
+func (p pages) enable(r *frame.Request) (frame.Reply, error) {
+	if r.Field("enabled") == "true" {
+		return p.change(r, alert.Fields{Enabled: new(true)}, "enabled")
+	}
+	return p.change(r, alert.Fields{Enabled: new(false)}, "disabled")
+}
+
+func (p pages) change(r *frame.Request, f alert.Fields, done string) (frame.Reply, error) {
+	_, err := p.alerts.UpdateRule(r.Context(), r.Principal, r.PathValue("id"), f)
+	if err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/alerts", Notice: "The rule is " + done + "."}, nil
+}
+
+// rotate answers with the page itself: a redirect would have to carry the secret.
+func (p pages) rotate(r *frame.Request) (frame.Reply, error) {
+	_, secret, err := p.alerts.RotateSecret(r.Context(), r.Principal, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return p.listWith(r, secret)
+}
+
+func (p pages) delete(r *frame.Request) (frame.Reply, error) {
+	_, err := p.alerts.DeleteRule(r.Context(), r.Principal, r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/alerts", Notice: "The rule is deleted."}, nil
+}

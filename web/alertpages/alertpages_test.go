@@ -1,0 +1,100 @@
+package alertpages_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"perch/shared/app/apptest"
+	"perch/web/webtest"
+)
+
+func TestRuleIsMadeTestedEditedMutedAndDeleted(t *testing.T) {
+	s, target := newSite(t), newReceiver(t, http.StatusOK, "no such hook")
+	page := s.admin.Open("/alerts").Expect("#alerts-rules", "No rules yet").Follow(`a[href="/alerts/new"]`)
+	page = page.Submit("/alerts", "channel_type", "generic", "webhook_url", target.URL, "agent_pattern", "etl-*")
+	secret := page.Expect("#alerts-rules", "A run reports an error · etl-*").Expect(".secret pre", "whsec_").Says(".secret pre")
+	here := page.Find("#alerts-rules a.name").AttrOr("href", "")
+	submit := func(action string, fields ...string) webtest.Page {
+		form := s.admin.Open(here)
+		answer := form.Submit(here+action, fields...)
+		if shown := form.Source + answer.Source; strings.Contains(shown, "private-path") || strings.Contains(shown, secret) {
+			t.Errorf("%s shows the webhook's address or the first secret", action)
+		}
+		return answer
+	}
+
+	submit("", "name", "Pager", "condition", "agent_silent", "silence_minutes", "20").Expect("#alerts-rules", "Pager", "A run is silent for 20 minutes")
+	if submit("/test").Expect(".notice.ok", "accepted"); len(target.received()) != 1 {
+		t.Errorf("the saved address got %d messages", len(target.received()))
+	}
+	target.answer(http.StatusNotFound)
+	submit("/test").Expect(".notice.bad", "404", "no such hook")
+	submit("/mute", "minutes", "480").Expect("#alerts-rules", "muted", "1 Mar 17:00 UTC")
+	submit("/mute").ExpectEach("#alerts-rules .pill", "on")
+	submit("/enabled").ExpectEach("#alerts-rules .pill", "disabled")
+	submit("/enabled").ExpectEach("#alerts-rules .pill", "on")
+	submit("/secret").Expect(".secret pre", "whsec_")
+	submit("/delete").Expect("#alerts-rules", "No rules yet")
+	s.admin.Open("/settings/audit").Expect("tbody", "created alert rule", "muted alert rule Pager", "deleted alert rule Pager")
+}
+
+func TestMistakeInARuleNamesItsField(t *testing.T) {
+	s := newSite(t)
+	form, good := s.admin.Open("/alerts/new"), newReceiver(t, http.StatusOK, "").URL
+	for _, c := range []struct{ condition, field, typed, why string }{
+		{"agent_silent", "silence_minutes", "soon", "whole number"},
+		{"agent_error", "silence_minutes", "-1", "silence_minutes"},
+		{"agent_waiting", "after_seconds", "1.5", "whole number"},
+		{"budget_exceeded", "max_cost_usd", "five", "number of dollars"},
+		{"budget_exceeded", "max_cost_usd", "NaN", "max_cost_usd"},
+		{"budget_exceeded", "max_cost_usd", "Inf", "max_cost_usd"},
+		{"budget_exceeded", "max_cost_usd", "", "max_tokens"},
+	} {
+		page := form.Submit("/alerts", "name", webtest.Markup, "channel_type", "generic", "webhook_url", good, "condition", c.condition, c.field, c.typed)
+		if page.ExpectMistake(c.field, c.typed, c.why); page.Value("[name=name]") != webtest.Markup || page.Value("[name=condition]") != c.condition {
+			t.Errorf("a mistake in %s lost the name or the condition", c.field)
+		}
+	}
+	// An address is a secret, so it alone is not written back.
+	form.Submit("/alerts", "webhook_url", "ftp://example.com/private-path").ExpectMistake("webhook_url", "", "http")
+	if rules := apptest.Must(s.Alerts.Rules(t.Context(), workspace)); len(rules) > 0 {
+		t.Errorf("a refused form made %v", rules)
+	}
+}
+
+func TestRuleFormOffersTheFieldsOfEachChoice(t *testing.T) {
+	s := newSite(t)
+	for query, want := range map[string]string{
+		"condition=agent_silent": "Minutes of silence", "condition=agent_waiting": "Only for permission prompts", "condition=budget_exceeded": "Also stop the run",
+		"channel_type=slack": "Webhook URL", "channel_type=email": "Recipient",
+	} {
+		s.admin.Open("/alerts/new?"+query, "HX-Request", "true").Expect("label", want)
+	}
+}
+
+func TestGivenUpAlertShowsWhyAndIsSentAgain(t *testing.T) {
+	s, target := newSite(t), newReceiver(t, http.StatusGone, "channel is archived")
+	s.addRule(target)
+	s.fail("nightly", "Disk is full")
+	page := s.admin.Open("/alerts/history?state=failed").Expect("tbody", "nightly", "given up", "410", "channel is archived")
+	page.Follow("tbody a.name").Expect("#status", "Disk is full")
+
+	target.answer(http.StatusOK)
+	page.Submit(page.Find("tbody form").AttrOr("action", "")).Expect(".notice.ok", "queued again")
+	s.Advance(time.Second)
+	s.admin.Open("/alerts/history").ExpectEach("tbody .pill", "sent")
+	s.admin.Open("/alerts/history?state=failed").Expect("main", "Nothing was given up")
+}
+
+func TestPollFollowsADeliveryThatIsBeingRetried(t *testing.T) {
+	s := newSite(t)
+	target := newReceiver(t, http.StatusBadGateway, "")
+	s.addRule(target)
+	s.fail("coder", "Disk is full")
+	page := s.admin.Open("/alerts/history").Expect("tbody", "retrying", "502")
+	target.answer(http.StatusOK)
+	s.Advance(10 * time.Second)
+	page.Poll().Expect("tbody .pill", "sent")
+}

@@ -1,0 +1,160 @@
+package alertpages
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"perch/shared/alert"
+	"perch/shared/alert/channel"
+	"perch/shared/base/fault"
+	"perch/shared/fleet"
+	"perch/shared/store/paging"
+	"perch/web/frame"
+)
+
+// alertAgentsOffered bounds the list of agents in the form. A pattern reaches the rest.
+const alertAgentsOffered = 200
+
+type alertChoice[T any] struct {
+	Value T
+	Label string
+}
+
+// alertConditions puts what most rules are for first.
+var alertConditions = []alertChoice[alert.Condition]{
+	{alert.OnError, "A run reports an error"},
+	{alert.OnSilent, "A run is silent"},
+	{alert.OnWaiting, "A run waits for a person"},
+	{alert.OnLooping, "A run is looping"},
+	{alert.OnBudget, "A run passes a budget"},
+	{alert.OnStopIgnored, "A run ignores a stop"},
+	{alert.OnWarning, "A run reports a warning"},
+	{alert.OnOffline, "A run is offline or silent"},
+	{"agent_starting", "A run starts"},
+	{"agent_running", "A run changes to running"},
+	{"agent_paused", "A run pauses"},
+	{"agent_stopping", "A run is asked to stop"},
+	{"agent_stopped", "A run stops"},
+	{"agent_completed", "A run completes"},
+	{alert.OnAnyStatus, "A run changes state"},
+}
+
+// alertCondition folds the alias that the form does not offer.
+func alertCondition(c alert.Condition) alert.Condition {
+	if c == alert.OnErrored {
+		return alert.OnError
+	}
+	return c
+}
+
+func alertConditionLabel(c alert.Condition) string {
+	for _, choice := range alertConditions {
+		if choice.Value == alertCondition(c) {
+			return choice.Label
+		}
+	}
+	return string(c)
+}
+
+type alertFormView struct {
+	// Rule has the condition and the channel that are chosen, saved or not.
+	Rule alertRuleView
+	// Page is the form's own address, and Action is where it is sent.
+	Page, Action string
+	Conditions   []alertChoice[alert.Condition]
+	Agents       []alertChoice[string]
+	Channels     []channel.Kind
+	Severities   []fleet.Severity
+}
+
+// form shows a rule to make or edit or, to htmx, the fields that follow from
+// the condition or the channel just chosen.
+func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
+	view := alertFormView{Page: "/alerts/new", Action: "/alerts", Conditions: alertConditions, Channels: channel.Kinds(), Severities: fleet.Severities}
+	rule := alert.Rule{Condition: alert.OnError, SilenceMinutes: alert.DefaultMinutes, AgentID: r.Field("agent_id")}
+	if id := r.PathValue("id"); id != "" {
+		if rule, err = p.alerts.Rule(r.Context(), r.Workspace, id); err != nil {
+			return nil, err
+		}
+		view.Page = "/alerts/" + url.PathEscape(id)
+		view.Action = view.Page
+	}
+	rule.Condition = alertCondition(cmp.Or(alert.Condition(r.Field("condition")), rule.Condition))
+	rule.Channel = cmp.Or(rule.Channel, r.Field("channel_type"), view.Channels[0].Name)
+	if view.Rule, err = p.ruleView(r, rule); err != nil {
+		return nil, err
+	}
+	switch {
+	case r.Partial() && r.Field("condition") != "":
+		return frame.Fragment{Template: "alerts-options", Data: view}, nil
+	case r.Partial() && r.Field("channel_type") != "":
+		return frame.Fragment{Template: "alerts-target", Data: view}, nil
+	}
+
+	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: alertAgentsOffered})
+	for _, agent := range agents.Rows {
+		if agent.ID != rule.AgentID {
+			view.Agents = append(view.Agents, alertChoice[string]{agent.ID, agent.Name})
+		}
+	}
+	if rule.AgentID != "" {
+		view.Agents = append(view.Agents, alertChoice[string]{rule.AgentID, view.Rule.Scope})
+	}
+	slices.SortFunc(view.Agents, func(a, b alertChoice[string]) int {
+		return cmp.Compare(strings.ToLower(a.Label), strings.ToLower(b.Label))
+	})
+	return frame.Page{Template: "alerts-rule", Title: cmp.Or(rule.Name, "New rule"), Data: view}, err
+}
+
+// alertFields reads the form. An empty secret keeps the saved one.
+func alertFields(r *frame.Request) (alert.Fields, error) {
+	text := func(name string) *string { return new(r.Field(name)) }
+	given := func(name string) *string {
+		if r.Field(name) == "" {
+			return nil
+		}
+		return text(name)
+	}
+	checked := func(name string) *bool { return new(r.Field(name) != "") }
+	minutes, badMinutes := r.Int("silence_minutes", alert.DefaultMinutes)
+	after, badAfter := r.Int("after_seconds", 0)
+	tokens, badTokens := r.Int("max_tokens", 0)
+	cost, badCost := strconv.ParseFloat(cmp.Or(strings.TrimPrefix(r.Field("max_cost_usd"), "$"), "0"), 64)
+	if badCost != nil {
+		badCost = fault.Invalid("max_cost_usd", "max_cost_usd must be a number of dollars, such as 2.50")
+	}
+	return alert.Fields{
+		Name:      new(cmp.Or(r.Field("name"), alertConditionLabel(alert.Condition(r.Field("condition"))))),
+		Condition: text("condition"), Channel: given("channel_type"), URL: given("webhook_url"), Recipient: given("recipient"),
+		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), MinSeverity: text("min_severity"),
+		SilenceMinutes: &minutes, Interactive: checked("include_interactive"),
+		AfterSeconds: &after, PermissionOnly: checked("permission_only"),
+		MaxCostUSD: &cost, MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"),
+	}, fault.First(badMinutes, badAfter, badTokens, badCost)
+}
+
+func (p pages) create(r *frame.Request) (frame.Reply, error) {
+	f, err := alertFields(r)
+	if err != nil {
+		return nil, err
+	}
+	_, secret, err := p.alerts.CreateRule(r.Context(), r.Principal, f)
+	if err != nil {
+		return nil, err
+	}
+	if secret != "" {
+		return p.listWith(r, secret)
+	}
+	return frame.Redirect{To: "/alerts", Notice: "The rule is on. Send a test to see that it reaches you."}, nil
+}
+
+func (p pages) update(r *frame.Request) (frame.Reply, error) {
+	f, err := alertFields(r)
+	if err != nil {
+		return nil, err
+	}
+	return p.change(r, f, "saved")
+}

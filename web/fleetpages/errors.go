@@ -1,0 +1,95 @@
+package fleetpages
+
+import (
+	"cmp"
+	"context"
+
+	"perch/shared/base/fault"
+	"perch/shared/base/text"
+	"perch/shared/fleet"
+	"perch/shared/store/paging"
+	"perch/web/frame"
+)
+
+var errorLists = []string{"open", "resolved", "latest"}
+
+type errorsView struct {
+	// List says which of Groups and Latest is filled in.
+	List   string
+	Lists  []string
+	Groups paging.Of[fleet.ErrorGroup]
+	Latest timeline
+}
+
+func (p pages) errorList(r *frame.Request) (frame.Page, error) {
+	view := errorsView{List: cmp.Or(r.Field("list"), errorLists[0]), Lists: errorLists, Latest: timeline{NameAgents: true}}
+	err := fault.OneOf("list", view.List, errorLists)
+	if view.List == "latest" {
+		view.Latest.Events, err = p.fleet.Errors(r.Context(), r.Workspace, r.Paging())
+	} else if err == nil {
+		filter := fleet.GroupFilter{Resolved: view.List == "resolved", Text: r.Field("q")}
+		view.Groups, err = p.fleet.ErrorGroups(r.Context(), r.Workspace, filter, r.Paging())
+	}
+	return frame.Page{Template: "errors", Title: "Errors", Data: view}, err
+}
+
+type groupView struct {
+	fleet.ErrorGroup
+	Chart chart
+	// Sample is the newest error on the page that has a stack trace, if any has.
+	Sample      fleet.Event
+	Occurrences timeline
+}
+
+func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
+	group, err := p.fleet.ErrorGroup(r.Context(), r.Workspace, r.PathValue("fingerprint"))
+	if err != nil {
+		return frame.Page{}, err
+	}
+	events, err := p.fleet.Occurrences(r.Context(), r.Workspace, group.Fingerprint, r.Paging())
+	view := groupView{ErrorGroup: group, Occurrences: timeline{Events: events, NameAgents: true}}
+	for _, e := range events.Rows {
+		if e.StackTrace != "" {
+			view.Sample = e
+			break
+		}
+	}
+	var points []point
+	total, counts := 0, group.Trend.Until(r.Now())
+	for i, n := range counts {
+		points, total = append(points, point{label: hoursAgo(len(counts) - 1 - i), value: float64(n)}), total+n
+	}
+	view.Chart = newChart("Last 24 hours", frame.Plural(int64(total), "time"), "bad", points, roundTop, frame.Compact)
+	return frame.Page{Template: "error-group", Title: text.Chars(group.Title, 60), Data: view}, err
+}
+
+func (p pages) resolve(r *frame.Request) (frame.Reply, error) {
+	return p.setResolved(r, true, frame.Redirect{To: "/errors", Notice: "Resolved. The error reopens if it comes back."})
+}
+
+func (p pages) reopen(r *frame.Request) (frame.Reply, error) {
+	return p.setResolved(r, false, frame.Redirect{To: "/errors", Notice: "The error is open again."})
+}
+
+func (p pages) setResolved(r *frame.Request, resolved bool, next frame.Redirect) (frame.Reply, error) {
+	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), resolved)
+	return next, err
+}
+
+// findErrors gives open groups, then resolved ones.
+func (p pages) findErrors(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
+	var hits []frame.Hit
+	for _, list := range []string{"open", "resolved"} {
+		groups, err := p.fleet.ErrorGroups(ctx, workspace, fleet.GroupFilter{Resolved: list == "resolved", Text: query}, paging.Request{Limit: limit})
+		if err != nil {
+			return nil, err
+		}
+		for _, g := range groups.Rows {
+			hits = append(hits, frame.Hit{Title: g.Title, Detail: list + " · " + frame.Plural(int64(g.Count), "time"), URL: "/errors/" + g.Fingerprint})
+		}
+		if len(hits) >= limit {
+			return hits[:limit], nil
+		}
+	}
+	return hits, nil
+}

@@ -1,0 +1,164 @@
+package fleetpages
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"perch/shared/fleet"
+	"perch/shared/fleet/rollup"
+	"perch/web/frame"
+)
+
+// slowestTools is how many tools the charts page ranks.
+const slowestTools = 15
+
+// statsView is what the charts and usage pages share: the rollups of a span,
+// for the workspace or for one agent.
+type statsView struct {
+	Agent   fleet.Agent
+	Span    rollup.Span
+	Spans   []rollup.Span
+	Total   rollup.Sums
+	Periods []labelledPeriod
+	Charts  []chart
+}
+
+type labelledPeriod struct {
+	Label string
+	rollup.Sums
+}
+
+func (p pages) stats(r *frame.Request, usual rollup.Span) (view statsView, err error) {
+	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), usual), Spans: rollup.Spans}
+	if id := r.Field("agent"); id != "" {
+		if view.Agent, err = p.fleet.Profile(r.Context(), r.Workspace, id); err != nil {
+			return view, err
+		}
+	}
+	series, err := p.fleet.Stats(r.Context(), r.Workspace, view.Agent.ID, view.Span)
+	view.Total = series.Total
+	for i, period := range series.Periods {
+		label := period.Start.Format("Mon 2 Jan")
+		if series.Step == time.Hour {
+			label = hoursAgo(len(series.Periods) - 1 - i)
+		}
+		view.Periods = append(view.Periods, labelledPeriod{label, period.Sums})
+	}
+	return view, err
+}
+
+// hoursAgo labels an hour in a way that holds in every time zone.
+func hoursAgo(n int) string {
+	if n == 0 {
+		return "this hour"
+	}
+	return fmt.Sprintf("%dh ago", n)
+}
+
+// points takes a figure, and the part of it that failed, from each period.
+func (v statsView) points(of func(rollup.Sums) (value, bad float64)) []point {
+	points := make([]point, len(v.Periods))
+	for i, period := range v.Periods {
+		points[i].label = period.Label
+		points[i].value, points[i].bad = of(period.Sums)
+	}
+	return points
+}
+
+func failureRate(t rollup.Tally) float64 { return float64(t.Failed) / float64(max(t.Count, 1)) }
+
+func (v statsView) tallyChart(title, noun string, of func(rollup.Sums) rollup.Tally) chart {
+	total := of(v.Total)
+	points := v.points(func(s rollup.Sums) (float64, float64) { return float64(of(s).Count), float64(of(s).Failed) })
+	return newChart(title, fmt.Sprintf("%s, %s failed", frame.Plural(total.Count, noun), frame.Compact(float64(total.Failed))), "accent", points, roundTop, frame.Compact)
+}
+
+type chartsView struct {
+	statsView
+	Tools []ranked[rollup.Tally]
+}
+
+func (p pages) charts(r *frame.Request) (frame.Page, error) {
+	v, err := p.stats(r, rollup.Day)
+	if err != nil {
+		return frame.Page{}, err
+	}
+	runs, durations := v.Total.Runs, "no run has ended"
+	if runs.Timed > 0 {
+		durations = frame.Duration(milliseconds(runs.MeanMS())) + ", longest " + frame.Duration(milliseconds(runs.MaxMS))
+	}
+	v.Charts = []chart{
+		v.tallyChart("Runs", "run", func(s rollup.Sums) rollup.Tally { return s.Runs }),
+		newChart("Failure rate", frame.Percent(failureRate(runs))+" of runs", "bad",
+			v.points(func(s rollup.Sums) (float64, float64) { return 100 * failureRate(s.Runs), 0 }),
+			func(n float64) float64 { return min(roundTop(n), 100) }, func(n float64) string { return frame.Percent(n / 100) }),
+		newChart("Mean duration", durations, "info",
+			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }),
+			roundSeconds, func(seconds float64) string { return frame.Duration(milliseconds(int64(seconds * 1000))) }),
+		v.tallyChart("Tool calls", "call", func(s rollup.Sums) rollup.Tally { return s.Calls }),
+	}
+	tools := rank(v.Total.Tools, func(t rollup.Tally) float64 { return float64(t.MeanMS()) })
+	return frame.Page{Template: "charts", Title: "Charts", Data: chartsView{v, tools[:min(len(tools), slowestTools)]}}, nil
+}
+
+type usageView struct {
+	statsView
+	Models, Agents usageTable
+	// Runs are listed for one agent, in place of Agents.
+	Runs runList
+}
+
+type usageTable struct {
+	Title, Column, Rest string
+	Rows                []ranked[rollup.Usage]
+}
+
+func (p pages) usage(r *frame.Request) (frame.Page, error) {
+	v, err := p.stats(r, rollup.Week)
+	if err != nil {
+		return frame.Page{}, err
+	}
+	total := v.Total.Usage
+	weight := func(u rollup.Usage) float64 { return float64(u.Tokens()) }
+	v.Charts = []chart{newChart("Tokens", frame.Compact(weight(total)), "info",
+		v.points(func(s rollup.Sums) (float64, float64) { return weight(s.Usage), 0 }), roundTop, frame.Compact)}
+	if total.CostUSD > 0 {
+		weight = func(u rollup.Usage) float64 { return u.CostUSD }
+		v.Charts = slices.Insert(v.Charts, 0, newChart("Cost", frame.Dollars(total.CostUSD), "accent",
+			v.points(func(s rollup.Sums) (float64, float64) { return s.Usage.CostUSD, 0 }), roundTop, frame.Dollars))
+	}
+	view := usageView{
+		statsView: v,
+		Models:    usageTable{"By model", "Model", "other or not named", rank(v.Total.Models, weight)},
+		Agents:    usageTable{"By agent", "Agent", "all others", rank(v.Total.Agents, weight)},
+	}
+	if v.Agent.ID != "" {
+		view.Runs, err = p.runList(r, v.Agent.ID)
+	}
+	return frame.Page{Template: "usage", Title: "Usage", Data: view}, err
+}
+
+// ranked is a row of a breakdown, with its weight as a share of the heaviest.
+type ranked[T any] struct {
+	Name  string
+	Value T
+	Share float64
+}
+
+func rank[T any](values map[string]T, weight func(T) float64) []ranked[T] {
+	var rows []ranked[T]
+	for name, value := range values {
+		rows = append(rows, ranked[T]{Name: name, Value: value})
+	}
+	slices.SortFunc(rows, func(a, b ranked[T]) int {
+		return cmp.Or(cmp.Compare(weight(b.Value), weight(a.Value)), cmp.Compare(a.Name, b.Name))
+	})
+	for i, row := range rows {
+		if w := weight(row.Value); w > 0 {
+			rows[i].Share = w / weight(rows[0].Value)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,150 @@
+// Package frame is what every page of the dashboard shares: sign-in, cross-site
+// checks, the layout, live updates, formatting, search and assets. Each package
+// beside it adds a Section. Pages only translate: rules belong to the domains.
+package frame
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+
+	"perch/shared/access"
+)
+
+// Config is what the frame needs.
+type Config struct {
+	Access *access.Service
+	// PublicURL is the base of the snippets that pages offer. Without it they
+	// use the address at which the browser reached Perch.
+	PublicURL string
+	// Notice, unless empty, is shown above every page.
+	Notice string
+	Now    func() time.Time
+	Log    *slog.Logger
+}
+
+// Section is one domain's part of the dashboard.
+type Section struct {
+	Nav     []NavLink
+	Routes  []Route
+	Finders []Finder
+	// Templates holds templates/*.html. They can use parts.html and Funcs, and
+	// nothing of another section.
+	Templates fs.FS
+	Funcs     template.FuncMap
+}
+
+// NavLink is an entry of the navigation. It is marked as current on the pages
+// at and below its path.
+type NavLink struct {
+	Label, Path string
+	// Icon is an id in assets/icons.svg.
+	Icon string
+	// Order places the entry: Overview is 10 and Settings is 90.
+	Order int
+	// Need hides the entry from those who lack it. Zero hides it from nobody.
+	Need access.Permission
+}
+
+// Handler answers a request of a signed-in person who has the route's permission.
+type Handler func(r *Request) (Reply, error)
+
+// Route is one address.
+type Route struct {
+	// Pattern is as in http.ServeMux, with a method. Any method but GET has
+	// to pass the cross-site checks.
+	Pattern string
+	Need    access.Permission
+	Handle  Handler
+	// Back shows the page that holds the route's form. When Handle returns a
+	// fault, that page is shown again with the message and with what was typed.
+	Back Handler
+}
+
+// Finder is a source of the search palette.
+type Finder struct {
+	Label string
+	// Order places its hits: Agents is 10 and Errors is 20.
+	Order int
+	Find  func(ctx context.Context, workspace, query string, limit int) ([]Hit, error)
+}
+
+// Hit is something that a Finder found.
+type Hit struct {
+	Title, Detail, URL string
+}
+
+// Dashboard serves every page and asset.
+type Dashboard struct {
+	Config
+	mux       *http.ServeMux
+	origins   *http.CrossOriginProtection
+	assets    assets
+	templates *template.Template
+	nav       []NavLink
+	finders   []Finder
+}
+
+// New puts the sections in the frame.
+func New(config Config, sections ...Section) (*Dashboard, error) {
+	d := &Dashboard{Config: config, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
+	var err error
+	if d.assets, err = loadAssets(); err != nil {
+		return nil, fmt.Errorf("load assets: %w", err)
+	}
+	d.templates, err = d.parse(Section{Templates: files})
+	if err != nil {
+		return nil, err
+	}
+	for _, section := range sections {
+		templates, err := d.parse(section)
+		if err != nil {
+			return nil, err
+		}
+		for _, route := range section.Routes {
+			d.mux.Handle(route.Pattern, d.serve(templates, guard(route)))
+		}
+		d.nav = append(d.nav, section.Nav...)
+		d.finders = append(d.finders, section.Finders...)
+	}
+	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
+	slices.SortStableFunc(d.finders, func(a, b Finder) int { return cmp.Compare(a.Order, b.Order) })
+
+	d.mux.Handle("GET /search", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.search})))
+	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut})))
+	d.mux.Handle("GET /login", d.serve(d.templates, signInPage))
+	d.mux.Handle("POST /login", d.serve(d.templates, withBack(d.signIn, signInPage)))
+	d.mux.Handle("GET /assets/", d.assets)
+	d.mux.Handle("/", d.serve(d.templates, d.notFound))
+	return d, nil
+}
+
+func (d *Dashboard) parse(section Section) (*template.Template, error) {
+	parts, err := template.New("").Funcs(d.funcs()).Funcs(section.Funcs).ParseFS(files, "parts.html")
+	if err != nil || section.Templates == nil {
+		return parts, err
+	}
+	return parts.ParseFS(section.Templates, "templates/*.html")
+}
+
+func (d *Dashboard) navFor(r *Request) []NavLink {
+	return slices.DeleteFunc(slices.Clone(d.nav), func(link NavLink) bool { return link.Need != 0 && !r.Can(link.Need) })
+}
+
+const contentPolicy = "default-src 'self'; img-src 'self' data:; media-src 'self' data:; object-src 'none'; " +
+	"base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+
+func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Content-Security-Policy", contentPolicy)
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+	d.mux.ServeHTTP(w, r)
+}

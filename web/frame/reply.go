@@ -1,0 +1,153 @@
+package frame
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"perch/shared/base/text"
+)
+
+// Reply is what a handler answers: a Page, a Fragment or a Redirect.
+type Reply interface {
+	send(r *Request) error
+}
+
+// Page is a template shown in the layout.
+type Page struct {
+	Template, Title string
+	// Data is the template's .Data.
+	Data any
+	// Live makes the page fetch itself again every 10 s. It has no effect on
+	// the answer to a form, which may hold a mistake or a secret.
+	Live bool
+	// Under is the path of the navigation entry to mark, where the page's own
+	// address is not below it.
+	Under string
+	// Changing is for a page that shows work under way, which its pulse would
+	// miss. Live then builds it for each poll.
+	Changing bool
+	pulse    string
+}
+
+// Fragment is a template sent alone, for htmx to put in a page.
+type Fragment struct {
+	Template string
+	Data     any
+}
+
+// Redirect sends the browser to another page.
+type Redirect struct {
+	To string
+	// Notice is shown there once, to say what was done.
+	Notice string
+}
+
+// unchanged tells a live page that it is still current.
+type unchanged struct{}
+
+func (unchanged) send(r *Request) error {
+	r.writer.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (f Fragment) send(r *Request) error {
+	return r.render(r.status(), r.templates, f.Template, f.Data)
+}
+
+func (to Redirect) send(r *Request) error {
+	if to.Notice != "" {
+		r.setCookie(noticeCookie, url.QueryEscape(text.Chars(to.Notice, 250)), 60)
+	}
+	if r.Partial() {
+		r.writer.Header().Set("HX-Redirect", to.To)
+		return unchanged{}.send(r)
+	}
+	r.writer.Header().Set("Location", to.To)
+	r.writer.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+type layoutView struct {
+	Page
+	Content      template.HTML
+	Nav          []navView
+	Pulse, Theme string
+	// Address replaces a form's own in the browser, so that reloading sends nothing again.
+	Address              string
+	Standing, Done, Fail string
+}
+
+type navView struct {
+	NavLink
+	Current bool
+}
+
+func (p Page) send(r *Request) error { return p.sendAs(r, r.status()) }
+
+func (p Page) sendAs(r *Request, status int) error {
+	var content strings.Builder
+	if err := r.templates.ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
+		return fmt.Errorf("render %s: %w", p.Template, err)
+	}
+	layout := layoutView{Page: p, Content: template.HTML(content.String()), Pulse: p.pulse}
+	if r.polling() {
+		return r.render(status, r.dashboard.templates, "poll", layout)
+	}
+	if address := r.address(); r.writes() {
+		layout.Live, layout.Address = false, address.RequestURI()
+	}
+	layout.Theme, layout.Standing, layout.Done = r.cookie(themeCookie), r.dashboard.Notice, r.takeNotice()
+	if r.refusal != nil {
+		layout.Fail = r.refusal.Message
+	}
+	here := cmp.Or(p.Under, r.URL.Path)
+	for _, link := range r.dashboard.navFor(r) {
+		layout.Nav = append(layout.Nav, navView{link, here == link.Path || strings.HasPrefix(here, link.Path+"/")})
+	}
+	return r.render(status, r.dashboard.templates, "layout", layout)
+}
+
+func (r *Request) status() int {
+	if r.refusal != nil {
+		return r.refusal.Kind.Status()
+	}
+	return http.StatusOK
+}
+
+// render sends nothing unless the whole template succeeds.
+func (r *Request) render(status int, templates *template.Template, name string, data any) error {
+	var body bytes.Buffer
+	if err := templates.ExecuteTemplate(&body, name, r.view(data)); err != nil {
+		return fmt.Errorf("render %s: %w", name, err)
+	}
+	writeBody(r.writer, r.Request, status, "text/html; charset=utf-8", body.Bytes())
+	return nil
+}
+
+var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+
+// writeBody compresses for the browser, since API Gateway's HTTP APIs do not.
+// A write fails only when the browser has gone.
+func writeBody(w http.ResponseWriter, r *http.Request, status int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Vary", "Accept-Encoding")
+	if !strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.WriteHeader(status)
+		_, _ = w.Write(body)
+		return
+	}
+	w.Header().Set("Content-Encoding", "gzip")
+	w.WriteHeader(status)
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(w)
+	_, _ = compressor.Write(body)
+	_ = compressor.Close()
+}

@@ -1,0 +1,199 @@
+package frame
+
+import (
+	"cmp"
+	"errors"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/base/fault"
+	"perch/shared/store/paging"
+)
+
+const (
+	maxFormBytes = 5 << 20
+	pageSize     = 50
+)
+
+// Request is a request with the person behind it. Its form is parsed.
+type Request struct {
+	*http.Request
+	access.Principal
+	dashboard *Dashboard
+	// templates are those of the route's section.
+	templates *template.Template
+	writer    http.ResponseWriter
+	token     string
+	// refusal is why the page is being shown again.
+	refusal *fault.Error
+}
+
+// Field returns a value of the form or the query, without the space around it.
+func (r *Request) Field(name string) string { return strings.TrimSpace(r.FormValue(name)) }
+
+// Int returns a field as a whole number, or fallback if it is empty.
+func (r *Request) Int(name string, fallback int) (int, error) {
+	if r.Field(name) == "" {
+		return fallback, nil
+	}
+	n, err := strconv.Atoi(r.Field(name))
+	if err != nil {
+		return 0, fault.Invalid(name, "%s must be a whole number", name)
+	}
+	return n, nil
+}
+
+// Paging returns the part of a list that the address asks for, as the "pager"
+// template writes it.
+func (r *Request) Paging() paging.Request {
+	return paging.Request{Limit: pageSize, Cursor: r.URL.Query().Get("cursor")}
+}
+
+// Now is the time by Perch's clock.
+func (r *Request) Now() time.Time { return r.dashboard.Now() }
+
+// BaseURL is where agents reach this Perch, with no slash at the end.
+func (r *Request) BaseURL() string {
+	if public := r.dashboard.PublicURL; public != "" {
+		return strings.TrimSuffix(public, "/")
+	}
+	if r.secure() {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
+}
+
+// Partial reports whether htmx sent the request, to replace part of a page.
+func (r *Request) Partial() bool { return r.Header.Get("HX-Request") == "true" }
+
+// polling reports whether a live page is asking for its own content again.
+func (r *Request) polling() bool { return r.Partial() && r.Header.Get("HX-Target") == "main" }
+
+func (r *Request) writes() bool { return r.Method != http.MethodGet && r.Method != http.MethodHead }
+
+// address is where the page being shown is found. The answer to a form is the
+// page that the form was on.
+func (r *Request) address() url.URL {
+	if from, err := url.Parse(r.Referer()); r.writes() && err == nil && ownPath.MatchString(from.RequestURI()) {
+		return *from
+	}
+	return *r.URL
+}
+
+// serve runs a handler, whether or not anyone is signed in, and sends what it returns.
+func (d *Dashboard) serve(templates *template.Template, handle Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {
+		r := &Request{Request: plain, dashboard: d, templates: templates, writer: w}
+		var reply Reply
+		err := r.accept()
+		if err == nil {
+			reply, err = handle(r)
+		}
+		if err == nil {
+			err = reply.send(r)
+		}
+		if err != nil {
+			r.fail(err)
+		}
+	})
+}
+
+// accept refuses a write from another site and reads the form.
+func (r *Request) accept() error {
+	if r.dashboard.origins.Check(r.Request) != nil {
+		return fault.Forbidden("This request came from another site, so nothing was changed.")
+	}
+	r.Body = http.MaxBytesReader(r.writer, r.Body, maxFormBytes)
+	err := r.ParseForm()
+	if err == nil && strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
+		err = r.ParseMultipartForm(maxFormBytes)
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return fault.TooLarge("", "The form is larger than the limit of %d MiB.", maxFormBytes>>20)
+	}
+	if err != nil {
+		return fault.Invalid("", "The address or the form cannot be read: %v.", err)
+	}
+	return nil
+}
+
+// guard lets through only those who may use the route.
+func guard(route Route) Handler {
+	handle := withBack(route.Handle, route.Back)
+	return func(r *Request) (Reply, error) {
+		if err := r.identify(route.Need); err != nil {
+			return nil, err
+		}
+		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue("xsrf"), r.Header.Get("X-XSRF-Token"))) {
+			return nil, fault.Forbidden("This form is not from your present sign-in, so nothing was changed. Reload the page and try again.")
+		}
+		return handle(r)
+	}
+}
+
+func withBack(handle, back Handler) Handler {
+	return func(r *Request) (Reply, error) {
+		reply, err := handle(r)
+		if refusal, ok := fault.As(err); ok && back != nil {
+			r.refusal = refusal
+			return back(r)
+		}
+		return reply, err
+	}
+}
+
+// BlameName puts the refusal of a name that is taken beside the form's name field.
+func BlameName(err error) error {
+	if refusal, ok := fault.As(err); ok && refusal.Kind == fault.KindConflict {
+		return &fault.Error{Kind: refusal.Kind, Field: "name", Message: refusal.Message}
+	}
+	return err
+}
+
+func (d *Dashboard) notFound(r *Request) (Reply, error) {
+	if err := r.identify(access.Read); err != nil && !fault.Is(err, fault.KindUnauthenticated) {
+		return nil, err
+	}
+	return nil, fault.NotFound("There is no page at this address.")
+}
+
+type failureView struct {
+	Heading, Message string
+}
+
+// fail answers with a fault's message, or logs any other error and shows none of it.
+func (r *Request) fail(err error) {
+	status, message := http.StatusInternalServerError, "Perch failed to do this. Its log has the cause."
+	if refusal, ok := fault.As(err); ok {
+		status, message = refusal.Kind.Status(), refusal.Message
+	} else if r.Context().Err() == nil {
+		r.dashboard.Log.Error("serve page", "route", r.Pattern, "err", err)
+	}
+	r.refusal = nil
+	view := failureView{Heading: http.StatusText(status), Message: message}
+	switch {
+	case status == http.StatusUnauthorized && !r.Partial():
+		err = Redirect{To: signInURL(r)}.send(r)
+	case r.Partial():
+		err = r.render(status, r.templates, "failure-notice", view)
+	default:
+		err = Page{Template: "failure", Title: view.Heading, Data: view}.sendAs(r, status)
+	}
+	if err != nil {
+		r.dashboard.Log.Error("render failure", "route", r.Pattern, "err", err)
+		http.Error(r.writer, message, status)
+	}
+}
+
+// signInURL leads to the sign-in form, and from there back to the page asked for.
+func signInURL(r *Request) string {
+	if r.writes() || r.URL.RequestURI() == "/" {
+		return "/login"
+	}
+	return "/login?next=" + url.QueryEscape(r.URL.RequestURI())
+}

@@ -1,0 +1,88 @@
+package frame
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"perch/shared/access"
+	"perch/shared/base/fault"
+)
+
+const (
+	signInCookie = "perch_signin"
+	noticeCookie = "perch_notice"
+	themeCookie  = "perch_theme" // set by perch.js
+)
+
+// identify finds who is signed in. Keys in headers count for nothing here, as
+// cookies count for nothing on the other faces.
+func (r *Request) identify(need access.Permission) (err error) {
+	r.token = r.cookie(signInCookie)
+	r.Principal, err = r.dashboard.Access.Authenticate(r.Context(), access.Proof{Kind: access.ViaSignIn, Secret: r.token}, need)
+	return err
+}
+
+func signInPage(r *Request) (Reply, error) {
+	return Page{Template: "login", Title: "Sign in", Data: r.Field("next")}, nil
+}
+
+// ownPath matches an address that no browser can read as another site's.
+var ownPath = regexp.MustCompile(`^/[^/\\[:cntrl:] ][^[:cntrl:]]*$`)
+
+func (d *Dashboard) signIn(r *Request) (Reply, error) {
+	token, err := d.Access.SignIn(r.Context(), r.PostFormValue("api_key"))
+	switch {
+	case fault.Is(err, fault.KindUnauthenticated):
+		return nil, &fault.Error{Kind: fault.KindUnauthenticated, Field: "api_key", Message: "Invalid API key."}
+	case fault.Is(err, fault.KindForbidden):
+		return nil, &fault.Error{Kind: fault.KindForbidden, Field: "api_key", Message: "This is an agent key. Signing in needs a viewer or admin key."}
+	case err != nil:
+		return nil, err
+	}
+	r.setCookie(signInCookie, token, int(access.SignInLasts.Seconds()))
+	if next := r.Field("next"); ownPath.MatchString(next) {
+		return Redirect{To: next}, nil
+	}
+	return Redirect{To: "/"}, nil
+}
+
+func (d *Dashboard) signOut(r *Request) (Reply, error) {
+	if err := d.Access.SignOut(r.Context(), r.token); err != nil {
+		return nil, err
+	}
+	r.setCookie(signInCookie, "", -1)
+	return Redirect{To: "/login", Notice: "You are signed out."}, nil
+}
+
+func (r *Request) cookie(name string) string {
+	if cookie, err := r.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// setCookie uses SameSite=Lax so that a link in an alert opens its page
+// signed in. No GET changes anything.
+func (r *Request) setCookie(name, value string, maxAge int) {
+	http.SetCookie(r.writer, &http.Cookie{
+		Name: name, Value: value, Path: "/", MaxAge: maxAge,
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: r.secure(),
+	})
+}
+
+// secure reports whether the browser came over https. A Perch with a public
+// https address may still be opened on plain loopback.
+func (r *Request) secure() bool {
+	return r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(r.Header.Get("Origin"), "https:")
+}
+
+// takeNotice returns what the last Redirect had to say, once.
+func (r *Request) takeNotice() string {
+	notice, _ := url.QueryUnescape(r.cookie(noticeCookie)) // a mangled cookie says nothing
+	if notice != "" {
+		r.setCookie(noticeCookie, "", -1)
+	}
+	return notice
+}

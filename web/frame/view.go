@@ -1,0 +1,111 @@
+package frame
+
+import (
+	"fmt"
+	"html/template"
+	"net/url"
+	"slices"
+
+	"perch/shared/access"
+)
+
+// View is the dot of every page and fragment.
+type View struct {
+	// Data is the handler's own typed view.
+	Data any
+	r    *Request
+}
+
+func (r *Request) view(data any) View { return View{Data: data, r: r} }
+
+// With returns the view around other data, for a template that needs both.
+func (v View) With(data any) View { return View{Data: data, r: v.r} }
+
+// Principal is the person signed in, or zero.
+func (v View) Principal() access.Principal { return v.r.Principal }
+
+// Admin reports whether the person may see and use the workspace's controls.
+func (v View) Admin() bool { return v.r.Can(access.Manage) }
+
+// Operator reports whether the person may do what spans workspaces.
+func (v View) Operator() bool { return v.r.Can(access.Operate) }
+
+// XSRF is the value that every write must carry.
+func (v View) XSRF() string { return access.XSRF(v.r.token) }
+
+// Token is the hidden field that every POST form needs.
+func (v View) Token() template.HTML {
+	return template.HTML(`<input type="hidden" name="xsrf" value="` + template.HTMLEscapeString(v.XSRF()) + `">`)
+}
+
+// Query returns a value from the page's address.
+func (v View) Query(name string) string { return v.r.URL.Query().Get(name) }
+
+// Link returns a link to this page with some names and values of its query
+// replaced; an empty value removes one. Unless it sets a cursor, it leads to
+// the start of the list.
+func (v View) Link(pairs ...string) string {
+	address := v.r.address()
+	query := address.Query()
+	query.Del("cursor")
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if query.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+			query.Del(pairs[i])
+		}
+	}
+	address.RawQuery = query.Encode()
+	return address.RequestURI()
+}
+
+// Form returns the state of the form that is sent to action.
+func (v View) Form(action string) Form {
+	path, err := url.PathUnescape(action)
+	return Form{Action: action, Failed: err == nil && v.r.refusal != nil && v.r.URL.Path == path, r: v.r}
+}
+
+// Form lets a template show a refused form as it was typed.
+type Form struct {
+	Action string
+	// Failed is set if this form was just sent and refused.
+	Failed bool
+	r      *Request
+}
+
+// Value is what was typed into a field if the form failed, and otherwise
+// initial, if given.
+func (f Form) Value(name string, initial ...any) any {
+	switch {
+	case f.Failed:
+		return f.r.FormValue(name)
+	case len(initial) > 0:
+		return initial[0]
+	}
+	return ""
+}
+
+// Chosen reports whether an option or a box was chosen if the form failed, and
+// otherwise returns initial.
+func (f Form) Chosen(name string, value any, initial bool) bool {
+	if !f.Failed {
+		return initial
+	}
+	return slices.Contains(f.r.Form[name], fmt.Sprint(value))
+}
+
+func (f Form) blames(name string) bool { return f.Failed && f.r.refusal.Field == name }
+
+// Mark gives the attributes of the field at fault, and nothing for any other.
+func (f Form) Mark(name string) template.HTMLAttr {
+	if !f.blames(name) {
+		return ""
+	}
+	return `aria-invalid="true" aria-describedby="field-error" autofocus`
+}
+
+// Problem gives the message to show below the field at fault, and nothing for any other.
+func (f Form) Problem(name string) template.HTML {
+	if !f.blames(name) {
+		return ""
+	}
+	return template.HTML(`<span class="field-error" id="field-error">` + template.HTMLEscapeString(f.r.refusal.Message) + `</span>`)
+}

@@ -1,0 +1,217 @@
+// Package gatewaypages is the dashboard's section for a workspace's MCP servers.
+package gatewaypages
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"perch/shared/access"
+	"perch/shared/base/fault"
+	"perch/shared/gateway"
+	"perch/web/frame"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// Section returns the pages.
+func Section(g *gateway.Service, keys *access.Service) frame.Section {
+	p := pages{g, keys}
+	list := frame.Live(frame.EachMinute, p.list)
+	return frame.Section{
+		Templates: templates,
+		Nav:       []frame.NavLink{{Label: "Servers", Path: "/servers", Icon: "server", Order: 70}},
+		Routes: []frame.Route{
+			{Pattern: "GET /servers", Need: access.View, Handle: list},
+			{Pattern: "POST /servers", Need: access.Manage, Handle: p.add, Back: list},
+			{Pattern: "POST /gateway/import", Need: access.Manage, Handle: p.paste, Back: list},
+			{Pattern: "GET /servers/{name}", Need: access.View, Handle: p.server},
+			{Pattern: "POST /servers/{name}", Need: access.Manage, Handle: p.edit, Back: p.server},
+			{Pattern: "POST /servers/{name}/token", Need: access.Manage, Handle: p.setToken, Back: p.server},
+			{Pattern: "POST /servers/{name}/switch", Need: access.Manage, Handle: p.toggle, Back: p.server},
+			{Pattern: "POST /servers/{name}/refresh", Need: access.Manage, Handle: p.refresh, Back: p.server},
+			{Pattern: "POST /servers/{name}/approve", Need: access.Manage, Handle: p.approve, Back: p.server},
+			{Pattern: "POST /servers/{name}/remove", Need: access.Manage, Handle: p.remove},
+			{Pattern: "GET /servers/{name}/console", Need: access.Manage, Handle: p.console},
+			{Pattern: "POST /servers/{name}/console", Need: access.Manage, Handle: p.run, Back: p.console},
+			{Pattern: "GET /gateway/policy", Need: access.View, Handle: p.policy},
+			{Pattern: "POST /gateway/policy/servers", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
+			{Pattern: "POST /gateway/policy/servers/{name}", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
+			{Pattern: "POST /gateway/policy/keys/{id}", Need: access.Manage, Handle: p.setKeyFilter, Back: p.policy},
+			{Pattern: "GET /gateway/instructions", Need: access.View, Handle: p.instructions},
+			{Pattern: "POST /gateway/instructions", Need: access.Manage, Handle: p.setInstructions, Back: p.instructions},
+		},
+		Finders: []frame.Finder{{Label: "Servers", Order: 45, Find: p.find}},
+	}
+}
+
+type pages struct {
+	gateway *gateway.Service
+	access  *access.Service
+}
+
+func serverPath(name string) string { return "/servers/" + url.PathEscape(name) }
+
+func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
+	servers, err := p.gateway.Servers(ctx, workspace)
+	var hits []frame.Hit
+	for _, srv := range servers {
+		if len(hits) < limit && strings.Contains(strings.ToLower(srv.Name+" "+srv.URL), strings.ToLower(query)) {
+			hits = append(hits, frame.Hit{Title: srv.Name, Detail: srv.URL, URL: serverPath(srv.Name)})
+		}
+	}
+	return hits, err
+}
+
+type serversView struct {
+	Servers  []gateway.Server
+	Endpoint string
+	// Pasted is the outcome of a paste, and Settings its text while it lacks values.
+	Pasted   gateway.Imported
+	Settings string
+	Values   map[string]string
+}
+
+func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, serversView{}) }
+
+func (p pages) listWith(r *frame.Request, view serversView) (_ frame.Page, err error) {
+	view.Endpoint = r.BaseURL() + "/mcp"
+	view.Servers, err = p.gateway.Servers(r.Context(), r.Workspace)
+	return frame.Page{Template: "gateway-servers", Title: "Servers", Data: view, Under: "/servers"}, err
+}
+
+func (p pages) add(r *frame.Request) (frame.Reply, error) {
+	headers, err := headerLines(r.Field("headers"))
+	if err != nil {
+		return nil, err
+	}
+	srv, err := p.gateway.Add(r.Context(), r.Principal, gateway.NewServer{
+		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
+	})
+	if err != nil {
+		return nil, frame.BlameName(err)
+	}
+	return frame.Redirect{To: serverPath(srv.Name), Notice: "The server is added."}, nil
+}
+
+// headerLines reads headers as they are written in a request.
+func headerLines(text string) (map[string]string, error) {
+	headers := map[string]string{}
+	for i, line := range strings.Split(text, "\n") {
+		name, value, found := strings.Cut(line, ":")
+		if found {
+			headers[name] = value
+		} else if strings.TrimSpace(line) != "" {
+			return nil, fault.Invalid("headers", "line %d of headers has no colon; write each as Name: value", i+1)
+		}
+	}
+	return headers, nil
+}
+
+const variableField = "variable."
+
+func (p pages) paste(r *frame.Request) (frame.Reply, error) {
+	values := map[string]string{}
+	for field := range r.PostForm {
+		if name, ok := strings.CutPrefix(field, variableField); ok && r.Field(field) != "" {
+			values[name] = r.Field(field)
+		}
+	}
+	pasted, err := p.gateway.Import(r.Context(), r.Principal, r.Field("settings"), values)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case len(pasted.Needs) > 0:
+		return p.listWith(r, serversView{Pasted: pasted, Settings: r.Field("settings"), Values: values})
+	case len(pasted.Skipped) > 0:
+		return p.listWith(r, serversView{Pasted: pasted})
+	}
+	return frame.Redirect{To: "/servers", Notice: fmt.Sprintf("Added %s.", frame.Plural(int64(len(pasted.Added)), "server"))}, nil
+}
+
+type serverView struct {
+	gateway.Server
+	ToolList []gateway.Tool
+	Review   gateway.Review
+}
+
+func (p pages) server(r *frame.Request) (reply frame.Reply, err error) {
+	var view serverView
+	name := r.PathValue("name")
+	if view.Server, err = p.gateway.Server(r.Context(), r.Workspace, name); err != nil {
+		return nil, err
+	}
+	if view.ToolList, err = p.gateway.Tools(r.Context(), r.Workspace, name); err != nil {
+		return nil, err
+	}
+	view.Review, err = p.gateway.Review(r.Context(), r.Workspace, name)
+	return frame.Page{Template: "gateway-server", Title: name, Data: view}, err
+}
+
+// change applies an edit, and goes back to the server's page.
+func (p pages) change(r *frame.Request, edit gateway.Edit, notice string) (frame.Reply, error) {
+	srv, err := p.gateway.Edit(r.Context(), r.Principal, r.PathValue("name"), edit)
+	if err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}, nil
+}
+
+func (p pages) edit(r *frame.Request) (frame.Reply, error) {
+	headers, err := headerLines(r.Field("headers"))
+	if err != nil {
+		return nil, err
+	}
+	edit := gateway.Edit{Headers: headers, Instructions: new(typedText(r, "instructions")), HoldChanges: new(r.Field("hold_changes") != "")}
+	if r.Field("url") != "" {
+		edit.URL = new(r.Field("url"))
+	}
+	return p.change(r, edit, "The server is saved.")
+}
+
+// typedText undoes the CRLF that a browser sends for each line break.
+func typedText(r *frame.Request, field string) string {
+	return strings.ReplaceAll(r.Field(field), "\r\n", "\n")
+}
+
+func (p pages) setToken(r *frame.Request) (frame.Reply, error) {
+	if r.Field("token") == "" {
+		return nil, fault.Invalid("token", "token is required")
+	}
+	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "The token is saved.")
+}
+
+func (p pages) toggle(r *frame.Request) (frame.Reply, error) {
+	if r.Field("disabled") == "true" {
+		return p.change(r, gateway.Edit{Disabled: new(true)}, "The server is disabled. Agents no longer see it.")
+	}
+	return p.change(r, gateway.Edit{Disabled: new(false)}, "The server is enabled.")
+}
+
+func (p pages) refresh(r *frame.Request) (frame.Reply, error) {
+	srv, err := p.gateway.Refresh(r.Context(), r.Principal, r.PathValue("name"))
+	to := frame.Redirect{To: serverPath(srv.Name)}
+	if srv.Health == gateway.Healthy {
+		to.Notice = "Its lists are read again."
+	}
+	return to, err
+}
+
+func (p pages) approve(r *frame.Request) (frame.Reply, error) {
+	srv, err := p.gateway.Approve(r.Context(), r.Principal, r.PathValue("name"), r.Field("digest"))
+	if err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: serverPath(srv.Name), Notice: "The changes are approved."}, nil
+}
+
+func (p pages) remove(r *frame.Request) (frame.Reply, error) {
+	if err := p.gateway.Remove(r.Context(), r.Principal, r.PathValue("name")); err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/servers", Notice: "The server is removed."}, nil
+}

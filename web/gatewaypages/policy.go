@@ -1,0 +1,106 @@
+package gatewaypages
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"perch/shared/access"
+	"perch/shared/gateway"
+	"perch/web/frame"
+)
+
+type policyView struct {
+	Servers, Keys []filterView
+	// Next continues the list of keys.
+	Next string
+}
+
+// filterView is one filter with its form.
+type filterView struct {
+	Title, Note, Action string
+	// Allow and Deny have a pattern on each line.
+	Allow, Deny string
+	// Closed marks an imported key that nothing has been allowed yet.
+	Closed, ForKey bool
+}
+
+func newFilterView(title, action string, f gateway.Filter) filterView {
+	return filterView{Title: title, Action: action, Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n")}
+}
+
+func (p pages) policy(r *frame.Request) (frame.Reply, error) {
+	policy, err := p.gateway.Policy(r.Context(), r.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := p.gateway.Servers(r.Context(), r.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	for _, srv := range servers {
+		if _, filtered := policy.Servers[srv.Name]; !filtered {
+			policy.Servers[srv.Name] = gateway.Filter{}
+		}
+	}
+	var view policyView
+	for _, name := range slices.Sorted(maps.Keys(policy.Servers)) {
+		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), policy.Servers[name]))
+	}
+	if r.Can(access.Manage) { // only admins see keys
+		if view.Keys, view.Next, err = p.keyFilters(r, policy); err != nil {
+			return nil, err
+		}
+	}
+	return frame.Page{Template: "gateway-policy", Title: "Policy", Data: view, Under: "/servers"}, nil
+}
+
+func (p pages) keyFilters(r *frame.Request, policy gateway.Policy) (views []filterView, next string, err error) {
+	keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
+	for _, key := range keys.Rows {
+		if key.Revoked || !key.Principal(access.ViaKey).Can(access.Report) {
+			continue
+		}
+		filter := policy.Keys[key.KeyID]
+		view := newFilterView(key.Label, "/gateway/policy/keys/"+url.PathEscape(key.KeyID), filter)
+		view.Note, view.ForKey, view.Closed = "…"+key.Suffix, true, key.Imported && len(filter.Allow) == 0
+		views = append(views, view)
+	}
+	return views, keys.Next, err
+}
+
+func typedFilter(r *frame.Request) gateway.Filter {
+	patterns := func(field string) []string {
+		return strings.FieldsFunc(r.Field(field), func(c rune) bool { return c == '\n' || c == ',' })
+	}
+	return gateway.Filter{Allow: patterns("allow"), Deny: patterns("deny")}
+}
+
+func (p pages) setServerFilter(r *frame.Request) (frame.Reply, error) {
+	name := cmp.Or(r.PathValue("name"), r.Field("server"))
+	if _, err := p.gateway.SetServerFilter(r.Context(), r.Principal, name, typedFilter(r)); err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
+}
+
+func (p pages) setKeyFilter(r *frame.Request) (frame.Reply, error) {
+	if _, err := p.gateway.SetKeyFilter(r.Context(), r.Principal, r.PathValue("id"), typedFilter(r)); err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
+}
+
+func (p pages) instructions(r *frame.Request) (frame.Reply, error) {
+	text, err := p.gateway.Instructions(r.Context(), r.Workspace)
+	return frame.Page{Template: "gateway-instructions", Title: "Instructions", Data: text, Under: "/servers"}, err
+}
+
+func (p pages) setInstructions(r *frame.Request) (frame.Reply, error) {
+	if err := p.gateway.SetInstructions(r.Context(), r.Principal, typedText(r, "instructions")); err != nil {
+		return nil, err
+	}
+	return frame.Redirect{To: "/gateway/instructions", Notice: "The instructions are saved."}, nil
+}
