@@ -19,6 +19,7 @@ import (
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 	"perch/shared/knowledge"
 	"perch/web/webtest"
 )
@@ -172,7 +173,7 @@ func (s *site) fillServers(suffix string) {
 	}
 	tickets.offer("find_tickets", "Finds tickets by their text or label."+suffix)
 	apptest.Must(s.Gateway.Refresh(ctx, access.System(workspace, "test"), "tickets"))
-	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", gateway.Filter{Deny: []string{"delete_*" + suffix}}))
+	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", policy.Filter{Deny: []string{"delete_*" + suffix}}))
 	s.check(s.Gateway.SetInstructions(ctx, access.System(workspace, "test"), "Open a ticket first."+suffix))
 
 	s.publish("com.example/refunds", "Looks up payments and issues refunds."+suffix, "https://refunds.example.com/mcp")

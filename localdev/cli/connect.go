@@ -12,7 +12,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/connector"
 	"perch/shared/base/settings"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 type connectCommand struct {
@@ -95,7 +95,7 @@ func (c configCommand) Run(env *Env) error {
 	}
 	rows := [][]string{{"KEY", "LAYER", "VALUE"}}
 	for _, v := range values {
-		rows = append(rows, []string{v.Key, string(v.Layer), string(upstream.Encode(v.Value))})
+		rows = append(rows, []string{v.Key, string(v.Layer), string(mcp.Encode(v.Value))})
 	}
 	err = printTable(env.Stdout, rows)
 	for _, file := range loaded.Files {

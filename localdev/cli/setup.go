@@ -22,8 +22,8 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
-	mcpapi "perch/shared/api/mcp"
 	v1 "perch/shared/api/v1"
+	perchmcp "perch/shared/mcp"
 )
 
 type setupCommand struct {
@@ -208,7 +208,7 @@ func proveConnection(ctx context.Context, env *Env) error {
 		return err
 	}
 	defer session.Close()
-	hello := mcp.InitializeRequest{Params: mcp.InitializeParams{ProtocolVersion: "2025-11-25", ClientInfo: mcpapi.Implementation}}
+	hello := mcp.InitializeRequest{Params: mcp.InitializeParams{ProtocolVersion: "2025-11-25", ClientInfo: perchmcp.Implementation}}
 	if _, err := session.Initialize(ctx, hello); err != nil {
 		return err
 	}

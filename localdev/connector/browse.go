@@ -14,7 +14,9 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
 	"perch/shared/search/embed"
 	"perch/shared/search/index"
@@ -22,7 +24,7 @@ import (
 )
 
 // listTools is list_mcp_tools for a server that runs here.
-func (c caller) listTools(ctx context.Context, s *server, only string) (upstream.Object, error) {
+func (c caller) listTools(ctx context.Context, s *server, only string) (mcp.Object, error) {
 	grant, err := c.grant(ctx)
 	if err == nil && s.public { // which has passed the policy, but must not start for a stopped run
 		err = c.admit(ctx, c.on, gateway.LocalTool{Tool: "list_mcp_tools"})
@@ -37,7 +39,7 @@ func (c caller) listTools(ctx context.Context, s *server, only string) (upstream
 	out := gateway.ToolList{Server: s.name, Untrusted: s.public, Instructions: lists.About.Instructions, Tools: []json.RawMessage{}}
 	for _, t := range s.permitted(grant, lists) {
 		if only == "" || s.isNamed(t, only) {
-			out.Tools = append(out.Tools, upstream.Encode(t))
+			out.Tools = append(out.Tools, mcp.Encode(t))
 		}
 	}
 	if only != "" && len(out.Tools) == 0 {
@@ -46,12 +48,12 @@ func (c caller) listTools(ctx context.Context, s *server, only string) (upstream
 	return resultOf(out)
 }
 
-func (s *server) permitted(grant gateway.Grant, lists upstream.Lists) []upstream.Object {
-	return slices.DeleteFunc(slices.Clone(lists.Tools), func(t upstream.Object) bool { return !grant.Allows(s.name, t.Text("name")) })
+func (s *server) permitted(grant policy.Grant, lists upstream.Lists) []mcp.Object {
+	return slices.DeleteFunc(slices.Clone(lists.Tools), func(t mcp.Object) bool { return !grant.Allows(s.name, t.Text("name")) })
 }
 
 // extend has the Perch answer a call, and then lets add bring in what runs here.
-func extend[T any](ctx context.Context, c caller, m message, add func(*T, gateway.Grant) error) (upstream.Object, error) {
+func extend[T any](ctx context.Context, c caller, m mcp.Message, add func(*T, policy.Grant) error) (mcp.Object, error) {
 	remote, err := c.forwardCall(ctx, m)
 	var answer T
 	if err != nil || remote.Flag("isError") || json.Unmarshal([]byte(textOf(remote)), &answer) != nil {
@@ -68,8 +70,8 @@ func extend[T any](ctx context.Context, c caller, m message, add func(*T, gatewa
 }
 
 // overview adds the user's servers to those that the Perch names.
-func (c caller) overview(ctx context.Context, m message) (upstream.Object, error) {
-	return extend(ctx, c, m, func(all *gateway.Overview, grant gateway.Grant) error {
+func (c caller) overview(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	return extend(ctx, c, m, func(all *gateway.Overview, grant policy.Grant) error {
 		all.Servers = slices.DeleteFunc(all.Servers, func(s gateway.ServerBrief) bool { return c.servers.own[s.Name] != nil })
 		for _, s := range c.servers.listAll(ctx) {
 			brief := gateway.ServerBrief{Name: s.name, Tools: len(s.permitted(grant, s.Lists))}
@@ -86,12 +88,12 @@ func (c caller) overview(ctx context.Context, m message) (upstream.Object, error
 
 // search adds the tools of the user's servers to those that the Perch finds.
 // The scores of two indexes do not compare, so the two take turns.
-func (c caller) search(ctx context.Context, m message) (upstream.Object, error) {
+func (c caller) search(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	args := m.Params.Object("arguments")
 	limit, _ := strconv.Atoi(strings.Trim(string(args["limit"]), `"`)) // the Perch refuses a bad one
 	limit = min(cmp.Or(limit, catalog.DefaultLimit), catalog.MaxLimit)
-	return extend(ctx, c, m, func(all *gateway.ToolHits, grant gateway.Grant) error {
-		tools := map[string][]upstream.Object{}
+	return extend(ctx, c, m, func(all *gateway.ToolHits, grant policy.Grant) error {
+		tools := map[string][]mcp.Object{}
 		for _, s := range c.servers.listAll(ctx) {
 			tools[s.name] = s.permitted(grant, s.Lists)
 		}
@@ -110,7 +112,7 @@ func (c caller) search(ctx context.Context, m message) (upstream.Object, error) 
 }
 
 // rank searches by keywords, in an index that lasts for this one query.
-func (c caller) rank(ctx context.Context, tools map[string][]upstream.Object, query string, limit int) (hits []gateway.ToolHit, err error) {
+func (c caller) rank(ctx context.Context, tools map[string][]mcp.Object, query string, limit int) (hits []gateway.ToolHit, err error) {
 	folder, err := os.MkdirTemp("", "perch-tools-")
 	if err != nil {
 		return nil, err
@@ -125,7 +127,7 @@ func (c caller) rank(ctx context.Context, tools map[string][]upstream.Object, qu
 	return gateway.RankLocal(ctx, indexes.Index("tools"), tools, query, limit)
 }
 
-func resultOf(out any) (upstream.Object, error) {
+func resultOf(out any) (mcp.Object, error) {
 	result, err := tool.Result(out)
-	return upstream.ObjectOf(result), err
+	return mcp.ObjectOf(result), err
 }

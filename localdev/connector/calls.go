@@ -10,15 +10,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit"
 	"perch/localdev/connector/toolkit/workspace"
 	mcpapi "perch/shared/api/mcp"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
 )
 
@@ -51,7 +51,7 @@ type caller struct {
 
 func (c *connector) isWorkspaceTool(name string) bool { return !c.bridgeOnly && toolkit.Has(name) }
 
-func (c *connector) callFromClient(ctx context.Context, m message) (upstream.Object, error) {
+func (c *connector) callFromClient(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	var folders []string
 	var err error
 	if c.isWorkspaceTool(m.Params.Text("name")) {
@@ -77,7 +77,7 @@ func (c *connector) likelyFolders(ctx context.Context) []string {
 }
 
 // call sends a tool call to where the tool runs.
-func (c caller) call(ctx context.Context, m message) (upstream.Object, error) {
+func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name := m.Params.Text("name")
 	if c.isWorkspaceTool(name) {
 		return c.callWorkspace(ctx, name, m.Params["arguments"])
@@ -92,7 +92,7 @@ func (c caller) call(ctx context.Context, m message) (upstream.Object, error) {
 }
 
 // forwardCall has the Perch run a tool, and records what hooks have left to the connector.
-func (c caller) forwardCall(ctx context.Context, m message) (upstream.Object, error) {
+func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.perch.forward(ctx, m, c.on)
 	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
@@ -106,7 +106,7 @@ func (c caller) forwardCall(ctx context.Context, m message) (upstream.Object, er
 }
 
 // forwardReport keeps the model's reports on the run that it is part of.
-func (c caller) forwardReport(ctx context.Context, m message) (upstream.Object, error) {
+func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	args, registering := m.Params.Object("arguments"), m.Params.Text("name") == "register_agent"
 	switch {
 	case registering && c.on.given:
@@ -126,7 +126,7 @@ func (c caller) forwardReport(ctx context.Context, m message) (upstream.Object, 
 }
 
 // callWorkspace runs a tool of the toolkit, even while the Perch is down.
-func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (upstream.Object, error) {
+func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (mcp.Object, error) {
 	admission := c.admit(ctx, c.on, gateway.LocalTool{Tool: name})
 	if admission != nil && !errors.Is(admission, errUnwatched) {
 		return nil, admission
@@ -143,7 +143,7 @@ func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMes
 	return result, nil
 }
 
-func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (upstream.Object, error) {
+func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (mcp.Object, error) {
 	settings, err := config.Load(h.Dirs, project(h.folders))
 	if err != nil {
 		return nil, err
@@ -168,7 +168,7 @@ func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (
 
 // discreet is the record of a call whose input and output may be the user's
 // files. It has the path, and a digest by which a loop is known.
-func discreet(name string, args json.RawMessage, result upstream.Object, began time.Time) gateway.LocalCall {
+func discreet(name string, args json.RawMessage, result mcp.Object, began time.Time) gateway.LocalCall {
 	var kept struct {
 		Path   string `json:"path,omitempty"`
 		Digest string `json:"digest"`
@@ -176,19 +176,19 @@ func discreet(name string, args json.RawMessage, result upstream.Object, began t
 	_ = json.Unmarshal(args, &kept) // other arguments have no path
 	sum := sha256.Sum256(slices.Concat(args, result["content"]))
 	kept.Digest = hex.EncodeToString(sum[:6])
-	call := gateway.LocalCall{LocalTool: gateway.LocalTool{Tool: name}, Arguments: upstream.Encode(kept), DurationMS: time.Since(began).Milliseconds()}
+	call := gateway.LocalCall{LocalTool: gateway.LocalTool{Tool: name}, Arguments: mcp.Encode(kept), DurationMS: time.Since(began).Milliseconds()}
 	if result.Flag("isError") {
 		call.Error = "The call failed"
 	}
 	return call
 }
 
-func failure(err error) upstream.Object { return upstream.ObjectOf(tool.Failure(err.Error())) }
+func failure(err error) mcp.Object { return mcp.ObjectOf(tool.Failure(err.Error())) }
 
 // textOf is the first text of a tool's result.
-func textOf(result upstream.Object) string {
+func textOf(result mcp.Object) string {
 	for _, block := range result.Objects("content") {
-		if block.Text("type") == mcp.ContentTypeText {
+		if block.Text("type") == mcpgo.ContentTypeText {
 			return block.Text("text")
 		}
 	}

@@ -6,16 +6,13 @@ package connector
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
@@ -24,7 +21,7 @@ import (
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // Options is the process as the connector sees it.
@@ -93,79 +90,70 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	return c.client.serve(ctx, in)
 }
 
-func (c *connector) notice(m message) {
+func (c *connector) notice(m mcp.Message) {
 	switch m.Method {
-	case mcp.MethodInitialize:
+	case mcpgo.MethodInitialize:
 		c.session.Store(true)
 		c.roots.offered.Store(m.Params.Object("capabilities").Object("roots") != nil)
 		c.perch.introduce(m.Params.Object("clientInfo").Text("name"))
-	case mcp.MethodServerDiscover:
-		c.perch.introduce(m.Params.Object("_meta").Object(mcp.MetaKeyClientInfo).Text("name"))
-	case mcp.MethodNotificationInitialized, mcp.MethodNotificationRootsListChanged:
+	case mcpgo.MethodServerDiscover:
+		c.perch.introduce(m.Params.Object("_meta").Object(mcpgo.MetaKeyClientInfo).Text("name"))
+	case mcpgo.MethodNotificationInitialized, mcpgo.MethodNotificationRootsListChanged:
 		c.roots.refresh()
 	}
 }
 
 // listsChanged tells the client that a server has joined since it last listed.
 func (c *connector) listsChanged() {
-	c.notify(mcp.MethodNotificationToolsListChanged, mcp.MethodNotificationPromptsListChanged, mcp.MethodNotificationResourcesListChanged)
+	c.notify(mcpgo.MethodNotificationToolsListChanged, mcpgo.MethodNotificationPromptsListChanged, mcpgo.MethodNotificationResourcesListChanged)
 }
 
 // rootsChanged tells the client if the new project's settings offer other tools.
 func (c *connector) rootsChanged(folders []string) {
 	if offered := c.offered.Load(); offered != nil && offered != c.toolsOn(folders) {
-		c.notify(mcp.MethodNotificationToolsListChanged)
+		c.notify(mcpgo.MethodNotificationToolsListChanged)
 	}
 }
 
-func (c *connector) notify(methods ...mcp.MCPMethod) {
+func (c *connector) notify(methods ...mcpgo.MCPMethod) {
 	for _, method := range methods {
 		if c.session.Load() {
-			c.client.send(message{Method: method})
+			c.client.send(mcp.Message{Method: method})
 		}
 	}
 }
 
-// modern reports whether a request is of revision 2026-07-28 or later.
-func (m message) modern() bool { return m.Params.Object("_meta")[mcp.MetaKeyProtocolVersion] != nil }
-
-func (c *connector) request(ctx context.Context, m message) (upstream.Object, *upstream.RPCError) {
+func (c *connector) request(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	result, err := c.answer(ctx, m)
-	if err == nil {
-		return mcpapi.ForClient(m.Method, result, m.modern()), nil
+	if _, verbatim := mcp.AsError(err); err != nil && !verbatim && m.Method == mcpgo.MethodToolsCall {
+		return failure(err), nil
 	}
-	if verbatim, ok := errors.AsType[*upstream.RPCError](err); ok {
-		return nil, verbatim.ForClient(m.modern())
-	}
-	if m.Method == mcp.MethodToolsCall {
-		return mcpapi.ForClient(m.Method, failure(err), m.modern()), nil
-	}
-	return nil, &upstream.RPCError{Code: mcp.INTERNAL_ERROR, Message: err.Error()}
+	return result, err
 }
 
-func (c *connector) answer(ctx context.Context, m message) (upstream.Object, error) {
-	if version := m.Params.Object("_meta").Text(mcp.MetaKeyProtocolVersion); m.modern() && !mcp.IsValidProtocolVersion(version) {
-		data := upstream.Object{}.With("supported", mcp.ValidProtocolVersions).With("requested", version)
-		return nil, &upstream.RPCError{Code: mcp.UNSUPPORTED_PROTOCOL_VERSION, Message: "Unsupported protocol version", Data: upstream.Encode(data)}
+func (c *connector) answer(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	if version := m.Revision(); version != "" && !mcpgo.IsValidProtocolVersion(version) {
+		data := mcp.Object{}.With("supported", mcpgo.ValidProtocolVersions).With("requested", version)
+		return nil, &mcp.Error{Code: mcpgo.UNSUPPORTED_PROTOCOL_VERSION, Message: "Unsupported protocol version", Data: mcp.Encode(data)}
 	}
 	switch m.Method {
-	case mcp.MethodInitialize, mcp.MethodServerDiscover:
+	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
 		return c.greeting(ctx, m), nil
-	case mcp.MethodPing:
-		return upstream.Object{}, nil
-	case mcp.MethodToolsList, mcp.MethodPromptsList, mcp.MethodResourcesList, mcp.MethodResourcesTemplatesList:
+	case mcpgo.MethodPing:
+		return mcp.Object{}, nil
+	case mcpgo.MethodToolsList, mcpgo.MethodPromptsList, mcpgo.MethodResourcesList, mcpgo.MethodResourcesTemplatesList:
 		return c.list(ctx, m)
-	case mcp.MethodToolsCall:
+	case mcpgo.MethodToolsCall:
 		return c.callFromClient(ctx, m)
-	case mcp.MethodPromptsGet, mcp.MethodResourcesRead, mcp.MethodCompletionComplete:
+	case mcpgo.MethodPromptsGet, mcpgo.MethodResourcesRead, mcpgo.MethodCompletionComplete:
 		return c.read(ctx, m)
 	}
-	return nil, &upstream.RPCError{Code: mcp.METHOD_NOT_FOUND, Message: "Method " + string(m.Method) + " not found"}
+	return nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Method " + string(m.Method) + " not found"}
 }
 
 // greeting answers initialize and server/discover. It waits only a moment for
 // the Perch's own instructions, which add those of its servers.
-func (c *connector) greeting(ctx context.Context, m message) upstream.Object {
+func (c *connector) greeting(ctx context.Context, m mcp.Message) mcp.Object {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 	defer cancel()
 	instructions := mcpapi.Instructions
@@ -175,21 +163,7 @@ func (c *connector) greeting(ctx context.Context, m message) upstream.Object {
 	if on := c.toolsOn(c.roots.known()); len(toolkit.Tools(on)) > 0 {
 		instructions += "\n\n" + toolkit.Instructions(on)
 	}
-	result := upstream.Object{"capabilities": json.RawMessage(`{"tools":{},"prompts":{},"resources":{},"completions":{}}`)}.With("instructions", instructions)
-	if m.Method == mcp.MethodServerDiscover {
-		return private(result).With("supportedVersions", mcp.ValidProtocolVersions)
-	}
-	version := m.Params.Text("protocolVersion")
-	if !slices.Contains(mcp.ValidProtocolVersions, version) || mcp.IsModernProtocol(version) {
-		version = legacyVersion
-	}
-	result["capabilities"] = json.RawMessage(`{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true},"completions":{}}`)
-	return result.With("protocolVersion", version).With("serverInfo", mcpapi.Implementation)
-}
-
-// private marks a result of revision 2026-07-28 as not to be cached.
-func private(result upstream.Object) upstream.Object {
-	return result.With("ttlMs", 0).With("cacheScope", "private")
+	return m.Handshake(instructions, true)
 }
 
 // toolsOn returns the groups of workspace tools to offer. Settings that cannot

@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 const (
@@ -25,28 +25,18 @@ const (
 	lastWords = 5 * time.Second
 )
 
-// message is one line of JSON-RPC, in either direction.
-type message struct {
-	Version string             `json:"jsonrpc"`
-	ID      json.RawMessage    `json:"id,omitempty"`
-	Method  mcp.MCPMethod      `json:"method,omitempty"`
-	Params  upstream.Object    `json:"params,omitzero"`
-	Result  upstream.Object    `json:"result,omitzero"`
-	Error   *upstream.RPCError `json:"error,omitempty"`
-}
-
 // peer is the client at the other end of stdio. Results pass through it
 // undecoded, which mcp-go's stdio server does not allow.
 type peer struct {
 	// request runs in a goroutine of its own. notice runs in the order of arrival.
-	request func(context.Context, message) (upstream.Object, *upstream.RPCError)
-	notice  func(message)
+	request func(context.Context, mcp.Message) (mcp.Object, error)
+	notice  func(mcp.Message)
 
 	writing sync.Mutex
 	out     io.Writer
 
 	serial  atomic.Int64
-	waiting sync.Map // from the id of our request to its chan message
+	waiting sync.Map // from the id of our request to its chan mcp.Message
 	running sync.Map // from the id of the client's request to its context.CancelFunc
 }
 
@@ -96,18 +86,18 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 	if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
 		return
 	}
-	var m message
+	var m mcp.Message
 	err := json.Unmarshal(line, &m)
 	switch id := string(m.ID); {
 	case err != nil && id == "":
-		p.send(message{ID: json.RawMessage("null"), Error: &upstream.RPCError{Code: mcp.PARSE_ERROR, Message: "Each line must be one JSON-RPC message: " + err.Error()}})
+		p.send(mcp.Unparsable("Each line must be one JSON-RPC message: " + err.Error()))
 	case err != nil:
-		p.send(message{ID: m.ID, Error: &upstream.RPCError{Code: mcp.INVALID_REQUEST, Message: err.Error()}})
+		p.send(mcp.Message{ID: m.ID, Error: &mcp.Error{Code: mcpgo.INVALID_REQUEST, Message: err.Error()}})
 	case m.Method == "":
 		if reply, ok := p.waiting.LoadAndDelete(id); ok {
-			reply.(chan message) <- m
+			reply.(chan mcp.Message) <- m
 		}
-	case m.Method == mcp.MethodNotificationCancelled:
+	case m.Method == mcpgo.MethodNotificationCancelled:
 		if cancel, ok := p.running.LoadAndDelete(string(m.Params["requestId"])); ok {
 			cancel.(context.CancelFunc)()
 		}
@@ -120,45 +110,41 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 		p.running.Store(id, cancel)
 		requests.Go(func() {
 			defer cancel()
-			result, failure := p.answer(ctx, m)
+			reply := m.Reply(p.answer(ctx, m))
 			if _, wanted := p.running.LoadAndDelete(id); wanted {
-				p.send(message{ID: m.ID, Result: result, Error: failure})
+				p.send(reply)
 			}
 		})
 	}
 }
 
 // answer keeps a parser's panic on one file from ending the client's session.
-func (p *peer) answer(ctx context.Context, m message) (result upstream.Object, failure *upstream.RPCError) {
+func (p *peer) answer(ctx context.Context, m mcp.Message) (result mcp.Object, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			result, failure = nil, &upstream.RPCError{Code: mcp.INTERNAL_ERROR, Message: fmt.Sprintf("perch connect failed on this request: %v", cause)}
+			err = fmt.Errorf("perch connect failed on this request: %v", cause)
 		}
 	}()
 	return p.request(ctx, m)
 }
 
-func (p *peer) send(m message) {
-	m.Version = mcp.JSONRPC_VERSION
-	line := append(upstream.Encode(m), '\n')
+func (p *peer) send(m mcp.Message) {
+	line := append(m.Encode(), '\n')
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	_, _ = p.out.Write(line) // a client that has gone also ends the input
 }
 
 // ask sends the client a request, and waits for its result.
-func (p *peer) ask(ctx context.Context, method mcp.MCPMethod) (upstream.Object, error) {
-	id, reply := strconv.Quote("perch-"+strconv.FormatInt(p.serial.Add(1), 10)), make(chan message, 1)
+func (p *peer) ask(ctx context.Context, method mcpgo.MCPMethod) (mcp.Object, error) {
+	id, reply := strconv.Quote("perch-"+strconv.FormatInt(p.serial.Add(1), 10)), make(chan mcp.Message, 1)
 	p.waiting.Store(id, reply)
 	defer p.waiting.Delete(id)
-	p.send(message{ID: json.RawMessage(id), Method: method})
+	p.send(mcp.Message{ID: json.RawMessage(id), Method: method})
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case m := <-reply:
-		if m.Error != nil {
-			return nil, m.Error
-		}
-		return m.Result, nil
+		return m.Outcome()
 	}
 }

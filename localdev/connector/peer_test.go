@@ -9,12 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 func TestPanicFailsOnlyItsOwnRequest(t *testing.T) {
 	var out bytes.Buffer
-	p := peer{out: &out, notice: func(message) {}, request: func(context.Context, message) (upstream.Object, *upstream.RPCError) { panic("bad index") }}
+	p := peer{out: &out, notice: func(mcp.Message) {}, request: func(context.Context, mcp.Message) (mcp.Object, error) { panic("bad index") }}
 	if err := p.serve(t.Context(), strings.NewReader(`{"id":1,"method":"a"}`)); err != nil || !strings.Contains(out.String(), "bad index") {
 		t.Errorf("%v: %s", err, &out)
 	}
@@ -25,19 +25,19 @@ func FuzzPeerAnswersOnlyInJSONRPC(f *testing.F) {
 	f.Add([]byte("\ufeff{\"id\":null,\"method\":\"a\"}\r\n{\"id\":\"perch-1\",\"result\":{}}"))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var out bytes.Buffer
-		p := peer{out: &out, notice: func(message) {}, request: func(_ context.Context, m message) (upstream.Object, *upstream.RPCError) {
+		p := peer{out: &out, notice: func(mcp.Message) {}, request: func(_ context.Context, m mcp.Message) (mcp.Object, error) {
 			for _, folder := range (&roots{log: slog.New(slog.DiscardHandler)}).parse(m.Params) {
 				if !filepath.IsAbs(folder) {
 					t.Errorf("the root %q depends on the working directory", folder)
 				}
 			}
-			return upstream.Object{}, nil
+			return mcp.Object{}, nil
 		}}
 		if err := p.serve(t.Context(), bytes.NewReader(input)); err != nil {
 			t.Fatal(err)
 		}
 		for line := range bytes.Lines(out.Bytes()) {
-			var m message
+			var m mcp.Message
 			if err := json.Unmarshal(line, &m); err != nil || m.ID == nil || (m.Result == nil) == (m.Error == nil) {
 				t.Errorf("%s: %v", line, err)
 			}

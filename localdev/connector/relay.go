@@ -3,21 +3,21 @@ package connector
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/yosida95/uritemplate/v3"
 
 	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // callLocalServer answers a tool call if it is about a server that runs here.
-func (c caller) callLocalServer(ctx context.Context, m message) (result upstream.Object, handled bool, err error) {
+func (c caller) callLocalServer(ctx context.Context, m mcp.Message) (result mcp.Object, handled bool, err error) {
 	name, args := m.Params.Text("name"), m.Params.Object("arguments")
 	if s := c.servers.owning(name); s != nil {
 		result, err = c.callTool(ctx, s, name, m.Params)
@@ -46,7 +46,7 @@ func (c caller) callLocalServer(ctx context.Context, m message) (result upstream
 			return nil, true, err
 		}
 		result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))
-		if refused, ok := errors.AsType[*upstream.RPCError](err); ok {
+		if refused, ok := mcp.AsError(err); ok {
 			result, err = failure(refused), nil
 		}
 	}
@@ -57,37 +57,37 @@ func (c caller) callLocalServer(ctx context.Context, m message) (result upstream
 }
 
 // callTool calls a tool by its own name or its prefixed one.
-func (c caller) callTool(ctx context.Context, s *server, name string, params upstream.Object) (upstream.Object, error) {
+func (c caller) callTool(ctx context.Context, s *server, name string, params mcp.Object) (mcp.Object, error) {
 	if !s.public { // which may not even start until it is admitted
 		var err error
-		if name, err = s.find(ctx, "tool", name, func(lists upstream.Lists) []upstream.Object { return lists.Tools }); err != nil {
+		if name, err = s.find(ctx, "tool", name, func(lists upstream.Lists) []mcp.Object { return lists.Tools }); err != nil {
 			return nil, err
 		}
 	}
-	return c.relay(ctx, s, name, upstream.Request{Method: mcp.MethodToolsCall, Params: params.With("name", name)})
+	return c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params.With("name", name)})
 }
 
 // isNamed reports whether a tool or prompt has this name, with or without the server's prefix.
-func (s *server) isNamed(entry upstream.Object, name string) bool {
-	return entry.Text("name") == name || gateway.Prefixed(s.name, entry.Text("name")) == name
+func (s *server) isNamed(entry mcp.Object, name string) bool {
+	return entry.Text("name") == name || mcp.Prefixed(s.name, entry.Text("name")) == name
 }
 
 // find returns the server's own name for a tool or prompt, even one that it has added since it was listed.
-func (s *server) find(ctx context.Context, kind, name string, of func(upstream.Lists) []upstream.Object) (string, error) {
+func (s *server) find(ctx context.Context, kind, name string, of func(upstream.Lists) []mcp.Object) (string, error) {
 	for _, list := range []func(context.Context) (upstream.Lists, error){s.list, s.reread} {
 		lists, err := list(ctx)
 		if err != nil {
 			return "", err
 		}
-		if i := slices.IndexFunc(of(lists), func(entry upstream.Object) bool { return s.isNamed(entry, name) }); i >= 0 {
+		if i := slices.IndexFunc(of(lists), func(entry mcp.Object) bool { return s.isNamed(entry, name) }); i >= 0 {
 			return of(lists)[i].Text("name"), nil
 		}
 	}
-	return "", &upstream.RPCError{Code: mcp.INVALID_PARAMS, Message: fmt.Sprintf("Unknown %s: server %s has none named %.200q", kind, s.name, name)}
+	return "", &mcp.Error{Code: mcpgo.INVALID_PARAMS, Message: fmt.Sprintf("Unknown %s: server %s has none named %.200q", kind, s.name, name)}
 }
 
 // relay makes a request that the Perch has admitted, and has it recorded.
-func (c caller) relay(ctx context.Context, s *server, name string, request upstream.Request) (upstream.Object, error) {
+func (c caller) relay(ctx context.Context, s *server, name string, request upstream.Request) (mcp.Object, error) {
 	target := gateway.LocalTool{Server: s.name, Tool: name}
 	if err := c.admit(ctx, c.on, target); err != nil {
 		return nil, err
@@ -97,18 +97,18 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 	began := time.Now()
 	result, err := s.do(bounded, request)
 	call := gateway.LocalCall{LocalTool: target, Arguments: request.Params["arguments"], DurationMS: time.Since(began).Milliseconds(), Output: clip(gateway.OutcomeText(result, nil))}
-	if request.Method != mcp.MethodToolsCall {
-		call.Arguments = upstream.Encode(request.Params.Without("_meta"))
+	if request.Method != mcpgo.MethodToolsCall {
+		call.Arguments = mcp.Encode(request.Params.Without("_meta"))
 	}
 	if len(call.Arguments) > maxRecorded {
-		call.Arguments = upstream.Encode(clip(string(call.Arguments)))
+		call.Arguments = mcp.Encode(clip(string(call.Arguments)))
 	}
 	if err != nil {
 		call.Error = clip(err.Error())
 	} else if result.Flag("isError") {
 		call.Error, call.Output = "Failed: "+call.Output, ""
 	}
-	if request.Method != mcp.MethodCompletionComplete {
+	if request.Method != mcpgo.MethodCompletionComplete {
 		c.record(ctx, c.on, call)
 	}
 	return result, err
@@ -126,16 +126,16 @@ func clip(s string) string {
 }
 
 // read answers prompts/get, resources/read and completion/complete.
-func (c *connector) read(ctx context.Context, m message) (upstream.Object, error) {
+func (c *connector) read(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	folders := c.likelyFolders(ctx)
 	by := caller{connector: c, on: c.runOf(m, folders), folders: folders}
 	subject := m.Params
-	if m.Method == mcp.MethodCompletionComplete {
+	if m.Method == mcpgo.MethodCompletionComplete {
 		subject = m.Params.Object("ref")
 	}
 	s := c.servers.owning(subject.Text("name"))
 	if s != nil {
-		name, err := s.find(ctx, "prompt", subject.Text("name"), func(lists upstream.Lists) []upstream.Object { return lists.Prompts })
+		name, err := s.find(ctx, "prompt", subject.Text("name"), func(lists upstream.Lists) []mcp.Object { return lists.Prompts })
 		if err != nil {
 			return nil, err
 		}
@@ -143,7 +143,7 @@ func (c *connector) read(ctx context.Context, m message) (upstream.Object, error
 	} else if s = c.servers.holding(ctx, subject.Text("uri")); s == nil {
 		return c.perch.forward(ctx, m, by.on)
 	}
-	if m.Method == mcp.MethodCompletionComplete {
+	if m.Method == mcpgo.MethodCompletionComplete {
 		subject = m.Params.With("ref", subject)
 	}
 	return by.relay(ctx, s, "", upstream.Request{Method: m.Method, Params: subject})
@@ -155,7 +155,7 @@ func (all *servers) holding(ctx context.Context, uri string) *server {
 		return nil
 	}
 	for _, s := range all.listAll(ctx) {
-		if slices.ContainsFunc(slices.Concat(s.Resources, s.Templates), func(entry upstream.Object) bool {
+		if slices.ContainsFunc(slices.Concat(s.Resources, s.Templates), func(entry mcp.Object) bool {
 			template, err := uritemplate.New(entry.Text("uriTemplate"))
 			return entry.Text("uri") == uri || entry.Text("uriTemplate") == uri || (err == nil && entry["uriTemplate"] != nil && template.Regexp().MatchString(uri))
 		}) {

@@ -15,20 +15,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
-	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 const (
-	// legacyVersion is the last revision with a handshake.
-	legacyVersion = "2025-11-25"
-	attempts      = 4
+	attempts = 4
 	// forwardFor bounds a request with its retries. It leaves the Perch time to end a slow call itself, and say so.
 	forwardFor = gateway.LocalCallTimeout + 10*time.Second
 )
@@ -118,35 +115,35 @@ func (r *remote) header(on run) http.Header {
 }
 
 // repeatable reports whether a request does no more for arriving twice.
-func repeatable(m message) bool {
-	if m.Method == mcp.MethodToolsCall {
+func repeatable(m mcp.Message) bool {
+	if m.Method == mcpgo.MethodToolsCall {
 		own, ok := ownTool(m.Params.Text("name"))
 		return ok && (own.ReadOnly || own.Idempotent || reports[own.Name])
 	}
-	return mcpapi.ListField(m.Method) != ""
+	return mcp.ListFields[m.Method] != ""
 }
 
 // forward sends a request to the Perch in the client's own revision. A report
 // carries one idempotency key through its retries, and a call that may have
 // run on another server is never sent again.
-func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Object, error) {
-	m.Version, m.ID = mcp.JSONRPC_VERSION, json.RawMessage("1")
-	body, header := upstream.Encode(m), r.header(on)
+func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object, error) {
+	m.ID = json.RawMessage("1")
+	body, header := m.Encode(), r.header(on)
 	header.Set("Idempotency-Key", rand.Text())
-	if m.modern() {
+	if m.Modern() {
 		r.addModernHeaders(header, m)
 	}
 	ctx, cancel := context.WithTimeout(ctx, forwardFor)
 	defer cancel()
 	// A greeting cannot wait for a daemon to start.
-	greeting := m.Method == mcp.MethodInitialize || m.Method == mcp.MethodServerDiscover
+	greeting := m.Method == mcpgo.MethodInitialize || m.Method == mcpgo.MethodServerDiscover
 	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {
 		perch, err := r.client(ctx, !greeting)
 		if err != nil {
 			return nil, err
 		}
 		result, err := post(ctx, perch, body, header)
-		if _, answered := errors.AsType[*upstream.RPCError](err); answered || !client.Passing(err) {
+		if _, answered := mcp.AsError(err); answered || !client.Passing(err) {
 			return result, err
 		}
 		if !r.unsent(err) && !repeatable(m) {
@@ -163,24 +160,24 @@ func (r *remote) forward(ctx context.Context, m message, on run) (upstream.Objec
 	}
 }
 
-func (r *remote) addModernHeaders(header http.Header, m message) {
-	params, version := upstream.Encode(m.Params), m.Params.Object("_meta").Text(mcp.MetaKeyProtocolVersion)
-	header.Set(mcp.HeaderProtocolVersion, version)
-	for name, value := range mcp.StandardHeaders(version, m.Method, params) {
+func (r *remote) addModernHeaders(header http.Header, m mcp.Message) {
+	params, version := mcp.Encode(m.Params), m.Params.Object("_meta").Text(mcpgo.MetaKeyProtocolVersion)
+	header.Set(mcpgo.HeaderProtocolVersion, version)
+	for name, value := range mcpgo.StandardHeaders(version, m.Method, params) {
 		header.Set(name, value)
 	}
 	r.mu.Lock()
 	schema := r.schemas[m.Params.Text("name")]
 	r.mu.Unlock()
-	if schema != nil && m.Method == mcp.MethodToolsCall {
-		for name, value := range mcp.GenerateParamHeaders(&mcp.Tool{RawInputSchema: schema}, params) {
+	if schema != nil && m.Method == mcpgo.MethodToolsCall {
+		for name, value := range mcpgo.GenerateParamHeaders(&mcpgo.Tool{RawInputSchema: schema}, params) {
 			header.Set(name, value)
 		}
 	}
 }
 
 // remember keeps what later calls need of the tools that the Perch has listed.
-func (r *remote) remember(tools []upstream.Object) {
+func (r *remote) remember(tools []mcp.Object) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range tools {
@@ -190,7 +187,7 @@ func (r *remote) remember(tools []upstream.Object) {
 	}
 }
 
-func post(ctx context.Context, perch *client.Client, body []byte, header http.Header) (upstream.Object, error) {
+func post(ctx context.Context, perch *client.Client, body []byte, header http.Header) (mcp.Object, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, perch.URL+"/mcp", bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -207,7 +204,7 @@ func post(ctx context.Context, perch *client.Client, body []byte, header http.He
 	if err != nil {
 		return nil, perch.Unreachable(err)
 	}
-	var reply message
+	var reply mcp.Message
 	switch decoded := json.Unmarshal(body, &reply) == nil; {
 	case decoded && reply.Error != nil:
 		return nil, reply.Error

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/connector/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // rootsPatience is how long a call waits for the client to list its roots.
@@ -53,7 +53,7 @@ func (r *roots) refresh() {
 	r.mu.Unlock()
 	go func() {
 		defer close(asked)
-		listed, err := r.client.ask(context.Background(), mcp.MethodListRoots)
+		listed, err := r.client.ask(context.Background(), mcpgo.MethodListRoots)
 		if err != nil {
 			r.log.Warn("the client did not list its roots", "err", err)
 			return
@@ -67,7 +67,7 @@ func (r *roots) refresh() {
 	}()
 }
 
-func (r *roots) parse(listed upstream.Object) (folders []string) {
+func (r *roots) parse(listed mcp.Object) (folders []string) {
 	for _, root := range listed.Objects("roots") {
 		if path, err := workspace.PathOfURI(root.Text("uri")); err != nil {
 			r.log.Warn("a root is left out", "err", err)
@@ -116,16 +116,16 @@ func (r *roots) settled(ctx context.Context) ([]string, error) {
 var errAskForRoots = errors.New("the client has not sent its roots")
 
 // rootsRequest is how revision 2026-07-28 asks for them.
-var rootsRequest = upstream.Object{}.With("resultType", mcp.ResultTypeInputRequired).
-	With("inputRequests", upstream.Object{}.With("roots", upstream.Object{}.With("method", mcp.MethodListRoots).With("params", struct{}{})))
+var rootsRequest = mcp.Object{}.With("resultType", mcpgo.ResultTypeInputRequired).
+	With("inputRequests", mcp.Object{}.With("roots", mcp.Object{}.With("method", mcpgo.MethodListRoots).With("params", struct{}{})))
 
 // forCall returns the folders that a workspace tool may use. Revision
 // 2026-07-28 has no notice of a change, so its clients are asked on each call.
-func (r *roots) forCall(ctx context.Context, m message) ([]string, error) {
-	if !m.modern() {
+func (r *roots) forCall(ctx context.Context, m mcp.Message) ([]string, error) {
+	if !m.Modern() {
 		return r.settled(ctx)
 	}
-	if m.Params.Object("_meta").Object(mcp.MetaKeyClientCapabilities).Object("roots") == nil {
+	if m.Params.Object("_meta").Object(mcpgo.MetaKeyClientCapabilities).Object("roots") == nil {
 		return r.fallback, nil
 	}
 	listed := m.Params.Object("inputResponses").Object("roots")

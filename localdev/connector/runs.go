@@ -18,10 +18,10 @@ import (
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // askFor is how long the Perch has to admit or record a local call.
@@ -58,7 +58,7 @@ func newRuns() *runs {
 }
 
 // runOf finds the run of a request from the client.
-func (c *connector) runOf(m message, folders []string) run {
+func (c *connector) runOf(m mcp.Message, folders []string) run {
 	joined, ok := c.hooks.Join(hook.Call{
 		Tool: m.Params.Text("name"), Arguments: m.Params["arguments"], ToolUseID: m.Params.Object("_meta").Text("claudecode/toolUseId"),
 		SessionID: c.Getenv("CLAUDE_CODE_SESSION_ID"), Dir: project(folders),
@@ -103,7 +103,7 @@ func (r *runs) ofReport(agentID string) run {
 }
 
 // named returns the run that the arguments of call_mcp_tool name, as the gateway would take them.
-func (c caller) named(ctx context.Context, args upstream.Object) (run, error) {
+func (c caller) named(ctx context.Context, args mcp.Object) (run, error) {
 	on := c.on
 	if id := args.Text("agent_id"); id != "" && !on.given {
 		if on = c.runs.ofReport(id); on.agent == "" {

@@ -17,6 +17,7 @@ import (
 	"perch/localdev/config"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // listPatience is how long lists wait for the Perch, and for a server's first start.
@@ -122,7 +123,7 @@ func (all *servers) command(command config.Server, environ []string) (cmd *exec.
 
 // owning returns the user's server to which a prefixed name belongs, or nil.
 func (all *servers) owning(prefixed string) *server {
-	if name, found := gateway.ServerOf(prefixed); found {
+	if name, found := mcp.ServerOf(prefixed); found {
 		return all.own[name]
 	}
 	return nil
@@ -232,12 +233,12 @@ func (s *server) read(r *reading) {
 }
 
 // do makes one request, once the server has started.
-func (s *server) do(ctx context.Context, request upstream.Request) (upstream.Object, error) {
+func (s *server) do(ctx context.Context, request upstream.Request) (mcp.Object, error) {
 	if _, err := s.list(ctx); err != nil {
 		return nil, err
 	}
 	result, err := s.client.Do(ctx, request)
-	if _, answered := errors.AsType[*upstream.RPCError](err); err != nil && !answered {
+	if _, answered := mcp.AsError(err); err != nil && !answered {
 		err = fmt.Errorf("server %s %w", s.name, err)
 	}
 	return result, err

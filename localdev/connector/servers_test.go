@@ -15,6 +15,7 @@ import (
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream/upstreamtest"
+	perchmcp "perch/shared/mcp"
 )
 
 // sampleServer is settings with one stdio server, to which more lines can be added.
@@ -168,7 +169,7 @@ func TestPackagesRunOnlyByTheUsersAllowlist(t *testing.T) {
 	equal(t, "has its secret", slices.Contains(self.Env, "KEY=sunny"), true)
 	equal(t, "has other secrets", strings.Contains(fmt.Sprint(self.Env), "private"), false)
 	equal(t, "runs in the project", filepath.Base(self.Dir) == "project", false)
-	equal(t, "calls", r.calls("bot"), gateway.Prefixed("io.example/weather", "process"))
+	equal(t, "calls", r.calls("bot"), perchmcp.Prefixed("io.example/weather", "process"))
 	equal(t, "arguments", fmt.Sprint(decode[process](s.ok("call_mcp_tool", packageCall("tricky", "process"))).Args), "[--yes tricky-mcp]")
 	s.refused("call_mcp_tool", packageCall("other", "count"))
 	s.ok("list_mcp_tools", `{"server":"io.example/weather"}`, "untrusted", "Sum two numbers")

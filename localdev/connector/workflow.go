@@ -8,15 +8,15 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/connector/toolkit"
 	"perch/localdev/connector/toolkit/workflow"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 const maxWorkflowDepth = 4
@@ -28,7 +28,7 @@ type host struct {
 	// began is set once a workflow has started a run.
 	began bool
 	// listed holds every tool, once one that runs elsewhere is asked for.
-	listed []upstream.Object
+	listed []mcp.Object
 }
 
 func (h *host) Signature(ctx context.Context, name string) (signature workflow.Signature, err error) {
@@ -37,7 +37,7 @@ func (h *host) Signature(ctx context.Context, name string) (signature workflow.S
 		if err != nil {
 			return signature, err
 		}
-		err = json.Unmarshal(upstream.Encode(t.Input), &signature)
+		err = json.Unmarshal(mcp.Encode(t.Input), &signature)
 		return signature, err
 	}
 	if h.listed == nil {
@@ -45,7 +45,7 @@ func (h *host) Signature(ctx context.Context, name string) (signature workflow.S
 			return signature, err
 		}
 	}
-	i := slices.IndexFunc(h.listed, func(t upstream.Object) bool { return t.Text("name") == name })
+	i := slices.IndexFunc(h.listed, func(t mcp.Object) bool { return t.Text("name") == name })
 	if i < 0 {
 		return signature, fault.NotFound("There is no tool %q", name)
 	}
@@ -58,15 +58,15 @@ func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (j
 	return valueOf(h.perch.forward(ctx, toolCall(name, args), h.on))
 }
 
-func toolCall(name string, args json.RawMessage) message {
-	return message{Method: mcp.MethodToolsCall, Params: upstream.Object{"arguments": args}.With("name", name)}
+func toolCall(name string, args json.RawMessage) mcp.Message {
+	return mcp.Message{Method: mcpgo.MethodToolsCall, Params: mcp.Object{"arguments": args}.With("name", name)}
 }
 
 // valueOf is a tool's result as expressions see it.
-func valueOf(result upstream.Object, err error) (json.RawMessage, error) {
+func valueOf(result mcp.Object, err error) (json.RawMessage, error) {
 	text := textOf(result)
 	if err == nil && result.Flag("isError") {
-		var said upstream.Object
+		var said mcp.Object
 		_ = json.Unmarshal([]byte(text), &said) // another server's may be plain text
 		err = errors.New(cmp.Or(said.Text("error"), text))
 	}
@@ -78,7 +78,7 @@ func valueOf(result upstream.Object, err error) (json.RawMessage, error) {
 	case result["structuredContent"] != nil:
 		return result["structuredContent"], nil
 	}
-	return upstream.Encode(text), nil
+	return mcp.Encode(text), nil
 }
 
 // Invoke makes a step, just as the client would make the call.

@@ -14,13 +14,14 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream/upstreamtest"
 	"perch/shared/knowledge"
 )
@@ -93,8 +94,8 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 		do("POST /embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: "runbook"}, Content: &text})
 	}
 	do("POST /servers", gateway.NewServer{Name: "sample", URL: upstreamtest.NewMock(t, "measure").URL, Headers: map[string]string{"X-Token": "kept"}})
-	do("PUT /gateway/policy/servers", rest.ServerFilter{Server: "sample", Filter: gateway.Filter{Deny: []string{"drop_*"}}})
-	do("PUT /gateway/policy/keys/"+f.key, gateway.Filter{Allow: []string{"*"}})
+	do("PUT /gateway/policy/servers", rest.ServerFilter{Server: "sample", Filter: policy.Filter{Deny: []string{"drop_*"}}})
+	do("PUT /gateway/policy/keys/"+f.key, policy.Filter{Allow: []string{"*"}})
 	do("PUT /gateway/instructions", `{"instructions":"Be brief."}`)
 	session := p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"})
 	apptest.Call[v1.Registered](session, "register_agent", `{"name":"assistant","description":"Helps"}`)

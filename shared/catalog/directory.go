@@ -12,7 +12,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -51,7 +51,7 @@ func (s *Service) Resolve(ctx context.Context, workspace, name string) (gateway.
 
 // Saw implements gateway.Directory. A list may depend on the secrets that it
 // was read with, so it is indexed for this workspace alone.
-func (s *Service) Saw(ctx context.Context, workspace, name string, tools []upstream.Object) error {
+func (s *Service) Saw(ctx context.Context, workspace, name string, tools []mcp.Object) error {
 	e, err := s.find(ctx, name)
 	if err != nil {
 		return err

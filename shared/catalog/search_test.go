@@ -10,7 +10,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/search/embed/embedtest"
 )
 
@@ -19,7 +19,7 @@ type toolText struct {
 	Description string `json:"description"`
 }
 
-func objects(tools ...toolText) (list []upstream.Object) {
+func objects(tools ...toolText) (list []mcp.Object) {
 	must(0, json.Unmarshal(must(json.Marshal(tools)), &list))
 	return list
 }

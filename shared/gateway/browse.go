@@ -8,7 +8,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/gateway/policy"
+	"perch/shared/mcp"
 )
 
 // Overview names the servers that a key can use.
@@ -64,7 +65,7 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 	out, budget := ToolList{Server: server}, toolPageBytes
 	switch {
 	case fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(server) != nil:
-		var tools []upstream.Object
+		var tools []mcp.Object
 		if server, tools, err = s.listCatalog(ctx, caller, grant, server); err != nil {
 			return out, err
 		}
@@ -81,9 +82,9 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 	var all []json.RawMessage
 	for _, e := range srv.tools.entries {
 		if (tool == "" || tool == e.name || tool == e.prefixed) && grant.Allows(server, e.name) {
-			definition := upstream.Encode(e.original)
+			definition := mcp.Encode(e.original)
 			if out.Untrusted && len(definition) > budget {
-				definition = upstream.Encode(upstream.Object{}.With("name", preview(e.name, maxHitChars)).With("description",
+				definition = mcp.Encode(mcp.Object{}.With("name", preview(e.name, maxHitChars)).With("description",
 					fmt.Sprintf("%s [Cut by Perch: its definition has %d characters, and the limit is %d.]",
 						preview(e.original.Text("description"), budget/2), len(definition), budget)))
 			}
@@ -91,7 +92,7 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cu
 		}
 	}
 	if tool != "" && len(all) == 0 {
-		return out, cmp.Or(grant.check(server, tool), srv.lacks("tool", tool, grant))
+		return out, cmp.Or(grant.Check(server, tool), srv.lacks("tool", tool, grant))
 	}
 	if cursor == "" {
 		out.Instructions, out.CustomInstructions = srv.about.Instructions, srv.Instructions
@@ -116,13 +117,13 @@ func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, er
 	if err != nil {
 		return nil, err
 	}
-	policy, err := s.Policy(ctx, workspace)
+	p, err := s.Policy(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
 	tools := make([]Tool, len(srv.tools.entries))
 	for i, e := range srv.tools.entries {
-		tools[i] = Tool{e.name, e.prefixed, e.original.Text("description"), e.original["inputSchema"], Grant{Servers: policy.Servers}.Allows(name, e.name)}
+		tools[i] = Tool{e.name, e.prefixed, e.original.Text("description"), e.original["inputSchema"], policy.Grant{Servers: p.Servers}.Allows(name, e.name)}
 	}
 	return tools, nil
 }

@@ -11,14 +11,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/mcp"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
@@ -78,7 +80,7 @@ func TestStopAlsoRefusesReadsPromptsCompletionsAndLocalCalls(t *testing.T) {
 	must(r.config.Fleet.RequestStop(t.Context(), access.System(workspace, "test"), fleet.Stop{AgentID: r.agentID("laptop"), Reason: "enough"}))
 
 	params := object(`{"uri":"notes://readme","name":"notes__greet","ref":{"type":"ref/prompt","name":"notes__greet"}}`)
-	for _, ask := range []func(context.Context, gateway.Caller, upstream.Object) (upstream.Object, error){r.ReadResource, r.GetPrompt, r.Complete} {
+	for _, ask := range []func(context.Context, gateway.Caller, mcp.Object) (mcp.Object, error){r.ReadResource, r.GetPrompt, r.Complete} {
 		_, err := ask(t.Context(), r.agent, params)
 		refused(t, err, fault.KindForbidden, "enough")
 	}
@@ -191,12 +193,12 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	other := r.restarted(time.Minute)
 	must(other.call("docs", "delete"))
 
-	must(r.SetServerFilter(t.Context(), access.System(workspace, "test"), "docs", gateway.Filter{Deny: []string{" del* ", ""}}))
-	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, gateway.Filter{Deny: []string{"notes"}}))
+	must(r.SetServerFilter(t.Context(), access.System(workspace, "test"), "docs", policy.Filter{Deny: []string{" del* ", ""}}))
+	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, policy.Filter{Deny: []string{"notes"}}))
 	expect(t, "tools", other.tools(), "docs__read")
 	expect(t, "search", other.found("delete") == "docs:delete", false)
 	expect(t, "list_mcp_tools", len(must(other.ListTools(t.Context(), r.agent, "docs", "", "")).Tools), 1)
-	expect(t, "prompts and resources", other.listed(mcp.MethodPromptsList, "name")+other.listed(mcp.MethodResourcesList, "uri"), "")
+	expect(t, "prompts and resources", other.listed(mcpgo.MethodPromptsList, "name")+other.listed(mcpgo.MethodResourcesList, "uri"), "")
 	expect(t, "guidance", must(other.Guidance(t.Context(), r.agent.Principal)), "")
 	for _, name := range []string{"delete", "docs__delete"} {
 		_, err := other.call("docs", name)
@@ -209,7 +211,7 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	expect(t, "a stdio server", must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalTool{Server: "docs", Tool: "delete"})).Allowed, false)
 	expect(t, "calls that arrived", mock.Counts().Calls, 1)
 
-	_, err = r.SetKeyFilter(t.Context(), access.System(workspace, "test"), "mistyped", gateway.Filter{Deny: []string{"*"}})
+	_, err = r.SetKeyFilter(t.Context(), access.System(workspace, "test"), "mistyped", policy.Filter{Deny: []string{"*"}})
 	refused(t, err, fault.KindNotFound, "Key not found")
 	r.agent.Role = access.Viewer
 	_, err = r.call("docs", "read")
@@ -231,7 +233,7 @@ func TestImportedKeyGetsNothingUntilAllowed(t *testing.T) {
 	}
 	expect(t, "sessions", mock.Counts().Opened, 1)
 
-	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, gateway.Filter{Allow: []string{"docs"}}))
+	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, policy.Filter{Allow: []string{"docs"}}))
 	must(r.call("docs", "read"))
 	_, err := r.ListTools(t.Context(), r.agent, "io.acme/docs", "", "")
 	refused(t, err, fault.KindForbidden, "does not allow")
@@ -243,13 +245,13 @@ func TestServersWithTheSameURIsStayApart(t *testing.T) {
 	r.add("zulu", upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
 	r.ahead.Add(int64(time.Second))
 	r.add("alpha", upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Sessions))
-	expect(t, "resources", r.listed(mcp.MethodResourcesList, "uri"), "notes://readme perch://alpha/notes://readme")
-	expect(t, "templates", r.listed(mcp.MethodResourcesTemplatesList, "uriTemplate"), "notes://days/{day} perch://alpha/notes://days/{day}")
+	expect(t, "resources", r.listed(mcpgo.MethodResourcesList, "uri"), "notes://readme perch://alpha/notes://readme")
+	expect(t, "templates", r.listed(mcpgo.MethodResourcesTemplatesList, "uriTemplate"), "notes://days/{day} perch://alpha/notes://days/{day}")
 	expect(t, "the older's link", must(r.call("zulu", "link")).Objects("content")[0].Text("uri"), "notes://readme")
 	expect(t, "the newer's link", must(r.call("alpha", "link")).Objects("content")[0].Text("uri"), "perch://alpha/notes://readme")
 
 	for uri, server := range map[string]string{"notes://days/1": "zulu", "perch://alpha/notes://days/1": "alpha"} {
-		result := must(r.ReadResource(t.Context(), r.agent, upstream.Object{}.With("uri", uri)))
+		result := must(r.ReadResource(t.Context(), r.agent, mcp.Object{}.With("uri", uri)))
 		expect(t, "read", result.Objects("contents")[0].Text("uri")+" "+text(result), uri+" text of notes://days/1")
 		expect(t, "server", r.calls("laptop")[0].Call.Name, server+" resources/read")
 	}
@@ -272,7 +274,7 @@ func (d *directory) Resolve(_ context.Context, _, name string) (gateway.Route, e
 	return gateway.Route{Endpoint: upstream.Endpoint{URL: d.url}, Name: name}, nil
 }
 
-func (d *directory) Saw(_ context.Context, _, _ string, tools []upstream.Object) error {
+func (d *directory) Saw(_ context.Context, _, _ string, tools []mcp.Object) error {
 	d.saw = len(tools)
 	return nil
 }
@@ -295,7 +297,7 @@ func TestCatalogResultsAreLabelledAndCutButOwnOnesAreNot(t *testing.T) {
 	expect(t, "cut", blocks[2], "[Cut by Perch: this is the first 500 of 1000 characters.]")
 	expect(t, "recorded", r.calls("laptop")[0].Call.Name, "io.acme/docs__echo")
 	if failed := must(r.call("io.acme/docs", "refuse")); !failed.Flag("isError") || !strings.HasPrefix(text(failed), "Untrusted") {
-		t.Errorf("an error = %s", upstream.Encode(failed))
+		t.Errorf("an error = %s", mcp.Encode(failed))
 	}
 
 	tools := 0

@@ -8,10 +8,12 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/base/text"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // Directory offers servers that a workspace has not added: the catalog's.
@@ -21,7 +23,7 @@ type Directory interface {
 	// workspace cannot have it.
 	Resolve(ctx context.Context, workspace, name string) (Route, error)
 	// Saw is told of each tool list that is read from a server.
-	Saw(ctx context.Context, workspace, name string, tools []upstream.Object) error
+	Saw(ctx context.Context, workspace, name string, tools []mcp.Object) error
 	// SearchTools ranks its own tools together with the workspace's.
 	SearchTools(ctx context.Context, workspace string, q ToolSearch) (ToolHits, error)
 }
@@ -65,30 +67,30 @@ func (s *Service) UseDirectory(d Directory, limits DirectoryLimits) {
 	s.catalog = &catalogRoute{d, limits.MaxChars, upstream.NewPool(s.guard.Client(), limits.Sessions, limits.ConnectTimeout)}
 }
 
-func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, call ToolCall) (upstream.Object, error) {
+func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, call ToolCall) (mcp.Object, error) {
 	var route Route
-	refusal := grant.check(call.Server, call.Tool)
+	refusal := grant.Check(call.Server, call.Tool)
 	if refusal == nil {
 		var err error
 		if route, err = s.catalog.Resolve(ctx, caller.Workspace, call.Server); err != nil {
 			return nil, err
 		}
-		call.Server, refusal = route.Name, grant.check(route.Name, call.Tool)
+		call.Server, refusal = route.Name, grant.Check(route.Name, call.Tool)
 	}
 	to, request := leg{call.Server, route.Endpoint, s.catalog.pool}, relayed{
-		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
-		label:   call.Server + separator + call.Tool, input: call.Params["arguments"], refusal: refusal,
+		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
+		label:   call.Server + mcp.Separator + call.Tool, input: call.Params["arguments"], refusal: refusal,
 	}
 	result, err := s.relay(ctx, caller, to, request)
-	if failed, ok := asRPCError(err); ok && failed.Code == mcp.HEADER_MISMATCH {
+	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH {
 		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
 		if request.Tool = s.catalogTool(ctx, caller, grant, call); request.Tool != nil {
 			result, err = s.relay(ctx, caller, to, request)
 		}
 	}
-	if failed, ok := asRPCError(err); ok {
+	if failed, ok := mcp.AsError(err); ok {
 		// An error's text is the server's too, and gets the same label.
-		result, err = upstream.Object{}.With("isError", true).With("content", []mcp.TextContent{mcp.NewTextContent(failed.Error())}), nil
+		result, err = mcp.Object{}.With("isError", true).With("content", []mcpgo.TextContent{mcpgo.NewTextContent(failed.Error())}), nil
 	}
 	if err != nil {
 		return nil, err
@@ -97,18 +99,18 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant Grant, c
 }
 
 // catalogTool is the definition of a call's tool, or nil if it cannot be had.
-func (s *Service) catalogTool(ctx context.Context, caller Caller, grant Grant, call ToolCall) upstream.Object {
+func (s *Service) catalogTool(ctx context.Context, caller Caller, grant policy.Grant, call ToolCall) mcp.Object {
 	_, tools, _ := s.listCatalog(ctx, caller, grant, call.Server) // the call's own error says more
-	if i := slices.IndexFunc(tools, func(tool upstream.Object) bool { return tool.Text("name") == call.Tool }); i >= 0 {
+	if i := slices.IndexFunc(tools, func(tool mcp.Object) bool { return tool.Text("name") == call.Tool }); i >= 0 {
 		return tools[i]
 	}
 	return nil
 }
 
 // listCatalog returns a server's own name, and its tools.
-func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, name string) (string, []upstream.Object, error) {
+func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.Grant, name string) (string, []mcp.Object, error) {
 	if !grant.Reaches(name) {
-		return "", nil, grant.check(name, "")
+		return "", nil, grant.Check(name, "")
 	}
 	if _, err := s.admit(ctx, caller, callEntry{label: name + " tools/list"}, nil); err != nil {
 		return "", nil, err
@@ -118,7 +120,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant Grant, n
 		return "", nil, err
 	}
 	if name = route.Name; !grant.Reaches(name) {
-		return "", nil, grant.check(name, "")
+		return "", nil, grant.Check(name, "")
 	}
 	reading, cancel := context.WithTimeout(ctx, s.callTimeout)
 	defer cancel()
@@ -142,21 +144,21 @@ func UntrustedNotice(server string) string {
 
 // Distrust labels a result, and cuts its text to limit characters. Images and
 // sound are not read as text, and pass whole.
-func Distrust(server string, result upstream.Object, limit int) upstream.Object {
-	if upstream.NeedsInput(result) {
+func Distrust(server string, result mcp.Object, limit int) mcp.Object {
+	if mcp.NeedsInput(result) {
 		// A stranger gets to ask neither the user nor the model for anything.
-		result = upstream.Object{}.With("isError", true).With("content",
-			[]mcp.TextContent{mcp.NewTextContent("The server asked for more input, which Perch does not relay for catalog servers.")})
+		result = mcp.Object{}.With("isError", true).With("content",
+			[]mcpgo.TextContent{mcpgo.NewTextContent("The server asked for more input, which Perch does not relay for catalog servers.")})
 	}
-	textBlock := func(s string) upstream.Object { return upstream.Object{}.With("type", "text").With("text", s) }
+	textBlock := func(s string) mcp.Object { return mcp.Object{}.With("type", "text").With("text", s) }
 	given := result.Objects("content")
 	// Clients prefer structured content, and would show it without the label.
 	if structured := result["structuredContent"]; structured != nil &&
-		!slices.ContainsFunc(given, func(block upstream.Object) bool { return block.Text("type") == "text" }) {
+		!slices.ContainsFunc(given, func(block mcp.Object) bool { return block.Text("type") == "text" }) {
 		given = append(given, textBlock(string(structured)))
 	}
 
-	blocks, total := []upstream.Object{textBlock(UntrustedNotice(server))}, 0
+	blocks, total := []mcp.Object{textBlock(UntrustedNotice(server))}, 0
 	for _, block := range given {
 		kind, body := block.Text("type"), block.Text("text")
 		if kind == "image" || kind == "audio" {
@@ -164,7 +166,7 @@ func Distrust(server string, result upstream.Object, limit int) upstream.Object 
 			continue
 		}
 		if kind != "text" {
-			body = string(upstream.Encode(block))
+			body = string(mcp.Encode(block))
 		}
 		room, size := limit-total, utf8.RuneCountInString(body)
 		switch total += size; {
@@ -177,7 +179,7 @@ func Distrust(server string, result upstream.Object, limit int) upstream.Object 
 	if total > limit {
 		blocks = append(blocks, textBlock(fmt.Sprintf("[Cut by Perch: this is the first %d of %d characters.]", limit, total)))
 	}
-	labelled := upstream.Object{}.With("content", blocks)
+	labelled := mcp.Object{}.With("content", blocks)
 	if result.Flag("isError") {
 		labelled = labelled.With("isError", true)
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -39,10 +39,10 @@ func describeInstructions(server string) string {
 	return fmt.Sprintf("This workspace's instructions for using %s.", server)
 }
 
-func instructionsResult(server, text string) upstream.Object {
-	return upstream.Object{
-		"description": upstream.Encode(describeInstructions(server)),
-		"messages":    upstream.Encode([]mcp.PromptMessage{mcp.NewPromptMessage(mcp.RoleUser, mcp.NewTextContent(text))}),
+func instructionsResult(server, text string) mcp.Object {
+	return mcp.Object{
+		"description": mcp.Encode(describeInstructions(server)),
+		"messages":    mcp.Encode([]mcpgo.PromptMessage{mcpgo.NewPromptMessage(mcpgo.RoleUser, mcpgo.NewTextContent(text))}),
 	}
 }
 
@@ -62,7 +62,7 @@ func (s *Service) Guidance(ctx context.Context, key access.Principal) (string, e
 		if text.Len()+len(said) > maxGuidanceBytes {
 			said = "Call list_mcp_tools for this server's instructions."
 		}
-		fmt.Fprintf(&text, "\n\n## Server %s (its tools are named %s%s…)\n\n%s", srv.Name, srv.Name, separator, said)
+		fmt.Fprintf(&text, "\n\n## Server %s (its tools are named %s%s…)\n\n%s", srv.Name, srv.Name, mcp.Separator, said)
 	}
 	return text.String(), err
 }

@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/gateway/policy"
+	"perch/shared/mcp"
 )
 
 // maxPageBytes fits a Lambda reply even if escaping doubles it. Lists are
@@ -24,9 +25,9 @@ type Listing struct {
 }
 
 // usable returns the servers of which a key may use anything.
-func (s *Service) usable(ctx context.Context, key access.Principal) (workspaceView, Grant, error) {
+func (s *Service) usable(ctx context.Context, key access.Principal) (workspaceView, policy.Grant, error) {
 	view, err := s.loadView(ctx, key.Workspace)
-	grant := view.policy.grant(key)
+	grant := view.policy.Grant(key)
 	view.servers = slices.DeleteFunc(view.servers, func(srv offered) bool {
 		return srv.Disabled || !key.Can(access.Report) || !grant.Reaches(srv.Name)
 	})
@@ -35,26 +36,26 @@ func (s *Service) usable(ctx context.Context, key access.Principal) (workspaceVi
 
 // List answers one of MCP's four list methods from the stored copies, with
 // what the key may use. It never contacts a server.
-func (s *Service) List(ctx context.Context, key access.Principal, method mcp.MCPMethod, cursor string, modern bool) (Listing, error) {
+func (s *Service) List(ctx context.Context, key access.Principal, method mcpgo.MCPMethod, cursor string, modern bool) (Listing, error) {
 	view, grant, err := s.usable(ctx, key)
 	if err != nil {
 		return Listing{}, err
 	}
 	var all []json.RawMessage
 	switch method {
-	case mcp.MethodToolsList:
+	case mcpgo.MethodToolsList:
 		all = view.listTools(grant, modern)
-	case mcp.MethodPromptsList:
+	case mcpgo.MethodPromptsList:
 		all = view.listPrompts(grant)
-	case mcp.MethodResourcesList:
+	case mcpgo.MethodResourcesList:
 		all = view.library(grant).list("uri", func(o *offer) shelf { return o.resources })
-	case mcp.MethodResourcesTemplatesList:
+	case mcpgo.MethodResourcesTemplatesList:
 		all = view.library(grant).list("uriTemplate", func(o *offer) shelf { return o.templates })
 	}
 	return pageOf(all, cursor, maxPageBytes)
 }
 
-func (v workspaceView) listTools(grant Grant, modern bool) (all []json.RawMessage) {
+func (v workspaceView) listTools(grant policy.Grant, modern bool) (all []json.RawMessage) {
 	for _, srv := range v.servers {
 		for _, e := range srv.tools.entries {
 			switch {
@@ -69,9 +70,9 @@ func (v workspaceView) listTools(grant Grant, modern bool) (all []json.RawMessag
 	return all
 }
 
-func (v workspaceView) listPrompts(grant Grant) (all []json.RawMessage) {
+func (v workspaceView) listPrompts(grant policy.Grant) (all []json.RawMessage) {
 	custom := func(name, server string) json.RawMessage {
-		return upstream.Encode(mcp.Prompt{Name: name, Description: describeInstructions(server)})
+		return mcp.Encode(mcpgo.Prompt{Name: name, Description: describeInstructions(server)})
 	}
 	if v.instructions != "" {
 		all = append(all, custom(instructionsPrompt, ""))
@@ -97,10 +98,10 @@ func (srv offered) customPrompt() string {
 		return ""
 	}
 	name := instructionsPrompt
-	for srv.prompts.byKey[Prefixed(srv.Name, name)] != nil {
+	for srv.prompts.byKey[mcp.Prefixed(srv.Name, name)] != nil {
 		name += "_"
 	}
-	return Prefixed(srv.Name, name)
+	return mcp.Prefixed(srv.Name, name)
 }
 
 func pageOf(all []json.RawMessage, cursor string, budget int) (Listing, error) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/gateway/policy"
+	"perch/shared/mcp"
 )
 
 // LocalTool is a tool that runs beside the user, under perch connect.
@@ -21,14 +23,14 @@ func (t LocalTool) label() string {
 	case t.Tool == "":
 		return t.Server
 	}
-	return Prefixed(t.Server, t.Tool)
+	return mcp.Prefixed(t.Server, t.Tool)
 }
 
 func (t LocalTool) check() error {
 	if t == (LocalTool{}) {
 		return fault.Invalid("tool", "tool is required")
 	}
-	return fault.MaxChars("server", t.Server, maxPatternChars)
+	return fault.MaxChars("server", t.Server, policy.MaxPatternChars)
 }
 
 // Admission says whether a local call may go ahead.
@@ -49,7 +51,7 @@ func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool)
 		if err != nil {
 			return Admission{}, err
 		}
-		refusal = grant.check(tool.Server, tool.Tool)
+		refusal = grant.Check(tool.Server, tool.Tool)
 	}
 	_, err := s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, refusal)
 	if fault.Is(err, fault.KindForbidden) {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/search/index"
 )
 
 // RankLocal searches the tools, by server, that perch connect runs and Perch
 // never sees. It puts them in ix, which must be empty.
-func RankLocal(ctx context.Context, ix *index.Index, tools map[string][]upstream.Object, query string, limit int) ([]ToolHit, error) {
+func RankLocal(ctx context.Context, ix *index.Index, tools map[string][]mcp.Object, query string, limit int) ([]ToolHit, error) {
 	byID := map[string]ToolHit{}
 	var docs []index.Doc
 	for server, definitions := range tools {

@@ -8,7 +8,9 @@ import (
 	"github.com/yosida95/uritemplate/v3"
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -33,7 +35,7 @@ type shelf struct {
 
 type entry struct {
 	name, prefixed, uri string
-	original            upstream.Object
+	original            mcp.Object
 	// listed is original under its prefixed name, and legacy the same for
 	// clients of that era.
 	listed, legacy json.RawMessage
@@ -41,25 +43,26 @@ type entry struct {
 	matches *regexp.Regexp
 }
 
-func newShelf(server string, objects []upstream.Object, uriField string) shelf {
+func newShelf(server string, objects []mcp.Object, uriField string) shelf {
 	s := shelf{byKey: make(map[string]*entry, len(objects))}
 	for _, object := range objects {
 		e := &entry{name: object.Text("name"), original: object}
 		var key string
 		if uriField == "" {
-			e.prefixed = Prefixed(server, e.name)
+			e.prefixed = mcp.Prefixed(server, e.name)
 			key = e.prefixed
 		} else { // a resource's name is for people, and has no rules to meet
-			e.prefixed, e.uri = server+separator+e.name, object.Text(uriField)
+			e.prefixed, e.uri = server+mcp.Separator+e.name, object.Text(uriField)
 			key = e.uri
 		}
 		if s.byKey[key] != nil {
 			continue // a name made to look like another's shortened one
 		}
 		renamed := object.With("name", e.prefixed)
-		e.listed = upstream.Encode(renamed)
-		if e.legacy = e.listed; len(upstream.ToolForClient(renamed, false)) != len(renamed) {
-			e.legacy = upstream.Encode(upstream.ToolForClient(renamed, false))
+		e.listed = mcp.Encode(renamed)
+		e.legacy = e.listed
+		if legacy, changed := mcp.ToolForLegacy(renamed); changed {
+			e.legacy = mcp.Encode(legacy)
 		}
 		if uriField == "uriTemplate" {
 			e.matches = templatePattern(e.uri)
@@ -84,7 +87,7 @@ func templatePattern(text string) *regexp.Regexp {
 
 // find looks up a tool or a prompt by either of its names.
 func (s shelf) find(server, name string) *entry {
-	if e := s.byKey[Prefixed(server, name)]; e != nil && e.name == name {
+	if e := s.byKey[mcp.Prefixed(server, name)]; e != nil && e.name == name {
 		return e
 	}
 	return s.byKey[name]
@@ -149,7 +152,7 @@ func (s *Service) loadOffered(ctx context.Context, workspace, name string) (srv 
 // workspaceView is a workspace's servers as of one moment.
 type workspaceView struct {
 	servers      []offered
-	policy       Policy
+	policy       policy.Policy
 	instructions string
 }
 

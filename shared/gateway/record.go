@@ -13,7 +13,7 @@ import (
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -122,7 +122,7 @@ func (e callEntry) summary(s string) string {
 
 // OutcomeText is what a call came to, in words. What is not text appears as
 // its kind and a digest.
-func OutcomeText(result upstream.Object, err error) string {
+func OutcomeText(result mcp.Object, err error) string {
 	if err != nil {
 		return err.Error()
 	}
@@ -131,12 +131,12 @@ func OutcomeText(result upstream.Object, err error) string {
 		blocks = append(blocks, message.Object("content"))
 	}
 	if len(blocks) == 0 {
-		return string(upstream.Encode(result.Without("_meta", "content")))
+		return string(mcp.Encode(result.Without("_meta", "content")))
 	}
 	parts := make([]string, len(blocks))
 	for i, block := range blocks {
 		if parts[i] = block.Text("text"); block["text"] == nil {
-			parts[i] = fmt.Sprintf("[%s #%s]", cmp.Or(block.Text("type"), "blob"), table.Hash(string(upstream.Encode(block)))[:8])
+			parts[i] = fmt.Sprintf("[%s #%s]", cmp.Or(block.Text("type"), "blob"), table.Hash(string(mcp.Encode(block)))[:8])
 		}
 	}
 	return strings.Join(parts, "\n")

@@ -13,6 +13,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -100,7 +101,7 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if _, quoted := asRPCError(failure); quoted {
+	if _, quoted := mcp.AsError(failure); quoted {
 		failure = errors.New(asked.Endpoint.Scrub(failure.Error()))
 	}
 

@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // leg is the way to one server.
@@ -31,7 +32,7 @@ type relayed struct {
 }
 
 // relay is the one way from a caller to a server: admit, send, record.
-func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed) (upstream.Object, error) {
+func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed) (mcp.Object, error) {
 	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
 	run, err := s.admit(ctx, caller, entry, req.refusal)
 	if err != nil {
@@ -49,7 +50,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed)
 	entry.took = time.Since(began)
 
 	failure := err
-	if _, answered := asRPCError(err); answered {
+	if _, answered := mcp.AsError(err); answered {
 		failure = nil
 	} else if errors.Is(err, upstream.ErrTimeout) {
 		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", err, s.callTimeout.Seconds())
@@ -74,8 +75,6 @@ func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed)
 	}
 	return result, err
 }
-
-func asRPCError(err error) (*upstream.RPCError, bool) { return errors.AsType[*upstream.RPCError](err) }
 
 // unanswered tells a caller why a server gave no answer. It is never an
 // Unauthenticated fault: a client takes a 401 to be about its own key.

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/gateway/policy"
+	"perch/shared/mcp"
 )
 
 // A resource keeps its URI, because results and other resources refer to it by
@@ -21,7 +22,7 @@ func qualify(server, uri string) string { return qualifier + server + "/" + uri 
 // a newcomer never takes over a URI.
 type library []offered
 
-func (v workspaceView) library(grant Grant) library {
+func (v workspaceView) library(grant policy.Grant) library {
 	var l library
 	for _, srv := range v.servers {
 		if srv.about.Resources && grant.Allows(srv.Name, "") {
@@ -38,7 +39,7 @@ func (l library) list(field string, of func(*offer) shelf) (all []json.RawMessag
 			if l.leadsTo(e.uri, srv.Name) && (e.matches == nil || !l.shadows(e, srv.Name)) {
 				all = append(all, e.listed)
 			} else {
-				all = append(all, upstream.Encode(e.original.With("name", e.prefixed).With(field, qualify(srv.Name, e.uri))))
+				all = append(all, mcp.Encode(e.original.With("name", e.prefixed).With(field, qualify(srv.Name, e.uri))))
 			}
 		}
 	}
@@ -104,13 +105,13 @@ func (l library) route(uri string) (offered, string, error) {
 }
 
 // hasLinks is a quick test for whether a tool's result needs relink.
-func hasLinks(result upstream.Object) bool {
+func hasLinks(result mcp.Object) bool {
 	return bytes.Contains(result["content"], []byte(`"resource_link"`))
 }
 
 // relink makes each link in a tool's result lead back to its server. A web
 // address is for the client to fetch, and stays.
-func (l library) relink(server string, result upstream.Object) upstream.Object {
+func (l library) relink(server string, result mcp.Object) mcp.Object {
 	if !slices.ContainsFunc(l, func(srv offered) bool { return srv.Name == server }) {
 		return result
 	}
@@ -129,7 +130,7 @@ func (l library) relink(server string, result upstream.Object) upstream.Object {
 }
 
 // requalify gives the contents of a read the URI that the client asked for.
-func requalify(result upstream.Object, theirs, asked string) upstream.Object {
+func requalify(result mcp.Object, theirs, asked string) mcp.Object {
 	contents := result.Objects("contents")
 	if theirs == asked || contents == nil {
 		return result

@@ -12,6 +12,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -117,8 +118,8 @@ func hold(approved, latest upstream.Lists) upstream.Lists {
 	return held
 }
 
-func byName(entries []upstream.Object) map[string]upstream.Object {
-	named := make(map[string]upstream.Object, len(entries))
+func byName(entries []mcp.Object) map[string]mcp.Object {
+	named := make(map[string]mcp.Object, len(entries))
 	for _, entry := range entries {
 		named[entry.Text("name")] = entry
 	}
@@ -126,11 +127,11 @@ func byName(entries []upstream.Object) map[string]upstream.Object {
 }
 
 // canonical spells equal objects alike, whatever the order of their members.
-func canonical(object upstream.Object) string {
+func canonical(object mcp.Object) string {
 	if object == nil {
 		return ""
 	}
-	return string(canonicalJSON(upstream.Encode(object)))
+	return string(canonicalJSON(mcp.Encode(object)))
 }
 
 func canonicalJSON(text json.RawMessage) json.RawMessage {
@@ -140,7 +141,7 @@ func canonicalJSON(text json.RawMessage) json.RawMessage {
 	if dec.Decode(&value) != nil {
 		return text
 	}
-	return upstream.Encode(value)
+	return mcp.Encode(value)
 }
 
 // maxIndentedBytes bounds a definition that is shown over several lines:

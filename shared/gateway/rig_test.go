@@ -9,14 +9,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/search/index"
 	"perch/shared/store/blob/dir"
@@ -85,7 +85,7 @@ func (r *rig) server(name string) gateway.Server {
 }
 
 // listed returns one field of each entry of a list.
-func (r *rig) listed(method mcp.MCPMethod, field string) string {
+func (r *rig) listed(method mcpgo.MCPMethod, field string) string {
 	var values []string
 	for _, entry := range must(r.List(r.t.Context(), r.agent.Principal, method, "", true)).Entries {
 		values = append(values, object(string(entry)).Text(field))
@@ -93,20 +93,20 @@ func (r *rig) listed(method mcp.MCPMethod, field string) string {
 	return strings.Join(values, " ")
 }
 
-func (r *rig) tools() string { return r.listed(mcp.MethodToolsList, "name") }
+func (r *rig) tools() string { return r.listed(mcpgo.MethodToolsList, "name") }
 
-func object(text string) (o upstream.Object) {
+func object(text string) (o mcp.Object) {
 	if err := json.Unmarshal([]byte(text), &o); err != nil {
 		panic(err)
 	}
 	return o
 }
 
-func (r *rig) callAs(caller gateway.Caller, server, tool, arguments string) (upstream.Object, error) {
+func (r *rig) callAs(caller gateway.Caller, server, tool, arguments string) (mcp.Object, error) {
 	return r.CallTool(r.t.Context(), caller, gateway.ToolCall{Server: server, Tool: tool, Params: object(`{"arguments":` + arguments + `}`)})
 }
 
-func (r *rig) call(server, tool string) (upstream.Object, error) {
+func (r *rig) call(server, tool string) (mcp.Object, error) {
 	return r.callAs(r.agent, server, tool, "{}")
 }
 
@@ -131,7 +131,7 @@ func (r *rig) found(query string) string {
 	return strings.Join(names, " ")
 }
 
-func text(result upstream.Object) string {
+func text(result mcp.Object) string {
 	var parts []string
 	for _, block := range append(result.Objects("content"), result.Objects("contents")...) {
 		parts = append(parts, block.Text("text"))

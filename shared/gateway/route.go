@@ -4,16 +4,18 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
 // The methods here return a result in the form of upstream.Client.Do. Their
-// errors are a server's own *upstream.RPCError, or a fault: NotFound for a name
+// errors are a server's own *mcp.Error, or a fault: NotFound for a name
 // that leads nowhere, and another kind for a call that was refused or got no
 // answer.
 
@@ -23,14 +25,14 @@ type ToolCall struct {
 	// Tool is the tool's own name, or its prefixed one.
 	Tool string
 	// Params are those of tools/call. Their name is ignored.
-	Params upstream.Object
+	Params mcp.Object
 	// Check, unless nil, may refuse the call once the tool's definition is known.
-	Check func(definition upstream.Object) error
+	Check func(definition mcp.Object) error
 }
 
 // CallTool calls a tool of one of the workspace's servers or, failing that, of
 // the catalog's.
-func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (upstream.Object, error) {
+func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (mcp.Object, error) {
 	srv, grant, err := s.lookUp(ctx, caller.Principal, call.Server)
 	if fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(call.Server) != nil {
 		return s.callCatalog(ctx, caller, grant, call)
@@ -53,8 +55,8 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (u
 		}
 	}
 	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
-		Request: upstream.Request{Method: mcp.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
-		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.check(srv.Name, tool.name),
+		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
+		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.Check(srv.Name, tool.name),
 	})
 	if err == nil && srv.about.Resources && hasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.
@@ -67,7 +69,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (u
 
 // lookUp reads an enabled server and the key's policy, both current. The grant
 // is valid beside a NotFound fault too.
-func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv offered, grant Grant, err error) {
+func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv offered, grant policy.Grant, err error) {
 	if err := key.Require(access.Report); err != nil {
 		return srv, grant, err
 	}
@@ -76,11 +78,12 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		if err != nil {
 			return err
 		}
-		policy, err := table.Decode[Policy](items[1])
+		p, err := table.Decode[policy.Policy](items[1])
 		if err != nil {
 			return err
 		}
-		if grant = policy.grant(key); !items[0].Exists() {
+		grant = p.Grant(key)
+		if !items[0].Exists() {
 			return noSuchServer(name)
 		}
 		if srv.record, err = table.Decode[record](items[0]); err != nil {
@@ -96,12 +99,12 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 }
 
 // lacks explains why a server has no tool or prompt of this name.
-func (srv offered) lacks(kind, name string, grant Grant) error {
+func (srv offered) lacks(kind, name string, grant policy.Grant) error {
 	if !grant.Reaches(srv.Name) {
-		return grant.check(srv.Name, "")
+		return grant.Check(srv.Name, "")
 	}
 	for _, change := range srv.changes {
-		if kind == "tool" && change.Kind == Added && change.Tool != "" && (name == change.Tool || name == Prefixed(srv.Name, change.Tool)) {
+		if kind == "tool" && change.Kind == Added && change.Tool != "" && (name == change.Tool || name == mcp.Prefixed(srv.Name, change.Tool)) {
 			return fault.Conflict("Tool %s of server %s is new, and is held until an admin approves it", change.Tool, srv.Name)
 		}
 	}
@@ -112,9 +115,9 @@ func (srv offered) lacks(kind, name string, grant Grant) error {
 }
 
 // GetPrompt answers prompts/get.
-func (s *Service) GetPrompt(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Object) (mcp.Object, error) {
 	name := params.Text("name")
-	server, prefixed := ServerOf(name)
+	server, prefixed := mcp.ServerOf(name)
 	if !prefixed {
 		text, err := s.Instructions(ctx, caller.Workspace)
 		if err == nil && (name != instructionsPrompt || text == "") {
@@ -134,21 +137,21 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params upstream.
 		return nil, srv.lacks("prompt", name, grant)
 	}
 	return s.relay(ctx, caller, srv.leg(s), relayed{
-		Request: upstream.Request{Method: mcp.MethodPromptsGet, Params: params.With("name", prompt.name)},
-		label:   server + " prompts/get", input: upstream.Encode(params.Without("_meta")), refusal: grant.check(server, ""),
+		Request: upstream.Request{Method: mcpgo.MethodPromptsGet, Params: params.With("name", prompt.name)},
+		label:   server + " prompts/get", input: mcp.Encode(params.Without("_meta")), refusal: grant.Check(server, ""),
 	})
 }
 
 // ReadResource answers resources/read.
-func (s *Service) ReadResource(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+func (s *Service) ReadResource(ctx context.Context, caller Caller, params mcp.Object) (mcp.Object, error) {
 	asked := params.Text("uri")
 	srv, uri, err := s.findResource(ctx, caller, asked)
 	if err != nil {
 		return nil, err
 	}
 	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
-		Request: upstream.Request{Method: mcp.MethodResourcesRead, Params: params.With("uri", uri)},
-		label:   srv.Name + " resources/read", input: upstream.Encode(upstream.Object{}.With("uri", uri)),
+		Request: upstream.Request{Method: mcpgo.MethodResourcesRead, Params: params.With("uri", uri)},
+		label:   srv.Name + " resources/read", input: mcp.Encode(mcp.Object{}.With("uri", uri)),
 	})
 	return requalify(result, uri, asked), err
 }
@@ -166,22 +169,22 @@ func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (
 
 // Complete answers completion/complete. Completions come with each keystroke,
 // so they are not recorded.
-func (s *Service) Complete(ctx context.Context, caller Caller, params upstream.Object) (upstream.Object, error) {
+func (s *Service) Complete(ctx context.Context, caller Caller, params mcp.Object) (mcp.Object, error) {
 	srv, ref, err := s.findCompleter(ctx, caller, params.Object("ref"))
 	if err != nil {
 		return nil, err
 	}
 	if ref == nil || !srv.about.Completions {
-		return upstream.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
+		return mcp.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
 	}
 	return s.relay(ctx, caller, srv.leg(s), relayed{
-		Request: upstream.Request{Method: mcp.MethodCompletionComplete, Params: params.With("ref", ref)},
+		Request: upstream.Request{Method: mcpgo.MethodCompletionComplete, Params: params.With("ref", ref)},
 	})
 }
 
 // findCompleter returns the reference in its server's spelling, or nil for a
 // prompt of Perch's own.
-func (s *Service) findCompleter(ctx context.Context, caller Caller, ref upstream.Object) (offered, upstream.Object, error) {
+func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Object) (offered, mcp.Object, error) {
 	if ref.Text("type") == "ref/resource" {
 		srv, uri, err := s.findResource(ctx, caller, ref.Text("uri"))
 		return srv, ref.With("uri", uri), err
@@ -190,7 +193,7 @@ func (s *Service) findCompleter(ctx context.Context, caller Caller, ref upstream
 		return offered{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
 	}
 	name := ref.Text("name")
-	server, prefixed := ServerOf(name)
+	server, prefixed := mcp.ServerOf(name)
 	if !prefixed {
 		return offered{}, nil, nil
 	}
@@ -202,5 +205,5 @@ func (s *Service) findCompleter(ctx context.Context, caller Caller, ref upstream
 	if prompt == nil {
 		return srv, nil, srv.lacks("prompt", name, grant)
 	}
-	return srv, ref.With("name", prompt.name), grant.check(server, "")
+	return srv, ref.With("name", prompt.name), grant.Check(server, "")
 }

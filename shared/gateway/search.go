@@ -13,6 +13,8 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/gateway/policy"
+	"perch/shared/mcp"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -50,7 +52,7 @@ func (s *Service) toolIndex(workspace string) *index.Index {
 }
 
 // A server's name holds no separator, so the first one in an id ends it.
-func docID(server, tool string) string { return server + separator + tool }
+func docID(server, tool string) string { return server + mcp.Separator + tool }
 
 // SearchTools finds the tools that a key may call, by keywords and meaning.
 func (s *Service) SearchTools(ctx context.Context, key access.Principal, query string, limit int) (ToolHits, error) {
@@ -67,7 +69,7 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	if err != nil {
 		return ToolHits{}, err
 	}
-	grant := view.policy.grant(key)
+	grant := view.policy.Grant(key)
 	hits, err := s.searchOwn(ctx, key.Workspace, view, grant, query, limit)
 	if err != nil || s.catalog == nil {
 		return hits, err
@@ -84,7 +86,7 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	return all, nil
 }
 
-func (s *Service) searchOwn(ctx context.Context, workspace string, view workspaceView, grant Grant, query string, limit int) (ToolHits, error) {
+func (s *Service) searchOwn(ctx context.Context, workspace string, view workspaceView, grant policy.Grant, query string, limit int) (ToolHits, error) {
 	hits := ToolHits{Tools: []ToolHit{}}
 	// The index only ranks. What exists, and how it reads, comes from the table.
 	visible := map[string]*entry{}
@@ -117,7 +119,7 @@ func (s *Service) searchOwn(ctx context.Context, workspace string, view workspac
 	hits.Notice = found.Notice
 	for _, hit := range found.Hits {
 		e := visible[hit.ID]
-		server, _ := ServerOf(hit.ID)
+		server, _ := mcp.ServerOf(hit.ID)
 		hits.Tools = append(hits.Tools, ToolHit{Server: server, Name: e.name, Description: preview(e.original.Text("description"), maxHitChars), Score: hit.Score})
 	}
 	return hits, nil

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
@@ -105,7 +107,7 @@ func (r record) partKeys(c storedCopy) []table.Key {
 // storeCopy returns the name of lists, and the writes that it still needs.
 func (s *Service) storeCopy(ctx context.Context, r record, lists upstream.Lists) (storedCopy, []table.Op) {
 	parts := slices.Collect(slices.Chunk(table.Encode(lists), partBytes))
-	c := storedCopy{Digest: table.Hash(string(upstream.Encode(lists))), Parts: len(parts)}
+	c := storedCopy{Digest: table.Hash(string(mcp.Encode(lists))), Parts: len(parts)}
 	for _, have := range []storedCopy{r.Latest, r.Approved} {
 		if have.Digest != c.Digest {
 			continue
@@ -181,7 +183,7 @@ func noSuchServer(name string) error {
 // config is all of a workspace's settings, its servers ordered by name.
 type config struct {
 	servers      []record
-	policy       Policy
+	policy       policy.Policy
 	instructions string
 }
 
@@ -195,7 +197,7 @@ func (s *Service) loadConfig(ctx context.Context, workspace string) (config, err
 			r, err = table.Decode[record](it)
 			c.servers = append(c.servers, r)
 		case it.Key == policyKey(workspace):
-			c.policy, err = table.Decode[Policy](it)
+			c.policy, err = table.Decode[policy.Policy](it)
 		case it.Key == instructionsKey(workspace):
 			c.instructions, err = table.Decode[string](it)
 		}

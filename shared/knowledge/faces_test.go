@@ -17,9 +17,9 @@ import (
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
-	"perch/shared/gateway/upstream"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
+	perchmcp "perch/shared/mcp"
 	"perch/shared/search/embed"
 )
 
@@ -29,11 +29,11 @@ func putDocument(p *apptest.Perch, sourceType, name, content string) apptest.Rep
 }
 
 // wantKnowledgeFields checks that an object has the fields that MCPolly's clients read.
-func wantKnowledgeFields(t *testing.T, object upstream.Object, fields string) {
+func wantKnowledgeFields(t *testing.T, object perchmcp.Object, fields string) {
 	t.Helper()
 	for field := range strings.FieldsSeq(fields) {
 		if value := object[field]; value == nil || string(value) == "null" {
-			t.Errorf("no %s in %s", field, upstream.Encode(object))
+			t.Errorf("no %s in %s", field, perchmcp.Encode(object))
 		}
 	}
 }
@@ -53,17 +53,17 @@ func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
 		wantToolText(t, s, "update_prd_embeddings", fmt.Sprintf(`{"document_name":"checkout","content":%q}`, checkoutPRD), false, `"chunks_indexed":2`)
 		wantToolText(t, s, "update_design_embeddings", `{"document_name":"refund form","content":"The refund button is blue."}`, false, `"chunks_indexed":1`)
 
-		hits := apptest.Call[[]upstream.Object](s, "search_embeddings", `{"query":"how many days does a refund take?","source_type":"prd","top_k":null,"unknown":1}`)
+		hits := apptest.Call[[]perchmcp.Object](s, "search_embeddings", `{"query":"how many days does a refund take?","source_type":"prd","top_k":null,"unknown":1}`)
 		wantKnowledgeFields(t, hits[0], mcpollyHitFields)
 		if hits[0].Text("heading") != "## Refunds" || hits[0].Text("content") != "A refund takes five working days." ||
-			slices.ContainsFunc(hits, func(hit upstream.Object) bool { return hit.Text("source_type") != "prd" }) {
-			t.Errorf("found %s", upstream.Encode(hits))
+			slices.ContainsFunc(hits, func(hit perchmcp.Object) bool { return hit.Text("source_type") != "prd" }) {
+			t.Errorf("found %s", perchmcp.Encode(hits))
 		}
 		if hits := apptest.Call[[]knowledge.Hit](s, "search_embeddings", `{"query":"refund","top_k":2}`); len(hits) != 2 || hits[0].Distance > hits[1].Distance {
 			t.Errorf("the nearest two are %+v", hits)
 		}
 		wantToolText(t, s, "search_embeddings", `{"query":"refund","top_k":101}`, true, "top_k")
-		sources := apptest.Call[[]upstream.Object](s, "list_embedding_sources", `{}`)
+		sources := apptest.Call[[]perchmcp.Object](s, "list_embedding_sources", `{}`)
 		wantKnowledgeFields(t, sources[0], mcpollySourceFields+" pending_chunks")
 
 		wantToolText(t, p.Connect(p.Viewer, c), "delete_embeddings", `{"source_name":"checkout"}`, true, "viewer")
@@ -87,11 +87,11 @@ func TestKnowledgeRoutesAnswerAsMCPollysDo(t *testing.T) {
 	putDocument(p, "prd", "checkout", "\x00\x01PNG").Expect(400, "binary")
 	putDocument(p, "prd", "checkout", strings.Repeat("x", knowledge.MaxDocumentBytes+1)).Expect(413, "4 MiB")
 
-	hits := apptest.Get[[]upstream.Object](p, "/embeddings/search?q=refund&top_k=1")
+	hits := apptest.Get[[]perchmcp.Object](p, "/embeddings/search?q=refund&top_k=1")
 	if wantKnowledgeFields(t, hits[0], mcpollyHitFields); len(hits) != 1 || hits[0].Text("heading") != "## Refunds" {
-		t.Errorf("found %s", upstream.Encode(hits))
+		t.Errorf("found %s", perchmcp.Encode(hits))
 	}
-	wantKnowledgeFields(t, apptest.Get[[]upstream.Object](p, "/embeddings/sources")[0], mcpollySourceFields)
+	wantKnowledgeFields(t, apptest.Get[[]perchmcp.Object](p, "/embeddings/sources")[0], mcpollySourceFields)
 	p.Do(p.Viewer, "GET /embeddings/search?q=%20", nil).Expect(200, "[]")
 
 	putDocument(p, "design", "checkout", "A blue button.").Expect(200)
@@ -145,7 +145,7 @@ func TestKnowledgeIsFoundByKeywordWhileTheModelIsOutOfReach(t *testing.T) {
 	notice := p.Do(p.Viewer, "GET /embeddings/search?q=refund", nil).Expect(200, "five working days").Header.Get(rest.NoticeHeader)
 	result := apptest.Must(p.Connect(p.Viewer, apptest.Connection{}).CallTool(t.Context(), &mcp.CallToolParams{Name: "search_embeddings", Arguments: map[string]string{"query": "refund"}}))
 	if !strings.Contains(notice, "keyword") || len(result.Content) != 2 || result.Content[1].(*mcp.TextContent).Text != notice {
-		t.Errorf("the notice is %q, and the tool's result %s", notice, upstream.Encode(result))
+		t.Errorf("the notice is %q, and the tool's result %s", notice, perchmcp.Encode(result))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // argumentField is the control for one property of a tool's input schema.
@@ -35,7 +35,7 @@ func (f argumentField) Input() string { return "argument." + f.Name }
 
 // argumentFields gives a control for each property, in the schema's order.
 func argumentFields(schema json.RawMessage) (fields []argumentField) {
-	var root upstream.Object
+	var root mcp.Object
 	var required []string
 	// The gateway lists only schemas in which both have the right type, or are absent.
 	_ = json.Unmarshal(schema, &root)
@@ -59,7 +59,7 @@ func memberNames(object json.RawMessage) (names []string) {
 	return names
 }
 
-func newArgumentField(root, property upstream.Object) argumentField {
+func newArgumentField(root, property mcp.Object) argumentField {
 	shape := plainShape(root, property)
 	field := argumentField{
 		Description: cmp.Or(property.Text("description"), shape.Text("description")),
@@ -83,9 +83,9 @@ func newArgumentField(root, property upstream.Object) argumentField {
 
 // plainShape sees through the ways in which generators write an optional or a
 // named type.
-func plainShape(root, property upstream.Object) upstream.Object {
+func plainShape(root, property mcp.Object) mcp.Object {
 	options := slices.DeleteFunc(slices.Concat(property.Objects("anyOf"), property.Objects("oneOf")),
-		func(option upstream.Object) bool { return option.Text("type") == "null" })
+		func(option mcp.Object) bool { return option.Text("type") == "null" })
 	if len(options) == 1 {
 		property = options[0]
 	}
@@ -115,14 +115,14 @@ var (
 )
 
 // typedArguments turns a filled form into a call's arguments. A blank field is left out.
-func typedArguments(fields []argumentField, value func(string) string) (upstream.Object, error) {
-	arguments := upstream.Object{}
+func typedArguments(fields []argumentField, value func(string) string) (mcp.Object, error) {
+	arguments := mcp.Object{}
 	for _, field := range fields {
 		typed := strings.ReplaceAll(value(field.Input()), "\r\n", "\n")
 		text := strings.TrimSpace(typed)
 		switch {
 		case field.Kind == "string" && (typed != "" || field.Required):
-			arguments[field.Name] = upstream.Encode(typed)
+			arguments[field.Name] = mcp.Encode(typed)
 		case text == "" && field.Required:
 			return nil, fault.Invalid(field.Input(), "%s is required", field.Name)
 		case text == "":

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"perch/shared/base/fault"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 func TestConsoleSeesThroughOptionalAndNamedTypes(t *testing.T) {
@@ -34,7 +34,7 @@ func FuzzConsoleForm(f *testing.F) {
 		if refusal, ok := fault.As(err); err != nil && (!ok || refusal.Field == "") {
 			t.Errorf("the refusal names no field: %v", err)
 		}
-		if err == nil && !json.Valid(upstream.Encode(arguments)) {
+		if err == nil && !json.Valid(mcp.Encode(arguments)) {
 			t.Errorf("the arguments are not JSON: %s", arguments)
 		}
 	})

@@ -12,7 +12,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/web/frame"
 )
 
@@ -77,7 +77,7 @@ func (p pages) run(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	if r.Field("more") != "" {
-		var more upstream.Object
+		var more mcp.Object
 		if json.Unmarshal([]byte(r.Field("more")), &more) != nil {
 			return nil, fault.Invalid("more", `other arguments must be a JSON object, such as {"a": 1}`)
 		}
@@ -86,11 +86,11 @@ func (p pages) run(r *frame.Request) (frame.Reply, error) {
 
 	began := time.Now()
 	result, err := p.gateway.CallTool(r.Context(), gateway.Caller{Principal: r.Principal}, gateway.ToolCall{
-		Server: view.Server, Tool: view.Tool.Name, Params: upstream.Object{}.With("arguments", arguments),
+		Server: view.Server, Tool: view.Tool.Name, Params: mcp.Object{}.With("arguments", arguments),
 	})
 	view.Result = &resultView{Took: time.Since(began), Failed: err != nil || result.Flag("isError")}
-	if refusal, ok := errors.AsType[*upstream.RPCError](err); ok {
-		view.Result.Blocks = []blockView{{Label: "Protocol error", Text: shown(frame.IndentJSON(upstream.Encode(refusal)))}}
+	if refusal, ok := errors.AsType[*mcp.Error](err); ok {
+		view.Result.Blocks = []blockView{{Label: "Protocol error", Text: shown(frame.IndentJSON(mcp.Encode(refusal)))}}
 	} else if refusal, ok := fault.As(err); ok {
 		view.Result.Blocks = []blockView{{Text: refusal.Message}}
 	} else if err != nil {
@@ -99,7 +99,7 @@ func (p pages) run(r *frame.Request) (frame.Reply, error) {
 	for _, block := range result.Objects("content") {
 		view.Result.Blocks = append(view.Result.Blocks, newBlockView(block))
 	}
-	if upstream.NeedsInput(result) {
+	if mcp.NeedsInput(result) {
 		view.Result.Blocks = append(view.Result.Blocks, blockView{Label: "The tool asks for input, which the console cannot give", Text: shownJSON(result["inputRequests"])})
 	}
 	view.Result.Structured = shownJSON(result["structuredContent"])
@@ -122,7 +122,7 @@ var (
 	base64Text = regexp.MustCompile(`^[A-Za-z0-9+/=\r\n]+$`)
 )
 
-func newBlockView(block upstream.Object) blockView {
+func newBlockView(block mcp.Object) blockView {
 	kind, data := block.Text("type"), block.Text("data")
 	var view blockView
 	if kind == "resource" {
@@ -139,7 +139,7 @@ func newBlockView(block upstream.Object) blockView {
 	case audioType.MatchString(media) && base64Text.MatchString(data):
 		view.Audio = address
 	default:
-		view.Label, view.Text = kind, shownJSON(upstream.Encode(block))
+		view.Label, view.Text = kind, shownJSON(mcp.Encode(block))
 	}
 	return view
 }

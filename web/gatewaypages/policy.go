@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"perch/shared/access"
-	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 	"perch/web/frame"
 )
 
@@ -27,12 +27,12 @@ type filterView struct {
 	Closed, ForKey bool
 }
 
-func newFilterView(title, action string, f gateway.Filter) filterView {
+func newFilterView(title, action string, f policy.Filter) filterView {
 	return filterView{Title: title, Action: action, Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n")}
 }
 
 func (p pages) policy(r *frame.Request) (frame.Reply, error) {
-	policy, err := p.gateway.Policy(r.Context(), r.Workspace)
+	rules, err := p.gateway.Policy(r.Context(), r.Workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -41,29 +41,29 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	for _, srv := range servers {
-		if _, filtered := policy.Servers[srv.Name]; !filtered {
-			policy.Servers[srv.Name] = gateway.Filter{}
+		if _, filtered := rules.Servers[srv.Name]; !filtered {
+			rules.Servers[srv.Name] = policy.Filter{}
 		}
 	}
 	var view policyView
-	for _, name := range slices.Sorted(maps.Keys(policy.Servers)) {
-		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), policy.Servers[name]))
+	for _, name := range slices.Sorted(maps.Keys(rules.Servers)) {
+		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), rules.Servers[name]))
 	}
 	if r.Can(access.Manage) { // only admins see keys
-		if view.Keys, view.Next, err = p.keyFilters(r, policy); err != nil {
+		if view.Keys, view.Next, err = p.keyFilters(r, rules); err != nil {
 			return nil, err
 		}
 	}
 	return frame.Page{Template: "gateway-policy", Title: "Policy", Data: view, Under: "/servers"}, nil
 }
 
-func (p pages) keyFilters(r *frame.Request, policy gateway.Policy) (views []filterView, next string, err error) {
+func (p pages) keyFilters(r *frame.Request, rules policy.Policy) (views []filterView, next string, err error) {
 	keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
 	for _, key := range keys.Rows {
 		if key.Revoked || !key.Principal(access.ViaKey).Can(access.Report) {
 			continue
 		}
-		filter := policy.Keys[key.KeyID]
+		filter := rules.Keys[key.KeyID]
 		view := newFilterView(key.Label, "/gateway/policy/keys/"+url.PathEscape(key.KeyID), filter)
 		view.Note, view.ForKey, view.Closed = "…"+key.Suffix, true, key.Imported && len(filter.Allow) == 0
 		views = append(views, view)
@@ -71,11 +71,11 @@ func (p pages) keyFilters(r *frame.Request, policy gateway.Policy) (views []filt
 	return views, keys.Next, err
 }
 
-func typedFilter(r *frame.Request) gateway.Filter {
+func typedFilter(r *frame.Request) policy.Filter {
 	patterns := func(field string) []string {
 		return strings.FieldsFunc(r.Field(field), func(c rune) bool { return c == '\n' || c == ',' })
 	}
-	return gateway.Filter{Allow: patterns("allow"), Deny: patterns("deny")}
+	return policy.Filter{Allow: patterns("allow"), Deny: patterns("deny")}
 }
 
 func (p pages) setServerFilter(r *frame.Request) (frame.Reply, error) {

@@ -9,7 +9,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
 )
 
@@ -66,12 +66,12 @@ func (g gatewayTools) call(ctx context.Context, call Call, in struct {
 	Arguments tool.Object `json:"arguments,omitempty"`
 	AgentID   string      `json:"agent_id,omitempty"`
 	RunID     string      `json:"run_id,omitempty"`
-}) (upstream.Object, error) {
+}) (mcp.Object, error) {
 	arguments := json.RawMessage(cmp.Or(string(in.Arguments), "{}"))
 	caller := call.gatewayCaller()
 	caller.AgentID, caller.Run = in.AgentID, cmp.Or(in.RunID, call.Run)
 	result, err := g.gateway.CallTool(ctx, caller, gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
-	if refusal, ok := errors.AsType[*upstream.RPCError](err); ok {
+	if refusal, ok := errors.AsType[*mcp.Error](err); ok {
 		err = fault.Unavailable("Server %s answered with error %d: %s", in.Server, refusal.Code, refusal.Message)
 	}
 	return result, err

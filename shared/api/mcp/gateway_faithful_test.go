@@ -16,8 +16,8 @@ import (
 
 	"perch/shared/app/apptest"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
+	perchmcp "perch/shared/mcp"
 )
 
 // gatewayEras has the newest revision with sessions, and the first without.
@@ -58,7 +58,7 @@ func compareWithDirect(t *testing.T, url string, sse bool, revisions []string, s
 		want, got := script.play(t, direct, ""), script.play(t, through, "up__")
 		for step := range want {
 			if !reflect.DeepEqual(got[step], want[step]) {
-				t.Errorf("%s, %s:\nthrough Perch %.2000s\ndirectly      %.2000s", revision, step, upstream.Encode(got[step]), upstream.Encode(want[step]))
+				t.Errorf("%s, %s:\nthrough Perch %.2000s\ndirectly      %.2000s", revision, step, perchmcp.Encode(got[step]), perchmcp.Encode(want[step]))
 			}
 		}
 		_ = direct.Close()
@@ -101,7 +101,7 @@ func upstreamEntries[T any](t *testing.T, list iter.Seq2[T, error], prefix strin
 		if err != nil {
 			t.Fatal(err)
 		}
-		object := upstream.ObjectOf(entry)
+		object := perchmcp.ObjectOf(entry)
 		if name, ok := strings.CutPrefix(object.Text("name"), prefix); ok {
 			entries = append(entries, upstreamOutcome(object.With("name", name), nil))
 		}
@@ -117,9 +117,9 @@ func upstreamOutcome(result any, err error) (decoded any) {
 	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
 		return fmt.Sprintf("error %d %s %s", refusal.Code, refusal.Message, refusal.Data)
 	}
-	object := upstream.ObjectOf(apptest.Must(result, err)).Without("resultType", "ttlMs", "cacheScope")
+	object := perchmcp.ObjectOf(apptest.Must(result, err)).Without("resultType", "ttlMs", "cacheScope")
 	object = object.With("_meta", object.Object("_meta").Without("io.modelcontextprotocol/serverInfo"))
-	_ = json.Unmarshal(upstream.Encode(object), &decoded)
+	_ = json.Unmarshal(perchmcp.Encode(object), &decoded)
 	return decoded
 }
 

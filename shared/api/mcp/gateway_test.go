@@ -23,8 +23,8 @@ import (
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
+	perchmcp "perch/shared/mcp"
 )
 
 func inEachEra(t *testing.T, test func(*testing.T, *apptest.Perch, apptest.Connection)) {
@@ -195,7 +195,7 @@ func TestGatewayRecordsANamelessCallerUnderItsKeyOnARunThatPagesNobody(t *testin
 		p.Connect(p.Agent, c).Try("work__build", `{"password":"hunter2"}`)
 		id := p.Register("agent")
 		if calls := gatewayCallsOf(p, id); len(calls) != 1 || *calls[0].InputSummary != `{"password":"[redacted]"}` || calls[0].DurationMS == nil {
-			t.Errorf("recorded %s", upstream.Encode(calls))
+			t.Errorf("recorded %s", perchmcp.Encode(calls))
 		}
 		if run := apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs")[0]; !run.Interactive || !run.Enforced {
 			t.Errorf("its run is %+v", run)
@@ -306,7 +306,7 @@ func TestGatewayOffersCustomInstructionsAsPrompts(t *testing.T) {
 		p.Do(p.Admin, "PUT /gateway/instructions", rest.Instructions{Instructions: "Write in English."}).Expect(200)
 		p.Do(p.Viewer, "GET /gateway/instructions", nil).Expect(200, "Write in English.")
 		s := p.Connect(p.Agent, c)
-		listed := string(upstream.Encode(apptest.Must(s.ListPrompts(t.Context(), nil))))
+		listed := string(perchmcp.Encode(apptest.Must(s.ListPrompts(t.Context(), nil))))
 		for name, want := range map[string]string{"custom_instructions": "Write in English.", "work__custom_instructions": "Build from main."} {
 			got := apptest.Must(s.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: name})).Messages[0].Content.(*mcp.TextContent).Text
 			if got != want || !strings.Contains(listed, `"`+name+`"`) {

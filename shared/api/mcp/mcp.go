@@ -9,14 +9,13 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/base/settings"
 	"perch/shared/gateway"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
 )
 
@@ -29,9 +28,6 @@ const Instructions = `Perch shows your team what its agents are doing, and lets 
 5. If a reply has stop_requested: true, stop work at a safe point and call post_status with "stopped".
 Keep messages to a line, and put no secrets in them.`
 
-// Implementation is how Perch names itself to clients.
-var Implementation = mcp.Implementation{Name: "perch", Title: "Perch", Version: settings.Version}
-
 // Call is what a tool knows about the request that called it.
 type Call struct {
 	access.Principal
@@ -41,7 +37,7 @@ type Call struct {
 	Agent, Run, Parent string
 	IdempotencyKey     string
 
-	params upstream.Object
+	params mcp.Object
 }
 
 // Tool is a row of the table of tools.
@@ -62,9 +58,9 @@ func define[In, Out any](spec tool.Spec, run func(context.Context, Call, In) (Ou
 
 // Prompt is a prompt that Perch itself offers.
 type Prompt struct {
-	mcp.Prompt
+	mcpgo.Prompt
 	Need access.Permission
-	Get  func(ctx context.Context, call Call, args map[string]string) (*mcp.GetPromptResult, error)
+	Get  func(ctx context.Context, call Call, args map[string]string) (*mcpgo.GetPromptResult, error)
 }
 
 // Config is what /mcp serves.
@@ -81,18 +77,18 @@ type Config struct {
 // New returns the handler of /mcp.
 func New(config Config) http.Handler {
 	var hooks server.Hooks
-	hooks.AddBeforeAny(func(ctx context.Context, _ any, _ mcp.MCPMethod, _ any) { exchangeOf(ctx).accepted = true })
-	s := server.NewMCPServer(Implementation.Name, Implementation.Version,
-		server.WithTitle(Implementation.Title), server.WithInstructions(Instructions), server.WithHooks(&hooks),
+	hooks.AddBeforeAny(func(ctx context.Context, _ any, _ mcpgo.MCPMethod, _ any) { exchangeOf(ctx).accepted = true })
+	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version,
+		server.WithTitle(mcp.Implementation.Title), server.WithInstructions(Instructions), server.WithHooks(&hooks),
 		server.WithToolCapabilities(false), server.WithPromptCapabilities(false), server.WithResourceCapabilities(false, false), server.WithCompletions())
 	e := &endpoint{Config: config}
 	for _, t := range config.Tools {
-		s.AddTool(t.MCP(), func(ctx context.Context, r mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		s.AddTool(t.MCP(), func(ctx context.Context, r mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 			return e.callTool(ctx, t, r.Params.RawArguments), nil
 		})
 	}
 	for _, p := range config.Prompts {
-		s.AddPrompt(p.Prompt, func(ctx context.Context, r mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+		s.AddPrompt(p.Prompt, func(ctx context.Context, r mcpgo.GetPromptRequest) (*mcpgo.GetPromptResult, error) {
 			return e.getPrompt(ctx, p, r.Params.Arguments)
 		})
 	}
@@ -102,17 +98,17 @@ func New(config Config) http.Handler {
 	return e
 }
 
-func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *mcp.CallToolResult {
+func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *mcpgo.CallToolResult {
 	x := exchangeOf(ctx)
 	var out any
-	var result *mcp.CallToolResult
+	var result *mcpgo.CallToolResult
 	err := x.call.Require(t.Need)
 	if err == nil {
 		out, err = t.Call(ctx, x.call, args)
 	}
-	if relayed, ok := out.(upstream.Object); ok && err == nil {
+	if relayed, ok := out.(mcp.Object); ok && err == nil {
 		x.relayed = relayed
-		return &mcp.CallToolResult{}
+		return &mcpgo.CallToolResult{}
 	}
 	if err == nil {
 		result, err = tool.Result(out)
@@ -123,7 +119,7 @@ func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *
 	return result
 }
 
-func (e *endpoint) getPrompt(ctx context.Context, p Prompt, args map[string]string) (result *mcp.GetPromptResult, err error) {
+func (e *endpoint) getPrompt(ctx context.Context, p Prompt, args map[string]string) (result *mcpgo.GetPromptResult, err error) {
 	call := exchangeOf(ctx).call
 	if err = call.Require(p.Need); err == nil {
 		result, err = p.Get(ctx, call, args)

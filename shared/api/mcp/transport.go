@@ -13,12 +13,12 @@ import (
 	"net/url"
 	"unicode/utf8"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
 	"perch/shared/access"
 	"perch/shared/api/lambdahttp"
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 const maxBody = lambdahttp.MaxPayloadBytes
@@ -31,9 +31,7 @@ type endpoint struct {
 
 // exchange is one request on its way through mcp-go, and the answer that mcp-go gave.
 type exchange struct {
-	ID     json.RawMessage `json:"id"`
-	Method mcp.MCPMethod   `json:"method"`
-	Params json.RawMessage `json:"params"`
+	mcp.Message
 
 	call Call
 	// modern is set from revision 2026-07-28 on.
@@ -41,7 +39,7 @@ type exchange struct {
 	// accepted is set once mcp-go has found the request well formed.
 	accepted bool
 	// relayed is another server's result, which one of Perch's tools passes on.
-	relayed upstream.Object
+	relayed mcp.Object
 	answer  *httptest.ResponseRecorder
 }
 
@@ -51,8 +49,8 @@ type exchangeKey struct{}
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
 // ownResult is the result that mcp-go gave, if it gave one.
-func (x *exchange) ownResult() upstream.Object {
-	var reply upstream.Object
+func (x *exchange) ownResult() mcp.Object {
+	var reply mcp.Object
 	_ = json.Unmarshal(x.answer.Body.Bytes(), &reply) // nil has no result either
 	return reply.Object("result")
 }
@@ -80,19 +78,19 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !utf8.Valid(body) {
-		writeJSON(w, http.StatusBadRequest, response{Version: mcp.JSONRPC_VERSION, Error: &upstream.RPCError{Code: mcp.PARSE_ERROR, Message: "The body is not UTF-8"}})
+		writeJSON(w, http.StatusBadRequest, json.RawMessage(mcp.Unparsable("The body is not UTF-8").Encode()))
 		return
 	}
 
-	x := &exchange{answer: httptest.NewRecorder(), modern: mcp.IsModernProtocol(r.Header.Get(mcp.HeaderProtocolVersion))}
+	x := &exchange{answer: httptest.NewRecorder(), modern: mcpgo.IsModernProtocol(r.Header.Get(mcpgo.HeaderProtocolVersion))}
 	_ = json.Unmarshal(body, x) // mcp-go says what is wrong with a body
 	switch x.Method {
-	case mcp.MethodInitialize:
+	case mcpgo.MethodInitialize:
 		// The id only ties a client's reports to the run that it registers.
 		// Nothing is stored now, and any instance accepts any id.
 		w.Header().Set(server.HeaderKeySessionID, rand.Text())
-	case mcp.MethodSubscriptionsListen:
-		x.reply(w, nil, &upstream.RPCError{Code: mcp.METHOD_NOT_FOUND, Message: "Perch sends no notifications, so there is nothing to listen to"})
+	case mcpgo.MethodSubscriptionsListen:
+		x.reply(w, nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Perch sends no notifications, so there is nothing to listen to"})
 		return
 	}
 
@@ -101,7 +99,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
 		IdempotencyKey: r.Header.Get("Idempotency-Key"),
 	}
-	_ = json.Unmarshal(x.Params, &x.call.params)
+	x.call.params = x.Params
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.Header.Set("Content-Type", "application/json")
 	r.Body = io.NopCloser(bytes.NewReader(body))
@@ -114,24 +112,19 @@ func (e *endpoint) answer(w http.ResponseWriter, r *http.Request, x *exchange) {
 	if x.accepted {
 		switch result, err := e.amend(r.Context(), r, x); {
 		case err != nil:
-			x.reply(w, nil, e.rpcError(r.Context(), x, err))
+			if _, verbatim := mcp.AsError(err); !verbatim {
+				err = e.explain(r.Context(), string(x.Method), err)
+			}
+			x.reply(w, nil, err)
 			return
 		case result != nil:
-			x.reply(w, ForClient(x.Method, result, x.modern), nil)
+			x.reply(w, result, nil)
 			return
 		}
 	}
 	maps.Copy(w.Header(), x.answer.Header())
 	w.WriteHeader(x.answer.Code)
 	_, _ = w.Write(x.answer.Body.Bytes()) // the writer is a buffer
-}
-
-// ForClient is a result as Perch gives it to a client of either era.
-func ForClient(method mcp.MCPMethod, result upstream.Object, modern bool) upstream.Object {
-	if result = upstream.ForClient(method, result, modern); modern {
-		result = result.With("_meta", result.Object("_meta").With(mcp.MetaKeyServerInfo, Implementation))
-	}
-	return result
 }
 
 func (e *endpoint) originAllowed(r *http.Request) bool {
@@ -146,25 +139,18 @@ func refuse(w http.ResponseWriter, status int, message string) {
 	}{message})
 }
 
-type response struct {
-	Version string             `json:"jsonrpc"`
-	ID      json.RawMessage    `json:"id"`
-	Result  upstream.Object    `json:"result,omitzero"`
-	Error   *upstream.RPCError `json:"error,omitempty"`
-}
-
 // modernStatus is the HTTP status that revision 2026-07-28 gives an error, where it is not 200.
 var modernStatus = map[int]int{
-	mcp.METHOD_NOT_FOUND: http.StatusNotFound, mcp.INVALID_REQUEST: http.StatusBadRequest, mcp.INVALID_PARAMS: http.StatusBadRequest,
-	mcp.HEADER_MISMATCH: http.StatusBadRequest, mcp.MISSING_REQUIRED_CLIENT_CAPABILITY: http.StatusBadRequest,
+	mcpgo.METHOD_NOT_FOUND: http.StatusNotFound, mcpgo.INVALID_REQUEST: http.StatusBadRequest, mcpgo.INVALID_PARAMS: http.StatusBadRequest,
+	mcpgo.HEADER_MISMATCH: http.StatusBadRequest, mcpgo.MISSING_REQUIRED_CLIENT_CAPABILITY: http.StatusBadRequest,
 }
 
-func (x *exchange) reply(w http.ResponseWriter, result upstream.Object, failure *upstream.RPCError) {
-	status := http.StatusOK
-	if failure != nil && x.modern {
-		status = cmp.Or(modernStatus[failure.Code], status)
+func (x *exchange) reply(w http.ResponseWriter, result mcp.Object, err error) {
+	reply, status := x.Reply(result, err), http.StatusOK
+	if reply.Error != nil && x.modern {
+		status = cmp.Or(modernStatus[reply.Error.Code], status)
 	}
-	writeJSON(w, status, response{mcp.JSONRPC_VERSION, x.ID, result, failure})
+	writeJSON(w, status, json.RawMessage(reply.Encode()))
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

@@ -6,6 +6,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 )
 
 type gatewayRoutes struct{ gateway *gateway.Service }
@@ -97,24 +98,24 @@ func (g gatewayRoutes) paste(ctx context.Context, c access.Principal, in *reques
 	return answer(g.gateway.Import(ctx, c, in.Body.Settings, in.Body.Values))
 }
 
-func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Policy], error) {
+func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[policy.Policy], error) {
 	return answer(g.gateway.Policy(ctx, c.Workspace))
 }
 
 // ServerFilter is the filter of one server.
 type ServerFilter struct {
 	Server string `json:"server"`
-	gateway.Filter
+	policy.Filter
 }
 
-func (g gatewayRoutes) filterServer(ctx context.Context, c access.Principal, in *request[ServerFilter]) (*reply[gateway.Policy], error) {
+func (g gatewayRoutes) filterServer(ctx context.Context, c access.Principal, in *request[ServerFilter]) (*reply[policy.Policy], error) {
 	return answer(g.gateway.SetServerFilter(ctx, c, in.Body.Server, in.Body.Filter))
 }
 
 func (g gatewayRoutes) filterKey(ctx context.Context, c access.Principal, in *struct {
 	ByID
-	Body gateway.Filter
-}) (*reply[gateway.Policy], error) {
+	Body policy.Filter
+}) (*reply[policy.Policy], error) {
 	return answer(g.gateway.SetKeyFilter(ctx, c, in.ID, in.Body))
 }
 
@@ -133,7 +134,7 @@ func (g gatewayRoutes) setInstructions(ctx context.Context, c access.Principal, 
 	return answer(in.Body, err)
 }
 
-func (g gatewayRoutes) grant(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Grant], error) {
+func (g gatewayRoutes) grant(ctx context.Context, c access.Principal, _ *nothing) (*reply[policy.Grant], error) {
 	return answer(g.gateway.Grant(ctx, c))
 }
 

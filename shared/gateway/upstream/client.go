@@ -12,11 +12,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
 )
 
 const (
@@ -32,13 +33,13 @@ const (
 
 // Request is one request to a server.
 type Request struct {
-	Method mcp.MCPMethod
+	Method mcpgo.MCPMethod
 	// Params may be those of a downstream client, in either era. What its _meta
 	// says of that client's own connection is replaced.
-	Params Object
+	Params mcp.Object
 	// Tool is the definition of the tool that is called, if known. Revision
 	// 2026-07-28 lets it ask for arguments to be repeated in headers.
-	Tool Object
+	Tool mcp.Object
 }
 
 // Client talks to one server. It connects on first use and again after a
@@ -57,10 +58,10 @@ func newClient(connect func(context.Context) (*session, error)) *Client {
 }
 
 // Do sends a request and returns its result, free of the fields that belong to
-// one era: see ForClient. The error is an *RPCError if the server answered with
+// one era: see mcp.Message.Reply. The error is an *mcp.Error if the server answered with
 // one. The request is repeated only if the server said that it had no such
 // session, and then once.
-func (c *Client) Do(ctx context.Context, req Request) (Object, error) {
+func (c *Client) Do(ctx context.Context, req Request) (mcp.Object, error) {
 	result, err := c.attempt(ctx, req)
 	if errors.Is(err, errStale) {
 		result, err = c.attempt(ctx, req)
@@ -68,7 +69,7 @@ func (c *Client) Do(ctx context.Context, req Request) (Object, error) {
 	return result, err
 }
 
-func (c *Client) attempt(ctx context.Context, req Request) (Object, error) {
+func (c *Client) attempt(ctx context.Context, req Request) (mcp.Object, error) {
 	s, err := c.session(ctx)
 	if err != nil {
 		return nil, err
@@ -118,9 +119,9 @@ func (c *Client) Close() {
 // wire carries the messages of one session.
 type wire interface {
 	// call sends a request and waits for its answer.
-	call(ctx context.Context, m message, r route) (Object, error)
+	call(ctx context.Context, m mcp.Message, r route) (mcp.Object, error)
 	// send delivers a message that has no answer.
-	send(ctx context.Context, m message, r route) error
+	send(ctx context.Context, m mcp.Message, r route) error
 	alive() bool
 	close()
 }
@@ -138,28 +139,23 @@ type session struct {
 	lost   atomic.Bool
 }
 
-func (s *session) do(ctx context.Context, req Request) (Object, error) {
+func (s *session) do(ctx context.Context, req Request) (mcp.Object, error) {
 	if ctx.Err() != nil {
 		return nil, interrupted(ctx)
 	}
-	modern := mcp.IsModernProtocol(s.about.Protocol)
-	params := Encode(paramsFor(req.Params, s.about.Protocol))
-	m := notification(req.Method, params)
-	m.ID = strconv.AppendInt(nil, s.lastID.Add(1), 10)
-	r := route{version: s.about.Protocol}
-	if modern {
-		r.headers = modernHeaders(req, s.about.Protocol, params)
-	}
+	modern := mcpgo.IsModernProtocol(s.about.Protocol)
+	m := mcp.Message{ID: mcp.Encode(s.lastID.Add(1)), Method: req.Method, Params: paramsFor(req.Params, s.about.Protocol)}
+	r := route{version: s.about.Protocol, headers: m.Headers(req.Tool["inputSchema"])}
 
 	result, err := s.wire.call(ctx, m, r)
 	if err == nil {
 		return neutral(result), nil
 	}
 	// Closing a request's own stream cancels it only in the modern era.
-	if _, http := s.wire.(*streamable); ctx.Err() != nil && (!http || !modern) && req.Method != mcp.MethodInitialize {
+	if _, http := s.wire.(*streamable); ctx.Err() != nil && (!http || !modern) && req.Method != mcpgo.MethodInitialize {
 		notice, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
 		defer cancel()
-		_ = s.wire.send(notice, notification("notifications/cancelled", Object{"requestId": m.ID}), r)
+		_ = s.wire.send(notice, mcp.Message{Method: mcpgo.MethodNotificationCancelled, Params: mcp.Object{"requestId": m.ID}}, r)
 	}
 	return nil, err
 }

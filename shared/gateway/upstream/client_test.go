@@ -15,15 +15,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/shared/gateway/upstream"
 	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/mcp"
 )
 
 func call(name, arguments string) upstream.Request {
-	return upstream.Request{Method: mcp.MethodToolsCall, Params: upstream.Object{"name": upstream.Encode(name), "arguments": json.RawMessage(arguments)}}
+	return upstream.Request{Method: mcpgo.MethodToolsCall, Params: mcp.Object{"name": mcp.Encode(name), "arguments": json.RawMessage(arguments)}}
 }
 
 func dial(t *testing.T, url string) *upstream.Client {
@@ -79,14 +80,14 @@ func TestEveryTransportListsAndCalls(t *testing.T) {
 					arguments := fmt.Sprintf(`{"n":900719925474099%03d}`, i)
 					result, err := client.Do(t.Context(), call("echo", arguments))
 					if err != nil || result.Objects("content")[0].Text("text") != arguments {
-						t.Errorf("echo of %s = %s, %v", arguments, upstream.Encode(result), err)
+						t.Errorf("echo of %s = %s, %v", arguments, mcp.Encode(result), err)
 					}
 				})
 			}
 			calls.Wait()
 
 			_, err = client.Do(t.Context(), call("refuse", `{}`))
-			if refusal, ok := errors.AsType[*upstream.RPCError](err); !ok || refusal.Code != -32050 || string(refusal.Data) != `{"quota":9007199254740993}` {
+			if refusal, ok := errors.AsType[*mcp.Error](err); !ok || refusal.Code != -32050 || string(refusal.Data) != `{"quota":9007199254740993}` {
 				t.Errorf("the server's own error came as %v", err)
 			}
 		})
@@ -105,7 +106,7 @@ func TestServerThatAsksForSamplingIsDeclinedAtOnce(t *testing.T) {
 	for _, style := range []upstreamtest.Style{upstreamtest.Sessions, upstreamtest.SSE} {
 		result, err := dial(t, upstreamtest.Serve(t, server, style)).Do(t.Context(), call("ask", `{}`))
 		if err != nil || !strings.Contains(string(result["content"]), "roots/list") {
-			t.Errorf("%s: %s, %v", style, upstream.Encode(result), err)
+			t.Errorf("%s: %s, %v", style, mcp.Encode(result), err)
 		}
 	}
 }
@@ -243,7 +244,7 @@ func TestStreamThatEndsEarlyIsResumed(t *testing.T) {
 	}
 	result, err := dial(t, mock.URL).Do(t.Context(), call("work", `{}`))
 	if err != nil || result.Text("after") != "7" || mock.Counts().Calls != 1 {
-		t.Errorf("%s, %v after %d calls", upstream.Encode(result), err, mock.Counts().Calls)
+		t.Errorf("%s, %v after %d calls", mcp.Encode(result), err, mock.Counts().Calls)
 	}
 }
 
@@ -280,7 +281,7 @@ func TestListsLeaveOutWhatClientsWouldRefuse(t *testing.T) {
 	mock.SetTools(`{"name":"good","description":null,"inputSchema":{"type":"object"},"x-new":[1e400]}`, `{"name":"good","inputSchema":{"type":"object"}}`,
 		`7`, `{"name":"bare"}`, `{"inputSchema":{"type":"object"}}`, `{"name":"odd","description":7,"inputSchema":{"type":"object"}}`)
 	lists, err := dial(t, mock.URL).Lists(t.Context())
-	if got := string(upstream.Encode(lists.Tools)); err != nil || got != `[{"inputSchema":{"type":"object"},"name":"good","x-new":[1e400]}]` {
+	if got := string(mcp.Encode(lists.Tools)); err != nil || got != `[{"inputSchema":{"type":"object"},"name":"good","x-new":[1e400]}]` {
 		t.Errorf("tools = %s, %v", got, err)
 	}
 	if len(lists.Skipped) != 5 || !strings.Contains(lists.Skipped[4], `"odd"`) {
@@ -290,28 +291,5 @@ func TestListsLeaveOutWhatClientsWouldRefuse(t *testing.T) {
 	mock.Cursor = "again"
 	if _, err := dial(t, mock.URL).Lists(t.Context()); err == nil || !strings.Contains(err.Error(), "cursor repeats") {
 		t.Errorf("an endless list: %v", err)
-	}
-}
-
-func TestResultsTakeTheFormOfTheClientsEra(t *testing.T) {
-	for _, c := range []struct {
-		method   mcp.MCPMethod
-		modern   bool
-		in, want string
-	}{
-		{mcp.MethodToolsCall, true, `{"content":[],"x":1}`, `{"content":[],"resultType":"complete","x":1}`},
-		{mcp.MethodToolsCall, true, `{"resultType":"input_required"}`, `{"resultType":"input_required"}`},
-		{mcp.MethodToolsCall, false, `{"content":[],"structuredContent":[1]}`, `{"content":[{"type":"text","text":"[1]"}]}`},
-		{mcp.MethodToolsCall, false, `{"_meta":{"io.modelcontextprotocol/serverInfo":{},"a":1}}`, `{"_meta":{"a":1}}`},
-		{mcp.MethodResourcesRead, true, `{"cacheScope":"public","ttlMs":5}`, `{"cacheScope":"private","resultType":"complete","ttlMs":5}`},
-		{mcp.MethodResourcesRead, false, `{"contents":[],"cacheScope":"public","ttlMs":5}`, `{"contents":[]}`},
-	} {
-		var in upstream.Object
-		if err := json.Unmarshal([]byte(c.in), &in); err != nil {
-			t.Fatal(err)
-		}
-		if got := string(upstream.Encode(upstream.ForClient(c.method, in, c.modern))); got != c.want {
-			t.Errorf("%s for modern=%t = %s, want %s", c.in, c.modern, got, c.want)
-		}
 	}
 }

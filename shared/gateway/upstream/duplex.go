@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"perch/shared/mcp"
 )
 
 // duplex is a transport whose answers all arrive on one stream, in any order.
 type duplex struct {
-	write    func(ctx context.Context, m message) error
+	write    func(ctx context.Context, m mcp.Message) error
 	shutdown func()
 
 	mu      sync.Mutex
-	waiting map[string]chan message
+	waiting map[string]chan mcp.Message
 
 	once  sync.Once
 	ended chan struct{}
@@ -20,8 +22,8 @@ type duplex struct {
 }
 
 // newDuplex reads messages with next until that fails.
-func newDuplex(next func() (message, error), write func(context.Context, message) error, shutdown func()) *duplex {
-	d := &duplex{write: write, shutdown: shutdown, waiting: map[string]chan message{}, ended: make(chan struct{})}
+func newDuplex(next func() (mcp.Message, error), write func(context.Context, mcp.Message) error, shutdown func()) *duplex {
+	d := &duplex{write: write, shutdown: shutdown, waiting: map[string]chan mcp.Message{}, ended: make(chan struct{})}
 	go func() {
 		for {
 			m, err := next()
@@ -35,8 +37,8 @@ func newDuplex(next func() (message, error), write func(context.Context, message
 	return d
 }
 
-func (d *duplex) dispatch(m message) {
-	if m.asks() {
+func (d *duplex) dispatch(m mcp.Message) {
+	if isRequest(m) {
 		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
 		defer cancel()
 		_ = d.write(ctx, answerTo(m)) // the call that needed it fails in its own time
@@ -50,8 +52,8 @@ func (d *duplex) dispatch(m message) {
 	}
 }
 
-func (d *duplex) call(ctx context.Context, m message, _ route) (Object, error) {
-	answer := make(chan message, 1)
+func (d *duplex) call(ctx context.Context, m mcp.Message, _ route) (mcp.Object, error) {
+	answer := make(chan mcp.Message, 1)
 	d.mu.Lock()
 	d.waiting[string(m.ID)] = answer
 	d.mu.Unlock()
@@ -66,18 +68,18 @@ func (d *duplex) call(ctx context.Context, m message, _ route) (Object, error) {
 	}
 	select {
 	case reply := <-answer:
-		return reply.outcome()
+		return reply.Outcome()
 	case <-ctx.Done():
 		return nil, interrupted(ctx)
 	case <-d.ended:
 		if len(answer) > 0 { // it answered, and then left
-			return (<-answer).outcome()
+			return (<-answer).Outcome()
 		}
 		return nil, d.why
 	}
 }
 
-func (d *duplex) send(ctx context.Context, m message, _ route) error { return d.write(ctx, m) }
+func (d *duplex) send(ctx context.Context, m mcp.Message, _ route) error { return d.write(ctx, m) }
 
 func (d *duplex) alive() bool {
 	select {

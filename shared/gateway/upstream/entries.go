@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+
+	"perch/shared/mcp"
 )
 
 // admit checks one entry of a list, as strictly as the official clients do.
-func (l listing) admit(data json.RawMessage, seen map[string]bool) (Object, error) {
-	var entry Object
+func (l listing) admit(data json.RawMessage, seen map[string]bool) (mcp.Object, error) {
+	var entry mcp.Object
 	if json.Unmarshal(data, &entry) != nil {
 		return nil, errors.New("is not an object")
 	}
@@ -31,10 +33,10 @@ func (l listing) admit(data json.RawMessage, seen map[string]bool) (Object, erro
 
 // described holds the fields that every kind of entry may have.
 type described struct {
-	Name        string `json:"name"`
-	Title       string `json:"title"`
-	Description string `json:"description"`
-	Meta        Object `json:"_meta"`
+	Name        string     `json:"name"`
+	Title       string     `json:"title"`
+	Description string     `json:"description"`
+	Meta        mcp.Object `json:"_meta"`
 	Icons       []struct {
 		Src      string   `json:"src"`
 		MimeType string   `json:"mimeType"`
@@ -42,17 +44,17 @@ type described struct {
 	} `json:"icons"`
 }
 
-func checkTool(entry Object) error {
+func checkTool(entry mcp.Object) error {
 	type schema struct {
 		Type       json.RawMessage `json:"type"`
-		Properties Object          `json:"properties"`
+		Properties mcp.Object      `json:"properties"`
 		Required   []string        `json:"required"`
 	}
 	var tool struct {
 		described
-		Input       schema `json:"inputSchema"`
-		Output      schema `json:"outputSchema"`
-		Execution   Object `json:"execution"`
+		Input       schema     `json:"inputSchema"`
+		Output      schema     `json:"outputSchema"`
+		Execution   mcp.Object `json:"execution"`
 		Annotations struct {
 			Title       string `json:"title"`
 			ReadOnly    bool   `json:"readOnlyHint"`
@@ -70,7 +72,7 @@ func checkTool(entry Object) error {
 	return nil
 }
 
-func checkPrompt(entry Object) error {
+func checkPrompt(entry mcp.Object) error {
 	return fits(entry, &struct {
 		described
 		Arguments []struct {
@@ -80,20 +82,20 @@ func checkPrompt(entry Object) error {
 	}{})
 }
 
-func checkResource(entry Object) error {
+func checkResource(entry mcp.Object) error {
 	if entry["name"] == nil {
 		return errors.New("has no name")
 	}
 	return fits(entry, &struct {
 		described
-		MimeType    string  `json:"mimeType"`
-		Size        float64 `json:"size"`
-		Annotations Object  `json:"annotations"`
+		MimeType    string     `json:"mimeType"`
+		Size        float64    `json:"size"`
+		Annotations mcp.Object `json:"annotations"`
 	}{})
 }
 
-func fits(entry Object, shape any) error {
-	err := json.Unmarshal(Encode(entry), shape)
+func fits(entry mcp.Object, shape any) error {
+	err := json.Unmarshal(mcp.Encode(entry), shape)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("has a value of the wrong type (%s) in %s", mismatch.Value, mismatch.Field)
 	}

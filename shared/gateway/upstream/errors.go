@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,17 +21,6 @@ var (
 // errStale means that the request was not run, because the session is gone.
 // It is the only failure after which a request is sent again.
 var errStale = errors.New("keeps forgetting its session")
-
-// RPCError is a server's own JSON-RPC error, to be passed on as it is.
-type RPCError struct {
-	Code    int             `json:"code"`
-	Message string          `json:"message"`
-	Data    json.RawMessage `json:"data,omitempty"`
-}
-
-func (e *RPCError) Error() string {
-	return fmt.Sprintf("answered with error %d: %s", e.Code, e.Message)
-}
 
 // statusError is an HTTP refusal that holds no JSON-RPC answer.
 type statusError struct {

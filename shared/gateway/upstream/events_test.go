@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"perch/shared/mcp"
 )
 
 // Whatever a server streams, what comes out can be sent on as JSON.
@@ -22,8 +24,8 @@ func FuzzEventStream(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			for _, out := range []any{answerTo(m), m.Error, ForClient("tools/call", m.Result, true), ForClient("tools/call", m.Result, false)} {
-				if text := Encode(out); !json.Valid(text) || strings.Contains(string(text), "\n") {
+			for _, out := range []mcp.Message{answerTo(m), m.Reply(m.Outcome())} {
+				if text := out.Encode(); !json.Valid(text) || strings.Contains(string(text), "\n") {
 					t.Fatalf("%q gave %q", e.data, text)
 				}
 			}

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
 )
 
 // The transports.
@@ -38,8 +40,8 @@ var errNotModern = errors.New("offers no revision of MCP that Perch speaks")
 
 // discover opens a session of the era that has no handshake.
 func discover(ctx context.Context, w wire, transport string) (*session, error) {
-	s := &session{wire: w, about: About{Transport: transport, Protocol: mcp.LATEST_PROTOCOL_VERSION}}
-	result, err := s.do(ctx, Request{Method: mcp.MethodServerDiscover})
+	s := &session{wire: w, about: About{Transport: transport, Protocol: mcpgo.LATEST_PROTOCOL_VERSION}}
+	result, err := s.do(ctx, Request{Method: mcpgo.MethodServerDiscover})
 	if err != nil {
 		return nil, err
 	}
@@ -47,15 +49,15 @@ func discover(ctx context.Context, w wire, transport string) (*session, error) {
 	if json.Unmarshal(result["supportedVersions"], &versions) != nil || !slices.Contains(versions, s.about.Protocol) {
 		return nil, errNotModern
 	}
-	s.about.read(result, result.Object("_meta").Object(mcp.MetaKeyServerInfo))
+	s.about.read(result, result.Object("_meta").Object(mcpgo.MetaKeyServerInfo))
 	return s, nil
 }
 
 // initialize opens a session of the era that has one.
 func initialize(ctx context.Context, w wire, transport string) (*session, error) {
 	s := &session{wire: w, about: About{Transport: transport}}
-	result, err := s.do(ctx, Request{Method: mcp.MethodInitialize, Params: Object{
-		"protocolVersion": Encode(mcp.LATEST_LEGACY_PROTOCOL_VERSION),
+	result, err := s.do(ctx, Request{Method: mcpgo.MethodInitialize, Params: mcp.Object{
+		"protocolVersion": mcp.Encode(mcpgo.LATEST_LEGACY_PROTOCOL_VERSION),
 		"capabilities":    json.RawMessage("{}"),
 		"clientInfo":      clientInfo,
 	}})
@@ -63,14 +65,14 @@ func initialize(ctx context.Context, w wire, transport string) (*session, error)
 		return nil, err
 	}
 	s.about.Protocol = result.Text("protocolVersion")
-	if !slices.Contains(mcp.LegacyProtocolVersions(), s.about.Protocol) {
+	if !slices.Contains(mcpgo.LegacyProtocolVersions(), s.about.Protocol) {
 		return nil, fmt.Errorf("%w: it asks for the unknown revision %.40q", ErrMalformed, s.about.Protocol)
 	}
 	s.about.read(result, result.Object("serverInfo"))
-	return s, w.send(ctx, notification("notifications/initialized", nil), route{version: s.about.Protocol})
+	return s, w.send(ctx, mcp.Message{Method: mcpgo.MethodNotificationInitialized}, route{version: s.about.Protocol})
 }
 
-func (a *About) read(result, info Object) {
+func (a *About) read(result, info mcp.Object) {
 	a.Name, a.Version = info.Text("name"), info.Text("version")
 	a.Instructions = result.Text("instructions")
 	offers := result.Object("capabilities")
@@ -78,5 +80,5 @@ func (a *About) read(result, info Object) {
 	a.Resources = offers.Object("resources") != nil
 	a.Prompts = offers.Object("prompts") != nil
 	// The first revision had completions, but no capability to announce them.
-	a.Completions = offers.Object("completions") != nil || a.Protocol == mcp.ProtocolVersion20241105
+	a.Completions = offers.Object("completions") != nil || a.Protocol == mcpgo.ProtocolVersion20241105
 }

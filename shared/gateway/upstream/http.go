@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"perch/shared/base/egress"
+	"perch/shared/mcp"
 )
 
 const (
@@ -216,8 +217,8 @@ func (p *peer) readBody(ctx context.Context, resp *http.Response) ([]byte, error
 var errMessageTooLarge = tooLarge("a message", MaxMessageBytes)
 
 // deliver posts a message whose answer, if it has one, comes another way.
-func (p *peer) deliver(ctx context.Context, address *url.URL, header http.Header, m message) error {
-	resp, err := p.request(ctx, http.MethodPost, address, header, Encode(m))
+func (p *peer) deliver(ctx context.Context, address *url.URL, header http.Header, m mcp.Message) error {
+	resp, err := p.request(ctx, http.MethodPost, address, header, m.Encode())
 	if err != nil {
 		return err
 	}

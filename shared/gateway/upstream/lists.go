@@ -3,10 +3,11 @@ package upstream
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
 )
 
 // Limits on what one server may list.
@@ -17,11 +18,11 @@ const (
 
 // Lists is all that a server offers, in its own order and words.
 type Lists struct {
-	About     About    `json:"about"`
-	Tools     []Object `json:"tools,omitempty"`
-	Prompts   []Object `json:"prompts,omitempty"`
-	Resources []Object `json:"resources,omitempty"`
-	Templates []Object `json:"templates,omitempty"`
+	About     About        `json:"about"`
+	Tools     []mcp.Object `json:"tools,omitempty"`
+	Prompts   []mcp.Object `json:"prompts,omitempty"`
+	Resources []mcp.Object `json:"resources,omitempty"`
+	Templates []mcp.Object `json:"templates,omitempty"`
 	// Skipped explains each entry that was left out, because a client that met
 	// it would reject the whole list, other servers' entries included.
 	Skipped []string `json:"skipped,omitempty"`
@@ -29,10 +30,10 @@ type Lists struct {
 
 // listing describes one of the four lists.
 type listing struct {
-	method mcp.MCPMethod
+	method mcpgo.MCPMethod
 	field  string
 	key    string
-	check  func(Object) error
+	check  func(mcp.Object) error
 }
 
 // Lists reads every page of every list that the server announces.
@@ -45,13 +46,13 @@ func (c *Client) Lists(ctx context.Context) (Lists, error) {
 	reader := listReader{client: c, bytes: len(s.about.Instructions)}
 	for _, list := range []struct {
 		offered bool
-		into    *[]Object
+		into    *[]mcp.Object
 		listing
 	}{
-		{s.about.Tools, &lists.Tools, listing{mcp.MethodToolsList, "tools", "name", checkTool}},
-		{s.about.Prompts, &lists.Prompts, listing{mcp.MethodPromptsList, "prompts", "name", checkPrompt}},
-		{s.about.Resources, &lists.Resources, listing{mcp.MethodResourcesList, "resources", "uri", checkResource}},
-		{s.about.Resources, &lists.Templates, listing{mcp.MethodResourcesTemplatesList, "resourceTemplates", "uriTemplate", checkResource}},
+		{s.about.Tools, &lists.Tools, listing{mcpgo.MethodToolsList, "tools", "name", checkTool}},
+		{s.about.Prompts, &lists.Prompts, listing{mcpgo.MethodPromptsList, "prompts", "name", checkPrompt}},
+		{s.about.Resources, &lists.Resources, listing{mcpgo.MethodResourcesList, "resources", "uri", checkResource}},
+		{s.about.Resources, &lists.Templates, listing{mcpgo.MethodResourcesTemplatesList, "resourceTemplates", "uriTemplate", checkResource}},
 	} {
 		if !list.offered {
 			continue
@@ -70,13 +71,13 @@ type listReader struct {
 	skipped []string
 }
 
-func (r *listReader) read(ctx context.Context, list listing) ([]Object, error) {
-	var entries []Object
-	var params Object
+func (r *listReader) read(ctx context.Context, list listing) ([]mcp.Object, error) {
+	var entries []mcp.Object
+	var params mcp.Object
 	keys, cursors, count := map[string]bool{}, map[string]bool{}, 0
 	for {
 		page, err := r.client.Do(ctx, Request{Method: list.method, Params: params})
-		if refusal, ok := errors.AsType[*RPCError](err); ok && refusal.Code == mcp.METHOD_NOT_FOUND {
+		if refusal, ok := mcp.AsError(err); ok && refusal.Code == mcpgo.METHOD_NOT_FOUND {
 			return entries, nil // servers with resources often lack templates
 		} else if err != nil {
 			return nil, err
@@ -105,6 +106,6 @@ func (r *listReader) read(ctx context.Context, list listing) ([]Object, error) {
 		if cursors[cursor] {
 			return nil, fmt.Errorf("%w: its cursor repeats", ErrMalformed)
 		}
-		cursors[cursor], params = true, Object{"cursor": page["nextCursor"]}
+		cursors[cursor], params = true, mcp.Object{"cursor": page["nextCursor"]}
 	}
 }

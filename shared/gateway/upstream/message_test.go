@@ -6,7 +6,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
 )
 
 // Whatever a server sends is refused as malformed, or can be passed on to either era.
@@ -20,8 +22,9 @@ func FuzzMessage(f *testing.F) {
 		if err != nil && !errors.Is(err, ErrMalformed) {
 			t.Fatal(err)
 		}
-		for _, modern := range []bool{false, true} {
-			if out := Encode(ForClient(mcp.MethodResourcesRead, m.Result, modern)); err == nil && (!json.Valid(out) || !utf8.Valid(out)) {
+		for _, revision := range mcpgo.ValidProtocolVersions {
+			request := mcp.Message{Method: mcpgo.MethodResourcesRead, Params: paramsFor(nil, revision)}
+			if out := request.Reply(m.Outcome()).Encode(); err == nil && (!json.Valid(out) || !utf8.Valid(out)) {
 				t.Errorf("passed on as %q", out)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"perch/shared/mcp"
 )
 
 // Pool keeps a bounded number of sessions with remote servers open between
@@ -34,7 +36,7 @@ func NewPool(via *http.Client, size int, connectTimeout time.Duration) *Pool {
 
 // Do sends a request on the owner's session with an endpoint. A session can
 // hold state, so owners (workspaces) never share one.
-func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Request) (Object, error) {
+func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Request) (mcp.Object, error) {
 	entry := p.acquire(poolKey(owner, endpoint), endpoint)
 	defer p.release(entry)
 	return entry.client.Do(ctx, req)
@@ -49,7 +51,7 @@ func (p *Pool) Lists(ctx context.Context, endpoint Endpoint) (Lists, error) {
 }
 
 func poolKey(owner string, endpoint Endpoint) string {
-	return owner + string(Encode(endpoint))
+	return owner + string(mcp.Encode(endpoint))
 }
 
 func (p *Pool) acquire(key string, endpoint Endpoint) *pooled {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"perch/shared/mcp"
 )
 
 // maxQuiet is how long a stream may be silent and still be trusted. Lambda
@@ -51,11 +53,11 @@ func (p *peer) openSSE(ctx context.Context) (*sse, error) {
 
 	s := &sse{}
 	s.heard.Store(time.Now().Unix())
-	next := func() (message, error) {
+	next := func() (mcp.Message, error) {
 		for {
 			e, err := events.next()
 			if err != nil {
-				return message{}, err
+				return mcp.Message{}, err
 			}
 			s.heard.Store(time.Now().Unix())
 			if e.isMessage() {
@@ -63,7 +65,7 @@ func (p *peer) openSSE(ctx context.Context) (*sse, error) {
 			}
 		}
 	}
-	write := func(ctx context.Context, m message) error {
+	write := func(ctx context.Context, m mcp.Message) error {
 		err := p.deliver(ctx, inbox, nil, m)
 		if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusNotFound {
 			return errStale

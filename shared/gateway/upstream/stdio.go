@@ -2,9 +2,10 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
+
+	"perch/shared/mcp"
 )
 
 // NewStdio returns a client for a server that reads and writes one message on
@@ -21,7 +22,7 @@ func NewStdio(start func(ctx context.Context) (io.ReadWriteCloser, error)) *Clie
 		// The handshake goes first here, because some older servers exit on a
 		// method that they do not know.
 		s, err := initialize(ctx, w, TransportStdio)
-		if _, refused := errors.AsType[*RPCError](err); refused {
+		if _, refused := mcp.AsError(err); refused {
 			if modern, modernErr := discover(ctx, w, TransportStdio); modernErr == nil {
 				return modern, nil
 			}
@@ -36,20 +37,20 @@ func NewStdio(start func(ctx context.Context) (io.ReadWriteCloser, error)) *Clie
 
 func newPipeWire(pipe io.ReadWriteCloser) *duplex {
 	lines := newLineScanner(pipe)
-	next := func() (message, error) {
+	next := func() (mcp.Message, error) {
 		for lines.Scan() {
 			// Many servers print a banner or a log among their messages.
 			if m, err := parseMessage(lines.Bytes()); err == nil {
 				return m, nil
 			}
 		}
-		return message{}, endOfLines(lines)
+		return mcp.Message{}, endOfLines(lines)
 	}
 
 	// A write to a process that has stopped reading blocks until the pipe is
 	// closed. It keeps the turn until then, while its caller is free to leave.
 	turn := make(chan struct{}, 1)
-	write := func(ctx context.Context, m message) error {
+	write := func(ctx context.Context, m mcp.Message) error {
 		select {
 		case turn <- struct{}{}:
 		case <-ctx.Done():
@@ -58,7 +59,7 @@ func newPipeWire(pipe io.ReadWriteCloser) *duplex {
 		written := make(chan error, 1)
 		go func() {
 			defer func() { <-turn }()
-			_, err := pipe.Write(append(Encode(m), '\n'))
+			_, err := pipe.Write(append(m.Encode(), '\n'))
 			written <- err
 		}()
 		select {

@@ -10,7 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
 )
 
 const (
@@ -39,10 +41,10 @@ type streamable struct {
 func (s *streamable) header(r route) http.Header {
 	header := http.Header{"Accept": {"application/json, " + eventStream}}
 	if r.version != "" {
-		header.Set(mcp.HeaderProtocolVersion, r.version)
+		header.Set(mcpgo.HeaderProtocolVersion, r.version)
 	}
 	if s.sessionID != "" {
-		header.Set(mcp.HeaderSessionID, s.sessionID)
+		header.Set(mcpgo.HeaderSessionID, s.sessionID)
 	}
 	for name, value := range r.headers {
 		header.Set(name, value)
@@ -50,17 +52,17 @@ func (s *streamable) header(r route) http.Header {
 	return header
 }
 
-func (s *streamable) call(ctx context.Context, m message, r route) (Object, error) {
+func (s *streamable) call(ctx context.Context, m mcp.Message, r route) (mcp.Object, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	resp, err := s.request(ctx, http.MethodPost, s.address, s.header(r), Encode(m))
+	resp, err := s.request(ctx, http.MethodPost, s.address, s.header(r), m.Encode())
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	opening := m.Method == string(mcp.MethodInitialize) || m.Method == string(mcp.MethodServerDiscover)
+	opening := m.Method == mcpgo.MethodInitialize || m.Method == mcpgo.MethodServerDiscover
 	if opening {
-		s.sessionID = resp.Header.Get(mcp.HeaderSessionID)
+		s.sessionID = resp.Header.Get(mcpgo.HeaderSessionID)
 	}
 	if resp.StatusCode == http.StatusOK && mediaType(resp) == eventStream {
 		return s.follow(ctx, hangUp, resp.Body, m, r)
@@ -71,10 +73,10 @@ func (s *streamable) call(ctx context.Context, m message, r route) (Object, erro
 		return nil, err
 	}
 	reply, err := parseMessage(body)
-	answered := err == nil && reply.answers(m.ID)
+	answered := err == nil && isReplyTo(reply, m.ID)
 	switch {
 	case resp.StatusCode < 300 && answered:
-		return reply.outcome()
+		return reply.Outcome()
 	case resp.StatusCode < 300 && err != nil:
 		return nil, err
 	case resp.StatusCode < 300:
@@ -91,9 +93,9 @@ func (s *streamable) call(ctx context.Context, m message, r route) (Object, erro
 // stale reports whether a refusal says that the session no longer holds. The
 // rule is 404, but servers modelled on the TypeScript SDK's examples say 400.
 // A modern server that is rolled back refuses the revision instead.
-func (s *streamable) stale(status int, body []byte, reply message, r route) bool {
-	if mcp.IsModernProtocol(r.version) {
-		return reply.Error != nil && reply.Error.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION
+func (s *streamable) stale(status int, body []byte, reply mcp.Message, r route) bool {
+	if mcpgo.IsModernProtocol(r.version) {
+		return reply.Error != nil && reply.Error.Code == mcpgo.UNSUPPORTED_PROTOCOL_VERSION
 	}
 	return s.sessionID != "" && (status == http.StatusNotFound ||
 		status == http.StatusBadRequest && bytes.Contains(bytes.ToLower(body), []byte("session id")))
@@ -102,13 +104,13 @@ func (s *streamable) stale(status int, body []byte, reply message, r route) bool
 // follow reads a request's stream up to its answer. A server of the legacy era
 // may end the stream early and expect to be asked for the rest, which does not
 // run the request again.
-func (s *streamable) follow(ctx context.Context, hangUp func(), body io.ReadCloser, m message, r route) (Object, error) {
+func (s *streamable) follow(ctx context.Context, hangUp func(), body io.ReadCloser, m mcp.Message, r route) (mcp.Object, error) {
 	defer func() { body.Close() }()
 	events := newEventReader(body, maxStreamBytes)
 	for {
 		event, err := events.next()
 		if err != nil {
-			if ctx.Err() != nil || errors.Is(err, ErrTooLarge) || events.lastID == "" || mcp.IsModernProtocol(r.version) {
+			if ctx.Err() != nil || errors.Is(err, ErrTooLarge) || events.lastID == "" || mcpgo.IsModernProtocol(r.version) {
 				return nil, s.failure(ctx, ErrHungUp, err)
 			}
 			rest, err := s.resume(ctx, events, r)
@@ -130,11 +132,11 @@ func (s *streamable) follow(ctx context.Context, hangUp func(), body io.ReadClos
 		switch {
 		case err != nil:
 			return nil, err
-		case reply.answers(m.ID):
+		case isReplyTo(reply, m.ID):
 			defer time.AfterFunc(lingerTimeout, hangUp).Stop()
 			_, _ = io.Copy(io.Discard, body)
-			return reply.outcome()
-		case reply.asks():
+			return reply.Outcome()
+		case isRequest(reply):
 			if err := s.send(ctx, answerTo(reply), route{version: r.version}); err != nil {
 				return nil, err
 			}
@@ -149,7 +151,7 @@ func (s *streamable) resume(ctx context.Context, events *eventReader, r route) (
 	case <-time.After(max(events.retry, minResumePause)):
 	}
 	header := s.header(r)
-	header.Set(mcp.HeaderLastEventID, events.lastID)
+	header.Set(mcpgo.HeaderLastEventID, events.lastID)
 	resp, err := s.request(ctx, http.MethodGet, s.address, header, nil)
 	if err != nil {
 		return nil, err
@@ -161,8 +163,8 @@ func (s *streamable) resume(ctx context.Context, events *eventReader, r route) (
 	return resp.Body, nil
 }
 
-func (s *streamable) send(ctx context.Context, m message, r route) error {
-	if m.Method == "notifications/initialized" {
+func (s *streamable) send(ctx context.Context, m mcp.Message, r route) error {
+	if m.Method == mcpgo.MethodNotificationInitialized {
 		s.version = r.version
 	}
 	return s.deliver(ctx, s.address, s.header(r), m)

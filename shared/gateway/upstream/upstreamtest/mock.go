@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"perch/shared/gateway/upstream"
+	"perch/shared/mcp"
 )
 
 // Mock is a server of revision 2025-06-18 that offers only tools and counts
@@ -57,7 +57,7 @@ func (c Call) Reply(w http.ResponseWriter, result string) {
 
 // Tool is the definition of a tool that takes any arguments.
 func Tool(name, description string) string {
-	return fmt.Sprintf(`{"name":%s,"description":%s,"inputSchema":{"type":"object"}}`, upstream.Encode(name), upstream.Encode(description))
+	return fmt.Sprintf(`{"name":%s,"description":%s,"inputSchema":{"type":"object"}}`, mcp.Encode(name), mcp.Encode(description))
 }
 
 // NewMock runs a Mock with tools of these names on loopback, until the test ends.
