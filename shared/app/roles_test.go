@@ -2,163 +2,223 @@ package app_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"perch/localdev/server/daemon"
 	"perch/shared/access"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/web/webtest"
 )
 
-// What each role may do, written apart from the routes' own declarations. A new
-// route or tool that changes anything is closed to agents until it is listed here.
-var (
-	agentMayChange = []string{
-		"POST /agents/register", "POST /status", "PUT /agents/{id}/status", "POST /errors", "POST /tool-calls", "POST /reports", "POST /agents/{id}/stop",
-		"POST /embeddings/index", "DELETE /embeddings/sources/{name}", "POST /catalog/sync", "POST /gateway/admit", "POST /gateway/calls",
-	}
-	adminsRead    = []string{"GET /keys", "GET /audit"}
-	operatorPaths = []string{"/workspaces", "/backup", "/restores"}
-	viewerTools   = []string{"list_", "get_", "check_", "search_", "read_", "describe_"}
-)
+// private is in all that the default workspace holds, and in no request.
+const private = "PRIVATEWORD"
 
-func roleMayUse(c access.Principal, route rest.Route) bool {
-	method, path, _ := strings.Cut(route.Pattern, " ")
-	switch {
-	case slices.ContainsFunc(operatorPaths, func(prefix string) bool { return strings.HasPrefix(path, prefix) }):
-		return c.Role == access.Admin && c.Workspace == access.DefaultWorkspace
-	case c.Role == access.Admin:
-		return true
-	case method != http.MethodGet:
-		return c.Role == access.Agent && slices.Contains(agentMayChange, route.Pattern)
-	}
-	return !slices.Contains(adminsRead, route.Pattern) && c.Can(route.Need)
+// startWithDaemon starts a Perch that also has the routes and the page of `perch serve`.
+func startWithDaemon(t *testing.T) *apptest.Perch {
+	p := apptest.Start(t)
+	daemon.Operator{Monitor: daemon.NewMonitor(), App: p.App, DataDir: t.TempDir(), Exit: func() {}}.Install()
+	server := httptest.NewServer(apptest.Must(p.Handler()))
+	t.Cleanup(server.Close)
+	p.URL = server.URL
+	return p
 }
 
-func TestEveryRouteAndToolAgainstEveryRoleAndWorkspace(t *testing.T) {
-	// Whatever the default workspace holds has this word in it, and no request does.
-	const private = "PRIVATEWORD"
-	p := apptest.Start(t)
+func TestTheTablesOfRolesListAllThatIsServed(t *testing.T) {
+	p := startWithDaemon(t)
+	var prompts []string
+	for _, prompt := range p.Tools.Prompts {
+		prompts = append(prompts, prompt.Name)
+	}
+	// These are mounted beside the table of routes.
+	fixed := []string{"GET //health", "GET /openapi.json", "POST //v1/traces", "POST //v1/logs", "POST //v1/metrics"}
+	check := func(table string, listed map[string]audience, served []string) {
+		for _, name := range served {
+			if listed[name] == nil {
+				t.Errorf("%s is served: say in %s who may use it", name, table)
+			}
+		}
+		for name := range listed {
+			if !slices.Contains(served, name) {
+				t.Errorf("%s is in %s, and is not served", name, table)
+			}
+		}
+	}
+	check("routeAudience", routeAudience, append(servedRoutes(p), fixed...))
+	check("toolAudience", toolAudience, servedTools(p))
+	check("promptAudience", promptAudience, prompts)
+	check("pageAudience", pageAudience, servedPages(p))
+}
+
+func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
+	for _, c := range []struct {
+		who       caller
+		role      access.Role
+		workspace string
+	}{
+		{who: noKey},
+		{who: agent, role: access.Agent, workspace: "default"},
+		{who: viewer, role: access.Viewer, workspace: "default"},
+		{who: operator, role: access.Admin, workspace: "default"},
+		{who: agent, role: access.Agent, workspace: "other"},
+		{who: viewer, role: access.Viewer, workspace: "other"},
+		{who: admin, role: access.Admin, workspace: "other"},
+	} {
+		for face, walk := range map[string]func(*visit){"REST": (*visit).routes, "MCP": (*visit).tools, "dashboard": (*visit).pages} {
+			t.Run(fmt.Sprint(face, "/", c.who, "/", c.workspace), func(t *testing.T) {
+				v := newVisit(t)
+				v.who, v.foreign = c.who, c.workspace != access.DefaultWorkspace
+				if c.who != noKey {
+					v.key = v.Key(c.workspace, c.role)
+				}
+				before := storedRecords(v.Perch, access.DefaultWorkspace+"#")
+				walk(v)
+
+				maySee := !v.foreign && (face != "dashboard" || c.who != agent)
+				if saw := len(v.sawPrivate) > 0; saw != maySee {
+					t.Errorf("the default workspace's data was shown by %q", v.sawPrivate)
+				}
+				changed := changedRecords(before, storedRecords(v.Perch, access.DefaultWorkspace+"#"))
+				if mayChange := maySee && c.who != viewer; (len(changed) > 0) != mayChange {
+					t.Errorf("changed in the default workspace: %.300q", changed)
+				}
+			})
+		}
+	}
+}
+
+// visit is one caller's walk through all of one face.
+type visit struct {
+	*apptest.Perch
+	who caller
+	key string
+	// foreign is set for a caller who is not of the default workspace.
+	foreign bool
+	// fill turns a pattern into a path to something in the default workspace.
+	fill func(pattern string) string
+	// body and query suit nearly every route and tool, which ignore the rest.
+	body, query string
+	sawPrivate  []string
+}
+
+func newVisit(t *testing.T) *visit {
+	p := startWithDaemon(t)
 	p.Workspace("other")
 	rule := apptest.Decode[rest.Rule](p.Do(p.Admin, "POST /alerts", `{"name":"`+private+`","condition":"any_status","channel_type":"generic","webhook_url":"`+channeltest.New(t, "generic").URL+`"}`))
-	agent := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /errors", `{"agent":"etl `+private+`","run_id":"run","message":"`+private+`"}`)).AgentID
+	id := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /errors", `{"agent":"etl `+private+`","run_id":"run","message":"`+private+`"}`)).AgentID
 	key := apptest.Decode[rest.CreatedKey](p.Do(p.Admin, "POST /keys", `{"label":"`+private+`"}`))
-	p.Do(p.Agent, "POST /tool-calls", `{"agent_id":"`+agent+`","tool_name":"`+private+`"}`).Expect(http.StatusOK)
-	p.Do(p.Agent, "POST /agents/"+agent+"/stop", `{"reason":"`+private+`"}`).Expect(http.StatusOK)
+	p.Do(p.Agent, "POST /tool-calls", `{"agent_id":"`+id+`","tool_name":"`+private+`"}`).Expect(http.StatusOK)
+	p.Do(p.Agent, "POST /agents/"+id+"/stop", `{"reason":"`+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Agent, "POST /embeddings/index", `{"source_type":"prd","source_name":"thing","content":"The thing is `+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Admin, "POST /servers", `{"name":"thing","url":"`+apptest.Down(t)+`"}`).Expect(http.StatusCreated)
 	p.Advance(time.Minute)
-	fill := strings.NewReplacer(
-		"/agents/{id}", "/agents/"+agent, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
-		"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
-		"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
-		"{id}", "thing", "{name}", "thing", "{n}", "0",
-	).Replace
-	// One body and one query suit nearly every route and tool, which ignore the rest.
-	body := `{"agent_id":"` + agent + `","run_id":"run","state":"running","message":"m","tool_name":"t","resolved":true,"query":"thing","task":"thing","source_name":"thing"}`
-	query := "?agent_id=" + agent + "&source_type=prd"
-
-	walk := func(c access.Principal) (replies []string) {
-		secret := p.Key(c.Workspace, c.Role)
-		for _, route := range p.Routes {
-			method, path := route.MethodAndPath()
-			request := method + " /" + fill(path) + query
-			if strings.HasSuffix(path, "/search") {
-				request += "&q=thing"
-			}
-			p.Do("", request, body).Expect(http.StatusUnauthorized)
-			reply := p.Do(secret, request, body)
-			replies = append(replies, string(reply.Body))
-			// A grant's name is the catalog's, which all workspaces share.
-			foreignID := c.Workspace != access.DefaultWorkspace && strings.Contains(path, "{") && !strings.Contains(path, "/catalog/")
-			switch may := roleMayUse(c, route); {
-			case may == (reply.Status == http.StatusForbidden), reply.Status == http.StatusInternalServerError, foreignID && reply.Status < 400:
-				t.Errorf("%s of %s: %s gave %d %.200s", c.Role, c.Workspace, route.Pattern, reply.Status, reply.Body)
-			}
-		}
-		session := p.Connect(secret, apptest.Connection{})
-		for _, tool := range p.Tools.Tools {
-			text, _ := session.Try(tool.Name, json.RawMessage(body))
-			replies = append(replies, text)
-			reads := slices.ContainsFunc(viewerTools, func(prefix string) bool { return strings.HasPrefix(tool.Name, prefix) })
-			if refused := strings.Contains(text, "This needs"); refused != (c.Role == access.Viewer && (!reads || !tool.ReadOnly)) {
-				t.Errorf("%s of %s: %s gave %.200s", c.Role, c.Workspace, tool.Name, text)
-			}
-		}
-		return replies
+	return &visit{
+		Perch: p,
+		fill: strings.NewReplacer(
+			"/agents/{id}", "/agents/"+id, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
+			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
+			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
+			"{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",
+		).Replace,
+		body:  `{"agent_id":"` + id + `","run_id":"run","state":"running","message":"m","tool_name":"t","resolved":true,"query":"thing","task":"thing","source_name":"thing"}`,
+		query: "?agent_id=" + id + "&source_type=prd&source_name=thing&q=thing",
 	}
-	showsPrivate := func(reply string) bool { return strings.Contains(reply, private) }
+}
 
-	before := storedRecords(p, access.DefaultWorkspace+"#")
-	for _, role := range access.Roles {
-		replies := walk(access.Principal{Workspace: "other", Role: role})
-		if i := slices.IndexFunc(replies, showsPrivate); i >= 0 {
-			t.Errorf("%s of another workspace saw %s", role, replies[i])
+// readsFirst orders a table's patterns so that nothing is deleted before it is read.
+func readsFirst(table map[string]audience) []string {
+	var reads, writes []string
+	for _, pattern := range slices.Sorted(maps.Keys(table)) {
+		if strings.HasPrefix(pattern, "GET ") {
+			reads = append(reads, pattern)
+		} else {
+			writes = append(writes, pattern)
 		}
 	}
-	expectUnchanged(t, before, storedRecords(p, access.DefaultWorkspace+"#"))
-	for _, role := range []access.Role{access.Viewer, access.Agent, access.Admin} {
-		if !slices.ContainsFunc(walk(access.Principal{Workspace: access.DefaultWorkspace, Role: role}), showsPrivate) {
-			t.Errorf("%s saw nothing of its own workspace", role)
+	return append(reads, writes...)
+}
+
+// expect checks that the caller was refused if, and only if, it is not in the audience.
+func (v *visit) expect(name string, allowed audience, refused bool, reply string) {
+	v.T.Helper()
+	if refused == slices.Contains(allowed, v.who) {
+		v.T.Errorf("%s is for %q; refused: %v, with %.200s", name, allowed, refused, reply)
+	}
+	if strings.Contains(reply, private) {
+		v.sawPrivate = append(v.sawPrivate, name)
+	}
+}
+
+func (v *visit) routes() {
+	refusal := http.StatusForbidden
+	if v.who == noKey {
+		refusal = http.StatusUnauthorized
+	}
+	for _, pattern := range readsFirst(routeAudience) {
+		reply := v.Do(v.key, v.fill(pattern)+v.query, v.body)
+		v.expect(pattern, routeAudience[pattern], reply.Status == refusal, string(reply.Body))
+		// A name in the catalog is the same for all workspaces.
+		foreignID := v.foreign && strings.Contains(pattern, "{") && !strings.Contains(pattern, "/catalog/")
+		wrongRefusal := reply.Status != refusal && (reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden)
+		if wrongRefusal || reply.Status == http.StatusInternalServerError || foreignID && reply.Status < 400 {
+			v.T.Errorf("%s gave %d %.200s", pattern, reply.Status, reply.Body)
 		}
 	}
 }
 
-func TestOneNameInTwoWorkspacesIsTwoAgents(t *testing.T) {
-	p := apptest.Start(t)
-	team := apptest.Decode[rest.CreatedWorkspace](p.Do(p.Admin, "POST /workspaces", `{"name":"team"}`).Expect(http.StatusCreated))
-	report := func(key string) v1.Receipt {
-		return apptest.Decode[v1.Receipt](p.Do(key, "POST /status", `{"agent":"etl","run_id":"run","state":"running"}`, "Idempotency-Key", "1"))
-	}
-	ours, theirs := report(p.Agent), report(team.Key)
-	if ours.AgentID == theirs.AgentID || ours.ID == theirs.ID {
-		t.Errorf("%+v and %+v", ours, theirs)
-	}
-	p.Do(team.Key, "GET /agents/"+ours.AgentID, nil).Expect(http.StatusNotFound)
-}
-
-func TestARevokedKeyEndsAtOnceHereAndWithinTenSecondsElsewhere(t *testing.T) {
-	p := apptest.Start(t)
-	elsewhere := apptest.Start(t, p.Beside)
-	id := apptest.Decode[v1.Me](elsewhere.Do(p.Agent, "GET /me", nil)).KeyID
-	p.Do(p.Agent, "GET /me", nil).Expect(http.StatusOK)
-	p.Do(p.Admin, "DELETE /keys/"+id, nil).Expect(http.StatusNoContent)
-	p.Do(p.Agent, "GET /me", nil).Expect(http.StatusUnauthorized)
-	p.Clock.Add(10 * time.Second)
-	elsewhere.Do(p.Agent, "POST //mcp", `{}`).Expect(http.StatusUnauthorized)
-	p.Do(p.Admin, "GET /audit", nil).Expect(http.StatusOK, "revoked key")
-}
-
-// storedRecords returns the records whose partition starts with prefix, by key,
-// less those of API keys, which note their own use.
-func storedRecords(p *apptest.Perch, prefix string) map[string]string {
-	records := map[string]string{}
-	for cursor, more := "", true; more; more = cursor != "" {
-		found := apptest.Must(p.Table.Scan(p.T.Context(), cursor))
-		for _, it := range found.Items {
-			if strings.HasPrefix(it.PK, prefix) {
-				records[it.PK+" "+it.SK] = lastUse.ReplaceAllString(string(it.Data), "")
+func (v *visit) tools() {
+	if v.who == noKey {
+		for method, table := range map[string]map[string]audience{"tools/call": toolAudience, "prompts/get": promptAudience} {
+			for name, allowed := range table {
+				reply := v.Do("", "POST //mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{"name":%q}}`, method, name))
+				v.expect(name, allowed, reply.Status == http.StatusUnauthorized, string(reply.Body))
 			}
 		}
-		cursor = found.Next
+		return
 	}
-	return records
+	const refusal = "This needs"
+	session := v.Connect(v.key, apptest.Connection{})
+	for _, name := range slices.Sorted(maps.Keys(promptAudience)) {
+		prompt, err := session.GetPrompt(v.T.Context(), &mcp.GetPromptParams{Name: name, Arguments: map[string]string{"task": "thing"}})
+		v.expect(name, promptAudience[name], err != nil, fmt.Sprintf("%s %v", apptest.Must(json.Marshal(prompt)), err))
+	}
+	for _, name := range slices.Sorted(maps.Keys(toolAudience)) {
+		text, failed := session.Try(name, v.body)
+		v.expect(name, toolAudience[name], failed && strings.Contains(text, refusal), text)
+	}
 }
 
-var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
-
-func expectUnchanged(t *testing.T, before, after map[string]string) {
-	t.Helper()
-	if !maps.Equal(before, after) {
-		was := len(after)
-		maps.DeleteFunc(after, func(key, record string) bool { return before[key] == record })
-		t.Errorf("%d records became %d, and these changed: %.2000v", len(before), was, after)
+func (v *visit) pages() {
+	person := webtest.Stranger(v.T, apptest.Must(v.Dashboard()))
+	for _, pattern := range readsFirst(pageAudience) {
+		// One of the forms signs out, so each request has a sign-in of its own.
+		person.Send(http.MethodPost, "/login", url.Values{"api_key": {v.key}})
+		method, path, _ := strings.Cut(v.fill(pattern), " ")
+		page := person.Send(method, path+v.query, formToken(person))
+		sentToSignIn := page.URL.Path == "/login" && !strings.Contains(page.Source, "You are signed out")
+		v.expect(pattern, pageAudience[pattern], sentToSignIn || page.Status == http.StatusForbidden, page.Says("main")+page.Source)
 	}
+}
+
+func TestAnAgentKeyCannotReadWhoIsAlerted(t *testing.T) {
+	p := apptest.Start(t, func(o *app.Options) {
+		o.Settings.SMTPURL, o.Settings.MailFrom = "smtp://"+strings.TrimPrefix(apptest.Down(t), "http://"), "perch@example.com"
+	})
+	p.Do(p.Admin, "POST /alerts", `{"name":"mail","condition":"agent_error","channel_type":"email","recipient":"ops@example.com"}`).Expect(http.StatusCreated)
+	p.Do(p.Viewer, "GET /alerts", nil).Expect(http.StatusOK, "ops@example.com")
+	p.Do(p.Agent, "GET /alerts", nil).Expect(http.StatusForbidden, "viewer")
+	p.Do(p.Agent, "GET /alerts/history", nil).Expect(http.StatusForbidden, "viewer")
 }

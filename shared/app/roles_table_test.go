@@ -1,0 +1,250 @@
+package app_test
+
+// These tables say who may use what, as docs/security.md does. They take nothing
+// from the routes' own declarations, so a wrong declaration fails the test.
+
+// caller is a role. An operator is an admin of the default workspace.
+type caller string
+
+const (
+	noKey    caller = "no key"
+	agent    caller = "agent"
+	viewer   caller = "viewer"
+	admin    caller = "admin"
+	operator caller = "operator"
+)
+
+type audience []caller
+
+var (
+	anyone    = audience{noKey, agent, viewer, admin, operator}
+	anyKey    = audience{agent, viewer, admin, operator}
+	agents    = audience{agent, admin, operator}
+	viewers   = audience{viewer, admin, operator}
+	admins    = audience{admin, operator}
+	operators = audience{operator}
+)
+
+// routeAudience has REST and OTLP. A path is under /api/v1 unless it starts with two slashes.
+var routeAudience = map[string]audience{
+	"GET //health":      anyone,
+	"GET /openapi.json": anyone,
+	"GET /me":           anyKey,
+	"GET /health":       anyKey,
+	"GET /server/info":  anyKey,
+
+	"GET /agents":                        anyKey,
+	"GET /agents/{id}":                   anyKey,
+	"GET /agents/{id}/runs":              anyKey,
+	"GET /agents/{id}/activity":          anyKey,
+	"GET /agents/{id}/errors":            anyKey,
+	"GET /agents/{id}/tool-calls":        anyKey,
+	"GET /agents/{id}/stop":              anyKey,
+	"GET /stop-signal":                   anyKey,
+	"GET /errors":                        anyKey,
+	"GET /errors/groups":                 anyKey,
+	"GET /stats":                         anyKey,
+	"POST /agents/register":              agents,
+	"POST /status":                       agents,
+	"POST /errors":                       agents,
+	"POST /tool-calls":                   agents,
+	"POST /reports":                      agents,
+	"PUT /agents/{id}/status":            agents,
+	"POST /agents/{id}/stop":             agents,
+	"DELETE /agents/{id}/stop":           admins,
+	"PATCH /agents/{id}":                 admins,
+	"DELETE /agents/{id}":                admins,
+	"PATCH /errors/groups/{fingerprint}": admins,
+
+	"POST //v1/traces":  agents,
+	"POST //v1/logs":    agents,
+	"POST //v1/metrics": agents,
+
+	"GET /alerts":                      viewers,
+	"GET /alerts/{id}":                 viewers,
+	"GET /alerts/history":              viewers,
+	"POST /alerts":                     admins,
+	"PATCH /alerts/{id}":               admins,
+	"DELETE /alerts/{id}":              admins,
+	"POST /alerts/{id}/test":           admins,
+	"POST /alerts/{id}/secret":         admins,
+	"POST /alerts/history/{id}/resend": admins,
+
+	"GET /embeddings/search":                    anyKey,
+	"GET /embeddings/sources":                   anyKey,
+	"GET /embeddings/sources/{name}":            anyKey,
+	"GET /embeddings/sources/{name}/chunks/{n}": anyKey,
+	"POST /embeddings/index":                    agents,
+	"DELETE /embeddings/sources/{name}":         agents,
+
+	"GET /gateway/grant":            agents,
+	"POST /gateway/admit":           agents,
+	"POST /gateway/calls":           agents,
+	"GET /servers":                  viewers,
+	"GET /servers/{name}":           viewers,
+	"GET /servers/{name}/tools":     viewers,
+	"GET /servers/{name}/changes":   viewers,
+	"GET /gateway/policy":           viewers,
+	"GET /gateway/instructions":     viewers,
+	"POST /servers":                 admins,
+	"PATCH /servers/{name}":         admins,
+	"DELETE /servers/{name}":        admins,
+	"POST /servers/{name}/refresh":  admins,
+	"POST /servers/{name}/approve":  admins,
+	"POST /gateway/import":          admins,
+	"PUT /gateway/policy/servers":   admins,
+	"PUT /gateway/policy/keys/{id}": admins,
+	"PUT /gateway/instructions":     admins,
+
+	"GET /catalog":                     anyKey,
+	"GET /catalog/search":              anyKey,
+	"GET /catalog/servers":             anyKey,
+	"GET /catalog/servers/{name}":      anyKey,
+	"GET /catalog/policy":              anyKey,
+	"POST /catalog/sync":               agents,
+	"GET /catalog/grants":              viewers,
+	"POST /catalog/servers/{name}/add": admins,
+	"PUT /catalog/policy":              admins,
+	"PUT /catalog/grants/{name}":       admins,
+	"DELETE /catalog/grants/{name}":    admins,
+
+	"GET /keys":                       admins,
+	"POST /keys":                      admins,
+	"DELETE /keys/{id}":               admins,
+	"GET /audit":                      admins,
+	"POST /import/agents":             admins,
+	"POST /import/agents/{id}/events": admins,
+	"POST /import/rules":              admins,
+	"POST /import/keys":               admins,
+
+	"GET /workspaces":            operators,
+	"POST /workspaces":           operators,
+	"GET /backup":                operators,
+	"POST /restores":             operators,
+	"POST /restores/{id}/clear":  operators,
+	"POST /restores/{id}/parts":  operators,
+	"POST /restores/{id}/finish": operators,
+	"GET /status":                operators,
+	"GET /clients":               operators,
+	"GET /queues":                operators,
+	"GET /usage":                 operators,
+	"GET /logs":                  operators,
+	"POST /exit":                 operators,
+}
+
+// toolAudience has Perch's own MCP tools.
+var toolAudience = map[string]audience{
+	"list_agents":        anyKey,
+	"get_agent_activity": anyKey,
+	"check_stop_signal":  anyKey,
+	"register_agent":     agents,
+	"post_status":        agents,
+	"post_error":         agents,
+	"post_tool_call":     agents,
+	"stop_agent":         agents,
+
+	"search_embeddings":        anyKey,
+	"read_document":            anyKey,
+	"list_embedding_sources":   anyKey,
+	"index_document":           agents,
+	"update_prd_embeddings":    agents,
+	"update_design_embeddings": agents,
+	"delete_embeddings":        agents,
+	"spawn_product_manager":    agents,
+	"spawn_product_designer":   agents,
+
+	"search_mcp_tools":    anyKey,
+	"list_mcp_tools":      anyKey,
+	"search_mcp_servers":  anyKey,
+	"describe_mcp_server": anyKey,
+	"call_mcp_tool":       agents,
+	"sync_registry":       agents,
+}
+
+// promptAudience has Perch's own MCP prompts.
+var promptAudience = map[string]audience{
+	"spawn_product_manager":  anyKey,
+	"spawn_product_designer": anyKey,
+}
+
+// pageAudience has the dashboard's pages and forms, but for those that sign in.
+var pageAudience = map[string]audience{
+	"GET /search":  viewers,
+	"POST /logout": viewers,
+
+	"GET /{$}":                           viewers,
+	"GET /agents/{id}":                   viewers,
+	"GET /agents/{id}/run":               viewers,
+	"GET /agents/{id}/runs/{run...}":     viewers,
+	"GET /activity":                      viewers,
+	"GET /errors":                        viewers,
+	"GET /errors/{fingerprint}":          viewers,
+	"GET /charts":                        viewers,
+	"GET /usage":                         viewers,
+	"GET /setup":                         viewers,
+	"GET /setup/arrival":                 viewers,
+	"POST /agents/{id}/stop":             admins,
+	"POST /agents/{id}/cancel-stop":      admins,
+	"POST /agents/{id}/set-status":       admins,
+	"POST /agents/{id}/expect":           admins,
+	"POST /agents/{id}/delete":           admins,
+	"POST /errors/{fingerprint}/resolve": admins,
+	"POST /errors/{fingerprint}/reopen":  admins,
+	"POST /setup":                        admins,
+
+	"GET /alerts":                      viewers,
+	"GET /alerts/history":              viewers,
+	"GET /alerts/new":                  admins,
+	"GET /alerts/{id}":                 admins,
+	"POST /alerts":                     admins,
+	"POST /alerts/{id}":                admins,
+	"POST /alerts/{id}/test":           admins,
+	"POST /alerts/{id}/mute":           admins,
+	"POST /alerts/{id}/enabled":        admins,
+	"POST /alerts/{id}/secret":         admins,
+	"POST /alerts/{id}/delete":         admins,
+	"POST /alerts/history/{id}/resend": admins,
+
+	"GET /knowledge":          viewers,
+	"GET /knowledge/search":   viewers,
+	"GET /knowledge/document": viewers,
+	"GET /embeddings":         viewers,
+	"GET /embeddings/search":  viewers,
+	"POST /knowledge":         admins,
+	"POST /knowledge/delete":  admins,
+
+	"GET /servers":                        viewers,
+	"GET /servers/{name}":                 viewers,
+	"GET /gateway/policy":                 viewers,
+	"GET /gateway/instructions":           viewers,
+	"POST /servers":                       admins,
+	"POST /servers/{name}":                admins,
+	"POST /servers/{name}/token":          admins,
+	"POST /servers/{name}/switch":         admins,
+	"POST /servers/{name}/refresh":        admins,
+	"POST /servers/{name}/approve":        admins,
+	"POST /servers/{name}/remove":         admins,
+	"GET /servers/{name}/console":         admins,
+	"POST /servers/{name}/console":        admins,
+	"POST /gateway/import":                admins,
+	"POST /gateway/policy/servers":        admins,
+	"POST /gateway/policy/servers/{name}": admins,
+	"POST /gateway/policy/keys/{id}":      admins,
+	"POST /gateway/instructions":          admins,
+
+	"GET /catalog":                         viewers,
+	"GET /catalog/servers/{name}":          viewers,
+	"POST /catalog/sync":                   admins,
+	"POST /catalog/policy":                 admins,
+	"POST /catalog/servers/{name}/connect": admins,
+	"POST /catalog/servers/{name}/revoke":  admins,
+
+	"GET /settings":                   viewers,
+	"GET /settings/keys":              admins,
+	"POST /settings/keys":             admins,
+	"POST /settings/keys/{id}/revoke": admins,
+	"GET /settings/audit":             admins,
+	"GET /settings/workspaces":        operators,
+	"POST /settings/workspaces":       operators,
+	"GET /daemon":                     operators,
+}
