@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"perch/localdev/client"
 	"perch/localdev/perchtest"
+	"perch/shared/api/rest"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/knowledge"
 )
@@ -43,6 +45,23 @@ func TestIndexSkipsTheUnchangedAndPrunesOnlyWhatIsGone(t *testing.T) {
 	m.Run("index", "--prune", "docs").Expect(0, "Deleted docs/old plans/100%.txt", "0 indexed, 2 unchanged, 1 deleted")
 	m.Run("search", "--type", "doc", "zeppelin").Expect(0, "Nothing matches")
 	m.Run("search", "zeppelin", "purpose", "folder").Expect(0, "100%.txt", "notes.md", "other.md")
+}
+
+func TestIndexTakesOverAnUnchangedDocumentFromAnotherProject(t *testing.T) {
+	m := perchtest.New(t)
+	s := m.Serve()
+	const text = "We keep invoices for ten years."
+	document := rest.Document{Ref: knowledge.Ref{Type: knowledge.TypeDoc, Name: "docs/billing.md"}, Content: new(text), Origin: "another project"}
+	if _, err := client.Repeat[knowledge.Indexed](t.Context(), s.Agent, "/embeddings/index", document); err != nil {
+		t.Fatal(err)
+	}
+	m.Write("docs/other.md", "Something else.")
+	billing := m.Write("docs/billing.md", text)
+	m.Run("index", "docs").Expect(0, "2 indexed, 0 unchanged")
+	if err := os.Remove(billing); err != nil {
+		t.Fatal(err)
+	}
+	m.Run("index", "--prune", "docs").Expect(0, "Deleted docs/billing.md")
 }
 
 func TestIndexReadsFilesAsWindowsSavesThemAndNamesThoseThatItCannot(t *testing.T) {

@@ -226,3 +226,24 @@ func TestAChangeThatMatchesNoRuleCostsNoWrite(t *testing.T) {
 		w.equal(fmt.Sprint(kind, ": ", len(ops), used.Writes, used.Calls), string(kind)+": 0 0 1")
 	}
 }
+
+func TestOnlyACancellationAndNoMessageEndsAnIgnoredStop(t *testing.T) {
+	w := newWorld(t)
+	h := w.rule("generic", `"condition":"stop_ignored"`)
+	agent := w.report("etl/r1", status(fleet.Running)).AgentID
+	_, err := w.fleet.RequestStop(t.Context(), access.System(ws, "test"), fleet.Stop{AgentID: agent})
+	w.must(err)
+	w.pass(5 * time.Minute)
+	h.got(`"stop_ignored"`)
+
+	lookalike := status(fleet.Running)
+	lookalike.Message = "Stop request cancelled"
+	w.report("etl/r1", lookalike)
+	w.pass(time.Minute)
+	h.got()
+
+	_, err = w.fleet.CancelStop(t.Context(), access.System(ws, "test"), agent, "r1")
+	w.must(err)
+	w.pass(0)
+	h.got("The stop was cancelled")
+}

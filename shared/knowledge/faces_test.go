@@ -102,6 +102,24 @@ func TestKnowledgeRoutesAnswerAsMCPollysDo(t *testing.T) {
 	p.Do(p.Agent, "DELETE /embeddings/sources/checkout", nil).Expect(404, "No embeddings found for this source")
 }
 
+func TestTheSameTextWithANewOriginTakesTheNewOne(t *testing.T) {
+	p := apptest.Start(t)
+	expectOrigin := func(want string) {
+		t.Helper()
+		if sources := apptest.Get[[]v1.Source](p, "/embeddings/sources"); len(sources) != 1 || sources[0].Origin != want {
+			t.Errorf("sources %+v, want one with the origin %q", sources, want)
+		}
+	}
+	for _, origin := range []string{"shop", "warehouse"} {
+		p.Do(p.Agent, "POST /embeddings/index", `{"source_type":"doc","source_name":"notes","content":"Invoices are kept.","origin":"`+origin+`"}`).Expect(200)
+		expectOrigin(origin)
+	}
+	// What is indexed over MCP belongs to no project.
+	apptest.Call[knowledge.Indexed](p.Connect(p.Agent, apptest.Connection{}), "index_document", `{"source_name":"notes","content":"Invoices are kept."}`)
+	expectOrigin("")
+	p.Do(p.Viewer, "GET /embeddings/search?q=invoices", nil).Expect(200, "Invoices are kept.")
+}
+
 func TestKnowledgeReadsBackADocumentOfAnyName(t *testing.T) {
 	p := apptest.Start(t)
 	s := p.Connect(p.Agent, apptest.Connection{})

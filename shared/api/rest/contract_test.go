@@ -121,7 +121,7 @@ func TestMCPollysAgentRoutesKeepTheirContract(t *testing.T) {
 		{"POST /agents/$ID/stop", `{"reason":"wrong branch","requested_by":"ana"}`, 200, `{"status":"pending"}`},
 		{"POST /status", `{"agent_id":"$ID","state":"running"}`, 200, `{"stop_requested":true,"reason":"wrong branch"}`},
 		{"PUT /agents/$ID/status", `{"state":"stopped"}`, 200, `{"state":"stopped","stop_requested":true}`},
-		{"GET /agents/$ID/stop", ``, 200, `{"requested_by":"ana","status":"acknowledged","resolved_at":` + at + `}`},
+		{"GET /agents/$ID/stop", ``, 200, `{"requested_by":"ana","author":"admin","status":"acknowledged","resolved_at":` + at + `}`},
 		{"GET /agents/$ID/runs", ``, 200, `[{"run_id":"*","state":"stopped","health":"done","last_message":"Status manually set to stopped",
 			"started_at":"2077-03-01T09:00:00Z","last_seen_at":"2077-03-01T09:00:00Z","ended_at":"2077-03-01T09:00:00Z"}]`},
 
