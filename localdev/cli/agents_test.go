@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"perch/localdev/perchtest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )
@@ -51,19 +51,5 @@ func TestAgentsWatchShowsNewsUntilItIsEnded(t *testing.T) {
 	_ = cmd.Process.Signal(syscall.SIGTERM)
 	if err := cmd.Wait(); err != nil {
 		t.Error(err)
-	}
-}
-
-func TestCompletionOffersCommandsFlagsAndChoices(t *testing.T) {
-	t.Parallel()
-	m := perchtest.New(t)
-	m.Run("completion", "zsh").Expect(0, "complete -o default -C perch perch")
-	m.Run("completion", "csh").Expect(1, "bash, zsh or fish")
-	for line, want := range map[string]string{"perch ag": "agents", "perch agents --w": "--watch", "perch setup cu": "cursor"} {
-		m.Env = append(m.Env, "COMP_LINE="+line)
-		m.Run("perch", "", "").Expect(0, want)       // as bash calls it
-		if got := m.Run().Stdout; got != want+"\n" { // and as fish does
-			t.Errorf("%q completes to %q", line, got)
-		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 type backupCommand struct {
-	File string `arg:"" type:"path" predictor:"file" help:"The archive to write. One that is there is replaced once the new one is whole."`
+	File string `arg:"" type:"path" help:"The archive to write. One that is there is replaced once the new one is whole."`
 }
 
 func (backupCommand) Help() string { return "Example:\n\n  perch backup perch-2027-01-01.jsonl.gz" }
@@ -74,7 +74,7 @@ func verify(file *os.File) (archive.Header, archive.Totals, error) {
 }
 
 type restoreCommand struct {
-	File      string `arg:"" type:"existingfile" predictor:"file" help:"An archive from perch backup."`
+	File      string `arg:"" type:"existingfile" help:"An archive from perch backup."`
 	Overwrite bool   `help:"Delete what this Perch holds, if it holds anything."`
 }
 

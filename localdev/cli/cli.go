@@ -14,11 +14,10 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
-	"github.com/posener/complete"
-	"github.com/willabides/kongplete"
 
 	"perch/localdev/cli/startup"
 	"perch/localdev/client"
+	"perch/localdev/coding"
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/jinja"
 	"perch/shared/base/settings"
@@ -89,7 +88,8 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 
 func newParser(env *Env, exit func(int)) *kong.Kong {
 	return kong.Must(&commands{}, kong.Name("perch"), kong.Description("See and control your team's AI agents."),
-		kong.Vars{"version": settings.Version}, kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit), kong.PostBuild(gatherExamples),
+		kong.Vars{"version": settings.Version, "clients": strings.Join(coding.Names(), ",")},
+		kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit), kong.PostBuild(gatherExamples),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 }
 
@@ -108,9 +108,10 @@ func Main(ctx context.Context, args []string, env *Env) int {
 		jinja.Serve(env.Stdin, env.Stdout)
 		return 0
 	}
-	answered := false // by completion, --help or --version
+	answered := false // by --help or --version
 	parser := newParser(env, func(int) { answered = true })
-	if kongplete.Complete(parser, kongplete.WithPredictor("file", complete.PredictFiles("*"))); answered {
+	if line := env.Getenv("COMP_LINE"); line != "" {
+		complete(env, parser.Model.Node, line)
 		return 0
 	}
 	parsed, err := parser.Parse(args)

@@ -4,6 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/alecthomas/kong"
 )
 
 type completionCommand struct {
@@ -27,4 +33,50 @@ func (c completionCommand) Run(env *Env) error {
 	}
 	fmt.Fprintln(env.Stdout, line)
 	return nil
+}
+
+// complete prints the commands, flags and choices that fit the word at the
+// cursor. Where it prints nothing, the shell offers file names.
+func complete(env *Env, command *kong.Node, line string) {
+	if cursor, err := strconv.Atoi(env.Getenv("COMP_POINT")); err == nil && cursor >= 0 && cursor < utf8.RuneCountInString(line) {
+		line = string([]rune(line)[:cursor])
+	}
+	typing := line[strings.LastIndexAny(line, " \t")+1:]
+	arguments, wantsValue := 0, false
+	for i, word := range strings.Fields(strings.TrimSuffix(line, typing)) {
+		child := slices.IndexFunc(command.Children, func(c *kong.Node) bool { return c.Name == word })
+		switch {
+		case i == 0 || wantsValue:
+			wantsValue = false
+		case word == "--":
+			return
+		case strings.HasPrefix(word, "-"):
+			wantsValue = slices.ContainsFunc(command.Flags, func(f *kong.Flag) bool { return "--"+f.Name == word && !f.IsBool() })
+		case child >= 0:
+			command = command.Children[child]
+		default:
+			arguments++
+		}
+	}
+	var choices []string
+	switch {
+	case wantsValue:
+	case strings.HasPrefix(typing, "-"):
+		for _, flag := range slices.Concat(command.AllFlags(true)...) {
+			choices = append(choices, "--"+flag.Name)
+		}
+	case arguments < len(command.Positional):
+		choices = command.Positional[arguments].EnumSlice()
+	default:
+		for _, child := range command.Children {
+			if !child.Hidden {
+				choices = append(choices, child.Name)
+			}
+		}
+	}
+	for _, choice := range choices {
+		if choice != "" && strings.HasPrefix(choice, typing) {
+			fmt.Fprintln(env.Stdout, choice)
+		}
+	}
 }

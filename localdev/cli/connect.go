@@ -16,7 +16,7 @@ import (
 )
 
 type connectCommand struct {
-	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" predictor:"file" help:"The workspace, for a client that names none (default: the current folder)."`
+	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" help:"The workspace, for a client that names none (default: the current folder)."`
 }
 
 func (connectCommand) Help() string {

@@ -19,7 +19,7 @@ import (
 
 // DataFlag points a command at a daemon that was started with --data.
 type DataFlag struct {
-	Data string `placeholder:"DIR" type:"path" predictor:"file" help:"The daemon's data folder, if it is not the usual one."`
+	Data string `placeholder:"DIR" type:"path" help:"The daemon's data folder, if it is not the usual one."`
 }
 
 // dataDir is the folder in which the daemon has its data.

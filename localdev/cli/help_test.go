@@ -30,7 +30,7 @@ func TestEveryCommandsHelpHasExamplesThatParse(t *testing.T) {
 	var visit func(node *kong.Node, path []string)
 	visit = func(node *kong.Node, path []string) {
 		var help strings.Builder
-		if code := Main(t.Context(), append(path, "--help"), &Env{Stdout: &help, Stderr: &help}); code != 0 {
+		if code := Main(t.Context(), append(path, "--help"), &Env{Getenv: func(string) string { return "" }, Stdout: &help, Stderr: &help}); code != 0 {
 			t.Errorf("%s: status %d: %s", path, code, &help)
 		}
 		_, examples, _ := strings.Cut(help.String(), "Example")

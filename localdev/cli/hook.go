@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
+	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
@@ -27,7 +29,7 @@ type hookCommand struct {
 }
 
 func (hookCommand) Help() string {
-	return `A client runs "perch hook claude|cursor|codex|vscode" with an event on stdin. perch setup installs that.
+	return `A client runs "perch hook ` + strings.Join(coding.HookNames(), "|") + `" with an event on stdin. perch setup installs that.
 
 Examples:
 
@@ -76,8 +78,8 @@ func spoolEvent(args []string, env *Env, answered chan<- []byte) error {
 		return err
 	}
 	store := hook.Open(dirs.State)
-	if len(args) != 1 || !slices.Contains(hook.Clients, args[0]) {
-		err := fmt.Errorf("it takes one of %v, not %q", hook.Clients, args)
+	if len(args) != 1 || !slices.Contains(coding.HookNames(), args[0]) {
+		err := fmt.Errorf("it takes one of %v, not %q", coding.HookNames(), args)
 		return errors.Join(err, store.Unreadable(err))
 	}
 	answer, err := store.Handle(hook.Invocation{Client: args[0], Dirs: dirs, Getenv: env.Getenv}, env.Stdin)

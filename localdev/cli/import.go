@@ -13,7 +13,7 @@ type importCommand struct {
 }
 
 type mcpollyCommand struct {
-	File string `arg:"" type:"existingfile" predictor:"file" help:"The SQLite file."`
+	File string `arg:"" type:"existingfile" help:"The SQLite file."`
 }
 
 func (mcpollyCommand) Help() string { return "Example:\n\n  perch import mcpolly /data/mcpolly.db" }

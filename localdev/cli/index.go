@@ -27,7 +27,7 @@ import (
 var documentTypes = []string{".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc"}
 
 type indexCommand struct {
-	Paths []string `arg:"" name:"path" predictor:"file" help:"Text files, or folders of .md, .markdown, .mdx, .txt, .rst and .adoc files."`
+	Paths []string `arg:"" name:"path" help:"Text files, or folders of .md, .markdown, .mdx, .txt, .rst and .adoc files."`
 	Type  string   `default:"doc" help:"The documents' source type."`
 	Prune bool     `help:"Delete the documents of these folders whose files are gone."`
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"perch/localdev/client"
+	"perch/localdev/coding"
 	"perch/localdev/coding/setup"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
@@ -27,7 +28,7 @@ import (
 )
 
 type setupCommand struct {
-	Client         string `arg:"" enum:"claude,claude-desktop,cursor,codex,vscode" help:"One of ${enum}."`
+	Client         string `arg:"" enum:"${clients}" help:"One of ${enum}."`
 	Project        bool   `help:"Set up the current folder only."`
 	URL            string `help:"A team's Perch (default: PERCH_URL, else the saved one, else this machine's)."`
 	Key            string `help:"An agent key for it. At a terminal, setup asks."`
@@ -97,8 +98,8 @@ func (c *setupCommand) Run(ctx context.Context, env *Env) error {
 	return nil
 }
 
-func (c *setupCommand) options(env *Env, dirs config.Dirs) (o setup.Options, err error) {
-	o = setup.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
+func (c *setupCommand) options(env *Env, dirs config.Dirs) (o coding.Options, err error) {
+	o = coding.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
 	if o.Program, err = os.Executable(); err != nil || !c.Project {
 		return o, err
 	}

@@ -10,16 +10,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"perch/localdev/coding"
 	"perch/localdev/config"
 	"perch/shared/fleet"
 )
 
-// Clients are the clients whose hooks Perch reads.
-var Clients = []string{"claude", "cursor", "codex", "vscode"}
-
 // Invocation is one run of the hook command.
 type Invocation struct {
-	// Client is one of Clients.
+	// Client is one of coding.HookNames.
 	Client string
 	Dirs   config.Dirs
 	Getenv func(string) string
@@ -34,9 +32,9 @@ func Destination(getenv func(string) string) string {
 // Handle spools the reports for one event, and returns what to print for the
 // client. The answer holds even when there is an error.
 func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error) {
-	e, err := parse(input)
+	e, err := parse(in.Client, input)
 	if err != nil {
-		return e.answer(""), errors.Join(err, s.Unreadable(err))
+		return e.Answer(""), errors.Join(err, s.Unreadable(err))
 	}
 	// All that takes time for a large input is done before the lock.
 	project := in.project(e)
@@ -49,7 +47,7 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		if session.ID == "" {
 			session = in.begin(e, project, settings.Agent)
 		}
-		if e.Name == preToolUse && session.Stop != "" {
+		if e.Name == coding.PreToolUse && session.Stop != "" {
 			denial = session.Stop + " Do not try other tools: tell the user, whose next prompt lets you go on."
 		}
 		if !session.listensTo(in.Client, now) {
@@ -60,7 +58,7 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		step.apply()
 		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
 	})
-	return e.answer(denial), errors.Join(settingsErr, err)
+	return e.Answer(denial), errors.Join(settingsErr, err)
 }
 
 // settings gives the defaults beside an error, since a mistake in a file is no reason to lose events.
@@ -73,7 +71,7 @@ func (in Invocation) settings(project string) (config.Settings, error) {
 }
 
 // project is the folder that the session was opened in, though the agent may have moved below it since.
-func (in Invocation) project(e event) string {
+func (in Invocation) project(e coding.Event) string {
 	root := in.Getenv("CLAUDE_PROJECT_DIR")
 	if below, err := filepath.Rel(root, cmp.Or(e.Dir, root)); root != "" && err == nil && filepath.IsLocal(below) {
 		return root
@@ -81,7 +79,7 @@ func (in Invocation) project(e event) string {
 	return e.Dir
 }
 
-func (in Invocation) begin(e event, project, name string) session {
+func (in Invocation) begin(e coding.Event, project, name string) session {
 	s := session{ID: e.Session, Project: project, Agent: cmp.Or(strings.TrimSpace(name), folderName(project), in.Client), RunID: e.Session}
 	if id, name, run := in.Getenv("PERCH_AGENT_ID"), in.Getenv("PERCH_AGENT_NAME"), in.Getenv("PERCH_RUN_ID"); id+name != "" && run != "" {
 		s.Wrapped, s.Agent, s.AgentID, s.RunID = true, name, id, run

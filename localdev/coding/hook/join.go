@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"perch/localdev/coding"
 )
 
 // A connector cannot ask its client which session a call comes from: only
@@ -47,9 +49,9 @@ type Run struct {
 func (s *Store) notesPath() string { return filepath.Join(s.dir, "calls") }
 
 // track notes the start of an MCP call. At its end it reports whether a connector took the note. It needs the lock.
-func (s *Store) track(session *session, e event, hash string, now time.Time) (taken bool, err error) {
-	starts := e.Name == preToolUse && session.Stop == ""
-	if !strings.HasPrefix(strings.ToLower(e.Tool), "mcp") || !starts && e.Name != postToolUse && e.Name != postToolFailure {
+func (s *Store) track(session *session, e coding.Event, hash string, now time.Time) (taken bool, err error) {
+	starts := e.Name == coding.PreToolUse && session.Stop == ""
+	if !strings.HasPrefix(strings.ToLower(e.Tool), "mcp") || !starts && e.Name != coding.PostToolUse && e.Name != coding.PostToolFailure {
 		return false, nil
 	}
 	notes := load[[]note](s.notesPath())

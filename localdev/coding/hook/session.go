@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/localdev/coding"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -56,7 +57,7 @@ func (s *session) listensTo(client string, now time.Time) bool {
 // step is one event's effect on its session.
 type step struct {
 	*session
-	event event
+	event coding.Event
 	kept  kept
 	now   time.Time
 	// joined is set if the call that has ended went through the connector, which records it.
@@ -68,7 +69,7 @@ func (s *step) apply() {
 	e, first := s.event, s.Heard.IsZero()
 	s.Heard = s.now
 	switch e.Name {
-	case sessionStart:
+	case coding.SessionStart:
 		// Compaction, and a start that arrives after the first prompt, change nothing.
 		if e.Source == "compact" || !first && !s.Ended && e.Source != "resume" {
 			break
@@ -78,19 +79,19 @@ func (s *step) apply() {
 		} else {
 			s.status(fleet.Awaiting, fleet.WaitTurn, "Session started")
 		}
-	case promptSubmit:
+	case coding.PromptSubmit:
 		if s.Ended = false; !s.Wrapped {
 			s.Stop, s.Prompted = "", s.now
 			s.status(fleet.Running, "", cmp.Or(s.kept.prompt, "Working on a prompt"))
 			s.reports[0].Resume = true
 		}
-	case preToolUse:
+	case coding.PreToolUse:
 		s.beforeCall()
-	case postToolUse, postToolFailure:
+	case coding.PostToolUse, coding.PostToolFailure:
 		s.afterCall()
-	case permissionRequest:
+	case coding.PermissionRequest:
 		s.askPermission(strings.TrimSpace("Needs permission for " + e.Tool + " " + s.kept.subject))
-	case notification:
+	case coding.Notification:
 		switch {
 		case s.Waiting != "":
 		case e.Notification == "permission_prompt" || e.Notification == "elicitation_dialog":
@@ -98,15 +99,15 @@ func (s *step) apply() {
 		case e.Notification == "idle_prompt" && !s.Failed: // the only sign that a turn was interrupted
 			s.endTurn()
 		}
-	case subagentStart:
+	case coding.SubagentStart:
 		s.begin(e.Subagent)
-	case subagentStop:
+	case coding.SubagentStop:
 		if ms := s.finish(e.Subagent); ms != nil {
 			s.call(fleet.ToolCall{Name: "subagent", Input: optional(e.SubagentType), DurationMS: ms, SpanID: e.Subagent}, "")
 		}
-	case turnEnd, turnFailure:
+	case coding.TurnEnd, coding.TurnFailure:
 		s.endTurn()
-	case sessionEnd:
+	case coding.SessionEnd:
 		s.endSession()
 	}
 	if len(s.reports) == 0 {
@@ -178,7 +179,7 @@ func (s *step) endTurn() {
 	case s.Ended || s.Wrapped:
 	case s.Stop != "":
 		s.status(fleet.Stopped, "", s.Stop)
-	case e.Name == turnFailure || e.Status == "error":
+	case e.Name == coding.TurnFailure || e.Status == "error":
 		message := "The turn ended in an error"
 		if errorKind.MatchString(e.Error) {
 			message += ": " + e.Error

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"perch/localdev/coding"
 	"perch/localdev/config"
 )
 
@@ -75,7 +76,7 @@ func loadReceipt(path string) (r receipt) {
 
 func (c Change) apply() error {
 	if c.receipt == nil {
-		return errors.Join(write(c.Path, c.after), os.RemoveAll(c.receiptPath))
+		return errors.Join(write(c.File, c.after), os.RemoveAll(c.receiptPath))
 	}
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(c.receipt); err != nil {
@@ -84,12 +85,13 @@ func (c Change) apply() error {
 	if err := config.WritePrivate(c.receiptPath, data.Bytes()); err != nil {
 		return err
 	}
-	return write(c.Path, c.after)
+	return write(c.File, c.after)
 }
 
 // write replaces a file in one step. It keeps the file's mode, and writes
 // through a link, as dotfile managers make them.
-func write(path string, c content) error {
+func write(file coding.File, c content) error {
+	path := file.Path
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -98,11 +100,12 @@ func write(path string, c content) error {
 	}
 	mode := fs.FileMode(0o644)
 	if info, err := os.Stat(path); err == nil {
-		if mode = info.Mode().Perm(); mode&0o200 == 0 {
+		mode = info.Mode().Perm()
+		if mode&0o200 == 0 {
 			return errors.New("the file is read-only")
 		}
-	} else if filepath.Base(path) == ".claude.json" {
-		mode = 0o600 // Claude Code goes on to keep account details in it
+	} else if file.Private {
+		mode = 0o600
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err

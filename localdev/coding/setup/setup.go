@@ -10,37 +10,9 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"perch/localdev/coding"
 	"perch/shared/base/redact"
 )
-
-// Options say what to set up, and on what machine.
-type Options struct {
-	// Client is claude, claude-desktop, cursor, codex or vscode.
-	Client string
-	// Project is the folder to set up, or "" for all of the user's projects.
-	Project string
-	// Program is how the client is to start perch.
-	Program string
-	// URL is where telemetry goes. Without it there is none.
-	URL string
-	// ReplaceMCPolly removes the MCP entry named mcpolly, until setup is undone.
-	ReplaceMCPolly bool
-
-	Home     string
-	StateDir string
-	// OS is a value of GOOS.
-	OS     string
-	Getenv func(string) string
-}
-
-// file is one of a client's files, and how Perch enters and leaves its text.
-type file struct {
-	path, purpose   string
-	install, remove func(text string) (string, error)
-	// These two are set on files that list MCP servers.
-	hasMCPolly     func(text string) bool
-	restoreMCPolly func(text, original string) (string, error)
-}
 
 // Plan is what a setup, or its undoing, would do.
 type Plan struct {
@@ -53,8 +25,7 @@ type Plan struct {
 
 // Change replaces one file.
 type Change struct {
-	Path    string
-	Purpose string
+	coding.File
 
 	before, after content
 	receiptPath   string
@@ -63,22 +34,22 @@ type Change struct {
 }
 
 // Install plans to add Perch. A file that cannot be parsed fails the whole plan, with its line.
-func Install(o Options) (Plan, error) {
+func Install(o coding.Options) (Plan, error) {
 	var plan Plan
-	files, err := o.files(func(note string) { plan.Notes = append(plan.Notes, note) })
+	files, err := o.Files(func(note string) { plan.Notes = append(plan.Notes, note) })
 	if err != nil {
 		return Plan{}, err
 	}
 	for _, f := range files {
-		c, original, err := o.begin(f)
+		c, original, err := readChange(o, f)
 		if err == nil {
-			c.after.Text, err = f.install(c.before.Text)
+			c.after.Text, err = f.Install(c.before.Text)
 		}
 		if err != nil {
-			return Plan{}, untouched(f, err)
+			return Plan{}, nothingChanged(f, err)
 		}
-		if f.hasMCPolly != nil && f.hasMCPolly(c.before.Text) {
-			plan.MCPolly = append(plan.MCPolly, f.path)
+		if f.HasMCPolly != nil && f.HasMCPolly(c.before.Text) {
+			plan.MCPolly = append(plan.MCPolly, f.Path)
 		}
 		if c.after.Text != c.before.Text {
 			c.after.Exists = true
@@ -91,34 +62,35 @@ func Install(o Options) (Plan, error) {
 
 // Undo plans to take Perch out. A file that nobody has changed since setup gets
 // its old bytes back; any other keeps those changes.
-func Undo(o Options) (Plan, error) {
-	files, err := o.files(func(string) {})
+func Undo(o coding.Options) (Plan, error) {
+	files, err := o.Files(func(string) {})
 	if err != nil {
 		return Plan{}, err
 	}
 	var plan Plan
 	for _, f := range files {
-		c, original, err := o.begin(f)
+		c, original, err := readChange(o, f)
 		if err != nil {
-			return Plan{}, untouched(f, err)
+			return Plan{}, nothingChanged(f, err)
 		}
-		if c.after = original; c.after != c.before {
+		c.after = original
+		if c.after != c.before {
 			plan.Changes = append(plan.Changes, c)
 		}
 	}
 	return plan, nil
 }
 
-func untouched(f file, err error) error {
-	return fmt.Errorf("%s: %w. Nothing was changed; correct the file and run this again", f.path, err)
+func nothingChanged(f coding.File, err error) error {
+	return fmt.Errorf("%s: %w. Nothing was changed; correct the file and run this again", f.Path, err)
 }
 
 var emptyFile = regexp.MustCompile(`^\s*(\{\s*\})?\s*$`)
 
-// begin reads a file, and works out what it would hold had setup never run.
-func (o Options) begin(f file) (c Change, original content, err error) {
-	c = Change{Path: f.path, Purpose: f.purpose, receiptPath: receiptPath(o.StateDir, f.path)}
-	if c.before, err = read(f.path); err != nil {
+// readChange reads a file, and works out what it would hold had setup never run.
+func readChange(o coding.Options, f coding.File) (c Change, original content, err error) {
+	c = Change{File: f, receiptPath: receiptPath(o.StateDir, f.Path)}
+	if c.before, err = read(f.Path); err != nil {
 		return c, original, err
 	}
 	c.after, original = c.before, c.before
@@ -129,11 +101,11 @@ func (o Options) begin(f file) (c Change, original content, err error) {
 	if last.Written == c.before.hash() {
 		return c, last.Original, nil
 	}
-	if original.Text, err = f.remove(c.before.Text); err != nil || original == c.before {
+	if original.Text, err = f.Remove(c.before.Text); err != nil || original == c.before {
 		return c, original, err
 	}
-	if f.hasMCPolly != nil && f.hasMCPolly(last.Original.Text) && !f.hasMCPolly(original.Text) {
-		original.Text, err = f.restoreMCPolly(original.Text, last.Original.Text)
+	if f.HasMCPolly != nil && f.HasMCPolly(last.Original.Text) && !f.HasMCPolly(original.Text) {
+		original.Text, err = f.RestoreMCPolly(original.Text, last.Original.Text)
 	}
 	if !last.Original.Exists && emptyFile.MatchString(original.Text) {
 		original = content{}

@@ -1,18 +1,20 @@
 package setup
 
 import (
+	"encoding/json"
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/tailscale/hujson"
-	"pgregory.net/rapid"
+	"github.com/pelletier/go-toml/v2"
+
+	"perch/localdev/coding"
+	"perch/localdev/config/datafile"
 )
 
 func must[T any](value T, err error) T {
@@ -23,23 +25,23 @@ func must[T any](value T, err error) T {
 }
 
 // machine is a home folder that holds these files, and a project in app/.
-func machine(t *testing.T, client string, files map[string]string) Options {
+func machine(t *testing.T, client string, files map[string]string) coding.Options {
 	t.Helper()
-	o := Options{Client: client, Program: "/opt/my tools/perch", URL: "https://perch.example", Home: t.TempDir(), StateDir: t.TempDir(), OS: "linux", Getenv: func(string) string { return "" }}
+	o := coding.Options{Client: client, Program: "/opt/my tools/perch", URL: "https://perch.example", Home: t.TempDir(), StateDir: t.TempDir(), OS: "linux", Getenv: func(string) string { return "" }}
 	for name, text := range files {
 		put(t, o, name, text)
 	}
 	return o
 }
 
-func put(t *testing.T, o Options, name, text string) {
+func put(t *testing.T, o coding.Options, name, text string) {
 	t.Helper()
-	if err := write(filepath.Join(o.Home, name), content{Exists: true, Text: text}); err != nil {
+	if err := write(coding.File{Path: filepath.Join(o.Home, name)}, content{Exists: true, Text: text}); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func tree(o Options) map[string]string {
+func tree(o coding.Options) map[string]string {
 	files := map[string]string{}
 	_ = fs.WalkDir(os.DirFS(o.Home), ".", func(name string, d fs.DirEntry, _ error) error {
 		if d.Name() == ".git" {
@@ -53,7 +55,7 @@ func tree(o Options) map[string]string {
 	return files
 }
 
-func run(t *testing.T, step func(Options) (Plan, error), o Options) Plan {
+func run(t *testing.T, step func(coding.Options) (Plan, error), o coding.Options) Plan {
 	t.Helper()
 	plan, err := step(o)
 	if err == nil {
@@ -65,9 +67,25 @@ func run(t *testing.T, step func(Options) (Plan, error), o Options) Plan {
 	return plan
 }
 
-func at[T any](text string, path ...string) T {
-	return decode[T](must(parseJSON(strings.TrimLeft(text, byteOrderMark))).find(path...))
+func at[T any](text string, path ...string) (value T) {
+	found := datafile.Open(datafile.JSON, strings.TrimLeft(text, byteOrderMark)).Get(path...)
+	must(0, json.Unmarshal(must(json.Marshal(found)), &value))
+	return value
 }
+
+// These are what the clients read.
+type (
+	server struct {
+		Type, Command string
+		Args          []string
+	}
+	handler struct {
+		Type, Command string
+		Timeout       int
+		Async         bool
+	}
+	handlerGroup struct{ Hooks []handler }
+)
 
 func crlf(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
 
@@ -116,8 +134,8 @@ var lived = map[string]string{
 	"app/.mcp.json": servers, "app/.claude/settings.json": claudeSettings, "app/AGENTS.md": "# Rules\n", "app/.vscode/mcp.json": "// none yet\n",
 }
 
-func everySetup(t *testing.T, test func(*testing.T, Options)) {
-	for _, name := range []string{"claude", "claude-desktop", "cursor", "codex", "vscode", "claude project", "cursor project", "codex project", "vscode project"} {
+func everySetup(t *testing.T, test func(*testing.T, coding.Options)) {
+	for _, name := range append(coding.Names(), "claude project", "cursor project", "codex project", "vscode project") {
 		for kind, files := range map[string]map[string]string{"new": nil, "lived in": lived} {
 			t.Run(name+" "+kind, func(t *testing.T) {
 				t.Parallel()
@@ -133,7 +151,7 @@ func everySetup(t *testing.T, test func(*testing.T, Options)) {
 }
 
 func TestSetupOnlyAddsIsSafeToRepeatAndCanBeUndone(t *testing.T) {
-	everySetup(t, func(t *testing.T, o Options) {
+	everySetup(t, func(t *testing.T, o coding.Options) {
 		before := tree(o)
 		if len(run(t, Install, o).Changes) == 0 {
 			t.Fatal("nothing changed")
@@ -171,7 +189,7 @@ func TestSetupOnlyAddsIsSafeToRepeatAndCanBeUndone(t *testing.T) {
 }
 
 func TestUndoWorksOnATeammatesMachine(t *testing.T) {
-	everySetup(t, func(t *testing.T, o Options) {
+	everySetup(t, func(t *testing.T, o coding.Options) {
 		want := tree(o)
 		run(t, Install, o)
 		o.StateDir = t.TempDir()
@@ -221,11 +239,18 @@ func TestCodexGetsServerAndApprovals(t *testing.T) {
 	o.ReplaceMCPolly = true
 	run(t, Install, o)
 	text := tree(o)[".codex/config.toml"]
-	got := must(parseCodex(text)).Servers
+	var config struct {
+		Servers map[string]struct {
+			Command string
+			Tools   map[string]any
+		} `toml:"mcp_servers"`
+	}
+	must(0, toml.Unmarshal([]byte(text), &config))
+	got := config.Servers
 	if names := slices.Sorted(maps.Keys(got)); !slices.Equal(names, []string{"perch", "wiki"}) || !strings.Contains(text, "# the wiki") {
 		t.Errorf("servers %q in\n%s", names, text)
 	}
-	if perch := got["perch"]; perch.Command != o.Program || len(perch.Tools) != len(AllowedTools) {
+	if perch := got["perch"]; perch.Command != o.Program || len(perch.Tools) != len(coding.AllowedTools) {
 		t.Errorf("perch = %+v", perch)
 	}
 }
@@ -257,6 +282,26 @@ func TestUndoKeepsLaterChangesAndBringsMCPollyBack(t *testing.T) {
 	}
 }
 
+func TestMCPollyComesBackWithItsOrderAndComments(t *testing.T) {
+	const entry = `{"command": "mcpolly_mcp", /* ours */ "args": []}`
+	o := machine(t, "cursor", map[string]string{".cursor/mcp.json": `{"n": 1, "mcpServers": {"mcpolly": ` + entry + "}}"})
+	o.ReplaceMCPolly = true
+	run(t, Install, o)
+	put(t, o, ".cursor/mcp.json", strings.Replace(tree(o)[".cursor/mcp.json"], "1", "2", 1))
+	run(t, Undo, o)
+	if got := tree(o)[".cursor/mcp.json"]; !strings.Contains(got, entry) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestOnlyItsOwnerReadsANewClaudeJSON(t *testing.T) {
+	o := machine(t, "claude", nil)
+	run(t, Install, o)
+	if mode := must(os.Stat(filepath.Join(o.Home, ".claude.json"))).Mode(); mode != 0o600 {
+		t.Errorf("mode %v", mode)
+	}
+}
+
 func TestBrokenFileIsLeftUntouchedWithItsLine(t *testing.T) {
 	for _, c := range []struct{ client, name, text, want string }{
 		{"claude", ".claude/settings.json", "{\n  \"a\": 1\n  \"b\": 2\n}", "settings.json: line 3"},
@@ -266,6 +311,9 @@ func TestBrokenFileIsLeftUntouchedWithItsLine(t *testing.T) {
 		{"claude", ".claude/settings.json", strings.Repeat("[", 1e6), "line 1: nested more than 200"},
 		{"claude", ".claude/CLAUDE.md", "a\n<!-- perch:begin -->\nmy notes\n", "line 2: <!-- perch:begin --> has no"},
 		{"claude", ".claude/CLAUDE.md", "\xff\xfea\x00", "save the file as UTF-8"},
+		{"claude", ".claude/settings.json", "{\"hooks\": {\n\"Stop\": {}}}", `line 2: "hooks.Stop" must be a list`},
+		{"codex", ".codex/config.toml", "a = 1\n[[mcp_servers]]", `line 2: "mcp_servers" must be an object`},
+		{"codex", ".codex/config.toml", "[mcp_servers]\nperch = {args = ['connect']}", "line 2: an inline table"},
 		{"codex", ".codex/config.toml", "a = 1\nb = = 2", "config.toml: line 2"},
 		{"codex", ".codex/config.toml", "a = 1\nmcp_servers = {x = {command = 'x'}}", "line 2: an inline table"},
 	} {
@@ -315,58 +363,24 @@ func TestLinksAndModesSurviveAndASaveMeanwhileIsNotLost(t *testing.T) {
 	}
 }
 
-func TestCommandSurvivesTheShell(t *testing.T) {
-	o := Options{Program: "echo"}
-	const word = `it's $HOME; "a" \ *`
-	if got := string(must(exec.Command("sh", "-c", o.command(word)).Output())); got != word+"\n" {
-		t.Errorf("got %q", got)
-	}
-	o = Options{Program: `C:\Program Files\perch.exe`, OS: "windows"}
-	if got := o.command("hook", "claude"); got != `"C:/Program Files/perch.exe" hook claude` || !ownCommand.MatchString(got) {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestEditsKeepCommentsAndValuesInAnyLayout(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var text strings.Builder
-		tokens := strings.Fields(`{ "a" : [ 1 , 2 ] , "b" : { "mcpolly" : 1 , "z" : 2 ? } , "c" : [ ] ? }`)
-		for _, token := range tokens {
-			if token == "?" {
-				token = rapid.SampledFrom([]string{"", ","}).Draw(t, "comma")
-			}
-			text.WriteString(token + rapid.SampledFrom([]string{"", " ", "\n  ", " // note\n", "/* note */"}).Draw(t, "gap"))
-		}
-		got := must(editJSON(text.String(), func(f *jsonFile) {
-			f.add(3, "a")
-			f.add("x", "c")
-			f.set(server{Command: "p"}, "b", "perch")
-			f.removeFrom(func(v *hujson.Value) bool { return decode[int](v) != 2 }, "a")
-			f.remove("b", "perch")
-		}))
-		want := at[any](`{"a": [2], "b": {"mcpolly": 1, "z": 2}, "c": ["x"]}`)
-		if diff := cmp.Diff(want, at[any](got)); diff != "" || strings.Count(got, "note") != strings.Count(text.String(), "note") {
-			t.Fatalf("%s\n%s", got, diff)
-		}
-	})
-}
-
 func FuzzInstall(f *testing.F) {
 	for _, text := range lived {
 		f.Add(text)
 	}
-	o := Options{Client: "codex", Program: "perch", ReplaceMCPolly: true, Getenv: func(string) string { return "" }}
-	files := append(must(o.files(func(string) {})), o.serverFile("", "mcpServers", ""))
+	o := coding.Options{Client: "codex", Program: "perch", ReplaceMCPolly: true, Getenv: func(string) string { return "" }}
+	files := must(o.Files(func(string) {}))
+	o.Client = "cursor"
+	files = append(files, must(o.Files(func(string) {}))...)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, file := range files {
-			once, err := file.install(text)
+			once, err := file.Install(text)
 			if err != nil {
 				continue
 			}
-			if twice, err := file.install(once); err != nil || twice != once {
-				t.Fatalf("%s: a repeat gave %v\n%s\n%s", file.purpose, err, once, twice)
+			if twice, err := file.Install(once); err != nil || twice != once {
+				t.Fatalf("%s: a repeat gave %v\n%s\n%s", file.Purpose, err, once, twice)
 			}
-			if _, err := file.remove(once); err != nil {
+			if _, err := file.Remove(once); err != nil {
 				t.Fatal(err)
 			}
 		}

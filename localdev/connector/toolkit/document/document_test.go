@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"perch/localdev/config/datafile"
 )
 
 const guide = "---\ntitle: Guide # shown\n# no heading\n---\n# Guide\n\nIntro.\n\n## Install\n\n~~~sh\n# rotate\n~~~\n\n### Linux\napt\n\n> # quoted\n\nUse\n---\n\n### Linux ##\n\n## `Last`"
@@ -163,8 +165,7 @@ func FuzzSetKeepsOtherValues(f *testing.F) {
 		steps, _ := parseKey(key)
 		members, _ := before.(map[string]any)
 		for name, member := range members {
-			want, _ := json.Marshal(member)
-			if got, _ := descend(after, []step{{name: name}}); err != nil || name != steps[0].name && !sameJSON(got, want) {
+			if got, _ := datafile.Descend(after, name); err != nil || name != steps[0].name && !datafile.Equal(got, member) {
 				t.Fatalf("setting %s changed %s:\n%s", key, name, result)
 			}
 		}

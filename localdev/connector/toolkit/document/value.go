@@ -1,11 +1,9 @@
 package document
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"path"
-	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,10 +11,9 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"perch/localdev/config/datafile"
 	"perch/shared/base/fault"
 )
-
-const maxDepth = 200
 
 // Format is a syntax for values.
 type Format string
@@ -29,6 +26,8 @@ const (
 	Markdown Format = "markdown"
 )
 
+var syntaxes = map[Format]*datafile.Syntax{JSON: datafile.JSON, TOML: datafile.TOML, YAML: {Decode: decodeYAML, Set: setYAML}}
+
 var extensions = map[string]Format{
 	".json": JSON, ".jsonc": JSON, ".yaml": YAML, ".yml": YAML, ".toml": TOML,
 	".md": Markdown, ".markdown": Markdown, ".mdx": Markdown, ".mdc": Markdown,
@@ -38,7 +37,7 @@ var extensions = map[string]Format{
 func FormatOf(name string) (Format, error) {
 	format, ok := extensions[strings.ToLower(path.Ext(name))]
 	if !ok {
-		return "", fault.Invalid("format", "The name of %s does not tell its format; set format to json, yaml, toml or markdown", name)
+		return "", fault.Invalid("path", "%s is not named as a JSON, YAML, TOML or Markdown file", name)
 	}
 	return format, nil
 }
@@ -61,10 +60,11 @@ func parseKey(key string) (steps []step, err error) {
 		if m != nil && m[2] != "" {
 			m[2], err = strconv.Unquote(`"` + m[2] + `"`)
 		}
-		if m == nil || err != nil || len(steps) == maxDepth {
-			return nil, fault.Invalid("key", `%.200q is not a key like server.ports[0] or scripts["build.prod"], of at most %d parts`, key, maxDepth)
+		if m == nil || err != nil || len(steps) == datafile.MaxDepth {
+			return nil, fault.Invalid("key", `%.200q is not a key like server.ports[0] or scripts["build.prod"], of at most %d parts`, key, datafile.MaxDepth)
 		}
-		steps, rest = append(steps, step{m[1] + m[2] + m[3] + m[4], m[1] != ""}), rest[len(m[0]):]
+		steps = append(steps, step{name: m[1] + m[2] + m[3] + m[4], index: m[1] != ""})
+		rest = rest[len(m[0]):]
 	}
 	return steps, nil
 }
@@ -84,28 +84,11 @@ func spell(steps []step) string {
 	return strings.TrimPrefix(b.String(), ".")
 }
 
-// position is the item of a list that the step names, or -1.
-func (s step) position() int {
-	if i, err := strconv.Atoi(s.name); err == nil && i >= 0 && strconv.Itoa(i) == s.name {
-		return i
+func names(steps []step) (path []string) {
+	for _, s := range steps {
+		path = append(path, s.name)
 	}
-	return -1
-}
-
-// descend follows steps for as long as they exist, and returns how many did.
-func descend(value any, steps []step) (any, int) {
-	for depth, s := range steps {
-		object, _ := value.(map[string]any)
-		list, _ := value.([]any)
-		if member, ok := object[s.name]; ok {
-			value = member
-		} else if i := s.position(); i >= 0 && i < len(list) {
-			value = list[i]
-		} else {
-			return value, depth
-		}
-	}
-	return value, len(steps)
+	return path
 }
 
 func missing(parent any, steps []step, depth int) error {
@@ -120,16 +103,10 @@ func missing(parent any, steps []step, depth int) error {
 }
 
 func (f Format) decode(source string) (value any, err error) {
-	switch f {
-	case Markdown:
+	if f == Markdown {
 		return FrontMatterOf(source).Values()
-	case JSON:
-		value, err = decodeJSON(source)
-	case YAML:
-		value, err = decodeYAML(source)
-	default:
-		value, err = decodeTOML(source)
 	}
+	value, err = syntaxes[f].Decode(source)
 	if err != nil {
 		return nil, fault.Invalid("path", "not valid %s: %v", strings.ToUpper(string(f)), err)
 	}
@@ -146,7 +123,7 @@ func (f Format) Get(source, key string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	value, depth := descend(root, steps)
+	value, depth := datafile.Descend(root, names(steps)...)
 	if depth < len(steps) {
 		return nil, missing(value, steps, depth)
 	}
@@ -175,20 +152,19 @@ func (f Format) Set(source, key string, value json.RawMessage) (string, error) {
 		}
 		return front.Replace(source, text)
 	}
-	parent, depth := descend(root, steps)
-	if depth == len(steps) && sameJSON(parent, value) {
+	parent, depth := datafile.Descend(root, names(steps)...)
+	if depth == len(steps) && datafile.Equal(parent, value) {
 		return source, nil
 	}
 	at, nested, err := graft(parent, steps, depth, value)
 	if err != nil {
 		return "", err
 	}
-	set := map[Format]func(string, []step, hujson.Value) (string, error){JSON: setJSON, YAML: setYAML, TOML: setTOML}[f]
-	result, err := set(source, at, nested)
+	result, err := syntaxes[f].Set(source, names(at), nested)
 	if err != nil {
 		return "", fault.Invalid("key", "Cannot set %s: %v", key, err)
 	}
-	if got, err := f.Get(result, key); err != nil || !sameJSON(got, value) {
+	if got, err := f.Get(result, key); err != nil || !datafile.Equal(got, value) {
 		return "", fault.Invalid("key", "Cannot set %s without rewriting more of the file, so nothing was changed; use edit_file", key)
 	}
 	return result, nil
@@ -202,7 +178,7 @@ func graft(parent any, steps []step, depth int, value json.RawMessage) ([]step, 
 		list, isList := parent.([]any)
 		_, isObject := parent.(map[string]any)
 		switch {
-		case isObject && !steps[depth].index, isList && steps[depth].position() == len(list):
+		case isObject && !steps[depth].index, isList && datafile.Index(steps[depth].name) == len(list):
 			keep++
 		case parent != nil:
 			return nil, hujson.Value{}, missing(parent, steps, depth)
@@ -212,52 +188,16 @@ func graft(parent any, steps []step, depth int, value json.RawMessage) ([]step, 
 		switch {
 		case !s.index:
 			value = slices.Concat[[]byte]([]byte("{"), hujson.String(s.name), []byte(":"), value, []byte("}"))
-		case s.position() == 0:
+		case s.name == "0":
 			value = slices.Concat([]byte("["), value, []byte("]"))
 		default:
 			return nil, hujson.Value{}, missing([]any{}, steps, keep+i)
 		}
 	}
-	nested, err := parseJSON(string(value))
+	nested, err := datafile.ParseJSON(string(value))
 	if err != nil {
 		return nil, hujson.Value{}, fault.Invalid("value", "value is not usable: %v", err)
 	}
 	nested.Minimize()
 	return steps[:keep], nested, nil
-}
-
-func sameJSON(value any, want json.RawMessage) bool {
-	got, err := json.Marshal(value)
-	if err != nil {
-		return false
-	}
-	a, errA := plainJSON(got)
-	b, errB := plainJSON(want)
-	return errA == nil && errB == nil && reflect.DeepEqual(a, b)
-}
-
-// plainJSON decodes numbers so that 1.50 equals 1.5, yet large integers stay distinct.
-func plainJSON(data []byte) (value any, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err = decoder.Decode(&value)
-	return exact(value), err
-}
-
-func exact(value any) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for key, member := range v {
-			v[key] = exact(member)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = exact(item)
-		}
-	case json.Number:
-		if f, err := v.Float64(); err == nil && (-1e15 < f && f < 1e15 || strings.ContainsAny(string(v), ".eE")) {
-			return f
-		}
-	}
-	return value
 }

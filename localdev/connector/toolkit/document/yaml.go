@@ -7,6 +7,7 @@ import (
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
 
+	"perch/localdev/config/datafile"
 	"perch/localdev/config/yamlfile"
 )
 
@@ -18,19 +19,20 @@ func decodeYAML(source string) (any, error) {
 	return yamlfile.Value(root)
 }
 
-func setYAML(source string, steps []step, value hujson.Value) (string, error) {
+func setYAML(source string, path []string, value hujson.Value) (string, error) {
 	result, err := yamlfile.Edit([]byte(source), func(at *yaml.Node) error {
-		for i, s := range steps {
-			child := yamlfile.Lookup(at, s.name)
-			last := i == len(steps)-1
+		for i, key := range path {
+			child := yamlfile.Lookup(at, key)
+			last := i == len(path)-1
 			switch {
-			case at.Kind == yaml.SequenceNode && s.position() < len(at.Content):
-				child = at.Content[s.position()]
+			case at.Kind == yaml.SequenceNode && datafile.Index(key) < len(at.Content):
+				child = at.Content[datafile.Index(key)]
 			case child == nil && (at.Kind == yaml.AliasNode || !last):
-				return errors.New(spell(steps[:i+1]) + " comes from an anchor that other keys may share; set it there")
+				return errors.New(strings.Join(path[:i+1], ".") + " comes from an anchor that other keys may share; set it there")
 			case child == nil:
-				if child = new(yaml.Node); at.Kind == yaml.MappingNode {
-					at.Content = append(at.Content, yamlString(s.name))
+				child = new(yaml.Node)
+				if at.Kind == yaml.MappingNode {
+					at.Content = append(at.Content, yamlString(key))
 				}
 				at.Content = append(at.Content, child)
 			}

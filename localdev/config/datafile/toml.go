@@ -1,9 +1,9 @@
-package document
+package datafile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"regexp"
 	"slices"
@@ -22,74 +22,100 @@ func decodeTOML(source string) (any, error) {
 		line, _ := mistake.Position()
 		err = fmt.Errorf("line %d: %s", line, strings.TrimPrefix(mistake.Error(), "toml: "))
 	}
-	return finite(values), err
+	return replaceAll(values, func(f float64) any {
+		if math.IsInf(f, 0) || math.IsNaN(f) { // JSON has neither, so they become text
+			return strings.ToLower(fmt.Sprint(f))
+		}
+		return f
+	}), err
 }
 
-// finite spells inf and nan as text, since JSON has neither.
-func finite(value any) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for key, member := range v {
-			v[key] = finite(member)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = finite(item)
-		}
-	case float64:
-		if math.IsInf(v, 0) || math.IsNaN(v) {
-			return strings.ToLower(fmt.Sprint(v))
+// statement is a table's header, or a key and its value. A comment on a line of its own is in none.
+type statement struct {
+	// node is valid until the next statement is read.
+	node *unstable.Node
+	// table is the path of the table that it is in or opens, and path is its own.
+	table, path []string
+	// start and end take in its whole lines.
+	start, end int
+}
+
+// statements reads a valid source.
+func statements(source string) iter.Seq[statement] {
+	return func(yield func(statement) bool) {
+		var parser unstable.Parser
+		parser.Reset([]byte(source))
+		var table []string
+		counts := map[string]int{}
+		for parser.NextExpression() {
+			node := parser.Expression()
+			key, end := keyOf(node)
+			start := lineStart(source, end)
+			if node.Kind == unstable.KeyValue {
+				end = int(node.Raw.Offset + node.Raw.Length)
+			} else {
+				table, key = tablePath(key, node.Kind == unstable.ArrayTable, counts), nil
+			}
+			if !yield(statement{node: node, table: table, path: slices.Concat(table, key), start: start, end: lineEnd(source, end)}) {
+				return
+			}
 		}
 	}
-	return value
 }
 
-// tomlEdit is one change to a TOML text: value goes at path.
-type tomlEdit struct {
-	source string
-	path   []string
-	value  string
-}
-
-func setTOML(source string, steps []step, value hujson.Value) (string, error) {
-	e := tomlEdit{source: source}
-	for _, s := range steps {
-		e.path = append(e.path, s.name)
+func offsetTOML(source string, path []string) int {
+	for s := range statements(source) {
+		if hasPrefix(s.path, path) || s.node.Kind == unstable.KeyValue && hasPrefix(path, s.path) {
+			return s.start
+		}
 	}
-	var err error
-	if e.value, err = toTOML(value); err != nil {
+	return 0
+}
+
+func removeTOML(source string, path []string) string {
+	for _, s := range slices.Backward(slices.Collect(statements(source))) {
+		if hasPrefix(s.path, path) {
+			source = CutParagraph(source, s.start, s.end)
+		}
+	}
+	return source
+}
+
+// setTable replaces all that is at path with a table at the end of the file.
+func setTable(source string, path []string, value hujson.Value) (string, error) {
+	lines, err := tomlPairs(value.Value.(*hujson.Object))
+	lines = slices.Insert(lines, 0, "["+tomlKey(path...)+"]")
+	return AppendParagraph(removeTOML(source, path), strings.Join(lines, "\n")+"\n"), err
+}
+
+// tomlEdit writes value, which is TOML already, into source.
+type tomlEdit struct{ source, value string }
+
+func setTOML(source string, path []string, value hujson.Value) (string, error) {
+	text, err := toTOML(value)
+	if err != nil {
 		return "", err
 	}
-	var p unstable.Parser
-	p.Reset([]byte(source))
+	parent := path[:len(path)-1]
 	// home is the innermost table that holds the path, and end is where its last line ends.
-	var table, home, arrayKey []string
-	end, arrayEnd, counts := 0, 0, map[string]int{}
-	for p.NextExpression() {
-		node := p.Expression()
-		key, keyEnd := keyOf(node)
-		if node.Kind == unstable.KeyValue {
-			keyEnd = int(node.Raw.Offset + node.Raw.Length)
-			if full := slices.Concat(table, key); hasPrefix(e.path, full) {
-				return e.inside(node.Value(), valueStart(source, node), e.path[len(full):]), nil
-			}
-		} else {
-			table = tablePath(key, node.Kind == unstable.ArrayTable, counts)
-			if hasPrefix(table, e.path) {
-				return "", errors.New("it is a [table] with lines of its own; set its keys one by one")
-			}
-			if hasPrefix(e.path, table) && len(table) > len(home) {
-				home = table
-			}
-			if node.Kind == unstable.ArrayTable && slices.Equal(table[:len(table)-1], e.path[:len(e.path)-1]) {
-				arrayKey = key
-			}
+	var home, arrayKey []string
+	end, arrayEnd := 0, 0
+	for s := range statements(source) {
+		switch isHeader := s.node.Kind != unstable.KeyValue; {
+		case !isHeader && hasPrefix(path, s.path):
+			return tomlEdit{source: source, value: text}.inside(s.node.Value(), valueStart(source, s.node), path[len(s.path):]), nil
+		case isHeader && hasPrefix(s.table, path):
+			return "", errors.New("it is a [table] with lines of its own; set its keys one by one")
+		case hasPrefix(path, s.table) && len(s.table) > len(home):
+			home = s.table
+		case s.node.Kind == unstable.ArrayTable && slices.Equal(s.table[:len(s.table)-1], parent):
+			arrayKey, _ = keyOf(s.node)
 		}
-		if slices.Equal(table, home) {
-			end = lineEnd(source, keyEnd)
+		if slices.Equal(s.table, home) {
+			end = s.end
 		}
-		if hasPrefix(table, e.path[:len(e.path)-1]) {
-			arrayEnd = lineEnd(source, keyEnd)
+		if hasPrefix(s.table, parent) {
+			arrayEnd = s.end
 		}
 	}
 	if object, ok := value.Value.(*hujson.Object); ok && arrayKey != nil {
@@ -99,10 +125,10 @@ func setTOML(source string, steps []step, value hujson.Value) (string, error) {
 	if end == 0 { // the first key of the top level goes below the comments that open the file
 		end = len(openingComments.FindString(source))
 	}
-	return insertLines(source, end, tomlKey(e.path[len(home):]...)+" = "+e.value), p.Error()
+	return insertLines(source, end, tomlKey(path[len(home):]...)+" = "+text), nil
 }
 
-var openingComments = regexp.MustCompile(`^(?:#.*\n)+(?:\n|$)`)
+var openingComments = regexp.MustCompile(`^(?:#.*\n)+(?:\r?\n|$)`)
 
 // tablePath puts the index of each [[array]]'s current item into a header's key.
 func tablePath(key []string, isArray bool, counts map[string]int) (path []string) {
@@ -135,7 +161,8 @@ func (e tomlEdit) inside(node *unstable.Node, start int, path []string) string {
 	last, end := -1, start+1
 	for i, children := 0, node.Children(); children.Next(); i++ {
 		child, at, key := children.Node(), e.skipFiller(end), []string{strconv.Itoa(i)}
-		if last = at; child.Kind == unstable.KeyValue {
+		last = at
+		if child.Kind == unstable.KeyValue {
 			key, _ = keyOf(child)
 			child, at = child.Value(), valueStart(e.source, child)
 		}
@@ -173,7 +200,8 @@ func (e tomlEdit) endOf(node *unstable.Node, start int) int {
 // skipFiller passes the spaces, commas and comments between items.
 func (e tomlEdit) skipFiller(at int) int {
 	for {
-		if at = len(e.source) - len(strings.TrimLeft(e.source[at:], " \t\r\n,")); !strings.HasPrefix(e.source[at:], "#") {
+		at = len(e.source) - len(strings.TrimLeft(e.source[at:], space+","))
+		if !strings.HasPrefix(e.source[at:], "#") {
 			return at
 		}
 		at = lineEnd(e.source, at)
@@ -197,19 +225,11 @@ func hasPrefix(path, prefix []string) bool {
 	return len(prefix) <= len(path) && slices.Equal(path[:len(prefix)], prefix)
 }
 
-// lineEnd returns the offset just past the line that holds an offset.
-func lineEnd(source string, offset int) int {
-	if i := strings.IndexByte(source[offset:], '\n'); i >= 0 {
-		return offset + i + 1
-	}
-	return len(source)
-}
-
 func insertLines(source string, at int, lines string) string {
 	if at > 0 && source[at-1] != '\n' {
-		return source + "\n" + lines
+		return Splice(source, at, at, "\n"+lines)
 	}
-	return source[:at] + lines + "\n" + source[at:]
+	return Splice(source, at, at, lines+"\n")
 }
 
 var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
@@ -226,11 +246,7 @@ func tomlKey(names ...string) string {
 
 // tomlString relies on every escape that Go's JSON writes being one of TOML's.
 func tomlString(text string) string {
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(text) // a string always encodes
-	return strings.ReplaceAll(strings.TrimSuffix(b.String(), "\n"), "\x7f", `\u007f`)
+	return strings.ReplaceAll(string(encode(text)), "\x7f", `\u007f`)
 }
 
 func toTOML(value hujson.Value) (string, error) {

@@ -1,0 +1,10 @@
+package coding
+
+import "path/filepath"
+
+var claudeDesktop = Client{name: "claude-desktop", noProject: true, files: claudeDesktopFiles}
+
+func claudeDesktopFiles(o Options, note func(string)) []File {
+	note("Claude Desktop has no hooks: Perch sees the calls that pass through it, and what the model reports.")
+	return []File{o.jsonServerFile(filepath.Join(o.appData(), "Claude", "claude_desktop_config.json"), "mcpServers", "")}
+}

@@ -1,0 +1,73 @@
+package coding
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// Options say what to set up, and on what machine.
+type Options struct {
+	// Client is one of Names.
+	Client string
+	// Project is the folder to set up, or "" for all of the user's projects.
+	Project string
+	// Program is how the client is to start perch.
+	Program string
+	// URL is where telemetry goes. Without it there is none.
+	URL string
+	// ReplaceMCPolly removes the MCP entry named mcpolly, until setup is undone.
+	ReplaceMCPolly bool
+
+	Home     string
+	StateDir string
+	// OS is a value of GOOS.
+	OS     string
+	Getenv func(string) string
+}
+
+// Files lists what setup changes. note takes what the user should know or do
+// besides, now or when a file is installed.
+func (o Options) Files(note func(string)) ([]File, error) {
+	c, err := find(o.Client)
+	if err != nil {
+		return nil, err
+	}
+	if c.noProject && o.Project != "" {
+		return nil, fmt.Errorf("%s has no settings for a project; leave out --project", c.name)
+	}
+	return c.files(o, note), nil
+}
+
+// appData is where desktop applications keep a user's settings.
+func (o Options) appData() string {
+	switch o.OS {
+	case "darwin":
+		return filepath.Join(o.Home, "Library", "Application Support")
+	case "windows":
+		return cmp.Or(o.Getenv("APPDATA"), filepath.Join(o.Home, "AppData", "Roaming"))
+	}
+	return cmp.Or(o.Getenv("XDG_CONFIG_HOME"), filepath.Join(o.Home, ".config"))
+}
+
+var plainWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
+
+// command writes a run of the program as a line for the client's shell.
+func (o Options) command(args ...string) string {
+	words := append([]string{o.Program}, args...)
+	if o.OS == "windows" {
+		words[0] = strings.ReplaceAll(words[0], `\`, "/") // the one spelling that cmd, PowerShell and Git Bash all take
+	}
+	for i, word := range words {
+		switch {
+		case plainWord.MatchString(word):
+		case o.OS == "windows":
+			words[i] = `"` + word + `"`
+		default:
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,179 @@
+package coding
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"perch/localdev/config/datafile"
+)
+
+const (
+	serverName  = "perch"
+	mcpollyName = "mcpolly"
+	// hookTimeout, in seconds, is a backstop: a hook ends itself within one. Codex allows no more for SessionEnd.
+	hookTimeout = 3
+)
+
+// AllowedTools may run without a prompt: they report on the caller's own work, or
+// search. Tools that stop agents, change documents, touch files or reach other servers still ask.
+var AllowedTools = []string{
+	"register_agent", "post_status", "post_error", "post_tool_call", "check_stop_signal",
+	"search_embeddings", "list_embedding_sources", "search_mcp_servers", "search_mcp_tools",
+}
+
+// File is one of a client's files, and how Perch enters and leaves its text.
+type File struct {
+	Path, Purpose string
+	// Private makes a new file readable by its owner only.
+	Private         bool
+	Install, Remove func(text string) (string, error)
+	// These two are set on files that list MCP servers.
+	HasMCPolly     func(text string) bool
+	RestoreMCPolly func(text, original string) (string, error)
+}
+
+// part is one addition to a settings file, and its inverse.
+type part struct{ install, remove func(*datafile.File) }
+
+func settingsFile(syntax *datafile.Syntax, path, purpose string, parts ...part) File {
+	return File{
+		Path:    path,
+		Purpose: purpose,
+		Install: func(text string) (string, error) {
+			f := datafile.Open(syntax, text)
+			for _, p := range parts {
+				p.install(f)
+			}
+			return f.Result()
+		},
+		Remove: func(text string) (string, error) {
+			f := datafile.Open(syntax, text)
+			for _, p := range slices.Backward(parts) {
+				p.remove(f)
+			}
+			return f.Result()
+		},
+	}
+}
+
+func jsonFile(path, purpose string, parts ...part) File {
+	return settingsFile(datafile.JSON, path, purpose, parts...)
+}
+
+type server struct {
+	Type    string   `json:"type,omitempty"`
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+	EnvVars []string `json:"env_vars,omitempty"`
+}
+
+func (o Options) jsonServerFile(path, group, kind string) File {
+	return o.serverFile(datafile.JSON, path, group, server{Type: kind})
+}
+
+// serverFile keeps Perch's entry in the object of servers named group. An
+// entry that already runs the connector keeps its other arguments and settings.
+func (o Options) serverFile(syntax *datafile.Syntax, path, group string, entry server, more ...part) File {
+	entry.Command, entry.Args = o.Program, []string{"connect"}
+	connector := part{
+		install: func(f *datafile.File) {
+			if f.Get(group, serverName, "args", "0") == "connect" {
+				f.Set(o.Program, group, serverName, "command")
+			} else {
+				f.Set(entry, group, serverName)
+			}
+			if o.ReplaceMCPolly {
+				f.Remove(group, mcpollyName)
+			}
+		},
+		remove: func(f *datafile.File) { f.Remove(group, serverName) },
+	}
+	file := settingsFile(syntax, path, "MCP server", append([]part{connector}, more...)...)
+	file.HasMCPolly = func(text string) bool {
+		return strings.Contains(text, mcpollyName) && datafile.Open(syntax, text).Get(group, mcpollyName) != nil
+	}
+	file.RestoreMCPolly = func(text, original string) (string, error) {
+		f := datafile.Open(syntax, text)
+		f.Copy(datafile.Open(syntax, original), group, mcpollyName)
+		return f.Result()
+	}
+	return file
+}
+
+// allowList adds each of AllowedTools, after prefix, to the list at path.
+func allowList(prefix string, path ...string) part {
+	return part{
+		install: func(f *datafile.File) {
+			for _, tool := range AllowedTools {
+				f.Add(prefix+tool, path...)
+			}
+		},
+		remove: func(f *datafile.File) {
+			for _, tool := range AllowedTools {
+				f.RemoveItems(func(rule any) bool { return rule == prefix+tool }, path...)
+			}
+		},
+	}
+}
+
+type handler struct {
+	Type    string `json:"type,omitempty"`
+	Command string `json:"command"`
+	Timeout int    `json:"timeout"`
+	Async   bool   `json:"async,omitempty"`
+}
+
+func (o Options) handler(kind string) handler {
+	return handler{Type: kind, Command: o.command("hook", o.Client), Timeout: hookTimeout}
+}
+
+type handlerGroup struct {
+	Hooks []handler `json:"hooks"`
+}
+
+// ownCommand matches a command line that is Perch's hook and nothing else, wherever the program is installed.
+var ownCommand = regexp.MustCompile(`(?i)^(?:'.*perch[^/]*'|".*perch[^/]*"|\S*perch[^/\s]*) hook [a-z-]+(?: [^;&|]*)?$`)
+
+func (o Options) isOwnHook(command any) bool {
+	line, _ := command.(string)
+	return ownCommand.MatchString(line) || strings.HasPrefix(line, o.command("hook")+" ")
+}
+
+// hooks installs the entry that entryFor gives under each event, in place of Perch's older ones.
+func (o Options) hooks(events []string, entryFor func(event string) any) part {
+	return part{
+		install: func(f *datafile.File) {
+			for _, event := range events {
+				f.Add(entryFor(event), "hooks", event)
+				o.removeHooks(f, event, entryFor(event))
+			}
+		},
+		remove: func(f *datafile.File) {
+			for _, event := range events {
+				o.removeHooks(f, event, nil)
+			}
+		},
+	}
+}
+
+// removeHooks deletes Perch's hooks but for the entry keep, even from a group that they share with the user's own.
+func (o Options) removeHooks(f *datafile.File, event string, keep any) {
+	own := func(entry any) bool {
+		fields, _ := entry.(map[string]any)
+		return o.isOwnHook(fields["command"])
+	}
+	entries, _ := f.Get("hooks", event).([]any)
+	for i, entry := range slices.Backward(entries) {
+		index := strconv.Itoa(i)
+		group, _ := f.Get("hooks", event, index, "hooks").([]any)
+		switch shared := slices.ContainsFunc(group, func(h any) bool { return !own(h) }); {
+		case datafile.Equal(entry, keep):
+		case shared:
+			f.RemoveItems(own, "hooks", event, index, "hooks")
+		case own(entry) || len(group) > 0:
+			f.Remove("hooks", event, index)
+		}
+	}
+}

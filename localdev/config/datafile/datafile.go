@@ -1,0 +1,111 @@
+// Package datafile edits JSON and TOML text in place: every byte outside an
+// edit stays, and new text takes the indentation and line ends around it. A
+// path is a list of keys, in which a list's item is named by its index. Reading
+// files, byte-order marks included, is left to the caller.
+package datafile
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+// MaxDepth limits the nesting of JSON, whose parser recurses.
+const MaxDepth = 200
+
+// Syntax is a file format.
+type Syntax struct {
+	// Decode returns maps, lists and single values. Its errors name the line.
+	Decode func(source string) (any, error)
+	// Set replaces the value at path in a valid source, or adds it to its parent, which must exist.
+	Set setter
+
+	remove func(source string, path []string) string
+	// offset returns where the value at path is written.
+	offset func(source string, path []string) int
+}
+
+type setter = func(source string, path []string, value hujson.Value) (string, error)
+
+// JSON may have comments and trailing commas, as editors' settings do.
+var JSON = &Syntax{Decode: decodeJSON, Set: setJSON, remove: removeJSON, offset: offsetJSON}
+
+// TOML can remove tables and whole lines, but nothing from inside a value.
+var TOML = &Syntax{Decode: decodeTOML, Set: setTOML, remove: removeTOML, offset: offsetTOML}
+
+// Index returns the index of a list that a key names, or -1.
+func Index(key string) int {
+	if i, err := strconv.Atoi(key); err == nil && i >= 0 && strconv.Itoa(i) == key {
+		return i
+	}
+	return -1
+}
+
+// Descend follows path for as long as its keys exist, and returns how many did.
+func Descend(value any, path ...string) (any, int) {
+	for depth, key := range path {
+		object, _ := value.(map[string]any)
+		list, _ := value.([]any)
+		if member, ok := object[key]; ok {
+			value = member
+		} else if i := Index(key); i >= 0 && i < len(list) {
+			value = list[i]
+		} else {
+			return value, depth
+		}
+	}
+	return value, len(path)
+}
+
+// Equal reports whether two values mean the same in JSON.
+func Equal(a, b any) bool {
+	plainA, errA := plainJSON(encode(a))
+	plainB, errB := plainJSON(encode(b))
+	return errA == nil && errB == nil && reflect.DeepEqual(plainA, plainB)
+}
+
+// encode returns a value's JSON, or nothing if it has none.
+func encode(value any) []byte {
+	if raw, ok := value.(json.RawMessage); ok {
+		return raw
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // whatever reads the empty result refuses it
+	return bytes.TrimSpace(text.Bytes())
+}
+
+// plainJSON decodes numbers so that 1.50 equals 1.5, yet large integers stay distinct.
+func plainJSON(data []byte) (value any, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return replaceAll(value, func(n json.Number) any {
+		if f, err := n.Float64(); err == nil && (-1e15 < f && f < 1e15 || strings.ContainsAny(string(n), ".eE")) {
+			return f
+		}
+		return n
+	}), err
+}
+
+// replaceAll replaces each T in a decoded value.
+func replaceAll[T any](value any, replace func(T) any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, member := range v {
+			v[key] = replaceAll(member, replace)
+		}
+	case []any:
+		for i, item := range v {
+			v[i] = replaceAll(item, replace)
+		}
+	case T:
+		return replace(v)
+	}
+	return value
+}

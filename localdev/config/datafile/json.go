@@ -1,0 +1,209 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+// ParseJSON reads one value. Text with only space and comments gives a null that is placed past its end.
+func ParseJSON(source string) (hujson.Value, error) {
+	if err := checkDepth(source); err != nil {
+		return hujson.Value{}, err
+	}
+	root, err := hujson.Parse([]byte(source + "\n")) // a last comment needs its line end
+	if err == nil {
+		root.AfterExtra = nil
+		return root, nil
+	}
+	if null, err := hujson.Parse([]byte(source + "\nnull")); err == nil && null.StartOffset > len(source) {
+		return null, nil
+	}
+	_, err = hujson.Parse([]byte(source)) // for the line as the user sees it
+	return hujson.Value{}, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
+}
+
+// checkDepth comes first because the parser recurses without a limit.
+func checkDepth(source string) error {
+	depth := 0
+	skipTo := func(i int, end string) int {
+		if n := strings.Index(source[i:], end); n >= 0 {
+			return i + n + len(end) - 1
+		}
+		return len(source)
+	}
+	for i := 0; i < len(source); i++ {
+		switch c := source[i]; {
+		case c == '"':
+			for i++; i < len(source) && source[i] != '"'; i++ {
+				if source[i] == '\\' {
+					i++
+				}
+			}
+		case strings.HasPrefix(source[i:], "//"):
+			i = skipTo(i, "\n")
+		case strings.HasPrefix(source[i:], "/*"):
+			i = skipTo(i+2, "*/")
+		case c == ']' || c == '}':
+			depth--
+		case c == '[' || c == '{':
+			depth++
+			if depth > MaxDepth {
+				return fmt.Errorf("line %d: nested more than %d levels deep", LineAt(source, i), MaxDepth)
+			}
+		}
+	}
+	return nil
+}
+
+func decodeJSON(source string) (any, error) {
+	root, err := ParseJSON(source)
+	if err != nil {
+		return nil, err
+	}
+	root.Standardize()
+	return plainJSON(root.Pack())
+}
+
+// entry is a member of an object or an item of a list, whose name is its value.
+// The value's AfterExtra leads to a comma; a last entry without a comma has none.
+type entry struct{ name, value *hujson.Value }
+
+// entries lists what a container holds, and returns the index of the one that key names, or -1.
+func entries(container *hujson.Value, key string) (all []entry, found int) {
+	found = -1
+	switch c := container.Value.(type) {
+	case *hujson.Object:
+		for i := range c.Members {
+			all = append(all, entry{name: &c.Members[i].Name, value: &c.Members[i].Value})
+			if c.Members[i].Name.Value.(hujson.Literal).String() == key {
+				found = i // of two with one name, the later counts
+			}
+		}
+	case *hujson.Array:
+		for i := range c.Elements {
+			all = append(all, entry{name: &c.Elements[i], value: &c.Elements[i]})
+		}
+		if Index(key) < len(all) {
+			found = Index(key)
+		}
+	}
+	return all, found
+}
+
+// descendJSON follows path for as long as its keys exist, and returns how many did.
+func descendJSON(at *hujson.Value, path []string) (*hujson.Value, int) {
+	for depth, key := range path {
+		all, i := entries(at, key)
+		if i < 0 {
+			return at, depth
+		}
+		at = all[i].value
+	}
+	return at, len(path)
+}
+
+// findJSON returns the value at path in a valid source, or the nearest one above it.
+func findJSON(source string, path []string) *hujson.Value {
+	root, _ := ParseJSON(source)
+	found, _ := descendJSON(&root, path)
+	return found
+}
+
+func offsetJSON(source string, path []string) int {
+	return min(findJSON(source, path).StartOffset, len(source))
+}
+
+func setJSON(source string, path []string, value hujson.Value) (string, error) {
+	root, err := ParseJSON(source)
+	if err != nil {
+		return "", err
+	}
+	if root.StartOffset > len(source) {
+		return AppendParagraph(source, layOut(value, "", "  ")+"\n"), nil
+	}
+	unit := "  " // one level of indentation, or "" in a file on one line
+	if top, _ := entries(&root, ""); len(top) > 0 {
+		unit = indentAt(source, top[len(top)-1].name.StartOffset)
+	}
+	at, depth := descendJSON(&root, path)
+	if depth < len(path) {
+		return addJSON(source, at, path[depth], value, unit), nil
+	}
+	if old := source[at.StartOffset:at.EndOffset]; at.Value.Kind() == '[' && len(old) > 2 && !strings.Contains(old, "\n") {
+		unit = "" // a list on one line stays on one
+	}
+	return Splice(source, at.StartOffset, at.EndOffset, layOut(value, indentAt(source, at.StartOffset), unit)), nil
+}
+
+// addJSON appends an entry to a container, laid out like the one before it.
+func addJSON(source string, container *hujson.Value, key string, value hujson.Value, unit string) string {
+	name := ""
+	if container.Value.Kind() == '{' {
+		name = string(encode(key)) + ": "
+	}
+	closing := container.EndOffset - 1
+	end := len(strings.TrimRight(source[:closing], space)) // past any comment on the last entry
+	oneLine := !strings.Contains(source[container.StartOffset:closing], "\n")
+	all, _ := entries(container, key)
+	if len(all) == 0 {
+		if oneLine && unit == "" {
+			return Splice(source, end, end, name+string(value.Pack()))
+		}
+		outer := indentAt(source, container.StartOffset)
+		return Splice(source, end, closing, "\n"+outer+unit+name+layOut(value, outer+unit, unit)+"\n"+outer)
+	}
+	last := all[len(all)-1]
+	indent := indentAt(source, last.name.StartOffset)
+	text := "\n" + indent + name + layOut(value, indent, unit)
+	if oneLine {
+		text = " " + name + string(value.Pack())
+	}
+	if last.value.AfterExtra != nil { // the file has trailing commas
+		return Splice(source, end, end, text+",")
+	}
+	return Splice(Splice(source, end, end, text), last.value.EndOffset, last.value.EndOffset, ",")
+}
+
+// removeJSON deletes an entry with its comma, and keeps the comments around it.
+func removeJSON(source string, path []string) string {
+	above := path[:len(path)-1]
+	container := findJSON(source, above)
+	all, i := entries(container, path[len(above)])
+	gone := all[i]
+	head, tail := source[:gone.name.StartOffset], source[gone.value.EndOffset:]
+	before := string(gone.name.BeforeExtra)
+	switch {
+	case i < len(all)-1 || gone.value.AfterExtra != nil:
+		tail = string(gone.value.AfterExtra) + tail[len(gone.value.AfterExtra)+1:]
+	case i > 0:
+		comma := all[i-1].value.EndOffset + len(all[i-1].value.AfterExtra)
+		head = head[:comma] + head[comma+1:]
+		before = head[all[i-1].value.EndOffset:]
+	}
+	// A line comment needs a line end after it, or it would swallow the tail.
+	_, swallowed := hujson.Parse([]byte(strings.TrimRight(before, space) + "0"))
+	if swallowed == nil || strings.HasPrefix(tail, newlineOf(source)) {
+		head = strings.TrimRight(head, space)
+	}
+	closing := len(tail) - len(source[container.EndOffset-1:])
+	if len(head) > container.StartOffset+1 || strings.TrimSpace(tail[:closing]) != "" {
+		return head + tail
+	}
+	if len(above) > 0 {
+		return removeJSON(source, above)
+	}
+	return head + tail[closing:]
+}
+
+func layOut(value hujson.Value, indent, unit string) string {
+	var out bytes.Buffer
+	if unit == "" || json.Indent(&out, value.Pack(), indent, unit) != nil {
+		return string(value.Pack())
+	}
+	return out.String()
+}
