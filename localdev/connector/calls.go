@@ -37,7 +37,7 @@ func ownTool(name string) (tool.Spec, bool) {
 	return tool.Spec{}, false
 }
 
-// reports are the tools with which a run speaks of itself. They are no calls to record.
+// reports are the tools with which a run reports on itself. They are not recorded as calls.
 var reports = map[string]bool{"register_agent": true, "post_status": true, "post_error": true, "post_tool_call": true, "check_stop_signal": true}
 
 // caller makes tool calls for one run, in one workspace.
@@ -68,30 +68,33 @@ func (c *connector) callFromClient(ctx context.Context, m mcp.Message) (mcp.Obje
 	return caller{connector: c, on: c.runOf(m, folders), folders: folders}.call(ctx, m)
 }
 
-// likelyFolders is for requests that open no file, and so need not insist.
+// likelyFolders is for requests that open no file, and so need not wait long for the roots.
 func (c *connector) likelyFolders(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	_, _ = c.roots.settled(ctx)
+	_, _ = c.roots.wait(ctx)
 	return c.roots.known()
 }
 
 // call sends a tool call to where the tool runs.
 func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name := m.Params.Text("name")
-	if c.isWorkspaceTool(name) {
+	switch s := c.servers.owning(name); {
+	case c.isWorkspaceTool(name):
 		return c.callWorkspace(ctx, name, m.Params["arguments"])
-	}
-	if result, handled, err := c.callLocalServer(ctx, m); handled {
-		return result, err
-	}
-	if reports[name] {
+	case s != nil:
+		return c.callTool(ctx, s, name, m.Params)
+	case name == "search_mcp_tools" && len(c.servers.own) > 0:
+		return c.search(ctx, m)
+	case name == "list_mcp_tools" || name == "call_mcp_tool":
+		return c.callGatewayTool(ctx, m)
+	case reports[name]:
 		return c.forwardReport(ctx, m)
 	}
 	return c.forwardCall(ctx, m)
 }
 
-// forwardCall has the Perch run a tool, and records what hooks have left to the connector.
+// forwardCall has Perch run a tool, and records what hooks have left to the connector.
 func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.perch.forward(ctx, m, c.on)
@@ -100,7 +103,7 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 			c.runs.used(c.on)
 		}
 	} else if c.on.given && err == nil {
-		c.record(ctx, c.on, discreet(name, m.Params["arguments"], result, began))
+		c.record(ctx, c.on, privateCall(name, m.Params["arguments"], result, began))
 	}
 	return result, err
 }
@@ -125,7 +128,7 @@ func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, e
 	return result, err
 }
 
-// callWorkspace runs a tool of the toolkit, even while the Perch is down.
+// callWorkspace runs a tool of the toolkit, even while Perch is down.
 func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (mcp.Object, error) {
 	admission := c.admit(ctx, c.on, gateway.LocalTool{Tool: name})
 	if admission != nil && !errors.Is(admission, errUnwatched) {
@@ -134,11 +137,11 @@ func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMes
 	began, host := time.Now(), &host{caller: c}
 	result, err := host.runTool(ctx, name, args)
 	if err != nil {
-		result = failure(err)
+		result = mcp.Failure(err)
 	}
 	// A workflow is a run of its own, and needs no second one to show that it was called.
 	if admission == nil && (!host.began || c.on.given) {
-		c.record(ctx, c.on, discreet(name, args, result, began))
+		c.record(ctx, c.on, privateCall(name, args, result, began))
 	}
 	return result, nil
 }
@@ -157,18 +160,14 @@ func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	out, err := t.Call(ctx, toolkit.Call{
+	return resultOf(t.Call(ctx, toolkit.Call{
 		Workspace: workspace.New(h.folders, h.Dirs, settings.Settings), Config: settings, Dirs: h.Dirs, Engine: h.engine, Host: h, Now: time.Now,
-	}, args)
-	if err != nil {
-		return nil, err
-	}
-	return resultOf(out)
+	}, args))
 }
 
-// discreet is the record of a call whose input and output may be the user's
+// privateCall is the record of a call whose input and output may be the user's
 // files. It has the path, and a digest by which a loop is known.
-func discreet(name string, args json.RawMessage, result mcp.Object, began time.Time) gateway.LocalCall {
+func privateCall(name string, args json.RawMessage, result mcp.Object, began time.Time) gateway.LocalCall {
 	var kept struct {
 		Path   string `json:"path,omitempty"`
 		Digest string `json:"digest"`
@@ -182,8 +181,6 @@ func discreet(name string, args json.RawMessage, result mcp.Object, began time.T
 	}
 	return call
 }
-
-func failure(err error) mcp.Object { return mcp.ObjectOf(tool.Failure(err.Error())) }
 
 // textOf is the first text of a tool's result.
 func textOf(result mcp.Object) string {

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// exitPatience is how long a server has to exit once its input has ended, and again once it is told to.
-const exitPatience = 500 * time.Millisecond
+// exitTimeout is how long a server has to exit once its input has ended, and again once it is told to.
+const exitTimeout = 500 * time.Millisecond
 
 // child is a server's process, as a pipe. Closing it ends the process and all
 // that it started, and so does the connector's death.
@@ -25,7 +25,7 @@ func startChild(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	// With a pipe of exec's own, Wait would drop the last words of a server that exits.
+	// With a pipe of exec's own, Wait would drop the last output of a server that exits.
 	stdout, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func startChild(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
 			_ = ask()
 			select {
 			case <-ended:
-			case <-time.After(exitPatience):
+			case <-time.After(exitTimeout):
 			}
 		}
 		return errors.Join(group.kill(), stdout.Close())

@@ -1,7 +1,7 @@
 // Package connector is `perch connect`: a stdio MCP server that offers all that
 // a Perch does, beside the workspace toolkit and the user's own stdio servers.
 // It decides where each request goes and on whose run it is recorded. The tools
-// belong to toolkit, and policy and stop to the Perch.
+// belong to toolkit, and policy and stop to Perch.
 package connector
 
 import (
@@ -18,8 +18,6 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit"
 	"perch/localdev/connector/toolkit/jinja"
-	mcpapi "perch/shared/api/mcp"
-	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/mcp"
 )
@@ -70,7 +68,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	if c.bridgeOnly {
 		user.Servers, user.Packages = nil, nil
 	}
-	c.client = &peer{request: c.request, notice: c.notice, out: out}
+	c.client = &peer{request: c.answer, notice: c.notice, out: out}
 	if len(o.Roots) > 0 {
 		o.Default = o.Roots
 	}
@@ -85,7 +83,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 		}
 		ending.Wait()
 	}()
-	// Unless a request needs it sooner, a daemon starts after the greeting, which it would slow.
+	// Unless a request needs it sooner, a daemon starts after the handshake, which it would slow.
 	defer time.AfterFunc(200*time.Millisecond, func() { c.perch.startUnasked(ctx) }).Stop()
 	return c.client.serve(ctx, in)
 }
@@ -123,14 +121,6 @@ func (c *connector) notify(methods ...mcpgo.MCPMethod) {
 	}
 }
 
-func (c *connector) request(ctx context.Context, m mcp.Message) (mcp.Object, error) {
-	result, err := c.answer(ctx, m)
-	if _, verbatim := mcp.AsError(err); err != nil && !verbatim && m.Method == mcpgo.MethodToolsCall {
-		return failure(err), nil
-	}
-	return result, err
-}
-
 func (c *connector) answer(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	if version := m.Revision(); version != "" && !mcpgo.IsValidProtocolVersion(version) {
 		data := mcp.Object{}.With("supported", mcpgo.ValidProtocolVersions).With("requested", version)
@@ -138,7 +128,7 @@ func (c *connector) answer(ctx context.Context, m mcp.Message) (mcp.Object, erro
 	}
 	switch m.Method {
 	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
-		return c.greeting(ctx, m), nil
+		return c.handshake(ctx, m), nil
 	case mcpgo.MethodPing:
 		return mcp.Object{}, nil
 	case mcpgo.MethodToolsList, mcpgo.MethodPromptsList, mcpgo.MethodResourcesList, mcpgo.MethodResourcesTemplatesList:
@@ -149,21 +139,6 @@ func (c *connector) answer(ctx context.Context, m mcp.Message) (mcp.Object, erro
 		return c.read(ctx, m)
 	}
 	return nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Method " + string(m.Method) + " not found"}
-}
-
-// greeting answers initialize and server/discover. It waits only a moment for
-// the Perch's own instructions, which add those of its servers.
-func (c *connector) greeting(ctx context.Context, m mcp.Message) mcp.Object {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
-	defer cancel()
-	instructions := mcpapi.Instructions
-	if own, err := c.perch.forward(ctx, m, run{}); err == nil && own.Text("instructions") != "" {
-		instructions = own.Text("instructions")
-	}
-	if on := c.toolsOn(c.roots.known()); len(toolkit.Tools(on)) > 0 {
-		instructions += "\n\n" + toolkit.Instructions(on)
-	}
-	return m.Handshake(instructions, true)
 }
 
 // toolsOn returns the groups of workspace tools to offer. Settings that cannot
@@ -178,6 +153,3 @@ func (c *connector) toolsOn(folders []string) config.Tools {
 	}
 	return loaded.Tools
 }
-
-// refusal is a call that Perch would not let run.
-func refusal(reason string) error { return fault.Forbidden("%s", reason) }

@@ -2,91 +2,92 @@ package connector
 
 import (
 	"context"
+	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
+	"sync"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/connector/toolkit"
+	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
-	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 )
 
-// list puts what runs here after the first page of the Perch's list. While the
-// Perch cannot be reached its own tools are still listed, and a call says why it fails.
+// list puts what runs here after the first page of Perch's list. While Perch
+// cannot be reached its own tools are still listed, and a call says why it fails.
 func (c *connector) list(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	field, first := mcp.ListFields[m.Method], m.Params.Text("cursor") == ""
-	brief, cancel := context.WithTimeout(ctx, listPatience)
+	brief, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	result, err := c.perch.forward(brief, m, run{})
-	entries := append([]mcp.Object{}, result.Objects(field)...)
 	if _, refused := mcp.AsError(err); refused || (err != nil && !first) {
 		return nil, err
 	}
 	if err != nil {
 		c.Log.Warn("Perch did not give its list", "method", m.Method, "err", err)
 	}
+	listed := result.Objects(field)
 	if m.Method == mcpgo.MethodToolsList {
-		c.perch.remember(entries)
-		if err != nil {
-			for _, t := range perchTools() {
-				entries = append(entries, mcp.ObjectOf(t.MCP()))
-			}
-		}
-		if first {
-			on := c.toolsOn(c.likelyFolders(ctx))
-			c.offered.Store(on)
-			for _, t := range toolkit.Tools(on) {
-				entries = append(entries, mcp.ObjectOf(t.MCP()))
-			}
+		c.perch.remember(listed)
+	}
+	entries := []json.RawMessage{}
+	for _, entry := range listed {
+		// The user's own server hides the tools and prompts of Perch's of the same name.
+		if entry["uri"] != nil || entry["uriTemplate"] != nil || c.servers.owning(entry.Text("name")) == nil {
+			entries = append(entries, mcp.Encode(entry))
 		}
 	}
-	if m.Method == mcpgo.MethodToolsList || m.Method == mcpgo.MethodPromptsList {
-		// The user's own server hides one of the same name in the Perch.
-		entries = slices.DeleteFunc(entries, func(e mcp.Object) bool { return c.servers.owning(e.Text("name")) != nil })
+	if first && m.Method == mcpgo.MethodToolsList {
+		entries = append(entries, c.builtInTools(ctx, err != nil)...)
 	}
 	if first {
-		entries = append(entries, c.localEntries(ctx, m)...)
+		view, _ := c.localView(ctx)
+		entries = append(entries, view.List(m.Method, m.Modern())...)
 	}
 	return result.With(field, entries), nil
 }
 
-// localEntries lists what the key may use of the user's stdio servers.
-func (c *connector) localEntries(ctx context.Context, m mcp.Message) (entries []mcp.Object) {
-	if len(c.servers.own) == 0 {
-		return nil
-	}
-	grant, _ := c.grant(ctx) // without one all is listed, and each call is still asked about
-	for _, s := range c.servers.listAll(ctx) {
-		switch {
-		case s.err != nil:
-			c.Log.Warn("a server is left out", "err", s.err)
-		case m.Method == mcpgo.MethodToolsList:
-			for _, t := range s.permitted(grant, s.Lists) {
-				if !m.Modern() {
-					t, _ = mcp.ToolForLegacy(t)
-				}
-				entries = append(entries, t.With("name", mcp.Prefixed(s.name, t.Text("name"))))
-			}
-		case grant.Allows(s.name, ""):
-			entries = append(entries, s.offers(m.Method, s.Lists)...)
+// builtInTools lists the workspace tools, and Perch's own if it could not.
+func (c *connector) builtInTools(ctx context.Context, withPerchs bool) (entries []json.RawMessage) {
+	if withPerchs {
+		for _, t := range perchTools() {
+			entries = append(entries, mcp.Encode(t.MCP()))
 		}
+	}
+	on := c.toolsOn(c.likelyFolders(ctx))
+	c.offered.Store(on)
+	for _, t := range toolkit.Tools(on) {
+		entries = append(entries, mcp.Encode(t.MCP()))
 	}
 	return entries
 }
 
-func (s *server) offers(method mcpgo.MCPMethod, lists upstream.Lists) (entries []mcp.Object) {
-	switch method {
-	case mcpgo.MethodResourcesList:
-		return lists.Resources
-	case mcpgo.MethodResourcesTemplatesList:
-		return lists.Templates
+// localView is the user's stdio servers as the key sees them, and those that gave no lists.
+func (c *connector) localView(ctx context.Context) (view gateway.View, failed []gateway.ServerBrief) {
+	if len(c.servers.own) == 0 {
+		return view, nil
 	}
-	for _, prompt := range lists.Prompts {
-		entries = append(entries, prompt.With("name", mcp.Prefixed(s.name, prompt.Text("name"))))
+	grant, _ := c.grant(ctx) // without one all is listed, and each call still needs Perch's authorization
+	names := slices.Sorted(maps.Keys(c.servers.own))
+	offers, errs := make([]gateway.Offer, len(names)), make([]error, len(names))
+	var reads sync.WaitGroup
+	for i, name := range names {
+		reads.Go(func() { offers[i], errs[i] = c.servers.own[name].listBriefly(ctx) })
 	}
-	return entries
+	reads.Wait()
+	var listed []gateway.Offer
+	for i, name := range names {
+		if errs[i] == nil {
+			listed = append(listed, offers[i])
+		} else if grant.Reaches(name) {
+			c.Log.Warn("a server is left out", "err", errs[i])
+			failed = append(failed, gateway.ServerBrief{Name: name, Error: errs[i].Error()})
+		}
+	}
+	return gateway.NewView(listed, grant), failed
 }
 
 func (c *connector) grant(ctx context.Context) (policy.Grant, error) {
@@ -97,7 +98,8 @@ func (c *connector) grant(ctx context.Context) (policy.Grant, error) {
 func (c *connector) allTools(ctx context.Context) (tools []mcp.Object, err error) {
 	for params := (mcp.Object{}); ; {
 		page, err := c.list(ctx, mcp.Message{Method: mcpgo.MethodToolsList, Params: params})
-		if tools = append(tools, page.Objects("tools")...); err != nil || page.Text("nextCursor") == "" {
+		tools = append(tools, page.Objects("tools")...)
+		if err != nil || page.Text("nextCursor") == "" {
 			return tools, err
 		}
 		params = params.With("cursor", page.Text("nextCursor"))

@@ -22,7 +22,7 @@ var basicEnvironment = []string{"PATH", "HOME", "USER", "LANG", "TMPDIR", "TEMP"
 var plainVersion = regexp.MustCompile(`^[0-9][0-9A-Za-z.+-]*$`)
 
 // packageOf returns the running package of a catalog server, or nil if the
-// user allows none of its packages or the Perch can reach it by itself.
+// user allows none of its packages or Perch can reach it by itself.
 func (c *connector) packageOf(ctx context.Context, name string) (*server, error) {
 	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
 		return nil, nil
@@ -48,8 +48,8 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 		if err != nil {
 			return nil, err
 		}
-		if !grant.Reaches(entry.Name) {
-			return nil, refusal("The workspace's policy does not allow this key to use server " + entry.Name)
+		if err := grant.CheckServer(entry.Name); err != nil {
+			return nil, err
 		}
 		s, evicted := c.servers.running(entry.Name, command)
 		if evicted != nil {
@@ -106,7 +106,8 @@ func (all *servers) running(name string, command config.Server) (s, evicted *ser
 		}))
 		s.public = true
 	}
-	if all.packages = append(all.packages, s); len(all.packages) > all.Limits.Sessions {
+	all.packages = append(all.packages, s)
+	if len(all.packages) > all.Limits.Sessions {
 		evicted, all.packages = all.packages[0], all.packages[1:]
 	}
 	return s, evicted

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,8 +20,8 @@ import (
 const (
 	// maxLine leaves room for the largest file that a tool writes, escaped.
 	maxLine = 64 << 20
-	// lastWords is how long requests under way have to finish once the client has gone.
-	lastWords = 5 * time.Second
+	// drainTimeout is how long requests under way have to finish once the client has gone.
+	drainTimeout = 5 * time.Second
 )
 
 // peer is the client at the other end of stdio. Results pass through it
@@ -36,8 +35,8 @@ type peer struct {
 	out     io.Writer
 
 	serial  atomic.Int64
-	waiting sync.Map // from the id of our request to its chan mcp.Message
-	running sync.Map // from the id of the client's request to its context.CancelFunc
+	waiting mcp.Waiting
+	running mcp.Running
 }
 
 // serve answers until the input or ctx ends.
@@ -54,7 +53,7 @@ func (p *peer) serve(ctx context.Context, in io.Reader) error {
 			requests.Wait()
 			return nil
 		case err := <-failed:
-			defer time.AfterFunc(lastWords, cancel).Stop()
+			defer time.AfterFunc(drainTimeout, cancel).Stop()
 			requests.Wait()
 			return err
 		}
@@ -83,7 +82,8 @@ func readLines(ctx context.Context, in io.Reader) (<-chan []byte, <-chan error) 
 }
 
 func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGroup) {
-	if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) == 0 {
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+	if len(line) == 0 {
 		return
 	}
 	var m mcp.Message
@@ -94,24 +94,18 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 	case err != nil:
 		p.send(mcp.Message{ID: m.ID, Error: &mcp.Error{Code: mcpgo.INVALID_REQUEST, Message: err.Error()}})
 	case m.Method == "":
-		if reply, ok := p.waiting.LoadAndDelete(id); ok {
-			reply.(chan mcp.Message) <- m
-		}
+		p.waiting.Deliver(m)
 	case m.Method == mcpgo.MethodNotificationCancelled:
-		if cancel, ok := p.running.LoadAndDelete(string(m.Params["requestId"])); ok {
-			cancel.(context.CancelFunc)()
-		}
+		p.running.Cancel("", m)
 	default:
 		p.notice(m)
 		if id == "" {
 			return
 		}
-		ctx, cancel := context.WithCancel(ctx)
-		p.running.Store(id, cancel)
+		ctx, finish := p.running.Start(ctx, "", m)
 		requests.Go(func() {
-			defer cancel()
 			reply := m.Reply(p.answer(ctx, m))
-			if _, wanted := p.running.LoadAndDelete(id); wanted {
+			if finish() {
 				p.send(reply)
 			}
 		})
@@ -122,7 +116,7 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 func (p *peer) answer(ctx context.Context, m mcp.Message) (result mcp.Object, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("perch connect failed on this request: %v", cause)
+			err = &mcp.Error{Code: mcpgo.INTERNAL_ERROR, Message: fmt.Sprintf("perch connect failed on this request: %v", cause)}
 		}
 	}()
 	return p.request(ctx, m)
@@ -137,10 +131,10 @@ func (p *peer) send(m mcp.Message) {
 
 // ask sends the client a request, and waits for its result.
 func (p *peer) ask(ctx context.Context, method mcpgo.MCPMethod) (mcp.Object, error) {
-	id, reply := strconv.Quote("perch-"+strconv.FormatInt(p.serial.Add(1), 10)), make(chan mcp.Message, 1)
-	p.waiting.Store(id, reply)
-	defer p.waiting.Delete(id)
-	p.send(mcp.Message{ID: json.RawMessage(id), Method: method})
+	request := mcp.Message{ID: mcp.Encode(fmt.Sprint("perch-", p.serial.Add(1))), Method: method}
+	reply, forget := p.waiting.Add(request)
+	defer forget()
+	p.send(request)
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -26,17 +26,17 @@ import (
 
 const (
 	attempts = 4
-	// forwardFor bounds a request with its retries. It leaves the Perch time to end a slow call itself, and say so.
+	// forwardFor bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
 	forwardFor = gateway.LocalCallTimeout + 10*time.Second
 )
 
-// remote is the Perch that the connector stands for.
+// remote is the Perch to which the connector forwards.
 type remote struct {
 	Options
-	// finding is held while the Perch is looked for, or started.
+	// finding is held while Perch is looked for, or started.
 	finding chan struct{}
 	found   *client.Client
-	// needed is set once a request has asked for the Perch to be started.
+	// needed is set once a request has asked for Perch to be started.
 	needed atomic.Bool
 
 	mu         sync.Mutex
@@ -49,7 +49,7 @@ func newRemote(o Options) *remote {
 	return &remote{Options: o, finding: make(chan struct{}, 1), schemas: map[string]json.RawMessage{}}
 }
 
-// client returns the way to the Perch. With start, it starts a local one if need be.
+// client returns a client of Perch. With start, it starts a local one if need be.
 func (r *remote) client(ctx context.Context, start bool) (*client.Client, error) {
 	r.needed.CompareAndSwap(false, start)
 	select {
@@ -78,16 +78,17 @@ func (r *remote) startUnasked(ctx context.Context) {
 	}
 }
 
-// unsent reports whether a request never left. If so the Perch is looked for
+// unsent reports whether a request never left. If so Perch is looked for
 // anew next time, since a local one may be back on another port.
 func (r *remote) unsent(err error) bool {
 	failure, ok := errors.AsType[*net.OpError](err)
-	if ok = ok && failure.Op == "dial"; ok {
-		r.finding <- struct{}{}
-		r.found = nil
-		<-r.finding
+	if !ok || failure.Op != "dial" {
+		return false
 	}
-	return ok
+	r.finding <- struct{}{}
+	r.found = nil
+	<-r.finding
+	return true
 }
 
 func (r *remote) introduce(clientName string) {
@@ -96,8 +97,8 @@ func (r *remote) introduce(clientName string) {
 	r.clientName = clientName
 }
 
-// header says who is calling, and for which run.
-func (r *remote) header(on run) http.Header {
+// header says who is calling and for which run, and repeats what m's revision asks for.
+func (r *remote) header(on run, m mcp.Message) http.Header {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	header := http.Header{}
@@ -111,10 +112,13 @@ func (r *remote) header(on run) http.Header {
 	if on.parent != "" {
 		header.Set("X-Perch-Parent", on.parent)
 	}
+	for name, value := range m.Headers(r.schemas[m.Params.Text("name")]) {
+		header.Set(name, value)
+	}
 	return header
 }
 
-// repeatable reports whether a request does no more for arriving twice.
+// repeatable reports whether a request is safe to send twice.
 func repeatable(m mcp.Message) bool {
 	if m.Method == mcpgo.MethodToolsCall {
 		own, ok := ownTool(m.Params.Text("name"))
@@ -123,26 +127,20 @@ func repeatable(m mcp.Message) bool {
 	return mcp.ListFields[m.Method] != ""
 }
 
-// forward sends a request to the Perch in the client's own revision. A report
+// forward sends a request to Perch in the client's own revision. A report
 // carries one idempotency key through its retries, and a call that may have
 // run on another server is never sent again.
 func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object, error) {
-	m.ID = json.RawMessage("1")
-	body, header := m.Encode(), r.header(on)
+	header := r.header(on, m)
 	header.Set("Idempotency-Key", rand.Text())
-	if m.Modern() {
-		r.addModernHeaders(header, m)
-	}
 	ctx, cancel := context.WithTimeout(ctx, forwardFor)
 	defer cancel()
-	// A greeting cannot wait for a daemon to start.
-	greeting := m.Method == mcpgo.MethodInitialize || m.Method == mcpgo.MethodServerDiscover
 	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {
-		perch, err := r.client(ctx, !greeting)
+		perch, err := r.client(ctx, true)
 		if err != nil {
 			return nil, err
 		}
-		result, err := post(ctx, perch, body, header)
+		result, err := post(ctx, perch, m, header)
 		if _, answered := mcp.AsError(err); answered || !client.Passing(err) {
 			return result, err
 		}
@@ -160,35 +158,21 @@ func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object
 	}
 }
 
-func (r *remote) addModernHeaders(header http.Header, m mcp.Message) {
-	params, version := mcp.Encode(m.Params), m.Params.Object("_meta").Text(mcpgo.MetaKeyProtocolVersion)
-	header.Set(mcpgo.HeaderProtocolVersion, version)
-	for name, value := range mcpgo.StandardHeaders(version, m.Method, params) {
-		header.Set(name, value)
-	}
-	r.mu.Lock()
-	schema := r.schemas[m.Params.Text("name")]
-	r.mu.Unlock()
-	if schema != nil && m.Method == mcpgo.MethodToolsCall {
-		for name, value := range mcpgo.GenerateParamHeaders(&mcpgo.Tool{RawInputSchema: schema}, params) {
-			header.Set(name, value)
-		}
-	}
-}
-
-// remember keeps what later calls need of the tools that the Perch has listed.
+// remember keeps what later calls need of the tools that Perch has listed.
 func (r *remote) remember(tools []mcp.Object) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, t := range tools {
-		if delete(r.schemas, t.Text("name")); bytes.Contains(t["inputSchema"], []byte("x-mcp-header")) {
+		delete(r.schemas, t.Text("name"))
+		if mcp.WantsHeaders(t["inputSchema"]) {
 			r.schemas[t.Text("name")] = t["inputSchema"]
 		}
 	}
 }
 
-func post(ctx context.Context, perch *client.Client, body []byte, header http.Header) (mcp.Object, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, perch.URL+"/mcp", bytes.NewReader(body))
+func post(ctx context.Context, perch *client.Client, m mcp.Message, header http.Header) (mcp.Object, error) {
+	m.ID = mcp.Encode(1)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, perch.URL+"/mcp", bytes.NewReader(m.Encode()))
 	if err != nil {
 		return nil, err
 	}
@@ -197,19 +181,17 @@ func post(ctx context.Context, perch *client.Client, body []byte, header http.He
 	request.Header.Set("Authorization", "Bearer "+perch.Key)
 	request.Header.Set("Content-Type", "application/json")
 	response, err := perch.HTTP.Do(request)
-	if err == nil {
-		defer response.Body.Close()
-		body, err = io.ReadAll(response.Body)
+	if err != nil {
+		return nil, perch.Unreachable(err)
 	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
 	if err != nil {
 		return nil, perch.Unreachable(err)
 	}
 	var reply mcp.Message
-	switch decoded := json.Unmarshal(body, &reply) == nil; {
-	case decoded && reply.Error != nil:
-		return nil, reply.Error
-	case decoded && reply.Result != nil:
-		return reply.Result, nil
+	if json.Unmarshal(body, &reply) != nil || (reply.Result == nil && reply.Error == nil) {
+		return nil, perch.Refusal(response, body)
 	}
-	return nil, perch.Refusal(response, body)
+	return reply.Outcome()
 }

@@ -15,8 +15,8 @@ import (
 	"perch/shared/mcp"
 )
 
-// rootsPatience is how long a call waits for the client to list its roots.
-const rootsPatience = 10 * time.Second
+// rootsTimeout is how long a call waits for the client to list its roots.
+const rootsTimeout = 10 * time.Second
 
 // roots keeps the folders that the client has open.
 type roots struct {
@@ -81,16 +81,16 @@ func (r *roots) parse(listed mcp.Object) (folders []string) {
 	return folders
 }
 
-// known returns the folders as last heard.
+// known returns the folders that the client last listed.
 func (r *roots) known() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.folders
 }
 
-// settled returns the folders once no request for them is open.
-func (r *roots) settled(ctx context.Context) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, rootsPatience)
+// wait returns the folders once no request for them is open.
+func (r *roots) wait(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, rootsTimeout)
 	defer cancel()
 	for answered := chan struct{}(nil); ; {
 		r.mu.Lock()
@@ -123,7 +123,7 @@ var rootsRequest = mcp.Object{}.With("resultType", mcpgo.ResultTypeInputRequired
 // 2026-07-28 has no notice of a change, so its clients are asked on each call.
 func (r *roots) forCall(ctx context.Context, m mcp.Message) ([]string, error) {
 	if !m.Modern() {
-		return r.settled(ctx)
+		return r.wait(ctx)
 	}
 	if m.Params.Object("_meta").Object(mcpgo.MetaKeyClientCapabilities).Object("roots") == nil {
 		return r.fallback, nil

@@ -19,12 +19,13 @@ import (
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 )
 
-// askFor is how long the Perch has to admit or record a local call.
+// askFor is how long Perch has to admit or record a local call.
 const askFor = 5 * time.Second
 
 // run is whose calls these are.
@@ -49,7 +50,7 @@ type runs struct {
 	// registered holds the model's runs by agent id, and latest the last of them.
 	registered map[string]run
 	latest     run
-	// stops holds the reason of each stop that was in force when the Perch last answered.
+	// stops holds the reason of each stop that was in force when Perch last answered.
 	stops map[run]string
 }
 
@@ -64,7 +65,7 @@ func (c *connector) runOf(m mcp.Message, folders []string) run {
 		SessionID: c.Getenv("CLAUDE_CODE_SESSION_ID"), Dir: project(folders),
 	})
 	if ok {
-		return run{joined.Agent, joined.RunID, true, joined.ParentSpanID}
+		return run{agent: joined.Agent, id: joined.RunID, given: true, parent: joined.ParentSpanID}
 	}
 	if wrapped := (run{agent: c.Getenv("PERCH_AGENT_NAME"), id: c.Getenv("PERCH_RUN_ID"), given: true}); wrapped.agent != "" && wrapped.id != "" {
 		return wrapped
@@ -78,7 +79,7 @@ func (c *connector) runOf(m mcp.Message, folders []string) run {
 	return run{agent: cmp.Or(agentName(settings.Agent), agentName(filepath.Base(project(folders))), "perch-connect"), id: c.runs.ownID}
 }
 
-// agentName makes of any text a name that a header can carry and the Perch
+// agentName makes of any text a name that a header can carry and Perch
 // takes, or "". A project must not be able to choose one that escapes the record.
 func agentName(text string) string {
 	name := []rune(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "))
@@ -106,7 +107,8 @@ func (r *runs) ofReport(agentID string) run {
 func (c caller) named(ctx context.Context, args mcp.Object) (run, error) {
 	on := c.on
 	if id := args.Text("agent_id"); id != "" && !on.given {
-		if on = c.runs.ofReport(id); on.agent == "" {
+		on = c.runs.ofReport(id)
+		if on.agent == "" {
 			agent, err := ask[v1.Agent](ctx, c.connector, on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
 			if err != nil {
 				return on, err
@@ -144,7 +146,7 @@ func (c *connector) endOwnRuns() {
 	}
 }
 
-// signal asks whether a run is stopped. It is zero if the Perch does not say.
+// signal asks whether a run is stopped. It is zero if Perch does not say.
 func (c *connector) signal(ctx context.Context, on run) v1.Signal {
 	signal, _ := ask[v1.Signal](ctx, c, on, http.MethodGet, "/stop-signal?"+url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode(), nil)
 	return signal
@@ -159,7 +161,7 @@ func (c *connector) report(ctx context.Context, on run, r fleet.Report) error {
 	return err
 }
 
-// ask makes one request to the Perch's REST API for a run. It starts no
+// ask makes one request to Perch's REST API for a run. It starts no
 // daemon, but finds one that has come back on another port.
 func ask[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
 	for range 2 {
@@ -170,16 +172,17 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 		once := *perch
 		once.Attempts = 1
 		brief, cancel := context.WithTimeout(ctx, askFor)
-		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on)})
+		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on, mcp.Message{})})
 		late := brief.Err() != nil
-		if cancel(); late || !c.perch.unsent(err) {
+		cancel()
+		if late || !c.perch.unsent(err) {
 			break
 		}
 	}
 	return reply, err
 }
 
-// insist is ask for what cannot go on without the Perch, and so starts a local one that has ended.
+// insist is ask for what cannot go on without Perch, and so starts a local one that has ended.
 func insist[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
 	if reply, err = ask[T](ctx, c, on, method, path, body); errors.Is(err, config.ErrNoDaemon) {
 		if _, err = c.perch.client(ctx, true); err == nil {
@@ -189,10 +192,10 @@ func insist[T any](ctx context.Context, c *connector, on run, method, path strin
 	return reply, err
 }
 
-// errUnwatched means that the Perch did not answer, and that no stop was in force when it last did.
+// errUnwatched means that Perch did not answer, and that no stop was in force when it last did.
 var errUnwatched = errors.New("the call was not made, as Perch must allow each call of another server")
 
-// admit asks leave for a local call.
+// admit asks Perch to authorize a local call.
 func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) error {
 	request := insist[gateway.Admission]
 	if tool.Server == "" {
@@ -205,7 +208,7 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case client.Passing(err) && c.runs.stops[on.key()] != "":
-		return refusal(c.runs.stops[on.key()])
+		return fault.Forbidden("%s", c.runs.stops[on.key()])
 	case client.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
 		return fmt.Errorf("%w: %w", errUnwatched, err)
@@ -217,7 +220,7 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 	case tool.Server == "": // only a stop refuses the connector's own tools
 		c.runs.stops[on.key()] = admission.Reason
 	}
-	return refusal(admission.Reason)
+	return fault.Forbidden("%s", admission.Reason)
 }
 
 // record puts a call on a run. A failure to do so never fails the call.

@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,10 +19,12 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
+
+	"golang.org/x/sync/singleflight"
 )
 
-// listPatience is how long lists wait for the Perch, and for a server's first start.
-const listPatience = 10 * time.Second
+// listTimeout is how long lists wait for Perch, and for a server's first start.
+const listTimeout = 10 * time.Second
 
 // variable is a reference, in the user's settings, to the connector's environment.
 var variable = regexp.MustCompile(`\$\{\w+\}`)
@@ -31,24 +34,19 @@ type server struct {
 	*servers
 	name   string
 	client *upstream.Client
-	// public is set for a package from the catalog, whose words are not trusted.
+	// public is set for a package from the catalog, whose output is not trusted.
 	public bool
 
+	reads singleflight.Group
+
 	mu sync.Mutex
-	// firstRead is when its lists were first asked for, and reading is the latest try.
+	// firstRead is when its lists were first asked for.
 	firstRead time.Time
-	reading   *reading
-	// lists are the last that it gave, or nil.
-	lists *upstream.Lists
+	// offer is what it last listed, or nil, and readErr why the last read failed.
+	offer   *gateway.Offer
+	readErr error
 	// missed is set while the client has a list that went without it.
 	missed bool
-}
-
-// reading is one try at a server's lists. Its other fields are set once done is closed.
-type reading struct {
-	done  chan struct{}
-	lists upstream.Lists
-	err   error
 }
 
 // servers are the user's stdio servers, and the catalog's packages that are running.
@@ -129,107 +127,69 @@ func (all *servers) owning(prefixed string) *server {
 	return nil
 }
 
-// listed is what a server offers, or why that is not known.
-type listed struct {
-	*server
-	upstream.Lists
-	err error
-}
-
-// listAll returns the user's servers by name. They start at once, and one that
-// is slow holds up only the lists of its first seconds.
-func (all *servers) listAll(ctx context.Context) []listed {
-	names := slices.Sorted(maps.Keys(all.own))
-	results := make([]listed, len(names))
-	var reads sync.WaitGroup
-	for i, name := range names {
-		reads.Go(func() { results[i] = all.own[name].listBriefly(ctx) })
-	}
-	reads.Wait()
-	return results
-}
-
-func (s *server) listBriefly(ctx context.Context) listed {
+// listBriefly is list, but a slow server holds up only the lists of its first seconds.
+func (s *server) listBriefly(ctx context.Context) (gateway.Offer, error) {
 	s.mu.Lock()
 	if s.firstRead.IsZero() {
 		s.firstRead = time.Now()
 	}
-	last := s.reading
-	ctx, cancel := context.WithDeadline(ctx, s.firstRead.Add(listPatience))
+	ctx, cancel := context.WithDeadline(ctx, s.firstRead.Add(listTimeout))
 	defer cancel()
 	s.mu.Unlock()
 	_, err := s.list(ctx)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.missed = s.lists == nil; !s.missed {
-		return listed{s, *s.lists, nil}
+	s.missed = s.offer == nil
+	if s.missed {
+		return gateway.Offer{}, cmp.Or(s.readErr, err) // a failure says more than that it is starting again
 	}
-	if ctx.Err() != nil && last != nil && last.err != nil { // a better answer than that it is starting again
-		err = last.err
-	}
-	return listed{server: s, err: err}
+	return *s.offer, nil
 }
 
 // list returns what the server offers, as last read.
-func (s *server) list(ctx context.Context) (upstream.Lists, error) {
+func (s *server) list(ctx context.Context) (gateway.Offer, error) {
 	s.mu.Lock()
-	lists := s.lists
+	offer := s.offer
 	s.mu.Unlock()
-	if lists != nil {
-		return *lists, nil
+	if offer != nil {
+		return *offer, nil
 	}
 	return s.reread(ctx)
 }
 
-// reread asks the server for its lists. The reading outlasts ctx, so that a
+// reread asks the server for its lists. The read outlasts ctx, so that a
 // server that is slow to start gets to finish.
-func (s *server) reread(ctx context.Context) (upstream.Lists, error) {
+func (s *server) reread(ctx context.Context) (gateway.Offer, error) {
 	if s.public {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.Limits.ConnectTimeout)
 		defer cancel()
 	}
-	s.mu.Lock()
-	if s.reading == nil || s.reading.over() {
-		s.reading = &reading{done: make(chan struct{})}
-		go s.read(s.reading)
-	}
-	r := s.reading
-	s.mu.Unlock()
 	select {
-	case <-r.done:
-		return r.lists, r.err
+	case read := <-s.reads.DoChan("", func() (any, error) { return s.read() }):
+		return read.Val.(gateway.Offer), read.Err
 	case <-ctx.Done():
-		return upstream.Lists{}, errors.New("server " + s.name + " is still starting; try again shortly")
+		return gateway.Offer{}, errors.New("server " + s.name + " is still starting; try again shortly")
 	}
 }
 
-func (r *reading) over() bool {
-	select {
-	case <-r.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s *server) read(r *reading) {
+func (s *server) read() (gateway.Offer, error) {
 	ctx, cancel := context.WithTimeout(s.life, gateway.LocalCallTimeout)
 	defer cancel()
 	lists, err := s.client.Lists(ctx)
 	s.mu.Lock()
-	late := s.missed && err == nil
+	defer s.mu.Unlock()
 	if err != nil {
-		r.err = fmt.Errorf("server %s %w", s.name, err)
-	} else {
-		r.lists, s.lists, s.missed = lists, &lists, false
+		// Not %w: a JSON-RPC error here is no answer to the client's own request.
+		s.readErr = errors.New("server " + s.name + " " + err.Error())
+		return gateway.Offer{}, s.readErr
 	}
-	close(r.done)
-	s.mu.Unlock()
-	if late {
-		s.changed()
+	if s.missed {
+		go s.changed()
 	}
+	s.offer, s.missed = new(gateway.NewOffer(s.name, lists)), false
+	return *s.offer, nil
 }
 
 // do makes one request, once the server has started.
@@ -238,23 +198,18 @@ func (s *server) do(ctx context.Context, request upstream.Request) (mcp.Object, 
 		return nil, err
 	}
 	result, err := s.client.Do(ctx, request)
-	if _, answered := mcp.AsError(err); err != nil && !answered {
-		err = fmt.Errorf("server %s %w", s.name, err)
+	if err != nil {
+		return nil, fmt.Errorf("server %s %w", s.name, err)
 	}
-	return result, err
-}
-
-// runningPackages returns the catalog's packages that have been used.
-func (all *servers) runningPackages() []*server {
-	all.pool.Lock()
-	defer all.pool.Unlock()
-	return slices.Clone(all.packages)
+	return result, nil
 }
 
 func (all *servers) close() {
 	all.end()
+	all.pool.Lock()
+	defer all.pool.Unlock()
 	var closing sync.WaitGroup
-	for _, s := range slices.AppendSeq(all.runningPackages(), maps.Values(all.own)) {
+	for _, s := range slices.AppendSeq(slices.Clone(all.packages), maps.Values(all.own)) {
 		closing.Go(s.client.Close)
 	}
 	closing.Wait()

@@ -1,6 +1,7 @@
 package connector_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -184,4 +185,35 @@ func TestPackagesRunOnlyByTheUsersAllowlist(t *testing.T) {
 	r.stop("bot", "")
 	s.refused("call_mcp_tool", packageCall("weather", "echo"), "enough for today")
 	s.refused("list_mcp_tools", `{"server":"io.example/weather"}`, "enough for today")
+}
+
+func TestStdioServersAreListedAsTheGatewayListsTheSameServers(t *testing.T) {
+	remote, local := newRig(t), newRig(t)
+	for _, name := range []string{"a", "b"} {
+		remote.addUpstream(name, upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
+	}
+	local.Settings(sampleServer(local.Machine, "a") + strings.TrimPrefix(sampleServer(local.Machine, "b"), "servers:\n"))
+	seen := func(s session) (all []string) {
+		note := func(result any, err error) { all = append(all, fmt.Sprint(string(must(json.Marshal(result))), err)) }
+		ctx := t.Context()
+		note(s.ListPrompts(ctx, nil))
+		note(s.ListResources(ctx, nil))
+		note(s.ListResourceTemplates(ctx, nil))
+		for _, uri := range []string{"notes://readme", "perch://b/notes://readme", "perch://b/notes://days/1"} {
+			note(must(s.ReadResource(ctx, &mcp.ReadResourceParams{URI: uri})), nil)
+		}
+		return append(all,
+			s.ok("list_mcp_tools", `{"server":"b","tool":"add"}`),
+			s.refused("list_mcp_tools", `{"server":"b","tool":"none"}`),
+			s.refused("list_mcp_tools", `{"server":"b","cursor":"x"}`),
+			s.refused("b__none", `{}`),
+			s.refused("call_mcp_tool", `{"server":"b","tool":"none"}`),
+			s.refused("call_mcp_tool", `{"server":"b","tool":"refuse"}`))
+	}
+	for _, revision := range []string{legacy, modern} {
+		want, got := seen(remote.connect(clientOptions{revision: revision})), seen(local.connect(clientOptions{revision: revision}))
+		for i := range want {
+			equal(t, fmt.Sprint(revision, " answer ", i), got[i], want[i])
+		}
+	}
 }

@@ -109,13 +109,13 @@ type workflowRun struct {
 	name, agentID string
 }
 
-// Begin goes on without the Perch if that is down, as the steps themselves do.
+// Begin goes on without Perch if that is down, as the steps themselves do.
 func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	if len(h.parents) >= maxWorkflowDepth {
 		return nil, fault.Invalid("name", "Workflow %s was not run: workflows may call each other at most %d deep", name, maxWorkflowDepth)
 	}
 	h.began = true
-	steps := caller{h.connector, run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, h.folders, append([]run{h.on}, h.parents...)}
+	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
 	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", rest.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
 	if err == nil {

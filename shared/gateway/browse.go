@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"perch/shared/access"
-	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 )
@@ -26,21 +26,21 @@ type ServerBrief struct {
 
 // Overview lists the workspace's servers for an agent.
 func (s *Service) Overview(ctx context.Context, key access.Principal) (Overview, error) {
-	view, grant, err := s.usable(ctx, key)
+	view, err := s.usable(ctx, key)
+	return view.Overview(), err
+}
+
+// Overview counts each server's allowed tools.
+func (v View) Overview() Overview {
 	out := Overview{Servers: []ServerBrief{}}
-	for _, srv := range view.servers {
-		brief := ServerBrief{Name: srv.Name}
-		for _, e := range srv.tools.entries {
-			if grant.Allows(srv.Name, e.name) {
-				brief.Tools++
-			}
-		}
+	for _, srv := range v.servers {
+		brief := ServerBrief{Name: srv.Name, Tools: len(srv.allowedTools(v.grant))}
 		if srv.Checked.Failure != "" {
 			brief.Error = srv.Checked.explain(srv.Name)
 		}
 		out.Servers = append(out.Servers, brief)
 	}
-	return out, err
+	return out
 }
 
 // ToolList is a page of one server's tools, under their own names.
@@ -57,47 +57,65 @@ type ToolList struct {
 // toolPageBytes is about what a client lets one result have: 25,000 tokens.
 const toolPageBytes = 80_000
 
+// ToolQuery asks for a page of a server's tools, or for one of them.
+type ToolQuery struct {
+	Server string `json:"server,omitempty"`
+	Tool   string `json:"tool,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+}
+
 // ListTools returns the definitions of the tools that a key may call on one
-// server, or of one of them. A catalog server is asked; for the workspace's
-// own, the stored copy answers.
-func (s *Service) ListTools(ctx context.Context, caller Caller, server, tool, cursor string) (ToolList, error) {
-	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
-	out, budget := ToolList{Server: server}, toolPageBytes
-	switch {
-	case fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(server) != nil:
-		var tools []mcp.Object
-		if server, tools, err = s.listCatalog(ctx, caller, grant, server); err != nil {
-			return out, err
+// server. A catalog server is asked; for the workspace's own, the stored copy answers.
+func (s *Service) ListTools(ctx context.Context, caller Caller, q ToolQuery) (ToolList, error) {
+	srv, grant, err := s.lookUp(ctx, caller.Principal, q.Server)
+	if s.isCatalogServer(q.Server, err) {
+		if srv, err = s.listCatalog(ctx, caller, grant, q.Server); err == nil {
+			return srv.ListTools(grant, q, s.catalog.maxChars)
 		}
-		out.Server, srv = server, offered{record{Name: server}, &offer{tools: newShelf("catalog", tools, "")}}
-		out.Untrusted, out.Notice, budget = true, UntrustedNotice(server), min(budget, s.catalog.maxChars)
-	case err != nil:
-		return out, err
-	case !grant.Reaches(server) || srv.ListedAt.IsZero():
-		return out, srv.lacks("tool", tool, grant)
-	case srv.Checked.Failure != "":
-		out.Notice = srv.Checked.explain(server) + ". These are the tools that it last listed."
+	}
+	if err != nil {
+		return ToolList{}, err
+	}
+	if srv.ListedAt.IsZero() {
+		return ToolList{}, srv.explainUnknown("tool", q.Tool, grant)
+	}
+	return srv.ListTools(grant, q, 0)
+}
+
+// ListTools answers a query about this server. untrustedChars, unless zero,
+// marks the server as a public one and bounds the page.
+func (srv Offer) ListTools(grant policy.Grant, q ToolQuery, untrustedChars int) (ToolList, error) {
+	if err := grant.CheckServer(srv.Name); err != nil {
+		return ToolList{}, err
+	}
+	out, budget := ToolList{Server: srv.Name}, toolPageBytes
+	if q.Cursor == "" {
+		out.Instructions, out.CustomInstructions = srv.about.Instructions, srv.Instructions
+	}
+	if untrustedChars > 0 {
+		budget = min(budget, untrustedChars)
+		out.Untrusted, out.Notice, out.Instructions = true, UntrustedNotice(srv.Name), text.Chars(out.Instructions, budget)
+	} else if srv.Checked.Failure != "" {
+		out.Notice = srv.Checked.explain(srv.Name) + ". These are the tools that it last listed."
 	}
 
 	var all []json.RawMessage
-	for _, e := range srv.tools.entries {
-		if (tool == "" || tool == e.name || tool == e.prefixed) && grant.Allows(server, e.name) {
-			definition := mcp.Encode(e.original)
-			if out.Untrusted && len(definition) > budget {
-				definition = mcp.Encode(mcp.Object{}.With("name", preview(e.name, maxHitChars)).With("description",
-					fmt.Sprintf("%s [Cut by Perch: its definition has %d characters, and the limit is %d.]",
-						preview(e.original.Text("description"), budget/2), len(definition), budget)))
-			}
-			all = append(all, definition)
+	for _, e := range srv.allowedTools(grant) {
+		if q.Tool != "" && q.Tool != e.name && q.Tool != e.prefixed {
+			continue
 		}
+		definition := mcp.Encode(e.original)
+		if out.Untrusted && len(definition) > budget {
+			definition = mcp.Encode(mcp.Object{}.With("name", preview(e.name, maxHitChars)).With("description",
+				fmt.Sprintf("%s [Cut by Perch: its definition has %d characters, and the limit is %d.]",
+					preview(e.original.Text("description"), budget/2), len(definition), budget)))
+		}
+		all = append(all, definition)
 	}
-	if tool != "" && len(all) == 0 {
-		return out, cmp.Or(grant.Check(server, tool), srv.lacks("tool", tool, grant))
+	if q.Tool != "" && len(all) == 0 {
+		return out, cmp.Or(grant.Check(srv.Name, q.Tool), srv.explainUnknown("tool", q.Tool, grant))
 	}
-	if cursor == "" {
-		out.Instructions, out.CustomInstructions = srv.about.Instructions, srv.Instructions
-	}
-	page, err := pageOf(all, cursor, budget)
+	page, err := pageOf(all, q.Cursor, budget)
 	out.Tools, out.NextCursor = append([]json.RawMessage{}, page.Entries...), page.Next
 	return out, err
 }
@@ -113,7 +131,7 @@ type Tool struct {
 
 // Tools returns all that a server offers to agents, whatever the policy.
 func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, error) {
-	srv, err := s.loadOffered(ctx, workspace, name)
+	srv, err := s.loadOffer(ctx, workspace, name)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +141,10 @@ func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, er
 	}
 	tools := make([]Tool, len(srv.tools.entries))
 	for i, e := range srv.tools.entries {
-		tools[i] = Tool{e.name, e.prefixed, e.original.Text("description"), e.original["inputSchema"], policy.Grant{Servers: p.Servers}.Allows(name, e.name)}
+		tools[i] = Tool{
+			Name: e.name, ListedAs: e.prefixed, Description: e.original.Text("description"), InputSchema: e.original["inputSchema"],
+			Allowed: policy.Grant{Servers: p.Servers}.Allows(name, e.name),
+		}
 	}
 	return tools, nil
 }

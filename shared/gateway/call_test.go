@@ -197,9 +197,9 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, policy.Filter{Deny: []string{"notes"}}))
 	expect(t, "tools", other.tools(), "docs__read")
 	expect(t, "search", other.found("delete") == "docs:delete", false)
-	expect(t, "list_mcp_tools", len(must(other.ListTools(t.Context(), r.agent, "docs", "", "")).Tools), 1)
+	expect(t, "list_mcp_tools", len(must(other.ListTools(t.Context(), r.agent, gateway.ToolQuery{Server: "docs"})).Tools), 1)
 	expect(t, "prompts and resources", other.listed(mcpgo.MethodPromptsList, "name")+other.listed(mcpgo.MethodResourcesList, "uri"), "")
-	expect(t, "guidance", must(other.Guidance(t.Context(), r.agent.Principal)), "")
+	expect(t, "guidance", must(other.ServerInstructions(t.Context(), r.agent.Principal)), "")
 	for _, name := range []string{"delete", "docs__delete"} {
 		_, err := other.call("docs", name)
 		refused(t, err, fault.KindForbidden, "does not allow this key to call delete")
@@ -228,14 +228,14 @@ func TestImportedKeyGetsNothingUntilAllowed(t *testing.T) {
 	for _, server := range []string{"docs", "io.acme/docs"} {
 		_, err := r.call(server, "read")
 		refused(t, err, fault.KindForbidden, "imported from MCPolly")
-		_, err = r.ListTools(t.Context(), r.agent, server, "", "")
+		_, err = r.ListTools(t.Context(), r.agent, gateway.ToolQuery{Server: server})
 		refused(t, err, fault.KindForbidden, "imported from MCPolly")
 	}
 	expect(t, "sessions", mock.Counts().Opened, 1)
 
 	must(r.SetKeyFilter(t.Context(), access.System(workspace, "test"), r.agent.Via.KeyID, policy.Filter{Allow: []string{"docs"}}))
 	must(r.call("docs", "read"))
-	_, err := r.ListTools(t.Context(), r.agent, "io.acme/docs", "", "")
+	_, err := r.ListTools(t.Context(), r.agent, gateway.ToolQuery{Server: "io.acme/docs"})
 	refused(t, err, fault.KindForbidden, "does not allow")
 }
 
@@ -302,7 +302,7 @@ func TestCatalogResultsAreLabelledAndCutButOwnOnesAreNot(t *testing.T) {
 
 	tools := 0
 	for list := (gateway.ToolList{}); tools == 0 || list.NextCursor != ""; tools += len(list.Tools) {
-		list = must(r.ListTools(t.Context(), r.agent, "io.acme/docs", "", list.NextCursor))
+		list = must(r.ListTools(t.Context(), r.agent, gateway.ToolQuery{Server: "io.acme/docs", Cursor: list.NextCursor}))
 		expect(t, "untrusted", list.Untrusted, true)
 	}
 	expect(t, "tools listed and indexed", fmt.Sprint(tools, d.saw), "7 7")

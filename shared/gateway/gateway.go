@@ -1,8 +1,7 @@
 // Package gateway puts a workspace's MCP servers behind one address. It owns
 // the servers and the stored copy of what they list, the review of changes to
-// that, naming, policy and routing, and it has fleet admit and record each
-// call. Talking to a server is left to package upstream, and the framing of
-// Perch's own endpoint to the faces.
+// that, listing and routing, and it has fleet authorize and record each call.
+// Package policy decides what is allowed, and package upstream talks to a server.
 package gateway
 
 import (
@@ -66,7 +65,7 @@ type Service struct {
 	pool    *upstream.Pool
 	catalog *catalogRoute // nil until UseDirectory
 	meter   *meter
-	offers  *lru.Cache[offerKey, *offer]
+	offers  *lru.Cache[offerKey, *prepared]
 	// indexed holds, by workspace, the state of its servers that its tool index
 	// is known to match.
 	indexed *lru.Cache[string, string]
@@ -74,7 +73,7 @@ type Service struct {
 
 // New returns the gateway. Close it to end its sessions.
 func New(c Config) *Service {
-	offers, _ := lru.New[offerKey, *offer](cachedOffers) // these fail only for a size below 1
+	offers, _ := lru.New[offerKey, *prepared](cachedOffers) // these fail only for a size below 1
 	indexed, _ := lru.New[string, string](1024)
 	return &Service{
 		table: c.Table, guard: c.Guard, access: c.Access, fleet: c.Fleet, indexes: c.Indexes, wakeIndexer: c.WakeIndexer,

@@ -46,20 +46,20 @@ func instructionsResult(server, text string) mcp.Object {
 	}
 }
 
-// maxGuidanceBytes bounds what every client is told as it connects.
-const maxGuidanceBytes = 16 << 10
+// maxHandshakeBytes bounds what every client is told as it connects.
+const maxHandshakeBytes = 16 << 10
 
-// Guidance is what the key's servers tell a model when it connects to them
-// directly, from the stored copy.
-func (s *Service) Guidance(ctx context.Context, key access.Principal) (string, error) {
-	servers, _, err := s.usable(ctx, key)
+// ServerInstructions is what the key's servers tell a model when it connects to them
+// directly, from the stored copy. Each server's part starts with a blank line.
+func (s *Service) ServerInstructions(ctx context.Context, key access.Principal) (string, error) {
+	view, err := s.usable(ctx, key)
 	var text strings.Builder
-	for _, srv := range servers.servers {
+	for _, srv := range view.servers {
 		said := srv.about.Instructions
 		if said == "" {
 			continue
 		}
-		if text.Len()+len(said) > maxGuidanceBytes {
+		if text.Len()+len(said) > maxHandshakeBytes {
 			said = "Call list_mcp_tools for this server's instructions."
 		}
 		fmt.Fprintf(&text, "\n\n## Server %s (its tools are named %s%s…)\n\n%s", srv.Name, srv.Name, mcp.Separator, said)

@@ -10,7 +10,7 @@ import (
 	"perch/shared/mcp"
 )
 
-// LocalTool is a tool that runs beside the user, under perch connect.
+// LocalTool is a tool that perch connect runs on the user's machine.
 type LocalTool struct {
 	Server string `json:"server,omitempty" doc:"A stdio server's name. Without one, the tool is the connector's own, and only a stop refuses it."`
 	Tool   string `json:"tool,omitempty" doc:"Its own name. Without one, the server's resources and prompts are meant."`
@@ -39,7 +39,7 @@ type Admission struct {
 	Reason  string `json:"reason,omitempty"`
 }
 
-// AdmitLocal judges a call that Perch will not itself relay, by the same policy
+// AdmitLocal authorizes a call that Perch will not itself relay, by the same policy
 // and stop as one that it does. A refusal is recorded here.
 func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool) (Admission, error) {
 	if err := tool.check(); err != nil {

@@ -6,7 +6,6 @@ import (
 	"regexp"
 
 	"github.com/yosida95/uritemplate/v3"
-	"golang.org/x/sync/errgroup"
 
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
@@ -14,19 +13,19 @@ import (
 	"perch/shared/store/table"
 )
 
-// offer is what agents are shown of one server, ready to send. It never
+// prepared is what agents are shown of one server, ready to send. It never
 // changes, and requests share it.
-type offer struct {
+type prepared struct {
 	about                                upstream.About
-	tools, prompts, resources, templates shelf
+	tools, prompts, resources, templates entryList
 	changes                              []Change
 	skipped                              []string
 	// lost is set if a stored copy is gone, until a refresh stores it again.
 	lost bool
 }
 
-// shelf is one list, in the server's order.
-type shelf struct {
+// entryList is one list, in the server's order.
+type entryList struct {
 	entries []*entry
 	// byKey finds a tool or prompt by its prefixed name, and a resource or
 	// template by its URI.
@@ -37,14 +36,14 @@ type entry struct {
 	name, prefixed, uri string
 	original            mcp.Object
 	// listed is original under its prefixed name, and legacy the same for
-	// clients of that era.
+	// clients of legacy revisions.
 	listed, legacy json.RawMessage
 	// matches is set on a template.
 	matches *regexp.Regexp
 }
 
-func newShelf(server string, objects []mcp.Object, uriField string) shelf {
-	s := shelf{byKey: make(map[string]*entry, len(objects))}
+func newEntryList(server string, objects []mcp.Object, uriField string) entryList {
+	s := entryList{byKey: make(map[string]*entry, len(objects))}
 	for _, object := range objects {
 		e := &entry{name: object.Text("name"), original: object}
 		var key string
@@ -86,17 +85,43 @@ func templatePattern(text string) *regexp.Regexp {
 }
 
 // find looks up a tool or a prompt by either of its names.
-func (s shelf) find(server, name string) *entry {
+func (s entryList) find(server, name string) *entry {
 	if e := s.byKey[mcp.Prefixed(server, name)]; e != nil && e.name == name {
 		return e
 	}
 	return s.byKey[name]
 }
 
-// offered is a server with its offer.
-type offered struct {
+// Offer is a server with what agents are shown of it.
+type Offer struct {
 	record
-	*offer
+	*prepared
+}
+
+// NewOffer is the Offer of a server that is not stored: one from the catalog,
+// or a stdio server of perch connect.
+func NewOffer(server string, lists upstream.Lists) Offer {
+	return Offer{record: record{Name: server, Revision: 1}, prepared: prepare(server, lists)}
+}
+
+func prepare(server string, lists upstream.Lists) *prepared {
+	return &prepared{
+		about: lists.About, skipped: lists.Skipped,
+		tools: newEntryList(server, lists.Tools, ""), prompts: newEntryList(server, lists.Prompts, ""),
+		resources: newEntryList(server, lists.Resources, "uri"), templates: newEntryList(server, lists.Templates, "uriTemplate"),
+	}
+}
+
+// OwnName returns the server's own name for a "tool" or a "prompt" that is given by either of its names.
+func (srv Offer) OwnName(kind, name string) (string, error) {
+	list := srv.tools
+	if kind == "prompt" {
+		list = srv.prompts
+	}
+	if e := list.find(srv.Name, name); e != nil {
+		return e.name, nil
+	}
+	return "", srv.explainUnknown(kind, name, policy.Grant{})
 }
 
 // offerKey names all that an offer is made from.
@@ -107,74 +132,44 @@ type offerKey struct {
 }
 
 func (r record) offerKey() offerKey {
-	return offerKey{r.Workspace, r.Name, r.Latest, r.Approved, r.Hold}
+	return offerKey{workspace: r.Workspace, name: r.Name, latest: r.Latest, approved: r.Approved, hold: r.Hold}
 }
 
 // offerOf returns table.ErrConflict if r is out of date.
-func (s *Service) offerOf(ctx context.Context, r record) (*offer, error) {
+func (s *Service) offerOf(ctx context.Context, r record) (*prepared, error) {
 	if o, ok := s.offers.Get(r.offerKey()); ok {
 		return o, nil
 	}
 	lists, err := s.loadCopy(ctx, r, r.Latest)
 	if lost(err) {
-		return &offer{lost: true}, nil
+		return &prepared{lost: true}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	o := &offer{skipped: lists.Skipped}
+	var changes []Change
 	if r.Approved != r.Latest {
 		// If the approved copy is lost, every tool counts as new.
 		approved, err := s.loadCopy(ctx, r, r.Approved)
 		if err != nil && !lost(err) {
 			return nil, err
 		}
-		if o.changes = compare(approved, lists); r.Hold {
+		changes = compare(approved, lists)
+		if r.Hold {
 			lists = hold(approved, lists)
 		}
 	}
-	o.about = lists.About
-	o.tools, o.prompts = newShelf(r.Name, lists.Tools, ""), newShelf(r.Name, lists.Prompts, "")
-	o.resources, o.templates = newShelf(r.Name, lists.Resources, "uri"), newShelf(r.Name, lists.Templates, "uriTemplate")
+	o := prepare(r.Name, lists)
+	o.changes = changes
 	s.offers.Add(r.offerKey(), o)
 	return o, nil
 }
 
-func (s *Service) loadOffered(ctx context.Context, workspace, name string) (srv offered, err error) {
+func (s *Service) loadOffer(ctx context.Context, workspace, name string) (srv Offer, err error) {
 	err = table.Retry(ctx, func() error {
 		if srv.record, _, err = s.loadServer(ctx, workspace, name); err == nil {
-			srv.offer, err = s.offerOf(ctx, srv.record)
+			srv.prepared, err = s.offerOf(ctx, srv.record)
 		}
 		return err
 	})
 	return srv, err
-}
-
-// workspaceView is a workspace's servers as of one moment.
-type workspaceView struct {
-	servers      []offered
-	policy       policy.Policy
-	instructions string
-}
-
-func (s *Service) loadView(ctx context.Context, workspace string) (view workspaceView, err error) {
-	err = table.Retry(ctx, func() error {
-		c, err := s.loadConfig(ctx, workspace)
-		if err != nil {
-			return err
-		}
-		view = workspaceView{make([]offered, len(c.servers)), c.policy, c.instructions}
-		var loads errgroup.Group
-		loads.SetLimit(parallelReads)
-		for i, r := range c.servers {
-			o, cached := s.offers.Get(r.offerKey())
-			if view.servers[i] = (offered{r, o}); !cached {
-				loads.Go(func() (err error) {
-					view.servers[i].offer, err = s.offerOf(ctx, r)
-					return err
-				})
-			}
-		}
-		return loads.Wait()
-	})
-	return view, err
 }

@@ -121,7 +121,7 @@ func parsePaste(settings string, values map[string]string) ([]NewServer, Importe
 		case mismatch != nil:
 			out.Skipped = append(out.Skipped, Skipped{name, cmp.Or(mismatch.Field, "the entry") + " cannot be of type " + mismatch.Value})
 		case address == "" && entry.Command != nil:
-			out.Skipped = append(out.Skipped, Skipped{name, "it is a stdio server, which runs beside the user: put it in the settings of perch connect"})
+			out.Skipped = append(out.Skipped, Skipped{name, "it is a stdio server, which runs on the user's machine: put it in the settings of perch connect"})
 		case address == "":
 			out.Skipped = append(out.Skipped, Skipped{name, "it has no url"})
 		default:

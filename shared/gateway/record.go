@@ -120,7 +120,7 @@ func (e callEntry) summary(s string) string {
 	return preview(s, summaryChars)
 }
 
-// OutcomeText is what a call came to, in words. What is not text appears as
+// OutcomeText is the text of a result or error. What is not text appears as
 // its kind and a digest.
 func OutcomeText(result mcp.Object, err error) string {
 	if err != nil {
@@ -135,7 +135,8 @@ func OutcomeText(result mcp.Object, err error) string {
 	}
 	parts := make([]string, len(blocks))
 	for i, block := range blocks {
-		if parts[i] = block.Text("text"); block["text"] == nil {
+		parts[i] = block.Text("text")
+		if block["text"] == nil {
 			parts[i] = fmt.Sprintf("[%s #%s]", cmp.Or(block.Text("type"), "blob"), table.Hash(string(mcp.Encode(block)))[:8])
 		}
 	}

@@ -41,7 +41,7 @@ func (s *Service) Refresh(ctx context.Context, by access.Principal, name string)
 	return s.reread(ctx, by.Workspace, name, by.Audit(s.now(), "refreshed server", name))
 }
 
-// reread reads a server's lists, after it has written first.
+// reread writes the operations in first, and then reads a server's lists.
 func (s *Service) reread(ctx context.Context, workspace, name string, first ...table.Op) (Server, error) {
 	r, _, err := s.loadServer(ctx, workspace, name)
 	if err == nil && len(first) > 0 {
@@ -109,7 +109,8 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 		if !r.reaches(asked.Endpoint) || r.Checked.At.After(began) {
 			return nil, nil // an edit or a later read overtook this one
 		}
-		if r.Checked = contactAt(began, failure); failure != nil {
+		r.Checked = contactAt(began, failure)
+		if failure != nil {
 			return nil, nil //nolint:nilerr // the failure is stored, and the last good copy stays
 		}
 		r.Latest, ops = s.storeCopy(ctx, *r, lists)

@@ -12,17 +12,19 @@ import (
 	"perch/shared/mcp"
 )
 
-// leg is the way to one server.
-type leg struct {
+// destination is where a request is sent.
+type destination struct {
 	server   string
 	endpoint upstream.Endpoint
 	pool     *upstream.Pool
 }
 
-func (srv offered) leg(s *Service) leg { return leg{srv.Name, srv.Endpoint, s.pool} }
+func (srv Offer) destination(s *Service) destination {
+	return destination{server: srv.Name, endpoint: srv.Endpoint, pool: s.pool}
+}
 
-// relayed is a request on its way to a server.
-type relayed struct {
+// relayRequest is a request on its way to a server.
+type relayRequest struct {
 	upstream.Request
 	// label is its name on the caller's run. Without one it is not recorded.
 	label string
@@ -32,7 +34,7 @@ type relayed struct {
 }
 
 // relay is the one way from a caller to a server: admit, send, record.
-func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed) (mcp.Object, error) {
+func (s *Service) relay(ctx context.Context, caller Caller, to destination, req relayRequest) (mcp.Object, error) {
 	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
 	run, err := s.admit(ctx, caller, entry, req.refusal)
 	if err != nil {
@@ -74,6 +76,15 @@ func (s *Service) relay(ctx context.Context, caller Caller, to leg, req relayed)
 		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.now().UTC(), failure), entry.took, entry.failed)
 	}
 	return result, err
+}
+
+// Attribute turns a server's JSON-RPC error into a fault that names the server,
+// for a caller that did not address the server itself. Other errors are unchanged.
+func Attribute(server string, err error) error {
+	if answer, ok := mcp.AsError(err); ok {
+		return fault.Unavailable("Server %s %s", server, answer)
+	}
+	return err
 }
 
 // unanswered tells a caller why a server gave no answer. It is never an

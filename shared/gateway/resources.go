@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"perch/shared/base/fault"
-	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 )
 
@@ -18,24 +17,24 @@ const qualifier = "perch://"
 
 func qualify(server, uri string) string { return qualifier + server + "/" + uri }
 
-// library is the servers whose resources a key may read, oldest first, so that
+// resourceServers are the servers whose resources a key may read, oldest first, so that
 // a newcomer never takes over a URI.
-type library []offered
+type resourceServers []Offer
 
-func (v workspaceView) library(grant policy.Grant) library {
-	var l library
+func (v View) resourceServers() resourceServers {
+	var l resourceServers
 	for _, srv := range v.servers {
-		if srv.about.Resources && grant.Allows(srv.Name, "") {
+		if srv.about.Resources && v.grant.Allows(srv.Name, "") {
 			l = append(l, srv)
 		}
 	}
-	slices.SortStableFunc(l, func(a, b offered) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	slices.SortStableFunc(l, func(a, b Offer) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return l
 }
 
-func (l library) list(field string, of func(*offer) shelf) (all []json.RawMessage) {
+func (l resourceServers) list(field string, of func(Offer) entryList) (all []json.RawMessage) {
 	for _, srv := range l {
-		for _, e := range of(srv.offer).entries {
+		for _, e := range of(srv).entries {
 			if l.leadsTo(e.uri, srv.Name) && (e.matches == nil || !l.shadows(e, srv.Name)) {
 				all = append(all, e.listed)
 			} else {
@@ -48,7 +47,7 @@ func (l library) list(field string, of func(*offer) shelf) (all []json.RawMessag
 
 // shadows reports whether an older server's template could match what this
 // one expands to, as file:///{path} does for file:///{name}.
-func (l library) shadows(template *entry, server string) bool {
+func (l resourceServers) shadows(template *entry, server string) bool {
 	stem, _, _ := strings.Cut(template.uri, "{")
 	for _, srv := range l {
 		if srv.Name == server {
@@ -63,45 +62,56 @@ func (l library) shadows(template *entry, server string) bool {
 	return false
 }
 
-func (l library) leadsTo(uri, server string) bool {
+func (l resourceServers) leadsTo(uri, server string) bool {
 	srv, theirs, err := l.route(uri)
 	return err == nil && srv.Name == server && theirs == uri
 }
 
-// route finds the server of a URI or a template, and that server's spelling of
-// it. A URI goes to one server only: it may itself be private.
-func (l library) route(uri string) (offered, string, error) {
-	if rest, ok := strings.CutPrefix(uri, qualifier); ok {
-		name, theirs, _ := strings.Cut(rest, "/")
-		if i := slices.IndexFunc(l, func(srv offered) bool { return srv.Name == name }); i >= 0 {
-			return l[i], theirs, nil
-		}
-		return offered{}, "", fault.NotFound("Resource not found: %.500s", uri)
-	}
-	for _, claims := range []func(offered) bool{
-		func(srv offered) bool { return srv.resources.byKey[uri] != nil || srv.templates.byKey[uri] != nil },
-		func(srv offered) bool {
+// FindResource returns the server that a URI names or that lists it, and that server's spelling
+// of the URI. Both are empty if there is none.
+func (v View) FindResource(uri string) (server, theirs string) {
+	srv, theirs, _ := v.resourceServers().find(uri)
+	return srv.Name, theirs
+}
+
+func (l resourceServers) find(uri string) (srv Offer, theirs string, found bool) {
+	tests := []func(Offer) bool{
+		func(srv Offer) bool { return srv.resources.byKey[uri] != nil || srv.templates.byKey[uri] != nil },
+		func(srv Offer) bool {
 			return slices.ContainsFunc(srv.templates.entries, func(e *entry) bool { return e.matches != nil && e.matches.MatchString(uri) })
 		},
-	} {
-		if i := slices.IndexFunc(l, claims); i >= 0 {
-			return l[i], uri, nil
+	}
+	if rest, ok := strings.CutPrefix(uri, qualifier); ok {
+		var name string
+		name, uri, _ = strings.Cut(rest, "/")
+		tests = []func(Offer) bool{func(srv Offer) bool { return srv.Name == name }}
+	}
+	for _, test := range tests {
+		if i := slices.IndexFunc(l, test); i >= 0 {
+			return l[i], uri, true
 		}
 	}
+	return Offer{}, "", false
+}
 
-	// Tools make resources that no list has yet.
+// route is find, with a guess for a resource that no list has yet, as tools
+// make them. A URI goes to one server only: it may itself be private.
+func (l resourceServers) route(uri string) (Offer, string, error) {
+	if srv, theirs, found := l.find(uri); found {
+		return srv, theirs, nil
+	}
+	if len(l) == 0 || strings.HasPrefix(uri, qualifier) {
+		return Offer{}, "", fault.NotFound("Resource not found: %.500s", uri)
+	}
 	scheme, _, _ := strings.Cut(uri, ":")
-	likely := slices.DeleteFunc(slices.Clone(l), func(srv offered) bool {
+	likely := slices.DeleteFunc(slices.Clone(l), func(srv Offer) bool {
 		uses := func(e *entry) bool { return strings.HasPrefix(e.uri, scheme+":") }
 		return len(l) > 1 && !slices.ContainsFunc(srv.resources.entries, uses) && !slices.ContainsFunc(srv.templates.entries, uses)
 	})
-	switch {
-	case len(likely) == 1:
-		return likely[0], uri, nil
-	case len(l) == 0:
-		return offered{}, "", fault.NotFound("Resource not found: %.500s", uri)
+	if len(likely) != 1 {
+		return Offer{}, "", fault.NotFound("Resource not found: no server lists %.500s. To ask one, read %s", uri, qualify("SERVER", "URI"))
 	}
-	return offered{}, "", fault.NotFound("Resource not found: no server lists %.500s. To ask one, read %s", uri, qualify("SERVER", "URI"))
+	return likely[0], uri, nil
 }
 
 // hasLinks is a quick test for whether a tool's result needs relink.
@@ -111,8 +121,8 @@ func hasLinks(result mcp.Object) bool {
 
 // relink makes each link in a tool's result lead back to its server. A web
 // address is for the client to fetch, and stays.
-func (l library) relink(server string, result mcp.Object) mcp.Object {
-	if !slices.ContainsFunc(l, func(srv offered) bool { return srv.Name == server }) {
+func (l resourceServers) relink(server string, result mcp.Object) mcp.Object {
+	if !slices.ContainsFunc(l, func(srv Offer) bool { return srv.Name == server }) {
 		return result
 	}
 	blocks, changed := result.Objects("content"), false
@@ -129,8 +139,8 @@ func (l library) relink(server string, result mcp.Object) mcp.Object {
 	return result.With("content", blocks)
 }
 
-// requalify gives the contents of a read the URI that the client asked for.
-func requalify(result mcp.Object, theirs, asked string) mcp.Object {
+// RestoreURI gives the contents of a read the URI that the client asked for.
+func RestoreURI(result mcp.Object, theirs, asked string) mcp.Object {
 	contents := result.Objects("contents")
 	if theirs == asked || contents == nil {
 		return result

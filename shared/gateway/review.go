@@ -46,7 +46,7 @@ type Review struct {
 
 // Review returns what a server has changed since an admin last approved it.
 func (s *Service) Review(ctx context.Context, workspace, name string) (Review, error) {
-	srv, err := s.loadOffered(ctx, workspace, name)
+	srv, err := s.loadOffer(ctx, workspace, name)
 	if err != nil {
 		return Review{}, err
 	}

@@ -34,7 +34,7 @@ type ToolCall struct {
 // the catalog's.
 func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (mcp.Object, error) {
 	srv, grant, err := s.lookUp(ctx, caller.Principal, call.Server)
-	if fault.Is(err, fault.KindNotFound) && s.catalog != nil && CheckServerName(call.Server) != nil {
+	if s.isCatalogServer(call.Server, err) {
 		return s.callCatalog(ctx, caller, grant, call)
 	}
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 	}
 	tool := srv.tools.find(srv.Name, call.Tool)
 	if tool == nil {
-		return nil, srv.lacks("tool", call.Tool, grant)
+		return nil, srv.explainUnknown("tool", call.Tool, grant)
 	}
 	if call.Check != nil {
 		if err := call.Check(tool.original); err != nil {
@@ -54,14 +54,14 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 			return nil, err
 		}
 	}
-	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
+	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
 		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.Check(srv.Name, tool.name),
 	})
 	if err == nil && srv.about.Resources && hasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.
-		if view, grant, err := s.usable(ctx, caller.Principal); err == nil {
-			result = view.library(grant).relink(srv.Name, result)
+		if view, err := s.usable(ctx, caller.Principal); err == nil {
+			result = view.resourceServers().relink(srv.Name, result)
 		}
 	}
 	return result, err
@@ -69,7 +69,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 
 // lookUp reads an enabled server and the key's policy, both current. The grant
 // is valid beside a NotFound fault too.
-func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv offered, grant policy.Grant, err error) {
+func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv Offer, grant policy.Grant, err error) {
 	if err := key.Require(access.Report); err != nil {
 		return srv, grant, err
 	}
@@ -92,16 +92,16 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		if srv.Disabled {
 			return fault.Conflict("Server %s is disabled; an admin can enable it again", name)
 		}
-		srv.offer, err = s.offerOf(ctx, srv.record)
+		srv.prepared, err = s.offerOf(ctx, srv.record)
 		return err
 	})
 	return srv, grant, err
 }
 
-// lacks explains why a server has no tool or prompt of this name.
-func (srv offered) lacks(kind, name string, grant policy.Grant) error {
-	if !grant.Reaches(srv.Name) {
-		return grant.Check(srv.Name, "")
+// explainUnknown explains why a server has no tool or prompt of this name.
+func (srv Offer) explainUnknown(kind, name string, grant policy.Grant) error {
+	if err := grant.CheckServer(srv.Name); err != nil {
+		return err
 	}
 	for _, change := range srv.changes {
 		if kind == "tool" && change.Kind == Added && change.Tool != "" && (name == change.Tool || name == mcp.Prefixed(srv.Name, change.Tool)) {
@@ -134,9 +134,9 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Objec
 	}
 	prompt := srv.prompts.byKey[name]
 	if prompt == nil {
-		return nil, srv.lacks("prompt", name, grant)
+		return nil, srv.explainUnknown("prompt", name, grant)
 	}
-	return s.relay(ctx, caller, srv.leg(s), relayed{
+	return s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodPromptsGet, Params: params.With("name", prompt.name)},
 		label:   server + " prompts/get", input: mcp.Encode(params.Without("_meta")), refusal: grant.Check(server, ""),
 	})
@@ -149,22 +149,22 @@ func (s *Service) ReadResource(ctx context.Context, caller Caller, params mcp.Ob
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.relay(ctx, caller, srv.leg(s), relayed{
+	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodResourcesRead, Params: params.With("uri", uri)},
 		label:   srv.Name + " resources/read", input: mcp.Encode(mcp.Object{}.With("uri", uri)),
 	})
-	return requalify(result, uri, asked), err
+	return RestoreURI(result, uri, asked), err
 }
 
-func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (offered, string, error) {
+func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (Offer, string, error) {
 	if err := caller.Require(access.Report); err != nil {
-		return offered{}, "", err
+		return Offer{}, "", err
 	}
-	view, grant, err := s.usable(ctx, caller.Principal)
+	view, err := s.usable(ctx, caller.Principal)
 	if err != nil {
-		return offered{}, "", err
+		return Offer{}, "", err
 	}
-	return view.library(grant).route(uri)
+	return view.resourceServers().route(uri)
 }
 
 // Complete answers completion/complete. Completions come with each keystroke,
@@ -177,25 +177,25 @@ func (s *Service) Complete(ctx context.Context, caller Caller, params mcp.Object
 	if ref == nil || !srv.about.Completions {
 		return mcp.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
 	}
-	return s.relay(ctx, caller, srv.leg(s), relayed{
+	return s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodCompletionComplete, Params: params.With("ref", ref)},
 	})
 }
 
 // findCompleter returns the reference in its server's spelling, or nil for a
 // prompt of Perch's own.
-func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Object) (offered, mcp.Object, error) {
+func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Object) (Offer, mcp.Object, error) {
 	if ref.Text("type") == "ref/resource" {
 		srv, uri, err := s.findResource(ctx, caller, ref.Text("uri"))
 		return srv, ref.With("uri", uri), err
 	}
 	if ref.Text("type") != "ref/prompt" {
-		return offered{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
+		return Offer{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
 	}
 	name := ref.Text("name")
 	server, prefixed := mcp.ServerOf(name)
 	if !prefixed {
-		return offered{}, nil, nil
+		return Offer{}, nil, nil
 	}
 	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
 	if err != nil || name == srv.customPrompt() {
@@ -203,7 +203,7 @@ func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Obje
 	}
 	prompt := srv.prompts.byKey[name]
 	if prompt == nil {
-		return srv, nil, srv.lacks("prompt", name, grant)
+		return srv, nil, srv.explainUnknown("prompt", name, grant)
 	}
 	return srv, ref.With("name", prompt.name), grant.Check(server, "")
 }

@@ -20,8 +20,6 @@ import (
 )
 
 const (
-	defaultHits   = 10
-	maxHits       = 100
 	maxQueryChars = 2000
 	maxHitChars   = 300
 	// maxIndexedChars of a description are more than its vector can hold.
@@ -62,22 +60,19 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	if err := fault.MaxChars("query", query, maxQueryChars); err != nil {
 		return ToolHits{}, err
 	}
-	if limit = cmp.Or(limit, defaultHits); limit < 1 || limit > maxHits {
-		return ToolHits{}, fault.Invalid("limit", "limit must be from 1 to %d", maxHits)
-	}
-	view, err := s.loadView(ctx, key.Workspace)
+	servers, c, err := s.loadOffers(ctx, key.Workspace)
 	if err != nil {
 		return ToolHits{}, err
 	}
-	grant := view.policy.Grant(key)
-	hits, err := s.searchOwn(ctx, key.Workspace, view, grant, query, limit)
+	grant := c.policy.Grant(key)
+	hits, err := s.searchOwn(ctx, key.Workspace, servers, grant, query, limit)
 	if err != nil || s.catalog == nil {
 		return hits, err
 	}
-	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{query, limit, hits.Tools, grant.Allows})
+	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Allows: grant.Allows})
 	if err != nil {
 		s.log.WarnContext(ctx, "search the catalog's tools", "err", err)
-		all = ToolHits{hits.Tools, "The catalog could not be searched, so these are only the workspace's own tools."}
+		all = ToolHits{Tools: hits.Tools, Notice: "The catalog could not be searched, so these are only the workspace's own tools."}
 	}
 	if !strings.Contains(all.Notice, hits.Notice) {
 		all.Notice = strings.TrimSpace(hits.Notice + " " + all.Notice)
@@ -86,28 +81,41 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	return all, nil
 }
 
-func (s *Service) searchOwn(ctx context.Context, workspace string, view workspaceView, grant policy.Grant, query string, limit int) (ToolHits, error) {
-	hits := ToolHits{Tools: []ToolHit{}}
-	// The index only ranks. What exists, and how it reads, comes from the table.
-	visible := map[string]*entry{}
-	for _, srv := range view.servers {
-		for _, e := range srv.tools.entries {
-			if !srv.Disabled && grant.Allows(srv.Name, e.name) {
-				visible[docID(srv.Name, e.name)] = e
+func (s *Service) searchOwn(ctx context.Context, workspace string, servers []Offer, grant policy.Grant, query string, limit int) (ToolHits, error) {
+	ix, state := s.toolIndex(workspace), stateOf(servers)
+	return NewView(servers, grant).search(ctx, ix, query, limit, func() error {
+		if known, _ := s.indexed.Get(workspace); known != state {
+			if err := s.syncIndex(ctx, workspace); err != nil {
+				return err
 			}
+		}
+		return ix.Repair(ctx, func(ctx context.Context) error { return s.syncIndex(ctx, workspace) })
+	})
+}
+
+// Search ranks the view's tools. It puts them in ix, which must be empty.
+func (v View) Search(ctx context.Context, ix *index.Index, query string, limit int) (ToolHits, error) {
+	return v.search(ctx, ix, query, limit, func() error {
+		_, err := ix.Put(ctx, indexUpdates(nil, v.servers), 0)
+		return err
+	})
+}
+
+// search calls updateIndex first, unless there is nothing to find.
+func (v View) search(ctx context.Context, ix *index.Index, query string, limit int, updateIndex func() error) (ToolHits, error) {
+	hits := ToolHits{Tools: []ToolHit{}}
+	// The index only ranks. What exists, and how it reads, comes from the view.
+	visible := map[string]*entry{}
+	for _, srv := range v.servers {
+		for _, e := range srv.allowedTools(v.grant) {
+			visible[docID(srv.Name, e.name)] = e
 		}
 	}
 	if len(visible) == 0 {
 		return hits, nil
 	}
-	ix := s.toolIndex(workspace)
-	if known, _ := s.indexed.Get(workspace); known != view.state() {
-		if err := s.syncIndex(ctx, workspace); err != nil {
-			return hits, err
-		}
-	}
-	if err := ix.Repair(ctx, func(ctx context.Context) error { return s.syncIndex(ctx, workspace) }); err != nil {
-		return hits, fmt.Errorf("repair tool index: %w", err)
+	if err := updateIndex(); err != nil {
+		return hits, fmt.Errorf("update tool index: %w", err)
 	}
 	found, err := ix.Search(ctx, index.Query{
 		Text: query, Limit: limit, Typos: true, OnePerDoc: true,
@@ -125,10 +133,10 @@ func (s *Service) searchOwn(ctx context.Context, workspace string, view workspac
 	return hits, nil
 }
 
-// state changes whenever a tool does.
-func (v workspaceView) state() string {
-	parts := make([]string, 0, 2*len(v.servers))
-	for _, srv := range v.servers {
+// stateOf changes whenever a tool does.
+func stateOf(servers []Offer) string {
+	parts := make([]string, 0, 2*len(servers))
+	for _, srv := range servers {
 		parts = append(parts, srv.Name, strconv.FormatInt(srv.Revision, 10))
 	}
 	return table.Hash(parts...)
@@ -153,37 +161,20 @@ func (s *Service) syncIndex(ctx context.Context, workspace string) error {
 	if err != nil {
 		return fmt.Errorf("read tool index: %w", err)
 	}
-	view, err := s.loadView(ctx, workspace)
+	servers, _, err := s.loadOffers(ctx, workspace)
 	if err != nil {
 		return err
 	}
-	stale := make(map[string]int64, len(entries))
-	for _, e := range entries {
-		stale[e.ID] = e.Version
-	}
-	var docs []index.Doc
-	for _, srv := range view.servers {
-		for _, e := range srv.tools.entries {
-			id := docID(srv.Name, e.name)
-			if stale[id] < srv.Revision {
-				docs = append(docs, index.Doc{ID: id, Kind: "tool", Version: srv.Revision, Chunks: []index.Chunk{e.chunk(srv.Name)}})
-			}
-			delete(stale, id)
-		}
-	}
-	for id, version := range stale {
-		docs = append(docs, index.Doc{ID: id, Version: version, Deleted: true})
-	}
 
 	pending, embedFor := 0, embedInRequest
-	for batch := range slices.Chunk(docs, docsPerPut) {
+	for batch := range slices.Chunk(indexUpdates(entries, servers), docsPerPut) {
 		n, err := ix.Put(ctx, batch, embedFor)
 		if err != nil {
 			return fmt.Errorf("index tools: %w", err)
 		}
 		pending, embedFor = pending+n, 0
 	}
-	s.indexed.Add(workspace, view.state())
+	s.indexed.Add(workspace, stateOf(servers))
 	if pending > 0 {
 		return s.table.Write(ctx, s.wakeIndexer(s.now()))
 	}
@@ -197,4 +188,25 @@ func (e *entry) chunk(server string) index.Chunk {
 		Text:     text.FirstChars(e.original.Text("description"), maxIndexedChars),
 		Keywords: text.FirstChars(strings.Join(append([]string{server, e.name, e.original.Text("title")}, parameters...), " "), maxIndexedChars),
 	}
+}
+
+// indexUpdates returns the documents that make an index with these entries match the servers.
+func indexUpdates(entries []index.Entry, servers []Offer) (docs []index.Doc) {
+	stale := make(map[string]int64, len(entries))
+	for _, e := range entries {
+		stale[e.ID] = e.Version
+	}
+	for _, srv := range servers {
+		for _, e := range srv.tools.entries {
+			id := docID(srv.Name, e.name)
+			if stale[id] < srv.Revision {
+				docs = append(docs, index.Doc{ID: id, Kind: "tool", Version: srv.Revision, Chunks: []index.Chunk{e.chunk(srv.Name)}})
+			}
+			delete(stale, id)
+		}
+	}
+	for id, version := range stale {
+		docs = append(docs, index.Doc{ID: id, Version: version, Deleted: true})
+	}
+	return docs
 }

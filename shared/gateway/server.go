@@ -55,7 +55,7 @@ func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (S
 
 func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
 	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.now().UTC()}
-	edit := Edit{&in.URL, in.Headers, &in.Instructions, &in.HoldChanges, &in.Disabled}
+	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled}
 	if err := CheckServerName(r.Name); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 	})
 }
 
-// Edit changes a server, and reads its lists again if the way to it changed.
+// Edit changes a server, and reads its lists again if its address, headers or state changed.
 func (s *Service) Edit(ctx context.Context, by access.Principal, name string, edit Edit) (Server, error) {
 	if err := s.checkEdit(ctx, edit); err != nil {
 		return Server{}, err
@@ -129,7 +129,8 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 // BearerToken is the header that carries a token as a person pastes it: bare,
 // or with its scheme.
 func BearerToken(token string) map[string]string {
-	if token = strings.TrimSpace(token); !strings.Contains(token, " ") {
+	token = strings.TrimSpace(token)
+	if !strings.Contains(token, " ") {
 		token = "Bearer " + token
 	}
 	return map[string]string{"Authorization": token}
@@ -203,7 +204,8 @@ func (r *record) apply(edit Edit) error {
 	}
 	for name, value := range edit.Headers {
 		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
-		if headers[name] = strings.TrimSpace(value); headers[name] == "" {
+		headers[name] = strings.TrimSpace(value)
+		if headers[name] == "" {
 			delete(headers, name)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // Health is how Perch's last contact with a server went, by a refresh or a call.
 type Health string
 
-// The healths.
+// The values of Health.
 const (
 	Healthy    Health = "ok"
 	Failing    Health = "failing"
@@ -67,7 +67,7 @@ func contactAt(at time.Time, failure error) contact {
 	if failure == nil {
 		return contact{At: at}
 	}
-	return contact{at, preview(redact.Text(failure.Error()), maxFailureChars), errors.Is(failure, upstream.ErrNeedsToken)}
+	return contact{At: at, Failure: preview(redact.Text(failure.Error()), maxFailureChars), NeedsToken: errors.Is(failure, upstream.ErrNeedsToken)}
 }
 
 func (c contact) health() Health {
@@ -90,20 +90,20 @@ func (c contact) explain(server string) string {
 
 // Servers lists a workspace's servers by name.
 func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, error) {
-	view, err := s.loadView(ctx, workspace)
+	offers, _, err := s.loadOffers(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]table.Key, len(view.servers))
-	for i, srv := range view.servers {
+	keys := make([]table.Key, len(offers))
+	for i, srv := range offers {
 		keys[i] = usageKey(workspace, srv.Name)
 	}
 	usage, err := s.meter.read(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	servers := make([]Server, len(view.servers))
-	for i, srv := range view.servers {
+	servers := make([]Server, len(offers))
+	for i, srv := range offers {
 		servers[i] = srv.describe(usage[i], s.now())
 	}
 	return servers, nil
@@ -111,7 +111,7 @@ func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, erro
 
 // Server returns one server, or a NotFound fault.
 func (s *Service) Server(ctx context.Context, workspace, name string) (Server, error) {
-	srv, err := s.loadOffered(ctx, workspace, name)
+	srv, err := s.loadOffer(ctx, workspace, name)
 	if err != nil {
 		return Server{}, err
 	}
@@ -122,7 +122,7 @@ func (s *Service) Server(ctx context.Context, workspace, name string) (Server, e
 	return srv.describe(usage[0], s.now()), nil
 }
 
-func (srv offered) describe(usage tally, now time.Time) Server {
+func (srv Offer) describe(usage tally, now time.Time) Server {
 	out := Server{
 		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.URL),
 		HeaderNames:  slices.AppendSeq([]string{}, maps.Keys(srv.Endpoint.Headers)),
@@ -148,7 +148,8 @@ func (srv offered) describe(usage tally, now time.Time) Server {
 	case usage.Last.At.After(last.At):
 		last = usage.Last
 	}
-	if out.Health = last.health(); out.Health != Healthy {
+	out.Health = last.health()
+	if out.Health != Healthy {
 		out.Error = last.explain(srv.Name)
 	}
 	return out

@@ -90,7 +90,8 @@ func (t tally) summary(now time.Time) Usage {
 func (h hourTally) millisAt(rank float64) (millis float64) {
 	for _, bin := range slices.Sorted(maps.Keys(h.Bins)) {
 		millis = math.Round(math.Exp2(float64(bin)/binsPerDoubling)/10) / 100
-		if rank -= float64(h.Bins[bin]); rank <= 0 {
+		rank -= float64(h.Bins[bin])
+		if rank <= 0 {
 			break
 		}
 	}
@@ -125,8 +126,8 @@ func (m *meter) count(ctx context.Context, key table.Key, last contact, took tim
 		u = &unwritten{}
 		m.servers[key] = u
 	}
-	u.add(tally{map[int64]hourTally{hourOf(last.At): call}, last})
-	// Bad news is written at once, but a server that flaps is not written on every call.
+	u.add(tally{Hours: map[int64]hourTally{hourOf(last.At): call}, Last: last})
+	// A change of health is written at once, but a server that flaps is not written on every call.
 	since := last.At.Sub(u.writtenAt)
 	due := since >= flushEvery || (u.health != last.health() && since >= flushEvery/50)
 	if due {

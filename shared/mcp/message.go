@@ -12,6 +12,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/base/fault"
+	"perch/shared/mcp/tool"
 )
 
 // Message is a JSON-RPC request, notification or reply.
@@ -41,6 +42,9 @@ func (m Message) Outcome() (Object, error) {
 // Reply answers a client's request in the client's revision. The client reads
 // err, so it must hold nothing secret.
 func (m Message) Reply(result Object, err error) Message {
+	if m.isToolFailure(err) {
+		result, err = Failure(err), nil
+	}
 	if err == nil {
 		return Message{ID: m.ID, Result: resultForClient(m.Method, result, m.Modern())}
 	}
@@ -55,6 +59,19 @@ func (m Message) Reply(result Object, err error) Message {
 	}
 	return Message{ID: m.ID, Error: &failure}
 }
+
+// isToolFailure reports whether an error belongs in a tool's result, which a
+// model reads. A JSON-RPC error and an unknown tool stay protocol errors.
+func (m Message) isToolFailure(err error) bool {
+	if _, verbatim := AsError(err); err == nil || verbatim || m.Method != mcpgo.MethodToolsCall {
+		return false
+	}
+	_, prefixed := ServerOf(m.Params.Text("name"))
+	return !prefixed || !fault.Is(err, fault.KindNotFound)
+}
+
+// Failure is the result of a tool that failed.
+func Failure(err error) Object { return ObjectOf(tool.Failure(err.Error())) }
 
 // Unparsable is the reply to a message whose id could not be read.
 func Unparsable(reason string) Message {

@@ -38,6 +38,7 @@ func (m Message) Headers(schema json.RawMessage) map[string]string {
 	}
 	params := Encode(m.Params)
 	headers := mcpgo.StandardHeaders(m.Revision(), m.Method, params)
+	headers[mcpgo.HeaderProtocolVersion] = m.Revision()
 	if WantsHeaders(schema) {
 		maps.Copy(headers, mcpgo.GenerateParamHeaders(&mcpgo.Tool{RawInputSchema: schema}, params))
 	}

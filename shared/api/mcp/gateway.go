@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 
-	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
 )
+
+const callMCPTool = "call_mcp_tool"
 
 type gatewayTools struct{ gateway *gateway.Service }
 
@@ -28,7 +28,7 @@ func GatewayTools(servers *gateway.Service) []Tool {
 			Example: `{"server": "github"}`,
 		}, g.list),
 		define(tool.Spec{
-			Name: "call_mcp_tool", Destructive: true, OpenWorld: true, Description: "Call a tool that list_mcp_tools described.",
+			Name: callMCPTool, Destructive: true, OpenWorld: true, Description: "Call a tool that list_mcp_tools described.",
 			Example: `{"server": "github", "tool": "get_me", "arguments": {}}`,
 		}, g.call),
 	}
@@ -49,15 +49,11 @@ func (g gatewayTools) search(ctx context.Context, call Call, in search) (gateway
 	return g.gateway.SearchTools(ctx, call.Principal, in.Query, in.limit())
 }
 
-func (g gatewayTools) list(ctx context.Context, call Call, in struct {
-	Server string `json:"server,omitempty"`
-	Tool   string `json:"tool,omitempty"`
-	Cursor string `json:"cursor,omitempty"`
-}) (any, error) {
+func (g gatewayTools) list(ctx context.Context, call Call, in gateway.ToolQuery) (any, error) {
 	if in.Server == "" {
 		return g.gateway.Overview(ctx, call.Principal)
 	}
-	return g.gateway.ListTools(ctx, call.gatewayCaller(), in.Server, in.Tool, in.Cursor)
+	return g.gateway.ListTools(ctx, call.gatewayCaller(), in)
 }
 
 func (g gatewayTools) call(ctx context.Context, call Call, in struct {
@@ -71,10 +67,7 @@ func (g gatewayTools) call(ctx context.Context, call Call, in struct {
 	caller := call.gatewayCaller()
 	caller.AgentID, caller.Run = in.AgentID, cmp.Or(in.RunID, call.Run)
 	result, err := g.gateway.CallTool(ctx, caller, gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
-	if refusal, ok := errors.AsType[*mcp.Error](err); ok {
-		err = fault.Unavailable("Server %s answered with error %d: %s", in.Server, refusal.Code, refusal.Message)
-	}
-	return result, err
+	return result, gateway.Attribute(in.Server, err)
 }
 
 // CatalogTools are the tools that find public MCP servers.

@@ -73,6 +73,7 @@ func TestOwnToolsTakeUnder12KBHoweverManyServersThereAre(t *testing.T) {
 	}
 	addUpstream(p, "work", upstreamtest.NewMock(t, "build").URL)
 	p.Do(p.Agent, "POST //mcp", list).Expect(200, "work__build")
+	p.Do(p.Agent, "POST //mcp?tools=search", `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"2"}}`).Expect(200, "-32602")
 	if brief := p.Do(p.Agent, "POST //mcp?tools=search", list).Body; string(brief) != string(own) {
 		t.Errorf("?tools=search lists %s", brief)
 	}

@@ -1,13 +1,16 @@
 // Package mcp is the MCP face: /mcp, stateless, for every revision of the
 // protocol that mcp-go speaks. Each domain has a file with its part of the
-// table of tools; the tools only translate.
+// table of tools; the tools only translate. mcp-go runs Perch's own tools and
+// prompts, and refuses malformed requests. What involves other servers bypasses it.
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -74,60 +77,75 @@ type Config struct {
 	Prompts   []Prompt
 }
 
+// endpoint serves /mcp.
+type endpoint struct {
+	Config
+	// own is mcp-go, which runs Perch's own tools and prompts.
+	own http.Handler
+	// ownEntries holds their definitions, by list method.
+	ownEntries map[mcpgo.MCPMethod][]json.RawMessage
+	// relayTool is the one tool whose result is another server's.
+	relayTool Tool
+	running   mcp.Running
+}
+
+// callKey carries the Call through mcp-go.
+type callKey struct{}
+
 // New returns the handler of /mcp.
 func New(config Config) http.Handler {
-	var hooks server.Hooks
-	hooks.AddBeforeAny(func(ctx context.Context, _ any, _ mcpgo.MCPMethod, _ any) { exchangeOf(ctx).accepted = true })
-	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version,
-		server.WithTitle(mcp.Implementation.Title), server.WithInstructions(Instructions), server.WithHooks(&hooks),
+	e := &endpoint{Config: config, ownEntries: map[mcpgo.MCPMethod][]json.RawMessage{}}
+	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version, server.WithTitle(mcp.Implementation.Title),
 		server.WithToolCapabilities(false), server.WithPromptCapabilities(false), server.WithResourceCapabilities(false, false), server.WithCompletions())
-	e := &endpoint{Config: config}
-	for _, t := range config.Tools {
-		s.AddTool(t.MCP(), func(ctx context.Context, r mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
-			return e.callTool(ctx, t, r.Params.RawArguments), nil
-		})
+	for _, t := range slices.SortedFunc(slices.Values(config.Tools), func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) }) {
+		e.ownEntries[mcpgo.MethodToolsList] = append(e.ownEntries[mcpgo.MethodToolsList], mcp.Encode(t.MCP()))
+		if t.Name == callMCPTool {
+			e.relayTool = t
+		} else {
+			s.AddTool(t.MCP(), e.toolHandler(t))
+		}
 	}
-	for _, p := range config.Prompts {
-		s.AddPrompt(p.Prompt, func(ctx context.Context, r mcpgo.GetPromptRequest) (*mcpgo.GetPromptResult, error) {
-			return e.getPrompt(ctx, p, r.Params.Arguments)
-		})
+	for _, p := range slices.SortedFunc(slices.Values(config.Prompts), func(a, b Prompt) int { return cmp.Compare(a.Name, b.Name) }) {
+		e.ownEntries[mcpgo.MethodPromptsList] = append(e.ownEntries[mcpgo.MethodPromptsList], mcp.Encode(p.Prompt))
+		s.AddPrompt(p.Prompt, e.promptHandler(p))
 	}
-	// The host checks Host, which on Lambda no connection is there to vouch for.
-	e.protocol = server.NewStreamableHTTPServer(s, server.WithStateLess(true), server.WithDisableStreaming(true),
+	// The host checks the Host header: on Lambda there is no connection to compare it with.
+	e.own = server.NewStreamableHTTPServer(s, server.WithStateLess(true), server.WithDisableStreaming(true),
 		server.WithDisableLocalhostProtection(true), server.WithMaxRequestBodyBytes(maxBody), server.WithStreamableHTTPLogger(config.Log))
 	return e
 }
 
-func (e *endpoint) callTool(ctx context.Context, t Tool, args json.RawMessage) *mcpgo.CallToolResult {
-	x := exchangeOf(ctx)
-	var out any
-	var result *mcpgo.CallToolResult
-	err := x.call.Require(t.Need)
-	if err == nil {
-		out, err = t.Call(ctx, x.call, args)
+func (t Tool) run(ctx context.Context, call Call, args json.RawMessage) (any, error) {
+	if err := call.Require(t.Need); err != nil {
+		return nil, err
 	}
-	if relayed, ok := out.(mcp.Object); ok && err == nil {
-		x.relayed = relayed
-		return &mcpgo.CallToolResult{}
-	}
-	if err == nil {
-		result, err = tool.Result(out)
-	}
-	if err != nil {
-		return tool.Failure(e.explain(ctx, t.Name, err).Message)
-	}
-	return result
+	return t.Call(ctx, call, args)
 }
 
-func (e *endpoint) getPrompt(ctx context.Context, p Prompt, args map[string]string) (result *mcpgo.GetPromptResult, err error) {
-	call := exchangeOf(ctx).call
-	if err = call.Require(p.Need); err == nil {
-		result, err = p.Get(ctx, call, args)
+func (e *endpoint) toolHandler(t Tool) server.ToolHandlerFunc {
+	return func(ctx context.Context, r mcpgo.CallToolRequest) (result *mcpgo.CallToolResult, err error) {
+		out, err := t.run(ctx, ctx.Value(callKey{}).(Call), r.Params.RawArguments)
+		if err == nil {
+			result, err = tool.Result(out)
+		}
+		if err != nil {
+			return tool.Failure(e.explain(ctx, t.Name, err).Message), nil
+		}
+		return result, nil
 	}
-	if err != nil {
-		return nil, e.explain(ctx, p.Name, err)
+}
+
+func (e *endpoint) promptHandler(p Prompt) server.PromptHandlerFunc {
+	return func(ctx context.Context, r mcpgo.GetPromptRequest) (result *mcpgo.GetPromptResult, err error) {
+		call := ctx.Value(callKey{}).(Call)
+		if err = call.Require(p.Need); err == nil {
+			result, err = p.Get(ctx, call, r.Params.Arguments)
+		}
+		if err != nil {
+			return nil, e.explain(ctx, p.Name, err)
+		}
+		return result, nil
 	}
-	return result, nil
 }
 
 // explain returns what a caller may read of an error, and logs it if it is Perch's own failure.

@@ -3,7 +3,6 @@ package mcp
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
 
@@ -12,99 +11,93 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
-	"perch/shared/mcp/tool"
 )
 
-// amend gives the gateway its say on a request that mcp-go has accepted, and
-// answered as if Perch had no other servers. With neither a result nor an error,
-// that answer stands. JSON passes undecoded, which mcp-go's types do not allow.
-func (e *endpoint) amend(ctx context.Context, r *http.Request, x *exchange) (mcp.Object, error) {
-	params, caller := x.call.params, x.call.gatewayCaller()
-	brief := r.URL.Query().Get("tools") == "search"
-	switch x.Method {
-	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
-		if !brief {
-			return e.addGuidance(ctx, x)
-		}
-	case mcpgo.MethodToolsList, mcpgo.MethodPromptsList, mcpgo.MethodResourcesList, mcpgo.MethodResourcesTemplatesList:
-		if !brief || x.Method != mcpgo.MethodToolsList {
-			return e.addEntries(ctx, x)
-		}
+// needsGateway reports whether other servers have a part in a request's answer.
+func (e *endpoint) needsGateway(m mcp.Message) bool {
+	switch m.Method {
 	case mcpgo.MethodToolsCall:
-		if server, ok := mcp.ServerOf(params.Text("name")); ok {
-			return e.relayTool(ctx, r, x, server)
-		}
-		return x.relayed, nil
+		name := m.Params.Text("name")
+		_, prefixed := mcp.ServerOf(name)
+		return prefixed || name == callMCPTool
 	case mcpgo.MethodPromptsGet:
-		if !e.hasPrompt(params.Text("name")) {
-			return e.Gateway.GetPrompt(ctx, caller, params)
-		}
-	case mcpgo.MethodResourcesRead:
-		result, err := e.Gateway.ReadResource(ctx, caller, params)
-		if f, ok := fault.As(err); ok && f.Kind == fault.KindNotFound {
-			err = &mcp.Error{Code: mcpgo.RESOURCE_NOT_FOUND, Message: f.Message, Data: mcp.Encode(mcp.Object{"uri": params["uri"]})}
-		}
-		return result, err
+		return !e.hasPrompt(m.Params.Text("name"))
 	case mcpgo.MethodCompletionComplete:
-		if !e.hasPrompt(params.Object("ref").Text("name")) {
-			return e.Gateway.Complete(ctx, caller, params)
-		}
+		return !e.hasPrompt(m.Params.Object("ref").Text("name"))
 	}
-	return nil, nil
+	return requestTypes[m.Method] != nil
 }
 
 func (e *endpoint) hasPrompt(name string) bool {
 	return slices.ContainsFunc(e.Prompts, func(p Prompt) bool { return p.Name == name })
 }
 
-func (e *endpoint) addGuidance(ctx context.Context, x *exchange) (mcp.Object, error) {
-	own := x.ownResult()
-	guidance, err := e.Gateway.Guidance(ctx, x.call.Principal)
-	if err != nil || guidance == "" || own == nil {
-		return nil, err
+// relay answers a request that needs the gateway.
+func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.Message) (mcp.Object, error) {
+	// With ?tools=search, a model finds other servers' tools by searching for them.
+	searchOnly := r.URL.Query().Get("tools") == "search"
+	switch m.Method {
+	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
+		if searchOnly {
+			return m.Handshake(Instructions, false), nil
+		}
+		theirs, err := e.Gateway.ServerInstructions(ctx, call.Principal)
+		return m.Handshake(Instructions+theirs, false), err
+	case mcpgo.MethodToolsCall:
+		return e.relayCall(ctx, r.Header, call, m)
+	case mcpgo.MethodPromptsGet:
+		return e.Gateway.GetPrompt(ctx, call.gatewayCaller(), m.Params)
+	case mcpgo.MethodCompletionComplete:
+		return e.Gateway.Complete(ctx, call.gatewayCaller(), m.Params)
+	case mcpgo.MethodResourcesRead:
+		result, err := e.Gateway.ReadResource(ctx, call.gatewayCaller(), m.Params)
+		if fault.Is(err, fault.KindNotFound) {
+			err = &mcp.Error{Code: mcpgo.RESOURCE_NOT_FOUND, Message: err.Error(), Data: mcp.Encode(mcp.Object{"uri": m.Params["uri"]})}
+		}
+		return result, err
 	}
-	return own.With("instructions", Instructions+"\n\n"+guidance), nil
+	return e.list(ctx, call, m, searchOnly && m.Method == mcpgo.MethodToolsList)
 }
 
-func (e *endpoint) addEntries(ctx context.Context, x *exchange) (mcp.Object, error) {
-	field, cursor := mcp.ListFields[x.Method], x.call.params.Text("cursor")
-	listing, err := e.Gateway.List(ctx, x.call.Principal, x.Method, cursor, x.modern)
-	if err != nil || (cursor == "" && len(listing.Entries) == 0) {
-		return nil, err
+// list puts Perch's own entries at the start of the first page of the gateway's.
+func (e *endpoint) list(ctx context.Context, call Call, m mcp.Message, ownOnly bool) (_ mcp.Object, err error) {
+	var page gateway.Page
+	cursor := m.Params.Text("cursor")
+	if !ownOnly {
+		page, err = e.Gateway.List(ctx, call.Principal, m.Method, cursor, m.Modern())
+	} else if cursor != "" {
+		err = fault.Invalid("cursor", "cursor is not valid: this list has one page")
 	}
 	entries := []json.RawMessage{}
 	if cursor == "" {
-		_ = json.Unmarshal(x.ownResult()[field], &entries) // which mcp-go has just encoded
+		entries = append(entries, e.ownEntries[m.Method]...)
 	}
-	result := mcp.Object{field: mcp.Encode(append(entries, listing.Entries...))}
-	if listing.Next != "" {
-		result["nextCursor"] = mcp.Encode(listing.Next)
+	result := mcp.Object{}.With(mcp.ListFields[m.Method], append(entries, page.Entries...))
+	if page.Next != "" {
+		result = result.With("nextCursor", page.Next)
 	}
-	if x.modern {
-		result["ttlMs"], result["cacheScope"] = mcp.Encode(0), mcp.Encode("private")
-	}
-	return result, nil
+	return result, err
 }
 
-func (e *endpoint) relayTool(ctx context.Context, r *http.Request, x *exchange, server string) (mcp.Object, error) {
-	call := gateway.ToolCall{Server: server, Tool: x.call.params.Text("name"), Params: x.call.params}
-	if x.modern {
-		call.Check = func(definition mcp.Object) error {
-			return checkParamHeaders(r.Header, definition, mcp.Encode(x.Params))
-		}
-	}
-	result, err := e.Gateway.CallTool(ctx, x.call.gatewayCaller(), call)
-	if _, verbatim := errors.AsType[*mcp.Error](err); err == nil || verbatim || fault.Is(err, fault.KindNotFound) {
+func (e *endpoint) relayCall(ctx context.Context, header http.Header, call Call, m mcp.Message) (mcp.Object, error) {
+	name := m.Params.Text("name")
+	server, prefixed := mcp.ServerOf(name)
+	if !prefixed {
+		out, err := e.relayTool.run(ctx, call, m.Params["arguments"])
+		result, _ := out.(mcp.Object) // nil beside an error
 		return result, err
 	}
-	// A model reads a tool's failure, but seldom a protocol error.
-	return mcp.ObjectOf(tool.Failure(e.explain(ctx, call.Tool, err).Message)), nil
+	toolCall := gateway.ToolCall{Server: server, Tool: name, Params: m.Params}
+	if m.Modern() {
+		toolCall.Check = func(definition mcp.Object) error { return checkParamHeaders(header, definition, m.Params) }
+	}
+	return e.Gateway.CallTool(ctx, call.gatewayCaller(), toolCall)
 }
 
 // checkParamHeaders refuses a call whose Mcp-Param headers differ from its arguments.
-func checkParamHeaders(header http.Header, definition mcp.Object, params json.RawMessage) error {
+func checkParamHeaders(header http.Header, definition, params mcp.Object) error {
 	lookUp := func(name string) (string, bool) { return header.Get(name), len(header.Values(name)) > 0 }
-	if err := mcpgo.ValidateParamHeadersLookup(lookUp, &mcpgo.Tool{RawInputSchema: definition["inputSchema"]}, params); err != nil {
+	if err := mcpgo.ValidateParamHeadersLookup(lookUp, &mcpgo.Tool{RawInputSchema: definition["inputSchema"]}, mcp.Encode(params)); err != nil {
 		return &mcp.Error{Code: mcpgo.HEADER_MISMATCH, Message: err.Error()}
 	}
 	return nil

@@ -7,9 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"unicode/utf8"
 
@@ -22,38 +20,6 @@ import (
 )
 
 const maxBody = lambdahttp.MaxPayloadBytes
-
-// endpoint does what comes before the protocol: origin, key and session.
-type endpoint struct {
-	Config
-	protocol http.Handler
-}
-
-// exchange is one request on its way through mcp-go, and the answer that mcp-go gave.
-type exchange struct {
-	mcp.Message
-
-	call Call
-	// modern is set from revision 2026-07-28 on.
-	modern bool
-	// accepted is set once mcp-go has found the request well formed.
-	accepted bool
-	// relayed is another server's result, which one of Perch's tools passes on.
-	relayed mcp.Object
-	answer  *httptest.ResponseRecorder
-}
-
-// exchangeKey carries the exchange across mcp-go.
-type exchangeKey struct{}
-
-func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
-
-// ownResult is the result that mcp-go gave, if it gave one.
-func (x *exchange) ownResult() mcp.Object {
-	var reply mcp.Object
-	_ = json.Unmarshal(x.answer.Body.Bytes(), &reply) // nil has no result either
-	return reply.Object("result")
-}
 
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !e.originAllowed(r) {
@@ -78,53 +44,47 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if !utf8.Valid(body) {
-		writeJSON(w, http.StatusBadRequest, json.RawMessage(mcp.Unparsable("The body is not UTF-8").Encode()))
+		writeJSON(w, http.StatusBadRequest, mcp.Unparsable("The body is not UTF-8").Encode())
 		return
 	}
+	e.dispatch(w, r, caller, body)
+}
 
-	x := &exchange{answer: httptest.NewRecorder(), modern: mcpgo.IsModernProtocol(r.Header.Get(mcpgo.HeaderProtocolVersion))}
-	_ = json.Unmarshal(body, x) // mcp-go says what is wrong with a body
-	switch x.Method {
-	case mcpgo.MethodInitialize:
+// dispatch answers a request that involves other servers, and passes any other to mcp-go.
+func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller access.Principal, body []byte) {
+	var m mcp.Message
+	parsed := json.Unmarshal(body, &m) == nil
+	call := Call{
+		Principal: caller, Session: r.Header.Get(server.HeaderKeySessionID),
+		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
+		IdempotencyKey: r.Header.Get("Idempotency-Key"), params: m.Params,
+	}
+	client := caller.Via.KeyID + " " + call.Session
+	switch {
+	case m.Method == mcpgo.MethodInitialize:
 		// The id only ties a client's reports to the run that it registers.
 		// Nothing is stored now, and any instance accepts any id.
 		w.Header().Set(server.HeaderKeySessionID, rand.Text())
-	case mcpgo.MethodSubscriptionsListen:
-		x.reply(w, nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Perch sends no notifications, so there is nothing to listen to"})
+	case m.Method == mcpgo.MethodNotificationCancelled && call.Session != "":
+		e.running.Cancel(client, m)
+	case m.Method == mcpgo.MethodSubscriptionsListen:
+		reply(w, m, nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Perch sends no notifications, so there is nothing to listen to"})
 		return
 	}
-
-	x.call = Call{
-		Principal: caller, Session: r.Header.Get(server.HeaderKeySessionID),
-		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
-		IdempotencyKey: r.Header.Get("Idempotency-Key"),
+	if !parsed || !e.needsGateway(m) || !wellFormed(r.Header, m, body) {
+		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call))
+		r.Header.Set("Content-Type", "application/json")
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		e.own.ServeHTTP(w, r)
+		return
 	}
-	x.call.params = x.Params
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
-	r.Header.Set("Content-Type", "application/json")
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	e.answer(w, r, x)
-}
-
-// answer has mcp-go check and answer a request, and the gateway amend that.
-func (e *endpoint) answer(w http.ResponseWriter, r *http.Request, x *exchange) {
-	e.protocol.ServeHTTP(x.answer, r)
-	if x.accepted {
-		switch result, err := e.amend(r.Context(), r, x); {
-		case err != nil:
-			if _, verbatim := mcp.AsError(err); !verbatim {
-				err = e.explain(r.Context(), string(x.Method), err)
-			}
-			x.reply(w, nil, err)
-			return
-		case result != nil:
-			x.reply(w, result, nil)
-			return
-		}
+	ctx, finish := e.running.Start(r.Context(), client, m)
+	defer finish()
+	result, err := e.relay(ctx, r, call, m)
+	if _, verbatim := mcp.AsError(err); err != nil && !verbatim {
+		err = e.explain(ctx, cmp.Or(m.Params.Text("name"), string(m.Method)), err)
 	}
-	maps.Copy(w.Header(), x.answer.Header())
-	w.WriteHeader(x.answer.Code)
-	_, _ = w.Write(x.answer.Body.Bytes()) // the writer is a buffer
+	reply(w, m, result, err)
 }
 
 func (e *endpoint) originAllowed(r *http.Request) bool {
@@ -133,30 +93,26 @@ func (e *endpoint) originAllowed(r *http.Request) bool {
 	return origin == "" || origin == e.PublicURL || (err == nil && parsed.Host == r.Host)
 }
 
-func refuse(w http.ResponseWriter, status int, message string) {
-	writeJSON(w, status, struct {
-		Error string `json:"error"`
-	}{message})
-}
-
 // modernStatus is the HTTP status that revision 2026-07-28 gives an error, where it is not 200.
 var modernStatus = map[int]int{
 	mcpgo.METHOD_NOT_FOUND: http.StatusNotFound, mcpgo.INVALID_REQUEST: http.StatusBadRequest, mcpgo.INVALID_PARAMS: http.StatusBadRequest,
 	mcpgo.HEADER_MISMATCH: http.StatusBadRequest, mcpgo.MISSING_REQUIRED_CLIENT_CAPABILITY: http.StatusBadRequest,
 }
 
-func (x *exchange) reply(w http.ResponseWriter, result mcp.Object, err error) {
-	reply, status := x.Reply(result, err), http.StatusOK
-	if reply.Error != nil && x.modern {
-		status = cmp.Or(modernStatus[reply.Error.Code], status)
+func reply(w http.ResponseWriter, request mcp.Message, result mcp.Object, err error) {
+	answer, status := request.Reply(result, err), http.StatusOK
+	if answer.Error != nil && request.Modern() {
+		status = cmp.Or(modernStatus[answer.Error.Code], status)
 	}
-	writeJSON(w, status, json.RawMessage(reply.Encode()))
+	writeJSON(w, status, answer.Encode())
 }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
+func refuse(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, mcp.Encode(mcp.Object{}.With("error", message)))
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	enc := json.NewEncoder(w)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(body) // the writer is a buffer
+	_, _ = w.Write(append(body, '\n')) // the writer is a buffer
 }

@@ -49,6 +49,14 @@ func (g Grant) Reaches(server string) bool {
 	})
 }
 
+// CheckServer is Reaches, with the reason for a refusal as a Forbidden fault.
+func (g Grant) CheckServer(server string) error {
+	if g.Reaches(server) {
+		return nil
+	}
+	return g.Check(server, "")
+}
+
 // Check is Allows, with the reason for a refusal as a Forbidden fault.
 func (g Grant) Check(server, tool string) error {
 	switch {

@@ -4,8 +4,8 @@
 //
 // It exists beside the SDKs' clients because a gateway needs two things that
 // they do not give: JSON that passes through undecoded, and certainty that a
-// request which may have run is never sent twice. Names, policy and recording
-// belong to package gateway.
+// request which may have run is never sent twice. Routing and recording belong
+// to package gateway.
 package upstream
 
 import (
@@ -26,15 +26,15 @@ const (
 	MaxMessageBytes = 4 << 20
 	// ConnectTimeout is the usual bound on the opening of an HTTP session.
 	ConnectTimeout = 20 * time.Second
-	// courtesyTimeout bounds a message whose outcome changes nothing, such as
+	// bestEffortTimeout bounds a message whose outcome changes nothing, such as
 	// a notice of cancellation.
-	courtesyTimeout = time.Second
+	bestEffortTimeout = time.Second
 )
 
 // Request is one request to a server.
 type Request struct {
 	Method mcpgo.MCPMethod
-	// Params may be those of a downstream client, in either era. What its _meta
+	// Params may be those of a downstream client, in any revision. What its _meta
 	// says of that client's own connection is replaced.
 	Params mcp.Object
 	// Tool is the definition of the tool that is called, if known. Revision
@@ -58,7 +58,7 @@ func newClient(connect func(context.Context) (*session, error)) *Client {
 }
 
 // Do sends a request and returns its result, free of the fields that belong to
-// one era: see mcp.Message.Reply. The error is an *mcp.Error if the server answered with
+// one revision: see mcp.Message.Reply. The error is an *mcp.Error if the server answered with
 // one. The request is repeated only if the server said that it had no such
 // session, and then once.
 func (c *Client) Do(ctx context.Context, req Request) (mcp.Object, error) {
@@ -91,8 +91,8 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 	if c.closed {
 		return nil, fmt.Errorf("%w: the connection is closed", ErrUnreachable)
 	}
-	if c.current != nil && (c.current.lost.Load() || !c.current.wire.alive()) {
-		c.current.wire.close()
+	if c.current != nil && (c.current.lost.Load() || !c.current.transport.alive()) {
+		c.current.transport.close()
 		c.current = nil
 	}
 	if c.current == nil {
@@ -111,13 +111,13 @@ func (c *Client) Close() {
 	c.turn <- struct{}{}
 	defer func() { <-c.turn }()
 	if c.current != nil {
-		c.current.wire.close()
+		c.current.transport.close()
 	}
 	c.current, c.closed = nil, true
 }
 
-// wire carries the messages of one session.
-type wire interface {
+// transport carries the messages of one session.
+type transport interface {
 	// call sends a request and waits for its answer.
 	call(ctx context.Context, m mcp.Message, r route) (mcp.Object, error)
 	// send delivers a message that has no answer.
@@ -133,10 +133,10 @@ type route struct {
 }
 
 type session struct {
-	wire   wire
-	about  About
-	lastID atomic.Int64
-	lost   atomic.Bool
+	transport transport
+	about     About
+	lastID    atomic.Int64
+	lost      atomic.Bool
 }
 
 func (s *session) do(ctx context.Context, req Request) (mcp.Object, error) {
@@ -147,15 +147,15 @@ func (s *session) do(ctx context.Context, req Request) (mcp.Object, error) {
 	m := mcp.Message{ID: mcp.Encode(s.lastID.Add(1)), Method: req.Method, Params: paramsFor(req.Params, s.about.Protocol)}
 	r := route{version: s.about.Protocol, headers: m.Headers(req.Tool["inputSchema"])}
 
-	result, err := s.wire.call(ctx, m, r)
+	result, err := s.transport.call(ctx, m, r)
 	if err == nil {
 		return neutral(result), nil
 	}
-	// Closing a request's own stream cancels it only in the modern era.
-	if _, http := s.wire.(*streamable); ctx.Err() != nil && (!http || !modern) && req.Method != mcpgo.MethodInitialize {
-		notice, cancel := context.WithTimeout(context.WithoutCancel(ctx), courtesyTimeout)
+	// Closing a request's own stream cancels it only in modern revisions.
+	if _, http := s.transport.(*streamable); ctx.Err() != nil && (!http || !modern) && req.Method != mcpgo.MethodInitialize {
+		notice, cancel := context.WithTimeout(context.WithoutCancel(ctx), bestEffortTimeout)
 		defer cancel()
-		_ = s.wire.send(notice, mcp.Message{Method: mcpgo.MethodNotificationCancelled, Params: mcp.Object{"requestId": m.ID}}, r)
+		_ = s.transport.send(notice, mcp.Message{Method: mcpgo.MethodNotificationCancelled, Params: mcp.Object{"requestId": m.ID}}, r)
 	}
 	return nil, err
 }

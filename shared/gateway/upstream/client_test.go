@@ -28,7 +28,7 @@ func call(name, arguments string) upstream.Request {
 }
 
 func dial(t *testing.T, url string) *upstream.Client {
-	c := upstream.NewHTTP(http.DefaultClient, upstream.Endpoint{URL: url})
+	c := upstream.NewHTTP(http.DefaultClient, upstream.Endpoint{URL: url}, upstream.ConnectTimeout)
 	t.Cleanup(c.Close)
 	return c
 }
@@ -100,7 +100,7 @@ func TestServerThatAsksForSamplingIsDeclinedAtOnce(t *testing.T) {
 		if err := req.Session.Ping(ctx, nil); err != nil {
 			return nil, err
 		}
-		_, err := req.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers of the legacy era do
+		_, err := req.Session.ListRoots(ctx, nil) //nolint:staticcheck // servers of legacy revisions do
 		return upstreamtest.Text(fmt.Sprint(err)), nil
 	})
 	for _, style := range []upstreamtest.Style{upstreamtest.Sessions, upstreamtest.SSE} {
@@ -217,7 +217,7 @@ func TestBadRepliesFailOnceAndSayWhy(t *testing.T) {
 			mock.OnCall = c.reply
 			client := upstream.NewHTTP(http.DefaultClient, upstream.Endpoint{
 				URL: mock.URL + "/secret-path?key=secret-query", Headers: map[string]string{"X-Key": "Token secret-header"},
-			})
+			}, upstream.ConnectTimeout)
 			defer client.Close()
 			_, err := client.Do(t.Context(), call("work", `{}`))
 			if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "secret-") {

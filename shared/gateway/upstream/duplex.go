@@ -13,8 +13,7 @@ type duplex struct {
 	write    func(ctx context.Context, m mcp.Message) error
 	shutdown func()
 
-	mu      sync.Mutex
-	waiting map[string]chan mcp.Message
+	waiting mcp.Waiting
 
 	once  sync.Once
 	ended chan struct{}
@@ -23,7 +22,7 @@ type duplex struct {
 
 // newDuplex reads messages with next until that fails.
 func newDuplex(next func() (mcp.Message, error), write func(context.Context, mcp.Message) error, shutdown func()) *duplex {
-	d := &duplex{write: write, shutdown: shutdown, waiting: map[string]chan mcp.Message{}, ended: make(chan struct{})}
+	d := &duplex{write: write, shutdown: shutdown, ended: make(chan struct{})}
 	go func() {
 		for {
 			m, err := next()
@@ -39,30 +38,17 @@ func newDuplex(next func() (mcp.Message, error), write func(context.Context, mcp
 
 func (d *duplex) dispatch(m mcp.Message) {
 	if isRequest(m) {
-		ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), bestEffortTimeout)
 		defer cancel()
 		_ = d.write(ctx, answerTo(m)) // the call that needed it fails in its own time
 		return
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if answer, ok := d.waiting[string(m.ID)]; ok {
-		delete(d.waiting, string(m.ID))
-		answer <- m
-	}
+	d.waiting.Deliver(m)
 }
 
 func (d *duplex) call(ctx context.Context, m mcp.Message, _ route) (mcp.Object, error) {
-	answer := make(chan mcp.Message, 1)
-	d.mu.Lock()
-	d.waiting[string(m.ID)] = answer
-	d.mu.Unlock()
-	defer func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.waiting, string(m.ID))
-	}()
-
+	answer, forget := d.waiting.Add(m)
+	defer forget()
 	if err := d.write(ctx, m); err != nil {
 		return nil, err
 	}
@@ -95,7 +81,8 @@ func (d *duplex) close() { d.end(ErrHungUp) }
 // end fails every waiting call, and returns once the stream is shut.
 func (d *duplex) end(err error) {
 	d.once.Do(func() {
-		if d.why = ErrHungUp; errors.Is(err, ErrTooLarge) || errors.Is(err, ErrMalformed) {
+		d.why = ErrHungUp
+		if errors.Is(err, ErrTooLarge) || errors.Is(err, ErrMalformed) {
 			d.why = err
 		}
 		close(d.ended)

@@ -7,10 +7,12 @@ import (
 	"maps"
 
 	"perch/shared/mcp"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 )
 
-// admit checks one entry of a list, as strictly as the official clients do.
-func (l listing) admit(data json.RawMessage, seen map[string]bool) (mcp.Object, error) {
+// parse checks one entry of a list, as strictly as the official clients do.
+func (l listing) parse(data json.RawMessage, seen map[string]bool) (mcp.Object, error) {
 	var entry mcp.Object
 	if json.Unmarshal(data, &entry) != nil {
 		return nil, errors.New("is not an object")
@@ -33,15 +35,11 @@ func (l listing) admit(data json.RawMessage, seen map[string]bool) (mcp.Object, 
 
 // described holds the fields that every kind of entry may have.
 type described struct {
-	Name        string     `json:"name"`
-	Title       string     `json:"title"`
-	Description string     `json:"description"`
-	Meta        mcp.Object `json:"_meta"`
-	Icons       []struct {
-		Src      string   `json:"src"`
-		MimeType string   `json:"mimeType"`
-		Sizes    []string `json:"sizes"`
-	} `json:"icons"`
+	Name        string       `json:"name"`
+	Title       string       `json:"title"`
+	Description string       `json:"description"`
+	Meta        mcp.Object   `json:"_meta"`
+	Icons       []mcpgo.Icon `json:"icons"`
 }
 
 func checkTool(entry mcp.Object) error {
@@ -52,16 +50,10 @@ func checkTool(entry mcp.Object) error {
 	}
 	var tool struct {
 		described
-		Input       schema     `json:"inputSchema"`
-		Output      schema     `json:"outputSchema"`
-		Execution   mcp.Object `json:"execution"`
-		Annotations struct {
-			Title       string `json:"title"`
-			ReadOnly    bool   `json:"readOnlyHint"`
-			Destructive bool   `json:"destructiveHint"`
-			Idempotent  bool   `json:"idempotentHint"`
-			OpenWorld   bool   `json:"openWorldHint"`
-		} `json:"annotations"`
+		Input       schema               `json:"inputSchema"`
+		Output      schema               `json:"outputSchema"`
+		Execution   mcp.Object           `json:"execution"`
+		Annotations mcpgo.ToolAnnotation `json:"annotations"`
 	}
 	if err := fits(entry, &tool); err != nil {
 		return err
@@ -72,15 +64,7 @@ func checkTool(entry mcp.Object) error {
 	return nil
 }
 
-func checkPrompt(entry mcp.Object) error {
-	return fits(entry, &struct {
-		described
-		Arguments []struct {
-			described
-			Required bool `json:"required"`
-		} `json:"arguments"`
-	}{})
-}
+func checkPrompt(entry mcp.Object) error { return fits(entry, &mcpgo.Prompt{}) }
 
 func checkResource(entry mcp.Object) error {
 	if entry["name"] == nil {

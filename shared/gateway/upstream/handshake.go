@@ -35,12 +35,12 @@ type About struct {
 var clientInfo = json.RawMessage(`{"name":"perch","version":"1"}`)
 
 // errNotModern means that a server answered server/discover without offering
-// a revision of that era.
+// a modern revision.
 var errNotModern = errors.New("offers no revision of MCP that Perch speaks")
 
-// discover opens a session of the era that has no handshake.
-func discover(ctx context.Context, w wire, transport string) (*session, error) {
-	s := &session{wire: w, about: About{Transport: transport, Protocol: mcpgo.LATEST_PROTOCOL_VERSION}}
+// discover opens a session of a modern revision, which has no handshake.
+func discover(ctx context.Context, w transport, kind string) (*session, error) {
+	s := &session{transport: w, about: About{Transport: kind, Protocol: mcpgo.LATEST_PROTOCOL_VERSION}}
 	result, err := s.do(ctx, Request{Method: mcpgo.MethodServerDiscover})
 	if err != nil {
 		return nil, err
@@ -53,9 +53,9 @@ func discover(ctx context.Context, w wire, transport string) (*session, error) {
 	return s, nil
 }
 
-// initialize opens a session of the era that has one.
-func initialize(ctx context.Context, w wire, transport string) (*session, error) {
-	s := &session{wire: w, about: About{Transport: transport}}
+// initialize opens a session of a legacy revision.
+func initialize(ctx context.Context, w transport, kind string) (*session, error) {
+	s := &session{transport: w, about: About{Transport: kind}}
 	result, err := s.do(ctx, Request{Method: mcpgo.MethodInitialize, Params: mcp.Object{
 		"protocolVersion": mcp.Encode(mcpgo.LATEST_LEGACY_PROTOCOL_VERSION),
 		"capabilities":    json.RawMessage("{}"),

@@ -18,7 +18,7 @@ import (
 
 const (
 	// probeTimeout bounds the wait for server/discover, which some servers of
-	// the legacy era never answer.
+	// legacy revisions never answer.
 	probeTimeout = 5 * time.Second
 	maxRedirects = 3
 	// maxDetailChars bounds what an error quotes of a refusal's body.
@@ -36,11 +36,7 @@ type Endpoint struct {
 
 // NewHTTP returns a client for a remote server. via is expected to come from
 // package egress. Its Timeout is ignored: contexts bound each request.
-func NewHTTP(via *http.Client, endpoint Endpoint) *Client {
-	return newHTTP(via, endpoint, ConnectTimeout)
-}
-
-func newHTTP(via *http.Client, endpoint Endpoint, connectTimeout time.Duration) *Client {
+func NewHTTP(via *http.Client, endpoint Endpoint, connectTimeout time.Duration) *Client {
 	return newClient(func(ctx context.Context) (*session, error) {
 		address, err := url.Parse(endpoint.URL)
 		if err != nil {
@@ -94,7 +90,7 @@ func (p *peer) connect(ctx context.Context) (*session, error) {
 	}
 
 	stream, sseErr := p.openSSE(ctx)
-	if errors.Is(sseErr, ErrNeedsToken) || errors.Is(sseErr, errForeignInbox) {
+	if errors.Is(sseErr, ErrNeedsToken) || errors.Is(sseErr, errForeignEndpoint) {
 		return nil, sseErr
 	} else if sseErr != nil {
 		return nil, err // what the address said to the current transport is the better clue

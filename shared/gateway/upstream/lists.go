@@ -30,10 +30,11 @@ type Lists struct {
 
 // listing describes one of the four lists.
 type listing struct {
-	method mcpgo.MCPMethod
-	field  string
-	key    string
-	check  func(mcp.Object) error
+	method  mcpgo.MCPMethod
+	key     string
+	check   func(mcp.Object) error
+	into    *[]mcp.Object
+	offered bool
 }
 
 // Lists reads every page of every list that the server announces.
@@ -44,20 +45,16 @@ func (c *Client) Lists(ctx context.Context) (Lists, error) {
 	}
 	lists := Lists{About: s.about}
 	reader := listReader{client: c, bytes: len(s.about.Instructions)}
-	for _, list := range []struct {
-		offered bool
-		into    *[]mcp.Object
-		listing
-	}{
-		{s.about.Tools, &lists.Tools, listing{mcpgo.MethodToolsList, "tools", "name", checkTool}},
-		{s.about.Prompts, &lists.Prompts, listing{mcpgo.MethodPromptsList, "prompts", "name", checkPrompt}},
-		{s.about.Resources, &lists.Resources, listing{mcpgo.MethodResourcesList, "resources", "uri", checkResource}},
-		{s.about.Resources, &lists.Templates, listing{mcpgo.MethodResourcesTemplatesList, "resourceTemplates", "uriTemplate", checkResource}},
+	for _, list := range []listing{
+		{method: mcpgo.MethodToolsList, key: "name", check: checkTool, into: &lists.Tools, offered: s.about.Tools},
+		{method: mcpgo.MethodPromptsList, key: "name", check: checkPrompt, into: &lists.Prompts, offered: s.about.Prompts},
+		{method: mcpgo.MethodResourcesList, key: "uri", check: checkResource, into: &lists.Resources, offered: s.about.Resources},
+		{method: mcpgo.MethodResourcesTemplatesList, key: "uriTemplate", check: checkResource, into: &lists.Templates, offered: s.about.Resources},
 	} {
 		if !list.offered {
 			continue
 		}
-		if *list.into, err = reader.read(ctx, list.listing); err != nil {
+		if *list.into, err = reader.read(ctx, list); err != nil {
 			return Lists{}, fmt.Errorf("%w (%s)", err, list.method)
 		}
 	}
@@ -74,6 +71,7 @@ type listReader struct {
 func (r *listReader) read(ctx context.Context, list listing) ([]mcp.Object, error) {
 	var entries []mcp.Object
 	var params mcp.Object
+	field := mcp.ListFields[list.method]
 	keys, cursors, count := map[string]bool{}, map[string]bool{}, 0
 	for {
 		page, err := r.client.Do(ctx, Request{Method: list.method, Params: params})
@@ -83,18 +81,20 @@ func (r *listReader) read(ctx context.Context, list listing) ([]mcp.Object, erro
 			return nil, err
 		}
 		var raw []json.RawMessage
-		if json.Unmarshal(page[list.field], &raw) != nil {
-			return nil, fmt.Errorf("%w: it has no list of %s", ErrMalformed, list.field)
+		if json.Unmarshal(page[field], &raw) != nil {
+			return nil, fmt.Errorf("%w: it has no list of %s", ErrMalformed, field)
 		}
 		cursor := page.Text("nextCursor")
-		if r.bytes += len(page[list.field]) + len(cursor); r.bytes > MaxListBytes {
+		r.bytes += len(page[field]) + len(cursor)
+		if r.bytes > MaxListBytes {
 			return nil, tooLarge("its lists", MaxListBytes)
 		}
-		if count += max(len(raw), 1); count > MaxListEntries {
+		count += max(len(raw), 1)
+		if count > MaxListEntries {
 			return nil, fmt.Errorf("%w: the limit for a list is %d entries", ErrTooLarge, MaxListEntries)
 		}
 		for _, data := range raw {
-			if entry, err := list.admit(data, keys); err != nil {
+			if entry, err := list.parse(data, keys); err != nil {
 				r.skipped = append(r.skipped, fmt.Sprintf("%s: %.80q %s", list.method, entry.Text(list.key), err))
 			} else {
 				entries = append(entries, entry)

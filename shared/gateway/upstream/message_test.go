@@ -11,7 +11,7 @@ import (
 	"perch/shared/mcp"
 )
 
-// Whatever a server sends is refused as malformed, or can be passed on to either era.
+// Whatever a server sends is refused as malformed, or can be passed on to any revision.
 func FuzzMessage(f *testing.F) {
 	f.Add([]byte(`{"jsonrpc":"2.0","id":1,"result":{"structuredContent":[1],"_meta":{"io.modelcontextprotocol/serverInfo":{}}}}`))
 	f.Add([]byte("{\"id\":null,\"error\":{\"code\":-1,\"message\":\"\xff\"}}"))

@@ -45,7 +45,7 @@ func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Requ
 // Lists reads a server's lists on a session of its own, which is closed
 // afterwards: an old session would repeat what the server said when it opened.
 func (p *Pool) Lists(ctx context.Context, endpoint Endpoint) (Lists, error) {
-	client := newHTTP(p.via, endpoint, p.connectTimeout)
+	client := NewHTTP(p.via, endpoint, p.connectTimeout)
 	defer client.Close()
 	return client.Lists(ctx)
 }
@@ -59,7 +59,7 @@ func (p *Pool) acquire(key string, endpoint Endpoint) *pooled {
 	defer p.mu.Unlock()
 	entry := p.open[key]
 	if entry == nil {
-		entry = &pooled{client: newHTTP(p.via, endpoint, p.connectTimeout)}
+		entry = &pooled{client: NewHTTP(p.via, endpoint, p.connectTimeout)}
 		p.open[key] = entry
 	}
 	p.clock++

@@ -22,13 +22,13 @@ const maxQuiet = 4 * time.Minute
 // address that the stream names, and are answered on the stream.
 type sse struct {
 	*duplex
-	// heard is the wall clock of the last event, which unlike the monotonic
+	// lastEvent is the wall clock of the last event, which unlike the monotonic
 	// one is sure to move while the process is frozen.
-	heard atomic.Int64
+	lastEvent atomic.Int64
 }
 
 func (s *sse) alive() bool {
-	return s.duplex.alive() && time.Since(time.Unix(s.heard.Load(), 0)) < maxQuiet
+	return s.duplex.alive() && time.Since(time.Unix(s.lastEvent.Load(), 0)) < maxQuiet
 }
 
 func (p *peer) openSSE(ctx context.Context) (*sse, error) {
@@ -45,28 +45,28 @@ func (p *peer) openSSE(ctx context.Context) (*sse, error) {
 		resp.Body.Close()
 	}
 	events := newEventReader(resp.Body, 0)
-	inbox, err := p.readInbox(resp, events)
+	postTo, err := p.readEndpoint(resp, events)
 	if err != nil {
 		shutdown()
 		return nil, err
 	}
 
 	s := &sse{}
-	s.heard.Store(time.Now().Unix())
+	s.lastEvent.Store(time.Now().Unix())
 	next := func() (mcp.Message, error) {
 		for {
 			e, err := events.next()
 			if err != nil {
 				return mcp.Message{}, err
 			}
-			s.heard.Store(time.Now().Unix())
+			s.lastEvent.Store(time.Now().Unix())
 			if e.isMessage() {
 				return parseMessage(e.data)
 			}
 		}
 	}
 	write := func(ctx context.Context, m mcp.Message) error {
-		err := p.deliver(ctx, inbox, nil, m)
+		err := p.deliver(ctx, postTo, nil, m)
 		if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusNotFound {
 			return errStale
 		}
@@ -76,8 +76,8 @@ func (p *peer) openSSE(ctx context.Context) (*sse, error) {
 	return s, nil
 }
 
-// readInbox reads the stream's first event, which says where requests go.
-func (p *peer) readInbox(resp *http.Response, events *eventReader) (*url.URL, error) {
+// readEndpoint reads the stream's first event, which says where requests go.
+func (p *peer) readEndpoint(resp *http.Response, events *eventReader) (*url.URL, error) {
 	if resp.StatusCode != http.StatusOK || mediaType(resp) != eventStream {
 		return nil, p.refusal(resp, nil)
 	}
@@ -85,11 +85,11 @@ func (p *peer) readInbox(resp *http.Response, events *eventReader) (*url.URL, er
 	if err != nil || first.name != "endpoint" {
 		return nil, fmt.Errorf("%w: its stream names no endpoint", ErrMalformed)
 	}
-	inbox, err := resp.Request.URL.Parse(strings.TrimSpace(string(first.data)))
-	if err != nil || Origin(inbox) != Origin(p.address) {
-		return nil, errForeignInbox
+	postTo, err := resp.Request.URL.Parse(strings.TrimSpace(string(first.data)))
+	if err != nil || Origin(postTo) != Origin(p.address) {
+		return nil, errForeignEndpoint
 	}
-	return inbox, nil
+	return postTo, nil
 }
 
-var errForeignInbox = fmt.Errorf("%w: its stream names an endpoint at another origin", ErrMalformed)
+var errForeignEndpoint = fmt.Errorf("%w: its stream names an endpoint at another origin", ErrMalformed)

@@ -18,7 +18,7 @@ func NewStdio(start func(ctx context.Context) (io.ReadWriteCloser, error)) *Clie
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
-		w := newPipeWire(pipe)
+		w := newPipeTransport(pipe)
 		// The handshake goes first here, because some older servers exit on a
 		// method that they do not know.
 		s, err := initialize(ctx, w, TransportStdio)
@@ -35,7 +35,7 @@ func NewStdio(start func(ctx context.Context) (io.ReadWriteCloser, error)) *Clie
 	})
 }
 
-func newPipeWire(pipe io.ReadWriteCloser) *duplex {
+func newPipeTransport(pipe io.ReadWriteCloser) *duplex {
 	lines := newLineScanner(pipe)
 	next := func() (mcp.Message, error) {
 		for lines.Scan() {

@@ -85,7 +85,7 @@ func (s *streamable) call(ctx context.Context, m mcp.Message, r route) (mcp.Obje
 		s.forgotten.Store(resp.StatusCode == http.StatusNotFound)
 		return nil, fmt.Errorf("%w (%w)", errStale, s.refusal(resp, body))
 	case !opening && answered && reply.Error != nil && bytes.Equal(reply.ID, m.ID):
-		return nil, reply.Error // the modern era gives some errors a status
+		return nil, reply.Error // modern revisions give some errors a status
 	}
 	return nil, s.refusal(resp, body)
 }
@@ -101,7 +101,7 @@ func (s *streamable) stale(status int, body []byte, reply mcp.Message, r route) 
 		status == http.StatusBadRequest && bytes.Contains(bytes.ToLower(body), []byte("session id")))
 }
 
-// follow reads a request's stream up to its answer. A server of the legacy era
+// follow reads a request's stream up to its answer. A server of legacy revisions
 // may end the stream early and expect to be asked for the rest, which does not
 // run the request again.
 func (s *streamable) follow(ctx context.Context, hangUp func(), body io.ReadCloser, m mcp.Message, r route) (mcp.Object, error) {
@@ -176,7 +176,7 @@ func (s *streamable) close() {
 	if s.sessionID == "" || s.forgotten.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), bestEffortTimeout)
 	defer cancel()
 	if resp, err := s.request(ctx, http.MethodDelete, s.address, s.header(route{version: s.version}), nil); err == nil {
 		resp.Body.Close()

@@ -1,6 +1,6 @@
 // Package tool defines an MCP tool from a Go function: its input struct is the
 // schema, and its result or error becomes what the model reads. It owns no
-// tools and no transport; mcpapi and the connector each keep a table of them.
+// tools and no transport; the MCP endpoint and the connector each keep a table of them.
 package tool
 
 import (

@@ -12,9 +12,9 @@ import (
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-// conceal takes secrets out of what a server says, as one that repeats its
+// hideSecrets takes secrets out of what a server says, as one that repeats its
 // request in an error message would otherwise hand them to the model.
-func conceal(said mcp.Object, secrets []string) mcp.Object {
+func hideSecrets(said mcp.Object, secrets []string) mcp.Object {
 	if len(secrets) == 0 {
 		return said
 	}
