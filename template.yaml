@@ -350,6 +350,44 @@ Resources:
           Type: ScheduleV2
           Properties: {ScheduleExpression: rate(1 hour)}
 
+  Retention:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    Properties:
+      Description: Deletes history that is past the retention.
+      FunctionName: !Sub ${AWS::StackName}-retention
+      CodeUri: functions/retention
+      MemorySize: 128
+      Timeout: 900
+      LoggingConfig: {LogGroup: !Ref JobLogs}
+      Policies:
+        - !Ref UseTable
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(1 hour)}
+
+  Migration:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    Properties:
+      Description: Brings records up to the current format.
+      FunctionName: !Sub ${AWS::StackName}-migration
+      CodeUri: functions/migration
+      MemorySize: 128
+      Timeout: 900
+      LoggingConfig: {LogGroup: !Ref JobLogs}
+      Policies:
+        - !Ref UseTable
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]}
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties: {ScheduleExpression: rate(1 hour)}
+
   # The stream's only reader. It starts jobs without waiting for them, so none can block a shard.
   Wake:
     Type: AWS::Serverless::Function
@@ -368,7 +406,7 @@ Resources:
         - Statement:
             - Effect: Allow
               Action: [lambda:InvokeFunction]
-              Resource: [!GetAtt Silence.Arn, !GetAtt Alerts.Arn, !GetAtt Indexer.Arn, !GetAtt Catalog.Arn]
+              Resource: [!GetAtt Silence.Arn, !GetAtt Alerts.Arn, !GetAtt Indexer.Arn, !GetAtt Catalog.Arn, !GetAtt Retention.Arn, !GetAtt Migration.Arn]
         - Statement:
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]

@@ -244,7 +244,7 @@ func (s *story) backupAndRestore(t *testing.T) {
 	s.background.Wait()
 	p.Do(p.Admin, "GET /agents/"+s.agentID, nil).Expect(404)
 	s.user.Run("restore", "--overwrite", "all.gz").Expect(0)
-	for _, job := range []string{"Silence", "Alerts", "Indexer", "Catalog"} {
+	for _, job := range []string{"Silence", "Alerts", "Indexer", "Catalog", "Retention", "Migration"} {
 		s.tick(job)
 	}
 	p.Do(p.Admin, "GET /agents/"+s.agentID+"/activity", nil).Expect(200, "Läuft 🐦")

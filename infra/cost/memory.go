@@ -17,6 +17,7 @@ var Tasks = []Task{
 	{[]string{"Alerts"}, "start cold and deliver an alert", Work{CPU: 0.1, Wait: 0.2}, 64, 1},
 	{[]string{"Indexer"}, "embed 1,000 chunks", Work{CPU: 100, Wait: 2}, 500, 120},
 	{[]string{"Catalog"}, "merge and publish 30,000 servers", Work{CPU: 30, Wait: 60}, 400, 300},
+	{[]string{"Retention", "Migration"}, "delete or rewrite 10,000 records", Work{CPU: 3, Wait: 100}, 64, 600},
 	{[]string{"Wake"}, "start a job", Work{CPU: 0.005, Wait: 0.03}, 48, 1},
 }
 

@@ -15,6 +15,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
+	"perch/shared/app"
 	"perch/shared/archive"
 )
 
@@ -66,7 +67,7 @@ func verify(file *os.File) (archive.Header, archive.Totals, error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return archive.Header{}, archive.Totals{}, err
 	}
-	header, totals, err := archive.Verify(file)
+	header, totals, err := archive.Verify(file, app.RecordKinds)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}

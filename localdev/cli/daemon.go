@@ -71,6 +71,9 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	for _, job := range health.FailingJobs {
 		rows = append(rows, []string{"Failing job", job})
 	}
+	if at := health.UnknownRecordAt; at != nil {
+		rows = append(rows, []string{"Unknown record", "last met " + humanize.Time(*at) + "; the log names it"})
+	}
 	err = printTable(env.Stdout, rows)
 	fmt.Fprintf(env.Stdout, "\nTo sign in, open %s/login and paste an admin or viewer key.\n", endpoint.URL)
 	if principalOf(me).Can(access.Manage) {

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -64,10 +65,14 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 	if *addFixture {
 		writeFixture(t, fixtureOf(table.Format))
 	}
+	// The present format gains steps until it is released, and has no fixture before then.
 	for format := 1; format <= table.Format; format++ {
 		fixture := fixtureOf(format)
 		var then shown
 		text, err := os.ReadFile(filepath.Join(fixture, "shown.json"))
+		if format == table.Format && errors.Is(err, os.ErrNotExist) {
+			break
+		}
 		must(t, err)
 		must(t, json.Unmarshal(text, &then))
 		asThen := func(o *app.Options) {
@@ -81,18 +86,27 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			must(t, os.CopyFS(folder, data))
 			return folder
 		}
+		expectWhole := func(p *apptest.Perch) {
+			then.Views.expectIn(p)
+			p.RunJobs("migration")
+			then.Views.expectIn(p)
+			for _, it := range scan(t, p.Table) {
+				if !app.RecordKinds.Of(it.Key).Known() {
+					p.T.Errorf("%v is of no declared kind", it.Key)
+				}
+			}
+			expectToWork(p)
+		}
 
 		t.Run(fmt.Sprint("archive ", format), func(t *testing.T) {
 			p := apptest.Start(t, withRegistry(t), asThen)
 			restore(t, adminOf(p), filepath.Join(fixture, "backup.jsonl.gz")).Expect(0, "Restored")
-			then.Views.expectIn(p)
-			expectToWork(p)
+			expectWhole(p)
 		})
 		t.Run(fmt.Sprint("folder ", format), func(t *testing.T) {
 			storage, _ := inFolder(t, unpack(t, t.TempDir()))
 			p := apptest.Start(t, withRegistry(t), asThen, storage)
-			then.Views.expectIn(p)
-			expectToWork(p)
+			expectWhole(p)
 		})
 		t.Run(fmt.Sprint("served folder ", format), func(t *testing.T) {
 			m := perchtest.New(t)

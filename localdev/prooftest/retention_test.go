@@ -40,7 +40,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 	before.Clock.Add(2 * day)
 	work(p, "recent")
 	before.Clock.Add(6 * day)
-	p.RunJobs("catalog", "silence", "alerts", "silence")
+	p.RunJobs("retention")
 
 	// Each backend's own expiry goes by the real clock, so do as it would by this one.
 	for page := (table.Page{}); ; {

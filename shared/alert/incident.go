@@ -225,7 +225,7 @@ func (l *ledger) finish() []table.Op {
 	next, muted := l.timer()
 	if !next.IsZero() {
 		// The due index keeps whole milliseconds, and must not call too early.
-		it.Due = table.Due{Queue: dueQueue, At: next.Add(time.Millisecond - 1).Truncate(time.Millisecond)}
+		it.Due = table.Due{Queue: Queue, At: next.Add(time.Millisecond - 1).Truncate(time.Millisecond)}
 	}
 	if muted {
 		it.B = table.Key{PK: mutedPK(l.workspace), SK: table.Hash(it.PK, it.SK)}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -29,7 +30,7 @@ func (s *Service) Job(ctx context.Context, woken []table.Key) error {
 			mine = append(mine, key)
 		}
 	}
-	for it, err := range table.DueItems(ctx, s.table, dueQueue, s.now()) {
+	for it, err := range table.DueItems(ctx, s.table, Queue, s.now()) {
 		if err != nil {
 			w.fail(fmt.Errorf("list due deliveries: %w", err))
 			break
@@ -63,7 +64,7 @@ func (w *work) Effects(ctx context.Context, c fleet.Change) ([]table.Op, error) 
 // them without waiting for the index or the stream.
 func dueKeys(ops []table.Op) (keys []table.Key) {
 	for _, op := range ops {
-		if op.Item.Due.Queue == dueQueue {
+		if op.Item.Due.Queue == Queue {
 			keys = append(keys, op.Item.Key)
 		}
 	}
@@ -133,12 +134,15 @@ func (w *work) repeat(slots chan struct{}, step func() (next time.Time, err erro
 			return
 		}
 		var next time.Time
-		err := table.Retry(w.ctx, func() (err error) {
-			next, err = step()
-			return err
+		err := fault.Catch(func() error {
+			return table.Retry(w.ctx, func() (err error) {
+				next, err = step()
+				return err
+			})
 		})
 		<-slots
-		if w.fail(err); err != nil || next.IsZero() || !w.waitUntil(next) {
+		w.fail(err)
+		if err != nil || next.IsZero() || !w.waitUntil(next) {
 			return
 		}
 	}
@@ -180,7 +184,8 @@ func (t *traffic) enter(l lane, nudges []table.Key) (slots chan struct{}, mine b
 		rule = &ruleTraffic{make(chan struct{}, lanesPerRule), map[string]map[table.Key]bool{}}
 		t.rules[l.key().PK] = rule
 	}
-	if mine = rule.lanes[l.name] == nil; mine {
+	mine = rule.lanes[l.name] == nil
+	if mine {
 		rule.lanes[l.name] = map[table.Key]bool{}
 	}
 	for _, key := range nudges {
@@ -199,14 +204,15 @@ func (t *traffic) next(l lane) (nudges []table.Key, more bool) {
 	}
 	clear(rule.lanes[l.name])
 	if len(nudges) == 0 {
-		if delete(rule.lanes, l.name); len(rule.lanes) == 0 {
+		delete(rule.lanes, l.name)
+		if len(rule.lanes) == 0 {
 			delete(t.rules, l.key().PK)
 		}
 	}
 	return nudges, len(nudges) > 0
 }
 
-func (s *Service) wake() table.Due { return table.Due{Queue: dueQueue, At: s.now(), Wake: true} }
+func (s *Service) wake() table.Due { return table.Due{Queue: Queue, At: s.now(), Wake: true} }
 
 // bringForward makes the items that q lists due now, as change leaves them.
 func (s *Service) bringForward(ctx context.Context, q table.Query, change func(table.Item) (_ table.Item, wanted bool, _ error)) error {

@@ -7,25 +7,31 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
-// What this package keeps, as pk / sk:
-//
-//	ws#ALERT        / RULES           every rule of the workspace
-//	ws#ALERT#rule   / P#lane#id       a delivery that is pending
-//	                  Z#id            a delivery that was sent or given up
-//	                  C#id            how often that error came again
-//	                  GATE            when the rule may send next
-//	                  ~#lane          the attempts under way in a lane
-//	ws#INC#agent    / R#run           a run's incidents
-//	                  W#fingerprint   when each rule last sent that error
-//	                  DELETED         the agent is gone, and its incidents must close
-//
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("alert", kind.List{
+	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true},
+	{Name: "pending delivery", PK: rulePattern, SK: pendingPrefix + "{queue}#{id}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
+	{Name: "finished delivery", PK: rulePattern, SK: settledPrefix + "{id}", Retention: kind.History, DeletedWith: kind.Rule},
+	{Name: "repeat count", PK: rulePattern, SK: "C#{id}", Retention: kind.History, DeletedWith: kind.Rule},
+	{Name: "next send time", PK: rulePattern, SK: "GATE", DeletedWith: kind.Rule},
+	// One of these keeps a deleted rule's purge due, so they are deleted last.
+	{Name: "delivery attempts", PK: rulePattern, SK: lanePrefix + "{queue}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
+	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: Queue},
+	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
+	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: Queue},
+})
+
+// Queue holds the deliveries and incidents that are due.
+const Queue = "delivery"
+
 // Index A lists a workspace's deliveries and index C the given-up ones. Index B
 // lists the recoveries of each thread, and the incidents that a mute holds back.
 const (
-	dueQueue = "delivery"
+	rulePattern = "{ws}#ALERT#{rule}"
 
 	pendingPrefix, settledPrefix, lanePrefix = "P#", "Z#", "~#"
 	runPrefix, deletedSK                     = "R#", "DELETED"
@@ -38,6 +44,10 @@ func givenUpPK(workspace string) string { return workspace + "#ALERT-FAILED" }
 func mutedPK(workspace string) string   { return workspace + "#INC-MUTED" }
 
 func rulePK(workspace, ruleID string) string { return workspace + "#ALERT#" + ruleID }
+
+func children(workspace, ruleID string) kind.Children {
+	return kind.Children{Kinds: RecordKinds, Parent: kind.Rule, Workspace: workspace, ID: ruleID}
+}
 
 func settledKey(workspace, ruleID, id string) table.Key {
 	return table.Key{PK: rulePK(workspace, ruleID), SK: settledPrefix + id}

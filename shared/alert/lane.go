@@ -61,7 +61,7 @@ func (st laneState) attemptsFor(d Delivery) []Attempt {
 }
 
 func (st laneState) put(it table.Item) table.Op {
-	it.Due = table.Due{Queue: dueQueue, At: st.Next}
+	it.Due = table.Due{Queue: Queue, At: st.Next}
 	return table.Put(it.With(st))
 }
 
@@ -322,19 +322,6 @@ func (s *Service) park(ctx context.Context, laneItem table.Item, nudges []table.
 		}
 	}
 	return nil
-}
-
-// purge removes some of what a deleted rule left, and returns a time if there is more.
-func (s *Service) purge(ctx context.Context, l lane) (next time.Time, err error) {
-	left, err := s.table.Query(ctx, table.Query{PK: rulePK(l.workspace, l.ruleID), Limit: table.MaxOps})
-	if err != nil || len(left.Items) == 0 {
-		return next, err
-	}
-	ops := make([]table.Op, len(left.Items))
-	for i, it := range left.Items {
-		ops[i] = table.Remove(it.Key)
-	}
-	return s.now(), s.table.Write(ctx, ops...)
 }
 
 // retryNow ends the waits of a rule whose target has changed.

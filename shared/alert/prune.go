@@ -3,7 +3,7 @@ package alert
 import (
 	"context"
 	"fmt"
-	"slices"
+	"time"
 
 	"perch/shared/store/table"
 )
@@ -14,28 +14,38 @@ func (s *Service) Prune(ctx context.Context, workspace string) error {
 	if s.config.Retention == 0 {
 		return nil
 	}
-	book, _, err := s.read(ctx, workspace)
+	rules, _, err := s.read(ctx, workspace)
 	if err != nil {
 		return err
 	}
-	for _, r := range book {
-		last := settledKey(workspace, r.ID, newID(s.now().Add(-s.config.Retention)))
-		for q := (table.Query{PK: last.PK, Prefix: settledPrefix, Max: last.SK, Limit: table.MaxOps / 2}); ; {
-			old, err := s.table.Query(ctx, q)
-			var ops []table.Op
-			for _, it := range slices.DeleteFunc(old.Items, func(it table.Item) bool { return !it.Expires.IsZero() && !it.Expires.After(s.now()) }) {
-				ops = append(ops, table.Remove(it.Key), table.Remove(repeatsKey(workspace, r.ID, it.SK[len(settledPrefix):])))
-			}
+	for _, r := range rules {
+		for more := true; more; {
+			old, err := children(workspace, r.ID).Old(ctx, s.table, s.now().Add(-s.config.Retention), s.now())
 			if err == nil {
-				err = s.table.Write(ctx, ops...)
+				err = s.remove(ctx, old)
 			}
 			if err != nil {
 				return fmt.Errorf("prune the history of rule %q: %w", r.Name, err)
 			}
-			if q.Cursor = old.Next; old.Next == "" {
-				break
-			}
+			more = len(old) == table.MaxOps
 		}
 	}
 	return nil
+}
+
+// purge removes some of what a deleted rule left, and returns a time if there is more.
+func (s *Service) purge(ctx context.Context, l lane) (next time.Time, err error) {
+	left, err := children(l.workspace, l.ruleID).First(ctx, s.table, table.MaxOps)
+	if err != nil || len(left) == 0 {
+		return next, err
+	}
+	return s.now(), s.remove(ctx, left)
+}
+
+func (s *Service) remove(ctx context.Context, items []table.Item) error {
+	ops := make([]table.Op, len(items))
+	for i, it := range items {
+		ops[i] = table.Remove(it.Key)
+	}
+	return s.table.Write(ctx, ops...)
 }

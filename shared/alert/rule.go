@@ -60,6 +60,8 @@ type Rule struct {
 	Condition Condition `json:"condition"`
 	Enabled   bool      `json:"enabled"`
 	CreatedAt time.Time `json:"created_at"`
+	// Serial orders the rules of one CreatedAt.
+	Serial int `json:"serial,omitempty"`
 	// MutedUntil holds back alerts. Trouble that outlasts it is sent then.
 	MutedUntil time.Time `json:"muted_until,omitzero"`
 

@@ -35,6 +35,22 @@ var (
 // a change is matched against the current rules in one read.
 type rulebook []Rule
 
+// Position is the rule's place in its list, which deleting others does not change.
+func (r Rule) Position() string {
+	return fmt.Sprintf("%s#%012d", r.CreatedAt.Format("20060102150405.000000000"), r.Serial)
+}
+
+// number gives a Serial to each rule that has none: a new one, or those of format 1.
+func (b rulebook) number() {
+	last := 0
+	for _, r := range b {
+		last = max(last, r.Serial)
+	}
+	for i := range b {
+		b[i].Serial = cmp.Or(b[i].Serial, last+len(b)-i)
+	}
+}
+
 func (b rulebook) index(id string) int {
 	return slices.IndexFunc(b, func(r Rule) bool { return r.ID == id })
 }
@@ -79,6 +95,7 @@ func (s *Service) decodeRules(it table.Item) (rulebook, error) {
 	}
 	book, err := table.Decode[rulebook](it)
 	if err == nil {
+		book.number()
 		s.books.Add(it.Version, book)
 	}
 	return book, err
@@ -102,6 +119,7 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 		if err != nil {
 			return fmt.Errorf("read alert rules: %w", err)
 		}
+		book.number()
 		watched := book.watching()
 		if book, err = change(book); err != nil {
 			return err
@@ -183,6 +201,7 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 			return nil, errRuleExists
 		}
 		book = slices.Insert(book, 0, r)
+		book.number()
 		slices.SortStableFunc(book, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
 		return book, book.checkSize()
 	})

@@ -60,6 +60,10 @@ type Options struct {
 // App is a whole Perch.
 type App struct {
 	Options
+	// Table and Blobs take only declared kinds, unlike those in Options.
+	Table table.Table
+	Blobs blob.Store
+
 	Access    *access.Service
 	Fleet     *fleet.Service
 	Alerts    *alert.Service
@@ -95,20 +99,20 @@ func New(o Options) (*App, error) {
 			return nil, err
 		}
 	}
-	a := &App{Options: o, indexes: index.New(o.Blobs, o.Embedder, o.Now, o.Log)}
-	a.Access = access.New(o.Table, o.Settings.AdminKey, o.Now, o.Log)
-	a.Fleet = fleet.New(o.Table, o.fleetConfig(), o.Now, o.Log)
-	a.Alerts = alert.New(o.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
+	a := &App{Options: o, Blobs: RecordKinds.GuardBlobs(o.Blobs)}
+	a.JobStatus = &jobstatus.Service{Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), Embedder: o.describeEmbedder}
+	a.Table = RecordKinds.GuardTable(o.Table, a.JobStatus.ReportUnknown)
+	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
+	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
+	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
+	a.Alerts = alert.New(a.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		alert.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
-	a.Knowledge = knowledge.New(o.Table, o.Blobs, a.indexes, o.Now, o.Log)
+	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
-	a.Archive = archive.New(o.Table, o.Blobs, a.Access, o.Now)
-	a.JobStatus = &jobstatus.Service{
-		Table: o.Table, Now: o.Now, Started: o.Now(), Embedder: o.describeEmbedder,
-		Pending: []func(context.Context, string) (int, error){
-			a.Knowledge.Pending,
-			func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },
-		},
+	a.Archive = archive.New(o.Table, o.Blobs, RecordKinds, o.Now)
+	a.JobStatus.Pending = []func(context.Context, string) (int, error){
+		a.Knowledge.Pending,
+		func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },
 	}
 	a.declareJobs()
 	a.declareFaces()
@@ -135,7 +139,7 @@ func (a *App) wireGateway(guard *egress.Guard) {
 
 func (o Options) fleetConfig() fleet.Config {
 	config := fleet.Config{
-		StopTimeout: o.Settings.StopTimeout, Retention: o.Settings.Retention, OutageAfter: 3 * o.Tick,
+		StopTimeout: o.Settings.StopTimeout, Retention: o.Settings.Retention, OutageAfter: 3 * o.Tick, Kinds: RecordKinds,
 		// With a sweep each minute, this keeps charts within five.
 		RollEvery: 4*time.Minute + 30*time.Second,
 	}

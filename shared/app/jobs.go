@@ -7,8 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/alert"
+	"perch/shared/base/fault"
+	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/knowledge"
+	"perch/shared/store/migrate"
 	"perch/shared/store/table"
 )
 
@@ -18,7 +22,7 @@ import (
 type Step func(ctx context.Context, woken []table.Key) error
 
 // Job is work that runs on a schedule, and early when an item in one of its
-// queues asks for that. It may run twice, late or beside itself.
+// queues asks for that. It must be idempotent and safe to run concurrently.
 type Job struct {
 	Name   string
 	Queues []string
@@ -35,14 +39,16 @@ type Job struct {
 
 func (a *App) declareJobs() {
 	a.jobs = []*Job{
-		{Name: "silence", Queues: []string{"run"}, Timeout: 2 * time.Minute, AtOnce: 1, steps: []Step{a.sweep}},
+		{Name: "silence", Queues: []string{fleet.SweepQueue}, Timeout: 2 * time.Minute, AtOnce: 1, steps: []Step{a.sweep}},
 		// A run that waits on a slow receiver must not hold up the next alert.
-		{Name: "alerts", Queues: []string{"outbox", "delivery"}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
+		{Name: "alerts", Queues: []string{fleet.OutboxQueue, alert.Queue}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
-			steps: []Step{a.Gateway.RefreshDue, a.pruneDaily, a.Catalog.RunDue},
+			steps: []Step{a.Gateway.RefreshDue, a.Catalog.RunDue},
 		},
+		{Name: "retention", Queues: []string{fleet.RetentionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.pruneDaily, a.Fleet.Prune}},
+		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate}},
 	}
 	for _, job := range a.jobs {
 		job.app = a
@@ -66,9 +72,10 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 	}
 	bounded, cancel := context.WithTimeout(ctx, j.Timeout)
 	defer cancel()
+	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return !slices.Contains(j.Queues, RecordKinds.Of(key).Queue) })
 	var errs []error
 	for _, step := range j.steps {
-		errs = append(errs, step(bounded, woken))
+		errs = append(errs, fault.Catch(func() error { return step(bounded, woken) }))
 	}
 	err := errors.Join(errs...)
 	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err != nil)); err != nil {
@@ -78,6 +85,10 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 }
 
 func (a *App) sweep(ctx context.Context, _ []table.Key) error { return a.Fleet.Sweep(ctx, a.Alerts) }
+
+func (a *App) migrate(ctx context.Context, _ []table.Key) error {
+	return migrate.Run(ctx, a.Table, Migrations, a.Now())
+}
 
 func (a *App) runIndexer(ctx context.Context, _ []table.Key) error {
 	workspaces, err := a.Access.Workspaces(ctx)
@@ -105,9 +116,10 @@ func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
 		return err
 	}
 	for _, workspace := range workspaces {
-		if err := errors.Join(a.Fleet.Prune(ctx, workspace.Name), a.Alerts.Prune(ctx, workspace.Name)); err != nil {
-			return err
-		}
+		err = errors.Join(err, a.Fleet.QueuePruning(ctx, workspace.Name), fault.Catch(func() error { return a.Alerts.Prune(ctx, workspace.Name) }))
+	}
+	if err != nil {
+		return err
 	}
 	return a.Table.Write(ctx, table.Overwrite(item.With(a.Now())))
 }

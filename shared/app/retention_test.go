@@ -22,8 +22,7 @@ func TestRetentionAlsoRemovesWhatWasStoredBeforeItWasSet(t *testing.T) {
 	p.Advance(time.Hour)
 
 	strict := apptest.Start(t, p.Beside, func(o *app.Options) { o.Settings.Retention = 24 * time.Hour })
-	_ = strict.Job("catalog").Run(t.Context(), nil) // it prunes, then finds the registry down
-	strict.RunJobs()
+	strict.RunJobs("retention")
 	for path, want := range map[string]string{
 		"/agents/" + id + "/runs":     `"run_id":"new"`,
 		"/agents/" + id + "/activity": `"message":"new"`,

@@ -5,13 +5,12 @@
 package archive
 
 import (
+	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"perch/shared/access"
-	"perch/shared/search/index"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -24,27 +23,38 @@ const (
 	parallel  = 8
 )
 
-// documents is the prefix of the blobs that cannot be rebuilt.
-const documents = "docs/"
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("archive", kind.List{
+	{Name: "restore progress", PK: restoreKey.PK, SK: restoreKey.SK, Backup: kind.HostOnly, Retention: kind.Temporary},
+})
 
 // Service backs up and restores.
 type Service struct {
-	table  table.Table
-	blobs  blob.Store
-	access *access.Service
-	now    func() time.Time
+	table table.Table
+	blobs blob.Store
+	kinds kind.List
+	now   func() time.Time
 }
 
-// New returns the service.
-func New(t table.Table, blobs blob.Store, keys *access.Service, now func() time.Time) *Service {
-	return &Service{table: t, blobs: blobs, access: keys, now: now}
+// New returns the service. The table must be unguarded, to take records of unknown kinds.
+func New(t table.Table, blobs blob.Store, kinds kind.List, now func() time.Time) *Service {
+	return &Service{table: t, blobs: blobs, kinds: kinds, now: now}
 }
 
-// catalogSnapshot names the index of the public catalog, which a restore leaves as it is.
-const catalogSnapshot = index.Manifests + "catalog.json"
+func (s *Service) leftOut(it table.Item) bool { return s.kinds.Of(it.Key).Backup != kind.Included }
 
-// ofThisHost reports whether an item says what one running Perch is doing, or
-// what it has fetched of the public catalog, which would be untrue of another.
-func ofThisHost(it table.Item) bool {
-	return slices.Contains([]string{restoreKey.PK, "INDEXER", "CATALOG"}, it.PK) || strings.HasPrefix(it.PK, "JOB#") || access.IsSignIn(it)
+// listBlobs returns the blobs of the kinds that have a Backup, up to a positive limit of each.
+func (s *Service) listBlobs(ctx context.Context, backup kind.Backup, limit int) (all []blob.Info, err error) {
+	for _, k := range s.kinds {
+		if k.Blob == "" || k.Backup != backup {
+			continue
+		}
+		found, err := table.Collect(s.blobs.List(ctx, k.Blob), limit)
+		if err != nil {
+			return nil, err
+		}
+		// Another kind may have a part of the prefix.
+		all = append(all, slices.DeleteFunc(found, func(info blob.Info) bool { return s.kinds.OfBlob(info.Key).Blob != k.Blob })...)
+	}
+	return all, nil
 }

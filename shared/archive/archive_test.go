@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"perch/shared/access"
+	"perch/shared/app"
 	"perch/shared/archive"
 	"perch/shared/base/fault"
 	"perch/shared/store/blob"
@@ -42,7 +43,7 @@ func start(t testing.TB) *perch {
 	blobs, err := dir.Open(t.TempDir())
 	p.must(err)
 	p.blobs, p.keys = blobs, access.New(p.table, "", now, slog.New(slog.DiscardHandler))
-	p.Service = archive.New(p.table, blobs, p.keys, now)
+	p.Service = archive.New(p.table, blobs, app.RecordKinds, now)
 	p.first, err = p.keys.FirstKey(t.Context())
 	p.must(err)
 	return p
@@ -89,13 +90,13 @@ func (p *perch) fits(part []byte) {
 }
 
 func (p *perch) restore(file []byte, overwrite bool) error {
-	header, _, err := archive.Verify(bytes.NewReader(file))
+	header, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
 	if err != nil {
 		return err
 	}
 	id, err := p.Begin(p.Context(), p.first.Principal(access.ViaKey), header, overwrite)
 	for done := false; !done && err == nil; {
-		done, err = p.Clear(p.Context(), id)
+		done, err = p.Clear(p.Context(), p.first.Principal(access.ViaKey), id)
 	}
 	if err != nil {
 		return err
@@ -103,8 +104,8 @@ func (p *perch) restore(file []byte, overwrite bool) error {
 	for part, err := range archive.Parts(bytes.NewReader(file)) {
 		p.must(err)
 		p.fits(part)
-		p.must(p.Restore(p.Context(), id, part))
-		p.must(p.Restore(p.Context(), id, part)) // as after a lost reply
+		p.must(p.Restore(p.Context(), p.first.Principal(access.ViaKey), id, part))
+		p.must(p.Restore(p.Context(), p.first.Principal(access.ViaKey), id, part)) // as after a lost reply
 	}
 	return p.Finish(p.Context(), p.first.Principal(access.ViaKey), id)
 }
@@ -180,7 +181,7 @@ func TestRestoreReplacesDataOnlyWhenAsked(t *testing.T) {
 		t.Errorf("accepts first %t, revoked %t, of a workspace that has gone %t", p.accepts(p.first), p.accepts(leaked), p.accepts(stranger))
 	}
 	audit, err := p.keys.AuditList(t.Context(), access.DefaultWorkspace, paging.Request{})
-	for _, action := range []string{"took a backup", "revoked key", "began to restore", "finished restoring"} {
+	for _, action := range []string{"took a backup", "revoked key", "began to restore", "cleared data", "records and 0 documents", "finished restoring"} {
 		if !strings.Contains(fmt.Sprint(audit), action) {
 			t.Errorf("the audit list lacks %q: %v, %v", action, audit, err)
 		}
@@ -204,7 +205,7 @@ func TestJobsWaitForARestoreUntilItEndsOrIsAbandoned(t *testing.T) {
 
 	id, err := p.Begin(t.Context(), p.first.Principal(access.ViaKey), archive.Header{}, false)
 	p.must(err)
-	if _, err := p.Clear(t.Context(), abandoned); !fault.Is(err, fault.KindNotFound) {
+	if _, err := p.Clear(t.Context(), p.first.Principal(access.ViaKey), abandoned); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("the abandoned restore went on: %v", err)
 	}
 	if err := p.Finish(t.Context(), p.first.Principal(access.ViaKey), abandoned); !fault.Is(err, fault.KindNotFound) {
@@ -225,7 +226,7 @@ func zipped(text string) []byte {
 func TestAnArchiveCutAnywhereIsRefused(t *testing.T) {
 	file := start(t).backup()
 	for n := range len(file) {
-		if _, _, err := archive.Verify(bytes.NewReader(file[:n])); err == nil {
+		if _, _, err := archive.Verify(bytes.NewReader(file[:n]), app.RecordKinds); err == nil {
 			t.Fatalf("%d bytes of %d passed", n, len(file))
 		}
 	}
@@ -233,7 +234,7 @@ func TestAnArchiveCutAnywhereIsRefused(t *testing.T) {
 
 func TestBlankLinesAndWindowsLineEndsAreHarmless(t *testing.T) {
 	text := `{"perch_backup":{"format":1}}` + "\r\n \r\n" + `{"item":{"key":["a","b"],"version":"v"}}` + "\r\n" + `{"end":{"items":1}}` + "\r\n\r\n"
-	if _, totals, err := archive.Verify(bytes.NewReader(zipped(text))); totals.Items != 1 || err != nil {
+	if _, totals, err := archive.Verify(bytes.NewReader(zipped(text)), app.RecordKinds); totals.Items != 1 || err != nil {
 		t.Errorf("got %+v, %v", totals, err)
 	}
 }
@@ -249,11 +250,11 @@ func TestForeignArchivesAreRefusedWithTheCause(t *testing.T) {
 		"more than one backup": zipped(header + end + header + end),
 		"no closing line":      zipped(header + `{"end":{"items":1}}`),
 		"invalid blob key":     zipped(header + `{"file":{"key":"docs/../../x"}}`),
-		"line 2: it is":        zipped(header + `{"file":{"key":"models/x"}}`),
+		"of no kind":           zipped(header + `{"file":{"key":"models/x"}}`),
 		"past a limit":         zipped(header + `{"item":{"key":["p",""],"version":"v"}}`),
 		"too long":             zipped(header + strings.Repeat(" ", 7<<20)),
 	} {
-		if _, _, err := archive.Verify(bytes.NewReader(file)); !strings.Contains(fmt.Sprint(err), want) {
+		if _, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -264,7 +265,7 @@ func FuzzVerifiedArchivesRestore(f *testing.F) {
 	f.Add(`{"file":{"key":"docs/a","data":"AA=="}}`, 0, 1)
 	f.Fuzz(func(t *testing.T, body string, items, files int) {
 		file := zipped(fmt.Sprintf(`{"perch_backup":{"format":1}}`+"\n%s\n"+`{"end":{"items":%d,"files":%d}}`, body, items, files))
-		if _, _, err := archive.Verify(bytes.NewReader(file)); err == nil {
+		if _, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); err == nil {
 			p := start(t)
 			p.must(p.restore(file, false))
 		}

@@ -14,6 +14,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/settings"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -76,7 +77,7 @@ func (s *Service) addItems(ctx context.Context, p *part, at *progress) error {
 		return err
 	}
 	at.Scan, at.Scanned = page.Next, page.Next == ""
-	for _, it := range slices.DeleteFunc(page.Items, ofThisHost) {
+	for _, it := range slices.DeleteFunc(page.Items, s.leftOut) {
 		if err := p.add(line{Item: pack(it)}); err != nil {
 			return err
 		}
@@ -87,7 +88,7 @@ func (s *Service) addItems(ctx context.Context, p *part, at *progress) error {
 
 // addFiles adds the next documents in order of key, and reports whether they were the last.
 func (s *Service) addFiles(ctx context.Context, p *part, at *progress) (done bool, err error) {
-	left, err := table.Collect(s.blobs.List(ctx, documents), 0)
+	left, err := s.listBlobs(ctx, kind.Included, 0)
 	if err != nil {
 		return false, err
 	}
@@ -95,7 +96,8 @@ func (s *Service) addFiles(ctx context.Context, p *part, at *progress) (done boo
 	slices.SortFunc(left, func(a, b blob.Info) int { return strings.Compare(a.Key, b.Key) })
 	n := 0
 	for size := int64(0); n < min(len(left), partFiles); n++ {
-		if size += left[n].Size; size > partBytes && n > 0 {
+		size += left[n].Size
+		if size > partBytes && n > 0 {
 			break
 		}
 	}

@@ -8,12 +8,12 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -93,13 +93,21 @@ func (l line) check() error {
 	switch {
 	case l.Item != nil && l.Item.Version != "":
 		return table.CheckWrite([]table.Op{l.Item.put()})
-	case l.File != nil && strings.HasPrefix(l.File.Key, documents):
+	case l.File != nil:
 		return blob.CheckKey(l.File.Key)
 	case l.Item == nil && l.File == nil && (l.Header != nil || l.End != nil):
 		return nil
 	default:
 		return errors.New("it is neither a record nor a document")
 	}
+}
+
+// check refuses a file that no backup holds, which could replace the model or an index.
+func (f *file) check(kinds kind.List) error {
+	if k := kinds.OfBlob(f.Key); !k.Known() || k.Backup != kind.Included {
+		return invalid("the backup holds the file %q, which is of no kind that this Perch restores", f.Key)
+	}
+	return nil
 }
 
 func (t *Totals) add(l line) {
@@ -172,7 +180,7 @@ type textLine struct {
 
 // Verify reads an archive to its end. It refuses one that is foreign, cut,
 // damaged or of a newer format.
-func Verify(r io.Reader) (Header, Totals, error) {
+func Verify(r io.Reader, kinds kind.List) (Header, Totals, error) {
 	var header *Header
 	var end *Totals
 	var found Totals
@@ -185,6 +193,9 @@ func Verify(r io.Reader) (Header, Totals, error) {
 			header, err = l.Header, table.CheckFormat(l.Header.Format)
 		case end != nil || l.Header != nil:
 			err = invalid("the file holds more than one backup")
+		case l.File != nil:
+			err = l.File.check(kinds)
+			found.Files++
 		default:
 			end = l.End
 			found.add(l.line)
@@ -212,7 +223,8 @@ func Parts(r io.Reader) iter.Seq2[[]byte, error] {
 			}
 			full := held.Items == partItems || held.Files == partFiles || p.text.Len()+len(l.text) > partBytes
 			if p.text.Len() > 0 && (full || l.End != nil) {
-				if held = (Totals{}); !yield(p.compressed(), nil) {
+				held = Totals{}
+				if !yield(p.compressed(), nil) {
 					return
 				}
 			}

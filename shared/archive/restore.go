@@ -14,7 +14,9 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
-	"perch/shared/search/index"
+	"perch/shared/store/blob"
+	"perch/shared/store/kind"
+	"perch/shared/store/migrate"
 	"perch/shared/store/table"
 )
 
@@ -27,7 +29,10 @@ const (
 
 var restoreKey = table.Key{PK: "RESTORE", SK: "RESTORE"}
 
-var errOver = fault.NotFound("This restore has ended, or another has taken its place")
+var (
+	errOver    = fault.NotFound("This restore has ended, or another has taken its place")
+	errCleared = errors.New("nothing to clear")
+)
 
 // restore is the one restore under way.
 type restore struct {
@@ -60,21 +65,24 @@ func (s *Service) Begin(ctx context.Context, by access.Principal, header Header,
 	}
 	r := restore{ID: rand.Text(), Active: s.now(), Cleared: !overwrite}
 	audit := by.Audit(s.now(), "began to restore", "the backup of "+header.CreatedAt.Format(time.RFC3339))
-	if err := s.table.Write(ctx, table.Overwrite(table.Item{Key: restoreKey}.With(r)), audit); err != nil {
+	if err := s.table.Write(ctx, table.Overwrite(table.Item{Key: restoreKey}.With(r)), migrate.Restart(s.now()), audit); err != nil {
 		return "", fmt.Errorf("begin restore: %w", err)
 	}
 	return r.ID, nil
 }
 
 // isData reports whether a restore would replace the item.
-func isData(it table.Item) bool { return !ofThisHost(it) && !access.OutlivesRestore(it) }
+func (s *Service) isData(it table.Item) bool {
+	k := s.kinds.Of(it.Key)
+	return k.Backup == kind.Included && (k.Keep == nil || !k.Keep(it))
+}
 
 func (s *Service) requireEmpty(ctx context.Context) (err error) {
 	for page := (table.Page{}); ; {
 		if page, err = s.table.Scan(ctx, page.Next); err != nil {
 			return fmt.Errorf("look for data: %w", err)
 		}
-		if slices.ContainsFunc(page.Items, isData) {
+		if slices.ContainsFunc(page.Items, s.isData) {
 			return fault.Conflict("This Perch already holds data. To delete all of it and put the backup in its place, restore with --overwrite")
 		}
 		if page.Next == "" {
@@ -84,7 +92,8 @@ func (s *Service) requireEmpty(ctx context.Context) (err error) {
 }
 
 // step runs work for the restore with this id, and keeps jobs waiting.
-func (s *Service) step(ctx context.Context, id string, work func(*restore) error) error {
+// audit is stored with its progress.
+func (s *Service) step(ctx context.Context, id string, audit table.Op, work func(*restore) error) error {
 	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
 	if err != nil {
 		return fmt.Errorf("load restore: %w", err)
@@ -96,7 +105,7 @@ func (s *Service) step(ctx context.Context, id string, work func(*restore) error
 		return fmt.Errorf("restore: %w", err)
 	}
 	r.Active = s.now()
-	err = s.table.Write(ctx, table.Put(it.With(r)))
+	err = s.table.Write(ctx, table.Put(it.With(r)), audit)
 	if errors.Is(err, table.ErrConflict) {
 		return fault.Unavailable("Another request is working on this restore; try again")
 	}
@@ -104,10 +113,12 @@ func (s *Service) step(ctx context.Context, id string, work func(*restore) error
 }
 
 // Clear deletes some of what the restore replaces, and reports whether all has gone.
-func (s *Service) Clear(ctx context.Context, id string) (done bool, err error) {
-	err = s.step(ctx, id, func(r *restore) (err error) {
+func (s *Service) Clear(ctx context.Context, by access.Principal, id string) (done bool, err error) {
+	audit := by.Audit(s.now(), "cleared data to restore", "a backup")
+	err = s.step(ctx, id, audit, func(r *restore) (err error) {
 		switch {
 		case r.Cleared:
+			return errCleared
 		case r.Scanned:
 			r.Cleared, err = s.clearFiles(ctx)
 		default:
@@ -116,6 +127,9 @@ func (s *Service) Clear(ctx context.Context, id string) (done bool, err error) {
 		done = r.Cleared
 		return err
 	})
+	if errors.Is(err, errCleared) {
+		return true, nil
+	}
 	return done, err
 }
 
@@ -124,7 +138,7 @@ func (s *Service) clearItems(ctx context.Context, r *restore) error {
 	if err != nil {
 		return err
 	}
-	doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !isData(it) })
+	doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !s.isData(it) })
 	if len(doomed) <= partItems { // else the next step reads the rest of this page
 		r.Scan, r.Scanned = page.Next, page.Next == ""
 	}
@@ -137,25 +151,30 @@ func (s *Service) clearItems(ctx context.Context, r *restore) error {
 
 // clearFiles deletes some documents, and reports whether they were the last.
 func (s *Service) clearFiles(ctx context.Context) (done bool, err error) {
-	doomed, err := table.Collect(s.blobs.List(ctx, documents), partFiles)
+	doomed, err := s.listBlobs(ctx, kind.Included, partFiles)
 	if err != nil {
 		return false, err
 	}
+	return len(doomed) < partFiles, s.deleteBlobs(ctx, doomed)
+}
+
+func (s *Service) deleteBlobs(ctx context.Context, doomed []blob.Info) error {
 	var deletes errgroup.Group
 	deletes.SetLimit(parallel)
 	for _, info := range doomed {
 		deletes.Go(func() error { return s.blobs.Delete(ctx, info.Key) })
 	}
-	return len(doomed) < partFiles, deletes.Wait()
+	return deletes.Wait()
 }
 
 // Restore stores one of an archive's Parts.
-func (s *Service) Restore(ctx context.Context, id string, data []byte) error {
-	ops, files, err := readPart(data)
+func (s *Service) Restore(ctx context.Context, by access.Principal, id string, data []byte) error {
+	ops, files, err := s.readPart(data)
 	if err != nil {
 		return err
 	}
-	return s.step(ctx, id, func(r *restore) error {
+	audit := by.Audit(s.now(), "restored", fmt.Sprintf("%d records and %d documents of a backup", len(ops), len(files)))
+	return s.step(ctx, id, audit, func(r *restore) error {
 		if !r.Cleared {
 			return fault.Conflict("The data that this restore replaces has not been cleared yet")
 		}
@@ -165,26 +184,31 @@ func (s *Service) Restore(ctx context.Context, id string, data []byte) error {
 			writes.Go(func() error { return s.blobs.Put(ctx, f.Key, bytes.NewReader(f.Data)) })
 		}
 		ops = slices.DeleteFunc(ops, func(op table.Op) bool {
-			if access.IsKey(op.Item) {
-				writes.Go(func() error { return s.access.RestoreKey(ctx, op.Item) })
+			k := s.kinds.Of(op.Item.Key)
+			if k.Restore != nil {
+				writes.Go(func() error { return k.Restore(ctx, s.table, op.Item) })
 			}
-			return access.IsKey(op.Item) || ofThisHost(op.Item)
+			return k.Restore != nil || k.Backup != kind.Included
 		})
 		return fault.First(s.writeAll(ctx, ops), writes.Wait())
 	})
 }
 
-func readPart(data []byte) (ops []table.Op, files []*file, err error) {
+func (s *Service) readPart(data []byte) (ops []table.Op, files []*file, err error) {
 	size := 0
 	seen := map[table.Key]bool{}
 	for l, err := range lines(bytes.NewReader(data)) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if size += len(l.text); size > maxLineBytes || len(ops) > partItems || len(files) > partFiles {
+		size += len(l.text)
+		if size > maxLineBytes || len(ops) > partItems || len(files) > partFiles {
 			return nil, nil, fault.TooLarge("archive", "a part holds at most %d records, %d documents and %d MiB", partItems, partFiles, maxLineBytes>>20)
 		}
 		if l.File != nil {
+			if err := l.File.check(s.kinds); err != nil {
+				return nil, nil, err
+			}
 			files = append(files, l.File)
 		}
 		if l.Item != nil {
@@ -213,8 +237,8 @@ func (s *Service) writeAll(ctx context.Context, ops []table.Op) error {
 	return writes.Wait()
 }
 
-// Finish ends a restore. It drops the search snapshots, which are then rebuilt
-// from the restored records. It can be repeated.
+// Finish ends a restore. It drops the search snapshots, to be rebuilt, and has
+// the restored records migrated. It can be repeated.
 func (s *Service) Finish(ctx context.Context, by access.Principal, id string) error {
 	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
 	if err != nil || !it.Exists() {
@@ -223,17 +247,18 @@ func (s *Service) Finish(ctx context.Context, by access.Principal, id string) er
 	if r.ID != id {
 		return errOver
 	}
-	for info, err := range s.blobs.List(ctx, index.Manifests) {
-		if err == nil && info.Key != catalogSnapshot {
-			err = s.blobs.Delete(ctx, info.Key)
-		}
-		if err != nil {
-			return fmt.Errorf("drop search snapshots: %w", err)
-		}
+	stale, err := s.listBlobs(ctx, kind.Rebuilt, 0)
+	if err == nil {
+		err = s.deleteBlobs(ctx, stale)
+	}
+	if err != nil {
+		return fmt.Errorf("drop search snapshots: %w", err)
 	}
 	audit := by.Audit(s.now(), "finished restoring", "a backup")
 	// The indexer gives the rebuilt snapshots their vectors.
-	err = table.Retry(ctx, func() error { return s.table.Write(ctx, table.Remove(it.Key), knowledge.WakeIndexer(s.now()), audit) })
+	err = table.Retry(ctx, func() error {
+		return s.table.Write(ctx, table.Remove(it.Key), knowledge.WakeIndexer(s.now()), migrate.Restart(s.now()), audit)
+	})
 	if err != nil {
 		return fmt.Errorf("finish restore: %w", err)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/search/index"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -20,6 +22,15 @@ const (
 	// retryFailed is when a sync in which a source failed is tried again.
 	retryFailed = time.Hour
 )
+
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("catalog", kind.List{
+	{Name: "catalog policy", PK: "{ws}#CATALOG", SK: "POLICY"},
+	{Name: "catalog grant", PK: "{ws}#CATALOG", SK: grantPrefix + "{server}", Secret: true},
+	{Name: "catalog sync", PK: stateKey.PK, SK: stateKey.SK, Backup: kind.HostOnly, Queue: queue},
+	{Name: "catalog source", Blob: partPrefix, Backup: kind.HostOnly, Retention: kind.Temporary},
+	{Name: "catalog manifest", Blob: index.Manifests + "catalog.json", Backup: kind.HostOnly},
+})
 
 var stateKey = table.Key{PK: "CATALOG", SK: "SYNC"}
 

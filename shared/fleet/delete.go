@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/fleet/rollup"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -46,30 +46,27 @@ func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID 
 	return agent, nil
 }
 
-// purgeSome deletes a batch of a deleted agent's records. Runs go first: once
-// they are gone, no report in flight can add an event.
+func (s *Service) children(at ref) kind.Children {
+	return kind.Children{Kinds: s.config.Kinds, Parent: kind.Agent, Workspace: at.workspace, ID: at.id}
+}
+
+// purgeSome deletes a batch of a deleted agent's records.
 func (s *Service) purgeSome(ctx context.Context, at ref) (done bool, err error) {
-	for _, pk := range []string{at.runsPK(), at.key("").PK, at.eventsPK(), rollup.AgentPK(at.workspace, at.id)} {
-		found, err := s.table.Query(ctx, table.Query{PK: pk, Limit: deleteBatch})
-		if err != nil {
-			return false, err
-		}
-		if len(found.Items) == 0 {
-			continue
-		}
-		var ops []table.Op
-		switch pk {
-		case at.runsPK():
-			ops, err = removeRuns(at, found.Items)
-		case at.eventsPK():
-			ops, err = s.ungroup(ctx, at.workspace, found.Items)
-		}
-		if err != nil {
-			return false, err
-		}
-		return false, s.deleteAll(ctx, found.Items, ops...)
+	items, err := s.children(at).First(ctx, s.table, deleteBatch)
+	if err != nil || len(items) == 0 {
+		return err == nil, err
 	}
-	return true, nil
+	var ops []table.Op
+	switch items[0].PK {
+	case at.runsPK():
+		ops, err = removeRuns(at, items)
+	case at.eventsPK():
+		ops, err = s.ungroup(ctx, at.workspace, items)
+	}
+	if err != nil {
+		return false, err
+	}
+	return false, s.deleteAll(ctx, items, ops...)
 }
 
 // deleteAll deletes items, and writes ops with them. It takes a conflict for a
@@ -119,20 +116,9 @@ func (s *Service) cutoff() time.Time {
 // whether none was left. The agent keeps its latest run, which is its state.
 func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, error) {
 	at, cutoff := state.agent.ref(), s.cutoff()
-	var old []table.Item
-	for _, kind := range []Kind{KindStatus, KindError, KindToolCall, KindUsage} {
-		q := table.Query{PK: at.eventsPK(), Prefix: kind.prefix(), Max: kind.prefix() + uuid7(cutoff, 0, 0), Limit: table.MaxOps}
-		for it, err := range table.All(ctx, s.table, q) {
-			if err != nil {
-				return false, err
-			}
-			// The table deletes an expired item free of charge.
-			if it.Expires.IsZero() || it.Expires.After(s.now()) {
-				if old = append(old, it); len(old) == table.MaxOps {
-					return false, s.deleteAll(ctx, old)
-				}
-			}
-		}
+	old, err := s.children(at).Old(ctx, s.table, cutoff, s.now())
+	if err != nil {
+		return false, err
 	}
 	pointers := table.All(ctx, s.table, table.Query{PK: at.runsPK(), Max: ordinal(cutoff.Unix()), Limit: deleteBatch})
 	var ops []table.Op

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
@@ -17,13 +16,9 @@ import (
 func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer) error {
 	s.draining.Lock()
 	defer s.draining.Unlock()
-	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool {
-		return !strings.HasPrefix(key.SK, outboxPrefix) || !strings.Contains(key.PK, "#R#")
-	})
+	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return RecordKinds.Of(key).Queue != OutboxQueue })
 	// An item is due when it is written, whatever its writer's clock said.
-	err := s.eachDue(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) table.Key {
-		return table.Key{PK: key.PK}
-	}, func(key table.Key) error {
+	err := s.eachDue(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) error {
 		return s.drainOutbox(ctx, key.PK, o)
 	})
 	if err != nil {

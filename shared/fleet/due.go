@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
 
@@ -22,32 +23,32 @@ func timeLeft(ctx context.Context) bool {
 }
 
 // eachDue visits the keys in woken and those due in a queue, while time lasts.
-// Keys that unit maps to one value are visited once a batch. A failed visit
-// holds up no other: its item stays due, and its error is returned at the end.
-func (s *Service) eachDue(ctx context.Context, queue string, by time.Time, woken []table.Key, unit func(table.Key) table.Key, visit func(table.Key) error) error {
+// A run's outbox is visited once a batch. A failed visit holds up no other: its
+// item stays due, and its error is returned at the end.
+func (s *Service) eachDue(ctx context.Context, queue string, by time.Time, woken []table.Key, visit func(table.Key) error) error {
 	var mu sync.Mutex
-	var first error
-	failed := 0
+	var failures []error
 	run := func(keys []table.Key) {
-		// Keys that share a count also share a lane, in order, where they
-		// cannot make each other retry.
-		var lanes [countShards][]table.Key
+		// Keys that share a count also share a worker, so they cannot make each other retry.
+		var shards [countShards][]table.Key
 		seen := map[table.Key]bool{}
 		for _, key := range keys {
-			if key = unit(key); !seen[key] {
-				lane := table.Shard(refOf(key).id, countShards)
-				seen[key], lanes[lane] = true, append(lanes[lane], key)
+			if queue == OutboxQueue {
+				key.SK = ""
+			}
+			if !seen[key] {
+				seen[key] = true
+				shard := table.Shard(refOf(key).id, countShards)
+				shards[shard] = append(shards[shard], key)
 			}
 		}
 		var workers sync.WaitGroup
-		for _, lane := range lanes {
+		for _, keys := range shards {
 			workers.Go(func() {
-				for i := 0; i < len(lane) && timeLeft(ctx); i++ {
-					if err := visit(lane[i]); err != nil {
+				for i := 0; i < len(keys) && timeLeft(ctx); i++ {
+					if err := fault.Catch(func() error { return visit(keys[i]) }); err != nil {
 						mu.Lock()
-						if failed++; first == nil {
-							first = fmt.Errorf("visit %v: %w", lane[i], err)
-						}
+						failures = append(failures, fmt.Errorf("visit %v: %w", keys[i], err))
 						mu.Unlock()
 					}
 				}
@@ -59,17 +60,20 @@ func (s *Service) eachDue(ctx context.Context, queue string, by time.Time, woken
 	batch := woken
 	for it, err := range table.DueItems(ctx, s.table, queue, by) {
 		if err != nil {
-			return errors.Join(first, err)
+			return errors.Join(fault.First(failures...), err)
 		}
-		if batch = append(batch, it.Key); len(batch) >= dueBatch {
-			if run(batch); !timeLeft(ctx) {
-				break
-			}
+		batch = append(batch, it.Key)
+		if len(batch) >= dueBatch {
+			run(batch)
 			batch = nil
 		}
+		if !timeLeft(ctx) {
+			break
+		}
 	}
-	if run(batch); first != nil {
-		return fmt.Errorf("%d failed, the first being: %w", failed, first)
+	run(batch)
+	if len(failures) > 0 {
+		return fmt.Errorf("%d failed, the first being: %w", len(failures), failures[0])
 	}
 	return nil
 }

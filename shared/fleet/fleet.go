@@ -15,13 +15,15 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"perch/shared/base/fault"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
-// The queues of the due index that the two jobs read.
+// The queues of the due index that the jobs read.
 const (
-	OutboxQueue = "outbox"
-	SweepQueue  = "run"
+	OutboxQueue    = "outbox"
+	SweepQueue     = "run"
+	RetentionQueue = "retention"
 )
 
 const (
@@ -46,6 +48,8 @@ type Config struct {
 	OutageAfter time.Duration
 	// Retention is how long history is kept. Zero keeps it for good.
 	Retention time.Duration
+	// Kinds has every kind that is deleted with an agent. Nil means RecordKinds.
+	Kinds kind.List
 }
 
 // Service is the fleet of every workspace.
@@ -67,6 +71,9 @@ type Service struct {
 
 // New returns the service.
 func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *Service {
+	if config.Kinds == nil {
+		config.Kinds = RecordKinds
+	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
 	return &Service{table: t, config: config, clock: now, log: log, ids: ids, seed: maphash.MakeSeed()}
 }

@@ -5,10 +5,42 @@ import (
 	"strconv"
 	"strings"
 
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
-// Where the fleet's records live. docs/architecture.md draws the layout.
+// RecordKinds is what this package stores, in the order that an agent's records
+// are deleted. Runs go first: then no report in flight can add an event.
+var RecordKinds = kind.Declare("fleet", kind.List{
+	runKind,
+	{Name: "run, listed", PK: "{ws}#RUNS#{agent}", SK: "{start}", Retention: kind.Inactive, DeletedWith: kind.Agent},
+	{Name: "open run", PK: "{ws}#A#{agent}", SK: openPrefix + "{start}", Retention: kind.Temporary, DeletedWith: kind.Agent},
+	{Name: "profile", PK: "{ws}#A#{agent}", SK: profileSK, DeletedWith: kind.Agent},
+	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
+	{Name: "schedule", PK: "{ws}#A#{agent}", SK: scheduleSK, DeletedWith: kind.Agent, Queue: SweepQueue},
+	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage),
+	{Name: "rollup", PK: "{ws}#ROLL#{agent}", SK: "{period}", DeletedWith: kind.Agent},
+	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
+	{Name: "run id", PK: "{ws}#N#{hash}", SK: "RUN", Retention: kind.Temporary},
+	{Name: "MCP session", PK: "{ws}#S#{hash}", SK: "SESSION", Retention: kind.Temporary},
+	{Name: "idempotency key", PK: "{ws}#I#{hash}", SK: "MARK", Retention: kind.Temporary},
+	{Name: "outbox item", PK: "{ws}#R#{agent}#{run}", SK: outboxPrefix + "{order}", Retention: kind.Temporary, Queue: OutboxQueue},
+	{Name: "error group", PK: "{ws}#G#{fingerprint}", SK: "GROUP", Retention: kind.Inactive},
+	{Name: "agent counts", PK: "{ws}#COUNT", SK: "{shard}"},
+	{Name: "deletion task", PK: "{ws}#TASK#{agent}", SK: purgeTask, Retention: kind.Temporary, Queue: SweepQueue},
+	{Name: "recheck task", PK: "{ws}#TASK#all", SK: recheckTask, Retention: kind.Temporary, Queue: SweepQueue},
+	pruneKind,
+	{Name: "last outage", PK: "JOB#sweep", SK: "OUTAGE", Backup: kind.HostOnly},
+})
+
+var (
+	runKind   = kind.Kind{Name: "run", PK: "{ws}#R#{agent}#{run}", SK: runSK, Retention: kind.Inactive, DeletedWith: kind.Agent, Queue: SweepQueue}
+	pruneKind = kind.Kind{Name: "retention task", PK: "{ws}#TASK#all", SK: pruneTask, Retention: kind.Temporary, Queue: RetentionQueue}
+)
+
+func eventKind(k Kind) kind.Kind {
+	return kind.Kind{Name: string(k) + " event", PK: "{ws}#E#{agent}", SK: k.prefix() + "{id}", Retention: kind.History, DeletedWith: kind.Agent}
+}
 
 // An agent's partition is read backwards in one query: its three fixed items,
 // then a marker for each open run, newest first.
@@ -47,8 +79,8 @@ func (a ref) runsPK() string { return a.workspace + "#RUNS#" + a.id }
 // eventsPK holds the agent's events, each kind under its own prefix.
 func (a ref) eventsPK() string { return a.workspace + "#E#" + a.id }
 
-func (a ref) eventKey(kind Kind, id string) table.Key {
-	return table.Key{PK: a.eventsPK(), SK: kind.prefix() + id}
+func (a ref) eventKey(k Kind, id string) table.Key {
+	return table.Key{PK: a.eventsPK(), SK: k.prefix() + id}
 }
 
 func (a ref) markKey(idempotencyKey string) table.Key {

@@ -36,6 +36,8 @@ type StopRequest struct {
 	// By is the name of the principal that asked, and ByID its id.
 	By   string `json:"by"`
 	ByID string `json:"by_id,omitempty"`
+	// Verified is unset in a request from format 1, which has only an Alias.
+	Verified bool `json:"verified,omitempty"`
 	// Alias is what the requester called itself. Nothing vouches for it.
 	Alias      string     `json:"alias,omitempty"`
 	Reason     string     `json:"reason"`
@@ -47,6 +49,9 @@ type StopRequest struct {
 	// Forced is set if a refused tool call, and not the agent, acknowledged it.
 	Forced bool `json:"forced,omitempty"`
 }
+
+// Requester names who asked, as well as that is known.
+func (s StopRequest) Requester() string { return cmp.Or(s.By, s.Alias) }
 
 // Pending reports whether the request awaits an answer.
 func (s StopRequest) Pending() bool { return s.Status == StopPending }
@@ -75,7 +80,7 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	}
 	request := StopRequest{
 		ID: uuid.NewString(), Status: StopPending, CreatedAt: s.now(),
-		By: by.Name, ByID: by.ID, Alias: stop.Alias,
+		By: by.Name, ByID: by.ID, Verified: true, Alias: stop.Alias,
 		Reason: cmp.Or(redact.Text(strings.TrimSpace(stop.Reason)), "Stop requested"),
 	}
 	message := cmp.Or(stop.Heading, "Stop requested by "+by.Name) + ": " + request.Reason
@@ -208,6 +213,6 @@ func (e *edit) expireStop() {
 		return
 	}
 	stop.Status, stop.ResolvedAt = StopExpired, e.now
-	text := fmt.Sprintf("The stop that %s requested has had no answer for %s", stop.By, e.config.StopTimeout)
+	text := fmt.Sprintf("The stop that %s requested has had no answer for %s", stop.Requester(), e.config.StopTimeout)
 	e.announce(Change{Kind: ChangeStopIgnored, Preview: Preview{Text: text}})
 }

@@ -19,7 +19,7 @@ func (s *Service) Sweep(ctx context.Context, o Observer) error {
 	if err != nil {
 		return fmt.Errorf("sweep: %w", err)
 	}
-	err = s.eachDue(ctx, SweepQueue, s.now(), nil, func(key table.Key) table.Key { return key }, func(key table.Key) error {
+	err = s.eachDue(ctx, SweepQueue, s.now(), nil, func(key table.Key) error {
 		switch key.SK {
 		case runSK:
 			return s.visitRun(ctx, key, down, o)
@@ -55,7 +55,8 @@ func (s *Service) noteSweep(ctx context.Context, starting bool) (down outage, er
 		if err != nil || gap.Abs() < s.config.OutageAfter/4 {
 			return err
 		}
-		if down.Swept = now; starting && item.Exists() && gap > s.config.OutageAfter {
+		down.Swept = now
+		if starting && item.Exists() && gap > s.config.OutageAfter {
 			down.End = now
 		}
 		return s.table.Write(ctx, table.Put(item.With(down)))

@@ -10,7 +10,7 @@ import (
 	"perch/shared/store/table"
 )
 
-// A task is work too long for a request. It is an item in the sweep's queue,
+// A task is work too long for a request. It is an item in a job's queue,
 // taken a step at a time; each step can be repeated without harm.
 type task struct {
 	// Health and Cursor are how far a walk through the workspace's agents has come.
@@ -39,17 +39,23 @@ func (s *Service) RecheckOp(workspace string) table.Op {
 	return table.Overwrite(s.taskItem(workspace, "all", recheckTask))
 }
 
-// Prune has the sweep delete a workspace's history that is past the retention,
-// unless it is doing so already.
-func (s *Service) Prune(ctx context.Context, workspace string) error {
-	err := s.table.Write(ctx, table.Put(s.taskItem(workspace, "all", pruneTask)))
-	if err != nil && !errors.Is(err, table.ErrConflict) {
+// QueuePruning has Prune delete a workspace's history that is past the
+// retention, unless it is doing so already.
+func (s *Service) QueuePruning(ctx context.Context, workspace string) error {
+	item := s.taskItem(workspace, "all", pruneTask)
+	item.Due.Queue = RetentionQueue
+	if err := s.table.Write(ctx, table.Put(item)); err != nil && !errors.Is(err, table.ErrConflict) {
 		return fmt.Errorf("queue pruning: %w", err)
 	}
 	return nil
 }
 
-// taskSteps bounds one sweep's work on a task, which must not hold up alerts.
+// Prune advances the tasks that QueuePruning made.
+func (s *Service) Prune(ctx context.Context, woken []table.Key) error {
+	return s.eachDue(ctx, RetentionQueue, s.now(), woken, func(key table.Key) error { return s.advance(ctx, key) })
+}
+
+// taskSteps bounds one run's work on a task, which must not hold up alerts.
 const taskSteps = 40
 
 // advance takes some steps of a task, and removes it when it is finished.
@@ -65,10 +71,13 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 			done, err = s.purgeSome(ctx, at)
 		case recheckTask:
 			done, err = s.walk(ctx, at.workspace, &t, s.recheckAgent)
-		default:
-			if done, err = s.walk(ctx, at.workspace, &t, s.pruneAgent); done && err == nil {
+		case pruneTask:
+			done, err = s.walk(ctx, at.workspace, &t, s.pruneAgent)
+			if done {
 				done, err = s.pruneGroups(ctx, at.workspace)
 			}
+		default:
+			return fmt.Errorf("no task is named %s", key.SK)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", strings.ToLower(key.SK), err)
@@ -79,7 +88,7 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 		item.Due.Wake = true
 		op = table.Put(item.With(t))
 	}
-	// A conflict means that the task was begun anew, or another sweep is at it.
+	// A conflict means that the task was begun anew, or another run is at it.
 	if err := s.table.Write(ctx, op); !errors.Is(err, table.ErrConflict) {
 		return err
 	}
@@ -111,7 +120,8 @@ func (s *Service) walk(ctx context.Context, workspace string, t *task, visit fun
 			return false, err
 		}
 	}
-	if t.Cursor = found.Next; found.Next == "" {
+	t.Cursor = found.Next
+	if found.Next == "" {
 		t.Health++
 	}
 	return false, nil

@@ -71,7 +71,7 @@ func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, ref
 	}
 	if stop := signal.Stop; stop.InForce() {
 		entry.stopped = true
-		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.By, stop.Reason)
+		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.Requester(), stop.Reason)
 	}
 	if refusal != nil && entry.label != "" {
 		entry.failed, entry.output = true, refusal.Error()

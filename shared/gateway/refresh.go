@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -63,28 +62,30 @@ func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
 	s.meter.flushAll(ctx)
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
-	workspaces := map[string]bool{}
+	var workspaces sync.Map
 	var failure error
 	for due, err := range table.DueItems(ctx, s.table, Queue, s.now()) {
 		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 3*s.listTimeout {
 			break
 		}
-		var r record
-		if err == nil {
-			r, _, err = table.Load[record](ctx, s.table, due.Key)
-		}
 		if err != nil {
 			failure = fmt.Errorf("find servers to refresh: %w", err)
 			break
 		}
-		if r.Name != "" && !r.dueAt().After(s.now()) {
-			workspaces[r.Workspace] = true
-			reads.Go(func() error { return s.refresh(ctx, r) })
-		}
+		reads.Go(func() error {
+			return fault.Catch(func() error {
+				r, _, err := table.Load[record](ctx, s.table, due.Key)
+				if err != nil || r.Name == "" || r.dueAt().After(s.now()) {
+					return err
+				}
+				workspaces.Store(r.Workspace, true)
+				return s.refresh(ctx, r)
+			})
+		})
 	}
 	failure = errors.Join(failure, reads.Wait())
-	for _, workspace := range slices.Sorted(maps.Keys(workspaces)) {
-		s.reindex(ctx, workspace)
+	for workspace := range workspaces.Range {
+		s.reindex(ctx, workspace.(string))
 	}
 	return failure
 }

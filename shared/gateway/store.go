@@ -15,16 +15,20 @@ import (
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
-// One query reads all that a listing needs to know is current, and one get all
-// that a call needs. The lists themselves never change under their digest, so
-// each instance reads them once.
-//
-//	ws#MCP       / server#name | policy | instructions
-//	ws#MCP#lists / name#digest#part
-//	ws#MCP#usage / name
+// RecordKinds is what this package stores. One query reads all that a listing
+// needs to know is current, and one get all that a call needs. The lists never
+// change under their digest, so each instance reads them once.
+var RecordKinds = kind.Declare("gateway", kind.List{
+	{Name: "server", PK: "{ws}#MCP", SK: serverPrefix + "{name}", Secret: true, Queue: Queue},
+	{Name: "gateway policy", PK: "{ws}#MCP", SK: "policy"},
+	{Name: "gateway instructions", PK: "{ws}#MCP", SK: "instructions"},
+	{Name: "server lists", PK: "{ws}#MCP#lists", SK: "{name}#{digest}#{part}", Retention: kind.Temporary},
+	{Name: "server usage", PK: "{ws}#MCP#usage", SK: "{name}", Retention: kind.Temporary},
+})
 
 const (
 	serverPrefix = "server#"

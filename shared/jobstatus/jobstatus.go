@@ -6,10 +6,13 @@ package jobstatus
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"perch/shared/base/settings"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -17,6 +20,7 @@ import (
 type Service struct {
 	Table   table.Table
 	Now     func() time.Time
+	Log     *slog.Logger
 	Started time.Time
 	// Jobs names every job, so that one that never ran is shown too.
 	Jobs []string
@@ -27,7 +31,9 @@ type Service struct {
 	// Embedder describes the embedding model. It is nil if there is none.
 	Embedder func(ctx context.Context) Embedder
 
-	stored sync.Map // job name to the Job that this instance last stored
+	stored    sync.Map     // job name to the Job that this instance last stored
+	unknown   sync.Map     // the keys that this instance has logged
+	unknownAt atomic.Int64 // the Unix second at which it last stored unknownKey
 }
 
 // Job is how a job has been doing. A time is zero if that never happened.
@@ -56,6 +62,11 @@ type Server struct {
 	Embedder Embedder
 }
 
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("jobstatus", kind.List{
+	{Name: "job status", PK: "JOB#{name}", SK: "LAST", Backup: kind.HostOnly},
+})
+
 func jobKey(name string) table.Key { return table.Key{PK: "JOB#" + name, SK: "LAST"} }
 
 // storeEvery spares the table a write for each run of a job that is woken often.
@@ -80,6 +91,28 @@ func (s *Service) Ran(ctx context.Context, name string, failed bool) error {
 		s.stored.Store(name, job)
 		return s.Table.Write(ctx, table.Put(item.With(job)))
 	})
+}
+
+var unknownKey = jobKey("unknown")
+
+// ReportUnknown logs a record of unknown kind, once, and notes the time for LastUnknown.
+func (s *Service) ReportUnknown(ctx context.Context, key table.Key) {
+	if _, logged := s.unknown.LoadOrStore(key, true); !logged {
+		s.Log.WarnContext(ctx, "record of unknown kind, or in the wrong queue, left alone", "pk", key.PK, "sk", key.SK)
+	}
+	now, last := s.Now(), s.unknownAt.Load()
+	if now.Sub(time.Unix(last, 0)).Abs() < time.Minute || !s.unknownAt.CompareAndSwap(last, now.Unix()) {
+		return
+	}
+	if err := s.Table.Write(ctx, table.Overwrite(table.Item{Key: unknownKey}.With(now))); err != nil {
+		s.Log.WarnContext(ctx, "unknown record not noted in health", "err", err)
+	}
+}
+
+// LastUnknown returns when a record of unknown kind was last met, or zero.
+func (s *Service) LastUnknown(ctx context.Context) (time.Time, error) {
+	at, _, err := table.Load[time.Time](ctx, s.Table, unknownKey)
+	return at, err
 }
 
 // JobList returns every job.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
 
@@ -37,8 +38,10 @@ func (s *Service) RunIndexer(ctx context.Context, workspaces []string) error {
 	for {
 		err := s.finishDue(ctx)
 		for _, workspace := range workspaces {
-			_, failure := s.repair(ctx, workspace)
-			err = errors.Join(err, failure)
+			err = errors.Join(err, fault.Catch(func() error {
+				_, err := s.repair(ctx, workspace)
+				return err
+			}))
 		}
 		worked, failure := s.indexes.Tend(ctx, prefix)
 		if deadline, ok := ctx.Deadline(); worked && ok && time.Until(deadline) < stepTime {
@@ -56,19 +59,24 @@ func (s *Service) finishDue(ctx context.Context) (failures error) {
 		if err != nil {
 			return errors.Join(failures, fmt.Errorf("list pending documents: %w", err))
 		}
-		switch workspace, _, _ := strings.Cut(hint.PK, "#"); {
-		case hint.PK == partition(workspace):
-			err = s.settle(ctx, workspace, hint.Key, 0, nil)
-		case hint.PK == workspace+rubbishSuffix:
-			err = s.deleteOriginal(ctx, hint.Key)
-		case hint.Key == wakeKey:
-			err = s.overwrite(ctx, table.Remove(wakeKey))
-		}
-		if err != nil {
+		if err := fault.Catch(func() error { return s.finish(ctx, hint.Key) }); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("finish %v: %w", hint.Key, err))
 		}
 	}
 	return failures
+}
+
+func (s *Service) finish(ctx context.Context, key table.Key) error {
+	workspace, _, _ := strings.Cut(key.PK, "#")
+	switch key.PK {
+	case partition(workspace):
+		return s.settle(ctx, workspace, key, 0, nil)
+	case workspace + rubbishSuffix:
+		return s.deleteOriginal(ctx, key)
+	case wakeKey.PK:
+		return s.overwrite(ctx, table.Remove(wakeKey))
+	}
+	return nil
 }
 
 func (s *Service) deleteOriginal(ctx context.Context, key table.Key) error {

@@ -17,6 +17,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -40,6 +41,14 @@ const Queue = "doc"
 
 // prefix starts the keys of the originals, and the names of the indexes.
 const prefix = "docs/"
+
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("knowledge", kind.List{
+	{Name: "document", PK: "{ws}#DOC", SK: "{name}#{type}", Queue: Queue},
+	{Name: "document text", Blob: prefix},
+	{Name: "text deletion task", PK: "{ws}" + rubbishSuffix, SK: "{blob}", Retention: kind.Temporary, Queue: Queue},
+	{Name: "indexer wake-up", PK: wakeKey.PK, SK: wakeKey.SK, Backup: kind.HostOnly, Retention: kind.Temporary, Queue: Queue},
+})
 
 // Service is the documents of all workspaces.
 type Service struct {
@@ -90,8 +99,8 @@ func checkName(field, name string) error {
 func (r Ref) id() string { return r.Type + "\n" + r.Name }
 
 func refOf(id string) Ref {
-	kind, name, _ := strings.Cut(id, "\n")
-	return Ref{kind, name}
+	sourceType, name, _ := strings.Cut(id, "\n")
+	return Ref{Type: sourceType, Name: name}
 }
 
 func partition(workspace string) string { return workspace + "#DOC" }

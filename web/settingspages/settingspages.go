@@ -54,10 +54,12 @@ var jobNotes = map[string]struct {
 	does      string
 	lateAfter time.Duration
 }{
-	"silence": {"Finds silent runs and missed schedules, each minute", 5 * time.Minute},
-	"alerts":  {"Sends alerts and keeps lists and error groups current, each minute", 5 * time.Minute},
-	"indexer": {"Embeds documents and compacts the index, each hour and when it has work", 3 * time.Hour},
-	"catalog": {"Syncs the catalog and rereads servers' tools, each hour and when it has work", 3 * time.Hour},
+	"silence":   {"Finds silent runs and missed schedules, each minute", 5 * time.Minute},
+	"alerts":    {"Sends alerts and keeps lists and error groups current, each minute", 5 * time.Minute},
+	"indexer":   {"Embeds documents and compacts the index, each hour and when it has work", 3 * time.Hour},
+	"catalog":   {"Syncs the catalog and rereads servers' tools, each hour and when it has work", 3 * time.Hour},
+	"retention": {"Deletes history that is past the retention, once a day", 3 * time.Hour},
+	"migration": {"Updates stored records after an upgrade or a restore", 3 * time.Hour},
 }
 
 func (p pages) server(r *frame.Request) (frame.Page, error) {

@@ -8,6 +8,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -116,6 +117,11 @@ type memo struct {
 }
 
 const memoKept = 30 * 24 * time.Hour
+
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("otlp", kind.List{
+	{Name: "telemetry source", PK: "{ws}#OTLP#{run}", SK: "MEMO", Retention: kind.Temporary},
+})
 
 // recall returns a run's memo, after filling its gaps from this export.
 func (e *export) recall(ctx context.Context, r *run) (filled memo, err error) {

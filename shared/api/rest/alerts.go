@@ -79,7 +79,7 @@ func (a alertRoutes) list(ctx context.Context, c access.Principal, in *Paging) (
 	if err != nil {
 		return nil, err
 	}
-	rows, err := paging.Slice(rules, in.whole(), func(r alert.Rule) string { return r.ID })
+	rows, err := paging.Slice(rules, in.whole(), alert.Rule.Position)
 	return listOf(in, rows, ruleOf), err
 }
 

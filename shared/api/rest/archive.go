@@ -56,16 +56,16 @@ func (a archiveRoutes) begin(ctx context.Context, c access.Principal, in *reques
 	return answer(Restore{ID: id}, err)
 }
 
-func (a archiveRoutes) clear(ctx context.Context, _ access.Principal, in *ByID) (*reply[Restore], error) {
-	done, err := a.archive.Clear(ctx, in.ID)
+func (a archiveRoutes) clear(ctx context.Context, c access.Principal, in *ByID) (*reply[Restore], error) {
+	done, err := a.archive.Clear(ctx, c, in.ID)
 	return answer(Restore{in.ID, done}, err)
 }
 
-func (a archiveRoutes) store(ctx context.Context, _ access.Principal, in *struct {
+func (a archiveRoutes) store(ctx context.Context, c access.Principal, in *struct {
 	ByID
 	RawBody []byte `contentType:"application/octet-stream"`
 }) (*nothing, error) {
-	return nil, a.archive.Restore(ctx, in.ID, in.RawBody)
+	return nil, a.archive.Restore(ctx, c, in.ID, in.RawBody)
 }
 
 func (a archiveRoutes) finish(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {

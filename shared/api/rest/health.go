@@ -24,9 +24,10 @@ func HealthRoutes(h *jobstatus.Service) []Route {
 
 // Health is how Perch's own work is going.
 type Health struct {
-	Jobs          map[string]*time.Time `json:"jobs" doc:"When each job last finished; null if it never has"`
-	FailingJobs   []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
-	PendingChunks int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
+	Jobs            map[string]*time.Time `json:"jobs" doc:"When each job last finished; null if it never has"`
+	FailingJobs     []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
+	UnknownRecordAt *time.Time            `json:"unknown_record_at,omitempty" doc:"When Perch last met a record of unknown kind, and left it alone. The log names it"`
+	PendingChunks   int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
 }
 
 func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (*reply[Health], error) {
@@ -34,9 +35,14 @@ func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (
 	if err != nil {
 		return nil, err
 	}
-	h := Health{Jobs: map[string]*time.Time{}, FailingJobs: []string{}}
+	unknown, err := r.health.LastUnknown(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := Health{Jobs: map[string]*time.Time{}, FailingJobs: []string{}, UnknownRecordAt: v1.Optional(unknown.UTC())}
 	for _, job := range jobs {
-		if h.Jobs[job.Name] = v1.Optional(job.FinishedAt.UTC()); job.Failing() {
+		h.Jobs[job.Name] = v1.Optional(job.FinishedAt.UTC())
+		if job.Failing() {
 			h.FailingJobs = append(h.FailingJobs, job.Name)
 		}
 	}

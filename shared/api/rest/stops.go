@@ -39,7 +39,7 @@ type stopQuery struct {
 type StopRequest struct {
 	ID          string           `json:"id"`
 	RequestedBy string           `json:"requested_by" doc:"What the requester called itself"`
-	Author      string           `json:"author" doc:"The key or rule that made the request"`
+	Author      string           `json:"author" doc:"The key or rule that made the request; empty if that was not recorded"`
 	Reason      string           `json:"reason"`
 	Status      fleet.StopStatus `json:"status" enum:"pending,acknowledged,cancelled,expired"`
 	CreatedAt   v1.Timestamp     `json:"created_at"`

@@ -88,7 +88,7 @@ func Down(t testing.TB) string {
 
 // Beside makes Start give a second instance of p, with nothing of p's in its memory.
 func (p *Perch) Beside(o *app.Options) {
-	o.Table, o.Blobs, o.Now, o.Tick = p.Table, p.Blobs, p.Now, p.Tick
+	o.Table, o.Blobs, o.Now, o.Tick = p.Options.Table, p.Options.Blobs, p.Now, p.Tick
 }
 
 // Must returns a value that a test cannot do without.

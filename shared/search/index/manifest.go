@@ -15,8 +15,15 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/search/index/segment"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
+
+// RecordKinds is what this package stores.
+var RecordKinds = kind.Declare("index", kind.List{
+	{Name: "index manifest", Blob: Manifests, Backup: kind.Rebuilt},
+	{Name: "index file", Blob: files, Backup: kind.HostOnly, Retention: kind.Temporary},
+})
 
 const (
 	// Manifests is the prefix of the blobs that name each index's files.

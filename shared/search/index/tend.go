@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/search/embed"
 	"perch/shared/search/index/segment"
 	"perch/shared/store/blob"
@@ -53,9 +54,14 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 	downloading := false
 	for _, group := range [][]*Index{urgent, others} {
 		for _, ix := range group {
-			did, failure := ix.tend(ctx)
+			var did bool
+			failure := fault.Catch(func() (err error) {
+				did, err = ix.tend(ctx)
+				return err
+			})
 			downloading = downloading || errors.Is(failure, embed.ErrDownloading)
-			if worked = worked || did; failure != nil && !waiting(failure) {
+			worked = worked || did
+			if failure != nil && !waiting(failure) {
 				err = errors.Join(err, fmt.Errorf("tend index %s: %w", ix.name, failure))
 			}
 		}

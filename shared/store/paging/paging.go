@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"slices"
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
@@ -148,19 +147,19 @@ func Map[T, U any](p Of[T], convert func(T) U) Of[U] {
 	return Of[U]{Rows: rows, Next: p.Next}
 }
 
-// Slice returns a page of a short list that is in memory.
-func Slice[T any](rows []T, r Request, id func(T) string) (Of[T], error) {
+// Slice returns a page of a short list that is in memory, in descending order
+// of position. The cursor's own row need not be there any longer.
+func Slice[T any](rows []T, r Request, position func(T) string) (Of[T], error) {
 	after, err := r.Position()
 	if err != nil {
 		return Of[T]{}, err
 	}
-	rows = rows[slices.IndexFunc(rows, func(row T) bool { return id(row) == after })+1:]
 	values := func(yield func(T, error) bool) {
 		for _, row := range rows {
-			if !yield(row, nil) {
+			if (after == "" || position(row) < after) && !yield(row, nil) {
 				return
 			}
 		}
 	}
-	return Take(r, values, id, func(row T) (T, bool, error) { return row, true, nil })
+	return Take(r, values, position, func(row T) (T, bool, error) { return row, true, nil })
 }

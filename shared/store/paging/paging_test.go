@@ -46,7 +46,7 @@ func TestPagesShowEachRowOnceWhileNewerOnesArrive(t *testing.T) {
 }
 
 func TestAPageOfLongRowsEndsEarlyWithACursor(t *testing.T) {
-	rows := []string{strings.Repeat("a", 2<<20), "b", "c"}
+	rows := []string{strings.Repeat("c", 2<<20), "b", "a"}
 	initial := func(row string) string { return row[:1] }
 	first, _ := paging.Slice(rows, paging.Request{}, initial)
 	rest, err := paging.Slice(rows, paging.Request{Cursor: first.Next}, initial)

@@ -10,8 +10,9 @@ import (
 )
 
 // Format is the version of the stored records. A backend refuses a table, and
-// restore an archive, of a later one.
-const Format = 1
+// restore an archive, of a later one. Opening an earlier one marks it with
+// this, to keep older programs out; package migrate then changes the records.
+const Format = 2
 
 // CheckFormat refuses data that a newer Perch wrote.
 func CheckFormat(found int) error {

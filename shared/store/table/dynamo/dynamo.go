@@ -47,7 +47,7 @@ func Open(ctx context.Context, cfg aws.Config, name string) (*Table, error) {
 		if err != nil {
 			return err
 		}
-		if !it.Exists() {
+		if format < table.Format {
 			return t.Write(ctx, table.Put(it.With(table.Format)))
 		}
 		return table.CheckFormat(format)

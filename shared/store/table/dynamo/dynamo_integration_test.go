@@ -46,6 +46,15 @@ func TestIntegrationNewerFormatAndMissingTableAreRefused(t *testing.T) {
 	}
 }
 
+func TestIntegrationOpeningAnEarlierFormatKeepsOlderProgramsOut(t *testing.T) {
+	stack := awstest.NewStack(t, "")
+	marker := table.Item{Key: table.Key{PK: "FORMAT", SK: "FORMAT"}}
+	must(t, open(t, stack).Write(t.Context(), table.Overwrite(marker.With(1))))
+	if format, _, err := table.Load[int](t.Context(), open(t, stack), marker.Key); format != table.Format || err != nil {
+		t.Errorf("the table has format %d, %v", format, err)
+	}
+}
+
 // mishap stands between the SDK and moto for one request; send passes it on.
 type mishap func(send func() (*http.Response, error)) (*http.Response, error)
 

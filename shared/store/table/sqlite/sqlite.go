@@ -107,6 +107,9 @@ func (c *conn) prepareSchema() error {
 	if format == 0 {
 		return c.db.Exec(fmt.Sprintf("%s PRAGMA user_version = %d;", schema, table.Format))
 	}
+	if format < table.Format {
+		return c.db.Exec(fmt.Sprintf("PRAGMA user_version = %d", table.Format))
+	}
 	return table.CheckFormat(int(format))
 }
 

@@ -87,6 +87,22 @@ func TestNewerAndForeignFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestOpeningAnEarlierFormatKeepsOlderProgramsOut(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "perch.db")
+	must(t, open(t, path).Close())
+	db, err := sqlite3.Open(path)
+	must(t, err)
+	defer db.Close()
+	must(t, db.Exec("PRAGMA user_version = 1"))
+	must(t, open(t, path).Close())
+	read, _, err := db.Prepare("PRAGMA user_version")
+	must(t, err)
+	defer read.Close()
+	if !read.Step() || read.ColumnInt(0) != table.Format {
+		t.Errorf("the file has format %d", read.ColumnInt(0))
+	}
+}
+
 func TestExpireRemovesOnlyWhatHasExpired(t *testing.T) {
 	opened := open(t, filepath.Join(t.TempDir(), "perch.db"))
 	now := time.Date(2126, 1, 1, 0, 0, 0, 0, time.UTC)

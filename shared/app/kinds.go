@@ -1,0 +1,29 @@
+package app
+
+import (
+	"slices"
+
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/api/otlp"
+	"perch/shared/archive"
+	"perch/shared/catalog"
+	"perch/shared/fleet"
+	"perch/shared/gateway"
+	"perch/shared/jobstatus"
+	"perch/shared/knowledge"
+	"perch/shared/search/index"
+	"perch/shared/store/migrate"
+)
+
+// RecordKinds is every kind of item and blob that Perch may write.
+var RecordKinds = slices.Concat(
+	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, catalog.RecordKinds,
+	index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+)
+
+// Migrations is the steps from format 1 to the current one. Add new ones last.
+var Migrations = []migrate.Step{
+	fleet.MoveStopAuthors,
+	fleet.MovePruneTasks,
+}

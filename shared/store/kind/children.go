@@ -1,0 +1,67 @@
+package kind
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"perch/shared/store/table"
+)
+
+// Children finds the records of one agent or rule.
+type Children struct {
+	Kinds         List
+	Parent        Parent
+	Workspace, ID string
+}
+
+// query selects the children of one kind, if the parent's id is enough to find them.
+func (c Children) query(k Kind) (q table.Query, ok bool) {
+	q.PK = strings.Replace(k.PK, "{ws}", c.Workspace, 1)
+	q.PK = strings.Replace(q.PK, "{"+string(c.Parent)+"}", c.ID, 1)
+	q.Prefix, _, _ = strings.Cut(k.SK, "{")
+	return q, k.DeletedWith == c.Parent && k.Blob == "" && !strings.Contains(q.PK, "{")
+}
+
+// First returns up to limit records of the first kind that has any left.
+func (c Children) First(ctx context.Context, t table.Table, limit int) ([]table.Item, error) {
+	for _, k := range c.Kinds {
+		q, ok := c.query(k)
+		if !ok {
+			continue
+		}
+		q.Limit = limit
+		items, err := table.Collect(table.All(ctx, t, q), limit)
+		if err != nil || len(items) > 0 {
+			return items, err
+		}
+	}
+	return nil, nil
+}
+
+// Old returns as much History from before cutoff as one write can delete. It
+// leaves out what has expired by now, which the table deletes free of charge.
+func (c Children) Old(ctx context.Context, t table.Table, cutoff, now time.Time) (old []table.Item, err error) {
+	ms := max(cutoff.UnixMilli(), 0)
+	for _, k := range c.Kinds {
+		q, ok := c.query(k)
+		if !ok || k.Retention != History {
+			continue
+		}
+		q.Max = fmt.Sprintf("%s%08x-%04x", q.Prefix, ms>>16, ms&0xffff) // the start of a UUIDv7
+		q.Limit = table.MaxOps
+		for it, err := range table.All(ctx, t, q) {
+			if err != nil {
+				return nil, err
+			}
+			if it.Expires.IsZero() || it.Expires.After(now) {
+				old = append(old, it)
+			}
+			if len(old) == table.MaxOps {
+				return old, nil
+			}
+		}
+	}
+	return old, nil
+}
