@@ -44,17 +44,17 @@ type Service struct {
 	now    func() time.Time
 	log    *slog.Logger
 
-	// books holds decoded rules by the version of their item, so it is never stale.
-	books   *lru.Cache[string, rulebook]
+	// decoded holds rules by the version of their item, so it is never stale.
+	decoded *lru.Cache[string, ruleList]
 	traffic traffic
 }
 
 // New returns the service.
 func New(t table.Table, f *fleet.Service, guard Guard, sender *channel.Sender, config Config, now func() time.Time, log *slog.Logger) *Service {
-	books, _ := lru.New[string, rulebook](64) // fails only for a size below 1
+	decoded, _ := lru.New[string, ruleList](64) // fails only for a size below 1
 	return &Service{
 		table: t, fleet: f, guard: guard, sender: sender, config: config, now: now, log: log,
-		books: books, traffic: traffic{rules: map[string]*ruleTraffic{}},
+		decoded: decoded, traffic: traffic{rules: map[string]*ruleTraffic{}},
 	}
 }
 

@@ -57,11 +57,11 @@ func (d Delivery) Status() string {
 	return string(d.State)
 }
 
-func (d Delivery) lane(workspace string, r Rule) lane {
+func (d Delivery) sendQueue(workspace string, r Rule) sendQueue {
 	if r.Kind().ForPeople {
-		return lane{workspace, r.ID, groupLane}
+		return sendQueue{workspace, r.ID, groupQueue}
 	}
-	return lane{workspace, r.ID, d.Thread}
+	return sendQueue{workspace, r.ID, d.Thread}
 }
 
 // item places the delivery at key and in the lists that show it.
@@ -79,17 +79,17 @@ func (d Delivery) item(workspace string, key table.Key) table.Item {
 // enqueue returns the write that makes d pending.
 func (s *Service) enqueue(workspace string, r Rule, d Delivery) table.Op {
 	d.RuleID, d.State, d.QueuedAt = r.ID, Pending, s.now().UTC()
-	it := d.item(workspace, d.lane(workspace, r).pendingKey(d.Alert.ID))
+	it := d.item(workspace, d.sendQueue(workspace, r).pendingKey(d.Alert.ID))
 	it.Due = s.wake()
 	return table.Put(it)
 }
 
-// conclude returns the writes that move d out of its lane, for good.
-func (s *Service) conclude(l lane, d Delivery, state State, attempts []Attempt) []table.Op {
+// conclude returns the writes that move d out of its queue, for good.
+func (s *Service) conclude(sq sendQueue, d Delivery, state State, attempts []Attempt) []table.Op {
 	d.State, d.Attempts = state, append(d.Attempts, attempts...)
-	it := d.item(l.workspace, settledKey(l.workspace, l.ruleID, d.Alert.ID))
+	it := d.item(sq.workspace, finishedKey(sq.workspace, sq.ruleID, d.Alert.ID))
 	it.Expires = s.historyExpiry()
-	return []table.Op{table.Remove(l.pendingKey(d.Alert.ID)), table.Overwrite(it)}
+	return []table.Op{table.Remove(sq.pendingKey(d.Alert.ID)), table.Overwrite(it)}
 }
 
 func (s *Service) historyExpiry() time.Time {
@@ -112,7 +112,7 @@ type Entry struct {
 
 // History lists a workspace's deliveries, or only those given up, newest first.
 func (s *Service) History(ctx context.Context, workspace string, givenUp bool, req paging.Request) (paging.Of[Entry], error) {
-	book, _, err := s.read(ctx, workspace)
+	rules, _, err := s.read(ctx, workspace)
 	if err != nil {
 		return paging.Of[Entry]{}, err
 	}
@@ -124,29 +124,29 @@ func (s *Service) History(ctx context.Context, workspace string, givenUp bool, r
 	last := ""
 	entries, err := paging.Take(req, items, position, func(it table.Item) (Entry, bool, error) {
 		d, err := table.Decode[Delivery](it)
-		r, kept := book.find(d.RuleID)
-		// For a moment the index can show a delivery both pending and settled.
+		r, kept := rules.find(d.RuleID)
+		// For a moment the index can show a delivery both pending and finished.
 		kept, last = kept && d.Alert.ID != last, d.Alert.ID
 		return Entry{Delivery: d, RuleName: r.Name, Channel: r.Kind().Title}, kept, err
 	})
 	if err != nil {
 		return entries, err
 	}
-	return entries, s.complete(ctx, workspace, book, entries.Rows)
+	return entries, s.complete(ctx, workspace, rules, entries.Rows)
 }
 
 // complete adds what is kept beside the deliveries: repeats, and attempts under way.
-func (s *Service) complete(ctx context.Context, workspace string, book rulebook, entries []Entry) error {
+func (s *Service) complete(ctx context.Context, workspace string, rules ruleList, entries []Entry) error {
 	var keys []table.Key
-	lanes := make([]int, len(entries))
+	queues := make([]int, len(entries))
 	for _, e := range entries {
 		keys = append(keys, repeatsKey(workspace, e.RuleID, e.Alert.ID))
 	}
 	for i, e := range entries {
-		if r, _ := book.find(e.RuleID); e.State == Pending {
-			key := e.lane(workspace, r).key()
-			if lanes[i] = slices.Index(keys, key); lanes[i] < 0 {
-				lanes[i], keys = len(keys), append(keys, key)
+		if r, _ := rules.find(e.RuleID); e.State == Pending {
+			key := e.sendQueue(workspace, r).key()
+			if queues[i] = slices.Index(keys, key); queues[i] < 0 {
+				queues[i], keys = len(keys), append(keys, key)
 			}
 		}
 	}
@@ -162,7 +162,7 @@ func (s *Service) complete(ctx context.Context, workspace string, book rulebook,
 		if e.State != Pending {
 			continue
 		}
-		state, err := table.Decode[laneState](items[lanes[i]])
+		state, err := table.Decode[queueState](items[queues[i]])
 		if err != nil {
 			return err
 		}
@@ -192,13 +192,13 @@ func (s *Service) Resend(ctx context.Context, by access.Principal, id string) er
 	} else if err != nil {
 		return err
 	}
-	keys := []table.Key{settledKey(by.Workspace, r.ID, id)}
+	keys := []table.Key{finishedKey(by.Workspace, r.ID, id)}
 	recovery, err := s.firstListed(ctx, table.Query{Index: table.ByB, PK: threadPK(by.Workspace, d.Thread), Min: id})
 	if err != nil {
 		return err
 	}
 	if slices.Contains(recovery.Firings, id) {
-		keys = append(keys, settledKey(by.Workspace, r.ID, recovery.Alert.ID))
+		keys = append(keys, finishedKey(by.Workspace, r.ID, recovery.Alert.ID))
 	}
 	return table.Retry(ctx, func() error {
 		items, err := s.table.Get(ctx, keys...)

@@ -25,7 +25,7 @@ const (
 const (
 	// maxFirings is how many of a failed run's alerts its recovery answers by name.
 	maxFirings = 100
-	// A ledger with nothing open is kept for its stamp, and for the budgets that have fired.
+	// An incidentList with nothing open is kept for its stamp, and for the budgets that have fired.
 	keepIdle, keepSpent = 24 * time.Hour, 90 * 24 * time.Hour
 )
 
@@ -66,32 +66,32 @@ type runIncidents struct {
 	Stamp time.Time `json:"stamp,omitzero"`
 }
 
-// ledger gathers a change to one run's incidents and all that must be written with it.
-type ledger struct {
+// incidentList gathers a change to one run's incidents and all that must be written with it.
+type incidentList struct {
 	*Service
 	runIncidents
 	workspace string
-	book      rulebook
+	rules     ruleList
 	item      table.Item
 	changed   bool
 	windows   map[string]*window
 	ops       []table.Op
 }
 
-func (s *Service) openLedger(ctx context.Context, workspace string, key table.Key) (*ledger, error) {
-	book, items, err := s.read(ctx, workspace, key)
+func (s *Service) loadIncidents(ctx context.Context, workspace string, key table.Key) (*incidentList, error) {
+	rules, items, err := s.read(ctx, workspace, key)
 	if err != nil {
 		return nil, err
 	}
-	l := &ledger{Service: s, workspace: workspace, book: book, item: items[0], windows: map[string]*window{}}
+	l := &incidentList{Service: s, workspace: workspace, rules: rules, item: items[0], windows: map[string]*window{}}
 	if l.runIncidents, err = table.Decode[runIncidents](l.item); err != nil {
 		return nil, fmt.Errorf("read incidents: %w", err)
 	}
-	l.forget(func(in incident) bool { return book.index(in.RuleID) < 0 })
+	l.forget(func(in incident) bool { return rules.index(in.RuleID) < 0 })
 	return l, nil
 }
 
-func (l *ledger) forget(where func(incident) bool) {
+func (l *incidentList) forget(where func(incident) bool) {
 	before := len(l.Open)
 	l.Open = slices.DeleteFunc(l.Open, where)
 	l.changed = l.changed || len(l.Open) < before
@@ -106,7 +106,7 @@ func (run *runIncidents) find(ruleID string, t trouble) *incident {
 
 // raise opens an incident whose alert may go at a time. It returns nil if that
 // one is open already.
-func (l *ledger) raise(r Rule, t trouble, subject string, a channel.Alert, at time.Time) *incident {
+func (l *incidentList) raise(r Rule, t trouble, subject string, a channel.Alert, at time.Time) *incident {
 	if in := l.find(r.ID, t); in != nil && in.Subject == subject {
 		return nil
 	}
@@ -117,10 +117,10 @@ func (l *ledger) raise(r Rule, t trouble, subject string, a channel.Alert, at ti
 }
 
 // release sends the held alerts that are due by a time.
-func (l *ledger) release(ctx context.Context, by time.Time) error {
+func (l *incidentList) release(ctx context.Context, by time.Time) error {
 	for i := range l.Open {
 		in := &l.Open[i]
-		r, _ := l.book.find(in.RuleID)
+		r, _ := l.rules.find(in.RuleID)
 		if !in.holding() || in.NotBefore.After(by) || r.Muted(l.now()) {
 			continue
 		}
@@ -140,7 +140,7 @@ func (l *ledger) release(ctx context.Context, by time.Time) error {
 }
 
 // fire sends an incident's held alert, and returns its id.
-func (l *ledger) fire(r Rule, in *incident) string {
+func (l *incidentList) fire(r Rule, in *incident) string {
 	key := table.Hash(l.item.PK, l.item.SK, r.ID, string(in.Trouble), in.Subject, table.Stamp(in.Since))
 	if !slices.Contains(in.Keys, key) {
 		if len(in.Keys) == maxFirings {
@@ -159,10 +159,10 @@ func (l *ledger) fire(r Rule, in *incident) string {
 // closeWhere ends the incidents of which ending has something to say. What was
 // announced gets its recovery even if the rule has since been muted or disabled,
 // or a pager would go on ringing.
-func (l *ledger) closeWhere(at time.Time, ending func(incident) string) {
+func (l *incidentList) closeWhere(at time.Time, ending func(incident) string) {
 	l.forget(func(in incident) bool {
 		text := ending(in)
-		if r, _ := l.book.find(in.RuleID); text != "" && in.announced() && r.sendsRecovery(in.Trouble) {
+		if r, _ := l.rules.find(in.RuleID); text != "" && in.announced() && r.sendsRecovery(in.Trouble) {
 			a := l.alert(channel.Recovered, text, at)
 			a.Since, a.Incidents = in.Since, in.Keys
 			l.queue(r, Delivery{Alert: a, Firings: in.Firings})
@@ -181,7 +181,7 @@ func (r Rule) sendsRecovery(t trouble) bool {
 }
 
 // queue makes a delivery pending, and returns its id.
-func (l *ledger) queue(r Rule, d Delivery) string {
+func (l *incidentList) queue(r Rule, d Delivery) string {
 	if l.Stamp = l.Stamp.Add(time.Millisecond); l.now().After(l.Stamp) {
 		l.Stamp = l.now().UTC()
 	}
@@ -192,9 +192,9 @@ func (l *ledger) queue(r Rule, d Delivery) string {
 
 // timer returns when the run's incidents next need a visit, which is zero if
 // never, and whether a mute holds one back.
-func (l *ledger) timer() (next time.Time, muted bool) {
+func (l *incidentList) timer() (next time.Time, muted bool) {
 	for _, in := range l.Open {
-		r, _ := l.book.find(in.RuleID)
+		r, _ := l.rules.find(in.RuleID)
 		at := in.NotBefore
 		switch {
 		case in.StopReason != "":
@@ -212,7 +212,7 @@ func (l *ledger) timer() (next time.Time, muted bool) {
 }
 
 // finish returns the whole write, which is empty if nothing changed.
-func (l *ledger) finish() []table.Op {
+func (l *incidentList) finish() []table.Op {
 	for _, w := range l.windows {
 		if w.changed {
 			l.ops = append(l.ops, w.put(l.now()))

@@ -15,9 +15,9 @@ import (
 const (
 	// nearby is how far off a retry or a timer may be for a run of the job to wait for it.
 	nearby = 30 * time.Second
-	// lanesPerRule bounds the requests that one process has open to one receiver.
-	lanesPerRule = 16
-	timersAtOnce = 8
+	// queuesPerRule bounds the requests that one process has open to one receiver.
+	queuesPerRule = 16
+	timersAtOnce  = 8
 )
 
 // Job turns the fleet's changes into alerts, and sends what is due. Runs of it
@@ -26,7 +26,7 @@ func (s *Service) Job(ctx context.Context, woken []table.Key) error {
 	w := &work{Service: s, ctx: ctx, timers: make(chan struct{}, timersAtOnce)}
 	var mine, timers []table.Key
 	for _, key := range woken {
-		if _, isLane := laneAt(key); isLane || isIncidents(key) {
+		if _, isQueue := queueAt(key); isQueue || isIncidents(key) {
 			mine = append(mine, key)
 		}
 	}
@@ -92,23 +92,23 @@ func (w *work) fail(err error) {
 	}
 }
 
-// start visits the lanes and the timers at keys, each by itself, so that one
+// start visits the queues and the timers at keys, each by itself, so that one
 // which hangs delays no other.
 func (w *work) start(keys []table.Key) {
-	lanes, timers := map[lane][]table.Key{}, map[table.Key]bool{}
+	queues, timers := map[sendQueue][]table.Key{}, map[table.Key]bool{}
 	for _, key := range keys {
-		if l, ok := laneAt(key); ok {
-			lanes[l] = append(lanes[l], key)
+		if sq, ok := queueAt(key); ok {
+			queues[sq] = append(queues[sq], key)
 		} else if !timers[key] {
 			timers[key] = true
 			w.running.Go(func() { w.watchTimer(key) })
 		}
 	}
-	for l, nudges := range lanes {
-		if slots, mine := w.traffic.enter(l, nudges); mine {
+	for sq, nudges := range queues {
+		if slots, mine := w.traffic.enter(sq, nudges); mine {
 			w.running.Go(func() {
-				for nudges, more := w.traffic.next(l); more; nudges, more = w.traffic.next(l) {
-					w.repeat(slots, func() (time.Time, error) { return w.advance(w.ctx, l, nudges) })
+				for nudges, more := w.traffic.next(sq); more; nudges, more = w.traffic.next(sq) {
+					w.repeat(slots, func() (time.Time, error) { return w.advance(w.ctx, sq, nudges) })
 				}
 			})
 		}
@@ -162,7 +162,7 @@ func (w *work) waitUntil(t time.Time) bool {
 	return w.ctx.Err() == nil
 }
 
-// traffic keeps the overlapping runs of one process from crowding a lane or a
+// traffic keeps the overlapping runs of one process from crowding a queue or a
 // receiver. It only saves effort: what keeps workers apart is the lease.
 type traffic struct {
 	mu    sync.Mutex
@@ -171,42 +171,42 @@ type traffic struct {
 
 type ruleTraffic struct {
 	slots chan struct{}
-	// lanes holds those being visited, each with what has asked for a visit since.
-	lanes map[string]map[table.Key]bool
+	// queues holds those being visited, each with what has asked for a visit since.
+	queues map[string]map[table.Key]bool
 }
 
-// enter asks for a visit to a lane, and reports whether the caller must make it.
-func (t *traffic) enter(l lane, nudges []table.Key) (slots chan struct{}, mine bool) {
+// enter asks for a visit to a queue, and reports whether the caller must make it.
+func (t *traffic) enter(sq sendQueue, nudges []table.Key) (slots chan struct{}, mine bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	rule := t.rules[l.key().PK]
+	rule := t.rules[sq.key().PK]
 	if rule == nil {
-		rule = &ruleTraffic{make(chan struct{}, lanesPerRule), map[string]map[table.Key]bool{}}
-		t.rules[l.key().PK] = rule
+		rule = &ruleTraffic{make(chan struct{}, queuesPerRule), map[string]map[table.Key]bool{}}
+		t.rules[sq.key().PK] = rule
 	}
-	mine = rule.lanes[l.name] == nil
+	mine = rule.queues[sq.name] == nil
 	if mine {
-		rule.lanes[l.name] = map[table.Key]bool{}
+		rule.queues[sq.name] = map[table.Key]bool{}
 	}
 	for _, key := range nudges {
-		rule.lanes[l.name][key] = true
+		rule.queues[sq.name][key] = true
 	}
 	return rule.slots, mine
 }
 
-// next takes what has asked for a visit or, if nothing has, leaves the lane.
-func (t *traffic) next(l lane) (nudges []table.Key, more bool) {
+// next takes what has asked for a visit or, if nothing has, leaves the queue.
+func (t *traffic) next(sq sendQueue) (nudges []table.Key, more bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	rule := t.rules[l.key().PK]
-	for key := range rule.lanes[l.name] {
+	rule := t.rules[sq.key().PK]
+	for key := range rule.queues[sq.name] {
 		nudges = append(nudges, key)
 	}
-	clear(rule.lanes[l.name])
+	clear(rule.queues[sq.name])
 	if len(nudges) == 0 {
-		delete(rule.lanes, l.name)
-		if len(rule.lanes) == 0 {
-			delete(t.rules, l.key().PK)
+		delete(rule.queues, sq.name)
+		if len(rule.queues) == 0 {
+			delete(t.rules, sq.key().PK)
 		}
 	}
 	return nudges, len(nudges) > 0

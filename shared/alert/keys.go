@@ -15,11 +15,11 @@ import (
 var RecordKinds = kind.Declare("alert", kind.List{
 	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true},
 	{Name: "pending delivery", PK: rulePattern, SK: pendingPrefix + "{queue}#{id}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
-	{Name: "finished delivery", PK: rulePattern, SK: settledPrefix + "{id}", Retention: kind.History, DeletedWith: kind.Rule},
+	{Name: "finished delivery", PK: rulePattern, SK: finishedPrefix + "{id}", Retention: kind.History, DeletedWith: kind.Rule},
 	{Name: "repeat count", PK: rulePattern, SK: "C#{id}", Retention: kind.History, DeletedWith: kind.Rule},
 	{Name: "next send time", PK: rulePattern, SK: "GATE", DeletedWith: kind.Rule},
 	// One of these keeps a deleted rule's purge due, so they are deleted last.
-	{Name: "delivery attempts", PK: rulePattern, SK: lanePrefix + "{queue}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
+	{Name: "delivery attempts", PK: rulePattern, SK: queuePrefix + "{queue}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
 	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: Queue},
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
 	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: Queue},
@@ -33,8 +33,8 @@ const Queue = "delivery"
 const (
 	rulePattern = "{ws}#ALERT#{rule}"
 
-	pendingPrefix, settledPrefix, lanePrefix = "P#", "Z#", "~#"
-	runPrefix, deletedSK                     = "R#", "DELETED"
+	pendingPrefix, finishedPrefix, queuePrefix = "P#", "Z#", "~#"
+	runPrefix, deletedSK                       = "R#", "DELETED"
 )
 
 func rulesKey(workspace string) table.Key { return table.Key{PK: workspace + "#ALERT", SK: "RULES"} }
@@ -49,8 +49,8 @@ func children(workspace, ruleID string) kind.Children {
 	return kind.Children{Kinds: RecordKinds, Parent: kind.Rule, Workspace: workspace, ID: ruleID}
 }
 
-func settledKey(workspace, ruleID, id string) table.Key {
-	return table.Key{PK: rulePK(workspace, ruleID), SK: settledPrefix + id}
+func finishedKey(workspace, ruleID, id string) table.Key {
+	return table.Key{PK: rulePK(workspace, ruleID), SK: finishedPrefix + id}
 }
 
 func repeatsKey(workspace, ruleID, id string) table.Key {
@@ -73,37 +73,37 @@ func windowKey(workspace, agentID, fingerprint string) table.Key {
 	return table.Key{PK: incidentsPK(workspace, agentID), SK: "W#" + table.Hash(fingerprint)}
 }
 
-// lane is a queue of deliveries that leave in order, under one lease.
-type lane struct{ workspace, ruleID, name string }
+// sendQueue is a queue of deliveries that leave in order, under one lease.
+type sendQueue struct{ workspace, ruleID, name string }
 
 const (
-	// groupLane is the only lane of a rule whose channel is for people.
-	groupLane = "all"
-	// purgeLane sorts after all else that a deleted rule leaves, so it goes last.
-	purgeLane = "~"
+	// groupQueue is the only queue of a rule whose channel is for people.
+	groupQueue = "all"
+	// purgeQueue sorts after all else that a deleted rule leaves, so it goes last.
+	purgeQueue = "~"
 )
 
-func (l lane) key() table.Key {
-	return table.Key{PK: rulePK(l.workspace, l.ruleID), SK: lanePrefix + l.name}
+func (sq sendQueue) key() table.Key {
+	return table.Key{PK: rulePK(sq.workspace, sq.ruleID), SK: queuePrefix + sq.name}
 }
 
-func (l lane) pendingKey(id string) table.Key {
-	return table.Key{PK: rulePK(l.workspace, l.ruleID), SK: pendingPrefix + l.name + "#" + id}
+func (sq sendQueue) pendingKey(id string) table.Key {
+	return table.Key{PK: rulePK(sq.workspace, sq.ruleID), SK: pendingPrefix + sq.name + "#" + id}
 }
 
-// pending selects the lane's first deliveries.
-func (l lane) pending(limit int) table.Query {
-	prefix := l.pendingKey("")
+// pending selects the queue's first deliveries.
+func (sq sendQueue) pending(limit int) table.Query {
+	prefix := sq.pendingKey("")
 	return table.Query{PK: prefix.PK, Prefix: prefix.SK, Limit: limit}
 }
 
-// laneAt returns the lane that an item belongs to, if it belongs to one.
-func laneAt(key table.Key) (lane, bool) {
+// queueAt returns the queue that an item belongs to, if it belongs to one.
+func queueAt(key table.Key) (sendQueue, bool) {
 	pk, sk := strings.Split(key.PK, "#"), strings.Split(key.SK, "#")
 	if len(pk) != 3 || pk[1] != "ALERT" || len(sk) < 2 {
-		return lane{}, false
+		return sendQueue{}, false
 	}
-	return lane{pk[0], pk[2], sk[1]}, true
+	return sendQueue{pk[0], pk[2], sk[1]}, true
 }
 
 func isIncidents(key table.Key) bool {

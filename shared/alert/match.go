@@ -21,8 +21,8 @@ const maxMessageBytes = 16 << 10
 
 // Watches implements fleet.Observer: each silence rule for the run is one watch.
 func (s *Service) Watches(ctx context.Context, agent fleet.Agent, run fleet.Run) (watches []fleet.Watch, err error) {
-	book, _, err := s.read(ctx, agent.Workspace)
-	for _, r := range book {
+	rules, _, err := s.read(ctx, agent.Workspace)
+	for _, r := range rules {
 		if r.Condition.Silence() && r.covers(agent.ID, agent.Name) && (r.Interactive || !run.Interactive) {
 			watches = append(watches, fleet.Watch{Name: r.ID, After: cmp.Or(run.ExpectWithin(agent), r.minutes())})
 		}
@@ -39,13 +39,13 @@ func (s *Service) Effects(ctx context.Context, c fleet.Change) ([]table.Op, erro
 	case fleet.ChangeDeleted:
 		return s.noteDeleted(ctx, c)
 	}
-	l, err := s.openLedger(ctx, c.Workspace, runKey(c.Workspace, c.AgentID, c.RunID))
+	l, err := s.loadIncidents(ctx, c.Workspace, runKey(c.Workspace, c.AgentID, c.RunID))
 	if err != nil {
 		return nil, err
 	}
 	l.AgentID, l.AgentName, l.RunID = c.AgentID, c.AgentName, c.RunID
 	l.closeWhere(c.At, func(in incident) string { return in.endedBy(c) })
-	for _, r := range l.book {
+	for _, r := range l.rules {
 		if r.covers(c.AgentID, c.AgentName) {
 			if err := l.match(ctx, r, c); err != nil {
 				return nil, err
@@ -60,7 +60,7 @@ func (s *Service) Effects(ctx context.Context, c fleet.Change) ([]table.Op, erro
 }
 
 // match raises what one rule has to say about a change.
-func (l *ledger) match(ctx context.Context, r Rule, c fleet.Change) error {
+func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error {
 	if c.Severity != "" && r.wantsError(c.Severity) {
 		return l.raiseError(ctx, r, c)
 	}
@@ -140,7 +140,7 @@ func (r Rule) overspend(u fleet.Usage) string {
 
 func dollars(usd float64) string { return "$" + strings.TrimSuffix(fmt.Sprintf("%.4f", usd), "00") }
 
-func (l *ledger) alert(event Condition, message string, at time.Time) channel.Alert {
+func (l *incidentList) alert(event Condition, message string, at time.Time) channel.Alert {
 	return channel.Alert{Condition: string(event), AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Message: text.Bytes(message, maxMessageBytes), At: at, Since: at}
 }
 

@@ -34,8 +34,8 @@ func (s *Service) Prune(ctx context.Context, workspace string) error {
 }
 
 // purge removes some of what a deleted rule left, and returns a time if there is more.
-func (s *Service) purge(ctx context.Context, l lane) (next time.Time, err error) {
-	left, err := children(l.workspace, l.ruleID).First(ctx, s.table, table.MaxOps)
+func (s *Service) purge(ctx context.Context, sq sendQueue) (next time.Time, err error) {
+	left, err := children(sq.workspace, sq.ruleID).First(ctx, s.table, table.MaxOps)
 	if err != nil || len(left) == 0 {
 		return next, err
 	}

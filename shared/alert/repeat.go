@@ -26,7 +26,7 @@ type lastSent struct {
 	Repeats int       `json:"repeats,omitempty"`
 }
 
-func (l *ledger) window(ctx context.Context, fingerprint string) (*window, error) {
+func (l *incidentList) window(ctx context.Context, fingerprint string) (*window, error) {
 	if l.windows[fingerprint] == nil {
 		byRule, item, err := table.Load[map[string]lastSent](ctx, l.table, windowKey(l.workspace, l.AgentID, fingerprint))
 		if err != nil {
@@ -60,7 +60,7 @@ func (w *window) put(now time.Time) table.Op {
 
 // raiseError sends an error or counts it as a repeat. One that leaves the run
 // failed is an incident; a warning, or news of an error long past, is not.
-func (l *ledger) raiseError(ctx context.Context, r Rule, c fleet.Change) error {
+func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) error {
 	event := OnErrored
 	if c.Severity == fleet.SeverityWarning {
 		event = OnWarning
@@ -102,7 +102,7 @@ func (l *ledger) raiseError(ctx context.Context, r Rule, c fleet.Change) error {
 	return nil
 }
 
-func (l *ledger) count(r Rule, w *window) {
+func (l *incidentList) count(r Rule, w *window) {
 	last := w.byRule[r.ID]
 	last.Repeats++
 	w.note(r, last)
@@ -111,7 +111,7 @@ func (l *ledger) count(r Rule, w *window) {
 }
 
 // releaseError sends a held error, unless another run's alert says the same.
-func (l *ledger) releaseError(ctx context.Context, r Rule, in *incident, at time.Time) error {
+func (l *incidentList) releaseError(ctx context.Context, r Rule, in *incident, at time.Time) error {
 	w, err := l.window(ctx, in.Subject)
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ const (
 	maxRules = 1000
 	// maxRulesPerAgent keeps a change's effects, at most two for a rule, within fleet.MaxEffects.
 	maxRulesPerAgent = 40
-	maxRulebookBytes = 350 << 10
+	maxRuleListBytes = 350 << 10
 )
 
 var (
@@ -31,9 +31,9 @@ var (
 	idForm        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 )
 
-// rulebook is a workspace's rules, newest first. They share one item, so that
+// ruleList is a workspace's rules, newest first. They share one item, so that
 // a change is matched against the current rules in one read.
-type rulebook []Rule
+type ruleList []Rule
 
 // Position is the rule's place in its list, which deleting others does not change.
 func (r Rule) Position() string {
@@ -41,7 +41,7 @@ func (r Rule) Position() string {
 }
 
 // number gives a Serial to each rule that has none: a new one, or those of format 1.
-func (b rulebook) number() {
+func (b ruleList) number() {
 	last := 0
 	for _, r := range b {
 		last = max(last, r.Serial)
@@ -51,11 +51,11 @@ func (b rulebook) number() {
 	}
 }
 
-func (b rulebook) index(id string) int {
+func (b ruleList) index(id string) int {
 	return slices.IndexFunc(b, func(r Rule) bool { return r.ID == id })
 }
 
-func (b rulebook) find(id string) (Rule, bool) {
+func (b ruleList) find(id string) (Rule, bool) {
 	if i := b.index(id); i >= 0 {
 		return b[i], true
 	}
@@ -63,7 +63,7 @@ func (b rulebook) find(id string) (Rule, bool) {
 }
 
 // watching returns as much of the rules as decides which quiet matters.
-func (b rulebook) watching() (parts []Rule) {
+func (b ruleList) watching() (parts []Rule) {
 	for _, r := range b {
 		if r.Enabled && r.Condition.Silence() {
 			parts = append(parts, Rule{ID: r.ID, AgentID: r.AgentID, AgentPattern: r.AgentPattern, SilenceMinutes: r.SilenceMinutes, Interactive: r.Interactive})
@@ -72,7 +72,7 @@ func (b rulebook) watching() (parts []Rule) {
 	return parts
 }
 
-func (b rulebook) checkSize() error {
+func (b ruleList) checkSize() error {
 	byAgent, most := map[string]int{}, 0
 	for _, r := range b {
 		if byAgent[r.AgentID]++; r.AgentID != "" {
@@ -82,50 +82,50 @@ func (b rulebook) checkSize() error {
 	switch {
 	case byAgent[""]+most > maxRulesPerAgent:
 		return fault.Conflict("At most %d rules may apply to one agent, counting every rule that has no agent_id", maxRulesPerAgent)
-	case len(b) > maxRules || len(table.Encode(b)) > maxRulebookBytes:
-		return fault.Conflict("A workspace holds at most %d rules, and %d KiB of them", maxRules, maxRulebookBytes>>10)
+	case len(b) > maxRules || len(table.Encode(b)) > maxRuleListBytes:
+		return fault.Conflict("A workspace holds at most %d rules, and %d KiB of them", maxRules, maxRuleListBytes>>10)
 	}
 	return nil
 }
 
 // decodeRules returns the rules in an item. They are shared: copy to change them.
-func (s *Service) decodeRules(it table.Item) (rulebook, error) {
-	if book, ok := s.books.Get(it.Version); ok {
-		return book, nil
+func (s *Service) decodeRules(it table.Item) (ruleList, error) {
+	if rules, ok := s.decoded.Get(it.Version); ok {
+		return rules, nil
 	}
-	book, err := table.Decode[rulebook](it)
+	rules, err := table.Decode[ruleList](it)
 	if err == nil {
-		book.number()
-		s.books.Add(it.Version, book)
+		rules.number()
+		s.decoded.Add(it.Version, rules)
 	}
-	return book, err
+	return rules, err
 }
 
 // read returns a workspace's rules and, from the same call, the items at keys.
-func (s *Service) read(ctx context.Context, workspace string, keys ...table.Key) (rulebook, []table.Item, error) {
+func (s *Service) read(ctx context.Context, workspace string, keys ...table.Key) (ruleList, []table.Item, error) {
 	items, err := s.table.Get(ctx, append(slices.Clip(keys), rulesKey(workspace))...)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read alert rules: %w", err)
 	}
-	book, err := s.decodeRules(items[len(keys)])
-	return book, items[:len(keys)], err
+	rules, err := s.decodeRules(items[len(keys)])
+	return rules, items[:len(keys)], err
 }
 
 // rewrite stores what change makes of a workspace's rules, along with more. It
 // audits action on the rule that change leaves in subject.
-func (s *Service) rewrite(ctx context.Context, by access.Principal, action string, subject *Rule, change func(rulebook) (rulebook, error), more ...table.Op) error {
+func (s *Service) rewrite(ctx context.Context, by access.Principal, action string, subject *Rule, change func(ruleList) (ruleList, error), more ...table.Op) error {
 	return table.Retry(ctx, func() error {
-		book, item, err := table.Load[rulebook](ctx, s.table, rulesKey(by.Workspace))
+		rules, item, err := table.Load[ruleList](ctx, s.table, rulesKey(by.Workspace))
 		if err != nil {
 			return fmt.Errorf("read alert rules: %w", err)
 		}
-		book.number()
-		watched := book.watching()
-		if book, err = change(book); err != nil {
+		rules.number()
+		watched := rules.watching()
+		if rules, err = change(rules); err != nil {
 			return err
 		}
-		ops := append(slices.Clip(more), table.Put(item.With(book)), by.Audit(s.now(), action, subject.Name))
-		if !slices.Equal(watched, book.watching()) {
+		ops := append(slices.Clip(more), table.Put(item.With(rules)), by.Audit(s.now(), action, subject.Name))
+		if !slices.Equal(watched, rules.watching()) {
 			ops = append(ops, s.fleet.RecheckOp(by.Workspace))
 		}
 		return s.table.Write(ctx, ops...)
@@ -134,12 +134,12 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 
 // Rules lists a workspace's rules, newest first.
 func (s *Service) Rules(ctx context.Context, workspace string) ([]Rule, error) {
-	book, _, err := s.read(ctx, workspace)
-	rules := make([]Rule, len(book))
-	for i, r := range book {
-		rules[i] = r.masked()
+	rules, _, err := s.read(ctx, workspace)
+	masked := make([]Rule, len(rules))
+	for i, r := range rules {
+		masked[i] = r.masked()
 	}
-	return rules, err
+	return masked, err
 }
 
 // Rule returns one rule.
@@ -149,8 +149,8 @@ func (s *Service) Rule(ctx context.Context, workspace, id string) (Rule, error) 
 }
 
 func (s *Service) load(ctx context.Context, workspace, id string) (Rule, error) {
-	book, _, err := s.read(ctx, workspace)
-	r, found := book.find(id)
+	rules, _, err := s.read(ctx, workspace)
+	r, found := rules.find(id)
 	if err == nil && !found {
 		err = errNoRule
 	}
@@ -196,14 +196,14 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 	if r.Kind().Signed {
 		r.Target.Secret = channel.NewSecret()
 	}
-	err = s.rewrite(ctx, by, action, &r, func(book rulebook) (rulebook, error) {
-		if book.index(r.ID) >= 0 {
+	err = s.rewrite(ctx, by, action, &r, func(rules ruleList) (ruleList, error) {
+		if rules.index(r.ID) >= 0 {
 			return nil, errRuleExists
 		}
-		book = slices.Insert(book, 0, r)
-		book.number()
-		slices.SortStableFunc(book, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
-		return book, book.checkSize()
+		rules = slices.Insert(rules, 0, r)
+		rules.number()
+		slices.SortStableFunc(rules, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
+		return rules, rules.checkSize()
 	})
 	if err != nil {
 		return Rule{}, err
@@ -245,19 +245,19 @@ func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fiel
 // UpdateRule changes the fields that f sets. Pending deliveries go to the new target.
 func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string, f Fields) (Rule, error) {
 	var was, r Rule
-	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(book rulebook) (_ rulebook, err error) {
-		i := book.index(id)
+	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(rules ruleList) (_ ruleList, err error) {
+		i := rules.index(id)
 		if i < 0 {
 			return nil, errNoRule
 		}
-		if was = book[i]; f.Channel != nil && *f.Channel != was.Channel {
+		if was = rules[i]; f.Channel != nil && *f.Channel != was.Channel {
 			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
 		}
 		if r, err = s.revise(ctx, by.Workspace, was, f); err != nil {
 			return nil, err
 		}
-		book[i] = r
-		return book, book.checkSize()
+		rules[i] = r
+		return rules, rules.checkSize()
 	})
 	if err != nil {
 		return Rule{}, err
@@ -283,32 +283,32 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 
 // RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
 func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id string) (r Rule, secret string, err error) {
-	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(book rulebook) (rulebook, error) {
-		i := book.index(id)
+	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(rules ruleList) (ruleList, error) {
+		i := rules.index(id)
 		if i < 0 {
 			return nil, errNoRule
 		}
-		if !book[i].Kind().Signed {
-			return nil, fault.Conflict("%s messages are not signed, so this rule has no secret", book[i].Channel)
+		if !rules[i].Kind().Signed {
+			return nil, fault.Conflict("%s messages are not signed, so this rule has no secret", rules[i].Channel)
 		}
-		book[i].Target.Secret = channel.NewSecret()
-		r = book[i]
-		return book, nil
+		rules[i].Target.Secret = channel.NewSecret()
+		r = rules[i]
+		return rules, nil
 	})
 	return r.masked(), r.Target.Secret, err
 }
 
 // DeleteRule removes a rule, its history and whatever it has yet to send.
 func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (r Rule, err error) {
-	purge := table.Item{Key: lane{by.Workspace, id, purgeLane}.key(), Due: s.wake()}
-	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(book rulebook) (rulebook, error) {
-		i := book.index(id)
+	purge := table.Item{Key: sendQueue{by.Workspace, id, purgeQueue}.key(), Due: s.wake()}
+	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(rules ruleList) (ruleList, error) {
+		i := rules.index(id)
 		if i < 0 {
 			return nil, errNoRule
 		}
-		r = book[i]
-		return slices.Delete(book, i, i+1), nil
-	}, table.Overwrite(purge.With(laneState{})))
+		r = rules[i]
+		return slices.Delete(rules, i, i+1), nil
+	}, table.Overwrite(purge.With(queueState{})))
 	return r.masked(), err
 }
 

@@ -19,7 +19,7 @@ func (s *Service) ring(ctx context.Context, key table.Key) (next time.Time, queu
 	if key.SK == deletedSK {
 		return s.closeDeleted(ctx, workspace, key)
 	}
-	l, err := s.openLedger(ctx, workspace, key)
+	l, err := s.loadIncidents(ctx, workspace, key)
 	if err != nil {
 		return next, nil, err
 	}
@@ -42,7 +42,7 @@ func (s *Service) ring(ctx context.Context, key table.Key) (next time.Time, queu
 
 // stop asks a run that is over budget to stop. Asking twice does no harm, so
 // it is done before the write that notes it.
-func (l *ledger) stop(ctx context.Context, in *incident) error {
+func (l *incidentList) stop(ctx context.Context, in *incident) error {
 	if in.StopReason == "" {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (s *Service) closeDeleted(ctx context.Context, workspace string, note table
 	if len(found.Items) == 0 {
 		return next, nil, s.table.Write(ctx, table.Remove(note))
 	}
-	l, err := s.openLedger(ctx, workspace, found.Items[0].Key)
+	l, err := s.loadIncidents(ctx, workspace, found.Items[0].Key)
 	if err != nil {
 		return next, nil, err
 	}

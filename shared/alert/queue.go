@@ -30,29 +30,29 @@ const (
 	giveUpAfter, leastAttempts = 24 * time.Hour, 8
 	maxAttemptsKept            = 300
 
-	// settleChunk is how many deliveries one write can move.
-	settleChunk = 45
+	// finishChunk is how many deliveries one write can move.
+	finishChunk = 45
 
 	unanswered = "no answer yet, or Perch stopped before it could record one"
 )
 
-// laneState is stored while a lane is sending or waiting. It then carries the
-// lane's due time, and without it each pending delivery carries its own.
-type laneState struct {
+// queueState is stored while a queue is sending or waiting. It then carries the
+// queue's due time, and without it each pending delivery carries its own.
+type queueState struct {
 	// Next is when a worker may next act, which is the end of any lease.
 	Next  time.Time `json:"next"`
 	Lease string    `json:"lease,omitempty"`
 	// Members are the ids in the message being tried, and Attempts the tries.
 	Members  []string  `json:"members,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
-	// The first Settling of the members have reached Outcome, and have yet to be
-	// moved out of the lane: a large group takes several writes.
-	Settling int   `json:"settling,omitempty"`
-	Outcome  State `json:"outcome,omitempty"`
+	// The first Finishing of the members have reached Outcome, and have yet to be
+	// moved out of the queue: a large group takes several writes.
+	Finishing int   `json:"settling,omitempty"`
+	Outcome   State `json:"outcome,omitempty"`
 }
 
 // attemptsFor leaves out the attempts made before d joined a group.
-func (st laneState) attemptsFor(d Delivery) []Attempt {
+func (st queueState) attemptsFor(d Delivery) []Attempt {
 	attempts := st.Attempts
 	for len(attempts) > 1 && attempts[0].At.Before(d.QueuedAt) {
 		attempts = attempts[1:]
@@ -60,31 +60,31 @@ func (st laneState) attemptsFor(d Delivery) []Attempt {
 	return attempts
 }
 
-func (st laneState) put(it table.Item) table.Op {
+func (st queueState) put(it table.Item) table.Op {
 	it.Due = table.Due{Queue: Queue, At: st.Next}
 	return table.Put(it.With(st))
 }
 
-// advance takes a lane one step on. It returns when this worker should take
-// the next, which is zero if nothing is left or another worker has the lane.
-// nudges are the items that drew attention to the lane.
-func (s *Service) advance(ctx context.Context, l lane, nudges []table.Key) (next time.Time, err error) {
-	book, items, err := s.read(ctx, l.workspace, l.key(), gateKey(l.workspace, l.ruleID))
+// advance takes a queue one step on. It returns when this worker should take
+// the next, which is zero if nothing is left or another worker has the queue.
+// nudges are the items that drew attention to the queue.
+func (s *Service) advance(ctx context.Context, sq sendQueue, nudges []table.Key) (next time.Time, err error) {
+	rules, items, err := s.read(ctx, sq.workspace, sq.key(), gateKey(sq.workspace, sq.ruleID))
 	if err != nil {
 		return next, err
 	}
-	r, exists := book.find(l.ruleID)
+	r, exists := rules.find(sq.ruleID)
 	if !exists {
-		return s.purge(ctx, l)
+		return s.purge(ctx, sq)
 	}
 	item, now := items[0], s.now().UTC()
-	st, stErr := table.Decode[laneState](item)
+	st, stErr := table.Decode[queueState](item)
 	gate, gateErr := table.Decode[time.Time](items[1])
 	switch {
 	case stErr != nil || gateErr != nil:
 		return next, errors.Join(stErr, gateErr)
-	case st.Settling > 0:
-		return now, s.settle(ctx, l, item, st)
+	case st.Finishing > 0:
+		return now, s.finish(ctx, sq, item, st)
 	case st.Lease == "" && st.Next.Sub(now) > nearby:
 		return next, s.park(ctx, item, nudges)
 	case st.Next.After(now):
@@ -95,7 +95,7 @@ func (s *Service) advance(ctx context.Context, l lane, nudges []table.Key) (next
 	if r.Kind().ForPeople && !gate.After(now) {
 		size = maxGroup
 	}
-	batch, err := s.front(ctx, l, size)
+	batch, err := s.front(ctx, sq, size)
 	switch {
 	case err != nil || (len(batch) == 0 && !item.Exists()):
 		return next, err
@@ -105,17 +105,17 @@ func (s *Service) advance(ctx context.Context, l lane, nudges []table.Key) (next
 		st.Next, st.Lease = gate, ""
 		return gate, s.table.Write(ctx, st.put(item))
 	}
-	if withheld, err := s.withholdOrphans(ctx, l, item, st, batch); withheld || err != nil {
+	if withheld, err := s.withholdOrphans(ctx, sq, item, st, batch); withheld || err != nil {
 		return now, err
 	}
 	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < sendWait+time.Second {
 		return next, nil // the next run of the job has time for it
 	}
-	return s.attempt(ctx, l, r, item, st, batch)
+	return s.attempt(ctx, sq, r, item, st, batch)
 }
 
-func (s *Service) front(ctx context.Context, l lane, n int) ([]Delivery, error) {
-	items, err := table.Collect(table.All(ctx, s.table, l.pending(n)), n)
+func (s *Service) front(ctx context.Context, sq sendQueue, n int) ([]Delivery, error) {
+	items, err := table.Collect(table.All(ctx, s.table, sq.pending(n)), n)
 	if err != nil {
 		return nil, err
 	}
@@ -134,11 +134,11 @@ func decodeAll(items []table.Item) (deliveries []Delivery, err error) {
 
 // withholdOrphans gives up a recovery whose firings were all given up, since it
 // would arrive before them. Sending one of those again brings it along.
-func (s *Service) withholdOrphans(ctx context.Context, l lane, item table.Item, st laneState, batch []Delivery) (bool, error) {
+func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.Item, st queueState, batch []Delivery) (bool, error) {
 	var keys []table.Key
 	for _, d := range batch {
 		for _, id := range d.Firings {
-			keys = append(keys, settledKey(l.workspace, l.ruleID, id))
+			keys = append(keys, finishedKey(sq.workspace, sq.ruleID, id))
 		}
 	}
 	if len(keys) == 0 {
@@ -156,8 +156,8 @@ func (s *Service) withholdOrphans(ctx context.Context, l lane, item table.Item, 
 	for _, d := range batch {
 		own := firings[:len(d.Firings)]
 		firings = firings[len(own):]
-		if len(own) > 0 && len(ops) < 2*settleChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
-			ops = append(ops, s.conclude(l, d, Failed, []Attempt{{s.now().UTC(), "not sent, because the alert that it ends was given up"}})...)
+		if len(own) > 0 && len(ops) < 2*finishChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
+			ops = append(ops, s.conclude(sq, d, Failed, []Attempt{{s.now().UTC(), "not sent, because the alert that it ends was given up"}})...)
 		}
 	}
 	if len(ops) == 0 {
@@ -166,8 +166,8 @@ func (s *Service) withholdOrphans(ctx context.Context, l lane, item table.Item, 
 	return true, s.table.Write(ctx, append(ops, st.put(item))...)
 }
 
-// attempt leases the lane, sends the batch as one message and records what came of it.
-func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, st laneState, batch []Delivery) (next time.Time, err error) {
+// attempt leases the queue, sends the batch as one message and records what came of it.
+func (s *Service) attempt(ctx context.Context, sq sendQueue, r Rule, item table.Item, st queueState, batch []Delivery) (next time.Time, err error) {
 	sending, cancel := context.WithTimeout(ctx, sendWait)
 	defer cancel()
 	now, lease := s.now().UTC(), rand.Text()
@@ -179,9 +179,9 @@ func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, 
 	}
 	ops := []table.Op{st.put(item)}
 	if !item.Exists() {
-		// A lane is also absent once another worker has sent this batch and left.
+		// A queue is also absent once another worker has sent this batch and left.
 		for _, id := range st.Members[:min(len(batch), table.MaxOps-1)] {
-			ops = append(ops, table.Present(l.pendingKey(id)))
+			ops = append(ops, table.Present(sq.pendingKey(id)))
 		}
 	}
 	if err := s.table.Write(ctx, ops...); err != nil {
@@ -195,18 +195,18 @@ func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, 
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), recordWait)
 	defer cancel()
 	record := func() error {
-		st, item, err := table.Load[laneState](ctx, s.table, l.key())
+		st, item, err := table.Load[queueState](ctx, s.table, sq.key())
 		if err != nil || st.Lease != lease {
 			return err
 		}
 		var more []table.Op
 		if gate := st.judge(r, batch, failure, s.now().UTC()); !gate.IsZero() {
-			more = append(more, table.Overwrite(table.Item{Key: gateKey(l.workspace, r.ID)}.With(gate)))
+			more = append(more, table.Overwrite(table.Item{Key: gateKey(sq.workspace, r.ID)}.With(gate)))
 		}
-		if next = st.Next; st.Settling == 0 {
+		if next = st.Next; st.Finishing == 0 {
 			return s.table.Write(ctx, append(more, st.put(item))...)
 		}
-		return s.settle(ctx, l, item, st, more...)
+		return s.finish(ctx, sq, item, st, more...)
 	}
 	for range 3 {
 		if err = table.Retry(ctx, record); err == nil {
@@ -218,11 +218,11 @@ func (s *Service) attempt(ctx context.Context, l lane, r Rule, item table.Item, 
 
 // judge ends the lease with the outcome of its attempt. It returns a time if
 // the rule must send nothing at all until then.
-func (st *laneState) judge(r Rule, batch []Delivery, failure *channel.Failure, now time.Time) (gate time.Time) {
+func (st *queueState) judge(r Rule, batch []Delivery, failure *channel.Failure, now time.Time) (gate time.Time) {
 	st.Lease, st.Next = "", now
 	last := &st.Attempts[len(st.Attempts)-1]
 	if failure == nil {
-		last.Error, st.Outcome, st.Settling = "", Sent, len(batch)
+		last.Error, st.Outcome, st.Finishing = "", Sent, len(batch)
 		if r.Kind().ForPeople {
 			gate = now.Add(groupGap)
 		}
@@ -233,9 +233,9 @@ func (st *laneState) judge(r Rule, batch []Delivery, failure *channel.Failure, n
 		if !failure.Permanent && (now.Sub(d.QueuedAt) < giveUpAfter || len(st.attemptsFor(d)) < leastAttempts) {
 			break
 		}
-		st.Settling++
+		st.Finishing++
 	}
-	if st.Settling < len(batch) {
+	if st.Finishing < len(batch) {
 		st.Next = now.Add(backoff(len(st.Attempts), failure.RetryAfter))
 	}
 	if failure.RetryAfter > 0 {
@@ -254,12 +254,12 @@ func backoff(attempts int, asked time.Duration) time.Duration {
 	return max(asked, most-mathrand.N(most/2))
 }
 
-// settle moves members that have reached their outcome out of the lane.
-func (s *Service) settle(ctx context.Context, l lane, item table.Item, st laneState, ops ...table.Op) error {
-	n := min(st.Settling, settleChunk)
+// finish moves members that have reached their outcome out of the queue.
+func (s *Service) finish(ctx context.Context, sq sendQueue, item table.Item, st queueState, ops ...table.Op) error {
+	n := min(st.Finishing, finishChunk)
 	keys := make([]table.Key, n)
 	for i := range keys {
-		keys[i] = l.pendingKey(st.Members[i])
+		keys[i] = sq.pendingKey(st.Members[i])
 	}
 	items, err := s.table.Get(ctx, keys...)
 	if err != nil {
@@ -270,15 +270,15 @@ func (s *Service) settle(ctx context.Context, l lane, item table.Item, st laneSt
 		return err
 	}
 	for _, d := range members {
-		ops = append(ops, s.conclude(l, d, st.Outcome, st.attemptsFor(d))...)
+		ops = append(ops, s.conclude(sq, d, st.Outcome, st.attemptsFor(d))...)
 	}
 	rest := st
-	rest.Members, rest.Settling = st.Members[n:], st.Settling-n
+	rest.Members, rest.Finishing = st.Members[n:], st.Finishing-n
 	if len(rest.Members) == 0 {
-		rest = laneState{Next: st.Next}
+		rest = queueState{Next: st.Next}
 	}
-	// What is behind may have been parked, and then only the lane's due time finds it.
-	queued, err := table.Collect(table.All(ctx, s.table, l.pending(n+1)), n+1)
+	// What is behind may have been parked, and then only the queue's due time finds it.
+	queued, err := table.Collect(table.All(ctx, s.table, sq.pending(n+1)), n+1)
 	if err != nil {
 		return err
 	}
@@ -293,22 +293,22 @@ func (s *Service) settle(ctx context.Context, l lane, item table.Item, st laneSt
 	for _, d := range members {
 		if st.Outcome == Failed {
 			// template.yaml has an alarm that counts this message.
-			s.log.ErrorContext(ctx, "alert delivery given up", "workspace", l.workspace, "rule_id", l.ruleID, "delivery_id", d.Alert.ID, "err", st.Attempts[len(st.Attempts)-1].Error)
+			s.log.ErrorContext(ctx, "alert delivery given up", "workspace", sq.workspace, "rule_id", sq.ruleID, "delivery_id", d.Alert.ID, "err", st.Attempts[len(st.Attempts)-1].Error)
 		}
 	}
 	return nil
 }
 
-// park takes deliveries out of the due index while their lane has long to wait,
+// park takes deliveries out of the due index while their queue has long to wait,
 // so that a receiver which is down does not make every run of the job read its backlog.
-func (s *Service) park(ctx context.Context, laneItem table.Item, nudges []table.Key) error {
+func (s *Service) park(ctx context.Context, queueItem table.Item, nudges []table.Key) error {
 	nudges = slices.DeleteFunc(slices.Clone(nudges), func(key table.Key) bool { return !strings.HasPrefix(key.SK, pendingPrefix) })
-	for keys := range slices.Chunk(nudges, settleChunk) {
+	for keys := range slices.Chunk(nudges, finishChunk) {
 		items, err := s.table.Get(ctx, keys...)
 		if err != nil {
 			return err
 		}
-		ops := []table.Op{table.Unchanged(laneItem)}
+		ops := []table.Op{table.Unchanged(queueItem)}
 		for _, it := range items {
 			if it.Due.Queue != "" {
 				it.Due = table.Due{}
@@ -329,8 +329,8 @@ func (s *Service) retryNow(ctx context.Context, workspace, ruleID string) error 
 	if err := s.table.Write(ctx, table.Remove(gateKey(workspace, ruleID))); err != nil {
 		return fmt.Errorf("lift the old target's pause: %w", err)
 	}
-	return s.bringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: lanePrefix}, func(it table.Item) (table.Item, bool, error) {
-		st, err := table.Decode[laneState](it)
+	return s.bringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: queuePrefix}, func(it table.Item) (table.Item, bool, error) {
+		st, err := table.Decode[queueState](it)
 		st.Next = s.now().UTC()
 		return it.With(st), st.Lease == "", err
 	})
