@@ -379,9 +379,10 @@ Resources:
       Timeout: 900
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
-        - !Ref UseTable
         - Statement:
-            - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]}
+            - Effect: Allow
+              Action: [dynamodb:Scan, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
+              Resource: [!GetAtt Table.Arn]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
         Tick:
