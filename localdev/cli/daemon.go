@@ -134,7 +134,7 @@ func (c exitCommand) Run(ctx context.Context, env *Env) error {
 		if asked.PID == 0 && local.PID != 0 {
 			asked = local
 			_, err := client.Do[daemon.Status](ctx, client.New(local.URL, local.AdminKey), client.Request{Method: http.MethodPost, Path: "/exit"})
-			if _, refused := errors.AsType[*client.Error](err); refused {
+			if _, refused := errors.AsType[*v1.Error](err); refused {
 				return fmt.Errorf("process %d refused to end, so end it with a signal: %w", local.PID, err)
 			}
 		}

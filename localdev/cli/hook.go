@@ -15,8 +15,7 @@ import (
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
-	"perch/shared/api/rest"
-	"perch/shared/fleet"
+	v1 "perch/shared/api/v1"
 )
 
 // hookDeadline keeps a hook under a second, its start included.
@@ -116,12 +115,12 @@ func (senderCommand) Run(ctx context.Context, env *Env) error {
 }
 
 // report sends reports once. It looks for the Perch anew each time, since a local one may have started or moved.
-func (e *Env) report(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+func (e *Env) report(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 	perch, err := e.client(config.AsAgent)
 	if err != nil {
 		return nil, err
 	}
-	perch.Attempts = 1
+	perch.NoRetry = true
 	return perch.Report(ctx, reports...)
 }
 

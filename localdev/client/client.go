@@ -10,26 +10,25 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
-	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 )
 
 // Client calls one Perch with one key.
 type Client struct {
 	URL, Key string
 	HTTP     *http.Client
-	// Attempts bounds the tries of a request that is safe to repeat.
-	Attempts int
+	// NoRetry is for a caller that retries in its own way.
+	NoRetry bool
 }
 
 // New returns a client of the Perch at a base URL.
 func New(baseURL, key string) *Client {
-	return &Client{URL: baseURL, Key: key, Attempts: 4, HTTP: &http.Client{
+	return &Client{URL: baseURL, Key: key, HTTP: &http.Client{
 		Timeout: 90 * time.Second,
 		// A redirect would turn a POST into a GET, and seem to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -49,15 +48,6 @@ type Request struct {
 	Repeatable bool
 }
 
-// Error is a refusal by Perch.
-type Error = rest.Error
-
-// Passing reports whether the same request may succeed later.
-func Passing(err error) bool {
-	refusal, refused := errors.AsType[*Error](err)
-	return err != nil && (!refused || refusal.Status == http.StatusTooManyRequests || refusal.Status >= 500)
-}
-
 // Send makes a request, and returns the body and header of its successful reply.
 func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.Header, err error) {
 	payload, raw := r.Body.([]byte)
@@ -70,21 +60,20 @@ func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.
 		}
 		payload = buf.Bytes()
 	}
+	policy := Brief
 	repeatable := r.Repeatable || r.Method == http.MethodGet || r.Header.Get("Idempotency-Key") != ""
-	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, pause*3 {
-		if body, header, err = c.once(ctx, r, payload); !Passing(err) || !repeatable || attempt >= c.Attempts {
-			return body, header, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, nil, err
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		}
+	if c.NoRetry || !repeatable {
+		policy.Attempts = 1
 	}
+	err = policy.Do(ctx, Passing, func() (err error) {
+		body, header, err = c.once(ctx, r, payload)
+		return err
+	})
+	return body, header, err
 }
 
 func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+rest.Prefix+r.Path, bytes.NewReader(payload))
+	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+v1.Prefix+r.Path, bytes.NewReader(payload))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -118,7 +107,7 @@ func (c *Client) Unreachable(err error) error {
 
 // Refusal explains a reply that is not the one asked for.
 func (c *Client) Refusal(response *http.Response, body []byte) error {
-	refusal := &Error{Status: response.StatusCode}
+	refusal := &v1.Error{Status: response.StatusCode}
 	switch {
 	case json.Unmarshal(body, refusal) != nil || refusal.Message == "":
 		refusal.Message = fmt.Sprintf("%s answered %s; is PERCH_URL the address of a Perch?", c.URL, response.Status)
@@ -148,7 +137,7 @@ func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 			return nil, err
 		}
 		all = append(all, rows...)
-		path, _, more = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"+rest.Prefix), ">")
+		path, _, more = strings.Cut(strings.TrimPrefix(header.Get("Link"), "<"+v1.Prefix), ">")
 	}
 	return all, nil
 }

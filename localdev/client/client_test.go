@@ -16,8 +16,8 @@ func TestOnlyWhatIsSafeAndMayPassIsRetried(t *testing.T) {
 		status, tries int
 		body, want    string
 	}{
-		"a read":        {client.Request{Method: "GET"}, 503, 2, `{"error": "Busy"}`, "Busy"},
-		"a keyed write": {client.Request{Method: "POST", Header: http.Header{"Idempotency-Key": {"k"}}}, 429, 2, "", "429"},
+		"a read":        {client.Request{Method: "GET"}, 503, 4, `{"error": "Busy"}`, "Busy"},
+		"a keyed write": {client.Request{Method: "POST", Header: http.Header{"Idempotency-Key": {"k"}}}, 429, 4, "", "429"},
 		"another write": {client.Request{Method: "POST"}, 503, 1, "<html>", "is PERCH_URL the address of a Perch?"},
 		"a wrong key":   {client.Request{Method: "GET"}, 401, 1, `{"error": "No"}`, "set PERCH_API_KEY"},
 		"a redirect":    {client.Request{Method: "POST", Repeatable: true}, 302, 1, "", "302 Found"},
@@ -32,7 +32,6 @@ func TestOnlyWhatIsSafeAndMayPassIsRetried(t *testing.T) {
 			}))
 			defer server.Close()
 			perch := client.New(server.URL, "key")
-			perch.Attempts = 2
 			if _, _, err := perch.Send(t.Context(), c.request); err == nil || !strings.Contains(err.Error(), c.want) || int(tries.Load()) != c.tries {
 				t.Errorf("got %v after %d tries", err, tries.Load())
 			}

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"perch/shared/api/rest"
-	"perch/shared/api/v1"
-	"perch/shared/fleet"
+	v1 "perch/shared/api/v1"
 )
 
 // Post sends a JSON body, once, and decodes the reply.
@@ -21,19 +19,15 @@ func Repeat[T any](ctx context.Context, c *Client, path string, body any) (T, er
 }
 
 // Register returns the id of an agent, and leaves its description as it is.
-func (c *Client) Register(ctx context.Context, name string, expect rest.Expectation) (string, error) {
-	agent, err := Repeat[v1.Registered](ctx, c, "/agents/register", rest.Registration{Name: name, KeepProfile: true, Expectation: expect})
+func (c *Client) Register(ctx context.Context, name string, expect v1.Expectation) (string, error) {
+	agent, err := Repeat[v1.Registered](ctx, c, "/agents/register", v1.Registration{Name: name, KeepProfile: true, Expectation: expect})
 	return agent.ID, err
 }
 
 // Report sends reports in order, and returns a result for each. All but
 // heartbeats need an idempotency key, since they may be sent again.
-func (c *Client) Report(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
-	var body rest.Reports
-	for _, r := range reports {
-		body.Reports = append(body.Reports, rest.ReportOf(r))
-	}
-	reply, err := Repeat[rest.ReportResults](ctx, c, "/reports", body)
+func (c *Client) Report(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
+	reply, err := Repeat[v1.ReportResults](ctx, c, "/reports", v1.Reports{Reports: reports})
 	if err == nil && len(reply.Results) != len(reports) {
 		return nil, fmt.Errorf("%s answered %d of %d reports: is it a Perch?", c.URL, len(reply.Results), len(reports))
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/fleet/vocab"
 )
 
 const (
@@ -18,10 +19,7 @@ const (
 
 // AllowedTools may run without a prompt: they report on the caller's own work, or
 // search. Tools that stop agents, change documents, touch files or reach other servers still ask.
-var AllowedTools = []string{
-	"register_agent", "post_status", "post_error", "post_tool_call", "check_stop_signal",
-	"search_embeddings", "list_embedding_sources", "search_mcp_servers", "search_mcp_tools",
-}
+var AllowedTools = slices.Concat(vocab.ReportTools, vocab.SearchTools)
 
 // File is one of a client's files, and how Perch enters and leaves its text.
 type File struct {

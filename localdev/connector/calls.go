@@ -17,6 +17,7 @@ import (
 	"perch/localdev/connector/toolkit/workspace"
 	mcpapi "perch/shared/api/mcp"
 	v1 "perch/shared/api/v1"
+	"perch/shared/fleet/vocab"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
@@ -36,9 +37,6 @@ func ownTool(name string) (tool.Spec, bool) {
 	}
 	return tool.Spec{}, false
 }
-
-// reports are the tools with which a run reports on itself. They are not recorded as calls.
-var reports = map[string]bool{"register_agent": true, "post_status": true, "post_error": true, "post_tool_call": true, "check_stop_signal": true}
 
 // caller makes tool calls for one run, in one workspace.
 type caller struct {
@@ -88,7 +86,7 @@ func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 		return c.search(ctx, m)
 	case name == "list_mcp_tools" || name == "call_mcp_tool":
 		return c.callGatewayTool(ctx, m)
-	case reports[name]:
+	case slices.Contains(vocab.ReportTools, name):
 		return c.forwardReport(ctx, m)
 	}
 	return c.forwardCall(ctx, m)

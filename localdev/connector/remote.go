@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,12 +21,12 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
+	"perch/shared/fleet/vocab"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 )
 
 const (
-	attempts = 4
 	// forwardFor bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
 	forwardFor = gateway.LocalCallTimeout + 10*time.Second
 )
@@ -122,7 +123,7 @@ func (r *remote) header(on run, m mcp.Message) http.Header {
 func repeatable(m mcp.Message) bool {
 	if m.Method == mcpgo.MethodToolsCall {
 		own, ok := ownTool(m.Params.Text("name"))
-		return ok && (own.ReadOnly || own.Idempotent || reports[own.Name])
+		return ok && (own.ReadOnly || own.Idempotent || slices.Contains(vocab.ReportTools, own.Name))
 	}
 	return mcp.ListFields[m.Method] != ""
 }
@@ -135,27 +136,25 @@ func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object
 	header.Set("Idempotency-Key", rand.Text())
 	ctx, cancel := context.WithTimeout(ctx, forwardFor)
 	defer cancel()
-	for attempt, pause := 1, 100*time.Millisecond; ; attempt, pause = attempt+1, 3*pause {
+	var result mcp.Object
+	again := false
+	err := client.Brief.Do(ctx, func(error) bool { return again }, func() error {
+		again = false
 		perch, err := r.client(ctx, true)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		result, err := post(ctx, perch, m, header)
+		result, err = post(ctx, perch, m, header)
 		if _, answered := mcp.AsError(err); answered || !client.Passing(err) {
-			return result, err
+			return err
 		}
-		if !r.unsent(err) && !repeatable(m) {
-			return nil, fmt.Errorf("%w. The request may have run, so it was not sent again", err)
+		again = r.unsent(err) || repeatable(m)
+		if !again {
+			return fmt.Errorf("%w. The request may have run, so it was not sent again", err)
 		}
-		if attempt == attempts {
-			return nil, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(pause):
-		}
-	}
+		return err
+	})
+	return result, err
 }
 
 // remember keeps what later calls need of the tools that Perch has listed.

@@ -136,7 +136,8 @@ func (c *connector) endOwnRuns() {
 	ctx, cancel := context.WithTimeout(context.Background(), askFor)
 	defer cancel()
 	for agent := range c.runs.ownAgents {
-		on, last := run{agent: agent, id: c.runs.ownID}, fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended", End: true}
+		on, last := run{agent: agent, id: c.runs.ownID}, v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended"}
+		last.End = true
 		if c.signal(ctx, on).StopInForce {
 			last.State = fleet.Stopped
 		}
@@ -152,10 +153,10 @@ func (c *connector) signal(ctx context.Context, on run) v1.Signal {
 	return signal
 }
 
-func (c *connector) report(ctx context.Context, on run, r fleet.Report) error {
+func (c *connector) report(ctx context.Context, on run, r v1.Report) error {
 	perch, err := c.perch.client(ctx, false)
 	if err == nil {
-		r.Target, r.IdempotencyKey = fleet.Target{AgentName: on.agent, RunID: on.id}, rand.Text()
+		r.Agent, r.RunID, r.IdempotencyKey = on.agent, on.id, rand.Text()
 		_, err = perch.Report(ctx, r)
 	}
 	return err
@@ -170,7 +171,7 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 			break
 		}
 		once := *perch
-		once.Attempts = 1
+		once.NoRetry = true
 		brief, cancel := context.WithTimeout(ctx, askFor)
 		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on, mcp.Message{})})
 		late := brief.Err() != nil

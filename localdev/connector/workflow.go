@@ -12,7 +12,6 @@ import (
 
 	"perch/localdev/connector/toolkit"
 	"perch/localdev/connector/toolkit/workflow"
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
@@ -116,10 +115,10 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	}
 	h.began = true
 	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
-	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", rest.Registration{Name: h.on.agent, KeepProfile: true})
+	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", v1.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
 	if err == nil {
-		w.tell(ctx, fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Enforced: true})
+		w.tell(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Control: v1.Control{Enforced: true}})
 	}
 	return w, nil
 }
@@ -129,16 +128,17 @@ func (w workflowRun) Identity() toolkit.Identity {
 }
 
 func (w workflowRun) End(ctx context.Context, err error) {
-	last := fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Workflow " + w.name + " finished", End: true}
+	last := v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Workflow " + w.name + " finished"}
 	if halt, ok := errors.AsType[*workflow.Halt](err); (ok && halt.Stopped) || ctx.Err() != nil {
 		last.State, last.Message = fleet.Stopped, "Workflow "+w.name+" was stopped"
 	} else if err != nil {
-		last = fleet.Report{Kind: fleet.KindError, Message: clip("Workflow " + w.name + ": " + err.Error()), End: true}
+		last = v1.Report{Kind: fleet.KindError, Message: clip("Workflow " + w.name + ": " + err.Error())}
 	}
+	last.End = true
 	w.tell(ctx, last)
 }
 
-func (w workflowRun) tell(ctx context.Context, r fleet.Report) {
+func (w workflowRun) tell(ctx context.Context, r v1.Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askFor)
 	defer cancel()
 	if err := w.report(ctx, w.on, r); err != nil {

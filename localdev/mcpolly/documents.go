@@ -7,7 +7,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/knowledge"
 )
 
@@ -20,7 +20,7 @@ func (im *importer) documents(ctx context.Context) error {
 	}
 	present := map[knowledge.Ref]bool{}
 	for _, source := range sources {
-		present[source.Ref] = true
+		present[knowledge.Ref{Type: source.Type, Name: source.Name}] = true
 	}
 	var ref knowledge.Ref
 	var text strings.Builder

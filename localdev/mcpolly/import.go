@@ -12,6 +12,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 )
 
 // maxNotes bounds the notes that are kept. The rest are counted.
@@ -98,7 +99,7 @@ func (im *importer) note(format string, args ...any) {
 // excuse notes a failure that is one row's own, and returns any other.
 func (im *importer) excuse(count *Count, what string, err error) error {
 	_, own := errors.AsType[refusal](err)
-	if said, ok := errors.AsType[*client.Error](err); ok {
+	if said, ok := errors.AsType[*v1.Error](err); ok {
 		own = said.Status == http.StatusBadRequest || said.Status == http.StatusConflict || said.Status == http.StatusRequestEntityTooLarge
 	}
 	if !own {

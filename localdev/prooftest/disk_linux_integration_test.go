@@ -13,6 +13,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 )
@@ -31,7 +32,7 @@ func TestIntegrationAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 			l.awaitAnswers(100)
 			must(t, unix.Prlimit(server.PID, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: roomy.Max}, nil))
 			for _, write := range []client.Request{
-				post("/status", rest.StatusReport{ReportBase: rest.ReportBase{Agent: "late"}, State: fleet.Running}),
+				post("/status", v1.Report{Agent: "late", State: fleet.Running}),
 				post("/embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: "late"}, Content: new("No room for this.")}),
 			} {
 				if err := l.try(write, nil); status(err) != http.StatusServiceUnavailable || !strings.Contains(err.Error(), "disk is full") {

@@ -76,15 +76,14 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 
 	f.agent = p.Register("nightly ✓")
 	do("PATCH /agents/"+f.agent, `{"schedule":"0 3 * * *","timezone":"Europe/Berlin"}`)
-	in := func(run string) rest.ReportBase { return rest.ReportBase{AgentID: f.agent, RunID: run} }
-	paid := in("done")
+	paid := v1.Report{AgentID: f.agent, RunID: "done", ToolCall: v1.ToolCall{Name: "sql", Input: new("a < b")}}
 	paid.Usage, paid.Metadata = v1.Usage{Model: "small", InputTokens: 1200, CostUSD: 0.25}, json.RawMessage(`{"rows":12}`)
-	do("POST /tool-calls", rest.ToolCallReport{ReportBase: paid, CallFields: rest.CallFields{ToolName: "sql", InputSummary: new("a < b")}}, "Idempotency-Key", "once")
-	do("POST /status", rest.StatusReport{ReportBase: in("done"), State: fleet.Completed, Message: "Loaded"})
+	do("POST /tool-calls", paid, "Idempotency-Key", "once")
+	do("POST /status", v1.Report{AgentID: f.agent, RunID: "done", State: fleet.Completed, Message: "Loaded"})
 	for range 2 {
-		do("POST /errors", rest.ErrorReport{ReportBase: in("failed"), Message: "Connection refused", StackTrace: "load.py:7"})
+		do("POST /errors", v1.Report{AgentID: f.agent, RunID: "failed", Message: "Connection refused", StackTrace: "load.py:7"})
 	}
-	do("POST /reports", rest.Reports{Reports: []rest.Report{{Kind: fleet.KindStatus, ReportBase: in("stopping"), State: fleet.Running, Enforced: true}}})
+	do("POST /reports", v1.Reports{Reports: []v1.Report{{Kind: fleet.KindStatus, AgentID: f.agent, RunID: "stopping", State: fleet.Running, Control: v1.Control{Enforced: true}}}})
 	do("POST /agents/"+f.agent+"/stop", rest.StopOrder{RunID: "stopping", Reason: "Too slow"})
 
 	do("POST //v1/metrics", `{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"claude_code.token.usage","sum":{"aggregationTemporality":1,"isMonotonic":true,
@@ -110,7 +109,7 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 
 	f.group = apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint
 	f.delivery = apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID
-	do("POST /errors", rest.ErrorReport{ReportBase: in("untold"), Message: "No job has seen this"})
+	do("POST /errors", v1.Report{AgentID: f.agent, RunID: "untold", Message: "No job has seen this"})
 	do("DELETE /agents/"+p.Register("retired"), nil)
 	return f
 }

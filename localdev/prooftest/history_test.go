@@ -13,7 +13,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/store/table/tabletest"
 )
@@ -88,7 +88,7 @@ func act(t *testing.T, perch *client.Client, agent string, a action) (outcome, e
 	ctx, stop := t.Context(), "/agents/"+agent+"/stop"
 	switch a {
 	case reportRunning, reportStopped:
-		report := rest.StatusReport{ReportBase: rest.ReportBase{AgentID: agent, RunID: "r", Usage: v1.Usage{InputTokens: 1}}, State: fleet.Running}
+		report := v1.Report{AgentID: agent, RunID: "r", Usage: v1.Usage{InputTokens: 1}, State: fleet.Running}
 		if a == reportStopped {
 			report.State = fleet.Stopped
 		}

@@ -20,7 +20,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 )
@@ -80,7 +80,7 @@ func newLoad(t testing.TB, agents int, perch func() *client.Client) *load {
 	for i := range agents {
 		w := &worker{load: l, name: "agent-" + word(i), random: rand.New(rand.NewPCG(uint64(i), 1)), documents: map[string]string{}}
 		var registered v1.Registered
-		must(t, l.insist(post("/agents/register", rest.Registration{Name: w.name}), &registered))
+		must(t, l.insist(post("/agents/register", v1.Registration{Name: w.name}), &registered))
 		w.id, l.workers = registered.ID, append(l.workers, w)
 	}
 	return l
@@ -105,7 +105,7 @@ func post(path string, body any) client.Request {
 }
 
 func status(err error) int {
-	if refusal, ok := errors.AsType[*client.Error](err); ok {
+	if refusal, ok := errors.AsType[*v1.Error](err); ok {
 		return refusal.Status
 	}
 	return 0
@@ -114,7 +114,7 @@ func status(err error) int {
 // try sends a request once.
 func (l *load) try(r client.Request, reply any) error {
 	perch := *l.perch()
-	perch.Attempts = 1
+	perch.NoRetry = true
 	body, _, err := perch.Send(context.Background(), r)
 	if client.Passing(err) {
 		l.failed.Add(1)
@@ -169,7 +169,6 @@ func (w *worker) doRun() error {
 	n := len(w.runs)
 	r := &run{id: w.name + "-" + word(n)}
 	w.runs = append(w.runs, r)
-	base := rest.ReportBase{AgentID: w.id, RunID: r.id}
 	report := func(path string, once bool, body func(text string) any) error {
 		text := r.id + " step " + word(len(r.events))
 		request, send := post(path, body(text)), w.insist
@@ -184,16 +183,17 @@ func (w *worker) doRun() error {
 		}
 		return err
 	}
+	var expectSeconds *int
 	say := func(state fleet.State) error {
 		r.state = state
-		return report("/status", false, func(text string) any { return rest.StatusReport{ReportBase: base, State: state, Message: text} })
+		return report("/status", false, func(text string) any {
+			return v1.Report{AgentID: w.id, RunID: r.id, State: state, Message: text, ExpectSeconds: expectSeconds}
+		})
 	}
 	call := func(text string) any {
-		used := base
-		used.Usage = v1.Usage{InputTokens: tokensPerCall}
-		return rest.ToolCallReport{ReportBase: used, CallFields: rest.CallFields{ToolName: text}}
+		return v1.Report{AgentID: w.id, RunID: r.id, Usage: v1.Usage{InputTokens: tokensPerCall}, ToolCall: v1.ToolCall{Name: text}}
 	}
-	fail := func(text string) any { return rest.ErrorReport{ReportBase: base, Message: text} }
+	fail := func(text string) any { return v1.Report{AgentID: w.id, RunID: r.id, Message: text} }
 
 	err := errors.Join(say(fleet.Starting), report("/tool-calls", false, call), report("/errors", n%2 == 1, fail), report("/tool-calls", false, call), say(fleet.Running))
 	// A run that completes makes up for its agent's silent ones, which then need
@@ -202,7 +202,7 @@ func (w *worker) doRun() error {
 	case n%4 == 1 || (first && n%4 == 3):
 		return errors.Join(err, w.stop(r), say(fleet.Stopped))
 	case first:
-		base.ExpectWithinSeconds = new(1)
+		expectSeconds = new(1)
 		return errors.Join(err, say(fleet.Running))
 	default:
 		return errors.Join(err, say(fleet.Completed))

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert"
-	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/base/settings"
@@ -30,7 +30,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 	p.Do(p.Admin, "POST /alerts", alert.Fields{Name: new("errors"), Condition: new("agent_error"), Channel: new("generic"), URL: &newInbox(t).url}).Expect(http.StatusCreated)
 	p.Do(p.Admin, "POST /embeddings/index", `{"source_type":"note","source_name":"runbook","content":"Restart the queue."}`).Expect(http.StatusOK)
 	work := func(p *apptest.Perch, name string) {
-		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: rest.ReportBase{AgentID: agent, RunID: name}, Message: name}).Expect(http.StatusOK)
+		p.Do(p.Agent, "POST /errors", v1.Report{AgentID: agent, RunID: name, Message: name}).Expect(http.StatusOK)
 		p.Status(agent, name, fleet.Completed, name)
 		before.Clock.Add(10 * time.Minute)
 		p.RunJobs()

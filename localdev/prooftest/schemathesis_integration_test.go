@@ -16,6 +16,7 @@ import (
 	"perch/infra/awstest"
 	"perch/shared/alert"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway"
@@ -64,7 +65,7 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 		t.Run(pass.name, func(t *testing.T) {
 			dir := t.TempDir()
 			must(t, os.WriteFile(filepath.Join(dir, "schemathesis.toml"), []byte(pass.config), 0o600))
-			cmd := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_SCHEMATHESIS"), "run", p.URL+rest.Prefix+"/openapi.json",
+			cmd := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_SCHEMATHESIS"), "run", p.URL+v1.Prefix+"/openapi.json",
 				"--header", "Authorization: Bearer "+key, "--checks", "not_a_server_error,response_schema_conformance",
 				"--phases", pass.phases, "--max-examples", pass.examples, "--seed", "1", "--generation-database", "none",
 				"--suppress-health-check", "all", "--request-timeout", "60", "--max-redirects", "0", "--no-shrink", "--no-color")

@@ -21,7 +21,6 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
 	"perch/shared/alert/channel/channeltest"
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
@@ -93,10 +92,10 @@ func load(b *testing.B, server *perchtest.Server, times int, request func(client
 func steadyReports(b *testing.B, server *perchtest.Server) func(int) (path, body string) {
 	var bodies []string
 	for c := range clients {
-		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), rest.Expectation{}))
+		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), v1.Expectation{}))
 		bodies = append(bodies, fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running","message":%q}`, id, fleet.NewRunID(), message))
 	}
-	return func(c int) (string, string) { return rest.Prefix + "/status", bodies[c] }
+	return func(c int) (string, string) { return v1.Prefix + "/status", bodies[c] }
 }
 
 // bareCommits is how many rows a second one writer can commit to SQLite, one
@@ -142,7 +141,7 @@ func BenchmarkReports(b *testing.B) {
 
 // postError reports an error of an agent of its own, so that no rule takes it for a repeat.
 func postError(b *testing.B, server *perchtest.Server, n int) {
-	apptest.Must(client.Post[v1.Receipt](b.Context(), server.Agent, "/errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: fmt.Sprint("failing-", n)}, Message: message}))
+	apptest.Must(client.Post[v1.Receipt](b.Context(), server.Agent, "/errors", v1.Report{Agent: fmt.Sprint("failing-", n), Message: message}))
 }
 
 // BenchmarkErrorToWebhook times errors from before each is sent until its webhook has it.

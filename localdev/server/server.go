@@ -19,7 +19,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
-	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
@@ -145,7 +145,7 @@ func handlerOf(ctx context.Context, operator daemon.Operator) (http.Handler, err
 	handler, err := operator.App.Handler()
 	watched, events := operator.Watch(handler), operator.Events(ctx)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == rest.Prefix+"/events" {
+		if r.URL.Path == v1.Prefix+"/events" {
 			events.ServeHTTP(w, r)
 		} else {
 			watched.ServeHTTP(w, r)

@@ -34,12 +34,12 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 	t.Parallel()
 	m := machine(t)
 	server := m.Serve()
-	id := apptest.Must(server.Agent.Register(t.Context(), "worker", rest.Expectation{}))
+	id := apptest.Must(server.Agent.Register(t.Context(), "worker", v1.Expectation{}))
 	send := func(c *client.Client, run, n int) (v1.Receipt, error) {
-		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, Attempts: 1}
+		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, NoRetry: true}
 		return client.Do[v1.Receipt](t.Context(), c, client.Request{
 			Method: http.MethodPost, Path: "/status", Header: http.Header{"Idempotency-Key": {fmt.Sprint(run, "/", n)}},
-			Body: rest.StatusReport{ReportBase: rest.ReportBase{AgentID: id, RunID: fmt.Sprint(run)}, State: fleet.Running, Message: fmt.Sprint(run, "/", n)},
+			Body: v1.Report{AgentID: id, RunID: fmt.Sprint(run), State: fleet.Running, Message: fmt.Sprint(run, "/", n)},
 		})
 	}
 
@@ -90,7 +90,7 @@ func TestAnAlertOutlivesAKillWhileItsReceiverIsDown(t *testing.T) {
 	server := m.Serve("--tick", "100ms")
 	errorRule(t, server, receiver.URL)
 	receiver.Fail(1000, http.StatusServiceUnavailable)
-	apptest.Must(client.Post[v1.Receipt](t.Context(), server.Agent, "/errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: "etl"}, Message: "disk full"}))
+	apptest.Must(client.Post[v1.Receipt](t.Context(), server.Agent, "/errors", v1.Report{Agent: "etl", Message: "disk full"}))
 	var history []rest.Delivery
 	perchtest.Eventually(t, "a failed attempt", func() bool {
 		history = apptest.Must(client.Get[[]rest.Delivery](t.Context(), server.Admin, "/alerts/history"))
@@ -113,7 +113,7 @@ func TestTheTickerFindsASilentRunAndHealthSaysThatJobsRun(t *testing.T) {
 	server, receiver := machine(t).Serve("--tick", "100ms"), channeltest.New(t, "generic")
 	apptest.Must(client.Post[rest.Rule](t.Context(), server.Admin, "/alerts",
 		alert.Fields{Name: new("silence"), Condition: new("agent_silent"), Channel: new("generic"), URL: &receiver.URL}))
-	apptest.Must(server.Agent.Report(t.Context(), fleet.Report{Target: fleet.Target{AgentName: "etl"}, Kind: fleet.KindStatus, State: fleet.Running, ExpectSeconds: new(1)}))
+	apptest.Must(server.Agent.Report(t.Context(), v1.Report{Agent: "etl", Kind: fleet.KindStatus, State: fleet.Running, ExpectSeconds: new(1)}))
 	perchtest.Eventually(t, "the alert", func() bool { return len(receiver.Accepted()) > 0 })
 	if body := receiver.Accepted()[0].Body; !strings.Contains(body, `"agent_silent"`) || !strings.Contains(body, server.URL+"/agents/") {
 		t.Errorf("received %s", body)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/localdev/client"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
 
@@ -23,7 +24,7 @@ type reporter struct {
 	command Command
 	perch   Perch
 	target  fleet.Target
-	unsent  []fleet.Report
+	unsent  []v1.Report
 	count   int
 	warned  bool
 	// registered is set once Perch has answered the registration, even with a refusal.
@@ -36,10 +37,11 @@ func newReporter(c Command, perch Perch) *reporter {
 
 // queue gives a report its time only if it has to wait. Otherwise Perch's clock
 // orders it among the command's own reports, whatever this machine's says.
-func (r *reporter) queue(report fleet.Report) {
+func (r *reporter) queue(report v1.Report) {
 	r.count++
 	report.IdempotencyKey = fmt.Sprintf("run-%s-%d", r.target.RunID, r.count)
-	report.Target, report.Enforced, report.Interactive = fleet.Target{AgentName: r.target.AgentName, RunID: r.target.RunID}, true, new(false)
+	report.Agent, report.RunID = r.target.AgentName, r.target.RunID
+	report.Enforced, report.Interactive = true, new(false)
 	r.unsent = append(r.unsent, report)
 }
 
@@ -73,14 +75,15 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	if !r.registered {
 		r.target.AgentID, err = r.perch.Register(ctx)
 		// Reports name their agent, so a refused schedule need not hide the run.
-		if r.registered = !client.Passing(err); r.registered {
+		r.registered = !client.Passing(err)
+		if r.registered {
 			r.warn(err)
 			err = nil
 		}
 	}
 	reports := r.unsent
 	if len(reports) == 0 {
-		reports = []fleet.Report{{Target: r.target, Kind: fleet.KindHeartbeat}}
+		reports = []v1.Report{{Kind: fleet.KindHeartbeat, AgentID: r.target.AgentID, Agent: r.target.AgentName, RunID: r.target.RunID}}
 	}
 	if err == nil {
 		reason, stopped, err = r.perch.Report(ctx, reports)
@@ -117,23 +120,14 @@ func (r *reporter) watch(ctx context.Context, stops chan<- string) {
 	}
 }
 
-func (r *reporter) end(ctx context.Context, code int, last fleet.Report) Result {
+func (r *reporter) end(ctx context.Context, code int, last v1.Report) Result {
 	last.End, last.Metadata = true, fmt.Appendf(nil, `{"exit_code":%d}`, code)
 	r.queue(last)
 	ctx, cancel := context.WithTimeout(ctx, endWait)
 	defer cancel()
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	err := client.Retry{MaxPause: time.Second}.Do(ctx, client.Passing, func() error {
 		_, _, err := r.send(ctx)
-		if err == nil {
-			return Result{Code: code}
-		}
-		if !client.Passing(err) {
-			cancel()
-		}
-		select {
-		case <-ctx.Done():
-			return Result{code, r.unsent, err}
-		case <-time.After(pause):
-		}
-	}
+		return err
+	})
+	return Result{Code: code, Unsent: r.unsent, Cause: err}
 }

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/redact"
 	"perch/shared/fleet"
 )
@@ -44,7 +45,7 @@ type Perch interface {
 	// Register returns the agent's id.
 	Register(ctx context.Context) (string, error)
 	// Report sends reports in order, and returns the reason for a stop that is in force.
-	Report(ctx context.Context, reports []fleet.Report) (reason string, stopped bool, err error)
+	Report(ctx context.Context, reports []v1.Report) (reason string, stopped bool, err error)
 }
 
 // Result is how a run ended.
@@ -52,7 +53,7 @@ type Result struct {
 	// Code is the exit code that a shell would have given.
 	Code int
 	// Unsent are the reports that Perch did not take in time, and Cause is why.
-	Unsent []fleet.Report
+	Unsent []v1.Report
 	Cause  error
 }
 
@@ -105,7 +106,7 @@ func Run(ctx context.Context, c Command, perch Perch) Result {
 	for range stops { // the reporter is the watcher's until it has returned
 	}
 	signal.Stop(signals)
-	return r.end(ctx, ended.code, lastWord(ended, stop, out.finish()))
+	return r.end(ctx, ended.code, finalReport(ended, stop, out.finish()))
 }
 
 // supervise passes signals on and carries out a stop, until the command has ended.
@@ -146,7 +147,7 @@ func supervise(c Command, g *group, signals <-chan os.Signal, stops <-chan strin
 	}
 }
 
-func lastWord(ended exit, stop, tail string) fleet.Report {
+func finalReport(ended exit, stop, tail string) v1.Report {
 	switch {
 	case stop != "":
 		return status(fleet.Stopped, stop)
@@ -160,16 +161,16 @@ func lastWord(ended exit, stop, tail string) fleet.Report {
 	return failure(fmt.Sprintf("Exited with code %d", ended.code), tail)
 }
 
-func status(state fleet.State, message string) fleet.Report {
-	return fleet.Report{Kind: fleet.KindStatus, State: state, Message: message}
+func status(state fleet.State, message string) v1.Report {
+	return v1.Report{Kind: fleet.KindStatus, State: state, Message: message}
 }
 
 // failure puts the last line of output in the message, which alerts show and errors are grouped by.
-func failure(message, tail string) fleet.Report {
+func failure(message, tail string) v1.Report {
 	if last := strings.TrimSpace(tail[strings.LastIndexAny(tail, "\r\n")+1:]); last != "" {
 		message += ": " + last
 	}
-	return fleet.Report{Kind: fleet.KindError, Message: redact.Text(message), StackTrace: tail}
+	return v1.Report{Kind: fleet.KindError, Message: redact.Text(message), StackTrace: tail}
 }
 
 // environment tells the command of its run, in place of any that the wrapper is part of.

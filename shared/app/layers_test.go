@@ -127,3 +127,14 @@ func TestPackagesDoNotReachWhatTheyMustWorkWithout(t *testing.T) {
 		}
 	}
 }
+
+func TestClientsImportNoServer(t *testing.T) {
+	graph := readImports(t)
+	if got := graph.reachedFrom("shared/api/v1"); !slices.Equal(got, []string{"shared/fleet/vocab"}) {
+		t.Errorf("api/v1 depends on %v", got)
+	}
+	// The hook runs at each step of every coding session.
+	if got := graph.reachedFrom("localdev/coding/hook"); len(got) >= 10 {
+		t.Errorf("the hook depends on %d of Perch's packages: %v", len(got), got)
+	}
+}

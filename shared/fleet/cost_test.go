@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
@@ -36,11 +37,11 @@ var steadyMessage = strings.Repeat("Loaded another file. ", 10)[:200]
 // unitsEachMinute is the mean cost of a report that a run makes once a minute
 // for an hour, with all that the jobs do about it. What they write when nobody
 // reports is left out.
-func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base rest.ReportBase, minute int)) float64 {
+func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base v1.Report, minute int)) float64 {
 	const minutes = 60
-	hour := func(report func(*apptest.Perch, rest.ReportBase, int)) int {
+	hour := func(report func(*apptest.Perch, v1.Report, int)) int {
 		p := startMetered(t)
-		base := rest.ReportBase{AgentID: p.Register("nightly-report"), RunID: fleet.NewRunID()}
+		base := v1.Report{AgentID: p.Register("nightly-report"), RunID: fleet.NewRunID()}
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 		if report == nil {
 			p.Status(base.AgentID, base.RunID, fleet.Completed, "")
@@ -61,24 +62,25 @@ func unitsEachMinute(t testing.TB, report func(p *apptest.Perch, base rest.Repor
 var reportCosts = []struct {
 	name   string
 	budget float64
-	report func(p *apptest.Perch, base rest.ReportBase, minute int)
+	report func(p *apptest.Perch, base v1.Report, minute int)
 }{
-	{"steady", 10, func(p *apptest.Perch, base rest.ReportBase, _ int) {
+	{"steady", 10, func(p *apptest.Perch, base v1.Report, _ int) {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 	}},
 	// The sweep must look at this one every other minute.
-	{"steady-short-deadline", 10, func(p *apptest.Perch, base rest.ReportBase, minute int) {
+	{"steady-short-deadline", 10, func(p *apptest.Perch, base v1.Report, minute int) {
 		if minute == 0 {
 			p.Do(p.Admin, "POST /alerts", `{"name":"rule","channel_type":"generic","condition":"agent_silent","webhook_url":"`+channeltest.New(p.T, "generic").URL+`"}`).Expect(http.StatusCreated)
 		}
-		base.ExpectWithinSeconds = new(120)
-		p.Do(p.Agent, "POST /status", rest.StatusReport{ReportBase: base, State: fleet.Running, Message: steadyMessage}).Expect(http.StatusOK)
+		base.State, base.Message, base.ExpectSeconds = fleet.Running, steadyMessage, new(120)
+		p.Do(p.Agent, "POST /status", base).Expect(http.StatusOK)
 	}},
-	{"state-change", 24, func(p *apptest.Perch, base rest.ReportBase, minute int) {
+	{"state-change", 24, func(p *apptest.Perch, base v1.Report, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
 	}},
-	{"error", 30, func(p *apptest.Perch, base rest.ReportBase, _ int) {
-		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: base, Message: steadyMessage}).Expect(http.StatusOK)
+	{"error", 30, func(p *apptest.Perch, base v1.Report, _ int) {
+		base.Message = steadyMessage
+		p.Do(p.Agent, "POST /errors", base).Expect(http.StatusOK)
 	}},
 }
 
@@ -94,7 +96,7 @@ func TestReportsStayWithinTheirWriteUnits(t *testing.T) {
 func steadyReportUsage(p meteredPerch, agentID string, headers ...string) tabletest.Usage {
 	p.Status(agentID, "run", fleet.Running, steadyMessage)
 	p.Take()
-	report := rest.StatusReport{ReportBase: rest.ReportBase{AgentID: agentID, RunID: "run"}, State: fleet.Running, Message: steadyMessage}
+	report := v1.Report{AgentID: agentID, RunID: "run", State: fleet.Running, Message: steadyMessage}
 	p.Do(p.Agent, "POST /status", report, headers...).Expect(http.StatusOK)
 	return p.Take()
 }

@@ -13,24 +13,6 @@ import (
 	"perch/shared/store/table"
 )
 
-// Kind is what a report or an event is about.
-type Kind string
-
-// The kinds.
-const (
-	KindStatus   Kind = "status"
-	KindError    Kind = "error"
-	KindToolCall Kind = "tool_call"
-	KindUsage    Kind = "usage"
-	// KindHeartbeat says only that the run is alive. It leaves no event.
-	KindHeartbeat Kind = "heartbeat"
-)
-
-// Kinds lists every kind of report.
-var Kinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage, KindHeartbeat}
-
-func (k Kind) prefix() string { return string(k[:1]) + "#" }
-
 // Event is one entry of a run's history. Which fields it has depends on its Kind.
 type Event struct {
 	// ID is a UUIDv7 of At, so ids sort in the order that things happened.

@@ -20,7 +20,7 @@ func (s *Service) Events(ctx context.Context, workspace, agentID string, r pagin
 	}
 	queries := make([]table.Query, len(kinds))
 	for i, kind := range kinds {
-		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: kind.prefix(), Reverse: true}
+		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: eventPrefixes[kind], Reverse: true}
 	}
 	return paging.Read[Event](ctx, s.table, r, queries...)
 }

@@ -11,6 +11,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
@@ -87,7 +88,7 @@ type ImportedEvent struct {
 
 // Validate says why an event cannot be imported, if it cannot.
 func (e ImportedEvent) Validate() error {
-	return fault.First(fault.OneOf("kind", e.Kind, Kinds[:4]), checkTime("created_at", later(e.At, time.Unix(0, 0))), e.validate(),
+	return fault.First(fault.OneOf("kind", e.Kind, vocab.EventKinds), checkTime("created_at", later(e.At, time.Unix(0, 0))), e.validate(),
 		fault.MaxChars("state", string(e.State), MaxName), fault.MaxChars("severity", string(e.Severity), MaxName),
 		fault.MaxChars("status", string(e.Call.Status), MaxName))
 }

@@ -39,7 +39,7 @@ var (
 )
 
 func eventKind(k Kind) kind.Kind {
-	return kind.Kind{Name: string(k) + " event", PK: "{ws}#E#{agent}", SK: k.prefix() + "{id}", Retention: kind.History, DeletedWith: kind.Agent}
+	return kind.Kind{Name: string(k) + " event", PK: "{ws}#E#{agent}", SK: eventPrefixes[k] + "{id}", Retention: kind.History, DeletedWith: kind.Agent}
 }
 
 // An agent's partition is read backwards in one query: its three fixed items,
@@ -56,6 +56,9 @@ const (
 	feedShards  = 4
 	countShards = 8
 )
+
+// eventPrefixes begin the sort keys of each kind of event.
+var eventPrefixes = map[Kind]string{KindStatus: "s#", KindError: "e#", KindToolCall: "t#", KindUsage: "u#"}
 
 // ref names an agent.
 type ref struct{ workspace, id string }
@@ -80,7 +83,7 @@ func (a ref) runsPK() string { return a.workspace + "#RUNS#" + a.id }
 func (a ref) eventsPK() string { return a.workspace + "#E#" + a.id }
 
 func (a ref) eventKey(k Kind, id string) table.Key {
-	return table.Key{PK: a.eventsPK(), SK: k.prefix() + id}
+	return table.Key{PK: a.eventsPK(), SK: eventPrefixes[k] + id}
 }
 
 func (a ref) markKey(idempotencyKey string) table.Key {

@@ -5,8 +5,9 @@ import (
 	"cmp"
 	"encoding/binary"
 	"hash/crc32"
-	"regexp"
 	"time"
+
+	"perch/shared/fleet/vocab"
 )
 
 const (
@@ -28,10 +29,6 @@ type loop struct {
 	Last int64 `json:"last,omitempty"`
 }
 
-// ownTool matches Perch's own tools, as they are named directly or by a client.
-// Agents are told to call them over and over.
-var ownTool = regexp.MustCompile(`^(?:mcp__(?:perch|mcpolly)__)?(?:register_agent|post_(?:status|error|tool_call)|list_agents|get_agent_activity|stop_agent|check_stop_signal)$`)
-
 func (l *loop) observe(e Event) {
 	gap := e.At.Sub(time.Unix(l.Last, 0))
 	var step string
@@ -46,7 +43,9 @@ func (l *loop) observe(e Event) {
 		return
 	case e.Kind == KindError && e.Severity != SeverityWarning:
 		step = e.Fingerprint
-	case e.Kind != KindToolCall || (call.InputHash == "" && valueOf(call.Input) == "") || ownTool.MatchString(call.Name):
+	case e.Kind != KindToolCall || (call.InputHash == "" && valueOf(call.Input) == ""):
+		return
+	case vocab.IsOwnTool(call.Name): // agents are told to call these over and over
 		return
 	default:
 		outcome := valueOf(call.Output)
@@ -58,7 +57,8 @@ func (l *loop) observe(e Event) {
 		step = call.Name + "\x00" + cmp.Or(call.InputHash, valueOf(call.Input)) + "\x00" + string(call.Status) + outcome
 	}
 	kept := l.Steps[max(0, len(l.Steps)-(longestCycle*cycleTimes-1)*stepBytes):]
-	*l = loop{binary.BigEndian.AppendUint32(bytes.Clone(kept), crc32.ChecksumIEEE([]byte(step))), e.At.Unix()}
+	l.Steps = binary.BigEndian.AppendUint32(bytes.Clone(kept), crc32.ChecksumIEEE([]byte(step)))
+	l.Last = e.At.Unix()
 }
 
 // repeating reports whether the latest steps go round in a circle.

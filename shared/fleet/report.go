@@ -9,29 +9,18 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/fleet/vocab"
 )
 
 // The limits on what a caller sends.
 const (
-	MaxName          = 200 // characters, also of ids and keys
+	MaxName          = vocab.MaxName
 	MaxText          = 128 << 10
 	MaxMetadata      = 64 << 10
 	MaxMetadataDepth = 32
 	MaxExpectSeconds = 366 * 24 * 3600
 	maxCount         = 1_000_000_000_000 // of tokens, milliseconds or dollars: sums stay far from overflow
 )
-
-// Target says whose report or call this is.
-type Target struct {
-	// The agent is AgentID, else the one that Session last registered, else the
-	// one called AgentName, which a report registers if need be.
-	AgentID   string
-	AgentName string
-	// The run is RunID, else the one that Session was given for this agent, else
-	// the agent's most recently active live run, else a new one.
-	RunID   string
-	Session string
-}
 
 // Report is anything that an agent says.
 type Report struct {
@@ -85,16 +74,12 @@ type Receipt struct {
 	Stop StopRequest `json:"-"`
 }
 
-func (t Target) validate() error {
-	return fault.First(fault.MaxChars("run_id", t.RunID, MaxName), fault.MaxChars("name", t.AgentName, MaxName))
-}
-
 // prepare checks a report, fills in its defaults and redacts it.
 func (r *Report) prepare() error {
 	r.AgentName, r.Call.Name = strings.TrimSpace(r.AgentName), strings.TrimSpace(r.Call.Name)
 	r.Severity, r.Call.Status = cmp.Or(r.Severity, SeverityError), cmp.Or(r.Call.Status, CallSuccess)
 	err := fault.First(
-		fault.OneOf("kind", r.Kind, Kinds),
+		fault.OneOf("kind", r.Kind, vocab.Kinds),
 		r.validateKind(),
 		r.validate(),
 		fault.MaxChars("Idempotency-Key", r.IdempotencyKey, MaxName),
@@ -117,7 +102,7 @@ func (r *Report) validateKind() error {
 		if fault.OneOf("state", r.State, States) != nil {
 			return fault.Invalid("state", "Invalid state '%.200s'. Valid states: %s", r.State, fault.Choices(States))
 		}
-		return fault.OneOf("wait_reason", cmp.Or(r.WaitReason, WaitTurn), WaitReasons)
+		return fault.OneOf("wait_reason", cmp.Or(r.WaitReason, WaitTurn), vocab.WaitReasons)
 	case KindError:
 		if strings.TrimSpace(r.Message) == "" {
 			return fault.Invalid("message", "Error message is required")
@@ -127,7 +112,7 @@ func (r *Report) validateKind() error {
 		if r.Call.Name == "" {
 			return fault.Invalid("tool_name", "tool_name is required")
 		}
-		return fault.OneOf("status", r.Call.Status, CallStatuses)
+		return fault.OneOf("status", r.Call.Status, vocab.CallStatuses)
 	}
 	return nil
 }

@@ -191,7 +191,7 @@ func TestAReportWithNoRunJoinsTheLiveOneUnlessItStartsAfterTrouble(t *testing.T)
 func TestErrorsThatDifferInIDsNumbersAndPathsAreOneGroup(t *testing.T) {
 	p := apptest.Start(t)
 	for i, message := range []string{"cannot open /tmp/a/1.csv after 3 tries", "no rows", "cannot open /srv/b.csv after 12 tries"} {
-		p.Do(p.Agent, "POST /errors", rest.ErrorReport{ReportBase: rest.ReportBase{Agent: fmt.Sprint("etl-", i)}, Message: message}).Expect(http.StatusOK)
+		p.Do(p.Agent, "POST /errors", v1.Report{Agent: fmt.Sprint("etl-", i), Message: message}).Expect(http.StatusOK)
 		p.Advance(time.Minute)
 	}
 	groups := apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")
@@ -238,7 +238,7 @@ func TestADeletedAgentLeavesNothingAndFreesItsName(t *testing.T) {
 // agentNamesByPage follows a list's Link headers.
 func agentNamesByPage(p *apptest.Perch, query string) string {
 	var pages []string
-	for next := rest.Prefix + "/agents?" + query; next != ""; {
+	for next := v1.Prefix + "/agents?" + query; next != ""; {
 		reply := p.Do(p.Viewer, "GET /"+next, nil)
 		var names []string
 		for _, agent := range apptest.Decode[[]v1.Agent](reply) {

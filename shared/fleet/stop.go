@@ -16,17 +16,6 @@ import (
 	"perch/shared/store/paging"
 )
 
-// StopStatus is what has become of a stop request.
-type StopStatus string
-
-// The statuses of a stop request.
-const (
-	StopPending      StopStatus = "pending"
-	StopAcknowledged StopStatus = "acknowledged"
-	StopCancelled    StopStatus = "cancelled"
-	StopExpired      StopStatus = "expired"
-)
-
 // maxReason keeps a stop request small enough to live in its run.
 const maxReason = 2000
 

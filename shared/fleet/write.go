@@ -2,9 +2,9 @@ package fleet
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"perch/shared/access"
@@ -15,12 +15,27 @@ import (
 // mark remembers that a report with an idempotency key was stored.
 type mark struct {
 	Receipt
-	// Digest tells a repeat from another report that reuses the key.
+	// Digest and Detail tell a repeat from another report that reuses the key.
+	// Format 1 stored no Detail.
 	Digest string `json:"digest"`
+	Detail string `json:"detail,omitempty"`
+}
+
+func (m mark) matches(r *Report) bool {
+	return m.Digest == r.digest() && (m.Detail == "" || m.Detail == r.detail())
 }
 
 func (r *Report) digest() string {
 	return table.Hash(r.RunID, string(r.Kind), string(r.State), r.Message, r.Call.Name, valueOf(r.Call.Input), r.Call.InputHash)
+}
+
+// detail covers the rest of what a report says. It leaves out the time and the
+// duration, which a sender may measure again when it repeats the report.
+func (r *Report) detail() string {
+	e := r.event()
+	e.Call.DurationMS = nil
+	said, _ := json.Marshal(e) // prepare has checked the metadata
+	return table.Hash(string(said))
 }
 
 // Report is the one way in for what agents say: it reads, decides, and stores
@@ -64,7 +79,7 @@ func (s *Service) tryReport(ctx context.Context, by access.Principal, r *Report)
 	}
 	if r.IdempotencyKey != "" {
 		found.mark.Expires = e.now.Add(rememberFor)
-		e.ops = append(e.ops, table.Put(found.mark.With(mark{receipt, r.digest()})))
+		e.ops = append(e.ops, table.Put(found.mark.With(mark{Receipt: receipt, Digest: r.digest(), Detail: r.detail()})))
 	}
 	return receipt, s.table.Write(ctx, e.finish()...)
 }
@@ -75,7 +90,7 @@ func (s *Service) repeat(ctx context.Context, r *Report, found located) (Receipt
 	if err != nil {
 		return Receipt{}, err
 	}
-	if first.Digest != r.digest() {
+	if !first.matches(r) {
 		return Receipt{}, fault.Conflict("Idempotency-Key was already used for a different report of this agent")
 	}
 	run := found.run.Run
@@ -87,32 +102,6 @@ func (s *Service) repeat(ctx context.Context, r *Report, found located) (Receipt
 	first.Stop = run.Stop
 	first.StopRequested = run.Stop.Pending() || (r.State == Stopped && run.Stop.Status == StopAcknowledged)
 	return first.Receipt, nil
-}
-
-// Signal reads, consistently, the stop signal of the run that a tool call from
-// t would belong to. It writes nothing: a gateway asks it before each call, and
-// reports the call afterwards, as Refused if the stop is in force.
-func (s *Service) Signal(ctx context.Context, workspace string, t Target) (Receipt, error) {
-	t.AgentName = strings.TrimSpace(t.AgentName)
-	if err := t.validate(); err != nil {
-		return Receipt{}, err
-	}
-	var found located
-	err := table.Retry(ctx, func() (err error) {
-		found, err = s.locate(ctx, workspace, &Report{Target: t, Kind: KindToolCall})
-		return err
-	})
-	if errors.Is(err, errUnregistered) {
-		return Receipt{}, nil
-	}
-	if err != nil {
-		return Receipt{}, fmt.Errorf("read stop signal: %w", err)
-	}
-	receipt := Receipt{AgentID: found.agent.ID, Stop: found.run.Stop, StopRequested: found.run.Stop.Pending()}
-	if found.run.item.Exists() {
-		receipt.RunID = found.run.ID
-	}
-	return receipt, nil
 }
 
 // storedRun is a run with the item that it was read from, which does not

@@ -78,6 +78,7 @@ func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall
 	if call.Error != "" {
 		entry.failed, entry.output = true, call.Error
 	}
-	receipt, err := s.fleet.Report(ctx, caller.Principal, entry.report(caller.target()))
+	run := caller.Target(caller.Named).OrPrincipal(caller.Principal)
+	receipt, err := s.fleet.Report(ctx, caller.Principal, entry.report(run))
 	return receipt.RunID, err
 }

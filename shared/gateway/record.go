@@ -29,17 +29,11 @@ const (
 // Caller is a principal, and what its request says of the agent that is calling.
 type Caller struct {
 	access.Principal
-	// Agent and Run come from the headers X-Perch-Agent and X-Perch-Run, and
-	// Session from Mcp-Session-Id. Any may be empty.
-	Agent, Run, Session string
-	// AgentID, which an argument may give, outranks Agent and Session.
-	AgentID string
+	fleet.Sender
+	// Named is the agent and run that the call's arguments give, if they do.
+	Named fleet.Target
 	// Parent, from X-Perch-Parent, is the span under which the call is nested.
 	Parent string
-}
-
-func (c Caller) target() fleet.Target {
-	return fleet.Target{AgentID: c.AgentID, AgentName: cmp.Or(strings.TrimSpace(c.Agent), c.Name), RunID: c.Run, Session: c.Session}
 }
 
 // callEntry is a call as it goes on a run.
@@ -57,19 +51,11 @@ type callEntry struct {
 // that run is stopped or because of refusal. The stop is read consistently, and
 // if it cannot be read the call does not go ahead.
 func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, refusal error) (fleet.Target, error) {
-	run := caller.target()
-	signal, err := s.fleet.Signal(ctx, caller.Workspace, run)
-	if fault.Is(err, fault.KindNotFound) { // the session's agent was deleted
-		run.Session = ""
-		signal, err = s.fleet.Signal(ctx, caller.Workspace, run)
-	}
+	run, stop, err := s.fleet.RunOfCall(ctx, caller.Principal, caller.Target(caller.Named))
 	if err != nil {
 		return run, err
 	}
-	if signal.RunID != "" {
-		run = fleet.Target{AgentID: signal.AgentID, RunID: signal.RunID}
-	}
-	if stop := signal.Stop; stop.InForce() {
+	if stop.InForce() {
 		entry.stopped = true
 		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.Requester(), stop.Reason)
 	}

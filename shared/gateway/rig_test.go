@@ -111,7 +111,7 @@ func (r *rig) call(server, tool string) (mcp.Object, error) {
 }
 
 func (r *rig) as(agent, run string) gateway.Caller {
-	return gateway.Caller{Principal: r.agent.Principal, Agent: agent, Run: run}
+	return gateway.Caller{Principal: r.agent.Principal, Sender: fleet.Sender{Agent: agent, Run: run}}
 }
 
 func (r *rig) agentID(name string) string {

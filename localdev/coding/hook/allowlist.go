@@ -14,7 +14,7 @@ import (
 	"perch/localdev/config"
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
-	"perch/shared/fleet"
+	"perch/shared/fleet/vocab"
 )
 
 // This file decides all that is kept of a tool's input and output.
@@ -25,7 +25,7 @@ const maxText = 8 << 10
 // kept is what may be stored of an event's text.
 type kept struct {
 	hash, subject string
-	outcome       fleet.CallStatus
+	outcome       vocab.CallStatus
 	// These two are empty unless the user has opted in.
 	prompt, output string
 }
@@ -78,14 +78,14 @@ func subject(e coding.Event, project string) string {
 }
 
 // outcome says how a finished call went.
-func outcome(e coding.Event) fleet.CallStatus {
+func outcome(e coding.Event) vocab.CallStatus {
 	switch {
 	case e.TimedOut:
-		return fleet.CallTimeout
+		return vocab.CallTimeout
 	case e.Failed():
-		return fleet.CallError
+		return vocab.CallError
 	}
-	return fleet.CallSuccess
+	return vocab.CallSuccess
 }
 
 // errorKind matches the name of a kind of error, such as rate_limit, and no free text.

@@ -12,7 +12,8 @@ import (
 
 	"perch/localdev/coding"
 	"perch/localdev/config"
-	"perch/shared/fleet"
+	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
 )
 
 // Invocation is one run of the hook command.
@@ -90,19 +91,19 @@ func (in Invocation) begin(e coding.Event, project, name string) session {
 
 // folderName is the last part of a path from any system, or "" if it has none.
 func folderName(dir string) string {
-	name := []rune(strings.TrimSpace(path.Base(strings.ReplaceAll(dir, `\`, "/"))))
-	if string(name) == "." || string(name) == "/" {
+	name := strings.TrimSpace(path.Base(strings.ReplaceAll(dir, `\`, "/")))
+	if name == "." || name == "/" {
 		return ""
 	}
-	return string(name[:min(len(name), maxName)])
+	return text.FirstChars(name, maxName)
 }
 
 // Enqueue leaves reports of no session for a sender to deliver.
-func (s *Store) Enqueue(destination string, reports []fleet.Report) error {
+func (s *Store) Enqueue(destination string, reports []v1.Report) error {
 	return s.locked(func() error { return s.enqueue(destination, "", reports) })
 }
 
-func (s *Store) enqueue(destination, session string, reports []fleet.Report) error {
+func (s *Store) enqueue(destination, session string, reports []v1.Report) error {
 	var lines bytes.Buffer
 	for _, report := range reports {
 		if err := json.NewEncoder(&lines).Encode(spooled{session, report}); err != nil {

@@ -56,7 +56,8 @@ func (s *Store) track(session *session, e coding.Event, hash string, now time.Ti
 	}
 	notes := load[[]note](s.notesPath())
 	if starts {
-		notes = append(notes, note{e.Session, e.CallID, e.Tool, hash, Run{session.Agent, session.RunID, e.Subagent}, now, false})
+		run := Run{Agent: session.Agent, RunID: session.RunID, ParentSpanID: e.Subagent}
+		notes = append(notes, note{Session: e.Session, CallID: e.CallID, Tool: e.Tool, Hash: hash, Run: run, At: now})
 	} else if i := slices.IndexFunc(notes, func(n note) bool {
 		return n.Session == e.Session && n.Tool == e.Tool && n.CallID == e.CallID && (e.CallID != "" || n.Hash == hash)
 	}); i >= 0 {

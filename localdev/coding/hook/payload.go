@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"perch/localdev/coding"
+	"perch/shared/fleet/vocab"
 )
 
 // maxPayload is far above the largest tool output that a client hands to a hook.
@@ -43,4 +44,4 @@ func parse(client string, input io.Reader) (coding.Event, error) {
 }
 
 // maxName is the longest name or run id that Perch takes.
-const maxName = 200
+const maxName = vocab.MaxName

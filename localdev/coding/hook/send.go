@@ -3,7 +3,6 @@ package hook
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,9 +12,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"perch/shared/api/rest"
-	"perch/shared/api/v1"
-	"perch/shared/fleet"
+	"perch/localdev/client"
+	v1 "perch/shared/api/v1"
 )
 
 const (
@@ -27,17 +25,11 @@ const (
 	poll   = 25 * time.Millisecond
 	// An outage is waited out for patience. After that, the next hook starts a new sender.
 	patience   = time.Hour
-	maxBackoff = 30 * time.Second
+	maxBackoff = 5 * time.Second
 )
 
-// spooled is one line of a spool.
-type spooled struct {
-	Session string       `json:"session"`
-	Report  fleet.Report `json:"report"`
-}
-
 // Deliver sends reports in order and returns a result for each. After an error they are all sent again.
-type Deliver func(context.Context, ...fleet.Report) ([]rest.ReportResult, error)
+type Deliver func(context.Context, ...v1.Report) ([]v1.ReportResult, error)
 
 // NeedsSender reports whether reports wait for a destination with no sender at work.
 func (s *Store) NeedsSender(destination string) bool {
@@ -66,23 +58,21 @@ func (s *Store) Send(ctx context.Context, destination string, deliver Deliver) e
 }
 
 func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) error {
-	for progress := time.Now(); ; {
-		pause := poll
+	outage := client.Retry{For: patience, MaxPause: maxBackoff}
+	for busy := time.Now(); time.Since(busy) < linger && !sp.removed(); {
 		if sp.waiting() {
-			if err := s.flush(ctx, sp, deliver); err == nil {
-				progress = time.Now()
-			} else if pause = min(time.Since(progress)/10+4*poll, maxBackoff); time.Since(progress) > patience {
+			if err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, sp, deliver) }); err != nil {
 				return err
 			}
-		} else if time.Since(progress) > linger || sp.removed() {
-			return nil
+			busy = time.Now()
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(poll):
 		}
 	}
+	return nil
 }
 
 // flush delivers all that waits, without waiting out a failure.
@@ -114,13 +104,13 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 	}
 	taken := min(len(lines), batchSize)
 	var batch []spooled
-	var reports []fleet.Report
+	var reports []v1.Report
 	for _, line := range lines[:taken] {
-		if one := (spooled{}); json.Unmarshal(line, &one) == nil {
+		if one, err := decodeLine(segment, line); err == nil {
 			batch, reports = append(batch, one), append(reports, one.Report)
 		}
 	}
-	var outcomes []rest.ReportResult
+	var outcomes []v1.ReportResult
 	if len(reports) > 0 {
 		if outcomes, err = deliver(ctx, reports...); err != nil {
 			return err

@@ -15,7 +15,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/coding/hook"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 )
@@ -29,7 +29,7 @@ func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
 	}
 	r.spool("claude", claudeEvent("s1", "Stop", ""))
 	perch := client.New(r.URL, r.Agent)
-	replyLost := func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+	replyLost := func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		apptest.Must(perch.Report(ctx, reports...))
 		return nil, errors.New("connection reset")
 	}
@@ -56,7 +56,7 @@ func TestLateNewsOfAStopDoesNotOutliveThePromptThatLiftsIt(t *testing.T) {
 	r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", "{}").Expect(200)
 	r.spool("claude", claudeEvent("s1", "PostToolUse", bash("t1", "ls")))
 	var answers []string
-	err := r.flush(func(ctx context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+	err := r.flush(func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		switch len(answers) {
 		case 0: // while the report whose receipt tells of the stop is on its way
 			answers = append(answers, r.spool("claude", claudeEvent("s1", "UserPromptSubmit", "")))
@@ -75,7 +75,7 @@ func TestFullSpoolDropsItsOldestAndSaysSo(t *testing.T) {
 	store := hook.Open(t.TempDir())
 	const n = 80
 	for i := range n {
-		if err := store.Enqueue("", []fleet.Report{{IdempotencyKey: strconv.Itoa(i), Message: strings.Repeat("x", 256<<10)}}); err != nil {
+		if err := store.Enqueue("", []v1.Report{{IdempotencyKey: strconv.Itoa(i), Message: strings.Repeat("x", 256<<10)}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -83,14 +83,14 @@ func TestFullSpoolDropsItsOldestAndSaysSo(t *testing.T) {
 	if want := fmt.Sprint(next, " dropped"); !strings.Contains(store.Summary(), want) {
 		t.Errorf("%q lacks %q", store.Summary(), want)
 	}
-	err := store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+	err := store.Flush(t.Context(), "", func(_ context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		for _, report := range reports {
 			if report.IdempotencyKey != strconv.Itoa(next) {
 				t.Fatalf("got report %s, want %d", report.IdempotencyKey, next)
 			}
 			next++
 		}
-		return make([]rest.ReportResult, len(reports)), nil
+		return make([]v1.ReportResult, len(reports)), nil
 	})
 	if err != nil || next != n {
 		t.Errorf("delivered up to %d: %v", next, err)
@@ -100,10 +100,10 @@ func TestFullSpoolDropsItsOldestAndSaysSo(t *testing.T) {
 func TestTornAndRefusedReportsAreCountedAndHoldUpNoOthers(t *testing.T) {
 	r := newReplay(t)
 	destination := hook.Destination(r.machine.Getenv)
-	if err := r.store.Enqueue(destination, []fleet.Report{{Target: fleet.Target{AgentName: "shop"}, Kind: fleet.KindStatus, State: "asleep"}}); err != nil {
+	if err := r.store.Enqueue(destination, []v1.Report{{Agent: "shop", Kind: fleet.KindStatus, State: "asleep"}}); err != nil {
 		t.Fatal(err)
 	}
-	open := filepath.Join(r.store.SpoolDir(destination), "open")
+	open := filepath.Join(r.store.SpoolDir(destination), "reports")
 	r.machine.Write(open, string(apptest.Must(os.ReadFile(open)))+`{"session": "s1", "rep`)
 	r.claude("s1", "Stop", "")
 	r.expect("s1 waiting/turn")
@@ -138,19 +138,47 @@ func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
 
 // No damage to a spool holds up the report that follows it.
 func FuzzDamagedSpool(f *testing.F) {
-	for _, seed := range []string{`{"session": "s1", "report": {"Kind": "sta`, "null\n\n[]\n", "\x00\x00\x00"} {
+	for _, seed := range []string{`{"session": "s1", "report": {"kind": "sta`, "null\n\n[]\n", "\x00\x00\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, damaged []byte) {
 		store := hook.Open(t.TempDir())
 		dir, last := store.SpoolDir(""), ""
-		err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "open"), damaged, 0o600), store.Enqueue("", []fleet.Report{{Message: "whole"}}),
-			store.Flush(t.Context(), "", func(_ context.Context, reports ...fleet.Report) ([]rest.ReportResult, error) {
+		err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "reports"), damaged, 0o600),
+			os.WriteFile(filepath.Join(dir, "open"), damaged, 0o600), store.Enqueue("", []v1.Report{{Message: "whole"}}),
+			store.Flush(t.Context(), "", func(_ context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 				last = reports[len(reports)-1].Message
-				return make([]rest.ReportResult, len(reports)), nil
+				return make([]v1.ReportResult, len(reports)), nil
 			}))
 		if err != nil || last != "whole" || store.NeedsSender("") {
 			t.Fatalf("the last report was %q: %v", last, err)
 		}
 	})
+}
+
+func TestASpoolOfFormat1IsDeliveredWholeAndFirst(t *testing.T) {
+	r := newReplay(t)
+	if err := os.CopyFS(r.store.SpoolDir(hook.Destination(r.machine.Getenv)), os.DirFS("testdata/spool-format1")); err != nil {
+		t.Fatal(err)
+	}
+	r.Clock.Add(time.Minute)
+	r.spool("claude", claudeEvent("s2", "SessionStart", ""))
+	var sent []v1.Report
+	err := r.flush(func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
+		sent = append(sent, reports...)
+		return client.New(r.URL, r.Agent).Report(ctx, reports...)
+	})
+	if err != nil || len(sent) != 8 || sent[7].RunID != "s2" || r.store.Summary() != "" {
+		t.Fatalf("sent %+v: %v %s", sent, err, r.store.Summary())
+	}
+	r.expect("s1 waiting/permission, s2 waiting/turn")
+	r.expectCalls("Bash(make) success 1000ms under sub")
+	if prompt, start := sent[1], sent[5]; !prompt.Resume || !prompt.Enforced || *start.ExpectSeconds != 60 || start.FinishBy.IsZero() {
+		t.Errorf("the prompt is %+v, and the wrapper's start %+v", prompt, start)
+	}
+	failure := apptest.Get[[]rest.ErrorEvent](r.Perch, agentPath(r.Perch, "backup")+"/errors")[0]
+	ended := apptest.Get[[]v1.Run](r.Perch, agentPath(r.Perch, "backup")+"/runs")[0]
+	if *failure.StackTrace != "copying\ndisk full" || ended.EndedAt == nil || !strings.Contains(r.history("backup"), `"exit_code":3`) {
+		t.Errorf("the wrapper's run is %+v, and its error %+v", ended, failure)
+	}
 }

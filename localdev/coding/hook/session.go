@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"perch/localdev/coding"
-	"perch/shared/fleet"
-	"perch/shared/store/table"
+	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
 )
 
 // maxOpen bounds a session's unfinished calls and subagents. A call that the user refuses never finishes.
@@ -36,7 +37,7 @@ type session struct {
 	Failed   bool      `json:"failed"`
 	// Waiting is why the session waits for its person. Asker is the subagent
 	// that needs a permission, if one does, and Asked is the call's input hash.
-	Waiting fleet.WaitReason `json:"waiting"`
+	Waiting vocab.WaitReason `json:"waiting"`
 	Asker   string           `json:"asker"`
 	Asked   string           `json:"asked"`
 	// Stop says that the run was stopped and why. While it is set, tool calls are denied.
@@ -62,7 +63,7 @@ type step struct {
 	now   time.Time
 	// joined is set if the call that has ended went through the connector, which records it.
 	joined  bool
-	reports []fleet.Report
+	reports []v1.Report
 }
 
 func (s *step) apply() {
@@ -74,15 +75,17 @@ func (s *step) apply() {
 		if e.Source == "compact" || !first && !s.Ended && e.Source != "resume" {
 			break
 		}
-		if s.Ended = false; s.Headless {
-			s.status(fleet.Starting, "", "Session started")
+		s.Ended = false
+		if s.Headless {
+			s.status(vocab.Starting, "", "Session started")
 		} else {
-			s.status(fleet.Awaiting, fleet.WaitTurn, "Session started")
+			s.status(vocab.Awaiting, vocab.WaitTurn, "Session started")
 		}
 	case coding.PromptSubmit:
-		if s.Ended = false; !s.Wrapped {
+		s.Ended = false
+		if !s.Wrapped {
 			s.Stop, s.Prompted = "", s.now
-			s.status(fleet.Running, "", cmp.Or(s.kept.prompt, "Working on a prompt"))
+			s.status(vocab.Running, "", cmp.Or(s.kept.prompt, "Working on a prompt"))
 			s.reports[0].Resume = true
 		}
 	case coding.PreToolUse:
@@ -103,7 +106,7 @@ func (s *step) apply() {
 		s.begin(e.Subagent)
 	case coding.SubagentStop:
 		if ms := s.finish(e.Subagent); ms != nil {
-			s.call(fleet.ToolCall{Name: "subagent", Input: optional(e.SubagentType), DurationMS: ms, SpanID: e.Subagent}, "")
+			s.call(v1.ToolCall{Name: "subagent", Input: optional(e.SubagentType), DurationMS: ms, SpanID: e.Subagent}, "")
 		}
 	case coding.TurnEnd, coding.TurnFailure:
 		s.endTurn()
@@ -111,18 +114,18 @@ func (s *step) apply() {
 		s.endSession()
 	}
 	if len(s.reports) == 0 {
-		s.report(fleet.Report{Kind: fleet.KindHeartbeat}) // its receipt brings any stop
+		s.report(v1.Report{Kind: vocab.KindHeartbeat}) // its receipt brings any stop
 	}
 }
 
 // callKey pairs the start of a call with its end, also where the client gives no id.
-func (s *step) callKey() string { return table.Hash(cmp.Or(s.event.CallID, s.event.Tool+s.kept.hash)) }
+func (s *step) callKey() string { return text.Hash(cmp.Or(s.event.CallID, s.event.Tool+s.kept.hash)) }
 
 func (s *step) beforeCall() {
 	e := s.event
 	if s.Stop != "" {
 		call := s.toolCall()
-		call.Status, call.Refused, call.Output = fleet.CallError, true, optional(s.Stop)
+		call.Status, call.Refused, call.Output = vocab.CallError, true, optional(s.Stop)
 		s.call(call, e.CallID)
 		return
 	}
@@ -132,7 +135,7 @@ func (s *step) beforeCall() {
 	}
 	// The one that waited has moved on. A subagent in the background leaves the session waiting.
 	if s.Failed || s.Waiting != "" && e.Subagent == s.Asker {
-		s.status(fleet.Running, "", "Working")
+		s.status(vocab.Running, "", "Working")
 	}
 }
 
@@ -142,17 +145,19 @@ func (s *step) afterCall() {
 	if e.Millis != nil && *e.Millis >= 0 && *e.Millis < 1e12 {
 		call.DurationMS = new(int64(*e.Millis)) // the client's own leaves out the wait for permission
 	}
-	if s.Waiting == fleet.WaitPermission && e.Subagent == s.Asker && (s.Asked == "" || s.Asked == s.kept.hash) {
-		s.status(fleet.Running, "", "Working")
+	if s.Waiting == vocab.WaitPermission && e.Subagent == s.Asker && (s.Asked == "" || s.Asked == s.kept.hash) {
+		s.status(vocab.Running, "", "Working")
 	}
-	if e.Tool != "" && !s.joined && !strings.HasPrefix(e.Tool, "mcp__perch__") {
+	// Perch itself records the calls that it serves or relays.
+	known := s.joined || strings.HasPrefix(e.Tool, vocab.ServerPrefix) || slices.Contains(vocab.ReportTools, vocab.ToolName(e.Tool))
+	if e.Tool != "" && !known {
 		s.call(call, e.CallID)
 	}
 }
 
-func (s *step) toolCall() fleet.ToolCall {
+func (s *step) toolCall() v1.ToolCall {
 	e := s.event
-	call := fleet.ToolCall{Name: cmp.Or(e.Tool, "unknown"), Input: optional(s.kept.subject), ParentSpanID: e.Subagent}
+	call := v1.ToolCall{Name: cmp.Or(e.Tool, "unknown"), Input: optional(s.kept.subject), ParentSpanID: e.Subagent}
 	if len(e.CallID) <= maxName {
 		call.SpanID = e.CallID
 	}
@@ -166,9 +171,10 @@ func (s *step) askPermission(message string) {
 	if s.Ended || s.Stop != "" {
 		return
 	}
-	s.status(fleet.Awaiting, fleet.WaitPermission, message)
+	s.status(vocab.Awaiting, vocab.WaitPermission, message)
+	s.Asker = s.event.Subagent
 	// The answer to a question comes back as part of its input, which changes the hash.
-	if s.Asker = s.event.Subagent; s.event.Tool != "" && s.event.Tool != "AskUserQuestion" && s.event.Tool != "ExitPlanMode" {
+	if s.event.Tool != "" && s.event.Tool != "AskUserQuestion" && s.event.Tool != "ExitPlanMode" {
 		s.Asked = s.kept.hash
 	}
 }
@@ -178,27 +184,28 @@ func (s *step) endTurn() {
 	switch {
 	case s.Ended || s.Wrapped:
 	case s.Stop != "":
-		s.status(fleet.Stopped, "", s.Stop)
+		s.status(vocab.Stopped, "", s.Stop)
 	case e.Name == coding.TurnFailure || e.Status == "error":
 		message := "The turn ended in an error"
 		if errorKind.MatchString(e.Error) {
 			message += ": " + e.Error
 		}
-		s.report(fleet.Report{Kind: fleet.KindError, Message: message})
+		s.report(v1.Report{Kind: vocab.KindError, Message: message})
 		s.Failed, s.Waiting = true, ""
-	case s.Waiting != fleet.WaitTurn:
-		s.status(fleet.Awaiting, fleet.WaitTurn, "Waiting for the next prompt")
+	case s.Waiting != vocab.WaitTurn:
+		s.status(vocab.Awaiting, vocab.WaitTurn, "Waiting for the next prompt")
 	}
 }
 
 func (s *step) endSession() {
-	state := fleet.Completed
+	state := vocab.Completed
 	if s.Stop != "" {
-		state = fleet.Stopped
+		state = vocab.Stopped
 	} else if s.Failed || s.event.Status == "error" {
-		state = fleet.Errored
+		state = vocab.Errored
 	}
-	if s.Ended, s.Open = true, nil; !s.Wrapped {
+	s.Ended, s.Open = true, nil
+	if !s.Wrapped {
 		s.status(state, "", "Session ended")
 		s.reports[0].End = true
 	}
@@ -211,7 +218,8 @@ func (s *step) begin(key string) {
 	if s.Open == nil {
 		s.Open = map[string]time.Time{}
 	}
-	if s.Open[key] = s.now; len(s.Open) > maxOpen {
+	s.Open[key] = s.now
+	if len(s.Open) > maxOpen {
 		delete(s.Open, slices.MinFunc(slices.Collect(maps.Keys(s.Open)), func(a, b string) int { return s.Open[a].Compare(s.Open[b]) }))
 	}
 }
@@ -219,33 +227,35 @@ func (s *step) begin(key string) {
 // finish returns how many milliseconds ago key began, or nil if that was not seen.
 func (s *step) finish(key string) *int64 {
 	began, seen := s.Open[key]
-	if delete(s.Open, key); !seen {
+	delete(s.Open, key)
+	if !seen {
 		return nil
 	}
 	return new(max(s.now.Sub(began).Milliseconds(), 0))
 }
 
-func (s *step) status(state fleet.State, why fleet.WaitReason, message string) {
-	if s.Wrapped && why != fleet.WaitPermission && s.Waiting == "" {
+func (s *step) status(state vocab.State, why vocab.WaitReason, message string) {
+	if s.Wrapped && why != vocab.WaitPermission && s.Waiting == "" {
 		return
 	}
 	s.Waiting, s.Asker, s.Asked, s.Failed = why, "", "", false
-	s.report(fleet.Report{Kind: fleet.KindStatus, State: state, WaitReason: why, Message: message})
+	s.report(v1.Report{Kind: vocab.KindStatus, State: state, WaitReason: why, Message: message})
 }
 
 // call records a tool call. One with an id counts once, however many hooks tell of it.
-func (s *step) call(call fleet.ToolCall, id string) {
-	r := fleet.Report{Kind: fleet.KindToolCall, Call: call, Background: s.Waiting != "" || s.Failed}
+func (s *step) call(call v1.ToolCall, id string) {
+	r := v1.Report{Kind: vocab.KindToolCall, ToolCall: call}
+	r.Background = s.Waiting != "" || s.Failed
 	if id != "" {
-		r.IdempotencyKey = "hook-" + table.Hash(s.ID, id, call.Name, call.InputHash)
+		r.IdempotencyKey = "hook-" + text.Hash(s.ID, id, call.Name, call.InputHash)
 	}
 	s.report(r)
 }
 
-func (s *step) report(r fleet.Report) {
-	r.Target = fleet.Target{AgentID: s.AgentID, AgentName: s.Agent, RunID: s.RunID}
+func (s *step) report(r v1.Report) {
+	r.AgentID, r.Agent, r.RunID = s.AgentID, s.Agent, s.RunID
 	r.At, r.Enforced = s.now.UTC(), true
-	if r.Kind != fleet.KindHeartbeat {
+	if r.Kind != vocab.KindHeartbeat {
 		r.IdempotencyKey = cmp.Or(r.IdempotencyKey, "hook-"+rand.Text())
 	}
 	if !s.Wrapped {

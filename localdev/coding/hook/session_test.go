@@ -9,7 +9,7 @@ import (
 	"perch/localdev/coding/hook"
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 )
 
@@ -241,4 +241,21 @@ func TestConnectorFollowsItsSessionPastAClear(t *testing.T) {
 	joins(claudeEvent("other", "SessionStart", ""), stale, "") // no guess between two
 	stale.ToolUseID = "t9"
 	joins(claudeEvent("new", "PreToolUse", `, "tool_name": "mcp__perch__post_status", "tool_use_id": "t9", "tool_input": {"state": "running"}`), stale, "new")
+}
+
+func TestPerchsOwnToolsMakeNoLoopUnderAnyClientsName(t *testing.T) {
+	for tool, want := range map[string]string{
+		"MCP:check_stop_signal": "s1 working", "mcp_perch_check_stop_signal": "s1 working", "mcp__mcpolly__post_status": "s1 working",
+		"MCP:list_agents": "s1 working", "MCP:search_embeddings": "s1 working",
+		"MCP:get_issue": "s1 looping", "MCP:call_mcp_tool": "s1 looping", "read_document": "s1 looping",
+	} {
+		t.Run(tool, func(t *testing.T) {
+			r := newReplay(t)
+			for range 5 {
+				r.spool("cursor", fmt.Sprintf(`{"conversation_id": "s1", "workspace_roots": ["/src/shop"], "hook_event_name": "postToolUse", "tool_name": %q, "tool_input": {"id": 1}}`, tool))
+			}
+			r.deliver()
+			r.expect(want)
+		})
+	}
 }

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,19 +10,35 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	v1 "perch/shared/api/v1"
 )
 
 // A spool is a folder of reports, one a line. Hooks append to openSegment;
 // when it is full, or the sender wants it, it is sealed under the next number.
 // Only the sender changes a sealed segment, but a hook drops the oldest one past maxSegments.
 const (
-	openSegment = "open"
-	sealedExt   = ".sealed"
+	openSegment = "reports"
+	sealedExt   = ".reports"
 	segmentSize = 256 << 10
 	maxSegments = 64
 )
 
 type spool struct{ dir string }
+
+// spooled is one line of a spool.
+type spooled struct {
+	Session string    `json:"session"`
+	Report  v1.Report `json:"report"`
+}
+
+func decodeLine(segment string, line []byte) (one spooled, err error) {
+	if isFormat1(segment) {
+		return decodeFormat1(line)
+	}
+	err = json.Unmarshal(line, &one)
+	return one, err
+}
 
 // add appends lines, and returns how many old ones had to go. The caller holds the store's lock.
 func (s spool) add(lines []byte) (dropped int, err error) {
@@ -51,13 +68,16 @@ func (s spool) add(lines []byte) (dropped int, err error) {
 // sealed lists the sealed segments, oldest first.
 func (s spool) sealed() ([]string, error) {
 	entries, err := os.ReadDir(s.dir)
-	var paths []string
+	var format1, paths []string
 	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == sealedExt {
-			paths = append(paths, filepath.Join(s.dir, entry.Name()))
+		path := filepath.Join(s.dir, entry.Name())
+		if isFormat1(path) {
+			format1 = append(format1, path)
+		} else if filepath.Ext(path) == sealedExt {
+			paths = append(paths, path)
 		}
 	}
-	return paths, err
+	return append(format1, paths...), err
 }
 
 // seal closes the open segment, if there is one, and lists the sealed ones. The caller holds the store's lock.

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
+	"perch/shared/base/text"
 
-	"perch/shared/store/table"
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -75,7 +75,7 @@ func replace(path string, data []byte) error {
 }
 
 func (s *Store) sessionPath(id string) string {
-	return filepath.Join(s.dir, "sessions", fmt.Sprintf("%x", table.Hash(id))) // hex, for file systems that ignore case
+	return filepath.Join(s.dir, "sessions", fmt.Sprintf("%x", text.Hash(id))) // hex, for file systems that ignore case
 }
 
 // eachSession visits the files of sessions, with the time that each was last heard.
@@ -90,7 +90,7 @@ func (s *Store) eachSession(visit func(path string, heard time.Time)) {
 
 // spool returns the reports bound for one Perch.
 func (s *Store) spool(destination string) spool {
-	return spool{filepath.Join(s.dir, "spool", fmt.Sprintf("%x", table.Hash(destination)))}
+	return spool{filepath.Join(s.dir, "spool", fmt.Sprintf("%x", text.Hash(destination)))}
 }
 
 // losses count the events that never became history.

@@ -20,6 +20,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/perchtest"
 	"perch/localdev/server/daemon"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
 )
@@ -42,7 +43,7 @@ func TestOperatorSeesTheDaemonAndAnAgentDoesNot(t *testing.T) {
 		method, path, _ := strings.Cut(request, " ")
 		for key, want := range map[string]int{s.AgentKey: http.StatusForbidden, "": http.StatusUnauthorized} {
 			_, _, err := client.New(s.URL, key).Send(t.Context(), client.Request{Method: method, Path: path})
-			if refusal, _ := errors.AsType[*client.Error](err); refusal == nil || refusal.Status != want {
+			if refusal, _ := errors.AsType[*v1.Error](err); refusal == nil || refusal.Status != want {
 				t.Errorf("%s: got %v, want status %d", request, err, want)
 			}
 		}

@@ -3,11 +3,13 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/mcp/tool"
@@ -25,21 +27,21 @@ func FleetTools(agents *fleet.Service) []Tool {
 			Description: "Call this first, when you begin a task. Pass the id and run_id that it returns to the other tools, as agent_id and run_id.",
 			Example:     `{"name": "nightly-report", "description": "Builds the sales report"}`,
 		}, f.register),
-		define(tool.Spec{
+		f.reportTool(fleet.KindStatus, tool.Spec{
 			Name:        "post_status",
 			Description: "Say what you are doing: as you start, at each milestone, before you wait for a person, and when done. If the reply has stop_requested, stop work and post the state stopped.",
 			Example:     `{"agent_id": "…", "run_id": "…", "state": "running", "message": "Loaded 12 of 40 files"}`,
-		}, f.postStatus),
-		define(tool.Spec{
+		}),
+		f.reportTool(fleet.KindError, tool.Spec{
 			Name:        "post_error",
 			Description: "Report a failure when it happens. Use severity warning if you can go on; the others mark the run as failed.",
 			Example:     `{"agent_id": "…", "message": "The warehouse refused the query", "severity": "error"}`,
-		}, f.postError),
-		define(tool.Spec{
+		}),
+		f.reportTool(fleet.KindToolCall, tool.Spec{
 			Name:        "post_tool_call",
 			Description: "Record a notable call of another tool, after it ends. Calls made through Perch are recorded already.",
 			Example:     `{"agent_id": "…", "tool_name": "run_tests", "duration_ms": 4200}`,
-		}, f.postToolCall),
+		}),
 		define(tool.Spec{
 			Name: "list_agents", ReadOnly: true,
 			Description: "List the team's agents with their state and health. Call it to find an agent's id, or to see who needs attention.",
@@ -69,10 +71,6 @@ type Whose struct {
 	RunID   string `json:"run_id,omitempty"`
 }
 
-func (w Whose) target(call Call) fleet.Target {
-	return fleet.Target{AgentID: w.AgentID, RunID: cmp.Or(w.RunID, call.Run), Session: call.Session}
-}
-
 func (f fleetTools) register(ctx context.Context, call Call, in struct {
 	Name          string  `json:"name" doc:"The same each time that this job runs"`
 	Description   *string `json:"description,omitempty"`
@@ -92,51 +90,31 @@ func (f fleetTools) register(ctx context.Context, call Call, in struct {
 	return out, err
 }
 
-func (f fleetTools) report(ctx context.Context, call Call, whose Whose, r fleet.Report) (v1.Receipt, error) {
-	r.Target, r.IdempotencyKey = whose.target(call), call.IdempotencyKey
-	receipt, err := f.fleet.Report(ctx, call.Principal, r)
-	return v1.ReceiptOf(receipt), err
+func (c Call) sender() fleet.Sender {
+	return fleet.Sender{Agent: c.Agent, Run: c.Run, Session: c.Session}
 }
 
-func (f fleetTools) postStatus(ctx context.Context, call Call, in struct {
-	Whose
-	State         fleet.State `json:"state" enum:"starting,running,warning,error,completed,offline,paused,errored,stopping,stopped,waiting"`
-	Message       string      `json:"message,omitempty"`
-	ExpectSeconds *int        `json:"expect_within_seconds,omitempty" doc:"Longest gap between this run's reports"`
-	Metadata      tool.Object `json:"metadata,omitempty"`
-	Usage         v1.Usage    `json:"usage,omitzero" doc:"Since your last report, if you know it"`
-}) (v1.Receipt, error) {
-	return f.report(ctx, call, in.Whose, fleet.Report{
-		Kind: fleet.KindStatus, State: in.State, Message: in.Message, ExpectSeconds: in.ExpectSeconds,
-		Metadata: json.RawMessage(in.Metadata), Model: in.Usage.Model, Usage: in.Usage.Counts(),
+// unlisted are the fields of a report that only programs send. The tools take
+// them, and spend none of a model's context on describing them.
+var unlisted = []string{"agent", "at", "input_hash", "refused"}
+
+// reportTool makes the tool for one kind of report.
+func (f fleetTools) reportTool(kind fleet.Kind, spec tool.Spec) Tool {
+	t := define(spec, func(ctx context.Context, call Call, r v1.Report) (v1.Receipt, error) {
+		receipt, err := f.fleet.Report(ctx, call.Principal, translate.Report(r.As(kind, call.IdempotencyKey), call.sender()))
+		return translate.Receipt(receipt), err
 	})
-}
+	fields, required := v1.Fields(kind)
+	taken := t.Input // which the tool decodes its arguments by
+	maps.DeleteFunc(taken.Properties, func(name string, _ *tool.Schema) bool { return !slices.Contains(fields, name) })
+	taken.Required = []string{"agent_id", required}
+	taken.Properties["metadata"].Type = "object"
 
-func (f fleetTools) postError(ctx context.Context, call Call, in struct {
-	Whose
-	Message       string         `json:"message"`
-	Severity      fleet.Severity `json:"severity,omitempty" enum:"warning,error,critical"`
-	StackTrace    string         `json:"stack_trace,omitempty"`
-	ExpectSeconds *int           `json:"expect_within_seconds,omitempty"`
-}) (v1.Receipt, error) {
-	return f.report(ctx, call, in.Whose, fleet.Report{
-		Kind: fleet.KindError, Message: in.Message, Severity: in.Severity, StackTrace: in.StackTrace, ExpectSeconds: in.ExpectSeconds,
-	})
-}
-
-func (f fleetTools) postToolCall(ctx context.Context, call Call, in struct {
-	Whose
-	ToolName      string           `json:"tool_name"`
-	InputSummary  *string          `json:"input_summary,omitempty"`
-	OutputSummary *string          `json:"output_summary,omitempty"`
-	DurationMS    *int64           `json:"duration_ms,omitempty"`
-	Status        fleet.CallStatus `json:"status,omitempty" enum:"success,error,timeout"`
-	ParentSpanID  string           `json:"parent_span_id,omitempty" doc:"The id of the call that this one is part of"`
-	ExpectSeconds *int             `json:"expect_within_seconds,omitempty"`
-}) (v1.Receipt, error) {
-	return f.report(ctx, call, in.Whose, fleet.Report{Kind: fleet.KindToolCall, ExpectSeconds: in.ExpectSeconds, Call: fleet.ToolCall{
-		Name: in.ToolName, Input: in.InputSummary, Output: in.OutputSummary, DurationMS: in.DurationMS, Status: in.Status, ParentSpanID: in.ParentSpanID,
-	}})
+	t.Input = &tool.Schema{Type: taken.Type, Required: taken.Required, Properties: maps.Clone(taken.Properties)}
+	for _, name := range unlisted {
+		delete(t.Input.Properties, name)
+	}
+	return t
 }
 
 // Paging is the arguments of a list.
@@ -172,7 +150,7 @@ func (f fleetTools) listAgents(ctx context.Context, call Call, in struct {
 		filter.Healths = []fleet.Health{in.Health}
 	}
 	agents, err := f.fleet.Agents(ctx, call.Workspace, filter, paging.Request{Limit: cmp.Or(in.Limit, paging.Whole), Cursor: in.Cursor})
-	return listResult(agents, err, v1.AgentOf)
+	return listResult(agents, err, translate.Agent)
 }
 
 func (f fleetTools) activity(ctx context.Context, call Call, in struct {
@@ -182,10 +160,10 @@ func (f fleetTools) activity(ctx context.Context, call Call, in struct {
 	request := paging.Request{Limit: in.Limit, Cursor: in.Cursor}
 	if in.RunID != "" {
 		events, err := f.fleet.Timeline(ctx, call.Workspace, in.AgentID, in.RunID, request)
-		return listResult(events, err, v1.ActivityOf)
+		return listResult(events, err, translate.Activity)
 	}
 	events, err := f.fleet.Events(ctx, call.Workspace, in.AgentID, request)
-	return listResult(events, err, v1.ActivityOf)
+	return listResult(events, err, translate.Activity)
 }
 
 func (f fleetTools) stop(ctx context.Context, call Call, in struct {
@@ -200,6 +178,6 @@ func (f fleetTools) stop(ctx context.Context, call Call, in struct {
 }
 
 func (f fleetTools) checkStop(ctx context.Context, call Call, in Whose) (v1.Signal, error) {
-	receipt, err := f.fleet.Signal(ctx, call.Workspace, in.target(call))
-	return v1.SignalOf(receipt), err
+	receipt, err := f.fleet.Signal(ctx, call.Workspace, call.sender().Target(fleet.Target{AgentID: in.AgentID, RunID: in.RunID}))
+	return translate.Signal(receipt), err
 }

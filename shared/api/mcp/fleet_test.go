@@ -52,7 +52,7 @@ func TestAgentToolsRefuseWithACauseAndChangeNothing(t *testing.T) {
 		{"post_status", `{"agent_id":"$ID","state":"busy"}`, `Invalid state 'busy'. Valid: [\"starting\", \"running\"`},
 		{"post_status", `{"agent_id":"nobody","state":"running"}`, "Agent not found"},
 		{"post_status", `{"agent_id":"$ID","state":"running","metadata":[1]}`, "metadata must be of type object"},
-		{"post_status", `{"agent_id":"$ID","state":"running","expect_within_seconds":0}`, "expect_within_seconds must be from 1"},
+		{"post_status", `{"agent_id":"$ID","state":"running","expect_within_seconds":0}`, "expect_within_seconds must be at least 1"},
 		{"post_status", `{"agent_id":"$ID","state":"running","expect_within_seconds":1e40}`, "expect_within_seconds"},
 		{"post_error", `{"agent_id":"$ID","message":"\n"}`, "Error message is required"},
 		{"post_error", `{"agent_id":"$ID","message":"x","severity":"fatal"}`, "Invalid severity 'fatal'"},

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 
 	"perch/shared/catalog"
+	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 	"perch/shared/mcp/tool"
@@ -35,7 +36,7 @@ func GatewayTools(servers *gateway.Service) []Tool {
 }
 
 func (c Call) gatewayCaller() gateway.Caller {
-	return gateway.Caller{Principal: c.Principal, Agent: c.Agent, Run: c.Run, Parent: c.Parent, Session: c.Session}
+	return gateway.Caller{Principal: c.Principal, Sender: c.sender(), Parent: c.Parent}
 }
 
 type search struct {
@@ -65,7 +66,7 @@ func (g gatewayTools) call(ctx context.Context, call Call, in struct {
 }) (mcp.Object, error) {
 	arguments := json.RawMessage(cmp.Or(string(in.Arguments), "{}"))
 	caller := call.gatewayCaller()
-	caller.AgentID, caller.Run = in.AgentID, cmp.Or(in.RunID, call.Run)
+	caller.Named = fleet.Target{AgentID: in.AgentID, RunID: in.RunID}
 	result, err := g.gateway.CallTool(ctx, caller, gateway.ToolCall{Server: in.Server, Tool: in.Tool, Params: call.params.With("arguments", arguments)})
 	return result, gateway.Attribute(in.Server, err)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
-	v1 "perch/shared/api/v1"
+	"perch/shared/api/translate"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
@@ -102,7 +102,7 @@ func (k knowledgeTools) sources(ctx context.Context, call Call, in struct {
 	Cursor string `json:"cursor,omitempty"`
 }) (*mcp.CallToolResult, error) {
 	sources, err := k.documents.Sources(ctx, call.Workspace, "", paging.Request{Limit: paging.Whole, Cursor: in.Cursor})
-	return listResult(sources, err, v1.SourceOf)
+	return listResult(sources, err, translate.Source)
 }
 
 func (k knowledgeTools) index(ctx context.Context, call Call, in struct {

@@ -23,8 +23,8 @@ func counter(session, name string, temporality int, pairs string, amount float64
 
 // hooked reports a state of session s1 as its hooks do.
 func hooked(p *apptest.Perch, state fleet.State) {
-	report := fleet.Report{Target: fleet.Target{AgentName: "shop", RunID: "s1"}, Kind: fleet.KindStatus, State: state, Enforced: true}
-	p.Do(p.Agent, "POST /reports", rest.Reports{Reports: []rest.Report{rest.ReportOf(report)}}).Expect(200, `"receipt"`)
+	report := v1.Report{Agent: "shop", RunID: "s1", Kind: fleet.KindStatus, State: state, Control: v1.Control{Enforced: true}}
+	p.Do(p.Agent, "POST /reports", v1.Reports{Reports: []v1.Report{report}}).Expect(200, `"receipt"`)
 }
 
 func TestClaudesCostLandsOnTheHooksRunAndLeavesItsState(t *testing.T) {

@@ -3,10 +3,10 @@ package rest
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 
 	"perch/shared/access"
+	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
@@ -61,7 +61,7 @@ type AgentDetail struct {
 }
 
 func agentDetailOf(a fleet.AgentView) AgentDetail {
-	return AgentDetail{v1.AgentOf(a), v1.Optional(string(a.Metadata))}
+	return AgentDetail{translate.Agent(a), v1.Optional(string(a.Metadata))}
 }
 
 func (f fleetRoutes) listAgents(ctx context.Context, c access.Principal, in *struct {
@@ -78,24 +78,6 @@ func (f fleetRoutes) getAgent(ctx context.Context, c access.Principal, in *OfAge
 	return answer(agentDetailOf(agent), err)
 }
 
-// Expectation says when an agent's reports are due. What is left out stays as it is.
-type Expectation struct {
-	ExpectSeconds *int    `json:"expect_within_seconds,omitempty" doc:"The longest that a run may be quiet"`
-	Cron          *string `json:"schedule,omitempty" doc:"A cron line that says when runs start; empty for none"`
-	Timezone      *string `json:"timezone,omitempty" doc:"The schedule's zone, such as Europe/Berlin; UTC by default"`
-	GraceSeconds  *int    `json:"grace_seconds,omitempty" doc:"How late a scheduled run may start; 300 by default"`
-}
-
-// Registration is the body that registers an agent.
-type Registration struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description,omitempty"`
-	Metadata    json.RawMessage `json:"metadata,omitempty"`
-	// KeepProfile is for programs that register only to set a schedule.
-	KeepProfile bool `json:"keep_profile,omitempty" doc:"Leave the description and metadata as they are"`
-	Expectation
-}
-
 type registered struct {
 	Status int
 	Body   v1.Registered
@@ -103,14 +85,14 @@ type registered struct {
 
 func (f fleetRoutes) register(ctx context.Context, c access.Principal, in *struct {
 	Run  string `header:"X-Perch-Run"`
-	Body Registration
+	Body v1.Registration
 }) (*registered, error) {
 	r := fleet.Registration{Name: in.Body.Name, Expectation: fleet.Expectation(in.Body.Expectation)}
 	if !in.Body.KeepProfile {
 		r.Description, r.Metadata = &in.Body.Description, &in.Body.Metadata
 	}
 	agent, created, err := f.fleet.Register(ctx, c, r)
-	out := &registered{http.StatusOK, v1.Registered{ID: agent.ID, Name: in.Body.Name, Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID())}}
+	out := &registered{Status: http.StatusOK, Body: v1.Registered{ID: agent.ID, Name: in.Body.Name, Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID())}}
 	if created {
 		out.Status = http.StatusCreated
 	}
@@ -119,7 +101,7 @@ func (f fleetRoutes) register(ctx context.Context, c access.Principal, in *struc
 
 func (f fleetRoutes) expect(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
-	Body Expectation
+	Body v1.Expectation
 }) (*reply[AgentDetail], error) {
 	if _, err := f.fleet.Expect(ctx, c, in.ID, fleet.Expectation(in.Body)); err != nil {
 		return nil, err
@@ -134,5 +116,5 @@ func (f fleetRoutes) deleteAgent(ctx context.Context, c access.Principal, in *Of
 
 func (f fleetRoutes) listRuns(ctx context.Context, c access.Principal, in *agentList) (*list[v1.Run], error) {
 	runs, err := f.fleet.Runs(ctx, c.Workspace, in.ID, in.page())
-	return listOf(&in.Paging, runs, v1.RunOf), err
+	return listOf(&in.Paging, runs, translate.Run), err
 }

@@ -295,7 +295,7 @@ func TestTextOfAnyScriptComesBackByteForByteUpToItsLimit(t *testing.T) {
 		"x" + strings.Repeat("\x1b", fleet.MaxText-1),
 	} {
 		name := fmt.Sprint(strings.Repeat("名", fleet.MaxName-1), i)
-		report := rest.ErrorReport{ReportBase: rest.ReportBase{Agent: name, RunID: name}, Message: text, StackTrace: text}
+		report := v1.Report{Agent: name, RunID: name, Message: text, StackTrace: text}
 		id := apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /errors", report)).AgentID
 		p.RunJobs()
 		agent, stored := apptest.Get[v1.Agent](p, "/agents/"+id), apptest.Get[[]rest.ErrorEvent](p, "/agents/"+id+"/errors")[0]

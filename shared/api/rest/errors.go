@@ -17,21 +17,11 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"perch/shared/access"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 )
 
-// Error is the body of every refusal.
-type Error struct {
-	Status  int    `json:"-"`
-	Message string `json:"error" doc:"What is wrong, and with which field"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
-// GetStatus is how huma learns the status.
-func (e *Error) GetStatus() int { return e.Status }
-
-func (e *Error) write(w http.ResponseWriter) { writeJSON(w, e.Status, e) }
+func refuse(w http.ResponseWriter, e *v1.Error) { writeJSON(w, e.Status, e) }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
@@ -40,13 +30,13 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 }
 
 // explain turns an error into a reply, and logs it if it is Perch's own failure.
-func (a *api) explain(ctx context.Context, route string, err error) *Error {
+func (a *api) explain(ctx context.Context, route string, err error) *v1.Error {
 	f, ok := fault.As(err)
 	if !ok {
 		a.log.ErrorContext(ctx, "request failed", "route", route, "err", err)
 		f = fault.Internal
 	}
-	return &Error{f.Kind.Status(), f.Message}
+	return &v1.Error{Status: f.Kind.Status(), Message: f.Message}
 }
 
 // useOwnErrors gives huma's refusals the shape of all others. huma offers only
@@ -69,7 +59,7 @@ var useOwnErrors = sync.OnceFunc(func() {
 		if len(details) > 0 {
 			message = strings.Join(details, "; ")
 		}
-		return &Error{status, message}
+		return &v1.Error{Status: status, Message: message}
 	}
 })
 
@@ -157,5 +147,5 @@ func WriteError(w http.ResponseWriter, err error) {
 	if !ok {
 		f = fault.Internal
 	}
-	(&Error{f.Kind.Status(), f.Message}).write(w)
+	refuse(w, &v1.Error{Status: f.Kind.Status(), Message: f.Message})
 }

@@ -140,13 +140,12 @@ func (g gatewayRoutes) grant(ctx context.Context, c access.Principal, _ *nothing
 
 // OnRun is the headers that say whose call this is.
 type OnRun struct {
-	Agent  string `header:"X-Perch-Agent"`
-	Run    string `header:"X-Perch-Run"`
+	RunHeaders
 	Parent string `header:"X-Perch-Parent" doc:"The span under which the call is nested"`
 }
 
 func (o OnRun) caller(key access.Principal) gateway.Caller {
-	return gateway.Caller{Principal: key, Agent: o.Agent, Run: o.Run, Parent: o.Parent}
+	return gateway.Caller{Principal: key, Sender: o.sender(), Parent: o.Parent}
 }
 
 func (g gatewayRoutes) admit(ctx context.Context, c access.Principal, in *struct {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
@@ -17,10 +18,10 @@ func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struc
 }) (*list[v1.Activity], error) {
 	if in.RunID != "" {
 		events, err := f.fleet.Timeline(ctx, c.Workspace, in.ID, in.RunID, in.page())
-		return listOf(&in.Paging, events, v1.ActivityOf), err
+		return listOf(&in.Paging, events, translate.Activity), err
 	}
 	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page())
-	return listOf(&in.Paging, events, v1.ActivityOf), err
+	return listOf(&in.Paging, events, translate.Activity), err
 }
 
 // ErrorEvent is a reported error.
@@ -147,7 +148,7 @@ func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 	for i, p := range series.Periods {
 		periods[i] = StatsPeriod{
 			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Errors,
-			v1.UsageOf(p.Usage), usageByName(p.Models), usageByName(p.Agents),
+			translate.Usage(p.Usage), usageByName(p.Models), usageByName(p.Agents),
 		}
 	}
 	return answer(periods, err)
@@ -156,7 +157,7 @@ func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 func usageByName(usage map[string]fleet.Usage) map[string]v1.Usage {
 	out := make(map[string]v1.Usage, len(usage))
 	for name, u := range usage {
-		out[name] = v1.UsageOf(u)
+		out[name] = translate.Usage(u)
 	}
 	return out
 }

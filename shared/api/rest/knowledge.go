@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"perch/shared/access"
+	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge"
@@ -65,7 +66,7 @@ func (k knowledgeRoutes) sources(ctx context.Context, c access.Principal, in *st
 	Type string `query:"source_type"`
 }) (*list[v1.Source], error) {
 	sources, err := k.documents.Sources(ctx, c.Workspace, in.Type, in.whole())
-	return listOf(&in.Paging, sources, v1.SourceOf), err
+	return listOf(&in.Paging, sources, translate.Source), err
 }
 
 // OfDocument names a document in a route.

@@ -19,11 +19,9 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/api/lambdahttp"
+	v1 "perch/shared/api/v1"
 	"perch/shared/base/settings"
 )
-
-// Prefix is where the routes live.
-const Prefix = "/api/v1"
 
 // Spec describes a route.
 type Spec struct {
@@ -51,7 +49,7 @@ func (s Spec) MethodAndPath() (method, path string) {
 	if s.AtRoot {
 		return method, path
 	}
-	return method, Prefix + path
+	return method, v1.Prefix + path
 }
 
 type api struct {
@@ -65,7 +63,7 @@ type api struct {
 func New(keys *access.Service, log *slog.Logger, routes []Route) *http.ServeMux {
 	useOwnErrors()
 	config := huma.DefaultConfig("Perch", settings.Version)
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = Prefix+"/openapi", "", "", nil
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = v1.Prefix+"/openapi", "", "", nil
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.AllowAdditionalPropertiesByDefault = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
@@ -93,6 +91,9 @@ func schemaName(t reflect.Type, hint string) string {
 	if t.PkgPath() == "" || domain == "rest" || domain == "v1" {
 		return name
 	}
+	if domain == "policy" { // a part of the gateway
+		domain = "gateway"
+	}
 	return strings.ToUpper(domain[:1]) + domain[1:] + name
 }
 
@@ -109,7 +110,7 @@ func route[In, Out any](spec Spec, handle func(context.Context, access.Principal
 			r, w := humago.Unwrap(ctx)
 			principal, err := a.access.Authenticate(r.Context(), access.HeaderProof(r.Header), spec.Need)
 			if err != nil {
-				a.explain(r.Context(), r.Pattern, err).write(w)
+				refuse(w, a.explain(r.Context(), r.Pattern, err))
 				return
 			}
 			next(huma.WithValue(ctx, principalKey{}, principal))
@@ -152,11 +153,11 @@ func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
 		return pattern == "/"
 	})
 	if len(allowed) == 0 {
-		(&Error{http.StatusNotFound, "No such route; " + Prefix + "/openapi.json lists them"}).write(w)
+		refuse(w, &v1.Error{Status: http.StatusNotFound, Message: "No such route; " + v1.Prefix + "/openapi.json lists them"})
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	(&Error{http.StatusMethodNotAllowed, "This route takes " + strings.Join(allowed, " or ")}).write(w)
+	refuse(w, &v1.Error{Status: http.StatusMethodNotAllowed, Message: "This route takes " + strings.Join(allowed, " or ")})
 }
 
 // HostRoute makes a route that only one host has. In holds its query parameters.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"perch/shared/access"
+	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
@@ -67,9 +68,10 @@ func (f fleetRoutes) cancelStop(ctx context.Context, c access.Principal, in *sto
 
 func (f fleetRoutes) stopSignal(ctx context.Context, c access.Principal, in *struct {
 	AgentID string `query:"agent_id"`
-	Agent   string `query:"agent" doc:"The agent's name, in place of agent_id"`
+	Name    string `query:"agent" doc:"The agent's name, in place of agent_id"`
 	RunID   string `query:"run_id"`
+	RunHeaders
 }) (*reply[v1.Signal], error) {
-	receipt, err := f.fleet.Signal(ctx, c.Workspace, fleet.Target{AgentID: in.AgentID, AgentName: in.Agent, RunID: in.RunID})
-	return answer(v1.SignalOf(receipt), err)
+	receipt, err := f.fleet.Signal(ctx, c.Workspace, in.sender().Target(fleet.Target{AgentID: in.AgentID, AgentName: in.Name, RunID: in.RunID}))
+	return answer(translate.Signal(receipt), err)
 }

@@ -1,9 +1,23 @@
 // Package v1 holds the JSON shapes that MCP and REST share, and that Perch's
-// own commands read. The fields that MCPolly has keep its names, nulls and
-// time format; the rest use RFC 3339.
+// own commands read. It imports no server. The fields that MCPolly has keep
+// its names, nulls and time format; the rest use RFC 3339.
 package v1
 
 import "time"
+
+// Prefix is where the REST routes live.
+const Prefix = "/api/v1"
+
+// Error is the body of every refusal.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error" doc:"What is wrong, and with which field"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// GetStatus is how huma learns the status.
+func (e *Error) GetStatus() int { return e.Status }
 
 // Timestamp is a time as MCPolly writes it: UTC, in whole seconds, with no zone.
 type Timestamp string

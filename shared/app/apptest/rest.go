@@ -8,8 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
 
@@ -42,7 +41,7 @@ func (p *Perch) Do(key, request string, body any, headers ...string) Reply {
 	if strings.HasPrefix(path, "//") {
 		path = path[1:]
 	} else {
-		path = rest.Prefix + path
+		path = v1.Prefix + path
 	}
 	r := Must(http.NewRequestWithContext(p.T.Context(), method, p.URL+path, bytes.NewReader(payload)))
 	r.Header.Set("Content-Type", "application/json")
@@ -92,12 +91,12 @@ func Get[T any](p *Perch, path string) T {
 // Register registers an agent in the default workspace, and returns its id.
 func (p *Perch) Register(name string) string {
 	p.T.Helper()
-	return Decode[v1.Registered](p.Do(p.Agent, "POST /agents/register", rest.Registration{Name: name})).ID
+	return Decode[v1.Registered](p.Do(p.Agent, "POST /agents/register", v1.Registration{Name: name})).ID
 }
 
 // Status reports a status in the default workspace. runID may be empty.
 func (p *Perch) Status(agentID, runID string, state fleet.State, message string) v1.Receipt {
 	p.T.Helper()
-	report := rest.StatusReport{ReportBase: rest.ReportBase{AgentID: agentID, RunID: runID}, State: state, Message: message}
+	report := v1.Report{AgentID: agentID, RunID: runID, State: state, Message: message}
 	return Decode[v1.Receipt](p.Do(p.Agent, "POST /status", report))
 }

@@ -1,4 +1,4 @@
-// Package text cuts text to a length, never inside a character.
+// Package text cuts text to a length, never inside a character, and hashes it.
 package text
 
 import "unicode/utf8"

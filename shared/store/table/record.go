@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
+
+	"perch/shared/base/text"
 )
 
 // Records past this size are compressed. It saves write units, and it keeps
@@ -96,13 +95,5 @@ func Records[T any](ctx context.Context, t Table, q Query) ([]T, error) {
 }
 
 // Hash stands for callers' text in a key, where it could otherwise be too
-// long or hold a separator. It has 128 bits in 22 characters.
-func Hash(parts ...string) string {
-	var text []byte
-	for _, part := range parts {
-		text = strconv.AppendInt(text, int64(len(part)), 10)
-		text = append(append(text, ':'), part...)
-	}
-	sum := sha256.Sum256(text)
-	return base64.RawURLEncoding.EncodeToString(sum[:16])
-}
+// long or hold a separator.
+func Hash(parts ...string) string { return text.Hash(parts...) }

@@ -1,4 +1,10 @@
-package fleet
+// Package vocab holds the words that agents and Perch share: states, healths,
+// kinds of report and the names of Perch's tools. It imports nothing, so that
+// a client such as the hook can speak them without the server.
+package vocab
+
+// MaxName is the most characters in a name, an id or a key.
+const MaxName = 200
 
 // State is what an agent said of itself.
 type State string
@@ -53,7 +59,7 @@ var (
 	// Healths lists every health, the most urgent first.
 	Healths = []Health{Failed, Looping, Silent, Waiting, Working, Done}
 	// NeedAttention are the healths that call for a person.
-	NeedAttention = Healths[:4:4]
+	NeedAttention = []Health{Failed, Looping, Silent, Waiting}
 )
 
 // Severity is how bad an error is.
@@ -93,3 +99,33 @@ const (
 
 // WaitReasons lists them all.
 var WaitReasons = []WaitReason{WaitPermission, WaitTurn}
+
+// Kind is what a report or an event is about.
+type Kind string
+
+// The kinds.
+const (
+	KindStatus   Kind = "status"
+	KindError    Kind = "error"
+	KindToolCall Kind = "tool_call"
+	KindUsage    Kind = "usage"
+	// KindHeartbeat says only that the run is alive. It leaves no event.
+	KindHeartbeat Kind = "heartbeat"
+)
+
+// Kinds lists every kind of report.
+var Kinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage, KindHeartbeat}
+
+// EventKinds lists the kinds that leave an event.
+var EventKinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage}
+
+// StopStatus is what has become of a stop request.
+type StopStatus string
+
+// The statuses of a stop request.
+const (
+	StopPending      StopStatus = "pending"
+	StopAcknowledged StopStatus = "acknowledged"
+	StopCancelled    StopStatus = "cancelled"
+	StopExpired      StopStatus = "expired"
+)

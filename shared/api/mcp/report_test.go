@@ -1,0 +1,65 @@
+package mcp_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"perch/shared/access"
+	v1 "perch/shared/api/v1"
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+	"perch/shared/fleet/vocab"
+	"perch/shared/store/paging"
+)
+
+func TestAToolKeepsAllOfAReportThatItsRouteKeeps(t *testing.T) {
+	said := v1.Report{
+		RunID: "r", At: apptest.Epoch.Add(-time.Minute), Metadata: json.RawMessage(`{"shard":3}`), Usage: v1.Usage{Model: "small", InputTokens: 7, CostUSD: 0.5},
+		State: fleet.Awaiting, WaitReason: fleet.WaitPermission, Message: "Disk full", Severity: fleet.SeverityCritical, StackTrace: "load.py:7",
+		ToolCall: v1.ToolCall{Name: "sql", Input: new("in"), Output: new("out"), InputHash: "h", DurationMS: new(int64(4)), Status: fleet.CallTimeout, SpanID: "s", ParentSpanID: "p"},
+		Control:  v1.Control{End: true}, // which only POST /reports takes
+	}
+	for _, c := range []struct {
+		tool, route string
+		want        fleet.Event
+	}{
+		{"post_status", "POST /status", fleet.Event{Kind: fleet.KindStatus, State: fleet.Awaiting, WaitReason: fleet.WaitPermission, Message: "Disk full"}},
+		{"post_error", "POST /errors", fleet.Event{Kind: fleet.KindError, Severity: fleet.SeverityCritical, Message: "Disk full", StackTrace: "load.py:7"}},
+		{"post_tool_call", "POST /tool-calls", fleet.Event{Kind: fleet.KindToolCall, Call: fleet.ToolCall(said.ToolCall)}},
+	} {
+		c.want.RunID, c.want.At, c.want.Metadata = "r", said.At, said.Metadata
+		c.want.Model, c.want.Usage = "small", fleet.Usage{InputTokens: 7, CostUSD: 0.5}
+		p := apptest.Start(t)
+		for face, send := range map[string]func(){
+			c.tool:  func() { apptest.Call[v1.Receipt](p.Connect(p.Agent, apptest.Connection{}), c.tool, said) },
+			c.route: func() { p.Do(p.Agent, c.route, said).Expect(http.StatusOK) },
+		} {
+			said.AgentID = p.Register(face)
+			send()
+			events := apptest.Must(p.Fleet.Events(t.Context(), access.DefaultWorkspace, said.AgentID, paging.Request{})).Rows
+			if diff := cmp.Diff([]fleet.Event{c.want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName", "Fingerprint")); diff != "" {
+				t.Errorf("%s: %s", face, diff)
+			}
+			if run := apptest.Must(p.Fleet.Run(t.Context(), access.DefaultWorkspace, said.AgentID, "r")); !run.Live() {
+				t.Errorf("%s ended the run", face)
+			}
+		}
+	}
+}
+
+func TestTheListOfOwnToolsIsWhatPerchServes(t *testing.T) {
+	var served []string
+	for _, tool := range apptest.Start(t).Tools.Tools {
+		served = append(served, tool.Name)
+	}
+	listed := slices.Concat(vocab.OwnTools, []string{"call_mcp_tool"})
+	if diff := cmp.Diff(slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(listed))); diff != "" {
+		t.Error(diff)
+	}
+}

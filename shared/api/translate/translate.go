@@ -1,0 +1,97 @@
+// Package translate converts between the domains' types and those of v1, once
+// for MCP and REST.
+package translate
+
+import (
+	v1 "perch/shared/api/v1"
+	"perch/shared/fleet"
+	"perch/shared/knowledge"
+)
+
+// Report translates a report that came with what its request says of the sender.
+func Report(r v1.Report, from fleet.Sender) fleet.Report {
+	return fleet.Report{
+		Target: from.Target(fleet.Target{AgentID: r.AgentID, AgentName: r.Agent, RunID: r.RunID}),
+		Kind:   r.Kind, At: r.At, IdempotencyKey: r.IdempotencyKey,
+		State: r.State, WaitReason: r.WaitReason, Message: r.Message, Severity: r.Severity, StackTrace: r.StackTrace,
+		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: r.Usage.Model, Usage: Counts(r.Usage),
+		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy,
+		Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
+	}
+}
+
+// Receipt translates a receipt.
+func Receipt(r fleet.Receipt) v1.Receipt {
+	return v1.Receipt{Status: "ok", ID: r.EventID, AgentID: r.AgentID, Signal: Signal(r)}
+}
+
+// Usage translates a usage.
+func Usage(u fleet.Usage) v1.Usage {
+	return v1.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens, CostUSD: u.CostUSD}
+}
+
+// Counts is a usage without its model.
+func Counts(u v1.Usage) fleet.Usage {
+	return fleet.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens, CostUSD: u.CostUSD}
+}
+
+// Agent translates an agent.
+func Agent(a fleet.AgentView) v1.Agent {
+	out := v1.Agent{
+		ID: a.ID, Name: a.Name, Description: a.Description, CurrentState: a.State,
+		RegisteredAt: v1.TimestampOf(a.RegisteredAt), LastUpdateAt: v1.OptionalTimestamp(a.LastSeen),
+		Health: a.Health, RunID: v1.Optional(a.Run.ID), LiveRuns: len(a.Live), NextRunAt: a.NextRun,
+		ExpectWithinSeconds: a.ExpectSeconds, Schedule: a.Schedule.Cron, Timezone: a.Schedule.Timezone, GraceSeconds: a.Schedule.GraceSeconds,
+	}
+	if !a.LastSeen.IsZero() {
+		out.LastMessage = &a.Message.Text
+	}
+	if !a.LastError.At.IsZero() {
+		out.LastErrorMessage = &a.LastError.Text
+	}
+	return out
+}
+
+// Run translates a run.
+func Run(r fleet.RunView) v1.Run {
+	return v1.Run{
+		RunID: r.ID, State: r.State, Health: r.Health, LastMessage: r.Message.Text,
+		StartedAt: r.StartedAt, LastSeenAt: r.LastSeen, EndedAt: v1.Optional(r.EndedAt), WaitReason: r.WaitReason,
+		Interactive: r.Interactive, Enforced: r.Enforced, StopStatus: r.Stop.Status, Usage: Usage(r.Usage),
+	}
+}
+
+// Activity translates an event.
+func Activity(e fleet.Event) v1.Activity {
+	a := v1.Activity{ID: e.ID, EventType: e.Kind, Message: e.Message, CreatedAt: v1.TimestampOf(e.At), At: e.At, RunID: e.RunID, Metadata: e.Metadata, Usage: Usage(e.Usage)}
+	a.Usage.Model = e.Model
+	switch e.Kind {
+	case fleet.KindStatus:
+		a.Severity = string(e.State)
+	case fleet.KindError:
+		a.Severity = string(e.Severity)
+	case fleet.KindToolCall:
+		a.Severity, a.Message = string(e.Call.Status), e.Call.Name
+		if e.Call.Input != nil {
+			a.Message += " — " + *e.Call.Input
+		}
+	}
+	return a
+}
+
+// Signal translates a receipt's stop signal.
+func Signal(r fleet.Receipt) v1.Signal {
+	s := v1.Signal{RunID: r.RunID, StopRequested: r.StopRequested, StopInForce: r.Stop.InForce()}
+	if s.StopInForce {
+		s.Reason, s.RequestedAt = r.Stop.Reason, v1.TimestampOf(r.Stop.CreatedAt)
+	}
+	return s
+}
+
+// Source translates a document's description.
+func Source(s knowledge.Source) v1.Source {
+	return v1.Source{
+		Type: s.Type, Name: s.Name, Chunks: s.Chunks, LastUpdated: v1.TimestampOf(s.UpdatedAt),
+		Pending: s.Pending, Bytes: s.Bytes, SHA256: s.SHA256, Origin: s.Origin,
+	}
+}

@@ -1,0 +1,122 @@
+package v1
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"perch/shared/fleet/vocab"
+)
+
+// Report is anything that an agent says. POST /reports takes all of it; the
+// route and the tool of each kind take the part that Fields names.
+type Report struct {
+	Kind           vocab.Kind `json:"kind,omitempty" required:"true" enum:"status,error,tool_call,usage,heartbeat"`
+	IdempotencyKey string     `json:"idempotency_key,omitempty"`
+
+	AgentID       string          `json:"agent_id,omitempty"`
+	Agent         string          `json:"agent,omitempty" doc:"The agent's name, in place of agent_id; a new name is registered"`
+	RunID         string          `json:"run_id,omitempty"`
+	ExpectSeconds *int            `json:"expect_within_seconds,omitempty" minimum:"1" doc:"Longest gap between this run's reports"`
+	At            time.Time       `json:"at,omitzero" doc:"When it happened, if not just now"`
+	Metadata      json.RawMessage `json:"metadata,omitempty"`
+	Usage         Usage           `json:"usage,omitzero" doc:"Since the last report, if known"`
+
+	State      vocab.State      `json:"state,omitempty" enum:"starting,running,warning,error,completed,offline,paused,errored,stopping,stopped,waiting"`
+	WaitReason vocab.WaitReason `json:"wait_reason,omitempty" enum:"permission,turn"`
+	Message    string           `json:"message,omitempty"`
+	Severity   vocab.Severity   `json:"severity,omitempty" enum:"warning,error,critical"`
+	StackTrace string           `json:"stack_trace,omitempty"`
+	ToolCall
+	Control
+}
+
+// ToolCall describes a finished call.
+type ToolCall struct {
+	Name         string           `json:"tool_name,omitempty"`
+	Input        *string          `json:"input_summary,omitempty"`
+	Output       *string          `json:"output_summary,omitempty"`
+	InputHash    string           `json:"input_hash,omitempty" doc:"Stands for the whole input in loop detection"`
+	DurationMS   *int64           `json:"duration_ms,omitempty" minimum:"0"`
+	Status       vocab.CallStatus `json:"status,omitempty" enum:"success,error,timeout"`
+	SpanID       string           `json:"span_id,omitempty"`
+	ParentSpanID string           `json:"parent_span_id,omitempty" doc:"The id of the call that this one is part of"`
+	Refused      bool             `json:"refused,omitempty" doc:"The call was turned away because of a stop request, which this acknowledges"`
+}
+
+// Control is what hooks and wrappers add to a report.
+type Control struct {
+	FinishBy    time.Time `json:"finish_by,omitzero" doc:"When the run turns silent whatever it reports"`
+	Interactive *bool     `json:"interactive,omitempty" doc:"A person is at the run"`
+	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop"`
+	Resume      bool      `json:"resume,omitempty" doc:"A person has prompted the run, which lifts an earlier stop"`
+	Background  bool      `json:"background,omitempty" doc:"The tool call ran beside a wait, and does not end it"`
+	End         bool      `json:"end,omitempty" doc:"The run's process or session is over"`
+}
+
+var (
+	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage"}
+	kindFields   = map[vocab.Kind][]string{
+		vocab.KindStatus:   {"state", "message", "wait_reason"},
+		vocab.KindError:    {"message", "severity", "stack_trace"},
+		vocab.KindToolCall: {"tool_name", "input_summary", "output_summary", "input_hash", "duration_ms", "status", "span_id", "parent_span_id", "refused"},
+	}
+)
+
+// Fields names what the route and the tool of one kind take, and the field that they require.
+func Fields(kind vocab.Kind) (all []string, required string) {
+	return slices.Concat(commonFields, kindFields[kind]), kindFields[kind][0]
+}
+
+// As is the report as the route or the tool of one kind takes it.
+func (r Report) As(kind vocab.Kind, idempotencyKey string) Report {
+	r.Kind, r.IdempotencyKey, r.Control = kind, idempotencyKey, Control{}
+	return r
+}
+
+// Usage is tokens and cost. In a report it is what was used since the last.
+type Usage struct {
+	Model            string  `json:"model,omitempty"`
+	InputTokens      int64   `json:"input_tokens,omitempty"`
+	OutputTokens     int64   `json:"output_tokens,omitempty"`
+	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
+	CostUSD          float64 `json:"cost_usd,omitempty"`
+}
+
+// Receipt answers a report.
+type Receipt struct {
+	Status string `json:"status" enum:"ok"`
+	// ID is the event's.
+	ID      string `json:"id,omitempty"`
+	AgentID string `json:"agent_id"`
+	Signal
+}
+
+// Signal says whether a run is to stop.
+type Signal struct {
+	RunID         string    `json:"run_id,omitempty"`
+	StopRequested bool      `json:"stop_requested" doc:"A stop request awaits an answer: finish, and report the state stopped"`
+	StopInForce   bool      `json:"stop_in_force,omitempty" doc:"The run's tool calls are refused, as they are from a stop request until it is cancelled"`
+	Reason        string    `json:"reason,omitempty"`
+	RequestedAt   Timestamp `json:"requested_at,omitempty"`
+}
+
+// MaxReports is how many reports one request may carry.
+const MaxReports = 100
+
+// Reports is the body of POST /reports.
+type Reports struct {
+	Reports []Report `json:"reports" maxItems:"100"`
+}
+
+// ReportResults has a result for each report, in order.
+type ReportResults struct {
+	Results []ReportResult `json:"results"`
+}
+
+// ReportResult is a receipt, or why the report was refused for good.
+type ReportResult struct {
+	Receipt Receipt `json:"receipt,omitzero"`
+	Error   string  `json:"error,omitempty"`
+}

@@ -1,0 +1,40 @@
+package fleet_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+	"time"
+
+	v1 "perch/shared/api/v1"
+	"perch/shared/app/apptest"
+	"perch/shared/fleet"
+)
+
+func TestAnIdempotencyKeyIsRefusedForAReportThatSaysAnythingElse(t *testing.T) {
+	p := apptest.Start(t)
+	first := v1.Report{Agent: "etl", Message: "Disk full", Severity: fleet.SeverityWarning, State: fleet.Awaiting, ToolCall: v1.ToolCall{Name: "sql"}}
+	for name, c := range map[string]struct {
+		route  string
+		change func(*v1.Report)
+		want   int
+	}{
+		"severity":    {"POST /errors", func(r *v1.Report) { r.Severity = fleet.SeverityCritical }, http.StatusConflict},
+		"stack trace": {"POST /errors", func(r *v1.Report) { r.StackTrace = "load.py:7" }, http.StatusConflict},
+		"wait reason": {"POST /status", func(r *v1.Report) { r.WaitReason = fleet.WaitPermission }, http.StatusConflict},
+		"usage":       {"POST /status", func(r *v1.Report) { r.Usage.CostUSD = 2 }, http.StatusConflict},
+		"metadata":    {"POST /status", func(r *v1.Report) { r.Metadata = json.RawMessage(`{"a":1}`) }, http.StatusConflict},
+		"outcome":     {"POST /tool-calls", func(r *v1.Report) { r.Status = fleet.CallError }, http.StatusConflict},
+		"output":      {"POST /tool-calls", func(r *v1.Report) { r.Output = new("3 rows") }, http.StatusConflict},
+		"nothing":     {"POST /errors", func(*v1.Report) {}, http.StatusOK},
+		"time":        {"POST /errors", func(r *v1.Report) { r.At = apptest.Epoch.Add(-time.Second) }, http.StatusOK},
+		"duration":    {"POST /tool-calls", func(r *v1.Report) { r.DurationMS = new(int64(9)) }, http.StatusOK},
+	} {
+		second := first
+		c.change(&second)
+		p.Do(p.Agent, c.route, first, "Idempotency-Key", name).Expect(http.StatusOK)
+		if got := p.Do(p.Agent, c.route, second, "Idempotency-Key", name); got.Status != c.want {
+			t.Errorf("with another %s: %d %s", name, got.Status, got.Body)
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package fleet
+
+import "perch/shared/fleet/vocab"
+
+// The fleet's words are declared in vocab, which clients import too.
+type (
+	State      = vocab.State
+	Health     = vocab.Health
+	Severity   = vocab.Severity
+	CallStatus = vocab.CallStatus
+	WaitReason = vocab.WaitReason
+	Kind       = vocab.Kind
+	StopStatus = vocab.StopStatus
+)
+
+// See vocab for what each means.
+const (
+	Starting  = vocab.Starting
+	Running   = vocab.Running
+	Warning   = vocab.Warning
+	Error     = vocab.Error
+	Completed = vocab.Completed
+	Offline   = vocab.Offline
+	Paused    = vocab.Paused
+	Errored   = vocab.Errored
+	Stopping  = vocab.Stopping
+	Stopped   = vocab.Stopped
+	Awaiting  = vocab.Awaiting
+
+	Failed  = vocab.Failed
+	Looping = vocab.Looping
+	Silent  = vocab.Silent
+	Waiting = vocab.Waiting
+	Working = vocab.Working
+	Done    = vocab.Done
+
+	SeverityWarning  = vocab.SeverityWarning
+	SeverityError    = vocab.SeverityError
+	SeverityCritical = vocab.SeverityCritical
+
+	CallSuccess = vocab.CallSuccess
+	CallError   = vocab.CallError
+	CallTimeout = vocab.CallTimeout
+
+	WaitPermission = vocab.WaitPermission
+	WaitTurn       = vocab.WaitTurn
+
+	KindStatus    = vocab.KindStatus
+	KindError     = vocab.KindError
+	KindToolCall  = vocab.KindToolCall
+	KindUsage     = vocab.KindUsage
+	KindHeartbeat = vocab.KindHeartbeat
+
+	StopPending      = vocab.StopPending
+	StopAcknowledged = vocab.StopAcknowledged
+	StopCancelled    = vocab.StopCancelled
+	StopExpired      = vocab.StopExpired
+)
+
+// The lists of them.
+var (
+	States        = vocab.States
+	Healths       = vocab.Healths
+	NeedAttention = vocab.NeedAttention
+	Severities    = vocab.Severities
+)
