@@ -50,7 +50,8 @@ func (c agentsCommand) Run(ctx context.Context, env *Env) error {
 		if isTerminal(env.Stdout) {
 			fmt.Fprint(env.Stdout, "\x1b[H\x1b[2J")
 		}
-		if _, _ = env.Stdout.Write(screen); err != nil {
+		_, _ = env.Stdout.Write(screen)
+		if err != nil {
 			fmt.Fprintf(env.Stderr, "perch: %v\n", err)
 		}
 		select {
@@ -103,5 +104,5 @@ func agentRow(a v1.Agent) []string {
 	if a.Health == fleet.Failed {
 		message = cmp.Or(a.LastErrorMessage, message)
 	}
-	return []string{glance(a.Name, 40), string(a.Health), string(a.CurrentState), fmt.Sprint(a.LiveRuns), seen, glance(*message, 70)}
+	return []string{preview(a.Name, 40), string(a.Health), string(a.CurrentState), fmt.Sprint(a.LiveRuns), seen, preview(*message, 70)}
 }

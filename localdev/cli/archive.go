@@ -25,11 +25,7 @@ type backupCommand struct {
 
 func (backupCommand) Help() string { return "Example:\n\n  perch backup perch-2027-01-01.jsonl.gz" }
 
-func (c backupCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (c backupCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file: name one for the backup", c.File)
 	}

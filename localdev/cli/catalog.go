@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"perch/localdev/client"
-	"perch/localdev/config"
 	"perch/shared/catalog"
 )
 
@@ -22,11 +21,7 @@ type syncCommand struct{}
 
 func (syncCommand) Help() string { return "Example:\n\n  perch catalog sync" }
 
-func (syncCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (syncCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	status, err := client.Post[catalog.Status](ctx, perch, "/catalog/sync", nil)
 	bar := env.progress("Syncing", -1)
 	for told := false; err == nil && status.State != catalog.Idle && status.Error == ""; {
@@ -66,11 +61,7 @@ func (catalogSearchCommand) Help() string {
 	return "Example:\n\n  perch catalog search weather forecast"
 }
 
-func (c catalogSearchCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (c catalogSearchCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	found, err := client.Get[catalog.Found](ctx, perch, "/catalog/search?"+url.Values{"q": {strings.Join(c.Query, " ")}, "limit": {fmt.Sprint(c.Limit)}}.Encode())
 	if err != nil {
 		return err
@@ -87,7 +78,7 @@ func (c catalogSearchCommand) Run(ctx context.Context, env *Env) error {
 	}
 	rows := [][]string{{"NAME", "CONNECTION", "DESCRIPTION"}}
 	for _, server := range found.Servers {
-		rows = append(rows, []string{server.Name, strings.ReplaceAll(server.Code, "_", " "), glance(server.Description, 80)})
+		rows = append(rows, []string{server.Name, strings.ReplaceAll(server.Code, "_", " "), preview(server.Description, 80)})
 	}
 	return printTable(env.Stdout, rows)
 }

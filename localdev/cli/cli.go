@@ -1,5 +1,5 @@
-// Package cli is the command line: it turns flags into calls of the host, of
-// the other packages in localdev, or of a running Perch, and prints the result.
+// Package cli is the command line: it turns flags into calls of the other
+// packages in localdev, or of a running Perch, and prints the result.
 // Each command is a struct with Run, and a Help that gives examples.
 package cli
 
@@ -90,11 +90,13 @@ func newParser(env *Env, exit func(int)) *kong.Kong {
 	return kong.Must(&commands{}, kong.Name("perch"), kong.Description("See and control your team's AI agents."),
 		kong.Vars{"version": settings.Version, "clients": strings.Join(coding.Names(), ",")},
 		kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit), kong.PostBuild(gatherExamples),
+		kong.BindToProvider(func() (config.Dirs, error) { return config.Locate(env.Getenv) }),
+		kong.BindToProvider(func() (*client.Client, error) { return env.client(config.AsAdmin) }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
 }
 
 // Main runs a command line, and returns the exit status. A command's Run can
-// ask for the *Env, and for a context that an interrupt ends.
+// ask for the *Env, the config.Dirs, an admin's *client.Client, and a context that an interrupt ends.
 func Main(ctx context.Context, args []string, env *Env) int {
 	if len(args) == 0 {
 		args = []string{"--help"}

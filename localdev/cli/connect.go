@@ -28,11 +28,7 @@ Examples:
   PERCH_URL=https://perch.example.com PERCH_API_KEY=… perch connect --root ~/src/app`
 }
 
-func (c connectCommand) Run(ctx context.Context, env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return err
-	}
+func (c connectCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
 	user, err := config.Load(dirs, "")
 	if err != nil {
 		return err
@@ -74,11 +70,7 @@ type configCommand struct {
 
 func (configCommand) Help() string { return "Example, in a project's folder:\n\n  perch config" }
 
-func (c configCommand) Run(env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return err
-	}
+func (c configCommand) Run(env *Env, dirs config.Dirs) error {
 	loaded, err := config.Load(dirs, append(projectFolder(dirs), "")[0])
 	if err != nil {
 		return err

@@ -37,11 +37,7 @@ func (f DataFlag) find(env *Env) (config.Endpoint, error) {
 		local, err := config.FindDaemon(f.Data)
 		return config.Endpoint{URL: local.URL, Key: local.AdminKey, Source: config.FromDaemon}, err
 	}
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return config.Endpoint{}, err
-	}
-	return config.Resolve(env.Getenv, dirs, config.AsAdmin)
+	return env.endpoint(config.AsAdmin)
 }
 
 type statusCommand struct{ DataFlag }

@@ -106,11 +106,7 @@ func wakeSender(env *Env, dirs config.Dirs) error {
 
 type senderCommand struct{}
 
-func (senderCommand) Run(ctx context.Context, env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return err
-	}
+func (senderCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
 	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), env.report)
 }
 
@@ -128,12 +124,9 @@ type hookStatusCommand struct{}
 
 func (hookStatusCommand) Help() string { return "Example:\n\n  perch hook status" }
 
-func (hookStatusCommand) Run(env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err == nil {
-		fmt.Fprintln(env.Stdout, cmp.Or(hook.Open(dirs.State).Summary(), "No hook event is held up, and none was lost in the last week."))
-	}
-	return err
+func (hookStatusCommand) Run(env *Env, dirs config.Dirs) error {
+	fmt.Fprintln(env.Stdout, cmp.Or(hook.Open(dirs.State).Summary(), "No hook event is held up, and none was lost in the last week."))
+	return nil
 }
 
 // otelHeadersCommand gives Claude Code the key for its telemetry, so that no file of its own holds it.
@@ -141,11 +134,7 @@ type otelHeadersCommand struct {
 	URL string `arg:""`
 }
 
-func (c otelHeadersCommand) Run(ctx context.Context, env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return err
-	}
+func (c otelHeadersCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
 	endpoint, err := daemon.Ensure(ctx, env.Getenv, dirs, config.AsAgent)
 	if err != nil {
 		return err

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"perch/localdev/config"
+	"perch/localdev/client"
 	"perch/localdev/mcpolly"
 )
 
@@ -18,11 +18,7 @@ type mcpollyCommand struct {
 
 func (mcpollyCommand) Help() string { return "Example:\n\n  perch import mcpolly /data/mcpolly.db" }
 
-func (c mcpollyCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (c mcpollyCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	bar := env.progress("Importing", 1)
 	summary, err := mcpolly.Import(ctx, c.File, perch, func(done, total int64) {
 		if total > bar.GetMax64() {

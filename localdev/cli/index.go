@@ -115,7 +115,8 @@ func (f *files) gone(name string) (gone bool) {
 }
 
 func (c indexCommand) Run(ctx context.Context, env *Env) error {
-	if c.Type = strings.TrimSpace(c.Type); c.Type == "" {
+	c.Type = strings.TrimSpace(c.Type)
+	if c.Type == "" {
 		return errors.New("--type must not be blank")
 	}
 	found := files{paths: map[string]string{}, folders: map[string]string{}}

@@ -25,11 +25,7 @@ type listKeysCommand struct{}
 
 func (listKeysCommand) Help() string { return "Example:\n\n  perch keys list" }
 
-func (listKeysCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (listKeysCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	keys, err := client.List[rest.Key](ctx, perch, "/keys")
 	if err != nil {
 		return err
@@ -106,11 +102,7 @@ func (revokeKeyCommand) Help() string {
 	return "Example:\n\n  perch keys revoke 6f1c0c52-8d0e-4a7b-9a53-2f4f4f0f8f11"
 }
 
-func (c revokeKeyCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (c revokeKeyCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: "/keys/" + url.PathEscape(c.ID)}); err != nil {
 		return err
 	}

@@ -39,8 +39,8 @@ func oneLine(text string) string {
 	}, text)
 }
 
-// glance is the start of s, on one line.
-func glance(s string, chars int) string {
+// preview is the start of s, on one line.
+func preview(s string, chars int) string {
 	return text.Chars(strings.Join(strings.Fields(s), " "), chars)
 }
 

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"perch/localdev/client"
-	"perch/localdev/config"
 	"perch/shared/api/rest"
 	"perch/shared/knowledge"
 )
@@ -23,11 +22,7 @@ type searchCommand struct {
 
 func (searchCommand) Help() string { return "Example:\n\n  perch search how long do we keep invoices" }
 
-func (c searchCommand) Run(ctx context.Context, env *Env) error {
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
+func (c searchCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
 	query := url.Values{"q": {strings.Join(c.Query, " ")}, "source_type": {c.Type}, "top_k": {fmt.Sprint(c.Limit)}}
 	body, header, err := perch.Send(ctx, client.Request{Method: http.MethodGet, Path: "/embeddings/search?" + query.Encode()})
 	if err != nil {
@@ -47,7 +42,7 @@ func (c searchCommand) Run(ctx context.Context, env *Env) error {
 		fmt.Fprintln(env.Stdout, "Nothing matches. `perch index PATH` adds documents.")
 	}
 	for _, hit := range hits {
-		fmt.Fprintf(env.Stdout, "%s  %s  (%.0f%%)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), 100*hit.Score, oneLine(glance(hit.Content, 300)))
+		fmt.Fprintf(env.Stdout, "%s  %s  (%.0f%%)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), 100*hit.Score, oneLine(preview(hit.Content, 300)))
 	}
 	return nil
 }

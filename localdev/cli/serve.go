@@ -58,7 +58,8 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 		if err != nil {
 			return err
 		}
-		if o.DataDir = cmp.Or(o.DataDir, dirs.Data); c.OnDemand {
+		o.DataDir = cmp.Or(o.DataDir, dirs.Data)
+		if c.OnDemand {
 			return serveOnDemand(ctx, o, dirs)
 		}
 	}

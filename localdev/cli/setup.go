@@ -46,11 +46,7 @@ func (*setupCommand) Help() string {
   perch setup claude --undo`
 }
 
-func (c *setupCommand) Run(ctx context.Context, env *Env) error {
-	dirs, err := config.Locate(env.Getenv)
-	if err != nil {
-		return err
-	}
+func (c *setupCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
 	o, err := c.options(env, dirs)
 	if err != nil {
 		return err
@@ -60,7 +56,7 @@ func (c *setupCommand) Run(ctx context.Context, env *Env) error {
 		if err != nil {
 			return err
 		}
-		return c.carryOut(env, plan)
+		return c.apply(env, plan)
 	}
 	// A file that cannot be parsed stops setup before it starts or saves anything.
 	plan, err := setup.Install(o)
@@ -71,8 +67,10 @@ func (c *setupCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	if o.URL = endpoint.URL; len(plan.MCPolly) > 0 && !o.ReplaceMCPolly {
-		if o.ReplaceMCPolly = !c.DryRun && confirm(env, "Replace the mcpolly entry with Perch?"); !o.ReplaceMCPolly {
+	o.URL = endpoint.URL
+	if len(plan.MCPolly) > 0 && !o.ReplaceMCPolly {
+		o.ReplaceMCPolly = !c.DryRun && confirm(env, "Replace the mcpolly entry with Perch?")
+		if !o.ReplaceMCPolly {
 			fmt.Fprintf(env.Stdout, "%s has an mcpolly entry. Add --replace-mcpolly to remove it.\n", strings.Join(plan.MCPolly, ", "))
 		}
 	}
@@ -88,10 +86,10 @@ func (c *setupCommand) Run(ctx context.Context, env *Env) error {
 		}
 		fmt.Fprintf(env.Stdout, "The URL and key go in %s\n", dirs.SettingsFile())
 	}
-	if err := c.carryOut(env, plan); err != nil || c.DryRun {
+	if err := c.apply(env, plan); err != nil || c.DryRun {
 		return err
 	}
-	if err := proveConnection(ctx, env); err != nil {
+	if err := checkConnection(ctx, env); err != nil {
 		return fmt.Errorf("the files are in place, but a call through `perch connect` failed: %w", err)
 	}
 	fmt.Fprintf(env.Stdout, "Connected to %s. Restart %s, and its sessions will appear there.\n", endpoint.URL, c.Client)
@@ -133,7 +131,8 @@ func (c *setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs)
 		if err != nil {
 			return config.Endpoint{}, err
 		}
-		if c.URL = cmp.Or(env.Getenv("PERCH_URL"), user.URL); c.URL == "" {
+		c.URL = cmp.Or(env.Getenv("PERCH_URL"), user.URL)
+		if c.URL == "" {
 			return config.Endpoint{}, errors.New("--key needs --url; this machine's Perch needs neither")
 		}
 	}
@@ -164,7 +163,7 @@ func (c *setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs)
 	return endpoint, err
 }
 
-func (c *setupCommand) carryOut(env *Env, plan setup.Plan) error {
+func (c *setupCommand) apply(env *Env, plan setup.Plan) error {
 	if !c.DryRun {
 		if err := plan.Apply(); err != nil {
 			return err
@@ -196,8 +195,8 @@ func confirm(env *Env, question string) bool {
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
-// proveConnection does as the client will: it starts the connector with only the saved settings, and calls a tool.
-func proveConnection(ctx context.Context, env *Env) error {
+// checkConnection does as the client will: it starts the connector with only the saved settings, and calls a tool.
+func checkConnection(ctx context.Context, env *Env) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	program, err := os.Executable()

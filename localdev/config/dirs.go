@@ -1,5 +1,5 @@
 // Package config owns what Perch keeps on a person's machine about itself: its
-// folders, the layers of settings, the mark of a running daemon, and from
+// folders, the layers of settings, the address of a running daemon, and from
 // those, which Perch a command talks to. The settings of the service, which
 // come from the environment on every host, are in shared/base/settings.
 package config

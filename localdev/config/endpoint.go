@@ -42,10 +42,10 @@ type Endpoint struct {
 // with no PERCH_URL is for the local daemon alone.
 func Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
-	e := Endpoint{env("PERCH_URL"), env("PERCH_API_KEY"), FromPerchEnv}
+	e := Endpoint{URL: env("PERCH_URL"), Key: env("PERCH_API_KEY"), Source: FromPerchEnv}
 	looseKey := e.Key
 	if e.URL == "" {
-		e = Endpoint{env("MCPOLLY_URL"), env("MCPOLLY_API_KEY"), FromMCPollyEnv}
+		e = Endpoint{URL: env("MCPOLLY_URL"), Key: env("MCPOLLY_API_KEY"), Source: FromMCPollyEnv}
 	}
 	var saved Settings
 	if e.URL == "" || e.Key == "" {
@@ -59,7 +59,7 @@ func Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error)
 		if looseKey != "" && looseKey != saved.APIKey {
 			return Endpoint{}, fmt.Errorf("PERCH_API_KEY is set without PERCH_URL: set PERCH_URL=%s if the key is for that Perch", saved.URL)
 		}
-		e = Endpoint{saved.URL, saved.APIKey, FromSettings}
+		e = Endpoint{URL: saved.URL, Key: saved.APIKey, Source: FromSettings}
 	}
 	if e.URL == "" {
 		local, err := localEndpoint(dirs, role)
@@ -95,9 +95,9 @@ func localEndpoint(dirs Dirs, role Role) (Endpoint, error) {
 		return Endpoint{}, err
 	}
 	if role == AsAdmin {
-		return Endpoint{d.URL, d.AdminKey, FromDaemon}, nil
+		return Endpoint{URL: d.URL, Key: d.AdminKey, Source: FromDaemon}, nil
 	}
-	return Endpoint{d.URL, d.AgentKey, FromDaemon}, nil
+	return Endpoint{URL: d.URL, Key: d.AgentKey, Source: FromDaemon}, nil
 }
 
 // BaseURL checks the address of a Perch and returns its base. People often

@@ -207,7 +207,7 @@ func (s *setting) mapping() *yaml.Node {
 	}
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	for _, key := range s.keys() {
-		node.Content = append(node.Content, yamlfile.String(key), s.children[key].mapping())
+		node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, s.children[key].mapping())
 	}
 	return node
 }

@@ -26,16 +26,7 @@ func SaveEndpoint(dirs Dirs, url, key string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	data, err := WithEndpoint(old, url, key)
-	if err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
-	}
-	return WritePrivate(path, data)
-}
-
-// WithEndpoint returns the text of a settings file as SaveEndpoint would write it.
-func WithEndpoint(settings []byte, url, key string) ([]byte, error) {
-	data, err := yamlfile.Edit(settings, func(root *yaml.Node) error {
+	data, err := yamlfile.Edit(old, func(root *yaml.Node) error {
 		if root.Kind != yaml.MappingNode {
 			return fmt.Errorf("line %d: settings are keys with values", root.Line)
 		}
@@ -43,10 +34,13 @@ func WithEndpoint(settings []byte, url, key string) ([]byte, error) {
 		setKey(root, "api_key", key)
 		return nil
 	})
-	if bytes.Equal(bytes.TrimSpace(data), []byte("{}")) {
-		return nil, err
+	if err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
 	}
-	return data, err
+	if string(bytes.TrimSpace(data)) == "{}" {
+		data = nil
+	}
+	return WritePrivate(path, data)
 }
 
 func setKey(root *yaml.Node, name, value string) {
@@ -54,7 +48,8 @@ func setKey(root *yaml.Node, name, value string) {
 	found := false
 	for k, v := range yamlfile.Pairs(root) {
 		if field, _ := yamlfile.Field(reflect.TypeFor[Settings](), k.Value); field.Tag.Get("yaml") == name {
-			if found = true; value == "" {
+			found = true
+			if value == "" {
 				continue
 			}
 			v.SetString(value)

@@ -44,7 +44,7 @@ type Options struct {
 	Notice string
 	// Ready is called once requests are answered. firstKey is the admin key, on
 	// the one start that makes it.
-	Ready func(a *app.App, mark config.Daemon, firstKey string) error
+	Ready func(a *app.App, announced config.Daemon, firstKey string) error
 }
 
 // drainFor is how long requests under way have to finish at shutdown.
@@ -108,7 +108,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	mark, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
+	announced, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
 	if err != nil {
 		return err
 	}
@@ -125,8 +125,8 @@ func Serve(ctx context.Context, o Options) (err error) {
 		}
 	}()
 
-	mark.URL, mark.PID = url, os.Getpid()
-	if err := errors.Join(claim.Announce(mark), o.Ready(perch, mark, first.Secret)); err != nil {
+	announced.URL, announced.PID = url, os.Getpid()
+	if err := errors.Join(claim.Announce(announced), o.Ready(perch, announced, first.Secret)); err != nil {
 		return err
 	}
 	log.Info("started", "version", settings.Version, "url", url)

@@ -314,6 +314,7 @@ func TestBrokenFileIsLeftUntouchedWithItsLine(t *testing.T) {
 		{"claude", ".claude/settings.json", "{\"hooks\": {\n\"Stop\": {}}}", `line 2: "hooks.Stop" must be a list`},
 		{"codex", ".codex/config.toml", "a = 1\n[[mcp_servers]]", `line 2: "mcp_servers" must be an object`},
 		{"codex", ".codex/config.toml", "[mcp_servers]\nperch = {args = ['connect']}", "line 2: an inline table"},
+		{"codex", ".codex/config.toml", "a =\u00a01", "no-break space"},
 		{"codex", ".codex/config.toml", "a = 1\nb = = 2", "config.toml: line 2"},
 		{"codex", ".codex/config.toml", "a = 1\nmcp_servers = {x = {command = 'x'}}", "line 2: an inline table"},
 	} {
@@ -367,6 +368,7 @@ func FuzzInstall(f *testing.F) {
 	for _, text := range lived {
 		f.Add(text)
 	}
+	f.Add("a line end cut in half\r")
 	o := coding.Options{Client: "codex", Program: "perch", ReplaceMCPolly: true, Getenv: func(string) string { return "" }}
 	files := must(o.Files(func(string) {}))
 	o.Client = "cursor"

@@ -85,7 +85,7 @@ func plainJSON(data []byte) (value any, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	err = decoder.Decode(&value)
-	return replaceAll(value, func(n json.Number) any {
+	return ReplaceAll(value, func(n json.Number) any {
 		if f, err := n.Float64(); err == nil && (-1e15 < f && f < 1e15 || strings.ContainsAny(string(n), ".eE")) {
 			return f
 		}
@@ -93,16 +93,16 @@ func plainJSON(data []byte) (value any, err error) {
 	}), err
 }
 
-// replaceAll replaces each T in a decoded value.
-func replaceAll[T any](value any, replace func(T) any) any {
+// ReplaceAll replaces each T in a decoded value.
+func ReplaceAll[T any](value any, replace func(T) any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		for key, member := range v {
-			v[key] = replaceAll(member, replace)
+			v[key] = ReplaceAll(member, replace)
 		}
 	case []any:
 		for i, item := range v {
-			v[i] = replaceAll(item, replace)
+			v[i] = ReplaceAll(item, replace)
 		}
 	case T:
 		return replace(v)

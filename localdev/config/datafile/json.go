@@ -61,6 +61,9 @@ func checkDepth(source string) error {
 }
 
 func decodeJSON(source string) (any, error) {
+	if data := []byte(source); json.Valid(data) && checkDepth(source) == nil { // the usual case, and the faster one
+		return plainJSON(data)
+	}
 	root, err := ParseJSON(source)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ func Splice(source string, start, end int, text string) string {
 }
 
 func newlineOf(source string) string {
-	if strings.HasSuffix(source[:lineEnd(source, 0)], "\r\n") {
+	if first, _, _ := strings.Cut(source, "\n"); strings.HasSuffix(first, "\r") {
 		return "\r\n"
 	}
 	return "\n"

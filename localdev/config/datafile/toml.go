@@ -21,8 +21,11 @@ func decodeTOML(source string) (any, error) {
 	if mistake, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := mistake.Position()
 		err = fmt.Errorf("line %d: %s", line, strings.TrimPrefix(mistake.Error(), "toml: "))
+		if strings.Contains(strings.Split(source+"\n", "\n")[line-1], "\u00a0") { // which no editor shows
+			err = fmt.Errorf("%w (the line has a no-break space; use a plain one)", err)
+		}
 	}
-	return replaceAll(values, func(f float64) any {
+	return ReplaceAll(values, func(f float64) any {
 		if math.IsInf(f, 0) || math.IsNaN(f) { // JSON has neither, so they become text
 			return strings.ToLower(fmt.Sprint(f))
 		}

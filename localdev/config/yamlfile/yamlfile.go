@@ -25,7 +25,15 @@ func Parse(data []byte) (*yaml.Node, error) {
 	if err != nil || doc == nil {
 		return nil, err
 	}
-	return Expand(doc.Content[0])
+	root := doc.Content[0]
+	if line := bareTemplate(root); line > 0 {
+		return nil, fmt.Errorf("line %d: put quotes around text that starts with {{", line)
+	}
+	// The library's own decoding refuses repeated keys, cycles and alias bombs.
+	if err := Decode(root, new(any)); err != nil {
+		return nil, err
+	}
+	return expand(root), nil
 }
 
 // parseDocument gives each error a line. The library gives none for the first
@@ -77,18 +85,6 @@ func onlyDocument(data []byte) (*yaml.Node, error) {
 	}
 }
 
-// Expand returns a copy of node without aliases or merge keys.
-func Expand(node *yaml.Node) (*yaml.Node, error) {
-	if line := bareTemplate(node); line > 0 {
-		return nil, fmt.Errorf("line %d: put quotes around text that starts with {{", line)
-	}
-	// The library's own decoding refuses repeated keys, cycles and alias bombs.
-	if err := Decode(node, new(any)); err != nil {
-		return nil, err
-	}
-	return expand(node), nil
-}
-
 // bareTemplate returns the first line on which a map is a key, as in {{ name }}, or 0.
 func bareTemplate(node *yaml.Node) int {
 	for i, inner := range node.Content {
@@ -102,6 +98,7 @@ func bareTemplate(node *yaml.Node) int {
 	return 0
 }
 
+// expand returns a copy of node without aliases or merge keys.
 func expand(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return expand(node.Alias)
@@ -154,7 +151,7 @@ func plain(err error) error {
 func Value(node *yaml.Node) (any, error) {
 	var err error
 	switch {
-	case node == nil:
+	case node == nil || node.IsZero():
 		return nil, nil
 	case node.Kind == yaml.MappingNode:
 		object := map[string]any{}
@@ -204,10 +201,12 @@ func Lookup(node *yaml.Node, name string) *yaml.Node {
 	return nil
 }
 
-// String returns a node for text.
+// String returns a node for text. It also quotes what only YAML 1.1 readers would take for something else, such as no.
 func String(text string) *yaml.Node {
 	node := new(yaml.Node)
-	node.SetString(text)
+	if err := node.Encode(text); err != nil || node.Value != text || node.Tag != "!!str" {
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text, Style: yaml.DoubleQuotedStyle}
+	}
 	return node
 }
 

@@ -141,7 +141,8 @@ func setState(_ context.Context, c Call, in stateEntry) (stateEntry, error) {
 	if err != nil {
 		return in, err
 	}
-	if state[in.Key] = in.Value; string(in.Value) == "null" {
+	state[in.Key] = in.Value
+	if string(in.Value) == "null" {
 		delete(state, in.Key)
 	}
 	data, err := json.Marshal(state)

@@ -19,7 +19,7 @@ var ExampleWorkflow string
 
 const workflowFormat = `A workflow has description, inputs (type, required, default, description), steps and output. ` +
 	`A step has one of tool (with its arguments in with), steps (a group) and fail (a message). It may add id, name, ` +
-	`if, for_each (with as; if is tested for each item), retries, catch (steps that settle a failure) and on_error: continue. ` +
+	`if, for_each (with as; if is tested for each item), retries, catch (steps that handle a failure) and on_error: continue. ` +
 	`Text may hold Jinja, which can name inputs, steps.ID (its result), errors.ID, item, index, error, run (id, agent, agent_id) and all that evaluate can.`
 
 const helpName = "help"
@@ -63,7 +63,7 @@ func help(_ context.Context, c Call, in helpInput) (helpPage, error) {
 	}
 	page := helpPage{Roots: c.Workspace.Roots(), Warnings: c.Config.Warnings}
 	for _, t := range tools {
-		page.Tools = append(page.Tools, toolHelp{t.Name, t.Description, t.Input, json.RawMessage(t.Example)})
+		page.Tools = append(page.Tools, toolHelp{Name: t.Name, Description: t.Description, Arguments: t.Input, Example: json.RawMessage(t.Example)})
 		if t.Name == RunWorkflow {
 			page.WorkflowFormat, page.WorkflowExample = workflowFormat, ExampleWorkflow
 		}

@@ -44,7 +44,7 @@ func writeLog(_ context.Context, c Call, in writeLogInput) (logEntry, error) {
 	if err := fault.First(err, fault.MaxBytes("message", in.Message, maxLogMessageBytes)); err != nil {
 		return logEntry{}, err
 	}
-	entry := logEntry{c.Now().UTC().Truncate(time.Millisecond), cmp.Or(in.Level, "info"), redact.Text(in.Message)}
+	entry := logEntry{At: c.Now().UTC().Truncate(time.Millisecond), Level: cmp.Or(in.Level, "info"), Message: redact.Text(in.Message)}
 	return entry, json.NewEncoder(logfile.File(path)).Encode(entry)
 }
 

@@ -96,7 +96,8 @@ func (c Call) findWorkflow(ctx context.Context, name string) (workflowSummary, e
 	var names []string
 	var found []workflowSummary
 	for _, file := range files {
-		if names = append(names, file.Name); name == file.Name || name == path.Base(file.path) || name == file.path {
+		names = append(names, file.Name)
+		if name == file.Name || name == path.Base(file.path) || name == file.path {
 			found = append(found, file)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 // ClientHeader is how a connector tells the daemon who it is.
 const ClientHeader = "Perch-Client"
 
-// clientLasts is how long a connector is listed after its last request.
-const clientLasts = time.Hour
+// clientTTL is how long a connector is listed after its last request.
+const clientTTL = time.Hour
 
 // Client is a connector that has called the daemon.
 type Client struct {
@@ -71,12 +71,12 @@ func NewMonitor() *Monitor {
 func (m *Monitor) Watch(h http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		answer := httpsnoop.CaptureMetrics(h, w, r)
-		e := Event{"request", time.Now(), r.Method + " " + r.URL.Path, answer.Code, answer.Duration.Seconds() * 1000, r.Header.Get("X-Perch-Agent")}
+		e := Event{Type: "request", At: time.Now(), Message: r.Method + " " + r.URL.Path, Status: answer.Code, Millis: answer.Duration.Seconds() * 1000, Agent: r.Header.Get("X-Perch-Agent")}
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.count(partOf(r.URL.Path), e)
-		if said := r.Header.Get(ClientHeader); said != "" && answer.Code < http.StatusBadRequest {
-			m.meet(said, e)
+		if header := r.Header.Get(ClientHeader); header != "" && answer.Code < http.StatusBadRequest {
+			m.recordClient(header, e)
 		}
 		m.publish(e)
 	})
@@ -106,27 +106,28 @@ func (m *Monitor) count(part string, e Event) {
 	m.usage[part] = u
 }
 
-func (m *Monitor) meet(said string, e Event) {
-	values, _ := url.ParseQuery(said)
+func (m *Monitor) recordClient(header string, e Event) {
+	values, _ := url.ParseQuery(header)
 	pid, _ := strconv.Atoi(values.Get("pid"))
 	c, known := m.clients[pid]
 	if !known {
-		if m.forget(e.At); len(m.clients) >= maxCounted {
+		m.dropIdleClients(e.At)
+		if len(m.clients) >= maxCounted {
 			return
 		}
 	}
-	m.clients[pid] = Client{pid, values.Get("name"), cmp.Or(e.Agent, c.Agent), c.Requests + 1, e.At}
+	m.clients[pid] = Client{PID: pid, Name: values.Get("name"), Agent: cmp.Or(e.Agent, c.Agent), Requests: c.Requests + 1, LastSeen: e.At}
 }
 
-func (m *Monitor) forget(now time.Time) {
-	maps.DeleteFunc(m.clients, func(_ int, c Client) bool { return now.Sub(c.LastSeen) > clientLasts })
+func (m *Monitor) dropIdleClients(now time.Time) {
+	maps.DeleteFunc(m.clients, func(_ int, c Client) bool { return now.Sub(c.LastSeen) > clientTTL })
 }
 
 // Clients lists the connectors that called in the last hour, the latest first.
 func (m *Monitor) Clients() []Client {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.forget(time.Now())
+	m.dropIdleClients(time.Now())
 	return slices.SortedFunc(maps.Values(m.clients), func(a, b Client) int { return b.LastSeen.Compare(a.LastSeen) })
 }
 

@@ -84,7 +84,10 @@ func (o Operator) Install() {
 
 func (o Operator) status() Status {
 	started := o.App.JobStatus.Started
-	return Status{settings.Version, os.Getpid(), o.App.Settings.PublicURL, o.DataDir, started, int(time.Since(started).Seconds()), len(o.Clients())}
+	return Status{
+		Version: settings.Version, PID: os.Getpid(), URL: o.App.Settings.PublicURL, DataDir: o.DataDir,
+		StartedAt: started, UptimeSeconds: int(time.Since(started).Seconds()), Clients: len(o.Clients()),
+	}
 }
 
 func (o Operator) queues(ctx context.Context) (queues []Queue, err error) {
@@ -95,7 +98,8 @@ func (o Operator) queues(ctx context.Context) (queues []Queue, err error) {
 				if err != nil {
 					return nil, err
 				}
-				if q.Due++; q.Due == 1 {
+				q.Due++
+				if q.Due == 1 {
 					q.OldestAt = item.Due.At
 				} else if q.Due == maxCounted {
 					break

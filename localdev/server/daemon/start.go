@@ -1,5 +1,5 @@
 // Package daemon is what only the local Perch has: being started on demand, and
-// the routes that show how it is doing. Serving is package host's job.
+// the routes that show how it is doing. Serving is package server's job.
 package daemon
 
 import (
@@ -47,11 +47,11 @@ func start(ctx context.Context, dirs config.Dirs) error {
 	if err := os.MkdirAll(dirs.State, 0o700); err != nil {
 		return err
 	}
-	turn := flock.New(filepath.Join(dirs.State, "start.lock"))
-	if _, err := turn.TryLockContext(ctx, pollInterval); err != nil {
+	lock := flock.New(filepath.Join(dirs.State, "start.lock"))
+	if _, err := lock.TryLockContext(ctx, pollInterval); err != nil {
 		return err
 	}
-	defer turn.Close()
+	defer lock.Close()
 
 	output := filepath.Join(dirs.State, "start.log")
 	var ended <-chan error

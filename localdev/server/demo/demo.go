@@ -43,7 +43,8 @@ func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) e
 		part.latest(s)
 	}
 	s.now = now
-	if s.runJobs(); s.err != nil {
+	s.runJobs()
+	if s.err != nil {
 		return fmt.Errorf("fill the demo: %w", s.err)
 	}
 	return nil
@@ -160,7 +161,8 @@ func (s *stage) around(d time.Duration) time.Duration {
 }
 
 func (s *stage) report(r fleet.Report) {
-	if r.Target = s.target; s.err == nil {
+	r.Target = s.target
+	if s.err == nil {
 		_, s.err = s.fleet.Report(s.ctx, author, r)
 	}
 }

@@ -32,7 +32,7 @@ func setYAML(source string, path []string, value hujson.Value) (string, error) {
 			case child == nil:
 				child = new(yaml.Node)
 				if at.Kind == yaml.MappingNode {
-					at.Content = append(at.Content, yamlString(key))
+					at.Content = append(at.Content, yamlfile.String(key))
 				}
 				at.Content = append(at.Content, child)
 			}
@@ -76,16 +76,7 @@ func toYAML(value hujson.Value) *yaml.Node {
 	}
 	literal := value.Value.(hujson.Literal)
 	if literal.Kind() == '"' {
-		return yamlString(literal.String())
+		return yamlfile.String(literal.String())
 	}
 	return &yaml.Node{Kind: yaml.ScalarNode, Value: string(literal)}
-}
-
-// yamlString also quotes what only YAML 1.1 readers would take for something else, such as no.
-func yamlString(text string) *yaml.Node {
-	node := new(yaml.Node)
-	if err := node.Encode(text); err != nil || node.Value != text || node.Tag != "!!str" {
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text, Style: yaml.DoubleQuotedStyle}
-	}
-	return node
 }

@@ -33,7 +33,7 @@ const (
 	maxStackBytes  = 8 << 20
 	maxRange       = 100_000
 	exitMemory     = 3
-	startPatience  = 30 * time.Second
+	startTimeout   = 30 * time.Second
 )
 
 // Scope is what templates can name.
@@ -139,11 +139,11 @@ func (e *Engine) run(ctx context.Context, r request) (json.RawMessage, error) {
 	limited, cancel := context.WithTimeout(ctx, e.timeout)
 	defer cancel()
 	process := e.worker.Process
-	spare := context.AfterFunc(limited, func() { _ = process.Kill() })
+	cancelKill := context.AfterFunc(limited, func() { _ = process.Kill() })
 	if _, err = e.in.Write(append(line, '\n')); err == nil {
 		line, err = e.out.ReadBytes('\n')
 	}
-	if inTime := spare(); err != nil || !inTime {
+	if inTime := cancelKill(); err != nil || !inTime {
 		return nil, fault.First(ctx.Err(), e.explain(e.stop(), inTime))
 	}
 	var answer reply
@@ -189,7 +189,7 @@ func (e *Engine) start() error {
 	}
 	e.worker, e.in, e.out = worker, in, bufio.NewReader(out)
 	// On a busy machine the start alone could use up an expression's time.
-	defer time.AfterFunc(startPatience, func() { _ = worker.Process.Kill() }).Stop()
+	defer time.AfterFunc(startTimeout, func() { _ = worker.Process.Kill() }).Stop()
 	if _, err := e.out.ReadBytes('\n'); err != nil {
 		return errors.Join(err, e.stop())
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/nikolalohinski/gonja/v2/loaders"
 	"github.com/nikolalohinski/gonja/v2/nodes"
 	"github.com/nikolalohinski/gonja/v2/tokens"
+
+	"perch/localdev/config/datafile"
 )
 
 const sourceName = "expression"
@@ -61,23 +63,13 @@ func evaluate(r request) (any, error) {
 
 // withNumbers turns JSON's numbers into ints where they are whole, so that 3 does not print as 3.0.
 func withNumbers(value any) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for key, member := range v {
-			v[key] = withNumbers(member)
-		}
-	case []any:
-		for i, item := range v {
-			v[i] = withNumbers(item)
-		}
-	case json.Number:
-		if n, err := v.Int64(); err == nil {
+	return datafile.ReplaceAll(value, func(number json.Number) any {
+		if n, err := number.Int64(); err == nil {
 			return int(n)
 		}
-		f, _ := v.Float64() // past the range it is infinite
+		f, _ := number.Float64() // past the range it is infinite
 		return f
-	}
-	return value
+	})
 }
 
 func (e evaluation) parse(source string) (*exec.Template, error) {
@@ -194,7 +186,8 @@ func boundedRange(args *exec.VarArgs) ([]any, error) {
 	}
 	list := []any{}
 	for n, stop, step := bounds[0], bounds[1], bounds[2]; step >= 0 && n < stop || step < 0 && n > stop; n += step {
-		if list = append(list, n); len(list) > maxRange {
+		list = append(list, n)
+		if len(list) > maxRange {
 			return nil, fmt.Errorf("range is limited to %d items", maxRange)
 		}
 	}

@@ -48,7 +48,8 @@ func watchMemory(done <-chan struct{}) {
 		case <-done:
 			return
 		case <-ticker.C:
-			if metrics.Read(heap); heap[0].Value.Uint64() > maxMemoryBytes {
+			metrics.Read(heap)
+			if heap[0].Value.Uint64() > maxMemoryBytes {
 				os.Exit(exitMemory)
 			}
 		}

@@ -45,7 +45,8 @@ func (a *automaton) index(text []byte) int {
 		// Most bytes leave it idle. These look-ups do not wait on one another.
 		if row == a.idle {
 			for stay := (*[256]int32)(next[row:]); stay[text[i]] == row; {
-				if i++; i == len(text) {
+				i++
+				if i == len(text) {
 					return -1
 				}
 			}
@@ -95,7 +96,8 @@ func (a *automaton) state(todo []uint32, lineStart bool) int32 {
 	var waiting []uint32
 	for len(todo) > 0 {
 		pc := todo[len(todo)-1]
-		if todo = todo[:len(todo)-1]; seen[pc] {
+		todo = todo[:len(todo)-1]
+		if seen[pc] {
 			continue
 		}
 		seen[pc] = true

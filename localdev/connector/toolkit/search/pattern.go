@@ -113,7 +113,8 @@ func (l *literal) index(text []byte) int {
 		if i < 0 {
 			break
 		}
-		if at += i; bytes.HasPrefix(text[at-l.rare:], l.text) {
+		at += i
+		if bytes.HasPrefix(text[at-l.rare:], l.text) {
 			return at - l.rare
 		}
 	}

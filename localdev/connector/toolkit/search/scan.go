@@ -58,7 +58,8 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, found func(Match) bo
 			return nil
 		}
 		line += bytes.Count(s.buffer[:whole], newline)
-		if filled = copy(s.buffer, s.buffer[whole:filled]); filled == len(s.buffer) {
+		filled = copy(s.buffer, s.buffer[whole:filled])
+		if filled == len(s.buffer) {
 			if filled >= maxLineBytes {
 				return fmt.Errorf("line %d is longer than %d MiB", line, maxLineBytes>>20)
 			}

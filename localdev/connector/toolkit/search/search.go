@@ -103,7 +103,8 @@ func Run(ctx context.Context, w *workspace.Workspace, q Query) (Page, error) {
 
 	page := Page{Matches: []Match{}}
 	for b := range ordered {
-		if <-b.done; page.NextCursor == "" && !page.add(b, q.Limit) {
+		<-b.done
+		if page.NextCursor == "" && !page.add(b, q.Limit) {
 			stop()
 		}
 	}
@@ -153,7 +154,8 @@ func (b *batch) search(ctx context.Context, s *scanner, q Query, fromLine int) {
 		file, err := b.Open(entry.Name())
 		if err == nil {
 			err = s.scan(ctx, file, func(m Match) bool {
-				if m.Path = b.PathOf(entry.Name()); m.Path != q.From || m.Line >= fromLine {
+				m.Path = b.PathOf(entry.Name())
+				if m.Path != q.From || m.Line >= fromLine {
 					b.matches = append(b.matches, m)
 				}
 				return len(b.matches) <= q.Limit
@@ -169,7 +171,8 @@ func (b *batch) search(ctx context.Context, s *scanner, q Query, fromLine int) {
 // add reports whether the page has room for more.
 func (p *Page) add(b *batch, limit int) bool {
 	for _, err := range b.skipped {
-		if p.SkippedCount++; len(p.Skipped) < maxSkipped {
+		p.SkippedCount++
+		if len(p.Skipped) < maxSkipped {
 			p.Skipped = append(p.Skipped, err.Error())
 		}
 	}

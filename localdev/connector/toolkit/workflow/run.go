@@ -132,7 +132,7 @@ func (w *Workflow) Plan(ctx context.Context, host Host, inputs map[string]any) R
 }
 
 // forget gives steps no result and no error, so that one that is skipped
-// reads as none, and not as its result in an earlier turn of a loop.
+// reads as none, and not as its result in an earlier iteration of a loop.
 func (r *runner) forget(steps []Step) {
 	for _, s := range steps {
 		if s.ID != "" {
@@ -149,7 +149,7 @@ func (r *runner) render(ctx context.Context, source any, v vars) (json.RawMessag
 	if err != nil {
 		return nil, err
 	}
-	// Only what is named travels, or each turn of a loop would copy every result.
+	// Only what is named travels, or each iteration of a loop would copy every result.
 	results := maps.Clone(r.results)
 	maps.DeleteFunc(results, func(id string, _ json.RawMessage) bool { return !names[id] })
 	if len(results) == 0 {
@@ -183,7 +183,7 @@ func (r *runner) steps(ctx context.Context, steps []Step, v vars) (last json.Raw
 
 func (r *runner) step(ctx context.Context, s Step, v vars) (json.RawMessage, error) {
 	if s.forEach == nil {
-		return r.turn(ctx, s, v)
+		return r.runOnce(ctx, s, v)
 	}
 	var items []json.RawMessage
 	list, err := r.render(ctx, s.loop(), v)
@@ -191,15 +191,16 @@ func (r *runner) step(ctx context.Context, s Step, v vars) (json.RawMessage, err
 		err = fmt.Errorf("for_each needs a list, not %.100s", list)
 	}
 	if err != nil {
-		return r.rescue(ctx, s, v, r.failed(s, err))
+		return r.handleError(ctx, s, v, r.failed(s, err))
 	}
 	results, size := []json.RawMessage{}, 0
 	for i, item := range items {
-		result, err := r.turn(ctx, s, v.with(cmp.Or(s.As, "item"), item).with("index", i))
+		result, err := r.runOnce(ctx, s, v.with(cmp.Or(s.As, "item"), item).with("index", i))
 		if err != nil {
 			return nil, err
 		}
-		if size += len(result); size > maxLoopBytes {
+		size += len(result)
+		if size > maxLoopBytes {
 			return nil, &Halt{Reason: fmt.Sprintf("the results of step %s (line %d) passed the limit of %d MiB for one loop", s.label(), s.line, maxLoopBytes>>20)}
 		}
 		if result != nil {
@@ -209,18 +210,19 @@ func (r *runner) step(ctx context.Context, s Step, v vars) (json.RawMessage, err
 	return json.Marshal(results)
 }
 
-// turn runs a step once, or for one item of its loop.
-func (r *runner) turn(ctx context.Context, s Step, v vars) (result json.RawMessage, err error) {
+// runOnce runs a step once, or for one item of its loop.
+func (r *runner) runOnce(ctx context.Context, s Step, v vars) (result json.RawMessage, err error) {
 	for range 1 + s.Retries {
 		if result, err = r.attempt(ctx, s, v); err == nil || isHalt(err) {
 			return result, err
 		}
 	}
-	return r.rescue(ctx, s, v, err)
+	return r.handleError(ctx, s, v, err)
 }
 
 func (r *runner) attempt(ctx context.Context, s Step, v vars) (json.RawMessage, error) {
-	if r.budget--; r.budget < 0 {
+	r.budget--
+	if r.budget < 0 {
 		return nil, &Halt{Reason: fmt.Sprintf("the workflow ran past its limit of %d steps", maxStepsRun)}
 	}
 	if ctx.Err() != nil {
@@ -283,8 +285,8 @@ func (r *runner) failed(s Step, err error) error {
 	return &stepError{s, err}
 }
 
-// rescue applies a step's catch and on_error. Catch steps that succeed settle the failure.
-func (r *runner) rescue(ctx context.Context, s Step, v vars, err error) (result json.RawMessage, _ error) {
+// handleError applies a step's catch and on_error. Catch steps that succeed handle the failure.
+func (r *runner) handleError(ctx context.Context, s Step, v vars, err error) (result json.RawMessage, _ error) {
 	if isHalt(err) {
 		return nil, err
 	}

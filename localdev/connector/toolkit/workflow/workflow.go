@@ -4,6 +4,7 @@ package workflow
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -69,27 +70,15 @@ func (s *Step) UnmarshalYAML(node *yaml.Node) (err error) {
 		return err
 	}
 	s.line, s.OnError = node.Line, strings.ToLower(s.OnError)
-	if s.with, err = valueOf(&s.With); err != nil {
+	if s.with, err = yamlfile.Value(&s.With); err != nil {
 		return err
 	}
-	s.forEach, err = valueOf(&s.ForEach)
+	s.forEach, err = yamlfile.Value(&s.ForEach)
 	return err
 }
 
-func valueOf(node *yaml.Node) (any, error) {
-	if node.IsZero() {
-		return nil, nil
-	}
-	return yamlfile.Value(node)
-}
-
 func (s Step) label() string {
-	for _, name := range []string{s.ID, s.Name, s.Tool} {
-		if name != "" {
-			return name
-		}
-	}
-	return fmt.Sprintf("line %d", s.line)
+	return cmp.Or(s.ID, s.Name, s.Tool, fmt.Sprintf("line %d", s.line))
 }
 
 // Parse reads a workflow's text. Check finds the mistakes that need more than syntax.
@@ -112,12 +101,12 @@ func Parse(text string) (*Workflow, error) {
 		input.Type = strings.ToLower(input.Type)
 		if input.Type == "string" && input.Default.Kind == yaml.ScalarNode && input.Default.Tag != "!!null" {
 			input.Fallback = input.Default.Value // 1.10 as it was typed
-		} else if input.Fallback, err = valueOf(&input.Default); err != nil {
+		} else if input.Fallback, err = yamlfile.Value(&input.Default); err != nil {
 			return nil, err
 		}
 		w.Inputs[name] = input
 	}
-	w.output, err = valueOf(&w.Output)
+	w.output, err = yamlfile.Value(&w.Output)
 	return &w, err
 }
 

@@ -67,7 +67,8 @@ func (w *Workspace) permit(abs string, u use) error {
 
 func (w *Workspace) isAllowed(abs string) bool {
 	return slices.ContainsFunc(w.allowed, func(pattern string) bool {
-		if pattern = filepath.ToSlash(w.dirs.Expand(pattern)); !filepath.IsAbs(pattern) {
+		pattern = filepath.ToSlash(w.dirs.Expand(pattern))
+		if !filepath.IsAbs(pattern) {
 			pattern = "**/" + pattern
 		}
 		return doublestar.MatchUnvalidated(pattern, filepath.ToSlash(abs))

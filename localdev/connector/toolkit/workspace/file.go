@@ -100,22 +100,22 @@ func (w *Workspace) Update(path, version string, change func(Text) (string, erro
 	return w.update(path, version, false, change)
 }
 
-// takeTurn makes each read-change-write one step, among parallel calls and
+// lockEdits makes each read-change-write one step, among parallel calls and
 // among the connectors of the user's other sessions.
-func (w *Workspace) takeTurn() (io.Closer, error) {
-	turn := flock.New(filepath.Join(w.dirs.State, "edit.lock"))
-	if err := fault.First(os.MkdirAll(w.dirs.State, 0o700), turn.Lock()); err != nil {
+func (w *Workspace) lockEdits() (io.Closer, error) {
+	lock := flock.New(filepath.Join(w.dirs.State, "edit.lock"))
+	if err := fault.First(os.MkdirAll(w.dirs.State, 0o700), lock.Lock()); err != nil {
 		return nil, fmt.Errorf("wait for other edits: %w", err)
 	}
-	return turn, nil
+	return lock, nil
 }
 
 func (w *Workspace) update(path, version string, create bool, change func(Text) (string, error)) (Change, error) {
-	turn, err := w.takeTurn()
+	lock, err := w.lockEdits()
 	if err != nil {
 		return Change{}, err
 	}
-	defer turn.Close()
+	defer lock.Close()
 	p, err := w.locate(path, writing)
 	if err != nil {
 		return Change{}, err
@@ -153,7 +153,8 @@ func (w *Workspace) update(path, version string, create bool, change func(Text) 
 		return Change{}, describe(p.name, err)
 	}
 	c := Change{Path: p.name, Created: created, Changed: true, Version: versionOf(data)}
-	if c.Diff = udiff.Unified(p.name, p.name, old.Content, content); len(c.Diff) > maxDiffBytes {
+	c.Diff = udiff.Unified(p.name, p.name, old.Content, content)
+	if len(c.Diff) > maxDiffBytes {
 		c.Diff, c.DiffCut = text.FirstBytes(c.Diff, maxDiffBytes), true
 	}
 	return c, nil

@@ -10,11 +10,11 @@ import (
 
 // Move renames a file, link or folder within one root. It replaces nothing.
 func (w *Workspace) Move(from, to string) (newPath string, err error) {
-	turn, err := w.takeTurn()
+	lock, err := w.lockEdits()
 	if err != nil {
 		return "", err
 	}
-	defer turn.Close()
+	defer lock.Close()
 	source, err := w.locate(from, unlinking)
 	if err != nil {
 		return "", err
@@ -53,11 +53,11 @@ func (w *Workspace) Move(from, to string) (newPath string, err error) {
 
 // Delete removes a file, a link or an empty folder, or with recursive, a folder and all in it.
 func (w *Workspace) Delete(path string, recursive bool) (deleted string, err error) {
-	turn, err := w.takeTurn()
+	lock, err := w.lockEdits()
 	if err != nil {
 		return "", err
 	}
-	defer turn.Close()
+	defer lock.Close()
 	p, err := w.locate(path, unlinking)
 	if err != nil {
 		return "", err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
+	"perch/localdev/config/datafile"
 	"perch/shared/base/fault"
 )
 
@@ -147,7 +148,7 @@ func Replace(content, oldText, newText string, all bool) (string, error) {
 	// LastIndex also sees a second place that overlaps the first, which Count does not.
 	if last := strings.LastIndex(content, oldText); last != first && !all {
 		return "", fault.Invalid("old_text", "old_text matches %d places (the first on line %d, the last on line %d), so nothing was changed. Add the text around the one you mean, or set replace_all",
-			max(count, 2), LineAt(content, first), LineAt(content, last))
+			max(count, 2), datafile.LineAt(content, first), datafile.LineAt(content, last))
 	}
 	if size := len(content) + count*(len(newText)-len(oldText)); size > MaxFileBytes {
 		return "", tooLarge("the result", int64(size))
@@ -156,6 +157,3 @@ func Replace(content, oldText, newText string, all bool) (string, error) {
 }
 
 func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-// LineAt returns the number, from 1, of the line that holds an offset.
-func LineAt(text string, offset int) int { return strings.Count(text[:offset], "\n") + 1 }

@@ -64,7 +64,8 @@ type walker struct {
 // Walk visits each folder before those inside it, in order of name, until
 // visit returns false. It follows no links, and stays out of .git.
 func (w *Workspace) Walk(ctx context.Context, walk Walk, visit func(Folder) bool) error {
-	if walk.Glob = strings.TrimPrefix(walk.Glob, "./"); !doublestar.ValidatePattern(walk.Glob) {
+	walk.Glob = strings.TrimPrefix(walk.Glob, "./")
+	if !doublestar.ValidatePattern(walk.Glob) {
 		return fault.Invalid("glob", "%q is not a glob like **/*.go or *.{md,txt}", walk.Glob)
 	}
 	p, err := w.locate(walk.Path, reading)

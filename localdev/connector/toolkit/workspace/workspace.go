@@ -149,7 +149,8 @@ func (w *Workspace) absolute(path string) (string, error) {
 			return "", err
 		}
 	}
-	if path = w.dirs.Expand(path); filepath.IsAbs(path) {
+	path = w.dirs.Expand(path)
+	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
 	}
 	dir := w.Dir()
@@ -230,7 +231,8 @@ func PathOfURI(uri string) (string, error) {
 			path = unescaped
 		}
 	}
-	if path = filepath.FromSlash(path); !filepath.IsAbs(path) {
+	path = filepath.FromSlash(path)
+	if !filepath.IsAbs(path) {
 		return "", fault.Invalid("path", "%s is not a file on this machine", uri)
 	}
 	return filepath.Clean(path), nil
