@@ -37,7 +37,7 @@ func (s *Service) CreateWorkspace(ctx context.Context, by Principal, name string
 			return err
 		}
 		if item.Exists() || name == DefaultWorkspace {
-			return fault.Conflict("Workspace '%s' already exists", name)
+			return fault.Taken("Workspace '%s' already exists", name)
 		}
 		record := table.Put(item.With(Workspace{Name: name, CreatedAt: s.now()}))
 		return s.table.Write(ctx, append(key.create(), record, by.Audit(s.now(), "created workspace", name))...)

@@ -61,6 +61,9 @@ type Stop struct {
 	Heading string
 }
 
+// Stoppable reports whether a new stop would reach the run.
+func (r Run) Stoppable() bool { return r.Live() && !r.Stop.Pending() }
+
 // RequestStop asks runs to stop. Once it returns, Signal shows the stop.
 func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Stop) (StopRequest, error) {
 	err := fault.First(fault.MaxChars("reason", stop.Reason, maxReason), fault.MaxChars("requested_by", stop.Alias, MaxName))
@@ -77,8 +80,7 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	if err != nil {
 		return StopRequest{}, err
 	}
-	stoppable := func(run Run) bool { return run.Live() && !run.Stop.Pending() }
-	reached, err := s.updateRuns(ctx, agent.Agent, runs, stoppable, func(e *edit) {
+	reached, err := s.updateRuns(ctx, agent.Agent, runs, Run.Stoppable, func(e *edit) {
 		interrupted := e.run.said()
 		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
 		e.setState(Stopping, message)

@@ -78,7 +78,7 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 			return err
 		}
 		if it.Exists() {
-			return fault.Conflict("There is already a server named %s", r.Name)
+			return fault.Taken("There is already a server named %s", r.Name)
 		}
 		return s.table.Write(ctx, r.put(it), by.Audit(s.now(), "added server", r.Name))
 	})

@@ -4,7 +4,7 @@ package alertpages
 import (
 	"cmp"
 	"embed"
-	"fmt"
+	"html/template"
 	"slices"
 	"strings"
 	"time"
@@ -24,10 +24,11 @@ var templates embed.FS
 
 // Section returns the pages.
 func Section(alerts *alert.Service, agents *fleet.Service) frame.Section {
-	p := pages{alerts, agents}
-	list, history := frame.Live(p.pulse, p.list), frame.Live(p.pulse, p.history)
+	p := pages{alerts: alerts, agents: agents}
+	list, history := frame.Live(p.version, p.list), frame.Live(p.version, p.history)
 	return frame.Section{
 		Templates: templates,
+		Funcs:     template.FuncMap{"condition": conditionLabel},
 		Nav:       []frame.NavLink{{Label: "Alerts", Path: "/alerts", Icon: "bell", Order: 50}},
 		Routes: []frame.Route{
 			{Pattern: "GET /alerts", Need: access.View, Handle: list},
@@ -51,64 +52,50 @@ type pages struct {
 	agents *fleet.Service
 }
 
-type alertsView struct {
-	Rules   []alertRuleView
-	History paging.Of[alertEntryView]
+type listView struct {
+	Rules   []ruleView
+	History paging.Of[entryView]
 	// Secret is the signing secret just made, if any.
 	Secret string
 }
 
-type alertRuleView struct {
+type ruleView struct {
 	alert.Rule
 	Scope    string
 	MutedNow bool
 }
 
-// When says what the rule waits for.
-func (v alertRuleView) When() string {
-	switch r := v.Rule; {
-	case r.Condition.Silence():
-		return fmt.Sprintf("%s for %s", alertConditionLabel(r.Condition), frame.Plural(int64(r.SilenceMinutes), "minute"))
-	case r.MinSeverity != "":
-		return fmt.Sprintf("%s (%s or worse)", alertConditionLabel(r.Condition), r.MinSeverity)
-	case r.AfterSeconds > 0:
-		return fmt.Sprintf("%s for %s", alertConditionLabel(r.Condition), frame.Duration(time.Duration(r.AfterSeconds)*time.Second))
-	case r.MaxCostUSD > 0:
-		return fmt.Sprintf("%s of %s", alertConditionLabel(r.Condition), frame.Dollars(r.MaxCostUSD))
-	case r.MaxTokens > 0:
-		return fmt.Sprintf("%s of %s tokens", alertConditionLabel(r.Condition), frame.Compact(float64(r.MaxTokens)))
-	}
-	return alertConditionLabel(v.Condition)
-}
+// After is how long a run has to wait before the rule fires.
+func (v ruleView) After() time.Duration { return time.Duration(v.AfterSeconds) * time.Second }
 
 // Where is as much of the target as may be shown.
-func (v alertRuleView) Where() string {
+func (v ruleView) Where() string {
 	if v.Target.URL == "" {
 		return v.Target.Recipient
 	}
 	return strings.TrimPrefix(strings.TrimSuffix(v.Target.URL, "/…"), "https://")
 }
 
-type alertEntryView struct {
+type entryView struct {
 	alert.Entry
 	Label, Path string
 	NextIn      time.Duration
 }
 
-// Troubled reports whether any attempt failed, which makes them worth showing.
-func (v alertEntryView) Troubled() bool {
+// HadFailures reports whether any attempt failed, which makes them worth showing.
+func (v entryView) HadFailures() bool {
 	return slices.ContainsFunc(v.Attempts, func(a alert.Attempt) bool { return a.Error != "" })
 }
 
-// pulse follows the newest alert. Repeats of an older one, and what another
+// version follows the newest alert. Repeats of an older one, and what another
 // admin does to a rule, show within five minutes.
-func (p pages) pulse(r *frame.Request) (string, error) {
+func (p pages) version(r *frame.Request) (string, error) {
 	newest, err := p.alerts.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
 	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.Now().Truncate(5*time.Minute))), err
 }
 
-func anyPending(entries paging.Of[alertEntryView]) bool {
-	return slices.ContainsFunc(entries.Rows, func(e alertEntryView) bool { return e.State == alert.Pending })
+func anyPending(entries paging.Of[entryView]) bool {
+	return slices.ContainsFunc(entries.Rows, func(e entryView) bool { return e.State == alert.Pending })
 }
 
 func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, "") }
@@ -118,7 +105,7 @@ func (p pages) listWith(r *frame.Request, secret string) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	view := alertsView{Secret: secret}
+	view := listView{Secret: secret}
 	for _, rule := range rules {
 		shown, err := p.ruleView(r, rule)
 		if err != nil {
@@ -130,15 +117,17 @@ func (p pages) listWith(r *frame.Request, secret string) (frame.Page, error) {
 	return frame.Page{Template: "alerts", Title: "Alerts", Data: view, Changing: anyPending(view.History)}, err
 }
 
-func (p pages) ruleView(r *frame.Request, rule alert.Rule) (alertRuleView, error) {
-	view := alertRuleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent"), MutedNow: rule.Muted(r.Now())}
+func (p pages) ruleView(r *frame.Request, rule alert.Rule) (ruleView, error) {
+	view := ruleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent"), MutedNow: rule.Muted(r.Now())}
 	if rule.AgentID == "" {
 		return view, nil
 	}
 	agent, err := p.agents.Profile(r.Context(), r.Workspace, rule.AgentID)
-	if view.Scope = agent.Name; fault.Is(err, fault.KindNotFound) {
-		view.Scope, err = "an agent that was deleted", nil
+	if fault.Is(err, fault.KindNotFound) {
+		view.Scope = "a deleted agent"
+		return view, nil
 	}
+	view.Scope = agent.Name
 	return view, err
 }
 
@@ -147,18 +136,17 @@ func (p pages) history(r *frame.Request) (frame.Page, error) {
 	return frame.Page{Template: "alerts-history", Title: "Alert history", Data: entries, Changing: anyPending(entries)}, err
 }
 
-func (p pages) entries(r *frame.Request, givenUp bool, request paging.Request) (paging.Of[alertEntryView], error) {
-	entries, err := p.alerts.History(r.Context(), r.Workspace, givenUp, request)
-	return paging.Map(entries, func(e alert.Entry) alertEntryView {
-		return alertEntryView{e, channel.Label(e.Alert.Condition), alert.PagePath(e.Alert), max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)}
+func (p pages) entries(r *frame.Request, onlyFailed bool, request paging.Request) (paging.Of[entryView], error) {
+	entries, err := p.alerts.History(r.Context(), r.Workspace, onlyFailed, request)
+	return paging.Map(entries, func(e alert.Entry) entryView {
+		nextIn := max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)
+		return entryView{Entry: e, Label: channel.Label(e.Alert.Condition), Path: alert.PagePath(e.Alert), NextIn: nextIn}
 	}), err
 }
 
 func (p pages) resend(r *frame.Request) (frame.Reply, error) {
-	if err := p.alerts.Resend(r.Context(), r.Principal, r.PathValue("id")); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/alerts/history", Notice: "The alert is queued again."}, nil
+	err := p.alerts.Resend(r.Context(), r.Principal, r.PathValue("id"))
+	return frame.Redirect{To: "/alerts/history", Notice: "Alert queued again."}, err
 }
 
 func (p pages) test(r *frame.Request) (frame.Reply, error) {
@@ -190,10 +178,7 @@ func (p pages) enable(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) change(r *frame.Request, f alert.Fields, done string) (frame.Reply, error) {
 	_, err := p.alerts.UpdateRule(r.Context(), r.Principal, r.PathValue("id"), f)
-	if err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/alerts", Notice: "The rule is " + done + "."}, nil
+	return frame.Redirect{To: "/alerts", Notice: "Rule " + done + "."}, err
 }
 
 // rotate answers with the page itself: a redirect would have to carry the secret.
@@ -207,8 +192,5 @@ func (p pages) rotate(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) delete(r *frame.Request) (frame.Reply, error) {
 	_, err := p.alerts.DeleteRule(r.Context(), r.Principal, r.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/alerts", Notice: "The rule is deleted."}, nil
+	return frame.Redirect{To: "/alerts", Notice: "Rule deleted."}, err
 }

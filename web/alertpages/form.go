@@ -15,21 +15,21 @@ import (
 	"perch/web/frame"
 )
 
-// alertAgentsOffered bounds the list of agents in the form. A pattern reaches the rest.
-const alertAgentsOffered = 200
+// agentsOffered bounds the list of agents in the form. A pattern reaches the rest.
+const agentsOffered = 200
 
-type alertChoice[T any] struct {
+type choice[T any] struct {
 	Value T
 	Label string
 }
 
-// alertConditions puts what most rules are for first.
-var alertConditions = []alertChoice[alert.Condition]{
+// conditions has the most used ones first.
+var conditions = []choice[alert.Condition]{
 	{alert.OnError, "A run reports an error"},
 	{alert.OnSilent, "A run is silent"},
 	{alert.OnWaiting, "A run waits for a person"},
 	{alert.OnLooping, "A run is looping"},
-	{alert.OnBudget, "A run passes a budget"},
+	{alert.OnBudget, "A run exceeds a budget"},
 	{alert.OnStopIgnored, "A run ignores a stop"},
 	{alert.OnWarning, "A run reports a warning"},
 	{alert.OnOffline, "A run is offline or silent"},
@@ -42,30 +42,30 @@ var alertConditions = []alertChoice[alert.Condition]{
 	{alert.OnAnyStatus, "A run changes state"},
 }
 
-// alertCondition folds the alias that the form does not offer.
-func alertCondition(c alert.Condition) alert.Condition {
+// canonical folds the alias that the form does not offer.
+func canonical(c alert.Condition) alert.Condition {
 	if c == alert.OnErrored {
 		return alert.OnError
 	}
 	return c
 }
 
-func alertConditionLabel(c alert.Condition) string {
-	for _, choice := range alertConditions {
-		if choice.Value == alertCondition(c) {
-			return choice.Label
+func conditionLabel(c alert.Condition) string {
+	for _, known := range conditions {
+		if known.Value == canonical(c) {
+			return known.Label
 		}
 	}
 	return string(c)
 }
 
-type alertFormView struct {
+type formView struct {
 	// Rule has the condition and the channel that are chosen, saved or not.
-	Rule alertRuleView
+	Rule ruleView
 	// Page is the form's own address, and Action is where it is sent.
 	Page, Action string
-	Conditions   []alertChoice[alert.Condition]
-	Agents       []alertChoice[string]
+	Conditions   []choice[alert.Condition]
+	Agents       []choice[string]
 	Channels     []channel.Kind
 	Severities   []fleet.Severity
 }
@@ -73,18 +73,20 @@ type alertFormView struct {
 // form shows a rule to make or edit or, to htmx, the fields that follow from
 // the condition or the channel just chosen.
 func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
-	view := alertFormView{Page: "/alerts/new", Action: "/alerts", Conditions: alertConditions, Channels: channel.Kinds(), Severities: fleet.Severities}
+	view := formView{Page: "/alerts/new", Action: "/alerts", Conditions: conditions, Channels: channel.Kinds(), Severities: fleet.Severities}
 	rule := alert.Rule{Condition: alert.OnError, SilenceMinutes: alert.DefaultMinutes, AgentID: r.Field("agent_id")}
 	if id := r.PathValue("id"); id != "" {
-		if rule, err = p.alerts.Rule(r.Context(), r.Workspace, id); err != nil {
+		rule, err = p.alerts.Rule(r.Context(), r.Workspace, id)
+		if err != nil {
 			return nil, err
 		}
 		view.Page = "/alerts/" + url.PathEscape(id)
 		view.Action = view.Page
 	}
-	rule.Condition = alertCondition(cmp.Or(alert.Condition(r.Field("condition")), rule.Condition))
+	rule.Condition = canonical(cmp.Or(alert.Condition(r.Field("condition")), rule.Condition))
 	rule.Channel = cmp.Or(rule.Channel, r.Field("channel_type"), view.Channels[0].Name)
-	if view.Rule, err = p.ruleView(r, rule); err != nil {
+	view.Rule, err = p.ruleView(r, rule)
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -94,23 +96,23 @@ func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 		return frame.Fragment{Template: "alerts-target", Data: view}, nil
 	}
 
-	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: alertAgentsOffered})
+	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: agentsOffered})
 	for _, agent := range agents.Rows {
 		if agent.ID != rule.AgentID {
-			view.Agents = append(view.Agents, alertChoice[string]{agent.ID, agent.Name})
+			view.Agents = append(view.Agents, choice[string]{Value: agent.ID, Label: agent.Name})
 		}
 	}
 	if rule.AgentID != "" {
-		view.Agents = append(view.Agents, alertChoice[string]{rule.AgentID, view.Rule.Scope})
+		view.Agents = append(view.Agents, choice[string]{Value: rule.AgentID, Label: view.Rule.Scope})
 	}
-	slices.SortFunc(view.Agents, func(a, b alertChoice[string]) int {
+	slices.SortFunc(view.Agents, func(a, b choice[string]) int {
 		return cmp.Compare(strings.ToLower(a.Label), strings.ToLower(b.Label))
 	})
 	return frame.Page{Template: "alerts-rule", Title: cmp.Or(rule.Name, "New rule"), Data: view}, err
 }
 
-// alertFields reads the form. An empty secret keeps the saved one.
-func alertFields(r *frame.Request) (alert.Fields, error) {
+// readFields reads the form. An empty secret keeps the saved one.
+func readFields(r *frame.Request) (alert.Fields, error) {
 	text := func(name string) *string { return new(r.Field(name)) }
 	given := func(name string) *string {
 		if r.Field(name) == "" {
@@ -127,7 +129,7 @@ func alertFields(r *frame.Request) (alert.Fields, error) {
 		badCost = fault.Invalid("max_cost_usd", "max_cost_usd must be a number of dollars, such as 2.50")
 	}
 	return alert.Fields{
-		Name:      new(cmp.Or(r.Field("name"), alertConditionLabel(alert.Condition(r.Field("condition"))))),
+		Name:      new(cmp.Or(r.Field("name"), conditionLabel(alert.Condition(r.Field("condition"))))),
 		Condition: text("condition"), Channel: given("channel_type"), URL: given("webhook_url"), Recipient: given("recipient"),
 		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), MinSeverity: text("min_severity"),
 		SilenceMinutes: &minutes, Interactive: checked("include_interactive"),
@@ -137,7 +139,7 @@ func alertFields(r *frame.Request) (alert.Fields, error) {
 }
 
 func (p pages) create(r *frame.Request) (frame.Reply, error) {
-	f, err := alertFields(r)
+	f, err := readFields(r)
 	if err != nil {
 		return nil, err
 	}
@@ -148,11 +150,11 @@ func (p pages) create(r *frame.Request) (frame.Reply, error) {
 	if secret != "" {
 		return p.listWith(r, secret)
 	}
-	return frame.Redirect{To: "/alerts", Notice: "The rule is on. Send a test to see that it reaches you."}, nil
+	return frame.Redirect{To: "/alerts", Notice: "Rule created. Send a test to check that it reaches you."}, nil
 }
 
 func (p pages) update(r *frame.Request) (frame.Reply, error) {
-	f, err := alertFields(r)
+	f, err := readFields(r)
 	if err != nil {
 		return nil, err
 	}

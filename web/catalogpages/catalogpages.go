@@ -5,7 +5,6 @@ package catalogpages
 import (
 	"embed"
 	"net/url"
-	"strings"
 
 	"perch/shared/access"
 	"perch/shared/catalog"
@@ -23,7 +22,7 @@ var templates embed.FS
 
 // Section returns the pages.
 func Section(servers *catalog.Service, own *gateway.Service) frame.Section {
-	p := pages{servers, own}
+	p := pages{catalog: servers, gateway: own}
 	return frame.Section{
 		Templates: templates,
 		Nav:       []frame.NavLink{{Label: "Catalog", Path: "/catalog", Icon: "compass", Order: 75}},
@@ -48,36 +47,35 @@ type catalogView struct {
 func (p pages) browse(r *frame.Request) (frame.Reply, error) {
 	const rows = 30
 	var view catalogView
-	var err error
-	if query := r.Field("q"); query != "" {
-		var found catalog.Found
-		found, err = p.catalog.Search(r.Context(), r.Workspace, query, rows)
+	query := r.Field("q")
+	if query != "" {
+		found, err := p.catalog.Search(r.Context(), r.Workspace, query, rows)
+		if err != nil {
+			return nil, err
+		}
 		view.Servers = found.Servers
 	}
-	if err == nil {
-		view.Status, err = p.catalog.Status(r.Context())
-	}
-	if err == nil && r.Field("q") == "" && view.Status.Servers > 0 {
+	status, err := p.catalog.Status(r.Context())
+	if err == nil && query == "" && status.Servers > 0 {
 		view.Listed, err = p.catalog.List(r.Context(), r.Workspace, r.FormValue("cursor"), rows)
 	}
-	if err == nil {
-		view.Policy, err = p.catalog.Policy(r.Context(), r.Workspace)
+	if err != nil {
+		return nil, err
 	}
-	return frame.Page{Template: "catalog", Title: "Catalog", Data: view, Live: view.Status.State != catalog.Idle && view.Status.State != catalog.Unused}, err
+	view.Status = status
+	view.Policy, err = p.catalog.Policy(r.Context(), r.Workspace)
+	syncing := status.State != catalog.Idle && status.State != catalog.Unused
+	return frame.Page{Template: "catalog", Title: "Catalog", Data: view, Live: syncing}, err
 }
 
 func (p pages) sync(r *frame.Request) (frame.Reply, error) {
-	if _, err := p.catalog.Sync(r.Context(), r.Principal); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/catalog", Notice: "A sync has started."}, nil
+	_, err := p.catalog.Sync(r.Context(), r.Principal)
+	return frame.Redirect{To: "/catalog", Notice: "Sync started."}, err
 }
 
 func (p pages) setPolicy(r *frame.Request) (frame.Reply, error) {
-	if err := p.catalog.SetPolicy(r.Context(), r.Principal, catalog.Policy(r.Field("policy"))); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/catalog", Notice: "The policy is saved."}, nil
+	err := p.catalog.SetPolicy(r.Context(), r.Principal, catalog.Policy(r.Field("policy")))
+	return frame.Redirect{To: "/catalog", Notice: "Policy saved."}, err
 }
 
 func (p pages) server(r *frame.Request) (frame.Reply, error) {
@@ -87,33 +85,21 @@ func (p pages) server(r *frame.Request) (frame.Reply, error) {
 
 // connect adds a server to the gateway or approves it, by the button pressed.
 func (p pages) connect(r *frame.Request) (frame.Reply, error) {
-	name, remote, secrets := r.PathValue("name"), r.Field("url"), map[string]string{}
-	for field := range r.Form {
-		if secret, ok := strings.CutPrefix(field, "secrets."); ok && r.Field(field) != "" {
-			secrets[secret] = r.Field(field)
-		}
-	}
+	name, remote, secrets := r.PathValue("name"), r.Field("url"), r.Fields("secrets.")
 	if r.Field("as") == "approved" {
-		if _, err := p.catalog.Grant(r.Context(), r.Principal, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote}); err != nil {
-			return nil, err
-		}
-		return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The server is approved."}, nil
+		_, err := p.catalog.Grant(r.Context(), r.Principal, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote})
+		return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "Server approved."}, err
 	}
 	own, err := p.catalog.AsOwn(r.Context(), r.Workspace, name, catalog.Adoption{Name: r.Field("name"), Secrets: secrets, URL: remote})
 	if err != nil {
 		return nil, err
 	}
 	added, err := p.gateway.Add(r.Context(), r.Principal, own)
-	if err != nil {
-		return nil, frame.BlameName(err)
-	}
-	return frame.Redirect{To: "/servers/" + url.PathEscape(added.Name), Notice: "The server is added."}, nil
+	return frame.Redirect{To: "/servers/" + url.PathEscape(added.Name), Notice: "Server added."}, err
 }
 
 func (p pages) revoke(r *frame.Request) (frame.Reply, error) {
 	name := r.PathValue("name")
-	if err := p.catalog.Revoke(r.Context(), r.Principal, name); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "The approval and its secrets are withdrawn."}, nil
+	err := p.catalog.Revoke(r.Context(), r.Principal, name)
+	return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "Approval revoked and secrets deleted."}, err
 }

@@ -3,8 +3,6 @@ package fleetpages
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
-	"slices"
 	"time"
 
 	"perch/shared/base/fault"
@@ -15,7 +13,7 @@ import (
 )
 
 const (
-	stripRuns = 12
+	recentRuns = 12
 	// runEvents is how much of a run one page, and so one waterfall, covers.
 	runEvents = 200
 )
@@ -39,14 +37,15 @@ type runList struct {
 	paging.Of[fleet.RunView]
 }
 
-// timeline is a page of events, with links to what the page does not stand for.
+// timeline is a page of events. The flags say whether it links to agents and runs.
 type timeline struct {
 	Events                paging.Of[fleet.Event]
 	NameAgents, SingleRun bool
 }
 
 func (p pages) agent(r *frame.Request) (frame.Page, error) {
-	ctx, tab := r.Context(), cmp.Or(r.Field("tab"), agentTabs[0])
+	ctx := r.Context()
+	tab := cmp.Or(r.Field("tab"), agentTabs[0])
 	if err := fault.OneOf("tab", tab, agentTabs); err != nil {
 		return frame.Page{}, err
 	}
@@ -54,7 +53,7 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	recent, err := p.fleet.Runs(ctx, r.Workspace, agent.ID, paging.Request{Limit: stripRuns})
+	recent, err := p.fleet.Runs(ctx, r.Workspace, agent.ID, paging.Request{Limit: recentRuns})
 	if err != nil {
 		return frame.Page{}, err
 	}
@@ -76,7 +75,7 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 
 func (p pages) runList(r *frame.Request, agentID string) (runList, error) {
 	runs, err := p.fleet.Runs(r.Context(), r.Workspace, agentID, r.Paging())
-	return runList{agentID, runs}, err
+	return runList{AgentID: agentID, Of: runs}, err
 }
 
 type runView struct {
@@ -132,30 +131,29 @@ func agentStatus(agent fleet.AgentView) statusView {
 		status.Stop = agent.Run.Stop
 	}
 	for _, run := range agent.Live {
-		status.reach(run)
+		status.count(run)
 	}
 	return status
 }
 
 func runStatus(agent fleet.Agent, run fleet.RunView) statusView {
 	status := statusView{
-		Concern: concern{fleet.AgentView{Agent: agent}, run.Health, run},
-		Message: run.Message.Text, RunID: run.ID, Stop: run.Stop,
+		Concern: concern{AgentView: fleet.AgentView{Agent: agent}, Why: run.Health, Run: run},
+		Message: run.Message.Text, RunID: run.ID,
 	}
-	if run.Live() {
-		status.reach(run)
-	}
+	status.count(run)
 	return status
 }
 
-func (s *statusView) reach(run fleet.RunView) {
+func (s *statusView) count(run fleet.RunView) {
 	if run.Stop.InForce() {
 		s.Stop = run.Stop
 	}
-	if run.Stop.Pending() {
+	if !run.Stoppable() {
 		return
 	}
-	if s.Stoppable++; run.Enforced {
+	s.Stoppable++
+	if run.Enforced {
 		s.Enforced++
 	}
 }
@@ -163,31 +161,21 @@ func (s *statusView) reach(run fleet.RunView) {
 // States lists what an admin can set.
 func (statusView) States() []fleet.State { return fleet.States }
 
-// Expected is the interval between reports as the form takes it.
-func (a agentView) Expected() string { return formatSeconds(a.ExpectSeconds) }
-
-// Grace is the schedule's grace as the form takes it.
-func (a agentView) Grace() string { return formatSeconds(a.Schedule.GraceSeconds) }
-
 // DefaultExpected and DefaultGrace are what an empty field stands for.
 func (agentView) DefaultExpected() time.Duration { return fleet.DefaultExpectWithin }
 func (agentView) DefaultGrace() time.Duration    { return fleet.DefaultGrace }
 
-type fact struct {
-	Name, Value string
-}
-
-// metadataFacts lays out an object's members, or any other JSON as one value.
-func metadataFacts(metadata json.RawMessage) []fact {
+// metadataFacts gives an object's members as text, or any other JSON as one value.
+func metadataFacts(metadata json.RawMessage) map[string]string {
 	var members map[string]json.RawMessage
 	if len(metadata) > 0 && json.Unmarshal(metadata, &members) != nil {
 		members = map[string]json.RawMessage{"value": metadata}
 	}
-	var facts []fact
-	for _, name := range slices.Sorted(maps.Keys(members)) {
-		value := string(members[name])
-		_ = json.Unmarshal(members[name], &value) // only a string loses its quotes
-		facts = append(facts, fact{name, value})
+	facts := map[string]string{}
+	for name, member := range members {
+		value := string(member)
+		_ = json.Unmarshal(member, &value) // only a string loses its quotes
+		facts[name] = value
 	}
 	return facts
 }

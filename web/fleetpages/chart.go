@@ -101,14 +101,16 @@ const sparkStep, sparkHeight = 4, 20
 
 func newSparkline(counts []int, noun string) sparkline {
 	var bars, idle strings.Builder
-	highest, total := slices.Max(append(slices.Clip(counts), 1)), 0
+	highest := slices.Max(append(slices.Clip(counts), 1))
+	total := 0
 	for i, n := range counts {
 		x := float64(i*sparkStep) + sparkStep/2
-		if total += n; n > 0 {
+		total += n
+		if n > 0 {
 			fmt.Fprintf(&bars, "M%g %dv-%d", x, sparkHeight, max(3, n*sparkHeight/highest))
 		} else {
 			fmt.Fprintf(&idle, "M%g %dv-1", x, sparkHeight)
 		}
 	}
-	return sparkline{Width: len(counts) * sparkStep, Bars: bars.String(), Idle: idle.String(), Label: frame.Plural(int64(total), noun) + " in the last 24 hours"}
+	return sparkline{Width: len(counts) * sparkStep, Bars: bars.String(), Idle: idle.String(), Label: frame.Plural(total, noun) + " in the last 24 hours"}
 }

@@ -22,12 +22,16 @@ type errorsView struct {
 }
 
 func (p pages) errorList(r *frame.Request) (frame.Page, error) {
-	view := errorsView{List: cmp.Or(r.Field("list"), errorLists[0]), Lists: errorLists, Latest: timeline{NameAgents: true}}
-	err := fault.OneOf("list", view.List, errorLists)
-	if view.List == "latest" {
+	list := cmp.Or(r.Field("list"), errorLists[0])
+	err := fault.OneOf("list", list, errorLists)
+	if err != nil {
+		return frame.Page{}, err
+	}
+	view := errorsView{List: list, Lists: errorLists, Latest: timeline{NameAgents: true}}
+	if list == "latest" {
 		view.Latest.Events, err = p.fleet.Errors(r.Context(), r.Workspace, r.Paging())
-	} else if err == nil {
-		filter := fleet.GroupFilter{Resolved: view.List == "resolved", Text: r.Field("q")}
+	} else {
+		filter := fleet.GroupFilter{Resolved: list == "resolved", Text: r.Field("q")}
 		view.Groups, err = p.fleet.ErrorGroups(r.Context(), r.Workspace, filter, r.Paging())
 	}
 	return frame.Page{Template: "errors", Title: "Errors", Data: view}, err
@@ -55,25 +59,24 @@ func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 		}
 	}
 	var points []point
-	total, counts := 0, group.Trend.Until(r.Now())
+	total := 0
+	counts := group.Trend.Until(r.Now())
 	for i, n := range counts {
-		points, total = append(points, point{label: hoursAgo(len(counts) - 1 - i), value: float64(n)}), total+n
+		points = append(points, point{label: hoursAgo(len(counts) - 1 - i), value: float64(n)})
+		total += n
 	}
-	view.Chart = newChart("Last 24 hours", frame.Plural(int64(total), "time"), "bad", points, roundTop, frame.Compact)
+	view.Chart = newChart("Last 24 hours", frame.Plural(total, "occurrence"), "bad", points, roundTop, frame.Compact)
 	return frame.Page{Template: "error-group", Title: text.Chars(group.Title, 60), Data: view}, err
 }
 
 func (p pages) resolve(r *frame.Request) (frame.Reply, error) {
-	return p.setResolved(r, true, frame.Redirect{To: "/errors", Notice: "Resolved. The error reopens if it comes back."})
+	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), true)
+	return frame.Redirect{To: "/errors", Notice: "Error resolved. It reopens if it occurs again."}, err
 }
 
 func (p pages) reopen(r *frame.Request) (frame.Reply, error) {
-	return p.setResolved(r, false, frame.Redirect{To: "/errors", Notice: "The error is open again."})
-}
-
-func (p pages) setResolved(r *frame.Request, resolved bool, next frame.Redirect) (frame.Reply, error) {
-	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), resolved)
-	return next, err
+	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), false)
+	return frame.Redirect{To: "/errors", Notice: "Error reopened."}, err
 }
 
 // findErrors gives open groups, then resolved ones.
@@ -85,7 +88,7 @@ func (p pages) findErrors(ctx context.Context, workspace, query string, limit in
 			return nil, err
 		}
 		for _, g := range groups.Rows {
-			hits = append(hits, frame.Hit{Title: g.Title, Detail: list + " · " + frame.Plural(int64(g.Count), "time"), URL: "/errors/" + g.Fingerprint})
+			hits = append(hits, frame.Hit{Title: g.Title, Detail: list + " · " + frame.Plural(g.Count, "occurrence"), URL: "/errors/" + g.Fingerprint})
 		}
 		if len(hits) >= limit {
 			return hits[:limit], nil

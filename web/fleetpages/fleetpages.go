@@ -24,10 +24,10 @@ var templates embed.FS
 func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 	p := pages{fleet: agents, access: keys}
 	show := func(path string, page func(*frame.Request) (frame.Page, error)) frame.Route {
-		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.pulse, page)}
+		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.version, page)}
 	}
-	control := func(path string, handle frame.Handler, back func(*frame.Request) (frame.Page, error)) frame.Route {
-		return frame.Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: frame.Live(p.pulse, back)}
+	control := func(path string, handle frame.Handler, page func(*frame.Request) (frame.Page, error)) frame.Route {
+		return frame.Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: frame.Live(p.version, page)}
 	}
 	return frame.Section{
 		Templates: templates,
@@ -41,6 +41,7 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 			"metadata":   metadataFacts,
 			"failRate":   failureRate,
 			"sparkline":  newSparkline,
+			"seconds":    formatSeconds,
 		},
 		Nav: []frame.NavLink{
 			{Label: "Overview", Path: "/", Icon: "grid", Order: 10},
@@ -71,13 +72,13 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 			{Pattern: "GET /setup/arrival", Need: access.View, Handle: p.arrival},
 		},
 		Finders: []frame.Finder{
-			{Label: "Agents", Order: 10, Find: p.findAgents},
-			{Label: "Errors", Order: 20, Find: p.findErrors},
+			{Label: "Agents", Find: p.findAgents},
+			{Label: "Errors", Find: p.findErrors},
 		},
 	}
 }
 
-func (p pages) pulse(r *frame.Request) (string, error) {
+func (p pages) version(r *frame.Request) (string, error) {
 	return p.fleet.Pulse(r.Context(), r.Workspace)
 }
 
@@ -95,43 +96,4 @@ func runURL(agentID, runID string) string {
 		return agentURL(agentID)
 	}
 	return agentURL(agentID) + "/run?run_id=" + url.QueryEscape(runID)
-}
-
-// look is how a health or an event is drawn. Each has a word and a shape
-// beside its colour.
-type look struct {
-	Word, Tone, Icon string
-}
-
-var healthLooks = map[fleet.Health]look{
-	fleet.Failed:  {"failed", "bad", "cross"},
-	fleet.Looping: {"looping", "odd", "loop"},
-	fleet.Silent:  {"silent", "warn", "clock"},
-	fleet.Waiting: {"waiting", "info", "pause"},
-	fleet.Working: {"working", "ok", "dot"},
-	fleet.Done:    {"done", "plain", "check"},
-}
-
-func healthLook(h fleet.Health) look { return healthLooks[h] }
-
-func eventLook(e fleet.Event) look {
-	switch {
-	case e.Kind == fleet.KindError && e.Severity == fleet.SeverityWarning, e.State == fleet.Warning:
-		return look{"warning", "warn", "warning"}
-	case e.Kind == fleet.KindError:
-		return look{string(e.Severity), "bad", "cross"}
-	case e.Kind == fleet.KindUsage:
-		return look{"usage", "plain", "coin"}
-	case e.Call.Refused:
-		return look{"refused", "warn", "stop"}
-	case e.Kind == fleet.KindToolCall && e.Call.Status != fleet.CallSuccess:
-		return look{"tool " + string(e.Call.Status), "bad", "terminal"}
-	case e.Kind == fleet.KindToolCall:
-		return look{"tool", "plain", "terminal"}
-	case e.State == fleet.Stopping || e.State == fleet.Stopped:
-		return look{string(e.State), "warn", "stop"}
-	}
-	shown := healthLook(e.State.Health())
-	shown.Word = string(e.State)
-	return shown
 }

@@ -116,7 +116,7 @@ func TestAdminSetsStatusDeadlineAndScheduleAndDeletes(t *testing.T) {
 
 	for _, c := range []struct{ field, typed, why string }{
 		{"expect_within_seconds", "90", "a number and a unit"}, {"schedule", "every day", "cron"},
-		{"timezone", "Mars/Olympus", "zone"}, {"grace_seconds", webtest.Markup, "not a length of time"},
+		{"timezone", "Mars/Olympus", "zone"}, {"grace_seconds", webtest.Markup, "not a duration"},
 	} {
 		fields := []string{c.field, c.typed}
 		if c.field != "schedule" {

@@ -16,9 +16,10 @@ const attentionRows = 8
 
 type overviewView struct {
 	Total, Working, NeedAttention int
+	Counts                        fleet.Counts
+	Healths                       []fleet.Health
 	Day                           rollup.Sums
 	Attention                     []concern
-	Filters                       []healthFilter
 	Agents                        paging.Of[fleet.AgentView]
 }
 
@@ -29,17 +30,13 @@ type concern struct {
 	Run fleet.RunView
 }
 
-// healthFilter is a pill above the list. Value is its name in the address.
-type healthFilter struct {
-	Label, Value string
-	Count        int
-}
-
 const attentionFilter = "attention"
 
 func (p pages) overview(r *frame.Request) (frame.Page, error) {
-	ctx, filter := r.Context(), fleet.Filter{Name: r.Field("q")}
-	if health := r.Field("health"); health == attentionFilter {
+	ctx := r.Context()
+	health := r.Field("health")
+	filter := fleet.Filter{Name: r.Field("q")}
+	if health == attentionFilter {
 		filter.Healths = fleet.NeedAttention
 	} else if health != "" {
 		filter.Healths = []fleet.Health{fleet.Health(health)}
@@ -52,8 +49,9 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	unfiltered := filter.Name == "" && filter.Healths == nil && r.Paging().Cursor == ""
-	if unfiltered && len(agents.Rows) == 0 && counts.Of(fleet.Healths...) == 0 {
+	total := counts.Of(fleet.Healths...)
+	firstPage := r.Paging().Cursor == ""
+	if firstPage && filter.Name == "" && health == "" && len(agents.Rows) == 0 && total == 0 {
 		return setupPage(r, ""), nil
 	}
 	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
@@ -61,27 +59,30 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	view := overviewView{
-		Total: counts.Of(fleet.Healths...), Working: counts[fleet.Working], NeedAttention: counts.Of(fleet.NeedAttention...),
-		Day: stats.Total, Filters: healthFilters(counts), Agents: agents,
+		Total: total, Working: counts[fleet.Working], NeedAttention: counts.Of(fleet.NeedAttention...),
+		Day: stats.Total, Counts: counts, Healths: fleet.Healths, Agents: agents,
 	}
 	// The list stays while a name is typed, so that the field does not jump.
-	if filter.Healths == nil && r.Paging().Cursor == "" {
-		if view.Attention, err = p.concerns(ctx, r.Workspace); err != nil {
+	if firstPage && health == "" {
+		view.Attention, err = p.concerns(ctx, r.Workspace)
+		if err != nil {
 			return frame.Page{}, err
 		}
 		masked := maskedConcerns(agents.Rows)
-		view.Attention, view.NeedAttention = append(view.Attention, masked...), view.NeedAttention+len(masked)
+		view.NeedAttention += len(masked)
+		view.Attention = append(view.Attention, masked...)
 		view.Attention = view.Attention[:min(len(view.Attention), attentionRows)]
 	}
 	// The summary counts masked agents, so the list that it leads to has to show them.
-	if r.Field("health") == attentionFilter && r.Paging().Cursor == "" && counts[fleet.Working] > 0 {
+	if firstPage && health == attentionFilter && counts[fleet.Working] > 0 {
 		working, err := p.fleet.Agents(ctx, r.Workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}, Name: filter.Name}, r.Paging())
 		if err != nil {
 			return frame.Page{}, err
 		}
 		for _, masked := range maskedConcerns(working.Rows) {
 			masked.Health, masked.Message = masked.Why, masked.Run.Message
-			view.Agents.Rows, view.NeedAttention = append(view.Agents.Rows, masked.AgentView), view.NeedAttention+1
+			view.Agents.Rows = append(view.Agents.Rows, masked.AgentView)
+			view.NeedAttention++
 		}
 	}
 	title := "Overview"
@@ -89,14 +90,6 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 		title = fmt.Sprintf("(%d) Overview", view.NeedAttention)
 	}
 	return frame.Page{Template: "overview", Title: title, Data: view}, nil
-}
-
-func healthFilters(counts fleet.Counts) []healthFilter {
-	filters := []healthFilter{{"all", "", counts.Of(fleet.Healths...)}}
-	for _, h := range fleet.Healths {
-		filters = append(filters, healthFilter{string(h), string(h), counts[h]})
-	}
-	return filters
 }
 
 // concerns asks for each health in turn, so that many waiting agents cannot
@@ -118,7 +111,9 @@ func (p pages) concerns(ctx context.Context, workspace string) ([]concern, error
 	return concerns, nil
 }
 
-func concernOf(agent fleet.AgentView) concern { return concern{agent, agent.Health, agent.Run} }
+func concernOf(agent fleet.AgentView) concern {
+	return concern{AgentView: agent, Why: agent.Health, Run: agent.Run}
+}
 
 // maskedConcerns finds the agents that look fine because one run is working,
 // while another waits for a person or loops.
@@ -127,7 +122,7 @@ func maskedConcerns(agents []fleet.AgentView) []concern {
 	for _, agent := range agents {
 		i := slices.IndexFunc(agent.Live, func(run fleet.RunView) bool { return run.Health == fleet.Waiting || run.Health == fleet.Looping })
 		if agent.Health == fleet.Working && i >= 0 {
-			concerns = append(concerns, concern{agent, agent.Live[i].Health, agent.Live[i]})
+			concerns = append(concerns, concern{AgentView: agent, Why: agent.Live[i].Health, Run: agent.Live[i]})
 		}
 	}
 	return concerns

@@ -30,10 +30,11 @@ type labelledPeriod struct {
 	rollup.Sums
 }
 
-func (p pages) stats(r *frame.Request, usual rollup.Span) (view statsView, err error) {
-	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), usual), Spans: rollup.Spans}
+func (p pages) stats(r *frame.Request, fallback rollup.Span) (view statsView, err error) {
+	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), fallback), Spans: rollup.Spans}
 	if id := r.Field("agent"); id != "" {
-		if view.Agent, err = p.fleet.Profile(r.Context(), r.Workspace, id); err != nil {
+		view.Agent, err = p.fleet.Profile(r.Context(), r.Workspace, id)
+		if err != nil {
 			return view, err
 		}
 	}
@@ -44,7 +45,7 @@ func (p pages) stats(r *frame.Request, usual rollup.Span) (view statsView, err e
 		if series.Step == time.Hour {
 			label = hoursAgo(len(series.Periods) - 1 - i)
 		}
-		view.Periods = append(view.Periods, labelledPeriod{label, period.Sums})
+		view.Periods = append(view.Periods, labelledPeriod{Label: label, Sums: period.Sums})
 	}
 	return view, err
 }
@@ -85,9 +86,10 @@ func (p pages) charts(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	runs, durations := v.Total.Runs, "no run has ended"
+	runs := v.Total.Runs
+	durations := "no run has ended"
 	if runs.Timed > 0 {
-		durations = frame.Duration(milliseconds(runs.MeanMS())) + ", longest " + frame.Duration(milliseconds(runs.MaxMS))
+		durations = frame.Duration(milliseconds(runs.MeanMS())) + ", max " + frame.Duration(milliseconds(runs.MaxMS))
 	}
 	v.Charts = []chart{
 		v.tallyChart("Runs", "run", func(s rollup.Sums) rollup.Tally { return s.Runs }),
@@ -100,19 +102,15 @@ func (p pages) charts(r *frame.Request) (frame.Page, error) {
 		v.tallyChart("Tool calls", "call", func(s rollup.Sums) rollup.Tally { return s.Calls }),
 	}
 	tools := rank(v.Total.Tools, func(t rollup.Tally) float64 { return float64(t.MeanMS()) })
-	return frame.Page{Template: "charts", Title: "Charts", Data: chartsView{v, tools[:min(len(tools), slowestTools)]}}, nil
+	view := chartsView{statsView: v, Tools: tools[:min(len(tools), slowestTools)]}
+	return frame.Page{Template: "charts", Title: "Charts", Data: view}, nil
 }
 
 type usageView struct {
 	statsView
-	Models, Agents usageTable
+	Models, Agents []ranked[rollup.Usage]
 	// Runs are listed for one agent, in place of Agents.
 	Runs runList
-}
-
-type usageTable struct {
-	Title, Column, Rest string
-	Rows                []ranked[rollup.Usage]
 }
 
 func (p pages) usage(r *frame.Request) (frame.Page, error) {
@@ -129,11 +127,7 @@ func (p pages) usage(r *frame.Request) (frame.Page, error) {
 		v.Charts = slices.Insert(v.Charts, 0, newChart("Cost", frame.Dollars(total.CostUSD), "accent",
 			v.points(func(s rollup.Sums) (float64, float64) { return s.Usage.CostUSD, 0 }), roundTop, frame.Dollars))
 	}
-	view := usageView{
-		statsView: v,
-		Models:    usageTable{"By model", "Model", "other or not named", rank(v.Total.Models, weight)},
-		Agents:    usageTable{"By agent", "Agent", "all others", rank(v.Total.Agents, weight)},
-	}
+	view := usageView{statsView: v, Models: rank(v.Total.Models, weight), Agents: rank(v.Total.Agents, weight)}
 	if v.Agent.ID != "" {
 		view.Runs, err = p.runList(r, v.Agent.ID)
 	}

@@ -36,7 +36,7 @@ func callTime(call fleet.ToolCall) time.Duration {
 func callStart(e fleet.Event) time.Time { return e.At.Add(-callTime(e.Call)) }
 
 // newWaterfall shows every call among events once. A call whose parent is
-// missing, or is its own descendant, stands at the top level.
+// missing, or is its own descendant, is at the top level.
 func newWaterfall(events []fleet.Event) waterfall {
 	calls := slices.DeleteFunc(slices.Clone(events), func(e fleet.Event) bool { return e.Kind != fleet.KindToolCall })
 	if len(calls) == 0 {
@@ -64,7 +64,8 @@ func newWaterfall(events []fleet.Event) waterfall {
 		placed[i] = true
 		e := calls[i]
 		width := max(percentOf(callTime(e.Call)), 0.6)
-		w.Spans = append(w.Spans, span{e, min(depth, maxIndent), min(percentOf(callStart(e).Sub(start)), 100-width), width})
+		x := min(percentOf(callStart(e).Sub(start)), 100-width)
+		w.Spans = append(w.Spans, span{Event: e, Depth: min(depth, maxIndent), X: x, Width: width})
 		for _, child := range children[e.Call.SpanID] {
 			place(child, depth+1)
 		}

@@ -22,7 +22,7 @@ var assetTypes = map[string]string{
 }
 
 // assets serves each file at an address that holds a hash of its content, so
-// that browsers can keep it for good.
+// that browsers can cache it forever.
 type assets struct {
 	urls   map[string]string // by name below assets/
 	bodies map[string][]byte // by URL
@@ -38,7 +38,8 @@ func loadAssets() (assets, error) {
 		body, err := files.ReadFile(name)
 		sum := sha256.Sum256(body)
 		url := fmt.Sprintf("/%s.%x%s", strings.TrimSuffix(name, ext), sum[:6], ext)
-		a.urls[strings.TrimPrefix(name, "assets/")], a.bodies[url] = url, body
+		a.urls[strings.TrimPrefix(name, "assets/")] = url
+		a.bodies[url] = body
 		return err
 	})
 }

@@ -100,22 +100,24 @@ func Duration(d time.Duration) string {
 
 // Compact shortens a large count: 1.2M.
 func Compact(n float64) string {
-	for _, unit := range []struct {
-		size float64
-		name string
-	}{{1e9, "B"}, {1e6, "M"}, {1e3, "k"}} {
-		if n >= unit.size {
-			return humanize.FtoaWithDigits(n/unit.size, 1) + unit.name
-		}
+	value, unit := n, ""
+	switch {
+	case n >= 1e9:
+		value, unit = n/1e9, "B"
+	case n >= 1e6:
+		value, unit = n/1e6, "M"
+	case n >= 1e3:
+		value, unit = n/1e3, "k"
 	}
-	return humanize.FtoaWithDigits(n, 1)
+	return humanize.FtoaWithDigits(value, 1) + unit
 }
 
-func Plural(n int64, noun string) string {
+// Plural gives a count with its noun: 1,200 runs.
+func Plural[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return humanize.Comma(n) + " " + noun
+	return humanize.Comma(int64(n)) + " " + noun
 }
 
 // Percent shows a share of 0 to 1, and never rounds a small one to nothing.
@@ -126,6 +128,7 @@ func Percent(share float64) string {
 	return fmt.Sprintf("%.0f%%", share*100)
 }
 
+// Dollars shows cents, or four decimals of an amount below one cent.
 func Dollars(amount float64) string {
 	if amount > 0 && amount < 0.01 {
 		return fmt.Sprintf("$%.4f", amount)
@@ -147,7 +150,8 @@ func diff(unified string) template.HTML {
 	var out strings.Builder
 	out.WriteString(`<pre class="diff">`)
 	for line := range strings.Lines(unified) {
-		switch text := template.HTMLEscapeString(line); line[0] {
+		text := template.HTMLEscapeString(line)
+		switch line[0] {
 		case '+':
 			out.WriteString("<ins>" + text + "</ins>")
 		case '-':

@@ -52,7 +52,8 @@ type NavLink struct {
 	Need access.Permission
 }
 
-// Handler answers a request of a signed-in person who has the route's permission.
+// Handler answers a signed-in person who has the route's permission. With an
+// error, its reply is ignored.
 type Handler func(r *Request) (Reply, error)
 
 // Route is one address.
@@ -67,11 +68,9 @@ type Route struct {
 	Back Handler
 }
 
-// Finder is a source of the search palette.
+// Finder is a source of search hits, which are listed in the order of the sections.
 type Finder struct {
 	Label string
-	// Order places its hits: Agents is 10 and Errors is 20.
-	Order int
 	Find  func(ctx context.Context, workspace, query string, limit int) ([]Hit, error)
 }
 
@@ -93,11 +92,11 @@ type Dashboard struct {
 
 // New puts the sections in the frame.
 func New(config Config, sections ...Section) (*Dashboard, error) {
-	d := &Dashboard{Config: config, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
-	var err error
-	if d.assets, err = loadAssets(); err != nil {
+	assets, err := loadAssets()
+	if err != nil {
 		return nil, fmt.Errorf("load assets: %w", err)
 	}
+	d := &Dashboard{Config: config, assets: assets, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
 	d.templates, err = d.parse(Section{Templates: files})
 	if err != nil {
 		return nil, err
@@ -114,7 +113,6 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 		d.finders = append(d.finders, section.Finders...)
 	}
 	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
-	slices.SortStableFunc(d.finders, func(a, b Finder) int { return cmp.Compare(a.Order, b.Order) })
 
 	d.mux.Handle("GET /search", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.search})))
 	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut})))

@@ -151,15 +151,15 @@ func TestOversizedFormIsRefused(t *testing.T) {
 
 func TestSearchShowsAFailedSourceBesideTheOthers(t *testing.T) {
 	dashboard := bareFrame(t, frame.Section{Finders: []frame.Finder{
-		{Label: "Broken", Order: 2, Find: func(context.Context, string, string, int) ([]frame.Hit, error) {
+		{Label: "Broken", Find: func(context.Context, string, string, int) ([]frame.Hit, error) {
 			return nil, errors.New("private detail")
 		}},
-		{Label: "Echo", Order: 1, Find: func(_ context.Context, workspace, query string, _ int) ([]frame.Hit, error) {
+		{Label: "Echo", Find: func(_ context.Context, workspace, query string, _ int) ([]frame.Hit, error) {
 			return []frame.Hit{{Title: query, Detail: workspace, URL: "/"}}, nil
 		}},
 	}})
 	page := webtest.SignIn(t, dashboard, operatorKey).Open("/search?q=" + url.QueryEscape(webtest.Markup))
-	page.Expect(".hits", "Echo "+webtest.Markup+"default Broken This search failed")
+	page.Expect(".hits", "Broken This search failed", "Echo "+webtest.Markup+"default")
 	if strings.Contains(page.Source, "private detail") {
 		t.Error("the page shows an internal error")
 	}

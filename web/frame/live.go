@@ -6,30 +6,29 @@ import (
 	"perch/shared/store/table"
 )
 
-// A pulse is a value that is cheap to read, and changes when a page would.
-type pulse func(*Request) (string, error)
-
-// Live makes a page refresh itself, and answers a poll without building the
-// page while its pulse stays the same. The pulse is read first, so a change
-// made while the page is being built shows at the next poll.
-func Live(read pulse, build func(*Request) (Page, error)) Handler {
+// Live makes a page refresh itself. version must be cheap to read, and change
+// when the page would: while it stays the same, a poll does not build the page.
+// It is read first, so a change made during the build shows at the next poll.
+func Live(version func(*Request) (string, error), build func(*Request) (Page, error)) Handler {
 	return func(r *Request) (Reply, error) {
-		beat, err := read(r)
+		current, err := version(r)
 		if err != nil {
 			return nil, err
 		}
-		if beat = table.Hash(beat, r.URL.RequestURI()); r.polling() && r.Header.Get("X-Perch-Pulse") == beat {
-			return unchanged{}, nil
+		etag := table.Hash(current, r.URL.RequestURI())
+		if r.polling() && r.Header.Get("X-Perch-ETag") == etag {
+			return noContent{}, nil
 		}
 		page, err := build(r)
-		if page.Live = true; !page.Changing {
-			page.pulse = beat
+		page.Live = true
+		if !page.Changing {
+			page.etag = etag
 		}
 		return page, err
 	}
 }
 
-// EachMinute is the pulse of a page of slow figures that have no cheap sign of change.
+// EachMinute is the version of a page that has no cheap sign of change.
 func EachMinute(r *Request) (string, error) {
 	return table.Stamp(r.Now().Truncate(time.Minute)), nil
 }

@@ -30,10 +30,10 @@ type Page struct {
 	// Under is the path of the navigation entry to mark, where the page's own
 	// address is not below it.
 	Under string
-	// Changing is for a page that shows work under way, which its pulse would
+	// Changing is for a page that shows work under way, which its version would
 	// miss. Live then builds it for each poll.
 	Changing bool
-	pulse    string
+	etag     string
 }
 
 // Fragment is a template sent alone, for htmx to put in a page.
@@ -49,17 +49,15 @@ type Redirect struct {
 	Notice string
 }
 
-// unchanged tells a live page that it is still current.
-type unchanged struct{}
+// noContent tells htmx to leave the page as it is.
+type noContent struct{}
 
-func (unchanged) send(r *Request) error {
+func (noContent) send(r *Request) error {
 	r.writer.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-func (f Fragment) send(r *Request) error {
-	return r.render(r.status(), r.templates, f.Template, f.Data)
-}
+func (f Fragment) send(r *Request) error { return r.render(r.templates, f.Template, f.Data) }
 
 func (to Redirect) send(r *Request) error {
 	if to.Notice != "" {
@@ -67,7 +65,7 @@ func (to Redirect) send(r *Request) error {
 	}
 	if r.Partial() {
 		r.writer.Header().Set("HX-Redirect", to.To)
-		return unchanged{}.send(r)
+		return noContent{}.send(r)
 	}
 	r.writer.Header().Set("Location", to.To)
 	r.writer.WriteHeader(http.StatusSeeOther)
@@ -76,12 +74,12 @@ func (to Redirect) send(r *Request) error {
 
 type layoutView struct {
 	Page
-	Content      template.HTML
-	Nav          []navView
-	Pulse, Theme string
+	Content     template.HTML
+	Nav         []navView
+	ETag, Theme string
 	// Address replaces a form's own in the browser, so that reloading sends nothing again.
-	Address              string
-	Standing, Done, Fail string
+	Address                string
+	Notice, Success, Error string
 }
 
 type navView struct {
@@ -89,45 +87,39 @@ type navView struct {
 	Current bool
 }
 
-func (p Page) send(r *Request) error { return p.sendAs(r, r.status()) }
-
-func (p Page) sendAs(r *Request, status int) error {
+func (p Page) send(r *Request) error {
 	var content strings.Builder
 	if err := r.templates.ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
 		return fmt.Errorf("render %s: %w", p.Template, err)
 	}
-	layout := layoutView{Page: p, Content: template.HTML(content.String()), Pulse: p.pulse}
+	layout := layoutView{Page: p, Content: template.HTML(content.String()), ETag: p.etag}
 	if r.polling() {
-		return r.render(status, r.dashboard.templates, "poll", layout)
+		return r.render(r.dashboard.templates, "poll", layout)
 	}
-	if address := r.address(); r.writes() {
-		layout.Live, layout.Address = false, address.RequestURI()
+	if r.writes() {
+		layout.Live = false
+		layout.Address = r.address().RequestURI()
 	}
-	layout.Theme, layout.Standing, layout.Done = r.cookie(themeCookie), r.dashboard.Notice, r.takeNotice()
+	layout.Theme = r.cookie(themeCookie)
+	layout.Notice = r.dashboard.Notice
+	layout.Success = r.takeNotice()
 	if r.refusal != nil {
-		layout.Fail = r.refusal.Message
+		layout.Error = r.refusal.Message
 	}
 	here := cmp.Or(p.Under, r.URL.Path)
 	for _, link := range r.dashboard.navFor(r) {
-		layout.Nav = append(layout.Nav, navView{link, here == link.Path || strings.HasPrefix(here, link.Path+"/")})
+		layout.Nav = append(layout.Nav, navView{NavLink: link, Current: strings.HasPrefix(here+"/", link.Path+"/")})
 	}
-	return r.render(status, r.dashboard.templates, "layout", layout)
-}
-
-func (r *Request) status() int {
-	if r.refusal != nil {
-		return r.refusal.Kind.Status()
-	}
-	return http.StatusOK
+	return r.render(r.dashboard.templates, "layout", layout)
 }
 
 // render sends nothing unless the whole template succeeds.
-func (r *Request) render(status int, templates *template.Template, name string, data any) error {
+func (r *Request) render(templates *template.Template, name string, data any) error {
 	var body bytes.Buffer
 	if err := templates.ExecuteTemplate(&body, name, r.view(data)); err != nil {
 		return fmt.Errorf("render %s: %w", name, err)
 	}
-	writeBody(r.writer, r.Request, status, "text/html; charset=utf-8", body.Bytes())
+	writeBody(r.writer, r.Request, r.status, "text/html; charset=utf-8", body.Bytes())
 	return nil
 }
 

@@ -29,12 +29,24 @@ type Request struct {
 	templates *template.Template
 	writer    http.ResponseWriter
 	token     string
+	status    int
 	// refusal is why the page is being shown again.
 	refusal *fault.Error
 }
 
 // Field returns a value of the form or the query, without the space around it.
 func (r *Request) Field(name string) string { return strings.TrimSpace(r.FormValue(name)) }
+
+// Fields returns the filled fields whose names have a prefix, by the rest of the name.
+func (r *Request) Fields(prefix string) map[string]string {
+	values := map[string]string{}
+	for field := range r.PostForm {
+		if name, ok := strings.CutPrefix(field, prefix); ok && r.Field(field) != "" {
+			values[name] = r.Field(field)
+		}
+	}
+	return values
+}
 
 // Int returns a field as a whole number, or fallback if it is empty.
 func (r *Request) Int(name string, fallback int) (int, error) {
@@ -78,17 +90,19 @@ func (r *Request) writes() bool { return r.Method != http.MethodGet && r.Method 
 
 // address is where the page being shown is found. The answer to a form is the
 // page that the form was on.
-func (r *Request) address() url.URL {
-	if from, err := url.Parse(r.Referer()); r.writes() && err == nil && ownPath.MatchString(from.RequestURI()) {
-		return *from
+func (r *Request) address() *url.URL {
+	if r.writes() {
+		if from, err := url.Parse(r.Referer()); err == nil && isOwnPath(from.RequestURI()) {
+			return from
+		}
 	}
-	return *r.URL
+	return r.URL
 }
 
 // serve runs a handler, whether or not anyone is signed in, and sends what it returns.
 func (d *Dashboard) serve(templates *template.Template, handle Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {
-		r := &Request{Request: plain, dashboard: d, templates: templates, writer: w}
+		r := &Request{Request: plain, dashboard: d, templates: templates, writer: w, status: http.StatusOK}
 		var reply Reply
 		err := r.accept()
 		if err == nil {
@@ -117,7 +131,7 @@ func (r *Request) accept() error {
 		return fault.TooLarge("", "The form is larger than the limit of %d MiB.", maxFormBytes>>20)
 	}
 	if err != nil {
-		return fault.Invalid("", "The address or the form cannot be read: %v.", err)
+		return fault.Invalid("", "The URL or the form cannot be read: %v.", err)
 	}
 	return nil
 }
@@ -130,7 +144,7 @@ func guard(route Route) Handler {
 			return nil, err
 		}
 		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue("xsrf"), r.Header.Get("X-XSRF-Token"))) {
-			return nil, fault.Forbidden("This form is not from your present sign-in, so nothing was changed. Reload the page and try again.")
+			return nil, fault.Forbidden("This form is from another sign-in, so nothing was changed. Reload the page and try again.")
 		}
 		return handle(r)
 	}
@@ -141,25 +155,18 @@ func withBack(handle, back Handler) Handler {
 		reply, err := handle(r)
 		if refusal, ok := fault.As(err); ok && back != nil {
 			r.refusal = refusal
+			r.status = refusal.Kind.Status()
 			return back(r)
 		}
 		return reply, err
 	}
 }
 
-// BlameName puts the refusal of a name that is taken beside the form's name field.
-func BlameName(err error) error {
-	if refusal, ok := fault.As(err); ok && refusal.Kind == fault.KindConflict {
-		return &fault.Error{Kind: refusal.Kind, Field: "name", Message: refusal.Message}
-	}
-	return err
-}
-
 func (d *Dashboard) notFound(r *Request) (Reply, error) {
 	if err := r.identify(access.Read); err != nil && !fault.Is(err, fault.KindUnauthenticated) {
 		return nil, err
 	}
-	return nil, fault.NotFound("There is no page at this address.")
+	return nil, fault.NotFound("There is no page at this URL.")
 }
 
 type failureView struct {
@@ -168,21 +175,22 @@ type failureView struct {
 
 // fail answers with a fault's message, or logs any other error and shows none of it.
 func (r *Request) fail(err error) {
-	status, message := http.StatusInternalServerError, "Perch failed to do this. Its log has the cause."
+	status, message := http.StatusInternalServerError, "The request failed. Perch's log has the cause."
 	if refusal, ok := fault.As(err); ok {
 		status, message = refusal.Kind.Status(), refusal.Message
 	} else if r.Context().Err() == nil {
 		r.dashboard.Log.Error("serve page", "route", r.Pattern, "err", err)
 	}
 	r.refusal = nil
+	r.status = status
 	view := failureView{Heading: http.StatusText(status), Message: message}
 	switch {
 	case status == http.StatusUnauthorized && !r.Partial():
 		err = Redirect{To: signInURL(r)}.send(r)
 	case r.Partial():
-		err = r.render(status, r.templates, "failure-notice", view)
+		err = r.render(r.templates, "failure-notice", view)
 	default:
-		err = Page{Template: "failure", Title: view.Heading, Data: view}.sendAs(r, status)
+		err = Page{Template: "failure", Title: view.Heading, Data: view}.send(r)
 	}
 	if err != nil {
 		r.dashboard.Log.Error("render failure", "route", r.Pattern, "err", err)

@@ -3,8 +3,8 @@ package frame
 import (
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
+	"unicode"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -16,8 +16,8 @@ const (
 	themeCookie  = "perch_theme" // set by perch.js
 )
 
-// identify finds who is signed in. Keys in headers count for nothing here, as
-// cookies count for nothing on the other faces.
+// identify finds who is signed in. It ignores keys in headers, as the other
+// faces ignore cookies.
 func (r *Request) identify(need access.Permission) (err error) {
 	r.token = r.cookie(signInCookie)
 	r.Principal, err = r.dashboard.Access.Authenticate(r.Context(), access.Proof{Kind: access.ViaSignIn, Secret: r.token}, need)
@@ -28,8 +28,11 @@ func signInPage(r *Request) (Reply, error) {
 	return Page{Template: "login", Title: "Sign in", Data: r.Field("next")}, nil
 }
 
-// ownPath matches an address that no browser can read as another site's.
-var ownPath = regexp.MustCompile(`^/[^/\\[:cntrl:] ][^[:cntrl:]]*$`)
+// isOwnPath reports whether no browser can read an address as another site's.
+func isOwnPath(address string) bool {
+	return len(address) > 1 && address[0] == '/' && !strings.ContainsAny(address[1:2], `/\ `) &&
+		!strings.ContainsFunc(address, unicode.IsControl)
+}
 
 func (d *Dashboard) signIn(r *Request) (Reply, error) {
 	token, err := d.Access.SignIn(r.Context(), r.PostFormValue("api_key"))
@@ -42,7 +45,7 @@ func (d *Dashboard) signIn(r *Request) (Reply, error) {
 		return nil, err
 	}
 	r.setCookie(signInCookie, token, int(access.SignInLasts.Seconds()))
-	if next := r.Field("next"); ownPath.MatchString(next) {
+	if next := r.Field("next"); isOwnPath(next) {
 		return Redirect{To: next}, nil
 	}
 	return Redirect{To: "/"}, nil

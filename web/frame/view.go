@@ -45,11 +45,12 @@ func (v View) Query(name string) string { return v.r.URL.Query().Get(name) }
 // replaced; an empty value removes one. Unless it sets a cursor, it leads to
 // the start of the list.
 func (v View) Link(pairs ...string) string {
-	address := v.r.address()
+	address := *v.r.address()
 	query := address.Query()
 	query.Del("cursor")
 	for i := 0; i+1 < len(pairs); i += 2 {
-		if query.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		query.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			query.Del(pairs[i])
 		}
 	}
@@ -92,11 +93,11 @@ func (f Form) Chosen(name string, value any, initial bool) bool {
 	return slices.Contains(f.r.Form[name], fmt.Sprint(value))
 }
 
-func (f Form) blames(name string) bool { return f.Failed && f.r.refusal.Field == name }
+func (f Form) atFault(name string) bool { return f.Failed && f.r.refusal.Field == name }
 
 // Mark gives the attributes of the field at fault, and nothing for any other.
 func (f Form) Mark(name string) template.HTMLAttr {
-	if !f.blames(name) {
+	if !f.atFault(name) {
 		return ""
 	}
 	return `aria-invalid="true" aria-describedby="field-error" autofocus`
@@ -104,7 +105,7 @@ func (f Form) Mark(name string) template.HTMLAttr {
 
 // Problem gives the message to show below the field at fault, and nothing for any other.
 func (f Form) Problem(name string) template.HTML {
-	if !f.blames(name) {
+	if !f.atFault(name) {
 		return ""
 	}
 	return template.HTML(`<span class="field-error" id="field-error">` + template.HTMLEscapeString(f.r.refusal.Message) + `</span>`)

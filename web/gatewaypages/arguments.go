@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -70,7 +69,7 @@ func newArgumentField(root, property mcp.Object) argumentField {
 		choices = []json.RawMessage{[]byte("true"), []byte("false")}
 	}
 	for _, choice := range choices {
-		field.Choices = append(field.Choices, argumentChoice{string(choice), plainValue(choice)})
+		field.Choices = append(field.Choices, argumentChoice{Value: string(choice), Label: plainValue(choice)})
 	}
 	switch {
 	case len(choices) > 0:
@@ -94,7 +93,8 @@ func plainShape(root, property mcp.Object) mcp.Object {
 	}
 	var types []string
 	if json.Unmarshal(property["type"], &types) == nil {
-		if types = slices.DeleteFunc(types, func(t string) bool { return t == "null" }); len(types) == 1 {
+		types = slices.DeleteFunc(types, func(t string) bool { return t == "null" })
+		if len(types) == 1 {
 			return property.With("type", types[0])
 		}
 	}
@@ -109,10 +109,8 @@ func plainValue(value json.RawMessage) string {
 	return string(value)
 }
 
-var (
-	jsonNumber  = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
-	jsonInteger = regexp.MustCompile(`^-?(0|[1-9]\d*)$`)
-)
+// consistsOf reports whether text is not empty and has only these characters.
+func consistsOf(text, chars string) bool { return text != "" && strings.Trim(text, chars) == "" }
 
 // typedArguments turns a filled form into a call's arguments. A blank field is left out.
 func typedArguments(fields []argumentField, value func(string) string) (mcp.Object, error) {
@@ -120,17 +118,18 @@ func typedArguments(fields []argumentField, value func(string) string) (mcp.Obje
 	for _, field := range fields {
 		typed := strings.ReplaceAll(value(field.Input()), "\r\n", "\n")
 		text := strings.TrimSpace(typed)
+		isJSON := json.Valid([]byte(text))
 		switch {
 		case field.Kind == "string" && (typed != "" || field.Required):
 			arguments[field.Name] = mcp.Encode(typed)
 		case text == "" && field.Required:
 			return nil, fault.Invalid(field.Input(), "%s is required", field.Name)
 		case text == "":
-		case field.Kind == "integer" && !jsonInteger.MatchString(text):
+		case field.Kind == "integer" && (!isJSON || !consistsOf(text, "-0123456789")):
 			return nil, fault.Invalid(field.Input(), "%s must be a whole number, such as 1200", field.Name)
-		case field.Kind == "number" && !jsonNumber.MatchString(text):
+		case field.Kind == "number" && (!isJSON || !consistsOf(text, "-+.eE0123456789")):
 			return nil, fault.Invalid(field.Input(), "%s must be a number, such as 0.5", field.Name)
-		case !json.Valid([]byte(text)):
+		case !isJSON:
 			return nil, fault.Invalid(field.Input(), `%s must be JSON, such as ["a", "b"] or {"a": 1}`, field.Name)
 		default:
 			arguments[field.Name] = json.RawMessage(text)

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"html/template"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"perch/shared/base/fault"
@@ -51,7 +51,7 @@ func (p pages) consoleFor(r *frame.Request) (view consoleView, err error) {
 	wanted := r.FormValue("tool")
 	i := slices.IndexFunc(view.Tools, func(tool gateway.Tool) bool { return wanted == "" || tool.Name == wanted })
 	if i < 0 {
-		return view, fault.NotFound("Server %s offers no such tool.", view.Server)
+		return view, fault.NotFound("Server %s has no such tool.", view.Server)
 	}
 	view.Tool, view.Fields = view.Tools[i], argumentFields(view.Tools[i].InputSchema)
 	return view, nil
@@ -115,11 +115,12 @@ func shownJSON(value json.RawMessage) string {
 	return shown(frame.IndentJSON(value))
 }
 
-var (
-	// Scripts in an SVG do not run in an img element.
-	imageType  = regexp.MustCompile(`^image/(png|jpeg|gif|webp|svg\+xml)$`)
-	audioType  = regexp.MustCompile(`^audio/[a-z0-9.+-]+$`)
-	base64Text = regexp.MustCompile(`^[A-Za-z0-9+/=\r\n]+$`)
+// Scripts in an SVG do not run in an img element.
+var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"}
+
+const (
+	subtypeChars = "abcdefghijklmnopqrstuvwxyz0123456789.+-"
+	base64Chars  = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=\r\n"
 )
 
 func newBlockView(block mcp.Object) blockView {
@@ -130,13 +131,14 @@ func newBlockView(block mcp.Object) blockView {
 		view.Label, data = block.Text("uri"), block.Text("blob")
 	}
 	media := block.Text("mimeType")
+	subtype, isAudio := strings.CutPrefix(media, "audio/")
 	address := template.URL("data:" + media + ";base64," + data)
 	switch {
 	case block["text"] != nil:
 		view.Text = shown(block.Text("text"))
-	case imageType.MatchString(media) && base64Text.MatchString(data):
+	case slices.Contains(imageTypes, media) && consistsOf(data, base64Chars):
 		view.Image = address
-	case audioType.MatchString(media) && base64Text.MatchString(data):
+	case isAudio && consistsOf(subtype, subtypeChars) && consistsOf(data, base64Chars):
 		view.Audio = address
 	default:
 		view.Label, view.Text = kind, shownJSON(mcp.Encode(block))

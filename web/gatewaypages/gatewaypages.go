@@ -4,7 +4,6 @@ package gatewaypages
 import (
 	"context"
 	"embed"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -19,7 +18,7 @@ var templates embed.FS
 
 // Section returns the pages.
 func Section(g *gateway.Service, keys *access.Service) frame.Section {
-	p := pages{g, keys}
+	p := pages{gateway: g, access: keys}
 	list := frame.Live(frame.EachMinute, p.list)
 	return frame.Section{
 		Templates: templates,
@@ -44,7 +43,7 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 			{Pattern: "GET /gateway/instructions", Need: access.View, Handle: p.instructions},
 			{Pattern: "POST /gateway/instructions", Need: access.Manage, Handle: p.setInstructions, Back: p.instructions},
 		},
-		Finders: []frame.Finder{{Label: "Servers", Order: 45, Find: p.find}},
+		Finders: []frame.Finder{{Label: "Servers", Find: p.find}},
 	}
 }
 
@@ -91,10 +90,7 @@ func (p pages) add(r *frame.Request) (frame.Reply, error) {
 	srv, err := p.gateway.Add(r.Context(), r.Principal, gateway.NewServer{
 		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
 	})
-	if err != nil {
-		return nil, frame.BlameName(err)
-	}
-	return frame.Redirect{To: serverPath(srv.Name), Notice: "The server is added."}, nil
+	return frame.Redirect{To: serverPath(srv.Name), Notice: "Server added."}, err
 }
 
 // headerLines reads headers as they are written in a request.
@@ -111,15 +107,8 @@ func headerLines(text string) (map[string]string, error) {
 	return headers, nil
 }
 
-const variableField = "variable."
-
 func (p pages) paste(r *frame.Request) (frame.Reply, error) {
-	values := map[string]string{}
-	for field := range r.PostForm {
-		if name, ok := strings.CutPrefix(field, variableField); ok && r.Field(field) != "" {
-			values[name] = r.Field(field)
-		}
-	}
+	values := r.Fields("variable.")
 	pasted, err := p.gateway.Import(r.Context(), r.Principal, r.Field("settings"), values)
 	if err != nil {
 		return nil, err
@@ -130,7 +119,7 @@ func (p pages) paste(r *frame.Request) (frame.Reply, error) {
 	case len(pasted.Skipped) > 0:
 		return p.listWith(r, serversView{Pasted: pasted})
 	}
-	return frame.Redirect{To: "/servers", Notice: fmt.Sprintf("Added %s.", frame.Plural(int64(len(pasted.Added)), "server"))}, nil
+	return frame.Redirect{To: "/servers", Notice: "Added " + frame.Plural(len(pasted.Added), "server") + "."}, nil
 }
 
 type serverView struct {
@@ -139,26 +128,25 @@ type serverView struct {
 	Review   gateway.Review
 }
 
-func (p pages) server(r *frame.Request) (reply frame.Reply, err error) {
-	var view serverView
+func (p pages) server(r *frame.Request) (frame.Reply, error) {
 	name := r.PathValue("name")
-	if view.Server, err = p.gateway.Server(r.Context(), r.Workspace, name); err != nil {
+	server, err := p.gateway.Server(r.Context(), r.Workspace, name)
+	if err != nil {
 		return nil, err
 	}
-	if view.ToolList, err = p.gateway.Tools(r.Context(), r.Workspace, name); err != nil {
+	tools, err := p.gateway.Tools(r.Context(), r.Workspace, name)
+	if err != nil {
 		return nil, err
 	}
-	view.Review, err = p.gateway.Review(r.Context(), r.Workspace, name)
+	review, err := p.gateway.Review(r.Context(), r.Workspace, name)
+	view := serverView{Server: server, ToolList: tools, Review: review}
 	return frame.Page{Template: "gateway-server", Title: name, Data: view}, err
 }
 
 // change applies an edit, and goes back to the server's page.
 func (p pages) change(r *frame.Request, edit gateway.Edit, notice string) (frame.Reply, error) {
 	srv, err := p.gateway.Edit(r.Context(), r.Principal, r.PathValue("name"), edit)
-	if err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}, nil
+	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}, err
 }
 
 func (p pages) edit(r *frame.Request) (frame.Reply, error) {
@@ -170,7 +158,7 @@ func (p pages) edit(r *frame.Request) (frame.Reply, error) {
 	if r.Field("url") != "" {
 		edit.URL = new(r.Field("url"))
 	}
-	return p.change(r, edit, "The server is saved.")
+	return p.change(r, edit, "Server saved.")
 }
 
 // typedText undoes the CRLF that a browser sends for each line break.
@@ -182,36 +170,31 @@ func (p pages) setToken(r *frame.Request) (frame.Reply, error) {
 	if r.Field("token") == "" {
 		return nil, fault.Invalid("token", "token is required")
 	}
-	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "The token is saved.")
+	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "Token saved.")
 }
 
 func (p pages) toggle(r *frame.Request) (frame.Reply, error) {
 	if r.Field("disabled") == "true" {
-		return p.change(r, gateway.Edit{Disabled: new(true)}, "The server is disabled. Agents no longer see it.")
+		return p.change(r, gateway.Edit{Disabled: new(true)}, "Server disabled. Agents no longer see it.")
 	}
-	return p.change(r, gateway.Edit{Disabled: new(false)}, "The server is enabled.")
+	return p.change(r, gateway.Edit{Disabled: new(false)}, "Server enabled.")
 }
 
 func (p pages) refresh(r *frame.Request) (frame.Reply, error) {
 	srv, err := p.gateway.Refresh(r.Context(), r.Principal, r.PathValue("name"))
 	to := frame.Redirect{To: serverPath(srv.Name)}
 	if srv.Health == gateway.Healthy {
-		to.Notice = "Its lists are read again."
+		to.Notice = "Server refreshed."
 	}
 	return to, err
 }
 
 func (p pages) approve(r *frame.Request) (frame.Reply, error) {
 	srv, err := p.gateway.Approve(r.Context(), r.Principal, r.PathValue("name"), r.Field("digest"))
-	if err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: serverPath(srv.Name), Notice: "The changes are approved."}, nil
+	return frame.Redirect{To: serverPath(srv.Name), Notice: "Changes approved."}, err
 }
 
 func (p pages) remove(r *frame.Request) (frame.Reply, error) {
-	if err := p.gateway.Remove(r.Context(), r.Principal, r.PathValue("name")); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/servers", Notice: "The server is removed."}, nil
+	err := p.gateway.Remove(r.Context(), r.Principal, r.PathValue("name"))
+	return frame.Redirect{To: "/servers", Notice: "Server removed."}, err
 }

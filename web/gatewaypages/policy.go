@@ -80,17 +80,13 @@ func typedFilter(r *frame.Request) policy.Filter {
 
 func (p pages) setServerFilter(r *frame.Request) (frame.Reply, error) {
 	name := cmp.Or(r.PathValue("name"), r.Field("server"))
-	if _, err := p.gateway.SetServerFilter(r.Context(), r.Principal, name, typedFilter(r)); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
+	_, err := p.gateway.SetServerFilter(r.Context(), r.Principal, name, typedFilter(r))
+	return frame.Redirect{To: "/gateway/policy", Notice: "Policy saved. It applies from the next call."}, err
 }
 
 func (p pages) setKeyFilter(r *frame.Request) (frame.Reply, error) {
-	if _, err := p.gateway.SetKeyFilter(r.Context(), r.Principal, r.PathValue("id"), typedFilter(r)); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/gateway/policy", Notice: "The policy is saved, and holds from the next call."}, nil
+	_, err := p.gateway.SetKeyFilter(r.Context(), r.Principal, r.PathValue("id"), typedFilter(r))
+	return frame.Redirect{To: "/gateway/policy", Notice: "Policy saved. It applies from the next call."}, err
 }
 
 func (p pages) instructions(r *frame.Request) (frame.Reply, error) {
@@ -99,8 +95,6 @@ func (p pages) instructions(r *frame.Request) (frame.Reply, error) {
 }
 
 func (p pages) setInstructions(r *frame.Request) (frame.Reply, error) {
-	if err := p.gateway.SetInstructions(r.Context(), r.Principal, typedText(r, "instructions")); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/gateway/instructions", Notice: "The instructions are saved."}, nil
+	err := p.gateway.SetInstructions(r.Context(), r.Principal, typedText(r, "instructions"))
+	return frame.Redirect{To: "/gateway/instructions", Notice: "Instructions saved."}, err
 }

@@ -20,12 +20,12 @@ import (
 )
 
 const (
-	knowledgeHits = 10
-	// knowledgeReach is how many chunks a document's page shows on each side of the one asked for.
-	knowledgeReach     = 50
-	knowledgePartBytes = 256 << 10
-	// knowledgeMaxFiles can be stored within the time that a request has.
-	knowledgeMaxFiles = 50
+	maxHits = 10
+	// neighbours is how many chunks a document's page shows on each side of the one asked for.
+	neighbours = 50
+	partBytes  = 256 << 10
+	// maxFiles can be stored within the time that a request has.
+	maxFiles = 50
 )
 
 //go:embed templates
@@ -47,39 +47,39 @@ func Section(documents *knowledge.Service) frame.Section {
 			{Pattern: "GET /embeddings", Need: access.View, Handle: func(*frame.Request) (frame.Reply, error) { return frame.Redirect{To: "/knowledge"}, nil }},
 			{Pattern: "GET /embeddings/search", Need: access.View, Handle: p.search},
 		},
-		Finders: []frame.Finder{{Label: "Documents", Order: 30, Find: p.find}},
+		Finders: []frame.Finder{{Label: "Documents", Find: p.find}},
 	}
 }
 
 type pages struct{ documents *knowledge.Service }
 
-type knowledgeView struct {
+type listView struct {
 	knowledge.Summary
 	Sources paging.Of[knowledge.Source]
 	knowledge.Results
 }
 
 func (p pages) list(r *frame.Request) (frame.Reply, error) {
-	var view knowledgeView
-	var err error
-	if view.Summary, err = p.documents.Summarize(r.Context(), r.Workspace); err != nil {
-		return nil, err
-	}
-	view.Sources, err = p.documents.Sources(r.Context(), r.Workspace, r.URL.Query().Get("source_type"), r.Paging())
-	return frame.Page{Template: "knowledge", Title: "Knowledge", Data: view, Live: view.Pending > 0}, err
-}
-
-func (p pages) search(r *frame.Request) (frame.Reply, error) {
-	var view knowledgeView
-	var err error
-	view.Results, err = p.documents.Search(r.Context(), r.Workspace, knowledge.Query{Text: r.Field("q"), Type: r.Field("source_type"), TopK: knowledgeHits})
+	summary, err := p.documents.Summarize(r.Context(), r.Workspace)
 	if err != nil {
 		return nil, err
 	}
+	sources, err := p.documents.Sources(r.Context(), r.Workspace, r.URL.Query().Get("source_type"), r.Paging())
+	view := listView{Summary: summary, Sources: sources}
+	return frame.Page{Template: "knowledge", Title: "Knowledge", Data: view, Live: summary.Pending > 0}, err
+}
+
+func (p pages) search(r *frame.Request) (frame.Reply, error) {
+	results, err := p.documents.Search(r.Context(), r.Workspace, knowledge.Query{Text: r.Field("q"), Type: r.Field("source_type"), TopK: maxHits})
+	if err != nil {
+		return nil, err
+	}
+	summary, err := p.documents.Summarize(r.Context(), r.Workspace)
 	// During a rebuild the types cannot be listed, and the search has said why.
-	if view.Summary, err = p.documents.Summarize(r.Context(), r.Workspace); fault.Is(err, fault.KindUnavailable) {
+	if fault.Is(err, fault.KindUnavailable) {
 		err = nil
 	}
+	view := listView{Summary: summary, Results: results}
 	return frame.Page{Template: "knowledge-search", Title: "Search documents", Data: view, Under: "/knowledge"}, err
 }
 
@@ -87,7 +87,7 @@ func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]
 	results, err := p.documents.Search(ctx, workspace, knowledge.Query{Text: query, TopK: limit})
 	var hits []frame.Hit
 	for _, hit := range results.Hits {
-		// Something is always nearest. Beside agents and errors, only what is near belongs.
+		// Vector search always finds something, so drop the weak matches.
 		if hit.Score < 0.25 {
 			break
 		}
@@ -101,7 +101,7 @@ func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]
 	return hits, err
 }
 
-type knowledgeDocumentView struct {
+type documentView struct {
 	knowledge.Ref
 	// Either Passages or Original is shown.
 	Passages []knowledge.Passage
@@ -110,46 +110,50 @@ type knowledgeDocumentView struct {
 	Earlier, Later string
 }
 
-func knowledgeRef(r *frame.Request) knowledge.Ref {
+func refOf(r *frame.Request) knowledge.Ref {
 	return knowledge.Ref{Type: r.Field("source_type"), Name: r.Field("source_name")}
 }
 
 func (p pages) read(r *frame.Request) (frame.Reply, error) {
-	var view knowledgeDocumentView
 	n, badChunk := r.Int("chunk", 0)
 	offset, badOffset := r.Int("offset", 0)
-	err := cmp.Or(badChunk, badOffset)
-	if err == nil && r.Field("offset") != "" {
-		view.Original, err = p.documents.Read(r.Context(), r.Workspace, knowledgeRef(r), offset, knowledgePartBytes)
+	err := fault.First(badChunk, badOffset)
+	if err != nil {
+		return nil, err
+	}
+	var view documentView
+	if r.Field("offset") != "" {
+		view.Original, err = p.documents.Read(r.Context(), r.Workspace, refOf(r), offset, partBytes)
 		view.Ref = view.Original.Ref
-	} else if err == nil {
+	} else {
 		var excerpt knowledge.Excerpt
-		excerpt, err = p.documents.Around(r.Context(), r.Workspace, knowledgeRef(r), n, knowledgeReach)
+		excerpt, err = p.documents.Around(r.Context(), r.Workspace, refOf(r), n, neighbours)
 		view.Ref, view.Passages = excerpt.Ref, excerpt.Passages
-		if n > knowledgeReach {
-			view.Earlier = strconv.Itoa(n - knowledgeReach - 1)
+		if n > neighbours {
+			view.Earlier = strconv.Itoa(n - neighbours - 1)
 		}
-		if n+knowledgeReach+1 < excerpt.ChunkCount {
-			view.Later = strconv.Itoa(n + knowledgeReach + 1)
+		if n+neighbours+1 < excerpt.ChunkCount {
+			view.Later = strconv.Itoa(n + neighbours + 1)
 		}
 	}
 	return frame.Page{Template: "knowledge-document", Title: view.Name, Data: view}, err
 }
 
-// upload stores nothing unless every file is fit.
+// upload stores nothing unless every file is valid.
 func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 	kind := cmp.Or(r.Field("source_type"), knowledge.TypeDoc)
 	if r.MultipartForm == nil || len(r.MultipartForm.File["files"]) == 0 {
 		return nil, fault.Invalid("files", "Choose at least one file.")
 	}
 	files := r.MultipartForm.File["files"]
-	if len(files) > knowledgeMaxFiles {
-		return nil, fault.TooLarge("files", "That is %d files, and the limit is %d. perch index takes any number.", len(files), knowledgeMaxFiles)
+	if len(files) > maxFiles {
+		return nil, fault.TooLarge("files", "You chose %d files; the limit is %d. Use perch index for more.", len(files), maxFiles)
 	}
-	docs, seen := make([]knowledge.Document, len(files)), map[string]bool{}
-	for i, file := range files {
-		var err error
-		if docs[i], err = knowledgeFile(kind, file); err == nil && seen[file.Filename] {
+	var docs []knowledge.Document
+	seen := map[string]bool{}
+	for _, file := range files {
+		doc, err := readFile(kind, file)
+		if err == nil && seen[file.Filename] {
 			err = fault.Invalid("files", "two files have this name")
 		}
 		if refusal, ok := fault.As(err); ok {
@@ -158,6 +162,7 @@ func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 			return nil, err
 		}
 		seen[file.Filename] = true
+		docs = append(docs, doc)
 	}
 	indexed, err := p.documents.IndexAll(r.Context(), r.Principal, docs...)
 	if err != nil {
@@ -165,12 +170,12 @@ func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 	}
 	subject := files[0].Filename
 	if len(files) > 1 {
-		subject = frame.Plural(int64(len(files)), "file")
+		subject = frame.Plural(len(files), "file")
 	}
-	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, frame.Plural(int64(indexed.Chunks), "chunk"))}, nil
+	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, frame.Plural(indexed.Chunks, "chunk"))}, nil
 }
 
-func knowledgeFile(kind string, header *multipart.FileHeader) (knowledge.Document, error) {
+func readFile(kind string, header *multipart.FileHeader) (knowledge.Document, error) {
 	file, err := header.Open()
 	if err != nil {
 		return knowledge.Document{}, err
@@ -192,9 +197,7 @@ func knowledgeFile(kind string, header *multipart.FileHeader) (knowledge.Documen
 }
 
 func (p pages) delete(r *frame.Request) (frame.Reply, error) {
-	ref := knowledgeRef(r)
-	if err := p.documents.Delete(r.Context(), r.Principal, ref); err != nil {
-		return nil, err
-	}
-	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Deleted %s.", ref.Name)}, nil
+	ref := refOf(r)
+	err := p.documents.Delete(r.Context(), r.Principal, ref)
+	return frame.Redirect{To: "/knowledge", Notice: "Deleted " + ref.Name + "."}, err
 }

@@ -17,10 +17,7 @@ func (p pages) keys(r *frame.Request) (frame.Reply, error) { return p.keysWith(r
 
 func (p pages) keysWith(r *frame.Request, created access.NewKey) (frame.Reply, error) {
 	keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
-	if err != nil {
-		return nil, err
-	}
-	return frame.Page{Template: "keys", Title: "Keys", Data: keysView{Keys: keys, Roles: access.Roles, Created: created}}, nil
+	return frame.Page{Template: "keys", Title: "Keys", Data: keysView{Keys: keys, Roles: access.Roles, Created: created}}, err
 }
 
 // createKey answers with the page itself: a redirect would have to carry the secret.
@@ -34,5 +31,5 @@ func (p pages) createKey(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) revokeKey(r *frame.Request) (frame.Reply, error) {
 	err := p.access.RevokeKey(r.Context(), r.Principal, r.PathValue("id"))
-	return frame.Redirect{To: "/settings/keys", Notice: "The key is revoked. It stops working everywhere within 10 seconds."}, err
+	return frame.Redirect{To: "/settings/keys", Notice: "Key revoked. It stops working everywhere within 10 seconds."}, err
 }

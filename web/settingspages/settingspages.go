@@ -88,18 +88,18 @@ func (p pages) workspaces(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) workspacesWith(r *frame.Request, created access.NewKey) (frame.Reply, error) {
 	workspaces, err := p.access.Workspaces(r.Context())
-	return frame.Page{Template: "workspaces", Title: "Workspaces", Data: workspacesView{workspaces, created}}, err
+	return frame.Page{Template: "workspaces", Title: "Workspaces", Data: workspacesView{Workspaces: workspaces, Created: created}}, err
 }
 
 func (p pages) createWorkspace(r *frame.Request) (frame.Reply, error) {
 	key, err := p.access.CreateWorkspace(r.Context(), r.Principal, r.Field("name"))
 	if err != nil {
-		return nil, frame.BlameName(err)
+		return nil, err
 	}
 	return p.workspacesWith(r, key)
 }
 
 func (p pages) audit(r *frame.Request) (frame.Reply, error) {
 	entries, err := p.access.AuditList(r.Context(), r.Workspace, r.Paging())
-	return frame.Page{Template: "audit", Title: "Audit", Data: entries}, err
+	return frame.Page{Template: "audit", Title: "Audit log", Data: entries}, err
 }

@@ -240,7 +240,7 @@ func (p Page) ExpectMistake(field, typed, why string) {
 
 // Poll asks for the page again, as a live page does.
 func (p Page) Poll() Page {
-	return p.person.Open(p.URL.RequestURI(), "HX-Request", "true", "HX-Target", "main", "X-Perch-Pulse", p.Value("#pulse"))
+	return p.person.Open(p.URL.RequestURI(), "HX-Request", "true", "HX-Target", "main", "X-Perch-ETag", p.Value("#etag"))
 }
 
 // Follow opens the first link that matches a selector.

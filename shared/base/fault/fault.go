@@ -66,6 +66,11 @@ func NotFound(format string, args ...any) error { return of(KindNotFound, format
 // Conflict refuses an action that the present state rules out.
 func Conflict(format string, args ...any) error { return of(KindConflict, format, args...) }
 
+// Taken refuses a name that is in use.
+func Taken(format string, args ...any) error {
+	return &Error{Kind: KindConflict, Field: "name", Message: fmt.Sprintf(format, args...)}
+}
+
 // TooMany refuses a caller that is past a rate limit.
 func TooMany(format string, args ...any) error { return of(KindTooMany, format, args...) }
 

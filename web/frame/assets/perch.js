@@ -28,7 +28,7 @@ const clockSkew = Number(document.body.dataset.now) - performance.timeOrigin;
 const exactTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 /**
- * Words a time as relative in format.go does.
+ * Formats a time as relative in format.go does.
  * @param {number} seconds how long ago; negative for the future
  * @returns {string}
  */
@@ -73,9 +73,9 @@ on("htmx:configRequest", "body", (_, event) => {
   const { detail } = event;
   detail.headers["X-XSRF-Token"] = document.body.dataset.xsrf;
   if (detail.elt.id !== "main") return;
-  if ("still" in byId("pulse").dataset) event.preventDefault(); // the work that it followed is done
+  if ("still" in byId("etag").dataset) event.preventDefault(); // the work that it followed is done
   detail.path = location.pathname + location.search;
-  detail.headers["X-Perch-Pulse"] = byId("pulse").value;
+  detail.headers["X-Perch-ETag"] = byId("etag").value;
 });
 
 // A filter form narrows the page as one types, and keeps its values in the URL.
