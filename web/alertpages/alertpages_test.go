@@ -32,9 +32,9 @@ func TestRuleIsMadeTestedEditedMutedAndDeleted(t *testing.T) {
 	target.answer(http.StatusNotFound)
 	submit("/test").Expect(".notice.bad", "404", "no such hook")
 	submit("/mute", "minutes", "480").Expect("#alerts-rules", "muted", "1 Mar 17:00 UTC")
-	submit("/mute").ExpectEach("#alerts-rules .pill", "on")
+	submit("/mute").ExpectEach("#alerts-rules .pill", "enabled")
 	submit("/enabled").ExpectEach("#alerts-rules .pill", "disabled")
-	submit("/enabled").ExpectEach("#alerts-rules .pill", "on")
+	submit("/enabled").ExpectEach("#alerts-rules .pill", "enabled")
 	submit("/secret").Expect(".secret pre", "whsec_")
 	submit("/delete").Expect("#alerts-rules", "No rules yet")
 	s.admin.Open("/settings/audit").Expect("tbody", "created alert rule", "muted alert rule Pager", "deleted alert rule Pager")
@@ -74,18 +74,18 @@ func TestRuleFormOffersTheFieldsOfEachChoice(t *testing.T) {
 	}
 }
 
-func TestGivenUpAlertShowsWhyAndIsSentAgain(t *testing.T) {
+func TestFailedDeliveryShowsWhyAndIsResent(t *testing.T) {
 	s, target := newSite(t), newReceiver(t, http.StatusGone, "channel is archived")
 	s.addRule(target)
 	s.fail("nightly", "Disk is full")
-	page := s.admin.Open("/alerts/history?state=failed").Expect("tbody", "nightly", "given up", "410", "channel is archived")
+	page := s.admin.Open("/alerts/history?state=failed").Expect("tbody", "nightly", "failed", "410", "channel is archived")
 	page.Follow("tbody a.name").Expect("#status", "Disk is full")
 
 	target.answer(http.StatusOK)
 	page.Submit(page.Find("tbody form").AttrOr("action", "")).Expect(".notice.ok", "queued again")
 	s.Advance(time.Second)
 	s.admin.Open("/alerts/history").ExpectEach("tbody .pill", "sent")
-	s.admin.Open("/alerts/history?state=failed").Expect("main", "Nothing was given up")
+	s.admin.Open("/alerts/history?state=failed").Expect("main", "No failed deliveries")
 }
 
 func TestPollFollowsADeliveryThatIsBeingRetried(t *testing.T) {
@@ -97,4 +97,17 @@ func TestPollFollowsADeliveryThatIsBeingRetried(t *testing.T) {
 	target.answer(http.StatusOK)
 	s.Advance(10 * time.Second)
 	page.Poll().Expect("tbody .pill", "sent")
+}
+
+func TestListSaysWhatEachRuleWaitsFor(t *testing.T) {
+	s, target := newSite(t), newReceiver(t, http.StatusOK, "")
+	form := s.admin.Open("/alerts/new")
+	for want, fields := range map[string][]string{
+		"A run reports an error (critical or worse) ·": {"min_severity", "critical"},
+		"A run waits for a person for 1m 30s ·":        {"condition", "agent_waiting", "after_seconds", "90"},
+		"A run exceeds a budget of $2.50 ·":            {"condition", "budget_exceeded", "max_cost_usd", "2.5"},
+		"A run exceeds a budget of 1.5M tokens ·":      {"condition", "budget_exceeded", "max_tokens", "1500000"},
+	} {
+		form.Submit("/alerts", append(fields, "channel_type", "generic", "webhook_url", target.URL)...).Expect("#alerts-rules", want)
+	}
 }

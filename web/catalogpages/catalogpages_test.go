@@ -18,7 +18,7 @@ func TestCatalogIsSyncedBrowsedAndAServerAddedWithItsSecret(t *testing.T) {
 	registry.Publish(`{"name":"com.example/tickets","version":"1.2.0","description":"Finds support tickets by their text.",
 		"remotes":[{"type":"streamable-http","url":"https://tickets.example.com/mcp",
 		"headers":[{"name":"Authorization","value":"Bearer {key}","isRequired":true,"isSecret":true}]}]}`)
-	page := admin.Open("/catalog").Expect("#catalog-servers", "Nothing is fetched yet")
+	page := admin.Open("/catalog").Expect("#catalog-servers", "has not been synced")
 	if asked, _ := registry.Take(); len(asked) > 0 {
 		t.Error("looking at the page fetched the catalog")
 	}

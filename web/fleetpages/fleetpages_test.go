@@ -157,7 +157,7 @@ func TestRunShowsItsCallsNestedAndItsCost(t *testing.T) {
 	page := s.admin.Open("/?q=nightly").Follow("#agents a.name").Expect("#about", "teamdata").Follow("#recent a")
 	page.ExpectEach("#waterfall .depth-0 .mono", "Task")
 	page.ExpectEach("#waterfall .depth-1 .mono", "query")
-	page.Expect("#about", "Cost$0.42", "Tokens in52,000").Expect("#history", "Exporting", "main.py, line 48")
+	page.Expect("#about", "Cost$0.42", "Input tokens52,000").Expect("#history", "Exporting", "main.py, line 48")
 }
 
 func TestResolvedErrorReopensWhenItComesBack(t *testing.T) {
@@ -173,7 +173,7 @@ func TestResolvedErrorReopensWhenItComesBack(t *testing.T) {
 	s.admin.Open("/errors?list=resolved").Expect("#errors", "timed out")
 	s.report("east", "2", failure("Batch 18 timed out", ""))
 	s.RunJobs()
-	s.admin.Open("/errors").Expect("#errors", "came back")
+	s.admin.Open("/errors").Expect("#errors", "reopened")
 	s.admin.Open("/errors?list=latest").ExpectEach("#errors a.name", "east", "west", "east")
 	s.admin.Open("/errors?q=disk").Expect("#errors", "No open error matches")
 }
@@ -197,7 +197,7 @@ func TestChartsAndUsageAddUpWhatWasReported(t *testing.T) {
 	week.ExpectEach("#tools td:first-child, #tools td:nth-child(3)", "east_tool", "3s", "west_tool", "1s")
 	s.admin.Open("/charts?span=month&agent="+id).Expect("main", "2 runs, 1 failed")
 
-	usage := s.admin.Open("/usage").Expect("#summary", "Cost$7.00", "Tokens in3k")
+	usage := s.admin.Open("/usage").Expect("#summary", "Cost$7.00", "Input tokens3k")
 	usage.ExpectEach("#breakdowns tbody tr", "east 3k$6.00", "west 1.5k$1.00", "large 1.5k$4.00", "small 3k$3.00")
 	usage.Expect("#figures", "Mon 1 Mar1,00050000$4.00", "Wed 3 Mar2,0001,00000$3.00")
 	s.admin.Open("/usage?agent="+id).ExpectEach("#by-run td:last-child", "$2.00", "$4.00")

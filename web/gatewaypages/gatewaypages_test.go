@@ -26,7 +26,7 @@ func (s *site) listed(tool string) bool {
 func TestServerAsksForATokenAndIsEditedDisabledAndRemoved(t *testing.T) {
 	s := newSite(t)
 	const here = "/servers/tickets"
-	page := s.addServer("url", newUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#token", "no OAuth")
+	page := s.addServer("url", newUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#token", "does not support OAuth")
 	page = page.Submit(here+"/token", "token", "open-sesame").Expect("h1", "ok").Expect("#tools", "tickets__find_tickets", "Finds tickets.")
 	page = page.Submit(here, "headers", "X-Team: data\r\n", "instructions", "Search first.\r\nThen ask.").Expect("#about", "Authorization X-Team")
 	if strings.Contains(page.Source, "open-sesame") || page.Value("[name=instructions]") != "Search first.\nThen ask." {
@@ -57,7 +57,7 @@ func TestMistakeInAServerNamesItsField(t *testing.T) {
 func TestPastedSettingsAskForTheirVariables(t *testing.T) {
 	s := newSite(t)
 	settings := fmt.Sprintf(`{"mcpServers": {"tickets": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "files": {"command": "files"}}}`, newUpstream(t, "open-sesame", "").URL)
-	page := s.admin.Open("/servers").Submit("/gateway/import", "settings", settings).Expect("#paste[open]", "Nothing is added yet", "TOKEN")
+	page := s.admin.Open("/servers").Submit("/gateway/import", "settings", settings).Expect("#paste[open]", "Nothing has been added yet", "TOKEN")
 	page.Submit("/gateway/import", "variable.TOKEN", "open-sesame").Expect("#server-tickets .pill", "ok").Expect("#skipped", "files", "perch connect")
 }
 

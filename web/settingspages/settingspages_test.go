@@ -1,10 +1,12 @@
 package settingspages_test
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
 )
@@ -20,5 +22,23 @@ func TestSettingsShowWhenEachJobLastFinished(t *testing.T) {
 	page := viewer.Open("/settings").Expect(states, "silence late 1h ago")
 	if slices.Contains(page.Each("tbody small"), "") {
 		t.Error("the page does not say what one of the jobs does")
+	}
+}
+
+func TestAuditLogShowsTheCredentialOfEachChange(t *testing.T) {
+	p := apptest.Start(t)
+	admin := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
+	p.Do(p.Admin, "POST /keys", `{"label":"from-rest","role":"agent"}`).Expect(http.StatusCreated)
+	admin.Open("/settings/keys").Submit("/settings/keys", "label", "from-page")
+	older := access.Principal{Workspace: access.DefaultWorkspace, Name: "ada"}
+	if err := p.Table.Write(t.Context(), older.Audit(p.Now(), "deleted agent", "from-format-1")); err != nil {
+		t.Fatal(err)
+	}
+
+	page := admin.Open("/settings/audit")
+	for subject, want := range map[string][]string{
+		"from-rest": {"admin", "API key"}, "from-page": {"admin", "Dashboard"}, "viewer": {"test", "System"}, "from-format-1": {"ada", "–"},
+	} {
+		page.ExpectEach(`tr:has(strong:contains("`+subject+`")) td.wide-only`, want...)
 	}
 }
