@@ -61,8 +61,7 @@ type listView struct {
 
 type ruleView struct {
 	alert.Rule
-	Scope    string
-	MutedNow bool
+	Scope string
 }
 
 // After is how long a run has to wait before the rule fires.
@@ -118,7 +117,7 @@ func (p pages) listWith(r *frame.Request, secret string) (frame.Page, error) {
 }
 
 func (p pages) ruleView(r *frame.Request, rule alert.Rule) (ruleView, error) {
-	view := ruleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent"), MutedNow: rule.Muted(r.Now())}
+	view := ruleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent")}
 	if rule.AgentID == "" {
 		return view, nil
 	}

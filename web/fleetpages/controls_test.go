@@ -23,28 +23,13 @@ func TestLengthsOfTimeAreReadAsPeopleTypeThem(t *testing.T) {
 }
 
 func FuzzSavingAFormUnchangedKeepsItsTime(f *testing.F) {
-	for _, seed := range []string{"1d 1s", "0.75 hours", "366d", "86399s"} {
+	for _, seed := range []string{"1d 1s", "0.75 hours", "366d", "86399s", "", "90", "1h 30 minutes", "999999999d", "1s1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		seconds, _ := parseSeconds("", text)
 		if again, err := parseSeconds("", formatSeconds(seconds)); again != seconds || err != nil {
 			t.Errorf("%q is %d s, shown as %q, which is %d s (%v)", text, seconds, formatSeconds(seconds), again, err)
-		}
-	})
-}
-
-func FuzzLengthOfTime(f *testing.F) {
-	for _, text := range []string{"", "90s", "1h 30 minutes", "1.5d", "90", "999999999d", "1s1"} {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		seconds, err := parseSeconds("field", text)
-		if err != nil {
-			return
-		}
-		if again, err := parseSeconds("field", formatSeconds(seconds)); err != nil || again != seconds {
-			t.Errorf("%q is %d s, which is shown as %q and read back as %d, %v", text, seconds, formatSeconds(seconds), again, err)
 		}
 	})
 }

@@ -52,7 +52,7 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 	total := counts.Of(fleet.Healths...)
 	firstPage := r.Paging().Cursor == ""
 	if firstPage && filter.Name == "" && health == "" && len(agents.Rows) == 0 && total == 0 {
-		return setupPage(r, ""), nil
+		return setupPage(""), nil
 	}
 	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
 	if err != nil {

@@ -7,23 +7,18 @@ import (
 	"perch/web/frame"
 )
 
-type setupView struct {
-	// Key is the agent key just made, if any.
-	Key     string
-	BaseURL string
+// setupPage shows key, the agent key just made, unless it is empty.
+func setupPage(key string) frame.Page {
+	return frame.Page{Template: "setup", Title: "Connect an agent", Under: "/", Data: key}
 }
 
-func setupPage(r *frame.Request, key string) frame.Page {
-	return frame.Page{Template: "setup", Title: "Connect an agent", Under: "/", Data: setupView{Key: key, BaseURL: r.BaseURL()}}
-}
-
-func (p pages) setup(r *frame.Request) (frame.Reply, error) { return setupPage(r, ""), nil }
+func (p pages) setup(*frame.Request) (frame.Reply, error) { return setupPage(""), nil }
 
 // setupKey makes an agent key and writes it into the snippets, so that the
 // admin's own key never has to be given to an agent.
 func (p pages) setupKey(r *frame.Request) (frame.Reply, error) {
 	key, err := p.access.CreateKey(r.Context(), r.Principal, "agents", access.Agent)
-	return setupPage(r, key.Secret), err
+	return setupPage(key.Secret), err
 }
 
 // arrival names the agent that was seen last, if there is one.

@@ -21,7 +21,7 @@ func (d *Dashboard) funcs() template.FuncMap {
 		"asset":    d.assets.url,
 		"icon":     d.icon,
 		"now":      d.Now,
-		"ago":      func(t time.Time) template.HTML { return timeTag(t, d.Now()) },
+		"ago":      d.ago,
 		"duration": Duration,
 		"number":   func(n any) string { return humanize.Comma(whole(n)) },
 		"compact":  func(n any) string { return Compact(float64(whole(n))) },
@@ -44,15 +44,15 @@ func (d *Dashboard) icon(name string) template.HTML {
 // whole lets templates pass any kind of number.
 func whole(n any) int64 { return reflect.ValueOf(n).Convert(reflect.TypeFor[int64]()).Int() }
 
-// timeTag shows a time as relative. perch.js keeps it current, and turns the
+// ago shows a time as relative. perch.js keeps it current, and turns the
 // title into local time.
-func timeTag(t, now time.Time) template.HTML {
+func (d *Dashboard) ago(t time.Time) template.HTML {
 	if t.IsZero() {
 		return `<span class="muted">never</span>`
 	}
 	t = t.UTC()
 	return template.HTML(`<time datetime="` + t.Format(time.RFC3339) + `" title="` + t.Format(time.DateTime) + ` UTC">` +
-		relative(now.Sub(t)) + `</time>`)
+		relative(d.Now().Sub(t)) + `</time>`)
 }
 
 func relative(since time.Duration) string {

@@ -69,17 +69,6 @@ func (r *Request) Paging() paging.Request {
 // Now is the time by Perch's clock.
 func (r *Request) Now() time.Time { return r.dashboard.Now() }
 
-// BaseURL is where agents reach this Perch, with no slash at the end.
-func (r *Request) BaseURL() string {
-	if public := r.dashboard.PublicURL; public != "" {
-		return strings.TrimSuffix(public, "/")
-	}
-	if r.secure() {
-		return "https://" + r.Host
-	}
-	return "http://" + r.Host
-}
-
 // Partial reports whether htmx sent the request, to replace part of a page.
 func (r *Request) Partial() bool { return r.Header.Get("HX-Request") == "true" }
 

@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/url"
 	"slices"
+	"strings"
 
 	"perch/shared/access"
 )
@@ -36,6 +37,17 @@ func (v View) XSRF() string { return access.XSRF(v.r.token) }
 // Token is the hidden field that every POST form needs.
 func (v View) Token() template.HTML {
 	return template.HTML(`<input type="hidden" name="xsrf" value="` + template.HTMLEscapeString(v.XSRF()) + `">`)
+}
+
+// BaseURL is where agents reach this Perch, with no slash at the end.
+func (v View) BaseURL() string {
+	if public := v.r.dashboard.PublicURL; public != "" {
+		return strings.TrimSuffix(public, "/")
+	}
+	if v.r.secure() {
+		return "https://" + v.r.Host
+	}
+	return "http://" + v.r.Host
 }
 
 // Query returns a value from the page's address.

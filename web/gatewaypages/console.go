@@ -45,7 +45,8 @@ type blockView struct {
 
 func (p pages) consoleFor(r *frame.Request) (view consoleView, err error) {
 	view = consoleView{Server: r.PathValue("name"), Typed: r.PostFormValue}
-	if view.Tools, err = p.gateway.Tools(r.Context(), r.Workspace, view.Server); err != nil {
+	view.Tools, err = p.gateway.Tools(r.Context(), r.Workspace, view.Server)
+	if err != nil {
 		return view, err
 	}
 	wanted := r.FormValue("tool")

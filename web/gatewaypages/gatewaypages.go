@@ -66,8 +66,7 @@ func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]
 }
 
 type serversView struct {
-	Servers  []gateway.Server
-	Endpoint string
+	Servers []gateway.Server
 	// Pasted is the outcome of a paste, and Settings its text while it lacks values.
 	Pasted   gateway.Imported
 	Settings string
@@ -77,7 +76,6 @@ type serversView struct {
 func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, serversView{}) }
 
 func (p pages) listWith(r *frame.Request, view serversView) (_ frame.Page, err error) {
-	view.Endpoint = r.BaseURL() + "/mcp"
 	view.Servers, err = p.gateway.Servers(r.Context(), r.Workspace)
 	return frame.Page{Template: "gateway-servers", Title: "Servers", Data: view, Under: "/servers"}, err
 }

@@ -20,11 +20,12 @@ type policyView struct {
 
 // filterView is one filter with its form.
 type filterView struct {
-	Title, Note, Action string
+	Title, Action string
 	// Allow and Deny have a pattern on each line.
 	Allow, Deny string
-	// Closed marks an imported key that nothing has been allowed yet.
-	Closed, ForKey bool
+	// KeySuffix and Closed are for a key's filter.
+	KeySuffix string
+	Closed    bool
 }
 
 func newFilterView(title, action string, f policy.Filter) filterView {
@@ -50,25 +51,26 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), rules.Servers[name]))
 	}
 	if r.Can(access.Manage) { // only admins see keys
-		if view.Keys, view.Next, err = p.keyFilters(r, rules); err != nil {
+		keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
+		if err != nil {
 			return nil, err
 		}
+		view.Keys, view.Next = keyFilters(keys.Rows, rules), keys.Next
 	}
 	return frame.Page{Template: "gateway-policy", Title: "Policy", Data: view, Under: "/servers"}, nil
 }
 
-func (p pages) keyFilters(r *frame.Request, rules policy.Policy) (views []filterView, next string, err error) {
-	keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
-	for _, key := range keys.Rows {
-		if key.Revoked || !key.Principal(access.ViaKey).Can(access.Report) {
-			continue
+func keyFilters(keys []access.Key, rules policy.Policy) (views []filterView) {
+	for _, key := range keys {
+		principal := key.Principal(access.ViaKey)
+		if !key.Revoked && principal.Can(access.Report) {
+			grant := rules.Grant(principal)
+			view := newFilterView(key.Label, "/gateway/policy/keys/"+url.PathEscape(key.KeyID), grant.Key)
+			view.KeySuffix, view.Closed = "…"+key.Suffix, grant.Closed()
+			views = append(views, view)
 		}
-		filter := rules.Keys[key.KeyID]
-		view := newFilterView(key.Label, "/gateway/policy/keys/"+url.PathEscape(key.KeyID), filter)
-		view.Note, view.ForKey, view.Closed = "…"+key.Suffix, true, key.Imported && len(filter.Allow) == 0
-		views = append(views, view)
 	}
-	return views, keys.Next, err
+	return views
 }
 
 func typedFilter(r *frame.Request) policy.Filter {

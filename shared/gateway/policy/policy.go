@@ -22,11 +22,14 @@ type Grant struct {
 	Imported bool `json:"imported,omitempty"`
 }
 
+// Closed reports whether the key is imported, and nothing is allowed it yet.
+func (g Grant) Closed() bool { return g.Imported && len(g.Key.Allow) == 0 }
+
 // Allows reports whether the key may call a server's tool, named as the server
 // names it. An empty tool stands for the server's resources and prompts, which
 // go to the keys that have the server as a whole.
 func (g Grant) Allows(server, tool string) bool {
-	if g.Imported && len(g.Key.Allow) == 0 {
+	if g.Closed() {
 		return false
 	}
 	if len(g.Servers)+len(g.Key.Allow)+len(g.Key.Deny) == 0 {
@@ -40,7 +43,7 @@ func (g Grant) Allows(server, tool string) bool {
 // known before the server is asked for its tools.
 func (g Grant) Reaches(server string) bool {
 	prefix := server + mcp.Separator
-	if g.Imported && len(g.Key.Allow) == 0 || !(Filter{Deny: g.Key.Deny}).passes(server, prefix) {
+	if g.Closed() || !(Filter{Deny: g.Key.Deny}).passes(server, prefix) {
 		return false
 	}
 	return len(g.Key.Allow) == 0 || slices.ContainsFunc(g.Key.Allow, func(pattern string) bool {
@@ -62,7 +65,7 @@ func (g Grant) Check(server, tool string) error {
 	switch {
 	case g.Allows(server, tool):
 		return nil
-	case g.Imported && len(g.Key.Allow) == 0:
+	case g.Closed():
 		return fault.Forbidden("This key was imported from MCPolly, and may use no other server's tools until an admin allows it on Perch's Policy page")
 	case tool == "":
 		return fault.Forbidden("The workspace's policy does not allow this key to use server %s", server)
