@@ -129,7 +129,7 @@ func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, e
 // callWorkspace runs a tool of the toolkit, even while Perch is down.
 func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (mcp.Object, error) {
 	admission := c.admit(ctx, c.on, gateway.LocalTool{Tool: name})
-	if admission != nil && !errors.Is(admission, errUnwatched) {
+	if admission != nil && !errors.Is(admission, errNoAnswer) {
 		return nil, admission
 	}
 	began, host := time.Now(), &host{caller: c}

@@ -91,7 +91,7 @@ func (c *connector) localView(ctx context.Context) (view gateway.View, failed []
 }
 
 func (c *connector) grant(ctx context.Context) (policy.Grant, error) {
-	return insist[policy.Grant](ctx, c, run{}, http.MethodGet, "/gateway/grant", nil)
+	return askOrStart[policy.Grant](ctx, c, run{}, http.MethodGet, "/gateway/grant", nil)
 }
 
 // allTools returns every page of tools/list.

@@ -27,7 +27,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
 		return nil, nil
 	}
-	entry, err := insist[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
+	entry, err := askOrStart[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
 	if err != nil || entry.Verdict.Connectable || !entry.PackagesAllowed {
 		return nil, err
 	}

@@ -27,8 +27,8 @@ import (
 )
 
 const (
-	// forwardFor bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
-	forwardFor = gateway.LocalCallTimeout + 10*time.Second
+	// forwardTimeout bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
+	forwardTimeout = gateway.LocalCallTimeout + 10*time.Second
 )
 
 // remote is the Perch to which the connector forwards.
@@ -134,7 +134,7 @@ func repeatable(m mcp.Message) bool {
 func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object, error) {
 	header := r.header(on, m)
 	header.Set("Idempotency-Key", rand.Text())
-	ctx, cancel := context.WithTimeout(ctx, forwardFor)
+	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
 	defer cancel()
 	var result mcp.Object
 	again := false

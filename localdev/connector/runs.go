@@ -25,8 +25,8 @@ import (
 	"perch/shared/mcp"
 )
 
-// askFor is how long Perch has to admit or record a local call.
-const askFor = 5 * time.Second
+// askTimeout is how long Perch has to admit or record a local call.
+const askTimeout = 5 * time.Second
 
 // run is whose calls these are.
 type run struct {
@@ -133,7 +133,7 @@ func (r *runs) used(on run) {
 
 // endOwnRuns completes what the connector itself began, which would otherwise go silent.
 func (c *connector) endOwnRuns() {
-	ctx, cancel := context.WithTimeout(context.Background(), askFor)
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
 	for agent := range c.runs.ownAgents {
 		on, last := run{agent: agent, id: c.runs.ownID}, v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended"}
@@ -172,7 +172,7 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 		}
 		once := *perch
 		once.NoRetry = true
-		brief, cancel := context.WithTimeout(ctx, askFor)
+		brief, cancel := context.WithTimeout(ctx, askTimeout)
 		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on, mcp.Message{})})
 		late := brief.Err() != nil
 		cancel()
@@ -183,8 +183,8 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 	return reply, err
 }
 
-// insist is ask for what cannot go on without Perch, and so starts a local one that has ended.
-func insist[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
+// askOrStart is ask for what cannot go on without Perch, and so starts a local one that has ended.
+func askOrStart[T any](ctx context.Context, c *connector, on run, method, path string, body any) (reply T, err error) {
 	if reply, err = ask[T](ctx, c, on, method, path, body); errors.Is(err, config.ErrNoDaemon) {
 		if _, err = c.perch.client(ctx, true); err == nil {
 			return ask[T](ctx, c, on, method, path, body)
@@ -193,12 +193,12 @@ func insist[T any](ctx context.Context, c *connector, on run, method, path strin
 	return reply, err
 }
 
-// errUnwatched means that Perch did not answer, and that no stop was in force when it last did.
-var errUnwatched = errors.New("the call was not made, as Perch must allow each call of another server")
+// errNoAnswer means that Perch did not answer, and that no stop was in force when it last did.
+var errNoAnswer = errors.New("the call was not made, as Perch must allow each call of another server")
 
 // admit asks Perch to authorize a local call.
 func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) error {
-	request := insist[gateway.Admission]
+	request := askOrStart[gateway.Admission]
 	if tool.Server == "" {
 		request = ask[gateway.Admission]
 	}
@@ -212,7 +212,7 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 		return fault.Forbidden("%s", c.runs.stops[on.key()])
 	case client.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
-		return fmt.Errorf("%w: %w", errUnwatched, err)
+		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	case err != nil:
 		return err
 	case admission.Allowed:

@@ -139,7 +139,7 @@ func (w workflowRun) End(ctx context.Context, err error) {
 }
 
 func (w workflowRun) tell(ctx context.Context, r v1.Report) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askFor)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 	defer cancel()
 	if err := w.report(ctx, w.on, r); err != nil {
 		w.Log.Warn("a workflow's state was not reported", "workflow", w.name, "err", err)

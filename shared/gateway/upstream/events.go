@@ -49,7 +49,8 @@ func (r *eventReader) next() (event, error) {
 		if r.read == 0 {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
-		if r.read += len(line) + 1; r.budget > 0 && r.read > r.budget {
+		r.read += len(line) + 1
+		if r.budget > 0 && r.read > r.budget {
 			return event{}, tooLarge("the reply to one request", r.budget)
 		}
 		if len(line) == 0 {
