@@ -11,6 +11,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/store/migrate"
 	"perch/shared/store/table"
@@ -52,7 +53,7 @@ func (a *App) declareJobs() {
 	}
 	for _, job := range a.jobs {
 		job.app = a
-		a.JobStatus.Jobs = append(a.JobStatus.Jobs, job.Name)
+		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every})
 	}
 }
 

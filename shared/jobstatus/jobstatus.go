@@ -22,8 +22,8 @@ type Service struct {
 	Now     func() time.Time
 	Log     *slog.Logger
 	Started time.Time
-	// Jobs names every job, so that one that never ran is shown too.
-	Jobs []string
+	// Jobs has each job's Name and Every, so that one that never ran is shown too.
+	Jobs []Job
 	// Size is the bytes that the table takes. It is nil where that is unknown.
 	Size func() int64
 	// Pending each count a workspace's texts that lack vectors.
@@ -38,13 +38,17 @@ type Service struct {
 
 // Job is how a job has been doing. A time is zero if that never happened.
 type Job struct {
-	Name       string    `json:"-"`
-	FinishedAt time.Time `json:"finished_at,omitzero"`
-	FailedAt   time.Time `json:"failed_at,omitzero"`
+	Name       string        `json:"-"`
+	Every      time.Duration `json:"-"`
+	FinishedAt time.Time     `json:"finished_at,omitzero"`
+	FailedAt   time.Time     `json:"failed_at,omitzero"`
 }
 
 // Failing reports whether the job's latest run failed. The log says why.
 func (j Job) Failing() bool { return !j.FailedAt.IsZero() && !j.FailedAt.Before(j.FinishedAt) }
+
+// Late reports whether the job has missed three runs, and at least five minutes.
+func (j Job) Late(now time.Time) bool { return now.Sub(j.FinishedAt) > max(3*j.Every, 5*time.Minute) }
 
 // Embedder describes the embedding model in use.
 type Embedder struct {
@@ -118,8 +122,8 @@ func (s *Service) LastUnknown(ctx context.Context) (time.Time, error) {
 // JobList returns every job.
 func (s *Service) JobList(ctx context.Context) ([]Job, error) {
 	keys := make([]table.Key, len(s.Jobs))
-	for i, name := range s.Jobs {
-		keys[i] = jobKey(name)
+	for i, job := range s.Jobs {
+		keys[i] = jobKey(job.Name)
 	}
 	items, err := s.Table.Get(ctx, keys...)
 	if err != nil {
@@ -130,7 +134,7 @@ func (s *Service) JobList(ctx context.Context) ([]Job, error) {
 		if jobs[i], err = table.Decode[Job](item); err != nil {
 			return nil, err
 		}
-		jobs[i].Name = s.Jobs[i]
+		jobs[i].Name, jobs[i].Every = s.Jobs[i].Name, s.Jobs[i].Every
 	}
 	return jobs, nil
 }

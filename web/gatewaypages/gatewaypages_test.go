@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"perch/shared/access"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
 )
@@ -110,4 +111,13 @@ func TestPolicyOfAKeyAndInstructionsAreSaved(t *testing.T) {
 	page.Expect("textarea", "Open a ticket first.")
 	long := strings.Repeat("x", 1<<20)
 	page.Submit("/gateway/instructions", "instructions", long).ExpectMistake("instructions", long, "limit")
+}
+
+func TestImportedKeyIsShownAsClosedUntilSomethingIsAllowed(t *testing.T) {
+	s := newSite(t)
+	key := access.Key{KeyID: "old", Label: "builds", Hash: strings.Repeat("a", 64), Suffix: "tail"}
+	apptest.Must(s.Access.ImportKey(t.Context(), access.System(access.DefaultWorkspace, "test"), key))
+	page := s.admin.Open("/gateway/policy").Expect("#by-key", "builds…tail")
+	page.ExpectEach("#by-key .pill", "imported: nothing allowed yet")
+	page.Submit("/gateway/policy/keys/old", "allow", "github").Expect("#by-key", "allow github").ExpectEach("#by-key .pill")
 }

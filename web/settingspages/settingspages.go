@@ -4,7 +4,6 @@ package settingspages
 
 import (
 	"embed"
-	"time"
 
 	"perch/shared/access"
 	"perch/shared/jobstatus"
@@ -39,27 +38,8 @@ func Section(keys *access.Service, h *jobstatus.Service) frame.Section {
 
 type healthView struct {
 	jobstatus.Server
-	Jobs    []jobView
+	Jobs    []jobstatus.Job
 	Pending int
-}
-
-type jobView struct {
-	jobstatus.Job
-	Does string
-	Late bool
-}
-
-// jobNotes says what each job is for, and how long a pause means that it has stopped.
-var jobNotes = map[string]struct {
-	does      string
-	lateAfter time.Duration
-}{
-	"silence":   {"Finds silent runs and missed schedules, each minute", 5 * time.Minute},
-	"alerts":    {"Sends alerts and keeps lists and error groups current, each minute", 5 * time.Minute},
-	"indexer":   {"Embeds documents and compacts the index, each hour and when it has work", 3 * time.Hour},
-	"catalog":   {"Syncs the catalog and rereads servers' tools, each hour and when it has work", 3 * time.Hour},
-	"retention": {"Deletes history that is past the retention, once a day", 3 * time.Hour},
-	"migration": {"Updates stored records after an upgrade or a restore", 3 * time.Hour},
 }
 
 func (p pages) server(r *frame.Request) (frame.Page, error) {
@@ -67,11 +47,7 @@ func (p pages) server(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	view := healthView{Server: p.health.Server(r.Context())}
-	for _, job := range jobs {
-		note := jobNotes[job.Name]
-		view.Jobs = append(view.Jobs, jobView{job, note.does, r.Now().Sub(job.FinishedAt) > note.lateAfter})
-	}
+	view := healthView{Server: p.health.Server(r.Context()), Jobs: jobs}
 	view.Pending, err = p.health.PendingChunks(r.Context(), r.Workspace)
 	return frame.Page{Template: "server", Title: "Settings", Data: view}, err
 }

@@ -14,15 +14,17 @@ import (
 func TestSettingsShowWhenEachJobLastFinished(t *testing.T) {
 	s := apptest.Start(t)
 	viewer := webtest.SignIn(t, apptest.Must(s.Dashboard()), s.Viewer)
-	s.RunJobs("silence")
+	s.RunJobs("silence", "retention")
 	s.Clock.Add(30 * time.Second)
 	const states = "tbody strong, tbody .pill, tbody time"
 	viewer.Open("/settings").Expect(states, "silence ok 30s ago", "indexer not yet run").Expect(".facts", "viewer")
 	s.Clock.Add(time.Hour)
-	page := viewer.Open("/settings").Expect(states, "silence late 1h ago")
+	page := viewer.Open("/settings").Expect(states, "silence late 1h ago", "retention ok 1h ago")
 	if slices.Contains(page.Each("tbody small"), "") {
 		t.Error("the page does not say what one of the jobs does")
 	}
+	s.Clock.Add(2 * time.Hour)
+	viewer.Open("/settings").Expect(states, "retention late 3h ago")
 }
 
 func TestAuditLogShowsTheCredentialOfEachChange(t *testing.T) {
