@@ -63,10 +63,6 @@ func (to Redirect) send(r *Request) error {
 	if to.Notice != "" {
 		r.setCookie(noticeCookie, url.QueryEscape(text.Chars(to.Notice, 250)), 60)
 	}
-	if r.Partial() {
-		r.writer.Header().Set("HX-Redirect", to.To)
-		return noContent{}.send(r)
-	}
 	r.writer.Header().Set("Location", to.To)
 	r.writer.WriteHeader(http.StatusSeeOther)
 	return nil
