@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"perch/shared/access"
@@ -34,8 +35,8 @@ type Section struct {
 	Nav     []NavLink
 	Routes  []Route
 	Finders []Finder
-	// Templates holds templates/*.html. They can use parts.html and Funcs, and
-	// nothing of another section.
+	// Templates holds templates/*.html, and is required with Routes. They can
+	// use parts.html and Funcs, and nothing of another section.
 	Templates fs.FS
 	Funcs     template.FuncMap
 }
@@ -85,7 +86,7 @@ type Dashboard struct {
 	mux       *http.ServeMux
 	origins   *http.CrossOriginProtection
 	assets    assets
-	templates *template.Template
+	templates func() *template.Template
 	nav       []NavLink
 	finders   []Finder
 }
@@ -97,15 +98,9 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 		return nil, fmt.Errorf("load assets: %w", err)
 	}
 	d := &Dashboard{Config: config, assets: assets, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
-	d.templates, err = d.parse(Section{Templates: files})
-	if err != nil {
-		return nil, err
-	}
+	d.templates = d.parser(Section{Templates: files})
 	for _, section := range sections {
-		templates, err := d.parse(section)
-		if err != nil {
-			return nil, err
-		}
+		templates := d.parser(section)
 		for _, route := range section.Routes {
 			d.mux.Handle(route.Pattern, d.serve(templates, guard(route)))
 		}
@@ -123,12 +118,13 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 	return d, nil
 }
 
-func (d *Dashboard) parse(section Section) (*template.Template, error) {
-	parts, err := template.New("").Funcs(d.funcs()).Funcs(section.Funcs).ParseFS(files, "parts.html")
-	if err != nil || section.Templates == nil {
-		return parts, err
-	}
-	return parts.ParseFS(section.Templates, "templates/*.html")
+// parser parses a section's templates on first use, to keep cold starts short.
+// They are embedded, so only a bug that fails every test of them can make it panic.
+func (d *Dashboard) parser(section Section) func() *template.Template {
+	return sync.OnceValue(func() *template.Template {
+		parts := template.Must(template.New("").Funcs(d.funcs()).Funcs(section.Funcs).ParseFS(files, "parts.html"))
+		return template.Must(parts.ParseFS(section.Templates, "templates/*.html"))
+	})
 }
 
 func (d *Dashboard) navFor(r *Request) []NavLink {

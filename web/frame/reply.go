@@ -57,7 +57,7 @@ func (noContent) send(r *Request) error {
 	return nil
 }
 
-func (f Fragment) send(r *Request) error { return r.render(r.templates, f.Template, f.Data) }
+func (f Fragment) send(r *Request) error { return r.render(r.templates(), f.Template, f.Data) }
 
 func (to Redirect) send(r *Request) error {
 	if to.Notice != "" {
@@ -85,12 +85,12 @@ type navView struct {
 
 func (p Page) send(r *Request) error {
 	var content strings.Builder
-	if err := r.templates.ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
+	if err := r.templates().ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
 		return fmt.Errorf("render %s: %w", p.Template, err)
 	}
 	layout := layoutView{Page: p, Content: template.HTML(content.String()), ETag: p.etag}
 	if r.polling() {
-		return r.render(r.dashboard.templates, "poll", layout)
+		return r.render(r.dashboard.templates(), "poll", layout)
 	}
 	if r.writes() {
 		layout.Live = false
@@ -106,7 +106,7 @@ func (p Page) send(r *Request) error {
 	for _, link := range r.dashboard.navFor(r) {
 		layout.Nav = append(layout.Nav, navView{NavLink: link, Current: strings.HasPrefix(here+"/", link.Path+"/")})
 	}
-	return r.render(r.dashboard.templates, "layout", layout)
+	return r.render(r.dashboard.templates(), "layout", layout)
 }
 
 // render sends nothing unless the whole template succeeds.

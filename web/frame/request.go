@@ -26,7 +26,7 @@ type Request struct {
 	access.Principal
 	dashboard *Dashboard
 	// templates are those of the route's section.
-	templates *template.Template
+	templates func() *template.Template
 	writer    http.ResponseWriter
 	token     string
 	status    int
@@ -89,7 +89,7 @@ func (r *Request) address() *url.URL {
 }
 
 // serve runs a handler, whether or not anyone is signed in, and sends what it returns.
-func (d *Dashboard) serve(templates *template.Template, handle Handler) http.Handler {
+func (d *Dashboard) serve(templates func() *template.Template, handle Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {
 		r := &Request{Request: plain, dashboard: d, templates: templates, writer: w, status: http.StatusOK}
 		var reply Reply
@@ -177,7 +177,7 @@ func (r *Request) fail(err error) {
 	case status == http.StatusUnauthorized && !r.Partial():
 		err = Redirect{To: signInURL(r)}.send(r)
 	case r.Partial():
-		err = r.render(r.templates, "failure-notice", view)
+		err = r.render(r.templates(), "failure-notice", view)
 	default:
 		err = Page{Template: "failure", Title: view.Heading, Data: view}.send(r)
 	}
