@@ -16,6 +16,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/paging"
 )
 
@@ -100,7 +101,7 @@ func BenchmarkPages(b *testing.B) {
 		}
 		fetchers = append(fetchers, s.fetcher())
 	}
-	groups := apptest.Must(s.Fleet.ErrorGroups(b.Context(), workspace, fleet.GroupFilter{Text: "Disk"}, paging.Request{}))
+	groups := apptest.Must(s.Fleet.ErrorGroups(b.Context(), workspace, errorgroup.Filter{Text: "Disk"}, paging.Request{}))
 
 	for _, c := range []struct{ name, address string }{
 		{"overview", "/"}, {"attention", "/?health=attention"}, {"agent", "/agents/" + agentID(0)}, {"run", "/agents/" + agentID(0) + "/run?run_id=" + fleet.ImportedRunID},

@@ -159,7 +159,8 @@ func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent), 
 		return Agent{}, err
 	}
 	agent := was
-	if change(&agent); reflect.DeepEqual(agent, was) {
+	change(&agent)
+	if reflect.DeepEqual(agent, was) {
 		return agent, nil
 	}
 	now := s.now()
@@ -173,7 +174,8 @@ func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent), 
 		if err != nil {
 			return Agent{}, err
 		}
-		if ops = append(ops, schedule); !watch.Missed.IsZero() {
+		ops = append(ops, schedule)
+		if !watch.Missed.IsZero() {
 			ops = append(ops, agent.announce(Change{Kind: ChangeHeard, Preview: Preview{Text: "The schedule was changed"}}, now))
 		}
 	}

@@ -81,7 +81,8 @@ type Change struct {
 }
 
 func (c Change) put(agent Agent, order string, now time.Time) table.Op {
-	if c.AgentName = agent.Name; c.At.IsZero() {
+	c.AgentName = agent.Name
+	if c.At.IsZero() {
 		c.At = now
 	}
 	return table.Overwrite(table.Item{

@@ -3,6 +3,7 @@ package fleet
 import (
 	"time"
 
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
 
@@ -31,7 +32,7 @@ func (e *edit) apply(r *Report) Receipt {
 	asked := run.Stop.Pending()
 
 	// Usage and heartbeats say nothing that a later event could overrule.
-	current := !at.Before(run.Book.Latest) || r.Kind == KindUsage || r.Kind == KindHeartbeat
+	current := !at.Before(run.Internal.Latest) || r.Kind == KindUsage || r.Kind == KindHeartbeat
 	heard := current && (run.Live() || reopens(event))
 	if heard {
 		e.hear(r)
@@ -51,12 +52,12 @@ func (e *edit) apply(r *Report) Receipt {
 // newest, even if this instance's clock is behind the last writer's.
 func (e *edit) timeOf(r *Report) time.Time {
 	if r.At.IsZero() {
-		if latest := e.run.Book.Latest; e.now.Before(latest) {
+		if latest := e.run.Internal.Latest; e.now.Before(latest) {
 			return latest.Add(time.Microsecond)
 		}
 		return e.now
 	}
-	return earlier(r.At.UTC().Truncate(time.Microsecond), later(e.now, e.run.Book.Latest))
+	return earlier(r.At.UTC().Truncate(time.Microsecond), later(e.now, e.run.Internal.Latest))
 }
 
 func reopens(event Event) bool {
@@ -78,7 +79,7 @@ func (e *edit) hear(r *Report) {
 	if r.Interactive != nil {
 		run.Interactive = *r.Interactive
 	}
-	run.LastSeen, run.Book.Excused = later(run.LastSeen, e.now), time.Time{}
+	run.LastSeen, run.Internal.Excused = later(run.LastSeen, e.now), time.Time{}
 	run.setDeadline(e.agent)
 }
 
@@ -92,7 +93,8 @@ func (e *edit) follow(event Event, background bool) {
 			run.Error = event.errorPreview()
 		}
 	case KindError:
-		if run.Error = event.errorPreview(); event.Severity != SeverityWarning {
+		run.Error = event.errorPreview()
+		if event.Severity != SeverityWarning {
 			run.State, run.WaitReason = Error, ""
 		} else if run.said().Health() == Failed {
 			run.backToWork()
@@ -107,12 +109,13 @@ func (e *edit) follow(event Event, background bool) {
 	default:
 		return
 	}
-	run.Book.Latest = event.At
-	run.Book.Loop.observe(event)
+	run.Internal.Latest = event.At
+	run.Internal.Loop.observe(event)
 }
 
 func (r *Run) backToWork() {
-	if r.WaitReason = ""; r.State == Stopping {
+	r.WaitReason = ""
+	if r.State == Stopping {
 		r.Stop.Interrupted = Running
 	} else {
 		r.State = Running
@@ -122,10 +125,11 @@ func (r *Run) backToWork() {
 // end ends the run, which answers a pending stop request.
 func (e *edit) end(at time.Time) {
 	run := &e.run
-	if run.EndedAt = at; !e.was.Live() && e.was.State == run.State {
+	run.EndedAt = at
+	if !e.was.Live() && e.was.State == run.State {
 		run.EndedAt = e.was.EndedAt // it only said so again
 	}
-	run.Book.Loop = loop{}
+	run.Internal.Loop = loop{}
 	if run.Stop.Pending() {
 		run.Stop.Status, run.Stop.ResolvedAt = StopAcknowledged, e.now
 	}
@@ -135,12 +139,12 @@ func (e *edit) end(at time.Time) {
 // announceReport writes the outbox items, if any, that a report calls for.
 func (e *edit) announceReport(event Event, heard bool) {
 	run := &e.run
-	if len(run.Book.Quiet) > 0 && heard && run.Health(e.now) != Silent {
+	if len(run.Internal.Quiet) > 0 && heard && run.Health(e.now) != Silent {
 		// The report's own change follows, so this one leaves the state untold.
 		told := e.told
-		run.Book.Quiet = nil
+		run.Internal.Quiet = nil
 		e.announce(Change{Kind: ChangeHeard, Preview: run.Message})
-		e.told, run.Book.Told = told, told.health
+		e.told, run.Internal.Told = told, told.health
 	}
 	change := Change{Preview: event.preview(), EventID: event.ID}
 	switch {
@@ -149,13 +153,13 @@ func (e *edit) announceReport(event Event, heard bool) {
 	case e.untold() && (event.Kind == KindStatus || run.State != e.told.state):
 		change.Kind = ChangeStatus
 		if event.Kind == KindStatus && event.State.Health() == Failed {
-			change.Severity, change.Fingerprint = SeverityError, fingerprint(event.Message)
+			change.Severity, change.Fingerprint = SeverityError, errorgroup.Fingerprint(event.Message)
 		}
 	case e.untold():
 		change.Kind = ChangeHealth
-	case event.State.Health() == Failed && run.Error != e.was.Error && fingerprint(event.Message) != fingerprint(e.was.Error.Text):
+	case event.State.Health() == Failed && run.Error != e.was.Error && errorgroup.Fingerprint(event.Message) != errorgroup.Fingerprint(e.was.Error.Text):
 		// A failed run that fails in a new way has news, though its state is the same.
-		change.Kind, change.Severity, change.Fingerprint = ChangeStatus, SeverityError, fingerprint(event.Message)
+		change.Kind, change.Severity, change.Fingerprint = ChangeStatus, SeverityError, errorgroup.Fingerprint(event.Message)
 	case event.Usage != (Usage{}):
 		change.Kind = ChangeUsage
 	default:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -101,7 +102,7 @@ func (s *Service) ungroup(ctx context.Context, workspace string, items []table.I
 			return nil, err
 		}
 	}
-	return s.regroup(ctx, workspace, events, (*ErrorGroup).remove)
+	return s.regroup(ctx, workspace, events, (*errorgroup.Group).Remove)
 }
 
 // cutoff is the time before which history is no longer kept.
@@ -143,7 +144,7 @@ func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, erro
 // cutoff, and reports whether none was left.
 func (s *Service) pruneGroups(ctx context.Context, workspace string) (bool, error) {
 	for _, resolved := range []bool{false, true} {
-		found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: groupsPK(workspace, resolved), Max: table.Stamp(s.cutoff()), Limit: table.MaxOps})
+		found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: errorgroup.ListPK(workspace, resolved), Max: table.Stamp(s.cutoff()), Limit: table.MaxOps})
 		if err != nil {
 			return false, err
 		}

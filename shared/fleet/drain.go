@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
@@ -56,7 +57,7 @@ func (s *Service) drainOutbox(ctx context.Context, pk string, o Observer) error 
 	return nil
 }
 
-// drainItem commits one change. The last of a batch also settles the agent,
+// drainItem commits one change. The last of a batch also summarizes the agent,
 // from its runs as they are now, which covers the changes before it.
 func (s *Service) drainItem(ctx context.Context, item table.Item, last bool, o Observer) error {
 	at := refOf(item.Key)
@@ -97,7 +98,7 @@ func (s *Service) drainItem(ctx context.Context, item table.Item, last bool, o O
 func (s *Service) derive(ctx context.Context, state *agentState, c Change, last bool, o Observer) (ops []table.Op, err error) {
 	if c.Kind == ChangeError {
 		event := Event{Kind: KindError, At: c.At, AgentID: c.AgentID, AgentName: c.AgentName, Message: c.Message, Severity: c.Severity, Fingerprint: c.Fingerprint}
-		if ops, err = s.regroup(ctx, c.Workspace, []Event{event}, (*ErrorGroup).add); err != nil {
+		if ops, err = s.regroup(ctx, c.Workspace, []Event{event}, (*errorgroup.Group).Add); err != nil {
 			return nil, err
 		}
 	}
@@ -114,8 +115,8 @@ func (s *Service) derive(ctx context.Context, state *agentState, c Change, last 
 			return nil, err
 		}
 	}
-	settled, err := s.settle(ctx, state, rollup.Hours{}, true)
-	return append(ops, settled...), err
+	summarized, err := s.summarize(ctx, state, rollup.Hours{}, true)
+	return append(ops, summarized...), err
 }
 
 // runOf returns a run of an agent, from what was read of the agent if possible.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/base/text"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
 
@@ -62,7 +63,7 @@ func (e Event) item(workspace, timelineSK string, received time.Time, retention 
 	switch e.Kind {
 	case KindError:
 		it.B = table.Key{PK: errorFeedPK(workspace), SK: arrival}
-		it.C = table.Key{PK: groupKey(workspace, e.Fingerprint).PK, SK: e.ID}
+		it.C = table.Key{PK: errorgroup.Key(workspace, e.Fingerprint).PK, SK: e.ID}
 	case KindStatus, KindToolCall:
 		it.B = table.Key{PK: feedPK(workspace, table.Shard(e.ID, feedShards)), SK: arrival}
 	}

@@ -11,6 +11,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
@@ -48,8 +49,8 @@ func (s *Service) ImportAgent(ctx context.Context, by access.Principal, in Impor
 		ID: ImportedRunID, State: in.State, Message: Preview{Text: text.Bytes(redact.Text(in.Message), previewBytes)}, Imported: true,
 		StartedAt: agent.RegisteredAt, LastSeen: in.LastSeen.UTC(), EndedAt: later(agent.RegisteredAt, in.LastSeen.UTC()),
 	}
-	run.Book.Told = run.Health(s.now())
-	sum := summary{Health: run.Book.Told, LastSeen: run.LastSeen, LastRun: run.ID}
+	run.Internal.Told = run.Health(s.now())
+	sum := summary{Health: run.Internal.Told, LastSeen: run.LastSeen, LastRun: run.ID}
 	if in.LastError != "" {
 		sum.LastError = Preview{Text: text.Bytes(redact.Text(in.LastError), previewBytes), At: run.EndedAt}
 	}
@@ -115,7 +116,7 @@ func (s *Service) ImportEvents(ctx context.Context, by access.Principal, agentID
 		e.AgentID, e.AgentName, e.RunID = agent.ID, agent.Name, ImportedRunID
 		e.Message, e.StackTrace, e.Call, e.Metadata = redact.Text(e.Message), redact.Text(e.StackTrace), e.Call.redacted(), cleanMetadata(e.Metadata)
 		if e.Kind == KindError {
-			e.Fingerprint = fingerprint(e.Message)
+			e.Fingerprint = errorgroup.Fingerprint(e.Message)
 		}
 		if !seen[e.ID] {
 			events, seen[e.ID] = append(events, e), true
@@ -157,14 +158,15 @@ func (s *Service) importSome(ctx context.Context, agent Agent, events []Event) (
 		// Its place in the timeline sorts before any event that a report adds.
 		item := e.item(agent.Workspace, "#"+e.ID, e.At, s.config.Retention)
 		ops, fresh, bytes = append(ops, table.Put(item)), append(fresh, e), bytes+item.Size()
-		if sums.add(e); e.Kind == KindError {
+		sums.add(e)
+		if e.Kind == KindError {
 			groups++
 		}
 	}
 	if len(fresh) == 0 {
 		return taken, 0, nil
 	}
-	grouped, err := s.regroup(ctx, agent.Workspace, fresh, (*ErrorGroup).add)
+	grouped, err := s.regroup(ctx, agent.Workspace, fresh, (*errorgroup.Group).Add)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -108,14 +108,6 @@ func ownerKey(workspace, runID string) table.Key {
 	return table.Key{PK: workspace + "#N#" + table.Hash(runID), SK: "RUN"}
 }
 
-func groupKey(workspace, fingerprint string) table.Key {
-	return table.Key{PK: workspace + "#G#" + fingerprint, SK: "GROUP"}
-}
-
-func groupsPK(workspace string, resolved bool) string {
-	return workspace + "#G#resolved=" + strconv.FormatBool(resolved)
-}
-
 func healthPK(workspace string, h Health) string { return workspace + "#H#" + string(h) }
 
 func feedPK(workspace string, shard int) string { return workspace + "#F#" + strconv.Itoa(shard) }

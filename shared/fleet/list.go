@@ -85,7 +85,8 @@ func matching(summaries iter.Seq2[table.Item, error], text string, skip int) ite
 				continue
 			}
 			seen[it.PK] = true
-			if skip--; (err != nil || skip < 0) && !yield(it, err) {
+			skip--
+			if (err != nil || skip < 0) && !yield(it, err) {
 				return
 			}
 		}

@@ -74,7 +74,8 @@ func (s *Service) locate(ctx context.Context, workspace string, r *Report) (loca
 	if found.run, err = decodeRun(items[1]); err != nil {
 		return located{}, err
 	}
-	if found.run.ID = t.RunID; !found.run.item.Exists() {
+	found.run.ID = t.RunID
+	if !found.run.item.Exists() {
 		found.guards = append(found.guards, table.Present(profile.Key))
 	}
 	if t.Session != "" && !sessionRead {

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"time"
 
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/vocab"
 )
 
@@ -34,7 +35,7 @@ func (l *loop) observe(e Event) {
 	var step string
 	switch call := e.Call; {
 	case e.Kind == KindStatus && e.State.Health() == Failed:
-		step = fingerprint(e.Message)
+		step = errorgroup.Fingerprint(e.Message)
 	case e.Kind == KindStatus:
 		// "Retrying" between two failures breaks no loop.
 		if e.State.Health() != Working || gap >= movedOn {
@@ -50,7 +51,7 @@ func (l *loop) observe(e Event) {
 	default:
 		outcome := valueOf(call.Output)
 		if call.Status != CallSuccess {
-			outcome = fingerprint(outcome)
+			outcome = errorgroup.Fingerprint(outcome)
 		} else if gap >= pollGap {
 			*l = loop{}
 		}

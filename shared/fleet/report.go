@@ -210,7 +210,8 @@ func checkMetadata(data json.RawMessage) error {
 	for depth := 0; ; {
 		switch token, _ := tokens.Token(); token {
 		case json.Delim('{'), json.Delim('['):
-			if depth++; depth > MaxMetadataDepth {
+			depth++
+			if depth > MaxMetadataDepth {
 				return fault.Invalid("metadata", "metadata is nested too deeply; the limit is %d levels", MaxMetadataDepth)
 			}
 		case json.Delim('}'), json.Delim(']'):

@@ -14,8 +14,8 @@ const (
 	// rollEvents and rollHours bound what one visit rolls up.
 	rollEvents = 5000
 	rollHours  = 8
-	// indexSettles is when an event that the index still lacks must have expired.
-	indexSettles = time.Hour
+	// maxIndexLag is when an event that the index still lacks must have expired.
+	maxIndexLag = time.Hour
 )
 
 // unrolled is a run's events that the rollups lack, added up.
@@ -43,12 +43,12 @@ func (u *unrolled) add(e Event) {
 // readUnrolled reads on from the last event that was rolled up. The index can
 // lag, so it stops at a gap in the events' numbers.
 func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unrolled, error) {
-	u := &unrolled{through: run.Book.Rolled}
-	if u.through == run.Book.Events {
+	u := &unrolled{through: run.Internal.Rolled}
+	if u.through == run.Internal.Events {
 		return u, nil
 	}
-	settled := s.now().Sub(run.LastSeen) > indexSettles
-	q := table.Query{Index: table.ByA, PK: agent.ref().runPK(run.ID), Min: ordinal(u.through + 1), Max: ordinal(run.Book.Events)}
+	indexed := s.now().Sub(run.LastSeen) > maxIndexLag
+	q := table.Query{Index: table.ByA, PK: agent.ref().runPK(run.ID), Min: ordinal(u.through + 1), Max: ordinal(run.Internal.Events)}
 	for it, err := range table.All(ctx, s.table, q) {
 		if err != nil {
 			return nil, err
@@ -61,17 +61,18 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 		if err != nil {
 			return nil, err
 		}
-		if number != u.through+1 && !settled && s.now().Sub(event.At) < 24*time.Hour {
+		if number != u.through+1 && !indexed && s.now().Sub(event.At) < 24*time.Hour {
 			return u, nil
 		}
 		u.add(event)
-		if u.through = number; number-run.Book.Rolled >= rollEvents || u.batch.Hours() >= rollHours {
+		u.through = number
+		if number-run.Internal.Rolled >= rollEvents || u.batch.Hours() >= rollHours {
 			u.more = true
 			return u, nil
 		}
 	}
-	if settled {
-		u.through = run.Book.Events
+	if indexed {
+		u.through = run.Internal.Events
 	}
 	return u, nil
 }
@@ -82,24 +83,24 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	run, batch := &e.run, u.batch.Clone()
 	// A run with a short deadline is visited often. If that brought no news, its
 	// events wait their turn, which keeps the visit to one item.
-	if turn := time.Unix(run.Book.CaughtUp, 0).Add(e.config.RollEvery); e.now.Before(turn) && run.Live() && len(e.ops) == 0 {
+	if turn := time.Unix(run.Internal.CaughtUp, 0).Add(e.config.RollEvery); e.now.Before(turn) && run.Live() && len(e.ops) == 0 {
 		e.visitBy(turn)
 		return nil
 	}
-	if u.through == run.Book.Events {
-		run.Book.CaughtUp = e.now.Unix()
+	if u.through == run.Internal.Events {
+		run.Internal.CaughtUp = e.now.Unix()
 	}
 	outcome := run.outcome(e.now)
-	batch.Concluded(run.StartedAt, run.Book.Counted, outcome)
+	batch.Concluded(run.StartedAt, run.Internal.Counted, outcome)
 	// A run that has been active is likely to go on, and looking again in a
 	// while is cheaper than having its next report ask for that.
-	if (run.Live() && u.through > run.Book.Rolled) || u.through < run.Book.Events {
+	if (run.Live() && u.through > run.Internal.Rolled) || u.through < run.Internal.Events {
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
 	if u.more {
 		e.visitBy(e.now)
 	}
-	run.Book.Rolled, run.Book.Counted = u.through, outcome
+	run.Internal.Rolled, run.Internal.Counted = u.through, outcome
 	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID, e.agent.Name)
 	if err != nil {
 		return err
@@ -111,11 +112,11 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	}
 	state.runs = append(slices.DeleteFunc(state.runs, func(other storedRun) bool { return other.ID == run.ID }), storedRun{Run: *run})
 	state.sortRuns()
-	settled, err := s.settle(ctx, state, u.activity, len(rolled) > 0)
+	summarized, err := s.summarize(ctx, state, u.activity, len(rolled) > 0)
 	if err != nil {
 		return err
 	}
-	e.ops = append(append(e.ops, rolled...), settled...)
+	e.ops = append(append(e.ops, rolled...), summarized...)
 
 	if run.said().Health() != Failed {
 		run.Error = Preview{}

@@ -97,7 +97,8 @@ func inBatches[V, T any](values iter.Seq2[V, error], size int, load func([]V) ([
 				yield(none, err)
 				return
 			}
-			if batch = append(batch, v); len(batch) == size && !flush() {
+			batch = append(batch, v)
+			if len(batch) == size && !flush() {
 				return
 			}
 		}

@@ -161,9 +161,9 @@ func (s *Service) SetStatus(ctx context.Context, by access.Principal, r Report) 
 	return s.Report(ctx, by, r)
 }
 
-// setState is Perch's own word on a run. Unlike a report it is no sign of life.
+// setState records a state that Perch set. Unlike a report it is no sign of life.
 func (e *edit) setState(state State, message string) {
-	event := e.record(Event{Kind: KindStatus, State: state, Message: message}, later(e.now, e.run.Book.Latest))
+	event := e.record(Event{Kind: KindStatus, State: state, Message: message}, later(e.now, e.run.Internal.Latest))
 	e.run.State, e.run.Message = state, event.preview()
 	if e.untold() {
 		e.announce(Change{Kind: ChangeStatus, Preview: e.run.Message, EventID: event.ID})
@@ -189,7 +189,8 @@ func (e *edit) liftStop() {
 // obeyStop ends a run whose tool call was refused.
 func (e *edit) obeyStop() {
 	run := &e.run
-	if run.LastSeen = later(run.LastSeen, e.now); !run.Live() {
+	run.LastSeen = later(run.LastSeen, e.now)
+	if !run.Live() {
 		return
 	}
 	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Forced = StopAcknowledged, e.now, true

@@ -42,10 +42,10 @@ func (c Counts) Of(healths ...Health) (n int) {
 	return n
 }
 
-// settle returns the writes that bring an agent's summary, its workspace's
-// counts and its schedule in line with its runs. With pulse, the workspace's
-// Pulse changes even if no count does.
-func (s *Service) settle(ctx context.Context, state *agentState, activity rollup.Hours, pulse bool) ([]table.Op, error) {
+// summarize returns the writes that bring an agent's summary, its workspace's
+// counts and its schedule in line with its runs. With bump, the workspace's
+// Version changes even if no count does.
+func (s *Service) summarize(ctx context.Context, state *agentState, activity rollup.Hours, bump bool) ([]table.Op, error) {
 	now, was := s.now(), state.summary
 	view, sum := state.view(now), was
 	sum.Health, sum.Counted, sum.LastSeen, sum.LastError = view.Health, true, view.LastSeen, view.LastError
@@ -57,12 +57,12 @@ func (s *Service) settle(ctx context.Context, state *agentState, activity rollup
 		}
 	}
 
-	// Two jobs that settle one agent must not both succeed, changed or not.
+	// Two jobs that summarize one agent must not both succeed, changed or not.
 	ops := []table.Op{table.Unchanged(state.summaryItem)}
 	if !reflect.DeepEqual(sum, was) {
 		ops[0] = sum.put(state.summaryItem, state.agent.Workspace)
 	}
-	if pulse || sum.Health != was.Health || !was.Counted {
+	if bump || sum.Health != was.Health || !was.Counted {
 		count, err := s.recount(ctx, state.agent.ref(), was, sum)
 		if err != nil {
 			return nil, err
@@ -108,9 +108,9 @@ func (s *Service) Counts(ctx context.Context, workspace string) (Counts, error) 
 	return total, nil
 }
 
-// Pulse returns a value that changes when anything in a workspace's fleet
+// Version returns a value that changes when anything in a workspace's fleet
 // does, and every five minutes for what only ages. It costs three read units.
-func (s *Service) Pulse(ctx context.Context, workspace string) (string, error) {
+func (s *Service) Version(ctx context.Context, workspace string) (string, error) {
 	queries := []table.Query{{PK: countsPK(workspace)}}
 	for shard := range feedShards {
 		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true, Limit: 1})
@@ -119,7 +119,7 @@ func (s *Service) Pulse(ctx context.Context, workspace string) (string, error) {
 	for _, q := range queries {
 		found, err := s.table.Query(ctx, q)
 		if err != nil {
-			return "", fmt.Errorf("read pulse: %w", err)
+			return "", fmt.Errorf("read version: %w", err)
 		}
 		for _, it := range found.Items {
 			parts = append(parts, it.Version)

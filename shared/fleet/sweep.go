@@ -87,7 +87,7 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Ob
 		return err
 	}
 	err = s.update(ctx, agent, run.ID, func(e *edit) error {
-		if e.run.Book.Rolled != run.Book.Rolled || e.due.IsZero() || e.due.After(e.now) {
+		if e.run.Internal.Rolled != run.Internal.Rolled || e.due.IsZero() || e.due.After(e.now) {
 			return errUnchanged // another sweep came first
 		}
 		if e.run.ExpectSeconds != run.ExpectSeconds || e.run.Interactive != run.Interactive {
@@ -117,15 +117,15 @@ func (e *edit) passTime(down outage, watches []Watch) {
 	if !run.canFallSilent() {
 		return
 	}
-	if run.Health(e.now) != Silent && len(run.Book.Quiet) > 0 && !slices.ContainsFunc(watches, e.passed) {
+	if run.Health(e.now) != Silent && len(run.Internal.Quiet) > 0 && !slices.ContainsFunc(watches, e.passed) {
 		// Its interval was lengthened, or its watches withdrawn.
-		run.Book.Quiet = nil
+		run.Internal.Quiet = nil
 		e.announce(Change{Kind: ChangeHeard, Preview: run.Message})
 	}
 	for _, w := range watches {
 		// What does not fit in this write is due at once, for the next.
-		if e.passed(w) && !slices.Contains(run.Book.Quiet, w.Name) && len(e.ops) < table.MaxOps/4 {
-			run.Book.Quiet = append(run.Book.Quiet, w.Name)
+		if e.passed(w) && !slices.Contains(run.Internal.Quiet, w.Name) && len(e.ops) < table.MaxOps/4 {
+			run.Internal.Quiet = append(run.Internal.Quiet, w.Name)
 			e.announce(Change{Kind: ChangeQuiet, Watch: w, Preview: run.Message})
 		}
 	}
@@ -136,24 +136,24 @@ func (e *edit) passTime(down outage, watches []Watch) {
 // An outage takes back no watch that has fired.
 func (e *edit) passed(w Watch) bool {
 	run := e.run
-	if slices.Contains(run.Book.Quiet, w.Name) {
-		run.Book.Excused = time.Time{}
+	if slices.Contains(run.Internal.Quiet, w.Name) {
+		run.Internal.Excused = time.Time{}
 	}
 	return !e.now.Before(run.quietFor(w.After))
 }
 
 // excuse gives a run that was last heard before Perch's own outage one more
-// interval, since its reports may have found nobody home. Only an outage that
+// interval, since its reports may have been lost. Only an outage that
 // long again earns a second, so restarts cannot put an alert off for ever.
 func (e *edit) excuse(down outage) {
 	run := &e.run
-	if !run.canFallSilent() || !run.LastSeen.Before(down.End) || (!run.Book.Excused.IsZero() && down.End.Before(run.Deadline)) {
+	if !run.canFallSilent() || !run.LastSeen.Before(down.End) || (!run.Internal.Excused.IsZero() && down.End.Before(run.Deadline)) {
 		return
 	}
-	if run.Book.Excused.IsZero() || run.Book.Told != Silent {
-		run.Book.Excused = down.End
+	if run.Internal.Excused.IsZero() || run.Internal.Told != Silent {
+		run.Internal.Excused = down.End
 	}
-	if run.Book.Told != Silent {
+	if run.Internal.Told != Silent {
 		run.setDeadline(e.agent)
 	}
 }
@@ -161,7 +161,7 @@ func (e *edit) excuse(down outage) {
 // nextWatch is when the first of the watches yet to fire will, or zero.
 func (r Run) nextWatch(watches []Watch) (next time.Time) {
 	for _, w := range watches {
-		if !slices.Contains(r.Book.Quiet, w.Name) {
+		if !slices.Contains(r.Internal.Quiet, w.Name) {
 			next = earlier(next, r.quietFor(w.After))
 		}
 	}
@@ -177,7 +177,7 @@ func (e *edit) abandon(why string) {
 	if run.Stop.Pending() {
 		run.Stop.Status, run.Stop.ResolvedAt = StopExpired, e.now
 	}
-	run.Abandoned, run.Book.Quiet, run.Book.Loop = true, nil, loop{}
+	run.Abandoned, run.Internal.Quiet, run.Internal.Loop = true, nil, loop{}
 	e.announce(Change{Kind: ChangeAbandoned, Preview: Preview{Text: why}})
 	e.visitBy(e.now)
 }

@@ -196,7 +196,8 @@ func (a *agentState) view(now time.Time) AgentView {
 		}
 	}
 	if missed := a.watch.Missed; !missed.IsZero() && !metBy(v.LastSeen, missed) {
-		if v.MissedRun = missed; v.Health != Failed {
+		v.MissedRun = missed
+		if v.Health != Failed {
 			v.Health = Silent
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
 
@@ -125,13 +126,13 @@ type edit struct {
 	config Config
 	ops    []table.Op
 	// told is the run as the latest outbox item has it.
-	told standing
+	told condition
 	// due is when the sweep is to visit the run.
 	due time.Time
 }
 
 func (s *Service) edit(agent Agent, run storedRun) *edit {
-	return &edit{agent: agent, run: run.Run, was: run, now: s.now(), config: s.config, told: run.standing(run.Book.Told), due: run.item.Due.At}
+	return &edit{agent: agent, run: run.Run, was: run, now: s.now(), config: s.config, told: run.condition(run.Internal.Told), due: run.item.Due.At}
 }
 
 // errUnchanged ends an update with nothing to write.
@@ -163,10 +164,10 @@ func (e *edit) record(event Event, at time.Time) Event {
 	event.ID, event.At = newID(at), at
 	event.AgentID, event.AgentName, event.RunID = e.agent.ID, e.agent.Name, e.run.ID
 	if event.Kind == KindError {
-		event.Fingerprint = fingerprint(event.Message)
+		event.Fingerprint = errorgroup.Fingerprint(event.Message)
 	}
-	e.run.Book.Events++
-	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Book.Events), e.now, e.config.Retention)))
+	e.run.Internal.Events++
+	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now, e.config.Retention)))
 	e.visitBy(e.now.Add(e.config.RollEvery))
 	return event
 }
@@ -174,28 +175,28 @@ func (e *edit) record(event Event, at time.Time) Event {
 // announce adds an outbox item, filled in with the run as it now is.
 func (e *edit) announce(c Change) {
 	r := &e.run
-	r.Book.Changes++
-	c.RunID, c.Number, c.Interactive, c.Usage = r.ID, r.Book.Changes, r.Interactive, r.Usage
+	r.Internal.Changes++
+	c.RunID, c.Number, c.Interactive, c.Usage = r.ID, r.Internal.Changes, r.Interactive, r.Usage
 	c.State, c.PreviousState, c.WaitReason = r.State, e.told.state, r.WaitReason
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
 	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
-	e.told, r.Book.Told = r.standing(c.Health), c.Health
+	e.told, r.Internal.Told = r.condition(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))
 }
 
 // untold reports whether the outbox has yet to hear of the run as it now is.
-func (e *edit) untold() bool { return e.run.standing(e.run.Health(e.now)) != e.told }
+func (e *edit) untold() bool { return e.run.condition(e.run.Health(e.now)) != e.told }
 
-// standing is the part of a run in which any difference is notable.
-type standing struct {
+// condition is the part of a run in which any difference is notable.
+type condition struct {
 	state         State
 	health        Health
 	wait          WaitReason
 	live, stopped bool
 }
 
-func (r Run) standing(h Health) standing {
-	return standing{r.State, h, r.WaitReason, r.Live(), r.Stop.InForce()}
+func (r Run) condition(h Health) condition {
+	return condition{state: r.State, health: h, wait: r.WaitReason, live: r.Live(), stopped: r.Stop.InForce()}
 }
 
 // visitBy makes the sweep come no later than at. A visit that is too early
@@ -225,7 +226,8 @@ func (e *edit) finish() []table.Op {
 	}
 
 	item := e.was.item.With(r)
-	if item.Due = (table.Due{}); !e.due.IsZero() {
+	item.Due = (table.Due{})
+	if !e.due.IsZero() {
 		item.Due = table.Due{Queue: SweepQueue, At: e.due}
 	}
 	return append(e.ops, table.Put(item))

@@ -7,6 +7,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/paging"
 	"perch/web/frame"
 )
@@ -17,7 +18,7 @@ type errorsView struct {
 	// List says which of Groups and Latest is filled in.
 	List   string
 	Lists  []string
-	Groups paging.Of[fleet.ErrorGroup]
+	Groups paging.Of[errorgroup.Group]
 	Latest timeline
 }
 
@@ -31,14 +32,14 @@ func (p pages) errorList(r *frame.Request) (frame.Page, error) {
 	if list == "latest" {
 		view.Latest.Events, err = p.fleet.Errors(r.Context(), r.Workspace, r.Paging())
 	} else {
-		filter := fleet.GroupFilter{Resolved: list == "resolved", Text: r.Field("q")}
+		filter := errorgroup.Filter{Resolved: list == "resolved", Text: r.Field("q")}
 		view.Groups, err = p.fleet.ErrorGroups(r.Context(), r.Workspace, filter, r.Paging())
 	}
 	return frame.Page{Template: "errors", Title: "Errors", Data: view}, err
 }
 
 type groupView struct {
-	fleet.ErrorGroup
+	errorgroup.Group
 	Chart chart
 	// Sample is the newest error on the page that has a stack trace, if any has.
 	Sample      fleet.Event
@@ -51,7 +52,7 @@ func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	events, err := p.fleet.Occurrences(r.Context(), r.Workspace, group.Fingerprint, r.Paging())
-	view := groupView{ErrorGroup: group, Occurrences: timeline{Events: events, NameAgents: true}}
+	view := groupView{Group: group, Occurrences: timeline{Events: events, NameAgents: true}}
 	for _, e := range events.Rows {
 		if e.StackTrace != "" {
 			view.Sample = e
@@ -83,7 +84,7 @@ func (p pages) reopen(r *frame.Request) (frame.Reply, error) {
 func (p pages) findErrors(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
 	var hits []frame.Hit
 	for _, list := range []string{"open", "resolved"} {
-		groups, err := p.fleet.ErrorGroups(ctx, workspace, fleet.GroupFilter{Resolved: list == "resolved", Text: query}, paging.Request{Limit: limit})
+		groups, err := p.fleet.ErrorGroups(ctx, workspace, errorgroup.Filter{Resolved: list == "resolved", Text: query}, paging.Request{Limit: limit})
 		if err != nil {
 			return nil, err
 		}

@@ -79,7 +79,7 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 }
 
 func (p pages) version(r *frame.Request) (string, error) {
-	return p.fleet.Pulse(r.Context(), r.Workspace)
+	return p.fleet.Version(r.Context(), r.Workspace)
 }
 
 // runInPath leads from the address that alerts give for a run to its page.

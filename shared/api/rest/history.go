@@ -8,6 +8,7 @@ import (
 	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
+	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/rollup"
 )
 
@@ -96,10 +97,10 @@ type ErrorGroup struct {
 	FirstSeenAt time.Time          `json:"first_seen_at"`
 	LastSeenAt  time.Time          `json:"last_seen_at"`
 	Resolved    bool               `json:"resolved"`
-	Agents      []fleet.GroupAgent `json:"agents" doc:"The 20 most recently hit"`
+	Agents      []errorgroup.Agent `json:"agents" doc:"The 20 most recently hit"`
 }
 
-func errorGroupOf(g fleet.ErrorGroup) ErrorGroup {
+func errorGroupOf(g errorgroup.Group) ErrorGroup {
 	return ErrorGroup{g.Fingerprint, g.Title, g.Severity, g.Count, g.FirstSeen, g.LastSeen, g.Resolved(), g.Agents}
 }
 
@@ -108,7 +109,7 @@ func (f fleetRoutes) errorGroups(ctx context.Context, c access.Principal, in *st
 	Resolved bool   `query:"resolved" doc:"List the resolved groups in place of the open ones"`
 	Text     string `query:"q" doc:"Keep those whose title contains this"`
 }) (*list[ErrorGroup], error) {
-	groups, err := f.fleet.ErrorGroups(ctx, c.Workspace, fleet.GroupFilter{Resolved: in.Resolved, Text: in.Text}, in.page())
+	groups, err := f.fleet.ErrorGroups(ctx, c.Workspace, errorgroup.Filter{Resolved: in.Resolved, Text: in.Text}, in.page())
 	return listOf(&in.Paging, groups, errorGroupOf), err
 }
 

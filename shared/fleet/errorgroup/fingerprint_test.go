@@ -1,4 +1,4 @@
-package fleet
+package errorgroup
 
 import (
 	"strconv"
@@ -20,13 +20,13 @@ func TestAFingerprintIgnoresIDsNumbersAndPathsAndNothingElse(t *testing.T) {
 	}
 	seen := map[string]string{}
 	for _, group := range groups {
-		first := fingerprint(group[0])
+		first := Fingerprint(group[0])
 		if other, taken := seen[first]; taken {
 			t.Errorf("%q is grouped with %q", group[0], other)
 		}
 		seen[first] = group[0]
 		for _, message := range group[1:] {
-			if fingerprint(message) != first {
+			if Fingerprint(message) != first {
 				t.Errorf("%q is not grouped with %q", message, group[0])
 			}
 		}
@@ -37,7 +37,7 @@ func FuzzFingerprint(f *testing.F) {
 	f.Add("open /tmp/a: failed at", uint32(12))
 	f.Add("https://\xff\\ C:", uint32(0))
 	f.Fuzz(func(t *testing.T, message string, n uint32) {
-		if fingerprint(message+" "+strconv.Itoa(int(n))) != fingerprint(message+" 1") {
+		if Fingerprint(message+" "+strconv.Itoa(int(n))) != Fingerprint(message+" 1") {
 			t.Errorf("the number after %q changes its fingerprint", message)
 		}
 	})

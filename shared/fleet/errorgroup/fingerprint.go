@@ -1,4 +1,4 @@
-package fleet
+package errorgroup
 
 import (
 	"crypto/sha256"
@@ -14,8 +14,8 @@ var (
 	idLike   = regexp.MustCompile(`[\w-]*\d[\w-]*(?:[.:,]\d\w*)*|\b[a-f]{8,}\b`)
 )
 
-// fingerprint is the same for messages that differ only in ids, numbers and paths.
-func fingerprint(message string) string {
+// Fingerprint is the same for messages that differ only in ids, numbers and paths.
+func Fingerprint(message string) string {
 	text := urlPath.ReplaceAllString(message, "$1")
 	text = filePath.ReplaceAllString(text, "$1<path>")
 	text = idLike.ReplaceAllString(text, "<id>")
