@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/shared/store/table"
 )
 
 func TestAnIdempotencyKeyIsRefusedForAReportThatSaysAnythingElse(t *testing.T) {
@@ -37,4 +39,20 @@ func TestAnIdempotencyKeyIsRefusedForAReportThatSaysAnythingElse(t *testing.T) {
 			t.Errorf("with another %s: %d %s", name, got.Status, got.Body)
 		}
 	}
+}
+
+func TestAKeyThatFormat1StoredStillMatchesItsReport(t *testing.T) {
+	p := apptest.Start(t)
+	id := p.Register("etl")
+	stored := table.Item{
+		Key:  table.Key{PK: "default#I#" + table.Hash(id, "once"), SK: "MARK"},
+		Data: fmt.Appendf(nil, `{"agent_id":%q,"run_id":"r","event_id":"first","digest":%q}`, id, table.Hash("r", "error", "", "Disk full", "", "", "")),
+	}
+	if err := p.Table.Write(t.Context(), table.Put(stored)); err != nil {
+		t.Fatal(err)
+	}
+	report := v1.Report{AgentID: id, RunID: "r", Message: "Disk full"}
+	p.Do(p.Agent, "POST /errors", report, "Idempotency-Key", "once").Expect(http.StatusOK, `"id":"first"`)
+	report.Message = "Disk gone"
+	p.Do(p.Agent, "POST /errors", report, "Idempotency-Key", "once").Expect(http.StatusConflict)
 }
