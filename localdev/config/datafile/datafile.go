@@ -7,6 +7,7 @@ package datafile
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"reflect"
 	"strconv"
 	"strings"
@@ -84,13 +85,18 @@ func encode(value any) []byte {
 func plainJSON(data []byte) (value any, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	err = decoder.Decode(&value)
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	if len(bytes.TrimLeft(data[decoder.InputOffset():], space)) > 0 {
+		return nil, errors.New("text follows the value")
+	}
 	return ReplaceAll(value, func(n json.Number) any {
 		if f, err := n.Float64(); err == nil && (-1e15 < f && f < 1e15 || strings.ContainsAny(string(n), ".eE")) {
 			return f
 		}
 		return n
-	}), err
+	}), nil
 }
 
 // ReplaceAll replaces each T in a decoded value.

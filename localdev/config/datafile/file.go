@@ -12,8 +12,10 @@ import (
 type File struct {
 	syntax         *Syntax
 	original, text string
-	root           any
 	err            error
+	// root is the decoded text, unless stale. Read it through values.
+	root  any
+	stale bool
 }
 
 // Open reads text that holds an object, or no value yet.
@@ -29,9 +31,18 @@ func Open(syntax *Syntax, text string) *File {
 // Result returns the edited text, or the first error.
 func (f *File) Result() (string, error) { return f.text, f.err }
 
+// values decodes the text only when it is read, which after a large file's last edit it is not.
+func (f *File) values() any {
+	if f.stale && f.err == nil {
+		f.root, f.err = f.syntax.Decode(f.text)
+		f.stale = false
+	}
+	return f.root
+}
+
 // Get returns the value at path, or nil.
 func (f *File) Get(path ...string) any {
-	if value, depth := Descend(f.root, path...); depth == len(path) {
+	if value, depth := Descend(f.values(), path...); depth == len(path) {
 		return value
 	}
 	return nil
@@ -50,7 +61,7 @@ func (f *File) Copy(from *File, path ...string) {
 // Set gives path this value, unless it has an equal one, and creates the objects
 // above it. In TOML, an object becomes a [table] at the end of the file.
 func (f *File) Set(value any, path ...string) {
-	old, depth := Descend(f.root, path...)
+	old, depth := Descend(f.values(), path...)
 	_, isObject := old.(map[string]any)
 	encoded := encode(value)
 	switch {
@@ -84,7 +95,7 @@ func (f *File) Add(value any, path ...string) {
 
 // Remove deletes the value at path, and each object or list above it that is left with neither entries nor comments.
 func (f *File) Remove(path ...string) {
-	if _, depth := Descend(f.root, path...); f.err == nil && depth == len(path) {
+	if _, depth := Descend(f.values(), path...); f.err == nil && depth == len(path) {
 		f.update(f.syntax.remove(f.text, path), path)
 	}
 }
@@ -118,12 +129,17 @@ func (f *File) write(set setter, path []string, encoded []byte) {
 
 // update takes an edit's result. Only inside an inline table of TOML can an edit do nothing, or spoil the syntax.
 func (f *File) update(text string, path []string) {
-	root, err := f.syntax.Decode(text)
+	var root any
+	var err error
+	stale := f.syntax == JSON && json.Valid([]byte(text))
+	if !stale {
+		root, err = f.syntax.Decode(text)
+	}
 	if err != nil || text == f.text {
 		f.fail(path, "an inline table cannot be changed; write it as a [table] on lines of its own")
 	}
 	if f.err == nil {
-		f.text, f.root = text, root
+		f.text, f.root, f.stale = text, root, stale
 	}
 }
 

@@ -61,8 +61,8 @@ func checkDepth(source string) error {
 }
 
 func decodeJSON(source string) (any, error) {
-	if data := []byte(source); json.Valid(data) && checkDepth(source) == nil { // the usual case, and the faster one
-		return plainJSON(data)
+	if value, err := plainJSON([]byte(source)); err == nil { // the usual case, and the faster one
+		return value, checkDepth(source)
 	}
 	root, err := ParseJSON(source)
 	if err != nil {
