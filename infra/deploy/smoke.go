@@ -9,13 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"perch/localdev/client"
 	"perch/shared/access"
 )
 
 // A new stage and new roles take some seconds to work everywhere.
 const (
-	smokePatience = 90 * time.Second
-	smokePause    = 3 * time.Second
+	smokeTimeout = 90 * time.Second
+	smokePause   = 3 * time.Second
 )
 
 type probe struct {
@@ -44,15 +45,12 @@ func smokeTest(ctx context.Context, keys *access.Service, url string) (err error
 	}
 	defer func() { err = errors.Join(err, keys.RevokeKey(context.WithoutCancel(ctx), by, key.KeyID)) }()
 
-	ctx, cancel := context.WithTimeout(ctx, smokePatience)
+	ctx, cancel := context.WithTimeout(ctx, smokeTimeout)
 	defer cancel()
 	for _, p := range probes {
-		for failure := p.try(ctx, url, key.Secret); failure != nil; failure = p.try(ctx, url, key.Secret) {
-			select {
-			case <-ctx.Done():
-				return fmt.Errorf("%s %s: %w", p.method, p.path, failure)
-			case <-time.After(smokePause):
-			}
+		err := client.Retry{MaxPause: smokePause}.Do(ctx, func(error) bool { return true }, func() error { return p.try(ctx, url, key.Secret) })
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", p.method, p.path, err)
 		}
 		fmt.Printf("   %s %s: %d\n", p.method, p.path, p.status)
 	}

@@ -81,7 +81,7 @@ func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
 	var screen bytes.Buffer
 	switch {
 	case c.JSON:
-		err = printJSON(&screen, append([]v1.Agent{}, agents...))
+		err = printJSON(&screen, agents)
 	case len(agents) == 0 && c.Name+c.Health != "":
 		screen.WriteString("No agent matches. `perch agents` lists them all.\n")
 	case len(agents) == 0:

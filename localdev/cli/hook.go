@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/localdev/client"
 	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
@@ -107,17 +108,22 @@ func wakeSender(env *Env, dirs config.Dirs) error {
 type senderCommand struct{}
 
 func (senderCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
-	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), env.report)
+	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
+		perch, err := env.reporter() // anew each time, since a local Perch may have started or moved
+		if err != nil {
+			return nil, err
+		}
+		return perch.Report(ctx, reports...)
+	})
 }
 
-// report sends reports once. It looks for the Perch anew each time, since a local one may have started or moved.
-func (e *Env) report(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
+// reporter is an agent's client for a caller that retries in its own way.
+func (e *Env) reporter() (*client.Client, error) {
 	perch, err := e.client(config.AsAgent)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		perch.NoRetry = true
 	}
-	perch.NoRetry = true
-	return perch.Report(ctx, reports...)
+	return perch, err
 }
 
 type hookStatusCommand struct{}

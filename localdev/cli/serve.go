@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"time"
 
 	"perch/localdev/config"
 	"perch/localdev/server"
-	"perch/localdev/server/demo"
-	"perch/shared/app"
 	"perch/shared/base/settings"
-	"perch/shared/store/table"
 )
 
 type serveCommand struct {
@@ -45,54 +41,30 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 		return errors.New("--tick must be a positive duration, such as 1s")
 	}
 	loaded.Port = *cmp.Or(c.Port, &loaded.Port)
-	o := server.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr}
-	o.Ready = func(a *app.App, daemon config.Daemon, firstKey string) error {
-		greet(env, a.Settings.PublicURL, o.DataDir, daemon, firstKey)
-		return nil
-	}
-	if c.Demo {
-		return serveDemo(ctx, &o)
-	}
-	if o.DataDir == "" || c.OnDemand {
+	o := server.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr, Demo: c.Demo}
+	switch {
+	case c.Demo && c.Data != "":
+		return errors.New("--demo keeps its sample agents in a throwaway folder, so it takes no --data")
+	case c.Demo:
+		if o.DataDir, err = os.MkdirTemp("", "perch-demo-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(o.DataDir)
+	case c.Data == "" || c.OnDemand:
 		dirs, err := config.Locate(env.Getenv)
 		if err != nil {
 			return err
 		}
-		o.DataDir = cmp.Or(o.DataDir, dirs.Data)
-		if c.OnDemand {
-			return serveOnDemand(ctx, o, dirs)
+		o.DataDir = cmp.Or(c.Data, dirs.Data)
+		if c.OnDemand { // takes the port in the user's settings, or any if that is in use
+			user, err := config.Load(dirs, "")
+			if err != nil {
+				return err
+			}
+			o.Settings.Port, o.Stderr, o.AnyPort = user.Daemon.Port, io.Discard, true
 		}
 	}
-	return server.Serve(ctx, o)
-}
-
-func serveDemo(ctx context.Context, o *server.Options) (err error) {
-	if o.DataDir != "" {
-		return errors.New("--demo keeps its sample agents in a throwaway folder, so it takes no --data")
-	}
-	if o.DataDir, err = os.MkdirTemp("", "perch-demo-"); err != nil {
-		return err
-	}
-	defer os.RemoveAll(o.DataDir)
-	ready := o.Ready
-	o.Notice = demo.Notice
-	o.Prepare = func(ctx context.Context, t table.Table, log *slog.Logger) error {
-		return demo.Fill(ctx, t, time.Now(), log)
-	}
-	o.Ready = func(a *app.App, daemon config.Daemon, firstKey string) error {
-		go demo.Play(ctx, a.Fleet, a.Log)
-		return ready(a, daemon, firstKey)
-	}
-	return server.Serve(ctx, *o)
-}
-
-// serveOnDemand takes the port in the user's settings, or any if that is in use.
-func serveOnDemand(ctx context.Context, o server.Options, dirs config.Dirs) error {
-	user, err := config.Load(dirs, "")
-	if err != nil {
-		return err
-	}
-	o.Settings.Port, o.Stderr, o.AnyPort = user.Daemon.Port, io.Discard, true
+	o.Ready = func(url string, daemon config.Daemon, firstKey string) { greet(env, url, o.DataDir, daemon, firstKey) }
 	return server.Serve(ctx, o)
 }
 

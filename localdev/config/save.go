@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
 
+	"github.com/gofrs/flock"
 	"go.yaml.in/yaml/v3"
 
 	"perch/localdev/config/yamlfile"
@@ -79,4 +81,13 @@ func WritePrivate(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(temp.Name(), path)
+}
+
+// Lock waits for the lock file at path, creating its folder if need be.
+func Lock(path string) (io.Closer, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path)
+	return lock, lock.Lock()
 }

@@ -25,8 +25,8 @@ const (
 // handshake answers initialize and server/discover.
 func (c *connector) handshake(ctx context.Context, m mcp.Message) mcp.Object {
 	instructions := cmp.Or(c.perch.instructions(ctx, m), mcpapi.Instructions)
-	if on := c.toolsOn(c.roots.known()); len(toolkit.Tools(on)) > 0 {
-		instructions += "\n\n" + toolkit.Instructions(on)
+	if tools := toolkit.Instructions(c.toolsOn(c.roots.known())); tools != "" {
+		instructions += "\n\n" + tools
 	}
 	return m.Handshake(instructions, true)
 }

@@ -51,11 +51,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 		if err := grant.CheckServer(entry.Name); err != nil {
 			return nil, err
 		}
-		s, evicted := c.servers.running(entry.Name, command)
-		if evicted != nil {
-			evicted.client.Close()
-		}
-		return s, nil
+		return c.servers.running(entry.Name, command), nil
 	}
 	return nil, nil
 }
@@ -90,25 +86,18 @@ func commandOf(p config.Package) (config.Server, error) {
 	return command, nil
 }
 
-// running returns a package's server, and the least recently used if that is now beyond the limit.
-func (all *servers) running(name string, command config.Server) (s, evicted *server) {
-	all.pool.Lock()
-	defer all.pool.Unlock()
-	if i := slices.IndexFunc(all.packages, func(s *server) bool { return s.name == name }); i >= 0 {
-		s = all.packages[i]
-		all.packages = slices.Delete(all.packages, i, i+1)
-	} else {
-		// Not the project, whose own files could choose what npx runs.
-		command.Cwd = cmp.Or(all.Dirs.Home, all.Dirs.Config)
-		s = all.newServer(name, command, slices.DeleteFunc(slices.Clone(all.Environ), func(entry string) bool {
-			variable, _, _ := strings.Cut(entry, "=")
-			return !slices.Contains(basicEnvironment, strings.ToUpper(variable))
-		}))
-		s.public = true
+// running returns a package's server. Beyond the limit, the least recently used is closed.
+func (all *servers) running(name string, command config.Server) *server {
+	if s, found := all.packages.Get(name); found {
+		return s
 	}
-	all.packages = append(all.packages, s)
-	if len(all.packages) > all.Limits.Sessions {
-		evicted, all.packages = all.packages[0], all.packages[1:]
-	}
-	return s, evicted
+	// Not the project, whose own files could choose what npx runs.
+	command.Cwd = cmp.Or(all.Dirs.Home, all.Dirs.Config)
+	s := all.newServer(name, command, slices.DeleteFunc(slices.Clone(all.Environ), func(entry string) bool {
+		variable, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(basicEnvironment, strings.ToUpper(variable))
+	}))
+	s.public = true
+	sooner, _, _ := all.packages.PeekOrAdd(name, s) // a parallel call may have added one
+	return cmp.Or(sooner, s)
 }

@@ -26,10 +26,8 @@ import (
 	"perch/shared/mcp"
 )
 
-const (
-	// forwardTimeout bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
-	forwardTimeout = gateway.LocalCallTimeout + 10*time.Second
-)
+// forwardTimeout bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
+const forwardTimeout = gateway.LocalCallTimeout + 10*time.Second
 
 // remote is the Perch to which the connector forwards.
 type remote struct {

@@ -20,6 +20,7 @@ import (
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -81,12 +82,11 @@ func (c *connector) runOf(m mcp.Message, folders []string) run {
 
 // agentName makes of any text a name that a header can carry and Perch
 // takes, or "". A project must not be able to choose one that escapes the record.
-func agentName(text string) string {
-	name := []rune(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "))
-	if text == "." {
+func agentName(name string) string {
+	if name == "." {
 		return ""
 	}
-	return strings.TrimSpace(string(name[:min(len(name), fleet.MaxName)]))
+	return strings.TrimSpace(text.FirstChars(strings.Join(strings.FieldsFunc(name, unicode.IsControl), " "), fleet.MaxName))
 }
 
 // adopt makes the run that the model has registered the one of later calls.

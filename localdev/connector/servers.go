@@ -20,6 +20,7 @@ import (
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 )
 
@@ -52,20 +53,21 @@ type server struct {
 // servers are the user's stdio servers, and the catalog's packages that are running.
 type servers struct {
 	Options
-	own     map[string]*server
-	allowed []config.Package
+	own      map[string]*server
+	allowed  []config.Package
+	packages *lru.Cache[string, *server]
 	// changed tells the client to list again.
 	changed func()
 	life    context.Context
 	end     context.CancelFunc
-
-	pool sync.Mutex
-	// packages has the most recently used last.
-	packages []*server
 }
 
 func newServers(user config.Settings, o Options, changed func()) (*servers, error) {
-	all := &servers{Options: o, own: map[string]*server{}, allowed: user.Packages, changed: changed}
+	packages, err := lru.NewWithEvict(o.Limits.Sessions, func(_ string, s *server) { s.client.Close() })
+	if err != nil {
+		return nil, err
+	}
+	all := &servers{Options: o, own: map[string]*server{}, allowed: user.Packages, packages: packages, changed: changed}
 	for given, command := range user.Servers {
 		name := gateway.ServerName(given)
 		switch {
@@ -206,10 +208,8 @@ func (s *server) do(ctx context.Context, request upstream.Request) (mcp.Object, 
 
 func (all *servers) close() {
 	all.end()
-	all.pool.Lock()
-	defer all.pool.Unlock()
 	var closing sync.WaitGroup
-	for _, s := range slices.AppendSeq(slices.Clone(all.packages), maps.Values(all.own)) {
+	for _, s := range slices.AppendSeq(all.packages.Values(), maps.Values(all.own)) {
 		closing.Go(s.client.Close)
 	}
 	closing.Wait()

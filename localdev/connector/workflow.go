@@ -118,7 +118,7 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", v1.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
 	if err == nil {
-		w.tell(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Control: v1.Control{Enforced: true}})
+		w.reportState(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Control: v1.Control{Enforced: true}})
 	}
 	return w, nil
 }
@@ -135,10 +135,10 @@ func (w workflowRun) End(ctx context.Context, err error) {
 		last = v1.Report{Kind: fleet.KindError, Message: clip("Workflow " + w.name + ": " + err.Error())}
 	}
 	last.End = true
-	w.tell(ctx, last)
+	w.reportState(ctx, last)
 }
 
-func (w workflowRun) tell(ctx context.Context, r v1.Report) {
+func (w workflowRun) reportState(ctx context.Context, r v1.Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 	defer cancel()
 	if err := w.report(ctx, w.on, r); err != nil {

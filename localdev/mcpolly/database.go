@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -69,15 +68,16 @@ func open(path string) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &database{conn, map[string]bool{}}
-	if err := conn.BusyTimeout(time.Minute); err != nil {
-		return nil, errors.Join(err, conn.Close())
+	db := &database{conn, map[string]bool{"sqlite_schema": true}}
+	err = conn.BusyTimeout(time.Minute)
+	if err == nil {
+		err = db.selectFrom("name", "sqlite_schema", "WHERE type = 'table'", func(r row) error {
+			db.tables[r.text("name")] = true
+			return nil
+		})
 	}
-	for r, err := range db.query(`SELECT name FROM sqlite_schema WHERE type = 'table'`) {
-		if err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
-		db.tables[r.text("name")] = true
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
 	}
 	return db, nil
 }
@@ -123,56 +123,43 @@ func (r row) time(name string) (time.Time, error) {
 	return at.UTC(), nil
 }
 
-func (db *database) query(sql string, args ...string) iter.Seq2[row, error] {
-	return func(yield func(row, error) bool) {
-		stmt, _, err := db.conn.Prepare(sql)
-		if err != nil {
-			yield(row{}, err)
-			return
-		}
-		defer stmt.Close()
-		r := row{stmt, map[string]int{}}
-		for i := range stmt.ColumnCount() {
-			r.columns[stmt.ColumnName(i)] = i
-		}
-		for i, arg := range args {
-			err = errors.Join(err, stmt.BindText(i+1, arg))
-		}
-		for err == nil && stmt.Step() {
-			if !yield(r, nil) {
-				return
-			}
-		}
-		if err = errors.Join(err, stmt.Err()); err != nil {
-			yield(row{}, err)
-		}
-	}
-}
-
-// each visits the rows of a table that clause selects. A table that this version lacks has none.
-func (db *database) each(table, clause string, visit func(row) error, args ...string) error {
+// selectFrom visits rows until visit returns an error. A table that this version lacks has none.
+func (db *database) selectFrom(columns, table, clause string, visit func(row) error, args ...string) error {
 	if !db.tables[table] {
 		return nil
 	}
-	for r, err := range db.query("SELECT rowid AS rowid, * FROM "+table+" "+clause, args...) {
-		if err != nil {
-			return fmt.Errorf("read table %s: %w", table, err)
-		}
+	stmt, _, err := db.conn.Prepare("SELECT " + columns + " FROM " + table + " " + clause)
+	if err != nil {
+		return fmt.Errorf("read table %s: %w", table, err)
+	}
+	defer stmt.Close()
+	r := row{stmt, map[string]int{}}
+	for i := range stmt.ColumnCount() {
+		r.columns[stmt.ColumnName(i)] = i
+	}
+	for i, arg := range args {
+		err = errors.Join(err, stmt.BindText(i+1, arg))
+	}
+	for err == nil && stmt.Step() {
 		if err := visit(r); err != nil {
 			return err
 		}
 	}
+	if err := errors.Join(err, stmt.Err()); err != nil {
+		return fmt.Errorf("read table %s: %w", table, err)
+	}
 	return nil
 }
 
+// each visits the rows of a table that clause selects.
+func (db *database) each(table, clause string, visit func(row) error, args ...string) error {
+	return db.selectFrom("rowid AS rowid, *", table, clause, visit, args...)
+}
+
 func (db *database) count(table, clause string, args ...string) (n int64, err error) {
-	if db.tables[table] {
-		for r, err := range db.query("SELECT count(*) AS n FROM "+table+" "+clause, args...) {
-			if err != nil {
-				return 0, fmt.Errorf("read table %s: %w", table, err)
-			}
-			n = r.number("n")
-		}
-	}
-	return n, nil
+	err = db.selectFrom("count(*) AS n", table, clause, func(r row) error {
+		n = r.number("n")
+		return nil
+	}, args...)
+	return n, err
 }

@@ -37,7 +37,7 @@ func (im *importer) documents(ctx context.Context) error {
 		if err == nil {
 			im.Documents.Added++
 		}
-		return im.excuse(&im.Documents, fmt.Sprintf("document %.60q", ref.Name), err)
+		return im.skipRow(&im.Documents, fmt.Sprintf("document %.60q", ref.Name), err)
 	}
 	err = im.db.each("embedding_documents", "ORDER BY source_type, source_name, chunk_index", func(r row) error {
 		im.advance(1)

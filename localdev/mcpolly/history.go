@@ -32,7 +32,7 @@ func (im *importer) agents(ctx context.Context) error {
 			err = im.send(ctx, &im.Agents, "/agents", 1, agent)
 		}
 		if err != nil {
-			return errors.Join(im.excuse(&im.Agents, what+", with its history", err), im.skipHistory(agent.ID))
+			return errors.Join(im.skipRow(&im.Agents, what+", with its history", err), im.skipHistory(agent.ID))
 		}
 		return im.history(ctx, agent.ID)
 	})
@@ -69,7 +69,7 @@ func (im *importer) history(ctx context.Context, agentID string) error {
 			what := table + " row " + r.text("id")
 			event, err := im.event(table, what, r)
 			if err != nil {
-				return im.excuse(&im.Events, what, err)
+				return im.skipRow(&im.Events, what, err)
 			}
 			batch.Events = append(batch.Events, event)
 			size += len(event.Message) + len(event.StackTrace) + len(event.Metadata) + length(event.Call.Input) + length(event.Call.Output)

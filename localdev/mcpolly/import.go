@@ -96,8 +96,8 @@ func (im *importer) note(format string, args ...any) {
 	im.Notes = append(im.Notes, fmt.Sprintf(format, args...))
 }
 
-// excuse notes a failure that is one row's own, and returns any other.
-func (im *importer) excuse(count *Count, what string, err error) error {
+// skipRow notes a failure that is one row's own, and returns any other.
+func (im *importer) skipRow(count *Count, what string, err error) error {
 	_, own := errors.AsType[refusal](err)
 	if said, ok := errors.AsType[*v1.Error](err); ok {
 		own = said.Status == http.StatusBadRequest || said.Status == http.StatusConflict || said.Status == http.StatusRequestEntityTooLarge

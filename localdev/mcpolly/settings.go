@@ -20,7 +20,7 @@ func (im *importer) keys(ctx context.Context) error {
 				ID: r.text("id"), Label: r.text("label"), Hash: r.text("key_hash"), Suffix: r.text("key_prefix"), CreatedAt: created, LastUsedAt: used, Revoked: r.number("revoked") != 0,
 			})
 		}
-		return im.excuse(&im.Keys, fmt.Sprintf("key %.60q", r.text("label")), err)
+		return im.skipRow(&im.Keys, fmt.Sprintf("key %.60q", r.text("label")), err)
 	})
 }
 
@@ -39,6 +39,6 @@ func (im *importer) rules(ctx context.Context) error {
 		if err == nil {
 			err = im.send(ctx, &im.Rules, "/rules", 1, rest.ImportedRule{ID: r.text("id"), CreatedAt: created, Fields: fields})
 		}
-		return im.excuse(&im.Rules, what, err)
+		return im.skipRow(&im.Rules, what, err)
 	})
 }

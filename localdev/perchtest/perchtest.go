@@ -148,7 +148,7 @@ func (m *Machine) Pipe(stdin string, args ...string) Result {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		m.must(err)
 	}
-	return Result{m.T, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	return Result{t: m.T, Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
 // Hook gives an event to a client's hook, and returns its answer. A busy

@@ -18,13 +18,13 @@ import (
 
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
+	"perch/localdev/server/demo"
 	"perch/shared/access"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/store/blob/dir"
-	"perch/shared/store/table"
 	"perch/shared/store/table/sqlite"
 )
 
@@ -38,13 +38,11 @@ type Options struct {
 	Tick    time.Duration
 	// Stderr gets the log, as does a file in DataDir.
 	Stderr io.Writer
-	// Prepare, unless nil, may fill the table before anything reads it.
-	Prepare func(context.Context, table.Table, *slog.Logger) error
-	// Notice, unless empty, is shown above every page.
-	Notice string
+	// Demo adds sample agents. DataDir must be a throwaway folder.
+	Demo bool
 	// Ready is called once requests are answered. firstKey is the admin key, on
 	// the one start that makes it.
-	Ready func(a *app.App, announced config.Daemon, firstKey string) error
+	Ready func(publicURL string, announced config.Daemon, firstKey string)
 }
 
 // drainFor is how long requests under way have to finish at shutdown.
@@ -67,9 +65,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}
 	defer listener.Close()
 	url := localURL(listener.Addr().(*net.TCPAddr))
-	if o.Settings.PublicURL == "" {
-		o.Settings.PublicURL = url
-	}
+	o.Settings.PublicURL = cmp.Or(o.Settings.PublicURL, url)
 
 	records, err := sqlite.Open(filepath.Join(o.DataDir, "perch.db"))
 	if err != nil {
@@ -82,15 +78,17 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}
 	monitor := daemon.NewMonitor()
 	log := slog.New(slog.NewTextHandler(io.MultiWriter(monitor, o.Stderr, daemon.Log(o.DataDir)), &slog.HandlerOptions{Level: o.Settings.LogLevel}))
-	if o.Prepare != nil {
-		if err := o.Prepare(ctx, records, log); err != nil {
+	notice := ""
+	if o.Demo {
+		notice = demo.Notice
+		if err := demo.Fill(ctx, records, time.Now(), log); err != nil {
 			return err
 		}
 	}
 	jobs := &scheduler{Table: records, tick: o.Tick, log: log}
 	perch, err := app.New(app.Options{
 		Settings: o.Settings, Table: jobs, Blobs: blobs, Now: time.Now, Log: log,
-		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: o.Notice,
+		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: notice,
 	})
 	if err != nil {
 		return err
@@ -126,8 +124,12 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}()
 
 	announced.URL, announced.PID = url, os.Getpid()
-	if err := errors.Join(claim.Announce(announced), o.Ready(perch, announced, first.Secret)); err != nil {
+	if err := claim.Announce(announced); err != nil {
 		return err
+	}
+	o.Ready(o.Settings.PublicURL, announced, first.Secret)
+	if o.Demo {
+		go demo.Play(ctx, perch.Fleet, log)
 	}
 	log.Info("started", "version", settings.Version, "url", url)
 	select {

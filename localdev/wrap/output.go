@@ -56,7 +56,8 @@ func sameFile(a, b io.Writer) bool {
 func attach(cmd *exec.Cmd, stdout, stderr io.Writer) (*output, error) {
 	o := &output{exited: make(chan struct{})}
 	var err error
-	switch cmd.Stderr, err = o.pipeTo(stderr); {
+	cmd.Stderr, err = o.pipeTo(stderr)
+	switch {
 	case err != nil:
 	case isTerminal(stdout):
 		cmd.Stdout = stdout
@@ -115,7 +116,8 @@ func (o *output) copy(w io.Writer, pipe *os.File) {
 func (o *output) keep(chunk []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.kept = append(o.kept, chunk...); len(o.kept) > 2*keptBytes {
+	o.kept = append(o.kept, chunk...)
+	if len(o.kept) > 2*keptBytes {
 		o.kept = o.kept[:copy(o.kept, o.kept[len(o.kept)-keptBytes:])]
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
+	"unicode"
 
 	"perch/localdev/client"
 	v1 "perch/shared/api/v1"
@@ -22,17 +24,12 @@ const (
 // reporter keeps a run's reports in order, and each until Perch has taken it.
 type reporter struct {
 	command Command
-	perch   Perch
 	target  fleet.Target
 	unsent  []v1.Report
 	count   int
 	warned  bool
 	// registered is set once Perch has answered the registration, even with a refusal.
 	registered bool
-}
-
-func newReporter(c Command, perch Perch) *reporter {
-	return &reporter{command: c, perch: perch, target: fleet.Target{AgentName: c.Name, RunID: fleet.NewRunID()}}
 }
 
 // queue gives a report its time only if it has to wait. Otherwise Perch's clock
@@ -72,8 +69,9 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	ctx, cancel := context.WithTimeout(ctx, attemptWait)
 	defer cancel()
 	began := time.Now()
-	if !r.registered {
-		r.target.AgentID, err = r.perch.Register(ctx)
+	perch, err := r.command.Connect()
+	if err == nil && !r.registered {
+		r.target.AgentID, err = perch.Register(ctx, r.command.Name, r.command.Expect)
 		// Reports name their agent, so a refused schedule need not hide the run.
 		r.registered = !client.Passing(err)
 		if r.registered {
@@ -85,8 +83,16 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	if len(reports) == 0 {
 		reports = []v1.Report{{Kind: fleet.KindHeartbeat, AgentID: r.target.AgentID, Agent: r.target.AgentName, RunID: r.target.RunID}}
 	}
+	var results []v1.ReportResult
 	if err == nil {
-		reason, stopped, err = r.perch.Report(ctx, reports)
+		results, err = perch.Report(ctx, reports...)
+	}
+	for _, result := range results {
+		if result.Error != "" {
+			fmt.Fprintln(r.command.Stderr, "perch: a report was refused:", strings.Join(strings.FieldsFunc(result.Error, unicode.IsControl), " "))
+		} else {
+			reason, stopped = result.Receipt.Reason, result.Receipt.StopInForce
+		}
 	}
 	if err == nil {
 		r.unsent = nil

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"perch/localdev/client"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/redact"
 	"perch/shared/fleet"
@@ -38,14 +39,11 @@ type Command struct {
 	MaxDuration time.Duration
 	// KillAfter is how long a stopped command has to end by itself.
 	KillAfter time.Duration
-}
+	// Expect is the agent's schedule.
+	Expect v1.Expectation
 
-// Perch is where the run is reported.
-type Perch interface {
-	// Register returns the agent's id.
-	Register(ctx context.Context) (string, error)
-	// Report sends reports in order, and returns the reason for a stop that is in force.
-	Report(ctx context.Context, reports []v1.Report) (reason string, stopped bool, err error)
+	// Connect finds the Perch. It is called for each request, since Perch may be down at first.
+	Connect func() (*client.Client, error)
 }
 
 // Result is how a run ended.
@@ -64,7 +62,7 @@ type exit struct {
 }
 
 // Run runs the command to its end. Cancelling ctx only cuts short the wait for Perch to take the last report.
-func Run(ctx context.Context, c Command, perch Perch) Result {
+func Run(ctx context.Context, c Command) Result {
 	signals := make(chan os.Signal, 16)
 	for _, s := range passedOn {
 		if !signal.Ignored(s) { // under nohup, the command is to ignore it too
@@ -76,7 +74,7 @@ func Run(ctx context.Context, c Command, perch Perch) Result {
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
-	r := newReporter(c, perch)
+	r := &reporter{command: c, target: fleet.Target{AgentName: c.Name, RunID: fleet.NewRunID()}}
 	r.begin(context.WithoutCancel(ctx))
 	cmd := exec.Command(c.Args[0], c.Args[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {

@@ -39,7 +39,7 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 	}
 	// All that takes time for a large input is done before the lock.
 	project := in.project(e)
-	settings, settingsErr := in.settings(project)
+	settings, settingsErr := config.Load(in.Dirs, project) // a mistake in a file is no reason to lose events
 	kept := keep(e, project, settings.Hooks)
 	denial := ""
 	err = s.locked(func() error {
@@ -60,15 +60,6 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
 	})
 	return e.Answer(denial), errors.Join(settingsErr, err)
-}
-
-// settings gives the defaults beside an error, since a mistake in a file is no reason to lose events.
-func (in Invocation) settings(project string) (config.Settings, error) {
-	c, err := config.Load(in.Dirs, project)
-	if err != nil {
-		return config.Settings{}, err
-	}
-	return c.Settings, nil
 }
 
 // project is the folder that the session was opened in, though the agent may have moved below it since.

@@ -76,10 +76,11 @@ func (s *Store) Join(c Call) (run Run, ok bool) {
 		_ = s.locked(func() error {
 			notes := load[[]note](s.notesPath())
 			i := s.match(notes, c)
-			if ok = i >= 0; !ok {
+			if i < 0 {
 				return nil
 			}
-			run, notes[i].Taken = notes[i].Run, true
+			run, ok = notes[i].Run, true
+			notes[i].Taken = true
 			return save(s.notesPath(), notes)
 		})
 	}

@@ -130,7 +130,7 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 			}
 		}
 		for _, i := range latest {
-			errs = append(errs, s.hear(batch[i], outcomes[i].Receipt.Signal))
+			errs = append(errs, s.saveStop(batch[i], outcomes[i].Receipt.Signal))
 		}
 		if _, err := os.Stat(segment); err != nil || taken == len(lines) {
 			return errors.Join(append(errs, os.RemoveAll(segment))...)
@@ -139,8 +139,8 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 	})
 }
 
-// hear tells a session of its stop, or that the stop was cancelled. It needs the lock.
-func (s *Store) hear(sent spooled, signal v1.Signal) error {
+// saveStop tells a session of its stop, or that the stop was cancelled. It needs the lock.
+func (s *Store) saveStop(sent spooled, signal v1.Signal) error {
 	path, stop := s.sessionPath(sent.Session), ""
 	session := load[session](path)
 	if signal.StopInForce {

@@ -73,7 +73,7 @@ func outline(_ context.Context, c Call, in pathInput) (outlineResult, error) {
 		return outlineResult{}, err
 	}
 	sections, err := document.Outline(text.Content)
-	return outlineResult{Source{text.Path, text.Version}, append([]document.Section{}, sections...)}, err
+	return outlineResult{Source{text.Path, text.Version}, sections}, err
 }
 
 type sectionResult struct {
@@ -90,12 +90,11 @@ func readSection(_ context.Context, c Call, in struct {
 	if err != nil {
 		return sectionResult{}, err
 	}
-	source := text.Content
-	section, err := document.FindSection(source, in.Heading.Heading, in.Line)
+	section, err := document.FindSection(text.Content, in.Heading.Heading, in.Line)
 	if err != nil {
 		return sectionResult{}, err
 	}
-	body := section.Body(source)
+	body := section.Body(text.Content)
 	if len(body) > maxReplyBytes {
 		return sectionResult{}, tooLarge("The section", "Read a subsection, or its lines with read_file")
 	}

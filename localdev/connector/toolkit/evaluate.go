@@ -3,7 +3,6 @@ package toolkit
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,8 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/gofrs/flock"
 
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/jinja"
@@ -98,8 +95,7 @@ func (c Call) ownFile(name string) (string, error) {
 	if dir == "" {
 		return "", workspace.ErrNone
 	}
-	sum := sha256.Sum256([]byte(dir))
-	return filepath.Join(c.Dirs.State, "workspaces", hex.EncodeToString(sum[:8]), name), nil
+	return filepath.Join(c.Dirs.State, "workspaces", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir))), name), nil
 }
 
 func (c Call) readState() (map[string]json.RawMessage, error) {
@@ -132,8 +128,8 @@ func setState(_ context.Context, c Call, in stateEntry) (stateEntry, error) {
 		return in, err
 	}
 	// Each session in this workspace has a connector of its own.
-	lock := flock.New(path + ".lock")
-	if err := fault.First(os.MkdirAll(filepath.Dir(path), 0o700), lock.Lock()); err != nil {
+	lock, err := config.Lock(path + ".lock")
+	if err != nil {
 		return in, err
 	}
 	defer lock.Close()

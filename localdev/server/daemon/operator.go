@@ -71,8 +71,7 @@ func (o Operator) Install() {
 			return append([]Usage{}, o.Usage()...), nil
 		}),
 		rest.HostRoute(spec("GET /logs", "Get the last lines of the log"), func(_ context.Context, in tail) ([]string, error) {
-			lines, err := Log(o.DataDir).Tail(in.Lines, nil)
-			return append([]string{}, lines...), err
+			return Log(o.DataDir).Tail(in.Lines, nil)
 		}),
 		// Every version must go on answering this one as it is, so that any perch can end any other.
 		rest.HostRoute(spec("POST /exit", "End the local daemon"), func(context.Context, struct{}) (Status, error) {
@@ -123,7 +122,7 @@ func (o Operator) page(ctx context.Context) (any, error) {
 		Queues  []Queue
 		Usage   []Usage
 		Log     []string
-	}{o.status(), o.Clients(), queues, o.Usage(), lines}, err
+	}{Status: o.status(), Clients: o.Clients(), Queues: queues, Usage: o.Usage(), Log: lines}, err
 }
 
 // Events streams requests and log lines over a WebSocket until ctx ends or the

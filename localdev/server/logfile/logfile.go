@@ -6,11 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/gofrs/flock"
+	"perch/localdev/config"
 )
 
 const maxBytes = 4 << 20
@@ -21,11 +20,8 @@ type File string
 // Write appends whole lines.
 func (f File) Write(lines []byte) (int, error) {
 	path := string(f)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return 0, err
-	}
-	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
+	lock, err := config.Lock(path + ".lock")
+	if err != nil {
 		return 0, err
 	}
 	defer lock.Close()

@@ -200,7 +200,7 @@ func FrontMatterOf(source string) FrontMatter {
 		at := start
 		for line := range strings.Lines(rest) {
 			if closing := strings.TrimRight(line, " \t\n"); closing == fence || closing == "..." && format == YAML {
-				return FrontMatter{format, source[start:at], start, at + len(line)}
+				return FrontMatter{Format: format, Text: source[start:at], start: start, end: at + len(line)}
 			}
 			at += len(line)
 		}

@@ -11,11 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -82,20 +80,19 @@ func Expression(text string) string {
 
 var identifier = regexp.MustCompile(`[\pL_][\pL\pN_]*`)
 
-// Templates yields the templates in a JSON value.
-func Templates(source any) iter.Seq[string] {
-	var templates []string
+// Templates lists the templates in a JSON value.
+func Templates(source any) (templates []string) {
 	_, _ = mapTemplates(source, func(template string) (any, error) { // never fails
 		templates = append(templates, template)
 		return nil, nil
 	})
-	return slices.Values(templates)
+	return templates
 }
 
 // Names returns every word in the templates of a JSON value, which includes each name that they use.
 func Names(source any) map[string]bool {
 	names := map[string]bool{}
-	for template := range Templates(source) {
+	for _, template := range Templates(source) {
 		for _, name := range identifier.FindAllString(template, -1) {
 			names[name] = true
 		}
@@ -116,14 +113,13 @@ func (e *Engine) Check(ctx context.Context, source any) error {
 }
 
 func (e *Engine) run(ctx context.Context, r request) (json.RawMessage, error) {
-	plain := true
-	for template := range Templates(r.Source) {
+	templates := Templates(r.Source)
+	for _, template := range templates {
 		if err := fault.MaxBytes("expression", template, maxSourceBytes); err != nil {
 			return nil, err
 		}
-		plain = false
 	}
-	if plain {
+	if len(templates) == 0 {
 		return json.Marshal(r.Source)
 	}
 	line, err := json.Marshal(r)

@@ -127,7 +127,7 @@ func (c *checker) templates(ctx context.Context, line int, source any) {
 	if err := c.engine.Check(ctx, source); err != nil {
 		c.add(line, "%v", err)
 	}
-	for template := range jinja.Templates(source) {
+	for _, template := range jinja.Templates(source) {
 		for _, m := range reference.FindAllStringSubmatch(strings.Join(code.FindAllString(template, -1), " "), -1) {
 			_, isInput := c.Inputs[m[2]]
 			switch {

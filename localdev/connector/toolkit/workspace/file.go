@@ -13,8 +13,8 @@ import (
 	"syscall"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/gofrs/flock"
 
+	"perch/localdev/config"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 )
@@ -103,8 +103,8 @@ func (w *Workspace) Update(path, version string, change func(Text) (string, erro
 // lockEdits makes each read-change-write one step, among parallel calls and
 // among the connectors of the user's other sessions.
 func (w *Workspace) lockEdits() (io.Closer, error) {
-	lock := flock.New(filepath.Join(w.dirs.State, "edit.lock"))
-	if err := fault.First(os.MkdirAll(w.dirs.State, 0o700), lock.Lock()); err != nil {
+	lock, err := config.Lock(filepath.Join(w.dirs.State, "edit.lock"))
+	if err != nil {
 		return nil, fmt.Errorf("wait for other edits: %w", err)
 	}
 	return lock, nil

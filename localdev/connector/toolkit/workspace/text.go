@@ -3,7 +3,7 @@ package workspace
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -70,10 +70,7 @@ func decode(name string, data []byte) (Text, error) {
 	return t, nil
 }
 
-func versionOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:8])
-}
+func versionOf(data []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(data)) }
 
 // Unix returns text with \n for each \r\n.
 func Unix(text string) string { return strings.ReplaceAll(text, "\r\n", "\n") }
