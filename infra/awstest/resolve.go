@@ -114,35 +114,3 @@ func (r Resolver) Functions() map[string]Function {
 	}
 	return functions
 }
-
-// Route returns the function to which API Gateway sends a path: that of the
-// exact route, else of a greedy one, else of the default.
-func (r Resolver) Route(path string) (function string) {
-	best := -1
-	for _, name := range r.Template.Names("AWS::ApiGatewayV2::Route") {
-		var route struct {
-			RouteKey string `yaml:"RouteKey"`
-			Target   string `yaml:"Target"`
-		}
-		r.Properties(name, &route)
-		pattern := strings.TrimPrefix(route.RouteKey, "ANY ")
-		prefix, greedy := strings.CutSuffix(pattern, "{proxy+}")
-		rank := -1
-		switch {
-		case pattern == path:
-			rank = len(path) + 1
-		case greedy && strings.HasPrefix(path, prefix) && path != prefix:
-			rank = len(prefix)
-		case pattern == "$default":
-			rank = 0
-		}
-		if rank > best {
-			var integration struct {
-				URI string `yaml:"IntegrationUri"`
-			}
-			r.Properties(strings.TrimPrefix(route.Target, "integrations/"), &integration)
-			best, function = rank, strings.TrimSuffix(integration.URI, ".Arn")
-		}
-	}
-	return function
-}

@@ -101,7 +101,7 @@ func logLines(log []byte) (lines [][]byte) {
 func (c *cloud) route(_ context.Context, event lambdahttp.Event) (reply lambdahttp.Reply, err error) {
 	payload, err := json.Marshal(event)
 	if err == nil {
-		payload, err = c.functions[c.template.Route(event.RawPath)].invoke(payload)
+		payload, err = c.functions[functionFor(c.template, event.RawPath)].invoke(payload)
 	}
 	if err != nil {
 		return reply, err

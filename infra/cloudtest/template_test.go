@@ -28,7 +28,7 @@ func TestEveryRouteReachesItsFunction(t *testing.T) {
 		want[wildcard.ReplaceAllString(path, "x")] = "Api"
 	}
 	for path, function := range want {
-		if got := template.Route(path); got != function {
+		if got := functionFor(template, path); got != function {
 			t.Errorf("template.yaml sends %s to %q, want %s", path, got, function)
 		}
 	}
@@ -78,4 +78,36 @@ func TestDataOutlivesTheStack(t *testing.T) {
 	if template.Properties("Table", &table); !table.Recovery.Enabled {
 		t.Error("the table has no point-in-time recovery")
 	}
+}
+
+// functionFor returns the function to which API Gateway sends a path: that of the
+// exact route, else of a greedy one, else of the default.
+func functionFor(r awstest.Resolver, path string) (function string) {
+	best := -1
+	for _, name := range r.Template.Names("AWS::ApiGatewayV2::Route") {
+		var route struct {
+			RouteKey string `yaml:"RouteKey"`
+			Target   string `yaml:"Target"`
+		}
+		r.Properties(name, &route)
+		pattern := strings.TrimPrefix(route.RouteKey, "ANY ")
+		prefix, greedy := strings.CutSuffix(pattern, "{proxy+}")
+		rank := -1
+		switch {
+		case pattern == path:
+			rank = len(path) + 1
+		case greedy && strings.HasPrefix(path, prefix) && path != prefix:
+			rank = len(prefix)
+		case pattern == "$default":
+			rank = 0
+		}
+		if rank > best {
+			var integration struct {
+				URI string `yaml:"IntegrationUri"`
+			}
+			r.Properties(strings.TrimPrefix(route.Target, "integrations/"), &integration)
+			best, function = rank, strings.TrimSuffix(integration.URI, ".Arn")
+		}
+	}
+	return function
 }

@@ -151,18 +151,6 @@ func (m *Machine) Pipe(stdin string, args ...string) Result {
 	return Result{t: m.T, Code: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
-// Hook gives an event to a client's hook, and returns its answer. A busy
-// machine can make a hook give up, as it must, so that one is run again.
-func (m *Machine) Hook(from, event string) (answer string) {
-	m.T.Helper()
-	Eventually(m.T, "the hook to finish in time", func() bool {
-		result := m.Pipe(event, "hook", from).Expect(0)
-		answer = result.Stdout
-		return !strings.Contains(result.Stderr, "gave up") && !strings.Contains(result.Stderr, context.DeadlineExceeded.Error())
-	})
-	return answer
-}
-
 // Expect fails the test unless the command ended with a code, and printed each text.
 func (r Result) Expect(code int, texts ...string) Result {
 	r.t.Helper()

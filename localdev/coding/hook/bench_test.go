@@ -23,7 +23,7 @@ func BenchmarkHook(b *testing.B) {
 			m.Program = program
 			timed := func(event, fields string) time.Duration {
 				began := time.Now()
-				m.Hook("claude", claudeEvent("s1", event, fields))
+				runHook(m, "claude", claudeEvent("s1", event, fields))
 				return time.Since(began)
 			}
 			timed("UserPromptSubmit", "")

@@ -1,6 +1,7 @@
 package hook_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -18,7 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/localdev/perchtest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 )
@@ -75,7 +76,7 @@ func TestUnreadableEventsAreCountedWhereTheUserSeesThem(t *testing.T) {
 	t.Parallel()
 	m := perchtest.New(t)
 	m.Run("hook", "status").Expect(0, "No hook event is held up")
-	m.Hook("cursor", `{"hook_event_name": "stop"}`)
+	runHook(m, "cursor", `{"hook_event_name": "stop"}`)
 	m.Run("hook", "status").Expect(0, "1 unreadable", "no session_id or conversation_id")
 }
 
@@ -84,20 +85,20 @@ func TestDetachedSenderWaitsOutAnOutageAndBringsBackAStop(t *testing.T) {
 	p := apptest.Start(t, realClock)
 	var up atomic.Bool
 	m := perchtest.New(t).Use(behind(t, p, up.Load), p.Agent)
-	m.Hook("claude", claudeEvent("s1", "UserPromptSubmit", ""))
-	m.Hook("claude", claudeEvent("s1", "PostToolUse", bash("t1", "make")))
+	runHook(m, "claude", claudeEvent("s1", "UserPromptSubmit", ""))
+	runHook(m, "claude", claudeEvent("s1", "PostToolUse", bash("t1", "make")))
 	perchtest.Eventually(t, "the outage to show", func() bool { return strings.Contains(m.Run("hook", "status").Stdout, "waiting to be sent") })
 	up.Store(true)
 	perchtest.Eventually(t, "the call", func() bool { return len(calls(p, "shop")) == 1 })
 
 	p.Do(p.Admin, "POST "+agentPath(p, "shop")+"/stop", `{"reason": "Wrong branch"}`).Expect(200)
 	before := claudeEvent("s1", "PreToolUse", bash("t2", "make"))
-	perchtest.Eventually(t, "a denial", func() bool { return strings.Contains(m.Hook("claude", before), "Wrong branch") })
-	m.Hook("claude", claudeEvent("s1", "UserPromptSubmit", ""))
-	if answer := m.Hook("claude", before); answer != "" {
+	perchtest.Eventually(t, "a denial", func() bool { return strings.Contains(runHook(m, "claude", before), "Wrong branch") })
+	runHook(m, "claude", claudeEvent("s1", "UserPromptSubmit", ""))
+	if answer := runHook(m, "claude", before); answer != "" {
 		t.Errorf("denied after a prompt: %s", answer)
 	}
-	m.Hook("claude", claudeEvent("s1", "Stop", ""))
+	runHook(m, "claude", claudeEvent("s1", "Stop", ""))
 	perchtest.Eventually(t, "the run to be live again", func() bool { return runs(p, "shop") == "s1 waiting/turn" })
 }
 
@@ -114,16 +115,16 @@ func TestModelsReportsLandOnTheHooksRunAndNoCallCountsTwice(t *testing.T) {
 			call := func(tool, args string) string {
 				n++
 				fields := fmt.Sprintf(`, "tool_name": "%s%s", "tool_use_id": "t%d", "tool_input": %s`, prefix, tool, n, args)
-				m.Hook(from, claudeEvent("s1", "PreToolUse", fields))
+				runHook(m, from, claudeEvent("s1", "PreToolUse", fields))
 				result := apptest.Must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(args)}))
 				text := result.Content[0].(*mcp.TextContent).Text
 				if result.IsError {
 					t.Fatalf("%s: %s", tool, text)
 				}
-				m.Hook(from, claudeEvent("s1", "PostToolUse", fields))
+				runHook(m, from, claudeEvent("s1", "PostToolUse", fields))
 				return text
 			}
-			m.Hook(from, claudeEvent("s1", "UserPromptSubmit", ""))
+			runHook(m, from, claudeEvent("s1", "UserPromptSubmit", ""))
 			registered, id := call("register_agent", `{"name": "helpful-bot", "description": "Fixes carts"}`), p.Register("shop")
 			if !strings.Contains(registered, id) {
 				t.Fatalf("the model was given %s, not the session's agent", registered)
@@ -131,7 +132,7 @@ func TestModelsReportsLandOnTheHooksRunAndNoCallCountsTwice(t *testing.T) {
 			call("post_status", `{"agent_id": "`+id+`", "state": "running", "message": "Halfway"}`)
 			call("search_embeddings", `{"query": "tax"}`)
 			call("read_file", `{"path": "notes.txt"}`)
-			m.Hook(from, claudeEvent("s1", "Stop", ""))
+			runHook(m, from, claudeEvent("s1", "Stop", ""))
 			perchtest.Eventually(t, "the end of the turn", func() bool { return runs(p, "shop") == "s1 waiting/turn" })
 
 			var got []string
@@ -153,4 +154,16 @@ func connect(t *testing.T, cmd *exec.Cmd) *mcp.ClientSession {
 	session := apptest.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}}).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil))
 	t.Cleanup(func() { _ = session.Close() })
 	return session
+}
+
+// runHook gives an event to a client's hook, and returns its answer. A busy
+// machine can make a hook give up, as it must, so that one is run again.
+func runHook(m *perchtest.Machine, from, event string) (answer string) {
+	m.T.Helper()
+	perchtest.Eventually(m.T, "the hook to finish in time", func() bool {
+		result := m.Pipe(event, "hook", from).Expect(0)
+		answer = result.Stdout
+		return !strings.Contains(result.Stderr, "gave up") && !strings.Contains(result.Stderr, context.DeadlineExceeded.Error())
+	})
+	return answer
 }

@@ -156,3 +156,11 @@ func FuzzEditsKeepOtherValues(f *testing.F) {
 		others("Remove")
 	})
 }
+
+func TestTextAfterTheValueIsRefused(t *testing.T) {
+	for _, source := range []string{"{}\n{}", "{}\n}", "{}\n\u00a0"} {
+		if _, err := Open(JSON, source).Result(); err == nil || !strings.Contains(err.Error(), "line 2") {
+			t.Errorf("%q gave %v", source, err)
+		}
+	}
+}

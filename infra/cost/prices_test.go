@@ -1,7 +1,3 @@
-// Package cost is the model behind docs/cost.md: what counted calls and units
-// come to at AWS's prices, which memory each function needs, and which quota a
-// growing fleet meets first. Its tests do the counting, on the real handlers
-// and jobs, and read the rest from template.yaml.
 package cost
 
 import "maps"
@@ -77,9 +73,11 @@ type Usage struct {
 // Plus returns u with n times v added.
 func (u Usage) Plus(n float64, v Usage) Usage {
 	sum := Usage{
-		u.Requests + n*v.Requests, u.Schedules + n*v.Schedules, u.ReadUnits + n*v.ReadUnits, u.WriteUnits + n*v.WriteUnits,
-		u.S3Reads + n*v.S3Reads, u.S3Writes + n*v.S3Writes, u.TableBytes + n*v.TableBytes, u.BucketBytes + n*v.BucketBytes,
-		u.Alarms + n*v.Alarms, map[string]Work{},
+		Requests: u.Requests + n*v.Requests, Schedules: u.Schedules + n*v.Schedules,
+		ReadUnits: u.ReadUnits + n*v.ReadUnits, WriteUnits: u.WriteUnits + n*v.WriteUnits,
+		S3Reads: u.S3Reads + n*v.S3Reads, S3Writes: u.S3Writes + n*v.S3Writes,
+		TableBytes: u.TableBytes + n*v.TableBytes, BucketBytes: u.BucketBytes + n*v.BucketBytes,
+		Alarms: u.Alarms + n*v.Alarms, Functions: map[string]Work{},
 	}
 	maps.Copy(sum.Functions, u.Functions)
 	for name, more := range v.Functions {
