@@ -20,6 +20,7 @@ import (
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
 	"perch/shared/knowledge"
 )
 
@@ -203,13 +204,13 @@ func (r *indexRun) upload(ctx context.Context, env *Env, paths map[string]string
 	return nil
 }
 
-func (r *indexRun) put(ctx context.Context, name, text string) error {
+func (r *indexRun) put(ctx context.Context, name, content string) error {
 	was, existed := r.had[name]
-	if was.SHA256 == knowledge.Sum(text) && was.Origin == r.origin {
+	if was.SHA256 == text.SHA256(content) && was.Origin == r.origin {
 		r.unchanged++
 		return nil
 	}
-	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", rest.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &text})
+	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", rest.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &content})
 	switch {
 	case err != nil:
 	case done.Chunks > 0:

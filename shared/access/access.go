@@ -11,6 +11,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"perch/shared/base/text"
 	"perch/shared/store/table"
 )
 
@@ -73,7 +74,7 @@ func New(t table.Table, adminKey string, now func() time.Time, log *slog.Logger)
 	known, _ := lru.New[string, knownKey](4096) // fails only for a size below 1
 	s := &Service{table: t, now: now, log: log, known: known}
 	if adminKey != "" {
-		s.adminHash, s.adminSuffix = hashKey(adminKey), strings.ToValidUTF8(adminKey[len(adminKey)-4:], "")
+		s.adminHash, s.adminSuffix = text.SHA256(adminKey), strings.ToValidUTF8(adminKey[len(adminKey)-4:], "")
 	}
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/store/table"
 )
 
@@ -72,7 +73,7 @@ func (s *Service) keyHash(ctx context.Context, proof Proof) (string, error) {
 	case proof.Secret == "":
 		return "", fault.Unauthenticated("No API key. " + HowToSendKey)
 	}
-	return hashKey(proof.Secret), nil
+	return text.SHA256(proof.Secret), nil
 }
 
 func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {

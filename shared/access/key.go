@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
@@ -65,11 +64,6 @@ func (k Key) put(hashed table.Item) []table.Op {
 
 func (k Key) create() []table.Op { return k.put(table.Item{Key: hashedAt(k.Hash)}) }
 
-func hashKey(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
-}
-
 func randomText() string {
 	var b [32]byte
 	rand.Read(b[:])
@@ -80,7 +74,7 @@ func (s *Service) mint(workspace, label string, role Role) NewKey {
 	secret := "mcp_" + randomText()
 	return NewKey{Secret: secret, Key: Key{
 		Workspace: workspace, KeyID: uuid.NewString(), Label: label, Role: role,
-		Hash: hashKey(secret), Suffix: secret[len(secret)-4:], CreatedAt: s.now(),
+		Hash: text.SHA256(secret), Suffix: secret[len(secret)-4:], CreatedAt: s.now(),
 	}}
 }
 

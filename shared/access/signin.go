@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/store/table"
 )
 
@@ -20,7 +21,9 @@ type signIn struct {
 	Until   time.Time `json:"until"`
 }
 
-func signInAt(token string) table.Key { return table.Key{PK: "SIGNIN#" + hashKey(token), SK: "SIGNIN"} }
+func signInAt(token string) table.Key {
+	return table.Key{PK: "SIGNIN#" + text.SHA256(token), SK: "SIGNIN"}
+}
 
 // SignIn trades a viewer or admin key for a token to keep in a cookie.
 func (s *Service) SignIn(ctx context.Context, secret string) (token string, err error) {
@@ -29,7 +32,7 @@ func (s *Service) SignIn(ctx context.Context, secret string) (token string, err 
 		return "", err
 	}
 	token = randomText()
-	record := signIn{KeyHash: hashKey(proof.Secret), Until: s.now().Add(SignInLasts)}
+	record := signIn{KeyHash: text.SHA256(proof.Secret), Until: s.now().Add(SignInLasts)}
 	item := table.Item{Key: signInAt(token), Expires: record.Until}
 	if err := s.table.Write(ctx, table.Put(item.With(record))); err != nil {
 		return "", fmt.Errorf("store sign-in: %w", err)

@@ -27,7 +27,8 @@ const workspacesPK = "WS"
 // CreateWorkspace makes a workspace and returns its first admin key. The name
 // is taken in lower case.
 func (s *Service) CreateWorkspace(ctx context.Context, by Principal, name string) (key NewKey, err error) {
-	if name = strings.ToLower(strings.TrimSpace(name)); !workspaceName.MatchString(name) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if !workspaceName.MatchString(name) {
 		return NewKey{}, fault.Invalid("name", "name must be 1 to 63 letters, digits, '-' or '_', and start with a letter or digit")
 	}
 	key = s.mint(name, "default", Admin)

@@ -36,7 +36,8 @@ type Secret struct {
 
 // find returns a server, or a fault that says why the catalog has none of that name.
 func (s *Service) find(ctx context.Context, name string) (Entry, error) {
-	if name = strings.TrimSpace(name); !strings.Contains(name, "/") {
+	name = strings.TrimSpace(name)
+	if !strings.Contains(name, "/") {
 		return Entry{}, fault.NotFound("There is no server named %.200q. A catalog server has a name like io.github.acme/weather, which search_mcp_servers finds.", name)
 	}
 	e, dropped, err := s.entry(ctx, name)

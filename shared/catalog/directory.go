@@ -39,7 +39,7 @@ func (s *Service) Resolve(ctx context.Context, workspace, name string) (gateway.
 		return gateway.Route{}, err
 	}
 	// The dialler judges what a name resolves to, so only a refusal needs a closer look.
-	r := s.route(e, policy, grants[0], s.glance)
+	r := s.route(e, policy, grants[0], s.config.Guard.Glance)
 	if r.Code == PlainHTTP {
 		r = s.route(e, policy, grants[0], s.lookUp(ctx))
 	}

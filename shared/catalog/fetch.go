@@ -58,7 +58,8 @@ func (held *sourceState) nextPass(source Source, now time.Time) *pass {
 // advance moves past a page, or says why the list cannot be trusted to end.
 func (p *pass) advance(page Page) error {
 	p.Pages, p.Tries, p.RetryAt = p.Pages+1, 0, time.Time{}
-	p.Rows, p.Malformed = p.Rows+len(page.Changes)+page.Malformed, p.Malformed+page.Malformed
+	p.Rows += len(page.Changes) + page.Malformed
+	p.Malformed += page.Malformed
 	if page.Newest.After(p.Newest) {
 		p.Newest = page.Newest
 	}
@@ -70,7 +71,8 @@ func (p *pass) advance(page Page) error {
 	case page.Next == "" && p.Since.IsZero() && p.Malformed > 0 && p.Malformed == p.Rows:
 		return fmt.Errorf("none of its %d rows could be read", p.Rows)
 	}
-	if p.Cursor = page.Next; p.Pages&(p.Pages-1) == 0 {
+	p.Cursor = page.Next
+	if p.Pages&(p.Pages-1) == 0 {
 		p.Landmark = page.Next
 	}
 	return nil
@@ -79,7 +81,8 @@ func (p *pass) advance(page Page) error {
 // postpone sets the time of the next try, or returns err if there is to be none.
 func (p *pass) postpone(err error, now time.Time) error {
 	busy, ok := errors.AsType[*Busy](err)
-	if p.Tries++; !ok || p.Tries >= throttledTries || p.Tries >= failedTries && !busy.Throttled {
+	p.Tries++
+	if !ok || p.Tries >= throttledTries || p.Tries >= failedTries && !busy.Throttled {
 		return err
 	}
 	pause := max(busy.RetryAt.Sub(now), firstPause<<(p.Tries-1))

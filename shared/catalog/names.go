@@ -57,9 +57,9 @@ func (e *Entry) nameMatch(query string) (best float64) {
 			return 1
 		case meant != "" && core == meant:
 			best = max(best, 0.8)
-		case terms.Slips(typed) > 0 && terms.Within(typed, squashed, 1):
+		case terms.MaxEdits(typed) > 0 && terms.Within(typed, squashed, 1):
 			best = max(best, 0.7)
-		case terms.Slips(meant) > 0 && terms.Within(meant, core, 1):
+		case terms.MaxEdits(meant) > 0 && terms.Within(meant, core, 1):
 			best = max(best, 0.5)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"perch/shared/store/blob"
 )
@@ -68,19 +69,15 @@ func (l listing) replay(packed []byte) error {
 
 // sweep deletes the parts that no listing or pass names any more.
 func (t *turn) sweep(ctx context.Context) error {
-	named := map[string]bool{}
+	var named []string
 	for _, held := range t.Sources {
-		for _, key := range held.Parts {
-			named[key] = true
-		}
+		named = append(named, held.Parts...)
 		if held.Pass != nil {
-			for _, key := range held.Pass.Parts {
-				named[key] = true
-			}
+			named = append(named, held.Pass.Parts...)
 		}
 	}
 	for info, err := range t.config.Blobs.List(ctx, partPrefix) {
-		if err == nil && !named[info.Key] {
+		if err == nil && !slices.Contains(named, info.Key) {
 			err = t.config.Blobs.Delete(ctx, info.Key)
 		}
 		if err != nil {

@@ -49,7 +49,7 @@ type Grant struct {
 }
 
 func (g grant) shown() Grant {
-	return Grant{g.Server, g.Listed, g.Approved, append([]string{}, slices.Sorted(maps.Keys(g.Secrets))...)}
+	return Grant{Server: g.Server, Origin: g.Listed, Approved: g.Approved, Secrets: append([]string{}, slices.Sorted(maps.Keys(g.Secrets))...)}
 }
 
 // GrantChange changes a grant. What is nil stays as it is, unless the server
@@ -128,9 +128,10 @@ func (s *Service) Grant(ctx context.Context, by access.Principal, name string, c
 			return err
 		}
 		g, err := s.changed(e, old, change)
-		if shown = g.shown(); err != nil {
+		if err != nil {
 			return err
 		}
+		shown = g.shown()
 		audit := by.Audit(s.now(), "changed the grant of catalog server", e.Name)
 		if !g.Approved && len(g.Secrets) == 0 {
 			return s.config.Table.Write(ctx, table.Delete(item), audit)
@@ -163,7 +164,7 @@ func (s *Service) changed(e Entry, old grant, change GrantChange) (grant, error)
 // meant picks the remote that an admin's change is for. It is zero if the server has none.
 func (s *Service) meant(e Entry, g grant, url string) (Remote, error) {
 	if url == "" {
-		return s.route(e, AllowRemote, g, s.glance).remote, nil
+		return s.route(e, AllowRemote, g, s.config.Guard.Glance).remote, nil
 	}
 	if at := slices.IndexFunc(e.Remotes, func(r Remote) bool { return r.URL == url }); at >= 0 {
 		return e.Remotes[at], nil

@@ -102,7 +102,8 @@ func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ran
 		if err != nil {
 			return nil, err
 		}
-		if seen[e.Name] = true; e.Name != "" {
+		seen[e.Name] = true
+		if e.Name != "" {
 			ranked = append(ranked, candidate{entry: e, score: math.Inf(1)})
 		}
 	}
@@ -120,7 +121,7 @@ func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ran
 		}
 		if c.entry.Name != "" && !seen[c.entry.Name] {
 			seen[c.entry.Name] = true
-			c.score = hit.Score*c.entry.standing() + nameLift*c.entry.nameMatch(query)
+			c.score = hit.Score*c.entry.boost() + nameLift*c.entry.nameMatch(query)
 			ranked = append(ranked, c)
 		}
 	}
@@ -128,15 +129,15 @@ func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ran
 	return ranked, nil
 }
 
-func (e *Entry) standing() float64 {
-	standing := 1 + popularityLift*min(math.Log10(1+float64(e.Popularity))/6, 1)
+func (e *Entry) boost() float64 {
+	boost := 1 + popularityLift*min(math.Log10(1+float64(e.Popularity))/6, 1)
 	if slices.Contains(e.Sources, "registry") {
-		standing += registryLift
+		boost += registryLift
 	}
 	if e.Deprecated {
-		standing -= deprecatedDrop
+		boost -= deprecatedDrop
 	}
-	return standing
+	return boost
 }
 
 func (s *Service) rows(ctx context.Context, workspace string, servers []candidate) ([]Row, error) {
@@ -153,7 +154,7 @@ func (s *Service) rows(ctx context.Context, workspace string, servers []candidat
 		e := c.entry
 		rows[i] = Row{
 			Name: e.Name, Description: text.Chars(join(cmp.Or(e.Description, e.Title)), rowChars), Version: e.Version,
-			Deprecated: e.Deprecated, Tool: c.tool, Verdict: s.route(e, policy, grants[i], s.glance).Verdict,
+			Deprecated: e.Deprecated, Tool: c.tool, Verdict: s.route(e, policy, grants[i], s.config.Guard.Glance).Verdict,
 		}
 	}
 	return rows, nil

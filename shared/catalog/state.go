@@ -85,7 +85,7 @@ const (
 	Idle    = "idle"
 )
 
-// Status is how the catalog stands.
+// Status is the state of the catalog and its sync.
 type Status struct {
 	State string `json:"state" enum:"unused,queued,syncing,waiting,idle"`
 	// Summary says the rest in a sentence or two.
@@ -98,7 +98,7 @@ type Status struct {
 	Sources       []SourceStatus `json:"sources"`
 }
 
-// SourceStatus is how one source stands.
+// SourceStatus is the state of one source.
 type SourceStatus struct {
 	Name      string    `json:"name"`
 	Entries   int       `json:"entries" doc:"In the last good copy."`

@@ -101,7 +101,8 @@ func (t *turn) conclude(now time.Time) {
 			pause = min(pause, retryFailed)
 		}
 	}
-	if t.NextAt = resume; resume.IsZero() {
+	t.NextAt = resume
+	if resume.IsZero() {
 		t.Running, t.FinishedAt, t.NextAt = false, now, now.Add(pause)
 		t.config.Log.Info("catalog synced", "servers", t.Counts.Servers, "merged", t.Counts.Merged, "dropped", t.Counts.Dropped)
 	}

@@ -50,12 +50,10 @@ type route struct {
 // A judge returns why an address may not be dialled, or nil.
 type judge func(*url.URL) *egress.Refusal
 
-func (s *Service) glance(u *url.URL) *egress.Refusal { return s.config.Guard.Glance(u) }
-
 // lookUp judges by what a name resolves to, as the dialler will.
 func (s *Service) lookUp(ctx context.Context) judge {
 	return func(u *url.URL) *egress.Refusal {
-		refusal := s.glance(u)
+		refusal := s.config.Guard.Glance(u)
 		if (refusal == nil || refusal.Plain) && s.config.Guard.Check(ctx, "url", u.Scheme+"://"+u.Host) == nil {
 			return nil
 		}

@@ -70,8 +70,8 @@ func (s *Service) finish(ctx context.Context, key table.Key) error {
 	workspace, _, _ := strings.Cut(key.PK, "#")
 	switch key.PK {
 	case partition(workspace):
-		return s.settle(ctx, workspace, key, 0, nil)
-	case workspace + rubbishSuffix:
+		return s.indexPending(ctx, workspace, key, 0, nil)
+	case workspace + deletionSuffix:
 		return s.deleteOriginal(ctx, key)
 	case wakeKey.PK:
 		return s.overwrite(ctx, table.Remove(wakeKey))

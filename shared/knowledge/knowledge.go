@@ -46,7 +46,7 @@ const prefix = "docs/"
 var RecordKinds = kind.Declare("knowledge", kind.List{
 	{Name: "document", PK: "{ws}#DOC", SK: "{name}#{type}", Queue: Queue},
 	{Name: "document text", Blob: prefix},
-	{Name: "text deletion task", PK: "{ws}" + rubbishSuffix, SK: "{blob}", Retention: kind.Temporary, Queue: Queue},
+	{Name: "text deletion task", PK: "{ws}" + deletionSuffix, SK: "{blob}", Retention: kind.Temporary, Queue: Queue},
 	{Name: "indexer wake-up", PK: wakeKey.PK, SK: wakeKey.SK, Backup: kind.HostOnly, Retention: kind.Temporary, Queue: Queue},
 })
 
@@ -58,7 +58,7 @@ type Service struct {
 	now     func() time.Time
 	log     *slog.Logger
 
-	repairs sync.Map // of workspace to a channel that holds whose turn it is
+	repairs sync.Map // of workspace to the *semaphore.Weighted that a repair holds
 }
 
 // New returns the service.
@@ -78,12 +78,12 @@ type Ref struct {
 func (r Ref) trimmed() Ref { return Ref{strings.TrimSpace(r.Type), strings.TrimSpace(r.Name)} }
 
 func (r Ref) check() error {
-	if r.Type == "" || r.Name == "" {
-		field := "source_name"
-		if r.Name != "" {
-			field = "source_type"
-		}
-		return fault.Invalid(field, "source_type and source_name are required")
+	const required = "source_type and source_name are required"
+	if r.Name == "" {
+		return fault.Invalid("source_name", required)
+	}
+	if r.Type == "" {
+		return fault.Invalid("source_type", required)
 	}
 	return fault.First(checkName("source_type", r.Type), checkName("source_name", r.Name))
 }
@@ -143,7 +143,8 @@ func only(records []record) (found record, err error) {
 			found, types = r, append(types, r.Type)
 		}
 	}
-	switch slices.Sort(types); len(types) {
+	slices.Sort(types)
+	switch len(types) {
 	case 0:
 		return record{}, fault.NotFound("No embeddings found for this source")
 	case 1:

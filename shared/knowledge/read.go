@@ -31,7 +31,7 @@ func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r p
 	if err != nil {
 		return paging.Of[Source]{}, err
 	}
-	entries, err := s.entries(ctx, workspace)
+	entries, err := readRepaired(ctx, s, workspace, s.index(workspace).Entries)
 	if err != nil {
 		return paging.Of[Source]{}, err
 	}
@@ -89,14 +89,6 @@ func (s *Service) records(ctx context.Context, workspace string, ids []string) (
 	return records, nil
 }
 
-func (s *Service) entries(ctx context.Context, workspace string) (entries []index.Entry, err error) {
-	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
-		entries, err = ix.Entries(ctx)
-		return err
-	})
-	return entries, err
-}
-
 // Summary counts a workspace's documents.
 type Summary struct {
 	Documents, Chunks, Pending int
@@ -106,9 +98,11 @@ type Summary struct {
 
 // Summarize counts a workspace's documents.
 func (s *Service) Summarize(ctx context.Context, workspace string) (sum Summary, err error) {
-	entries, err := s.entries(ctx, workspace)
+	entries, err := readRepaired(ctx, s, workspace, s.index(workspace).Entries)
 	for _, e := range entries {
-		sum.Documents, sum.Chunks, sum.Pending = sum.Documents+1, sum.Chunks+e.Chunks, sum.Pending+e.Pending
+		sum.Documents++
+		sum.Chunks += e.Chunks
+		sum.Pending += e.Pending
 		sum.Types = append(sum.Types, e.Kind)
 	}
 	sum.Types = slices.Compact(sum.Types)
@@ -116,11 +110,8 @@ func (s *Service) Summarize(ctx context.Context, workspace string) (sum Summary,
 }
 
 // Pending counts a workspace's chunks that have no vector yet.
-func (s *Service) Pending(ctx context.Context, workspace string) (pending int, err error) {
-	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
-		pending, err = ix.Pending(ctx)
-		return err
-	})
+func (s *Service) Pending(ctx context.Context, workspace string) (int, error) {
+	pending, err := readRepaired(ctx, s, workspace, s.index(workspace).Pending)
 	if !errors.Is(err, errRebuilding) {
 		return pending, err
 	}
@@ -135,7 +126,7 @@ var errLost = fault.Conflict("The stored copy of this document is missing or dam
 
 func (s *Service) original(ctx context.Context, r record) (string, error) {
 	data, err := blob.Read(ctx, s.blobs, r.Blob)
-	if errors.Is(err, blob.ErrNotFound) || err == nil && Sum(string(data)) != r.SHA256 {
+	if errors.Is(err, blob.ErrNotFound) || err == nil && text.SHA256(string(data)) != r.SHA256 {
 		return "", errLost
 	}
 	return string(data), err
@@ -199,10 +190,9 @@ func (s *Service) Around(ctx context.Context, workspace string, ref Ref, n, reac
 	if err != nil {
 		return Excerpt{}, err
 	}
-	var doc index.Doc
-	err = s.whole(ctx, workspace, func(ix *index.Index) (err error) {
-		doc, _, err = ix.Get(ctx, r.id())
-		return err
+	doc, err := readRepaired(ctx, s, workspace, func(ctx context.Context) (index.Doc, error) {
+		doc, _, err := s.index(workspace).Get(ctx, r.id())
+		return doc, err
 	})
 	if err != nil {
 		return Excerpt{}, fmt.Errorf("read document %q: %w", r.Name, err)

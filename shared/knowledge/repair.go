@@ -1,12 +1,14 @@
 package knowledge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"perch/shared/base/fault"
 	"perch/shared/search/index"
@@ -23,18 +25,17 @@ const (
 
 var errRebuilding = fault.Unavailable("The search index is being rebuilt from the stored documents; try again shortly")
 
-// whole reads the index, and reads it again if it turns out to need repair.
-func (s *Service) whole(ctx context.Context, workspace string, read func(*index.Index) error) error {
-	if err := read(s.index(workspace)); err != nil {
-		return err
+// readRepaired reads a workspace's index, and reads it again if it turns out to need repair.
+func readRepaired[T any](ctx context.Context, s *Service, workspace string, read func(context.Context) (T, error)) (T, error) {
+	value, err := read(ctx)
+	if err != nil {
+		return value, err
 	}
-	repaired, err := s.repairInRequest(ctx, workspace)
+	repaired, repairErr := s.repairInRequest(ctx, workspace)
 	if repaired {
-		if err := read(s.index(workspace)); err != nil {
-			return err
-		}
+		value, err = read(ctx)
 	}
-	return err
+	return value, cmp.Or(err, repairErr)
 }
 
 // repairInRequest returns errRebuilding if it runs out of time.
@@ -54,14 +55,13 @@ func (s *Service) repairInRequest(ctx context.Context, workspace string) (repair
 func (s *Service) repair(ctx context.Context, workspace string) (repaired bool, err error) {
 	err = s.index(workspace).Repair(ctx, func(ctx context.Context) error {
 		repaired = true
-		turn, _ := s.repairs.LoadOrStore(workspace, make(chan struct{}, 1))
-		select {
-		case turn.(chan struct{}) <- struct{}{}:
-			defer func() { <-turn.(chan struct{}) }()
-			return s.fill(ctx, workspace)
-		case <-ctx.Done():
-			return ctx.Err()
+		stored, _ := s.repairs.LoadOrStore(workspace, semaphore.NewWeighted(1))
+		lock := stored.(*semaphore.Weighted)
+		if err := lock.Acquire(ctx, 1); err != nil {
+			return err
 		}
+		defer lock.Release(1)
+		return s.fill(ctx, workspace)
 	})
 	if err != nil {
 		return repaired, fmt.Errorf("rebuild the index of %s: %w", workspace, err)
@@ -89,7 +89,8 @@ func (s *Service) fill(ctx context.Context, workspace string) error {
 		return s.publish(ctx, workspace, docs, 0)
 	}
 	err := s.differences(ctx, workspace, func(r record) error {
-		if batch, chunks = append(batch, r), chunks+r.Chunks; len(batch) < batchDocs && chunks < batchChunks {
+		batch, chunks = append(batch, r), chunks+r.Chunks
+		if len(batch) < batchDocs && chunks < batchChunks {
 			return nil
 		}
 		return flush()

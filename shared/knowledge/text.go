@@ -1,8 +1,6 @@
 package knowledge
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"strings"
 	"unicode/utf8"
 
@@ -52,10 +50,4 @@ func checkContent(text string) error {
 		return fault.Invalid("content", "content is not UTF-8 on line %d: save it as UTF-8", strings.Count(text[:invalid], "\n")+1)
 	}
 	return nil
-}
-
-// Sum is what Source.SHA256 would be for a text.
-func Sum(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:])
 }

@@ -10,6 +10,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/knowledge/chunk"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
@@ -98,11 +99,11 @@ func (s *Service) write(ctx context.Context, by access.Principal, d Document, em
 	if err := fault.MaxChars("origin", d.Origin, 2*MaxNameChars); err != nil {
 		return err
 	}
-	next := record{Ref: d.ref, Origin: d.Origin, SHA256: Sum(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
+	next := record{Ref: d.ref, Origin: d.Origin, SHA256: text.SHA256(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
 	if err := s.store(ctx, by, next, d.content); err != nil {
 		return err
 	}
-	return s.settle(ctx, by.Workspace, d.ref.key(by.Workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
+	return s.indexPending(ctx, by.Workspace, d.ref.key(by.Workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
 }
 
 // store makes content the truth, unless it already is.
@@ -118,7 +119,7 @@ func (s *Service) store(ctx context.Context, by access.Principal, next record, c
 			return err
 		}
 	}
-	// The original is rubbish until a record names it, so a crash leaves nothing for good.
+	// The original is due for deletion until a record names it, so a crash leaves nothing for good.
 	next.Blob = prefix + by.Workspace + "/" + strings.ToLower(rand.Text())
 	started, discard := s.now(), s.discard(by.Workspace, next.Blob)
 	if err := s.overwrite(ctx, discard); err != nil {
@@ -156,12 +157,12 @@ func (s *Service) replace(ctx context.Context, workspace string, item table.Item
 	return s.table.Write(ctx, append(ops, table.Put(item.With(next)))...)
 }
 
-const rubbishSuffix = "#DOCOLD"
+const deletionSuffix = "#DOCOLD"
 
 // discard has the indexer delete an original later.
 func (s *Service) discard(workspace, blobKey string) table.Op {
 	return table.Overwrite(table.Item{
-		Key: table.Key{PK: workspace + rubbishSuffix, SK: blobKey},
+		Key: table.Key{PK: workspace + deletionSuffix, SK: blobKey},
 		Due: table.Due{Queue: Queue, At: s.now().Add(keepOriginal)},
 	})
 }
@@ -185,7 +186,7 @@ func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) erro
 	// This also finishes a deletion that failed halfway, which the caller may be repeating.
 	for _, r := range records {
 		if err == nil {
-			err = s.settle(ctx, by.Workspace, r.key(by.Workspace), 0, nil)
+			err = s.indexPending(ctx, by.Workspace, r.key(by.Workspace), 0, nil)
 		}
 	}
 	if err != nil {
@@ -194,9 +195,9 @@ func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) erro
 	return refusal
 }
 
-// settle brings the index in line with a pending record, and clears the mark if
+// indexPending brings the index in line with a pending record, and clears the mark if
 // the record is still the same. split holds, by SHA-256, text already chunked.
-func (s *Service) settle(ctx context.Context, workspace string, key table.Key, embedFor time.Duration, split map[string][]chunk.Chunk) error {
+func (s *Service) indexPending(ctx context.Context, workspace string, key table.Key, embedFor time.Duration, split map[string][]chunk.Chunk) error {
 	return table.Retry(ctx, func() error {
 		r, item, err := table.Load[record](ctx, s.table, key)
 		if err != nil || item.Due.Queue == "" {
@@ -209,8 +210,9 @@ func (s *Service) settle(ctx context.Context, workspace string, key table.Key, e
 		if err := s.publish(ctx, workspace, []index.Doc{doc}, embedFor); err != nil {
 			return err
 		}
-		embedFor = 0 // a second round is for a rival's version
-		if item.Due = (table.Due{}); !r.live() {
+		embedFor = 0 // a second round is for another writer's version
+		item.Due = table.Due{}
+		if !r.live() {
 			item.Expires = s.now().Add(keepTombstone)
 		}
 		return s.table.Write(ctx, table.Put(item))

@@ -40,7 +40,10 @@ type Key struct {
 }
 
 func keyOf(k access.Key) Key {
-	return Key{k.KeyID, k.Label, k.Suffix, v1.TimestampOf(k.CreatedAt), v1.OptionalTimestamp(k.LastUsedAt), k.Revoked, k.Role}
+	return Key{
+		ID: k.KeyID, Label: k.Label, KeyPrefix: k.Suffix, Role: k.Role, Revoked: k.Revoked,
+		CreatedAt: v1.TimestampOf(k.CreatedAt), LastUsedAt: v1.OptionalTimestamp(k.LastUsedAt),
+	}
 }
 
 func (a accessRoutes) listKeys(ctx context.Context, c access.Principal, in *Paging) (*list[Key], error) {

@@ -25,13 +25,6 @@ const (
 // returns, so pass each through Scrub.
 func (g *Guard) Client() *http.Client { return g.client }
 
-func (g *Guard) newClient() *http.Client {
-	return &http.Client{
-		Transport:     byScheme{plain: g.transport(true), secure: g.transport(false)},
-		CheckRedirect: checkRedirect,
-	}
-}
-
 // byScheme lets the dialler know whether TLS will follow.
 type byScheme struct{ plain, secure *http.Transport }
 

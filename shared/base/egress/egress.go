@@ -6,6 +6,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -45,11 +46,15 @@ type Guard struct {
 func New(allow []string, resolver *net.Resolver) (*Guard, error) {
 	g := &Guard{public: ssrf.New(), resolver: resolver}
 	for _, entry := range allow {
-		if entry = strings.TrimSpace(entry); entry != "" && !g.admit(entry) {
+		entry = strings.TrimSpace(entry)
+		if entry != "" && !g.admit(entry) {
 			return nil, fmt.Errorf("PERCH_ALLOW_HOSTS: %q is not a host name, an IP address or a CIDR range", Mask(entry))
 		}
 	}
-	g.client = g.newClient()
+	g.client = &http.Client{
+		Transport:     byScheme{plain: g.transport(true), secure: g.transport(false)},
+		CheckRedirect: checkRedirect,
+	}
 	return g, nil
 }
 
@@ -100,6 +105,13 @@ type target struct {
 	plain      bool
 }
 
+func targetOf(u *url.URL) target {
+	if u.Scheme == "http" {
+		return target{host: u.Hostname(), port: cmp.Or(u.Port(), "80"), plain: true}
+	}
+	return target{host: u.Hostname(), port: cmp.Or(u.Port(), "443")}
+}
+
 func (g *Guard) listed(t target) bool {
 	host := canonical(t.host)
 	return slices.Contains(g.hosts, host) || slices.Contains(g.hosts, net.JoinHostPort(host, t.port))
@@ -139,11 +151,7 @@ func (g *Guard) Check(ctx context.Context, field, rawURL string) error {
 	case u.Port() != "" && !validPort(u.Port()):
 		return fault.Invalid(field, "%s has a port outside 1 to 65535", field)
 	}
-	t := target{host: u.Hostname(), port: u.Port(), plain: u.Scheme == "http"}
-	if t.port == "" {
-		t.port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	}
-	if err := g.foresee(ctx, t); err != nil {
+	if err := g.foresee(ctx, targetOf(u)); err != nil {
 		return fault.Invalid(field, "%s is refused: %v", field, err)
 	}
 	return nil
@@ -165,9 +173,29 @@ func (g *Guard) foresee(ctx context.Context, t target) error {
 		refusal = &Refusal{Host: t.host, Plain: true}
 	}
 	for _, addr := range addrs {
-		if refusal = g.decide(t, addr); refusal == nil {
+		refusal = g.decide(t, addr)
+		if refusal == nil {
 			break
 		}
 	}
 	return refusal
+}
+
+// Glance returns the refusal that an http or https URL would meet, as far as
+// its text shows. It asks no name server, so it suits a list of addresses that
+// nobody has chosen yet. A name is taken to be public.
+func (g *Guard) Glance(u *url.URL) *Refusal {
+	t := targetOf(u)
+	addr, err := netip.ParseAddr(t.host)
+	if strings.HasSuffix("."+canonical(t.host), ".localhost") {
+		addr, err = netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+	}
+	if err == nil {
+		refusal, _ := g.decide(t, addr).(*Refusal) //nolint:errorlint // decide wraps nothing
+		return refusal
+	}
+	if t.plain && !g.listed(t) {
+		return &Refusal{Host: t.host, Plain: true}
+	}
+	return nil
 }

@@ -5,8 +5,10 @@
 package fault
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,16 +20,19 @@ type Kind int
 
 // The kinds of fault.
 const (
-	KindInvalid         Kind = iota + 1 // change the input
-	KindUnauthenticated                 // send a valid key
-	KindForbidden                       // use a key with another role
-	KindNotFound                        // name something that exists
-	KindConflict                        // the thing is in a state that rules this out
-	KindTooLarge                        // send less
-	KindTooMany                         // slow down
-	KindUnavailable                     // try again later
-	KindInternal                        // nothing: Perch failed
+	KindInvalid         Kind = http.StatusBadRequest            // change the input
+	KindUnauthenticated Kind = http.StatusUnauthorized          // send a valid key
+	KindForbidden       Kind = http.StatusForbidden             // use a key with another role
+	KindNotFound        Kind = http.StatusNotFound              // name something that exists
+	KindConflict        Kind = http.StatusConflict              // the thing is in a state that rules this out
+	KindTooLarge        Kind = http.StatusRequestEntityTooLarge // send less
+	KindTooMany         Kind = http.StatusTooManyRequests       // slow down
+	KindUnavailable     Kind = http.StatusServiceUnavailable    // try again later
+	KindInternal        Kind = http.StatusInternalServerError   // nothing: Perch failed
 )
+
+// Status is the HTTP status with which every face answers a fault of this kind.
+func (k Kind) Status() int { return int(k) }
 
 // Error is a refusal whose message is safe to show.
 type Error struct {
@@ -92,14 +97,7 @@ func Is(err error, kind Kind) bool {
 
 // First returns the first error that is not nil, which lets a list of checks
 // read in the order that they apply.
-func First(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func First(errs ...error) error { return cmp.Or(errs...) }
 
 // MaxChars refuses text of more than limit characters.
 func MaxChars(field, text string, limit int) error {

@@ -3,6 +3,7 @@ package text
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"strconv"
 )
 
@@ -15,4 +16,10 @@ func Hash(parts ...string) string {
 	}
 	sum := sha256.Sum256(joined)
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
+}
+
+// SHA256 is the whole checksum of s, in lower-case hex.
+func SHA256(s string) string {
+	sum := sha256.Sum256([]byte(s))
+	return hex.EncodeToString(sum[:])
 }

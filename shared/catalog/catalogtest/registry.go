@@ -149,7 +149,8 @@ func (r *Registry) page(query url.Values, limit int) (p page) {
 			query.Get("version") == "latest" && !meta.IsLatest || since.IsZero() && meta.Status == "deleted" {
 			continue
 		}
-		if p.Servers = append(p.Servers, r.rows[key]); len(p.Servers) == limit {
+		p.Servers = append(p.Servers, r.rows[key])
+		if len(p.Servers) == limit {
 			p.Metadata.NextCursor = key
 			break
 		}

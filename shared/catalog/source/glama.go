@@ -44,7 +44,8 @@ func (g glama) Page(ctx context.Context, _ time.Time, cursor string) (catalog.Pa
 func (row glamaRow) change() (c catalog.Change, counts bool) {
 	// The name is for display, and may be in any script.
 	for _, last := range []string{row.Slug, strings.Join(strings.Fields(row.Name), "-"), row.ID} {
-		if c.Name = "glama/" + cmp.Or(row.Namespace, "_") + "/" + last; validName.MatchString(c.Name) {
+		c.Name = "glama/" + cmp.Or(row.Namespace, "_") + "/" + last
+		if validName.MatchString(c.Name) {
 			break
 		}
 	}

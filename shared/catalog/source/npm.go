@@ -53,7 +53,8 @@ func (row npmRow) change() (c catalog.Change, counts bool) {
 	c.Repository, c.Website = webURL(p.Links.Repository), webURL(p.Links.Homepage)
 	c.Packages = []catalog.Package{{RegistryType: "npm", Identifier: p.Name, Version: p.Version, Transport: "stdio"}}
 	// A registry that counts no downloads has a score from 0 to 1, which is put on the same scale.
-	if c.Popularity = count(row.Downloads.Monthly); c.Popularity == 0 {
+	c.Popularity = count(row.Downloads.Monthly)
+	if c.Popularity == 0 {
 		c.Popularity = count(math.Pow(1e4, min(row.Score.Detail.Popularity, 1)) - 1)
 	}
 	return c, true

@@ -112,7 +112,8 @@ func (row registryRow) change() (c catalog.Change, counts bool) {
 	if at, err := time.Parse(time.RFC3339, cmp.Or(meta.UpdatedAt, meta.PublishedAt)); err == nil && at.Year() > 1 && at.Year() < 9999 {
 		c.UpdatedAt = at.UTC()
 	}
-	if c.Removed = strings.EqualFold(meta.Status, "deleted"); c.Removed {
+	c.Removed = strings.EqualFold(meta.Status, "deleted")
+	if c.Removed {
 		if meta.IsLatest != nil && latest {
 			c.Version = ""
 		}

@@ -37,7 +37,9 @@ const (
 func Configured(s settings.Settings, now func() time.Time) (sources []catalog.Source) {
 	c := s.Catalog
 	for _, name := range c.Sources {
-		at := func(base string, headers map[string]string) api { return api{name, base, headers, now} }
+		at := func(base string, headers map[string]string) api {
+			return api{name: name, base: base, headers: headers, now: now}
+		}
 		switch name {
 		case "registry":
 			sources = append(sources, registry{at(s.RegistryURL, bearer(c.RegistryToken))})
@@ -173,7 +175,8 @@ func webURL(text string) string {
 	if err != nil || u.Host == "" {
 		return ""
 	}
-	switch u.User = nil; u.Scheme {
+	u.User = nil
+	switch u.Scheme {
 	case "git", "ssh":
 		u.Scheme = "https"
 	case "http", "https":

@@ -101,7 +101,8 @@ func (s *splitter) retrace() {
 			titles = append(titles, h.title)
 		}
 		s.trail = strings.Join(titles, " > ")
-		if s.trailTokens = embed.Tokens(s.trail); s.trailTokens <= maxTrailTokens {
+		s.trailTokens = embed.Tokens(s.trail)
+		if s.trailTokens <= maxTrailTokens {
 			return
 		}
 	}

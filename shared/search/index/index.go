@@ -9,7 +9,6 @@ package index
 
 import (
 	"context"
-	"iter"
 	"log/slog"
 	"sync"
 	"time"
@@ -84,17 +83,20 @@ type Index struct {
 	last    opened
 	// committing and merging spare this process from racing with itself.
 	committing, merging sync.Mutex
-	// tending guards rest.
-	tending sync.Mutex
-	rest    rest
+	// tending guards the rest, which lets Tend skip an unchanged index without opening it.
+	tending   sync.Mutex
+	tendedTag string
+	sweptAt   time.Time
 }
 
 // Get returns the newest version of a document.
 func (ix *Index) Get(ctx context.Context, id string) (doc Doc, found bool, err error) {
 	err = ix.read(ctx, func(s *snapshot) (err error) {
 		ref := s.find(id)
-		if found = ref.live(); found {
-			doc, err = ref.doc(ctx)
+		found = ref.live()
+		if found {
+			doc = Doc{ID: ref.ID, Kind: ref.Kind, Version: ref.Version}
+			doc.Chunks, err = ref.part.Chunks(ctx, ref.First, ref.Count)
 		}
 		return err
 	})
@@ -126,28 +128,6 @@ func (ix *Index) Describe(ctx context.Context, ids ...string) (entries []Entry, 
 		return nil
 	})
 	return entries, err
-}
-
-// Docs yields the documents by ID. An error is the last thing that it yields.
-func (ix *Index) Docs(ctx context.Context) iter.Seq2[Doc, error] {
-	return func(yield func(Doc, error) bool) {
-		from := "" // where to go on if the snapshot is replaced midway
-		err := ix.read(ctx, func(s *snapshot) error {
-			for _, ref := range s.view().live {
-				if ref.ID < from {
-					continue
-				}
-				from = ref.ID
-				if doc, err := ref.doc(ctx); err != nil || !yield(doc, nil) {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			yield(Doc{}, err)
-		}
-	}
 }
 
 // Pending counts the chunks that have no vector from the present model. It is

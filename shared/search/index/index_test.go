@@ -200,9 +200,11 @@ func TestTheHighestVersionWinsInAnyOrder(t *testing.T) {
 	if _, found, err := a.Get(t.Context(), "x"); found || err != nil {
 		t.Errorf("a deleted document: found %v, %v", found, err)
 	}
-	docs, err := table.Collect(a.Docs(t.Context()), 0)
-	if err != nil || len(docs) != 1 || docs[0].Chunks[0].Text != "word three" {
-		t.Errorf("the index holds %+v, %v", docs, err)
+	if entries, err := a.Entries(t.Context()); err != nil || len(entries) != 1 {
+		t.Errorf("the index holds %+v, %v", entries, err)
+	}
+	if z, _, err := a.Get(t.Context(), "z"); err != nil || z.Chunks[0].Text != "word three" {
+		t.Errorf("z is %+v, %v", z, err)
 	}
 }
 

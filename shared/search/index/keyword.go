@@ -74,7 +74,7 @@ func (s *snapshot) match(ctx context.Context, q Query) (matches, error) {
 	}
 	typos := 0
 	for i, t := range found {
-		if t.chunks > 0 || !q.Typos || terms.Slips(words[i]) == 0 || typos == maxTypos {
+		if t.chunks > 0 || !q.Typos || terms.MaxEdits(words[i]) == 0 || typos == maxTypos {
 			m.rarity += v.rarity(t.chunks)
 			s.add(m, t, 1, nil)
 			continue
@@ -123,9 +123,9 @@ func (s *snapshot) add(m matches, t term, weight float32, counted []bool) {
 	}
 }
 
-// guess returns the known terms that are the fewest slips from a word, rarest first.
+// guess returns the known terms that are the fewest edits from a word, rarest first.
 func (s *snapshot) guess(ctx context.Context, word string) (guesses []term, err error) {
-	for slips := 1; slips <= terms.Slips(word) && len(guesses) == 0; slips++ {
+	for edits := 1; edits <= terms.MaxEdits(word) && len(guesses) == 0; edits++ {
 		var near []string
 		for _, p := range s.parts {
 			known, err := p.Words(ctx)
@@ -133,7 +133,7 @@ func (s *snapshot) guess(ctx context.Context, word string) (guesses []term, err 
 				return nil, err
 			}
 			for _, other := range known {
-				if terms.Within(word, other, slips) {
+				if terms.Within(word, other, edits) {
 					near = append(near, other)
 				}
 			}

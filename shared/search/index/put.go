@@ -21,7 +21,8 @@ func (ix *Index) Put(ctx context.Context, docs []Doc, embedFor time.Duration) (p
 	crowded := false
 	err = ix.read(ctx, func(s *snapshot) error {
 		records, err := s.changes(ctx, docs)
-		if pending = 0; err != nil || len(records) == 0 {
+		pending = 0
+		if err != nil || len(records) == 0 {
 			return err
 		}
 		if s.model != "" {

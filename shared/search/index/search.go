@@ -68,7 +68,8 @@ func (ix *Index) Search(ctx context.Context, q Query) (result Result, err error)
 			probe, notices = ix.store.probe(ctx, q.Text, v)
 		}()
 		r, err := s.prepare(ctx, q)
-		if <-embedded; err != nil {
+		<-embedded
+		if err != nil {
 			return err
 		}
 		if result.Partial {

@@ -52,11 +52,6 @@ type ref struct {
 
 func (r ref) live() bool { return r.Head != nil && r.Deleted == 0 }
 
-func (r ref) doc(ctx context.Context) (Doc, error) {
-	chunks, err := r.part.Chunks(ctx, r.First, r.Count)
-	return Doc{ID: r.ID, Kind: r.Kind, Version: r.Version, Chunks: chunks}, err
-}
-
 // opened is what an Index keeps between calls.
 type opened struct {
 	manifest

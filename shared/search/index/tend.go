@@ -79,22 +79,16 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 	return downloading, err
 }
 
-// rest lets Tend pass over an index that has not changed without opening it.
-type rest struct {
-	tag   string
-	swept time.Time
-}
-
 func (ix *Index) tend(ctx context.Context) (worked bool, err error) {
 	ix.tending.Lock()
 	defer ix.tending.Unlock()
-	if now := ix.store.now(); now.Sub(ix.rest.swept) > sweepEvery {
+	if now := ix.store.now(); now.Sub(ix.sweptAt) > sweepEvery {
 		if err := ix.sweep(ctx); err != nil {
 			return false, err
 		}
-		ix.rest = rest{swept: now}
+		ix.sweptAt, ix.tendedTag = now, ""
 	}
-	_, tag, err := ix.loadManifest(ctx, ix.rest.tag)
+	_, tag, err := ix.loadManifest(ctx, ix.tendedTag)
 	if errors.Is(err, blob.ErrNotModified) {
 		return false, nil
 	} else if err != nil {
@@ -105,8 +99,9 @@ func (ix *Index) tend(ctx context.Context) (worked bool, err error) {
 		return false, err
 	}
 	embedded, err := ix.embedSome(ctx)
-	if worked = merged || embedded; !worked && err == nil {
-		ix.rest.tag = tag
+	worked = merged || embedded
+	if !worked && err == nil {
+		ix.tendedTag = tag
 	}
 	return worked, err
 }
@@ -127,10 +122,12 @@ func (ix *Index) embedSome(ctx context.Context) (worked bool, err error) {
 				records = append(records, record)
 			}
 			var done, left int
-			if done, left, failure = ix.store.embed(ctx, records[start:], stepTime); done == 0 {
+			done, left, failure = ix.store.embed(ctx, records[start:], stepTime)
+			if done == 0 {
 				records = records[:start]
 			}
-			if total += done; left > 0 || total >= stepChunks || time.Now().After(end) {
+			total += done
+			if left > 0 || total >= stepChunks || time.Now().After(end) {
 				break
 			}
 		}

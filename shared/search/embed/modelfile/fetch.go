@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"perch/shared/base/egress"
 )
 
 // A Source opens a copy of a pinned file. Its errors are shown to users.
@@ -25,11 +27,8 @@ func Hub(endpoint string) Source {
 			return nil, errors.New("HF_ENDPOINT is not a URL")
 		}
 		response, err := http.DefaultClient.Do(request)
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			err = failure.Err // a mirror's URL may hold a token
-		}
 		if err != nil {
-			return nil, err
+			return nil, egress.Scrub(err) // a mirror's URL may hold a token
 		}
 		if response.StatusCode != http.StatusOK {
 			response.Body.Close()
@@ -100,13 +99,11 @@ func (c *counter) Write(p []byte) (int, error) {
 // removeAbandoned clears away what killed processes left. It is only tidying,
 // so it gives up quietly.
 func removeAbandoned(dir, name string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), name+".") || !strings.HasSuffix(entry.Name(), ".part") {
-			continue
-		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > stallTimeout {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
+	parts, _ := fs.Glob(os.DirFS(dir), name+".*.part")
+	for _, part := range parts {
+		path := filepath.Join(dir, part)
+		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > stallTimeout {
+			_ = os.Remove(path)
 		}
 	}
 }

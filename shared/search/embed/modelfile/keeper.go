@@ -1,6 +1,7 @@
 package modelfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,9 +50,7 @@ type Keeper struct {
 
 // Keep returns the Keeper of a file. Nothing is read until Open.
 func Keep(pin Pin, options Options) *Keeper {
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	k := &Keeper{pin: pin, options: options}
 	k.closing, k.close = context.WithCancel(context.Background())
 	return k
@@ -83,11 +82,11 @@ func (k *Keeper) Open(ctx context.Context) (*Mapping, error) {
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			k.downloading = false
-			_ = k.settle(k.closing, missing, err) // the next Open reports it
+			_ = k.finishDownload(k.closing, missing, err) // the next Open reports it
 		})
 		return nil, k.progress()
 	}
-	err := k.settle(ctx, missing, k.fetch(ctx))
+	err := k.finishDownload(ctx, missing, k.fetch(ctx))
 	return k.mapping, err
 }
 
@@ -135,8 +134,8 @@ func (k *Keeper) fetch(ctx context.Context) error {
 	})
 }
 
-// settle takes the outcome of a download that was begun because of missing.
-func (k *Keeper) settle(ctx context.Context, missing, err error) error {
+// finishDownload takes the outcome of a download that was begun because of missing.
+func (k *Keeper) finishDownload(ctx context.Context, missing, err error) error {
 	if err == nil {
 		err = k.find()
 	}

@@ -10,11 +10,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"perch/shared/base/egress"
 	"perch/shared/search/embed"
 )
 
@@ -82,11 +82,8 @@ func (m *Model) ask(ctx context.Context, texts []string) ([][]float32, error) {
 	}
 	post.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(post)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err // the URL may hold a token
-	}
 	if err != nil {
-		return nil, err
+		return nil, egress.Scrub(err) // the URL may hold a token
 	}
 	defer response.Body.Close()
 	var answer reply

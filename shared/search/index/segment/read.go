@@ -205,7 +205,8 @@ func (p Postings) All() iter.Seq2[int, int] {
 		for n, data := 0, p; len(data) > 0; {
 			step, a := binary.Uvarint(data)
 			count, b := binary.Uvarint(data[a:])
-			if n, data = n+int(step), data[a+b:]; !yield(n, int(count)) {
+			n, data = n+int(step), data[a+b:]
+			if !yield(n, int(count)) {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,11 +34,7 @@ func run(stmt *sqlite3.Stmt, each func(row *sqlite3.Stmt), args ...any) error {
 			each(stmt)
 		}
 	}
-	if err := stmt.Err(); err != nil {
-		_ = stmt.Reset() // which repeats the error
-		return err
-	}
-	return stmt.Reset()
+	return cmp.Or(stmt.Err(), stmt.Reset())
 }
 
 func closeDB(db *sqlite3.Conn) error {

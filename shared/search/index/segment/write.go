@@ -138,7 +138,8 @@ func (w *writer) postings(word string) *postings {
 	if p == nil {
 		word = strings.Clone(word) // or the map would hold on to the whole chunk
 		stem := terms.Stem(word)
-		if p = w.terms[stem]; p == nil {
+		p = w.terms[stem]
+		if p == nil {
 			p = &postings{}
 			w.terms[stem] = p
 		}

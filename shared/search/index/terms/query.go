@@ -29,8 +29,8 @@ func Query(text string) []string {
 	})
 }
 
-// Slips is how many typing mistakes a word may hold and still be recognised.
-func Slips(word string) int {
+// MaxEdits is how many typing mistakes a word may hold and still be recognised.
+func MaxEdits(word string) int {
 	switch {
 	case len(word) < 3 || len(word) > 64:
 		return 0
@@ -41,7 +41,7 @@ func Slips(word string) int {
 	}
 }
 
-// Within reports whether at most n slips turn a into b. A slip is one byte
+// Within reports whether at most n edits turn a into b. An edit is one byte
 // added, dropped or changed, or two neighbours swapped.
 func Within(a, b string, n int) bool {
 	if max(len(a)-len(b), len(b)-len(a)) > n {

@@ -40,10 +40,10 @@ func TestQueryKeepsItsSubject(t *testing.T) {
 	}
 }
 
-func TestWithinCountsSlips(t *testing.T) {
-	for other, slips := range map[string]int{"github": 0, "gihtub": 1, "githb": 1, "gitthub": 1, "xithub": 1, "githu": 1, "gitlab": 2, "git": 3, "igthbu": 2} {
-		if !terms.Within("github", other, slips) || slips > 0 && terms.Within("github", other, slips-1) {
-			t.Errorf("%q is not exactly %d slips from github", other, slips)
+func TestWithinCountsEdits(t *testing.T) {
+	for other, edits := range map[string]int{"github": 0, "gihtub": 1, "githb": 1, "gitthub": 1, "xithub": 1, "githu": 1, "gitlab": 2, "git": 3, "igthbu": 2} {
+		if !terms.Within("github", other, edits) || edits > 0 && terms.Within("github", other, edits-1) {
+			t.Errorf("%q is not exactly %d edits from github", other, edits)
 		}
 	}
 }
