@@ -134,7 +134,7 @@ func (a *App) wireGateway(guard *egress.Guard) {
 		SyncEvery: limits.SyncEvery, MinDescription: limits.MinDescription, MaxChars: limits.MaxChars, Now: a.Now, Log: a.Log,
 		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },
 	})
-	a.Gateway.UseDirectory(a.Catalog, gateway.DirectoryLimits{ConnectTimeout: limits.ConnectTimeout, Sessions: limits.Sessions, MaxChars: limits.MaxChars})
+	a.Gateway.UseDirectory(a.Catalog, limits)
 }
 
 func (o Options) fleetConfig() fleet.Config {

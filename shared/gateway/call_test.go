@@ -15,6 +15,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
@@ -259,7 +260,7 @@ func TestServersWithTheSameURIsStayApart(t *testing.T) {
 	refused(t, err, fault.KindNotFound, "perch://SERVER/URI")
 }
 
-var limits = gateway.DirectoryLimits{ConnectTimeout: time.Minute, Sessions: 8, MaxChars: 500}
+var limits = settings.Catalog{ConnectTimeout: time.Minute, Sessions: 8, MaxChars: 500}
 
 // directory has one server.
 type directory struct {

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/settings"
 	"perch/shared/base/text"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
@@ -48,14 +48,6 @@ type ToolSearch struct {
 	Allows func(server, tool string) bool
 }
 
-// DirectoryLimits bound what is spent on servers that no admin chose.
-type DirectoryLimits struct {
-	ConnectTimeout time.Duration
-	Sessions       int
-	// MaxChars bounds the text of a result, and a page of tools.
-	MaxChars int
-}
-
 type catalogRoute struct {
 	Directory
 	maxChars int
@@ -64,8 +56,8 @@ type catalogRoute struct {
 
 // UseDirectory adds a directory's servers to those that can be searched,
 // listed and called. It is part of the wiring: call it once, before any request.
-func (s *Service) UseDirectory(d Directory, limits DirectoryLimits) {
-	s.catalog = &catalogRoute{Directory: d, maxChars: limits.MaxChars, pool: upstream.NewPool(s.guard.Client(), limits.Sessions, limits.ConnectTimeout)}
+func (s *Service) UseDirectory(d Directory, limits settings.Catalog) {
+	s.catalog = &catalogRoute{Directory: d, maxChars: limits.MaxChars, pool: upstream.NewPool(s.Guard.Client(), limits.Sessions, limits.ConnectTimeout)}
 }
 
 // isCatalogServer reports whether a name that lookUp failed on can only be the catalog's.
@@ -115,7 +107,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.G
 	if err := grant.CheckServer(name); err != nil {
 		return Offer{}, err
 	}
-	reading, cancel := context.WithTimeout(ctx, s.callTimeout)
+	reading, cancel := context.WithTimeout(ctx, s.CallTimeout)
 	defer cancel()
 	lists, err := s.catalog.pool.Lists(reading, route.Endpoint)
 	if err != nil {
@@ -125,7 +117,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.G
 		lists.Tools[i] = hideSecrets(tool, route.Secrets)
 	}
 	if err := s.catalog.Saw(ctx, caller.Workspace, name, lists.Tools); err != nil {
-		s.log.WarnContext(ctx, "index a catalog server's tools", "server", name, "err", err)
+		s.Log.WarnContext(ctx, "index a catalog server's tools", "server", name, "err", err)
 	}
 	return NewOffer(name, upstream.Lists{Tools: lists.Tools}), nil
 }

@@ -50,17 +50,7 @@ type Config struct {
 
 // Service is the gateway of every workspace.
 type Service struct {
-	table       table.Table
-	guard       *egress.Guard
-	access      *access.Service
-	fleet       *fleet.Service
-	indexes     *index.Store
-	wakeIndexer func(time.Time) table.Op
-	publicURL   string
-	now         func() time.Time
-	log         *slog.Logger
-
-	callTimeout, listTimeout time.Duration
+	Config
 
 	pool    *upstream.Pool
 	catalog *catalogRoute // nil until UseDirectory
@@ -76,9 +66,7 @@ func New(c Config) *Service {
 	offers, _ := lru.New[offerKey, *prepared](cachedOffers) // these fail only for a size below 1
 	indexed, _ := lru.New[string, string](1024)
 	return &Service{
-		table: c.Table, guard: c.Guard, access: c.Access, fleet: c.Fleet, indexes: c.Indexes, wakeIndexer: c.WakeIndexer,
-		publicURL: c.PublicURL, now: c.Now, log: c.Log,
-		callTimeout: c.CallTimeout, listTimeout: min(c.CallTimeout, listTimeout),
+		Config: c,
 		pool:   upstream.NewPool(c.Guard.Client(), pooledSessions, upstream.ConnectTimeout),
 		meter:  &meter{table: c.Table, log: c.Log, servers: map[table.Key]*unwritten{}},
 		offers: offers, indexed: indexed,

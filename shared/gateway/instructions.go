@@ -18,7 +18,7 @@ const instructionsPrompt = "custom_instructions"
 
 // Instructions returns the workspace's custom instructions, or "".
 func (s *Service) Instructions(ctx context.Context, workspace string) (string, error) {
-	text, _, err := table.Load[string](ctx, s.table, instructionsKey(workspace))
+	text, _, err := table.Load[string](ctx, s.Table, instructionsKey(workspace))
 	return text, err
 }
 
@@ -28,8 +28,8 @@ func (s *Service) SetInstructions(ctx context.Context, by access.Principal, text
 	if err := fault.MaxBytes("instructions", text, maxInstructionsBytes); err != nil {
 		return err
 	}
-	return s.table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(by.Workspace)}.With(strings.TrimSpace(text))),
-		by.Audit(s.now(), "set the instructions of workspace", by.Workspace))
+	return s.Table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(by.Workspace)}.With(strings.TrimSpace(text))),
+		by.Audit(s.Now(), "set the instructions of workspace", by.Workspace))
 }
 
 func describeInstructions(server string) string {

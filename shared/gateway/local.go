@@ -79,6 +79,6 @@ func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall
 		entry.failed, entry.output = true, call.Error
 	}
 	run := caller.Target(caller.Named).OrPrincipal(caller.Principal)
-	receipt, err := s.fleet.Report(ctx, caller.Principal, entry.report(run))
+	receipt, err := s.Fleet.Report(ctx, caller.Principal, entry.report(run))
 	return receipt.RunID, err
 }

@@ -60,7 +60,7 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 	}
 	var names []string
 	for _, in := range servers {
-		if sameOrigin(in.URL, s.publicURL) {
+		if sameOrigin(in.URL, s.PublicURL) {
 			out.Skipped = append(out.Skipped, Skipped{in.Name, "it is this Perch itself"})
 			continue
 		}

@@ -20,7 +20,7 @@ func (s *Service) Policy(ctx context.Context, workspace string) (policy.Policy, 
 }
 
 func (s *Service) loadPolicy(ctx context.Context, workspace string) (policy.Policy, table.Item, error) {
-	p, it, err := table.Load[policy.Policy](ctx, s.table, policyKey(workspace))
+	p, it, err := table.Load[policy.Policy](ctx, s.Table, policyKey(workspace))
 	if !it.Exists() {
 		p = policy.Policy{Servers: map[string]policy.Filter{}, Keys: map[string]policy.Filter{}}
 	}
@@ -42,18 +42,18 @@ func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, serv
 	if err := fault.MaxChars("server", server, policy.MaxPatternChars); err != nil {
 		return policy.Policy{}, err
 	}
-	audit := by.Audit(s.now(), "set the policy of server", server)
+	audit := by.Audit(s.Now(), "set the policy of server", server)
 	return s.setFilter(ctx, by.Workspace, server, f, audit, func(p policy.Policy) map[string]policy.Filter { return p.Servers })
 }
 
 // SetKeyFilter replaces the filter of one of the workspace's keys. An empty
 // one removes it.
 func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID string, f policy.Filter) (policy.Policy, error) {
-	key, err := s.access.Key(ctx, by.Workspace, keyID) // a mistyped id would leave the intended key unfiltered
+	key, err := s.Access.Key(ctx, by.Workspace, keyID) // a mistyped id would leave the intended key unfiltered
 	if err != nil {
 		return policy.Policy{}, err
 	}
-	audit := by.Audit(s.now(), "set the policy of key", key.Label)
+	audit := by.Audit(s.Now(), "set the policy of key", key.Label)
 	return s.setFilter(ctx, by.Workspace, keyID, f, audit, func(p policy.Policy) map[string]policy.Filter { return p.Keys })
 }
 
@@ -73,7 +73,7 @@ func (s *Service) setFilter(ctx context.Context, workspace, name string, f polic
 		if err := fault.MaxBytes("the whole policy", string(mcp.Encode(p)), maxPolicyBytes); err != nil {
 			return err
 		}
-		return s.table.Write(ctx, table.Put(it.With(p)), audit)
+		return s.Table.Write(ctx, table.Put(it.With(p)), audit)
 	})
 	return p, err
 }

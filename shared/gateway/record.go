@@ -51,7 +51,7 @@ type callEntry struct {
 // that run is stopped or because of refusal. The stop is read consistently, and
 // if it cannot be read the call does not go ahead.
 func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, refusal error) (fleet.Target, error) {
-	run, stop, err := s.fleet.RunOfCall(ctx, caller.Principal, caller.Target(caller.Named))
+	run, stop, err := s.Fleet.RunOfCall(ctx, caller.Principal, caller.Target(caller.Named))
 	if err != nil {
 		return run, err
 	}
@@ -68,8 +68,8 @@ func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, ref
 
 // record only logs its failure: that must not fail a call that ran.
 func (s *Service) record(ctx context.Context, by access.Principal, run fleet.Target, entry callEntry) {
-	if _, err := s.fleet.Report(ctx, by, entry.report(run)); err != nil {
-		s.log.ErrorContext(ctx, "record gateway call", "workspace", by.Workspace, "tool", entry.label, "err", err)
+	if _, err := s.Fleet.Report(ctx, by, entry.report(run)); err != nil {
+		s.Log.ErrorContext(ctx, "record gateway call", "workspace", by.Workspace, "tool", entry.label, "err", err)
 	}
 }
 

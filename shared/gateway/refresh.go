@@ -21,11 +21,13 @@ const (
 	Queue = "server"
 	// refreshAfter is short of an hour, so that each hourly run finds the work
 	// of the one before it due.
-	refreshAfter = 50 * time.Minute
-	listTimeout  = 10 * time.Second
+	refreshAfter   = 50 * time.Minute
+	maxListTimeout = 10 * time.Second
 	// parallelReads servers that all stall take one listTimeout together.
 	parallelReads = 25
 )
+
+func (s *Service) listTimeout() time.Duration { return min(s.CallTimeout, maxListTimeout) }
 
 func (r record) dueAt() time.Time {
 	if r.Checked.At.IsZero() {
@@ -37,14 +39,14 @@ func (r record) dueAt() time.Time {
 // Refresh reads a server's lists now. If that fails, the last good copy stays
 // and the server's Health says why. A disabled server is not contacted.
 func (s *Service) Refresh(ctx context.Context, by access.Principal, name string) (Server, error) {
-	return s.reread(ctx, by.Workspace, name, by.Audit(s.now(), "refreshed server", name))
+	return s.reread(ctx, by.Workspace, name, by.Audit(s.Now(), "refreshed server", name))
 }
 
 // reread writes the operations in first, and then reads a server's lists.
 func (s *Service) reread(ctx context.Context, workspace, name string, first ...table.Op) (Server, error) {
 	r, _, err := s.loadServer(ctx, workspace, name)
 	if err == nil && len(first) > 0 {
-		err = s.table.Write(ctx, first...)
+		err = s.Table.Write(ctx, first...)
 	}
 	if err != nil {
 		return Server{}, err
@@ -64,8 +66,8 @@ func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
 	reads.SetLimit(parallelReads)
 	var workspaces sync.Map
 	var failure error
-	for due, err := range table.DueItems(ctx, s.table, Queue, s.now()) {
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 3*s.listTimeout {
+	for due, err := range table.DueItems(ctx, s.Table, Queue, s.Now()) {
+		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 3*s.listTimeout() {
 			break
 		}
 		if err != nil {
@@ -74,8 +76,8 @@ func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
 		}
 		reads.Go(func() error {
 			return fault.Catch(func() error {
-				r, _, err := table.Load[record](ctx, s.table, due.Key)
-				if err != nil || r.Name == "" || r.dueAt().After(s.now()) {
+				r, _, err := table.Load[record](ctx, s.Table, due.Key)
+				if err != nil || r.Name == "" || r.dueAt().After(s.Now()) {
 					return err
 				}
 				workspaces.Store(r.Workspace, true)
@@ -95,8 +97,8 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 	if asked.Disabled {
 		return nil
 	}
-	began := s.now().UTC()
-	reading, cancel := context.WithTimeout(ctx, s.listTimeout)
+	began := s.Now().UTC()
+	reading, cancel := context.WithTimeout(ctx, s.listTimeout())
 	defer cancel()
 	lists, failure := s.pool.Lists(reading, asked.Endpoint)
 	if ctx.Err() != nil {

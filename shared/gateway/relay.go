@@ -41,7 +41,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 		return nil, err
 	}
 
-	limit := s.callTimeout
+	limit := s.CallTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)-recordTimeout)
 	}
@@ -55,7 +55,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	if _, answered := mcp.AsError(err); answered {
 		failure = nil
 	} else if errors.Is(err, upstream.ErrTimeout) {
-		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", err, s.callTimeout.Seconds())
+		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", err, s.CallTimeout.Seconds())
 	} else if errors.Is(err, upstream.ErrHungUp) {
 		failure = fmt.Errorf("%w. The call may have run, and Perch has not repeated it", err)
 	}
@@ -73,7 +73,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	defer cancel()
 	s.record(after, caller.Principal, run, entry)
 	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
-		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.now().UTC(), failure), entry.took, entry.failed)
+		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.Now().UTC(), failure), entry.took, entry.failed)
 	}
 	return result, err
 }

@@ -66,7 +66,7 @@ func (s *Service) Approve(ctx context.Context, by access.Principal, name, digest
 			return nil, fault.Conflict("%s has changed again since that review; look at it once more", name)
 		}
 		r.Approved = r.Latest
-		return []table.Op{by.Audit(s.now(), "approved the changes of server", name)}, nil
+		return []table.Op{by.Audit(s.Now(), "approved the changes of server", name)}, nil
 	})
 	if err != nil {
 		return Server{}, err

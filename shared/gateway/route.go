@@ -50,7 +50,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 		}
 	}
 	if caller.Via.Kind == access.ViaSignIn { // an agent's calls are on its run alone
-		if err := s.table.Write(ctx, caller.Audit(s.now(), "called tool", tool.prefixed)); err != nil {
+		if err := s.Table.Write(ctx, caller.Audit(s.Now(), "called tool", tool.prefixed)); err != nil {
 			return nil, err
 		}
 	}
@@ -74,7 +74,7 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		return srv, grant, err
 	}
 	err = table.Retry(ctx, func() error {
-		items, err := s.table.Get(ctx, serverKey(key.Workspace, name), policyKey(key.Workspace))
+		items, err := s.Table.Get(ctx, serverKey(key.Workspace, name), policyKey(key.Workspace))
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,6 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
-	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
@@ -46,7 +45,7 @@ type ToolHits struct {
 }
 
 func (s *Service) toolIndex(workspace string) *index.Index {
-	return s.indexes.Index("tools/" + workspace)
+	return s.Indexes.Index("tools/" + workspace)
 }
 
 // A server's name holds no separator, so the first one in an id ends it.
@@ -65,13 +64,22 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 		return ToolHits{}, err
 	}
 	grant := c.policy.Grant(key)
-	hits, err := s.searchOwn(ctx, key.Workspace, servers, grant, query, limit)
+	ix, state := s.toolIndex(key.Workspace), stateOf(servers)
+	hits, err := NewView(servers, grant).search(ctx, ix, query, limit, func() error {
+		sync := func(ctx context.Context) error { return s.syncIndex(ctx, key.Workspace) }
+		if known, _ := s.indexed.Get(key.Workspace); known != state {
+			if err := sync(ctx); err != nil {
+				return err
+			}
+		}
+		return ix.Repair(ctx, sync)
+	})
 	if err != nil || s.catalog == nil {
 		return hits, err
 	}
 	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Allows: grant.Allows})
 	if err != nil {
-		s.log.WarnContext(ctx, "search the catalog's tools", "err", err)
+		s.Log.WarnContext(ctx, "search the catalog's tools", "err", err)
 		all = ToolHits{Tools: hits.Tools, Notice: "The catalog could not be searched, so these are only the workspace's own tools."}
 	}
 	if !strings.Contains(all.Notice, hits.Notice) {
@@ -79,18 +87,6 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	}
 	all.Tools = append([]ToolHit{}, all.Tools...)
 	return all, nil
-}
-
-func (s *Service) searchOwn(ctx context.Context, workspace string, servers []Offer, grant policy.Grant, query string, limit int) (ToolHits, error) {
-	ix, state := s.toolIndex(workspace), stateOf(servers)
-	return NewView(servers, grant).search(ctx, ix, query, limit, func() error {
-		if known, _ := s.indexed.Get(workspace); known != state {
-			if err := s.syncIndex(ctx, workspace); err != nil {
-				return err
-			}
-		}
-		return ix.Repair(ctx, func(ctx context.Context) error { return s.syncIndex(ctx, workspace) })
-	})
 }
 
 // Search ranks the view's tools. It puts them in ix, which must be empty.
@@ -148,7 +144,7 @@ func (s *Service) reindex(ctx context.Context, workspace string) {
 	ix := s.toolIndex(workspace)
 	sync := func(ctx context.Context) error { return s.syncIndex(ctx, workspace) }
 	if err := cmp.Or(sync(ctx), ix.Repair(ctx, sync)); err != nil {
-		s.log.WarnContext(ctx, "index a workspace's tools", "workspace", workspace, "err", err)
+		s.Log.WarnContext(ctx, "index a workspace's tools", "workspace", workspace, "err", err)
 	}
 }
 
@@ -176,7 +172,7 @@ func (s *Service) syncIndex(ctx context.Context, workspace string) error {
 	}
 	s.indexed.Add(workspace, stateOf(servers))
 	if pending > 0 {
-		return s.table.Write(ctx, s.wakeIndexer(s.now()))
+		return s.Table.Write(ctx, s.WakeIndexer(s.Now()))
 	}
 	return nil
 }

@@ -54,7 +54,7 @@ func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (S
 }
 
 func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
-	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.now().UTC()}
+	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.Now().UTC()}
 	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled}
 	if err := CheckServerName(r.Name); err != nil {
 		return err
@@ -73,14 +73,14 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
 	}
 	return table.Retry(ctx, func() error {
-		_, it, err := table.Load[record](ctx, s.table, serverKey(by.Workspace, r.Name))
+		_, it, err := table.Load[record](ctx, s.Table, serverKey(by.Workspace, r.Name))
 		if err != nil {
 			return err
 		}
 		if it.Exists() {
 			return fault.Taken("There is already a server named %s", r.Name)
 		}
-		return s.table.Write(ctx, r.put(it), by.Audit(s.now(), "added server", r.Name))
+		return s.Table.Write(ctx, r.put(it), by.Audit(s.Now(), "added server", r.Name))
 	})
 }
 
@@ -94,7 +94,7 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 		before = *r
 		err := r.apply(edit)
 		after = *r
-		return []table.Op{by.Audit(s.now(), edit.verb()+" server", name)}, err
+		return []table.Op{by.Audit(s.Now(), edit.verb()+" server", name)}, err
 	})
 	if err != nil {
 		return Server{}, err
@@ -117,8 +117,8 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 		}
 		s.pool.Drop(by.Workspace, r.Endpoint)
 		s.meter.forget(usageKey(by.Workspace, name))
-		return s.table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
-			by.Audit(s.now(), "removed server", name))...)
+		return s.Table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
+			by.Audit(s.Now(), "removed server", name))...)
 	})
 	if err == nil {
 		s.reindex(ctx, by.Workspace)
@@ -154,7 +154,7 @@ func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
 		if err := refuseVariable("url", "url", address); err != nil {
 			return err
 		}
-		errs = append(errs, s.guard.Check(ctx, "url", address))
+		errs = append(errs, s.Guard.Check(ctx, "url", address))
 	}
 	if edit.Instructions != nil {
 		errs = append(errs, fault.MaxBytes("instructions", *edit.Instructions, maxInstructionsBytes))
@@ -248,9 +248,9 @@ func (s *Service) update(ctx context.Context, workspace, name string, change fun
 			return err
 		}
 		if after.served() != before.served() {
-			after.Revision = max(before.Revision+1, s.now().UnixMicro())
+			after.Revision = max(before.Revision+1, s.Now().UnixMicro())
 		}
-		if err := s.table.Write(ctx, slices.Concat(ops, before.dropCopies(after), []table.Op{after.put(it)})...); err != nil {
+		if err := s.Table.Write(ctx, slices.Concat(ops, before.dropCopies(after), []table.Op{after.put(it)})...); err != nil {
 			return fmt.Errorf("store server %s: %w", name, err)
 		}
 		return nil

@@ -104,7 +104,7 @@ func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, erro
 	}
 	servers := make([]Server, len(offers))
 	for i, srv := range offers {
-		servers[i] = srv.describe(usage[i], s.now())
+		servers[i] = srv.describe(usage[i], s.Now())
 	}
 	return servers, nil
 }
@@ -119,13 +119,13 @@ func (s *Service) Server(ctx context.Context, workspace, name string) (Server, e
 	if err != nil {
 		return Server{}, err
 	}
-	return srv.describe(usage[0], s.now()), nil
+	return srv.describe(usage[0], s.Now()), nil
 }
 
 func (srv Offer) describe(usage tally, now time.Time) Server {
 	out := Server{
 		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.URL),
-		HeaderNames:  slices.AppendSeq([]string{}, maps.Keys(srv.Endpoint.Headers)),
+		HeaderNames:  append([]string{}, slices.Sorted(maps.Keys(srv.Endpoint.Headers))...),
 		Instructions: srv.Instructions, HoldChanges: srv.Hold, Disabled: srv.Disabled,
 		Transport: srv.about.Transport, Protocol: srv.about.Protocol,
 		Tools: len(srv.tools.entries), Prompts: len(srv.prompts.entries),
@@ -133,7 +133,6 @@ func (srv Offer) describe(usage tally, now time.Time) Server {
 		Changes:   len(srv.changes), Skipped: srv.skipped, Usage: usage.summary(now),
 		CreatedAt: srv.CreatedAt, ListedAt: srv.ListedAt,
 	}
-	slices.Sort(out.HeaderNames)
 	if more := len(out.Skipped) - maxSkippedShown; more > 0 {
 		out.Skipped = append(out.Skipped[:maxSkippedShown:maxSkippedShown], fmt.Sprintf("and %d more", more))
 	}

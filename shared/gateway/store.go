@@ -36,7 +36,6 @@ const (
 )
 
 func configPartition(workspace string) string { return workspace + "#MCP" }
-func usagePartition(workspace string) string  { return workspace + "#MCP#usage" }
 
 func serverKey(workspace, name string) table.Key {
 	return table.Key{PK: configPartition(workspace), SK: serverPrefix + table.Hash(name)}
@@ -51,7 +50,7 @@ func instructionsKey(workspace string) table.Key {
 }
 
 func usageKey(workspace, name string) table.Key {
-	return table.Key{PK: usagePartition(workspace), SK: table.Hash(name)}
+	return table.Key{PK: workspace + "#MCP#usage", SK: table.Hash(name)}
 }
 
 // record is a server as it is stored, secrets included.
@@ -144,7 +143,7 @@ func (s *Service) loadCopy(ctx context.Context, r record, c storedCopy) (upstrea
 	if c.Parts == 0 {
 		return upstream.Lists{}, nil
 	}
-	parts, err := s.table.Get(ctx, r.partKeys(c)...)
+	parts, err := s.Table.Get(ctx, r.partKeys(c)...)
 	if err != nil {
 		return upstream.Lists{}, fmt.Errorf("load lists of %s: %w", r.Name, err)
 	}
@@ -162,7 +161,7 @@ func (s *Service) loadCopy(ctx context.Context, r record, c storedCopy) (upstrea
 var errCopyLost = errors.New("the stored lists are missing")
 
 func (s *Service) explainMissing(ctx context.Context, r record, c storedCopy) error {
-	current, _, err := table.Load[record](ctx, s.table, serverKey(r.Workspace, r.Name))
+	current, _, err := table.Load[record](ctx, s.Table, serverKey(r.Workspace, r.Name))
 	switch {
 	case err != nil:
 		return err
@@ -173,7 +172,7 @@ func (s *Service) explainMissing(ctx context.Context, r record, c storedCopy) er
 }
 
 func (s *Service) loadServer(ctx context.Context, workspace, name string) (record, table.Item, error) {
-	r, it, err := table.Load[record](ctx, s.table, serverKey(workspace, name))
+	r, it, err := table.Load[record](ctx, s.Table, serverKey(workspace, name))
 	if err == nil && !it.Exists() {
 		err = noSuchServer(name)
 	}
@@ -193,7 +192,7 @@ type config struct {
 
 func (s *Service) loadConfig(ctx context.Context, workspace string) (config, error) {
 	var c config
-	for it, err := range table.All(ctx, s.table, table.Query{PK: configPartition(workspace)}) {
+	for it, err := range table.All(ctx, s.Table, table.Query{PK: configPartition(workspace)}) {
 		switch {
 		case err != nil:
 		case strings.HasPrefix(it.SK, serverPrefix):

@@ -15,14 +15,15 @@ type duplex struct {
 
 	waiting mcp.Waiting
 
-	once  sync.Once
-	ended chan struct{}
-	why   error // set before ended is closed
+	// life ends with the stream, and its cause is what waiting calls fail with.
+	life   context.Context
+	cancel context.CancelCauseFunc
 }
 
 // newDuplex reads messages with next until that fails.
 func newDuplex(next func() (mcp.Message, error), write func(context.Context, mcp.Message) error, shutdown func()) *duplex {
-	d := &duplex{write: write, shutdown: shutdown, ended: make(chan struct{})}
+	d := &duplex{write: write, shutdown: sync.OnceFunc(shutdown)}
+	d.life, d.cancel = context.WithCancelCause(context.Background())
 	go func() {
 		for {
 			m, err := next()
@@ -57,35 +58,25 @@ func (d *duplex) call(ctx context.Context, m mcp.Message, _ route) (mcp.Object, 
 		return reply.Outcome()
 	case <-ctx.Done():
 		return nil, interrupted(ctx)
-	case <-d.ended:
+	case <-d.life.Done():
 		if len(answer) > 0 { // it answered, and then left
 			return (<-answer).Outcome()
 		}
-		return nil, d.why
+		return nil, context.Cause(d.life)
 	}
 }
 
 func (d *duplex) send(ctx context.Context, m mcp.Message, _ route) error { return d.write(ctx, m) }
 
-func (d *duplex) alive() bool {
-	select {
-	case <-d.ended:
-		return false
-	default:
-		return true
-	}
-}
+func (d *duplex) alive() bool { return d.life.Err() == nil }
 
 func (d *duplex) close() { d.end(ErrHungUp) }
 
 // end fails every waiting call, and returns once the stream is shut.
 func (d *duplex) end(err error) {
-	d.once.Do(func() {
-		d.why = ErrHungUp
-		if errors.Is(err, ErrTooLarge) || errors.Is(err, ErrMalformed) {
-			d.why = err
-		}
-		close(d.ended)
-		d.shutdown()
-	})
+	if !errors.Is(err, ErrTooLarge) && !errors.Is(err, ErrMalformed) {
+		err = ErrHungUp
+	}
+	d.cancel(err)
+	d.shutdown()
 }

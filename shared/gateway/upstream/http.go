@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"net/url"
@@ -124,9 +125,7 @@ func (p *peer) request(ctx context.Context, method string, address *url.URL, hea
 	for name, value := range p.Headers {
 		req.Header.Set(name, value)
 	}
-	for name, values := range header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, header)
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
