@@ -18,7 +18,7 @@ func AccessRoutes(keys *access.Service) []Route {
 		route(Spec{Pattern: "GET /keys", Need: access.Manage, Summary: "List keys, newest first"}, a.listKeys),
 		route(Spec{Pattern: "POST /keys", Need: access.Manage, Summary: "Create a key, which is shown only here", Status: http.StatusCreated}, a.createKey),
 		route(Spec{Pattern: "DELETE /keys/{id}", Need: access.Manage, Summary: "Revoke a key"}, a.revokeKey),
-		route(Spec{Pattern: "GET /audit", Need: access.Manage, Summary: "List who changed what, newest first"}, a.audit),
+		route(Spec{Pattern: "GET /audit", Need: access.Manage, Summary: "List the audit log, newest first"}, a.audit),
 		route(Spec{Pattern: "GET /workspaces", Need: access.Operate, Summary: "List workspaces"}, a.listWorkspaces),
 		route(Spec{Pattern: "POST /workspaces", Need: access.Operate, Summary: "Create a workspace and its first admin key", Status: http.StatusCreated}, a.createWorkspace),
 	}

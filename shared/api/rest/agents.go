@@ -17,7 +17,7 @@ type fleetRoutes struct{ fleet *fleet.Service }
 func FleetRoutes(agents *fleet.Service) []Route {
 	f := fleetRoutes{agents}
 	return []Route{
-		route(Spec{Pattern: "GET /agents", Need: access.Read, Summary: "List agents, the most recently heard first"}, f.listAgents),
+		route(Spec{Pattern: "GET /agents", Need: access.Read, Summary: "List agents, the most recently seen first"}, f.listAgents),
 		route(Spec{Pattern: "POST /agents/register", Need: access.Report, Summary: "Register an agent, or update the one of that name", Status: http.StatusCreated, AlsoStatus: http.StatusOK}, f.register),
 		route(Spec{Pattern: "GET /agents/{id}", Need: access.Read, Summary: "Get an agent"}, f.getAgent),
 		route(Spec{Pattern: "PATCH /agents/{id}", Need: access.Manage, Summary: "Change an agent's deadline or schedule"}, f.expect),
@@ -66,8 +66,8 @@ func agentDetailOf(a fleet.AgentView) AgentDetail {
 
 func (f fleetRoutes) listAgents(ctx context.Context, c access.Principal, in *struct {
 	Paging
-	Health []fleet.Health `query:"health" doc:"Keep those with any of these healths, separated by commas"`
-	Name   string         `query:"name" doc:"Keep those whose name contains this, in any letter case"`
+	Health []fleet.Health `query:"health" doc:"Filter by health: a comma-separated list"`
+	Name   string         `query:"name" doc:"Filter by part of the name, ignoring case"`
 }) (*list[AgentDetail], error) {
 	agents, err := f.fleet.Agents(ctx, c.Workspace, fleet.Filter{Healths: in.Health, Name: in.Name}, in.whole())
 	return listOf(&in.Paging, agents, agentDetailOf), err

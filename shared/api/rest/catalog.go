@@ -49,7 +49,7 @@ func (r catalogRoutes) search(ctx context.Context, c access.Principal, in *struc
 }
 
 func (r catalogRoutes) list(ctx context.Context, c access.Principal, in *struct {
-	After string `query:"after" doc:"The next of the previous page"`
+	After string `query:"after" doc:"The next cursor from the previous page"`
 	Limit int    `query:"limit" default:"50"`
 }) (*reply[catalog.Listed], error) {
 	return answer(r.catalog.List(ctx, c.Workspace, in.After, in.Limit))

@@ -15,7 +15,7 @@ import (
 func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
 	Paging
-	RunID string `query:"run_id" doc:"Keep the events of this run"`
+	RunID string `query:"run_id" doc:"Filter by run"`
 }) (*list[v1.Activity], error) {
 	if in.RunID != "" {
 		events, err := f.fleet.Timeline(ctx, c.Workspace, in.ID, in.RunID, in.page())
@@ -49,7 +49,7 @@ func (f fleetRoutes) agentErrors(ctx context.Context, c access.Principal, in *ag
 
 func (f fleetRoutes) errorFeed(ctx context.Context, c access.Principal, in *struct {
 	Paging
-	Fingerprint string `query:"fingerprint" doc:"Keep the errors of this group"`
+	Fingerprint string `query:"fingerprint" doc:"Filter by error group"`
 }) (*list[ErrorEvent], error) {
 	if in.Fingerprint != "" {
 		events, err := f.fleet.Occurrences(ctx, c.Workspace, in.Fingerprint, in.page())
@@ -107,7 +107,7 @@ func errorGroupOf(g errorgroup.Group) ErrorGroup {
 func (f fleetRoutes) errorGroups(ctx context.Context, c access.Principal, in *struct {
 	Paging
 	Resolved bool   `query:"resolved" doc:"List the resolved groups in place of the open ones"`
-	Text     string `query:"q" doc:"Keep those whose title contains this"`
+	Text     string `query:"q" doc:"Filter by part of the title"`
 }) (*list[ErrorGroup], error) {
 	groups, err := f.fleet.ErrorGroups(ctx, c.Workspace, errorgroup.Filter{Resolved: in.Resolved, Text: in.Text}, in.page())
 	return listOf(&in.Paging, groups, errorGroupOf), err

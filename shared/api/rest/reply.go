@@ -23,7 +23,7 @@ func answer[T any](body T, err error) (*reply[T], error) { return &reply[T]{body
 type Paging struct {
 	Limit  int    `query:"limit" minimum:"1" doc:"Rows in the page; more than 100 is taken as 100"`
 	Offset int    `query:"offset" minimum:"0" doc:"Rows to skip, at most 10000"`
-	Cursor string `query:"cursor" doc:"Where to go on, from the Link header of the previous page"`
+	Cursor string `query:"cursor" doc:"The cursor from the Link header of the previous page"`
 
 	url url.URL
 }

@@ -50,7 +50,7 @@ type Control struct {
 	Interactive *bool     `json:"interactive,omitempty" doc:"A person is at the run"`
 	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop"`
 	Resume      bool      `json:"resume,omitempty" doc:"A person has prompted the run, which lifts an earlier stop"`
-	Background  bool      `json:"background,omitempty" doc:"The tool call ran beside a wait, and does not end it"`
+	Background  bool      `json:"background,omitempty" doc:"The tool call ran in the background, and does not end a wait"`
 	End         bool      `json:"end,omitempty" doc:"The run's process or session is over"`
 }
 
