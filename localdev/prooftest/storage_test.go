@@ -3,6 +3,7 @@ package prooftest
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,8 @@ func newCluster(t *testing.T, storage func(*app.Options), skews ...time.Duration
 			} else {
 				o.Table, o.Blobs = c.instances[0].Table, c.instances[0].Blobs
 			}
+			// A stop may be dated by the slowest clock and timed by the fastest.
+			o.Settings.StopTimeout += slices.Max(skews) - slices.Min(skews)
 			o.Now, o.Log = func() time.Time { return c.clock.Now().Add(skew) }, slog.New(slog.DiscardHandler)
 		}))
 	}
