@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/alert/delivery"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -35,7 +35,7 @@ func TestAStormsFirstAlertGoesAtOnceAndTheRestAreGrouped(t *testing.T) {
 	w.pass(time.Minute)
 	chat.got()
 	for _, e := range w.history() {
-		w.equal(e.Status(), "sent")
+		w.equal(outcome(e), "sent")
 	}
 }
 
@@ -55,7 +55,7 @@ func TestARateLimitedStormIsOneMessageSentAfterTheFractionalDelay(t *testing.T) 
 		w.pass(time.Millisecond)
 	}
 	h.got("40 alerts for 40 agents|worker-00|worker-39")
-	w.equal(w.history()[39].Status(), "sent_retry")
+	w.equal(outcome(w.history()[39]), "sent on a retry")
 }
 
 // dying is a table that fails from its nth write of a settled delivery on.
@@ -86,7 +86,7 @@ func TestAGroupIsNotSentAgainAfterACrashPartWayThroughItsRecord(t *testing.T) {
 	w.restart()
 	w.pass(time.Minute)
 	h.got("100 alerts")
-	w.equal(slices.IndexFunc(w.history(), func(e alert.Entry) bool { return e.Status() != "sent" }), "-1")
+	w.equal(slices.IndexFunc(w.history(), func(e delivery.Entry) bool { return outcome(e) != "sent" }), "-1")
 }
 
 func TestRetryAfterHoldsBackEveryAlertOfTheRule(t *testing.T) {
@@ -115,7 +115,7 @@ func TestARecoveryWaitsForItsFiringAndNoOtherAlertDoes(t *testing.T) {
 	h.got("bang")
 	for _, e := range w.history() {
 		if e.Alert.ID == firstID {
-			w.equal(fmt.Sprint(e.Status(), " ", e.Attempts[0].Error, " ", e.NextAttempt.After(noon)), "pending 502 Bad Gateway: no route to … true")
+			w.equal(fmt.Sprint(e.State, " ", e.Attempts[0].Error, " ", e.NextAttempt.After(noon)), "pending 502 Bad Gateway: no route to … true")
 		}
 	}
 	w.pass(2 * time.Second)
@@ -128,12 +128,12 @@ func TestDeliveryBacksOffFor24HoursThenCanBeSentAgain(t *testing.T) {
 	h.Fail(1000, http.StatusServiceUnavailable)
 	w.report("a/r", failure("boom"))
 	w.report("a/r", status(fleet.Running))
-	for w.history()[1].State == alert.Pending {
+	for w.history()[1].State == delivery.Pending {
 		w.clock = w.history()[1].NextAttempt
 		w.must(w.alerts.Job(t.Context(), nil))
 	}
 	recovery, firing := w.history()[0], w.history()[1]
-	w.equal(firing.Status(), "failed_503 Service Unavailable")
+	w.equal(outcome(firing), "failed: 503 Service Unavailable")
 	w.equal(len(firing.Attempts), fmt.Sprint(h.Requests()))
 	pauses := map[time.Duration]bool{}
 	for i, a := range firing.Attempts[1:] {
@@ -145,20 +145,20 @@ func TestDeliveryBacksOffFor24HoursThenCanBeSentAgain(t *testing.T) {
 	if took := w.now().Sub(noon); took < 24*time.Hour || took > 24*time.Hour+10*time.Minute || len(pauses) < 100 {
 		t.Errorf("given up after %v, with %d different pauses", took, len(pauses))
 	}
-	w.equal(recovery.Status(), "failed_not sent, because the alert that it ends was given up")
+	w.equal(outcome(recovery), "failed: not sent, because the alert that it ends failed")
 	w.equal(strings.Count(w.log.String(), `level=ERROR msg="alert delivery given up"`), "1")
 	w.equal(strings.Contains(w.log.String(), channeltest.Token), "false")
-	givenUp, err := w.alerts.History(t.Context(), ws, true, paging.Request{})
+	failed, err := w.alerts.Deliveries.History(t.Context(), ws, true, paging.Request{})
 	w.must(err)
-	w.equal(len(givenUp.Rows), "2")
+	w.equal(len(failed.Rows), "2")
 
 	h.Heal()
-	w.refused(w.alerts.Resend(t.Context(), access.System("other", "test"), firing.Alert.ID), "Delivery not found")
-	w.must(w.alerts.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID))
+	w.refused(w.alerts.Deliveries.Resend(t.Context(), access.System("other", "test"), firing.Alert.ID), "Delivery not found")
+	w.must(w.alerts.Deliveries.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID))
 	w.pass(0)
 	h.got(firing.Alert.ID, recovery.Alert.ID)
-	w.equal(w.history()[1].Status(), "sent_retry")
-	w.refused(w.alerts.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID), "Only a delivery that was given up")
+	w.equal(outcome(w.history()[1]), "sent on a retry")
+	w.refused(w.alerts.Deliveries.Resend(t.Context(), access.System(ws, "test"), firing.Alert.ID), "Only a failed delivery")
 }
 
 func TestAGroupGivesUpOnlyItsOldAlerts(t *testing.T) {
@@ -189,14 +189,14 @@ func TestPerchsOwnLongOutageDoesNotUseUpAnAlertsAttempts(t *testing.T) {
 	h.got("boom")
 }
 
-func TestADeletedWebhookIsGivenUpAtOnce(t *testing.T) {
+func TestADeletedWebhookFailsAtOnce(t *testing.T) {
 	w := newWorld(t)
 	h := w.rule("discord", `"condition":"agent_error"`)
 	h.Revoke(1)
 	w.report("a/r", failure("boom"))
 	w.pass(time.Hour)
 	w.equal(h.Requests(), "1")
-	w.equal(w.history()[0].Status(), `failed_404 Not Found: {"message": "Unknown Webhook", "code": 10015}`)
+	w.equal(outcome(w.history()[0]), `failed: 404 Not Found: {"message": "Unknown Webhook", "code": 10015}`)
 }
 
 func TestABacklogLeavesTheDueIndexAndGoesAtOnceToANewTarget(t *testing.T) {
@@ -252,7 +252,7 @@ func TestHistoryPagesNewestFirst(t *testing.T) {
 	}
 	var names []string
 	for req, more := (paging.Request{Limit: 2}), true; more; {
-		found, err := w.alerts.History(t.Context(), ws, false, req)
+		found, err := w.alerts.Deliveries.History(t.Context(), ws, false, req)
 		w.must(err)
 		for _, e := range found.Rows {
 			names = append(names, e.Alert.AgentName)
@@ -260,4 +260,14 @@ func TestHistoryPagesNewestFirst(t *testing.T) {
 		req.Cursor, more = found.Next, found.Next != ""
 	}
 	w.equal(names, "[a4 a3 a2 a1 a0]")
+}
+
+func outcome(e delivery.Entry) string {
+	switch {
+	case e.State == delivery.Failed:
+		return "failed: " + e.Attempts[0].Error
+	case len(e.Attempts) > 1:
+		return string(e.State) + " on a retry"
+	}
+	return string(e.State)
 }

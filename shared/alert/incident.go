@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/store/table"
 )
 
@@ -150,7 +151,7 @@ func (l *incidentList) fire(r Rule, in *incident) string {
 		}
 	}
 	in.Held.Incidents = []string{key}
-	id := l.queue(r, Delivery{Alert: in.Held})
+	id := l.queue(r, delivery.Delivery{Alert: in.Held})
 	in.Firings = append(in.Firings[:min(len(in.Firings), maxFirings-1)], id)
 	in.Held, in.Counted = channel.Alert{}, false
 	return id
@@ -165,7 +166,7 @@ func (l *incidentList) closeWhere(at time.Time, ending func(incident) string) {
 		if r, _ := l.rules.find(in.RuleID); text != "" && in.announced() && r.sendsRecovery(in.Trouble) {
 			a := l.alert(channel.Recovered, text, at)
 			a.Since, a.Incidents = in.Since, in.Keys
-			l.queue(r, Delivery{Alert: a, Firings: in.Firings})
+			l.queue(r, delivery.Delivery{Alert: a, Firings: in.Firings})
 		}
 		return text != ""
 	})
@@ -181,12 +182,13 @@ func (r Rule) sendsRecovery(t trouble) bool {
 }
 
 // queue makes a delivery pending, and returns its id.
-func (l *incidentList) queue(r Rule, d Delivery) string {
-	if l.Stamp = l.Stamp.Add(time.Millisecond); l.now().After(l.Stamp) {
+func (l *incidentList) queue(r Rule, d delivery.Delivery) string {
+	l.Stamp = l.Stamp.Add(time.Millisecond)
+	if l.now().After(l.Stamp) {
 		l.Stamp = l.now().UTC()
 	}
-	d.Alert.ID, d.Thread = newID(l.Stamp), table.Hash(l.item.PK, l.item.SK, r.ID)
-	l.ops, l.changed = append(l.ops, l.enqueue(l.workspace, r, d)), true
+	d.Alert.ID, d.Thread = delivery.NewID(l.Stamp), table.Hash(l.item.PK, l.item.SK, r.ID)
+	l.ops, l.changed = append(l.ops, l.Deliveries.Enqueue(l.workspace, r.forDelivery(), d)), true
 	return d.Alert.ID
 }
 
@@ -225,7 +227,7 @@ func (l *incidentList) finish() []table.Op {
 	next, muted := l.timer()
 	if !next.IsZero() {
 		// The due index keeps whole milliseconds, and must not call too early.
-		it.Due = table.Due{Queue: Queue, At: next.Add(time.Millisecond - 1).Truncate(time.Millisecond)}
+		it.Due = table.Due{Queue: delivery.Queue, At: next.Add(time.Millisecond - 1).Truncate(time.Millisecond)}
 	}
 	if muted {
 		it.B = table.Key{PK: mutedPK(l.workspace), SK: table.Hash(it.PK, it.SK)}

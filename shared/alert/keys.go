@@ -1,12 +1,9 @@
 package alert
 
 import (
-	"encoding/binary"
 	"strings"
-	"time"
 
-	"github.com/google/uuid"
-
+	"perch/shared/alert/delivery"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -14,54 +11,17 @@ import (
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("alert", kind.List{
 	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true},
-	{Name: "pending delivery", PK: rulePattern, SK: pendingPrefix + "{queue}#{id}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
-	{Name: "finished delivery", PK: rulePattern, SK: finishedPrefix + "{id}", Retention: kind.History, DeletedWith: kind.Rule},
-	{Name: "repeat count", PK: rulePattern, SK: "C#{id}", Retention: kind.History, DeletedWith: kind.Rule},
-	{Name: "next send time", PK: rulePattern, SK: "GATE", DeletedWith: kind.Rule},
-	// One of these keeps a deleted rule's purge due, so they are deleted last.
-	{Name: "delivery attempts", PK: rulePattern, SK: queuePrefix + "{queue}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
-	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: Queue},
+	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: delivery.Queue},
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
-	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: Queue},
+	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: delivery.Queue},
 })
 
-// Queue holds the deliveries and incidents that are due.
-const Queue = "delivery"
-
-// Index A lists a workspace's deliveries and index C the given-up ones. Index B
-// lists the recoveries of each thread, and the incidents that a mute holds back.
-const (
-	rulePattern = "{ws}#ALERT#{rule}"
-
-	pendingPrefix, finishedPrefix, queuePrefix = "P#", "Z#", "~#"
-	runPrefix, deletedSK                       = "R#", "DELETED"
-)
+const runPrefix, deletedSK = "R#", "DELETED"
 
 func rulesKey(workspace string) table.Key { return table.Key{PK: workspace + "#ALERT", SK: "RULES"} }
 
-func historyPK(workspace string) string { return workspace + "#ALERT" }
-func givenUpPK(workspace string) string { return workspace + "#ALERT-FAILED" }
-func mutedPK(workspace string) string   { return workspace + "#INC-MUTED" }
-
-func rulePK(workspace, ruleID string) string { return workspace + "#ALERT#" + ruleID }
-
-func children(workspace, ruleID string) kind.Children {
-	return kind.Children{Kinds: RecordKinds, Parent: kind.Rule, Workspace: workspace, ID: ruleID}
-}
-
-func finishedKey(workspace, ruleID, id string) table.Key {
-	return table.Key{PK: rulePK(workspace, ruleID), SK: finishedPrefix + id}
-}
-
-func repeatsKey(workspace, ruleID, id string) table.Key {
-	return table.Key{PK: rulePK(workspace, ruleID), SK: "C#" + id}
-}
-
-func gateKey(workspace, ruleID string) table.Key {
-	return table.Key{PK: rulePK(workspace, ruleID), SK: "GATE"}
-}
-
-func threadPK(workspace, thread string) string { return workspace + "#ALERT-THREAD#" + thread }
+// mutedPK lists, in index B, the incidents that a mute holds back.
+func mutedPK(workspace string) string { return workspace + "#INC-MUTED" }
 
 func incidentsPK(workspace, agentID string) string { return workspace + "#INC#" + table.Hash(agentID) }
 
@@ -73,48 +33,7 @@ func windowKey(workspace, agentID, fingerprint string) table.Key {
 	return table.Key{PK: incidentsPK(workspace, agentID), SK: "W#" + table.Hash(fingerprint)}
 }
 
-// sendQueue is a queue of deliveries that leave in order, under one lease.
-type sendQueue struct{ workspace, ruleID, name string }
-
-const (
-	// groupQueue is the only queue of a rule whose channel is for people.
-	groupQueue = "all"
-	// purgeQueue sorts after all else that a deleted rule leaves, so it goes last.
-	purgeQueue = "~"
-)
-
-func (sq sendQueue) key() table.Key {
-	return table.Key{PK: rulePK(sq.workspace, sq.ruleID), SK: queuePrefix + sq.name}
-}
-
-func (sq sendQueue) pendingKey(id string) table.Key {
-	return table.Key{PK: rulePK(sq.workspace, sq.ruleID), SK: pendingPrefix + sq.name + "#" + id}
-}
-
-// pending selects the queue's first deliveries.
-func (sq sendQueue) pending(limit int) table.Query {
-	prefix := sq.pendingKey("")
-	return table.Query{PK: prefix.PK, Prefix: prefix.SK, Limit: limit}
-}
-
-// queueAt returns the queue that an item belongs to, if it belongs to one.
-func queueAt(key table.Key) (sendQueue, bool) {
-	pk, sk := strings.Split(key.PK, "#"), strings.Split(key.SK, "#")
-	if len(pk) != 3 || pk[1] != "ALERT" || len(sk) < 2 {
-		return sendQueue{}, false
-	}
-	return sendQueue{pk[0], pk[2], sk[1]}, true
-}
-
 func isIncidents(key table.Key) bool {
 	_, rest, _ := strings.Cut(key.PK, "#")
 	return strings.HasPrefix(rest, "INC#")
-}
-
-// newID returns a UUIDv7 for a given time, so that ids sort in the order of sending.
-func newID(at time.Time) string {
-	id := uuid.New()
-	copy(id[:6], binary.BigEndian.AppendUint64(nil, uint64(at.UnixMilli()))[2:])
-	id[6] = 0x70 | id[6]&0x0f
-	return id.String()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
@@ -65,7 +66,7 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 		return l.raiseError(ctx, r, c)
 	}
 	if event := Condition("agent_" + c.State); r.wantsState(event, c) && !r.Muted(l.now()) {
-		l.queue(r, Delivery{Alert: l.alert(event, c.Message, c.At)})
+		l.queue(r, delivery.Delivery{Alert: l.alert(event, c.Message, c.At)})
 	}
 	switch {
 	case r.Condition.Silence() && c.Kind == fleet.ChangeQuiet && c.Watch.Name == r.ID:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -80,8 +81,9 @@ func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) e
 		l.count(r, w)
 	}
 	if event == OnWarning || (c.Health != fleet.Failed && c.Health != fleet.Looping) {
-		if a.Repeats = last.Repeats; shut.IsZero() && !r.Muted(l.now()) {
-			w.note(r, lastSent{At: c.At, AlertID: l.queue(r, Delivery{Alert: a}), RunID: l.RunID})
+		a.Repeats = last.Repeats
+		if shut.IsZero() && !r.Muted(l.now()) {
+			w.note(r, lastSent{At: c.At, AlertID: l.queue(r, delivery.Delivery{Alert: a}), RunID: l.RunID})
 		}
 		return nil
 	}
@@ -92,7 +94,7 @@ func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) e
 	case !shut.IsZero() && (in.announced() || in.holding()):
 		return nil
 	}
-	// A repeat is still held: if the last word was a recovery and the run stays
+	// A repeat is still held: if the last alert was a recovery and the run stays
 	// failed, the end of the window must put that right.
 	a.Since = in.Since
 	in.Subject, in.Held, in.NotBefore, in.Counted, l.changed = subject, a, c.At, !shut.IsZero(), true
@@ -106,8 +108,7 @@ func (l *incidentList) count(r Rule, w *window) {
 	last := w.byRule[r.ID]
 	last.Repeats++
 	w.note(r, last)
-	counter := table.Item{Key: repeatsKey(l.workspace, r.ID, last.AlertID), Expires: l.historyExpiry()}
-	l.ops = append(l.ops, table.Overwrite(counter.With(last.Repeats)))
+	l.ops = append(l.ops, l.Deliveries.SetRepeats(l.workspace, r.ID, last.AlertID, last.Repeats))
 }
 
 // releaseError sends a held error, unless another run's alert says the same.

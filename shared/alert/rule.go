@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
@@ -271,6 +272,10 @@ func (r Rule) minutes() time.Duration { return time.Duration(r.SilenceMinutes) *
 func (r Rule) Kind() channel.Kind {
 	kind, _ := channel.Find(r.Channel) // it was checked when saved
 	return kind
+}
+
+func (r Rule) forDelivery() delivery.Rule {
+	return delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target}
 }
 
 func (r Rule) masked() Rule {

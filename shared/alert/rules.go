@@ -14,6 +14,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
@@ -41,30 +42,30 @@ func (r Rule) Position() string {
 }
 
 // number gives a Serial to each rule that has none: a new one, or those of format 1.
-func (b ruleList) number() {
+func (rules ruleList) number() {
 	last := 0
-	for _, r := range b {
+	for _, r := range rules {
 		last = max(last, r.Serial)
 	}
-	for i := range b {
-		b[i].Serial = cmp.Or(b[i].Serial, last+len(b)-i)
+	for i := range rules {
+		rules[i].Serial = cmp.Or(rules[i].Serial, last+len(rules)-i)
 	}
 }
 
-func (b ruleList) index(id string) int {
-	return slices.IndexFunc(b, func(r Rule) bool { return r.ID == id })
+func (rules ruleList) index(id string) int {
+	return slices.IndexFunc(rules, func(r Rule) bool { return r.ID == id })
 }
 
-func (b ruleList) find(id string) (Rule, bool) {
-	if i := b.index(id); i >= 0 {
-		return b[i], true
+func (rules ruleList) find(id string) (Rule, bool) {
+	if i := rules.index(id); i >= 0 {
+		return rules[i], true
 	}
 	return Rule{}, false
 }
 
 // watching returns as much of the rules as decides which quiet matters.
-func (b ruleList) watching() (parts []Rule) {
-	for _, r := range b {
+func (rules ruleList) watching() (parts []Rule) {
+	for _, r := range rules {
 		if r.Enabled && r.Condition.Silence() {
 			parts = append(parts, Rule{ID: r.ID, AgentID: r.AgentID, AgentPattern: r.AgentPattern, SilenceMinutes: r.SilenceMinutes, Interactive: r.Interactive})
 		}
@@ -72,17 +73,18 @@ func (b ruleList) watching() (parts []Rule) {
 	return parts
 }
 
-func (b ruleList) checkSize() error {
+func (rules ruleList) checkSize() error {
 	byAgent, most := map[string]int{}, 0
-	for _, r := range b {
-		if byAgent[r.AgentID]++; r.AgentID != "" {
+	for _, r := range rules {
+		byAgent[r.AgentID]++
+		if r.AgentID != "" {
 			most = max(most, byAgent[r.AgentID])
 		}
 	}
 	switch {
 	case byAgent[""]+most > maxRulesPerAgent:
 		return fault.Conflict("At most %d rules may apply to one agent, counting every rule that has no agent_id", maxRulesPerAgent)
-	case len(b) > maxRules || len(table.Encode(b)) > maxRuleListBytes:
+	case len(rules) > maxRules || len(table.Encode(rules)) > maxRuleListBytes:
 		return fault.Conflict("A workspace holds at most %d rules, and %d KiB of them", maxRules, maxRuleListBytes>>10)
 	}
 	return nil
@@ -109,6 +111,17 @@ func (s *Service) read(ctx context.Context, workspace string, keys ...table.Key)
 	}
 	rules, err := s.decodeRules(items[len(keys)])
 	return rules, items[:len(keys)], err
+}
+
+func (s *Service) readForDelivery(ctx context.Context, workspace string, keys ...table.Key) (delivery.FindRule, []table.Item, error) {
+	rules, items, err := s.read(ctx, workspace, keys...)
+	return func(id string) (delivery.Rule, bool) {
+		r, found := rules.find(id)
+		if !found {
+			return delivery.Rule{}, false
+		}
+		return r.forDelivery(), true
+	}, items, err
 }
 
 // rewrite stores what change makes of a workspace's rules, along with more. It
@@ -172,13 +185,6 @@ func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string
 	}
 	if _, err := s.load(ctx, by.Workspace, id); !fault.Is(err, fault.KindNotFound) {
 		return false, err
-	}
-	// MCPolly stores any number here, and reads those below 1 as "no window".
-	if f.SilenceMinutes != nil && *f.SilenceMinutes < 1 {
-		f.SilenceMinutes = new(0)
-		if f.Condition != nil && Condition(*f.Condition).Silence() {
-			f.SilenceMinutes = nil
-		}
 	}
 	_, err = s.add(ctx, by, "imported alert rule", Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
 	if errors.Is(err, errRuleExists) {
@@ -250,7 +256,8 @@ func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string
 		if i < 0 {
 			return nil, errNoRule
 		}
-		if was = rules[i]; f.Channel != nil && *f.Channel != was.Channel {
+		was = rules[i]
+		if f.Channel != nil && *f.Channel != was.Channel {
 			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
 		}
 		if r, err = s.revise(ctx, by.Workspace, was, f); err != nil {
@@ -274,7 +281,7 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 		errs = append(errs, s.releaseMuted(ctx, workspace))
 	}
 	if r.Target != was.Target {
-		errs = append(errs, s.retryNow(ctx, workspace, r.ID))
+		errs = append(errs, s.Deliveries.RetryNow(ctx, workspace, r.ID))
 	}
 	if err := fault.First(errs...); err != nil {
 		s.log.ErrorContext(ctx, "saved alert rule takes effect late", "rule_id", r.ID, "err", err)
@@ -300,7 +307,6 @@ func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id stri
 
 // DeleteRule removes a rule, its history and whatever it has yet to send.
 func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (r Rule, err error) {
-	purge := table.Item{Key: sendQueue{by.Workspace, id, purgeQueue}.key(), Due: s.wake()}
 	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(rules ruleList) (ruleList, error) {
 		i := rules.index(id)
 		if i < 0 {
@@ -308,32 +314,26 @@ func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string
 		}
 		r = rules[i]
 		return slices.Delete(rules, i, i+1), nil
-	}, table.Overwrite(purge.With(queueState{})))
+	}, s.Deliveries.PurgeOp(by.Workspace, id))
 	return r.masked(), err
 }
 
-// TestRule sends a test message now, even if the rule is disabled or muted,
-// and returns how that went. It is tried once, and is not kept in history.
-func (s *Service) TestRule(ctx context.Context, workspace, id string) (Attempt, error) {
+// Prune deletes the history of a workspace's rules that is past the retention.
+func (s *Service) Prune(ctx context.Context, workspace string) error {
+	rules, _, err := s.read(ctx, workspace)
+	for _, r := range rules {
+		if err := s.Deliveries.Prune(ctx, workspace, r.ID); err != nil {
+			return fmt.Errorf("prune the history of rule %q: %w", r.Name, err)
+		}
+	}
+	return err
+}
+
+// TestRule sends a test message now, even if the rule is disabled or muted.
+func (s *Service) TestRule(ctx context.Context, workspace, id string) (delivery.Attempt, error) {
 	r, err := s.load(ctx, workspace, id)
 	if err != nil {
-		return Attempt{}, err
+		return delivery.Attempt{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendWait)
-	defer cancel()
-	now := s.now().UTC()
-	test := channel.Alert{
-		ID: newID(now), Condition: "test", AgentName: "Perch", At: now, Since: now,
-		Message: fmt.Sprintf("This is a test of the rule '%s'. Nothing is wrong.", r.Name),
-	}
-	test.Incidents = []string{test.ID}
-	failure := s.send(ctx, r, test)
-	if failure == nil && r.Kind().Pages {
-		test.Condition = channel.Recovered // or the test would go on paging
-		failure = s.send(ctx, r, test)
-	}
-	if failure != nil {
-		return Attempt{At: now, Error: failure.Reason}, nil
-	}
-	return Attempt{At: now}, nil
+	return s.Deliveries.Test(ctx, r.forDelivery()), nil
 }

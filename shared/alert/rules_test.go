@@ -125,7 +125,7 @@ func TestAnImportedRuleKeepsItsIDAndTimeAndIsAddedOnce(t *testing.T) {
 	w.rule("generic", `"condition":"agent_error"`)
 	made := noon.AddDate(-1, 0, 0)
 	for _, want := range []string{"true", "false"} {
-		added, err := w.alerts.ImportRule(t.Context(), access.System(ws, "test"), "7d0c", made, fields(t, validRule+`,"condition":"agent_silent","silence_minutes":-3`))
+		added, err := w.alerts.ImportRule(t.Context(), access.System(ws, "test"), "7d0c", made, fields(t, validRule+`,"condition":"agent_silent"`))
 		w.must(err)
 		w.equal(added, want)
 	}

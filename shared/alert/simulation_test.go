@@ -19,6 +19,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -137,7 +138,7 @@ func services(t table.Table, network http.RoundTripper, now func() time.Time, li
 	log := slog.New(slog.DiscardHandler)
 	agents := fleet.New(t, fleet.Config{StopTimeout: time.Minute, RollEvery: 24 * time.Hour}, now, log)
 	sender := channel.NewSender(&http.Client{Transport: network}, nil, now)
-	return agents, alert.New(t, agents, anyURL{}, sender, alert.Config{Linger: linger}, now, log)
+	return agents, alert.New(t, agents, anyURL{}, sender, delivery.Config{Linger: linger}, now, log)
 }
 
 // audit checks that nothing was lost, and that history agrees with the receivers.
@@ -147,12 +148,12 @@ func (s *simulation) audit(alerts *alert.Service, incidents int) {
 		arrived += min(a.accepted, 1)
 	}
 	for req, more := (paging.Request{Limit: paging.Whole}), true; more; {
-		found, err := alerts.History(s.Context(), ws, false, req)
+		found, err := alerts.Deliveries.History(s.Context(), ws, false, req)
 		if err != nil {
 			s.Fatal(err)
 		}
 		for _, e := range found.Rows {
-			if sent++; e.State != alert.Sent {
+			if sent++; e.State != delivery.Sent {
 				s.Errorf("left %s: %+v", e.State, e)
 			}
 		}

@@ -12,9 +12,9 @@ import (
 	"perch/shared/store/table"
 )
 
-// ring does what time has made due for one run's incidents. It returns when to
+// runTimer does what time has made due for one run's incidents. It returns when to
 // come back, which is zero if never, and the deliveries that it queued.
-func (s *Service) ring(ctx context.Context, key table.Key) (next time.Time, queued []table.Key, err error) {
+func (s *Service) runTimer(ctx context.Context, key table.Key) (next time.Time, queued []table.Key, err error) {
 	workspace, _, _ := strings.Cut(key.PK, "#")
 	if key.SK == deletedSK {
 		return s.closeDeleted(ctx, workspace, key)
@@ -62,7 +62,7 @@ func (s *Service) noteDeleted(ctx context.Context, c fleet.Change) ([]table.Op, 
 	if err != nil || len(found.Items) == 0 {
 		return nil, err
 	}
-	return []table.Op{table.Overwrite(table.Item{Key: table.Key{PK: pk, SK: deletedSK}, Due: s.wake()}.With(c.At))}, nil
+	return []table.Op{table.Overwrite(table.Item{Key: table.Key{PK: pk, SK: deletedSK}, Due: s.Deliveries.Wake()}.With(c.At))}, nil
 }
 
 // closeDeleted closes the incidents of one of a deleted agent's runs or, when
@@ -85,7 +85,7 @@ func (s *Service) closeDeleted(ctx context.Context, workspace string, note table
 
 // releaseMuted has the job look again at the incidents that a mute holds back.
 func (s *Service) releaseMuted(ctx context.Context, workspace string) error {
-	return s.bringForward(ctx, table.Query{Index: table.ByB, PK: mutedPK(workspace)}, func(it table.Item) (table.Item, bool, error) {
+	return s.Deliveries.BringForward(ctx, table.Query{Index: table.ByB, PK: mutedPK(workspace)}, func(it table.Item) (table.Item, bool, error) {
 		return it, true, nil
 	})
 }

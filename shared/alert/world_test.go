@@ -15,6 +15,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/egress"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
@@ -50,7 +51,7 @@ func (w *world) restart() {
 	w.must(err)
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	w.fleet = fleet.New(w.table, fleet.Config{StopTimeout: 5 * time.Minute, RollEvery: time.Hour}, w.now, log)
-	w.alerts = alert.New(w.table, w.fleet, guard, channel.NewSender(guard.Client(), nil, w.now), alert.Config{PublicURL: "https://perch.test"}, w.now, log)
+	w.alerts = alert.New(w.table, w.fleet, guard, channel.NewSender(guard.Client(), nil, w.now), delivery.Config{PublicURL: "https://perch.test"}, w.now, log)
 }
 
 func (w *world) now() time.Time {
@@ -152,9 +153,9 @@ func failure(message string) fleet.Report {
 	return fleet.Report{Kind: fleet.KindError, Message: message}
 }
 
-func (w *world) history() []alert.Entry {
+func (w *world) history() []delivery.Entry {
 	w.Helper()
-	found, err := w.alerts.History(w.Context(), ws, false, paging.Request{Limit: paging.Whole})
+	found, err := w.alerts.Deliveries.History(w.Context(), ws, false, paging.Request{Limit: paging.Whole})
 	w.must(err)
 	return found.Rows
 }

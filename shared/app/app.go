@@ -12,6 +12,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/api/rest"
 	"perch/shared/archive"
@@ -106,7 +107,7 @@ func New(o Options) (*App, error) {
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
 	a.Alerts = alert.New(a.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
-		alert.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
+		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
 	a.Archive = archive.New(o.Table, o.Blobs, RecordKinds, o.Now)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"perch/shared/alert"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
@@ -42,7 +42,7 @@ func (a *App) declareJobs() {
 	a.jobs = []*Job{
 		{Name: "silence", Queues: []string{fleet.SweepQueue}, Timeout: 2 * time.Minute, AtOnce: 1, steps: []Step{a.sweep}},
 		// A run that waits on a slow receiver must not hold up the next alert.
-		{Name: "alerts", Queues: []string{fleet.OutboxQueue, alert.Queue}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
+		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,

@@ -5,6 +5,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/alert/delivery"
 	"perch/shared/api/otlp"
 	"perch/shared/archive"
 	"perch/shared/catalog"
@@ -18,8 +19,8 @@ import (
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
-	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, catalog.RecordKinds,
-	index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
+	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

@@ -12,6 +12,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
@@ -76,25 +77,25 @@ func (v ruleView) Where() string {
 }
 
 type entryView struct {
-	alert.Entry
+	delivery.Entry
 	Label, Path string
 	NextIn      time.Duration
 }
 
 // HadFailures reports whether any attempt failed, which makes them worth showing.
 func (v entryView) HadFailures() bool {
-	return slices.ContainsFunc(v.Attempts, func(a alert.Attempt) bool { return a.Error != "" })
+	return slices.ContainsFunc(v.Attempts, func(a delivery.Attempt) bool { return a.Error != "" })
 }
 
 // version follows the newest alert. Repeats of an older one, and what another
 // admin does to a rule, show within five minutes.
 func (p pages) version(r *frame.Request) (string, error) {
-	newest, err := p.alerts.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
+	newest, err := p.alerts.Deliveries.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
 	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.Now().Truncate(5*time.Minute))), err
 }
 
 func anyPending(entries paging.Of[entryView]) bool {
-	return slices.ContainsFunc(entries.Rows, func(e entryView) bool { return e.State == alert.Pending })
+	return slices.ContainsFunc(entries.Rows, func(e entryView) bool { return e.State == delivery.Pending })
 }
 
 func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, "") }
@@ -131,20 +132,20 @@ func (p pages) ruleView(r *frame.Request, rule alert.Rule) (ruleView, error) {
 }
 
 func (p pages) history(r *frame.Request) (frame.Page, error) {
-	entries, err := p.entries(r, r.Field("state") == string(alert.Failed), r.Paging())
+	entries, err := p.entries(r, r.Field("state") == string(delivery.Failed), r.Paging())
 	return frame.Page{Template: "alerts-history", Title: "Alert history", Data: entries, Changing: anyPending(entries)}, err
 }
 
 func (p pages) entries(r *frame.Request, onlyFailed bool, request paging.Request) (paging.Of[entryView], error) {
-	entries, err := p.alerts.History(r.Context(), r.Workspace, onlyFailed, request)
-	return paging.Map(entries, func(e alert.Entry) entryView {
+	entries, err := p.alerts.Deliveries.History(r.Context(), r.Workspace, onlyFailed, request)
+	return paging.Map(entries, func(e delivery.Entry) entryView {
 		nextIn := max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)
-		return entryView{Entry: e, Label: channel.Label(e.Alert.Condition), Path: alert.PagePath(e.Alert), NextIn: nextIn}
+		return entryView{Entry: e, Label: channel.Label(e.Alert.Condition), Path: delivery.PagePath(e.Alert), NextIn: nextIn}
 	}), err
 }
 
 func (p pages) resend(r *frame.Request) (frame.Reply, error) {
-	err := p.alerts.Resend(r.Context(), r.Principal, r.PathValue("id"))
+	err := p.alerts.Deliveries.Resend(r.Context(), r.Principal, r.PathValue("id"))
 	return frame.Redirect{To: "/alerts/history", Notice: "Alert queued again."}, err
 }
 

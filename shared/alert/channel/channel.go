@@ -1,6 +1,6 @@
 // Package channel speaks to the services that alerts go to. A channel formats
 // one message within its service's limits, sends it once, and says whether a
-// failure is permanent. What to send, and when to try again, is left to alert.
+// failure is permanent. When to try again is left to delivery.
 package channel
 
 import (

@@ -8,6 +8,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/alert/delivery"
 	v1 "perch/shared/api/v1"
 	"perch/shared/store/paging"
 )
@@ -26,7 +27,7 @@ func AlertRoutes(alerts *alert.Service) []Route {
 		route(Spec{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Summary: "Send a test message, and get the result"}, a.test),
 		route(Spec{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Summary: "Replace a generic rule's signing secret"}, a.rotate),
 		route(Spec{Pattern: "GET /alerts/history", Need: access.View, Summary: "List deliveries with their attempts, newest first"}, a.history),
-		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Summary: "Send a given-up delivery again"}, a.resend),
+		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Summary: "Send a failed delivery again"}, a.resend),
 	}
 }
 
@@ -133,29 +134,40 @@ type Delivery struct {
 	Status    string       `json:"delivery_status" doc:"pending, sent, sent_retry, or failed_ and the cause"`
 	CreatedAt v1.Timestamp `json:"created_at"`
 
-	RunID       string          `json:"run_id,omitempty"`
-	Attempts    []alert.Attempt `json:"attempts" nullable:"false"`
-	Repeats     int             `json:"repeats" doc:"Times that the error came again and was not sent"`
-	NextAttempt time.Time       `json:"next_attempt_at,omitzero"`
+	RunID       string             `json:"run_id,omitempty"`
+	Attempts    []delivery.Attempt `json:"attempts" nullable:"false"`
+	Repeats     int                `json:"repeats" doc:"Times that the error came again and was not sent"`
+	NextAttempt time.Time          `json:"next_attempt_at,omitzero"`
 }
 
-func deliveryOf(e alert.Entry) Delivery {
+func deliveryOf(e delivery.Entry) Delivery {
 	a := e.Alert
 	return Delivery{
-		a.ID, e.RuleID, v1.Optional(a.AgentID), v1.Optional(a.AgentName), a.Condition,
-		fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), e.Status(),
-		v1.TimestampOf(a.At), a.RunID, append([]alert.Attempt{}, e.Attempts...), e.Repeats, e.NextAttempt,
+		ID: a.ID, RuleID: e.RuleID, AgentID: v1.Optional(a.AgentID), AgentName: v1.Optional(a.AgentName), Condition: a.Condition,
+		Message: fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), Status: deliveryStatus(e.Delivery), CreatedAt: v1.TimestampOf(a.At),
+		RunID: a.RunID, Attempts: append([]delivery.Attempt{}, e.Attempts...), Repeats: e.Repeats, NextAttempt: e.NextAttempt,
 	}
+}
+
+// deliveryStatus is a delivery's state in MCPolly's words.
+func deliveryStatus(d delivery.Delivery) string {
+	switch {
+	case d.State == delivery.Sent && len(d.Attempts) > 1:
+		return "sent_retry"
+	case d.State == delivery.Failed:
+		return "failed_" + d.Attempts[0].Error
+	}
+	return string(d.State)
 }
 
 func (a alertRoutes) history(ctx context.Context, c access.Principal, in *struct {
 	Paging
-	GivenUp bool `query:"given_up" doc:"Only the deliveries that were given up"`
+	Failed bool `query:"given_up" doc:"Only the failed deliveries"`
 }) (*list[Delivery], error) {
-	entries, err := a.alerts.History(ctx, c.Workspace, in.GivenUp, in.page())
+	entries, err := a.alerts.Deliveries.History(ctx, c.Workspace, in.Failed, in.page())
 	return listOf(&in.Paging, entries, deliveryOf), err
 }
 
 func (a alertRoutes) resend(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {
-	return nil, a.alerts.Resend(ctx, c, in.ID)
+	return nil, a.alerts.Deliveries.Resend(ctx, c, in.ID)
 }

@@ -65,8 +65,16 @@ type ImportedRule struct {
 }
 
 func (i importRoutes) rule(ctx context.Context, c access.Principal, in *request[ImportedRule]) (*reply[Added], error) {
-	added, err := i.alerts.ImportRule(ctx, c, in.Body.ID, in.Body.CreatedAt, in.Body.Fields)
-	return addedOne(added, err)
+	f := in.Body.Fields
+	// MCPolly stores any number here, and reads those below 1 as "no window".
+	// A silence rule needs one, and gets the default.
+	if f.SilenceMinutes != nil && *f.SilenceMinutes < 1 {
+		f.SilenceMinutes = new(0)
+		if f.Condition != nil && alert.Condition(*f.Condition).Silence() {
+			f.SilenceMinutes = nil
+		}
+	}
+	return addedOne(i.alerts.ImportRule(ctx, c, in.Body.ID, in.Body.CreatedAt, f))
 }
 
 // ImportedKey is a key of which only the hash is known.

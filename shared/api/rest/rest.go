@@ -91,7 +91,7 @@ func schemaName(t reflect.Type, hint string) string {
 	if t.PkgPath() == "" || domain == "rest" || domain == "v1" {
 		return name
 	}
-	domain = cmp.Or(map[string]string{"policy": "gateway", "errorgroup": "fleetGroup"}[domain], domain) // parts of a domain
+	domain = cmp.Or(map[string]string{"delivery": "alert", "policy": "gateway", "errorgroup": "fleetGroup"}[domain], domain) // parts of a domain
 	return strings.ToUpper(domain[:1]) + domain[1:] + name
 }
 

@@ -1,4 +1,4 @@
-package alert
+package delivery
 
 import (
 	"context"
@@ -25,10 +25,10 @@ const (
 	maxGroup = 1000
 
 	firstBackoff, longestBackoff = 2 * time.Second, 10 * time.Minute
-	// A delivery is given up after giveUpAfter, but gets leastAttempts even if
+	// A delivery fails after failAfter, but gets leastAttempts even if
 	// Perch itself was off for all that time.
-	giveUpAfter, leastAttempts = 24 * time.Hour, 8
-	maxAttemptsKept            = 300
+	failAfter, leastAttempts = 24 * time.Hour, 8
+	maxAttemptsKept          = 300
 
 	// finishChunk is how many deliveries one write can move.
 	finishChunk = 45
@@ -69,11 +69,11 @@ func (st queueState) put(it table.Item) table.Op {
 // the next, which is zero if nothing is left or another worker has the queue.
 // nudges are the items that drew attention to the queue.
 func (s *Service) advance(ctx context.Context, sq sendQueue, nudges []table.Key) (next time.Time, err error) {
-	rules, items, err := s.read(ctx, sq.workspace, sq.key(), gateKey(sq.workspace, sq.ruleID))
+	findRule, items, err := s.readRules(ctx, sq.workspace, sq.key(), gateKey(sq.workspace, sq.ruleID))
 	if err != nil {
 		return next, err
 	}
-	r, exists := rules.find(sq.ruleID)
+	r, exists := findRule(sq.ruleID)
 	if !exists {
 		return s.purge(ctx, sq)
 	}
@@ -92,7 +92,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, nudges []table.Key)
 	}
 
 	size := 1
-	if r.Kind().ForPeople && !gate.After(now) {
+	if r.Kind.ForPeople && !gate.After(now) {
 		size = maxGroup
 	}
 	batch, err := s.front(ctx, sq, size)
@@ -132,7 +132,7 @@ func decodeAll(items []table.Item) (deliveries []Delivery, err error) {
 	return deliveries, nil
 }
 
-// withholdOrphans gives up a recovery whose firings were all given up, since it
+// withholdOrphans fails a recovery whose firings have all failed, since it
 // would arrive before them. Sending one of those again brings it along.
 func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.Item, st queueState, batch []Delivery) (bool, error) {
 	var keys []table.Key
@@ -157,7 +157,7 @@ func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.
 		own := firings[:len(d.Firings)]
 		firings = firings[len(own):]
 		if len(own) > 0 && len(ops) < 2*finishChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
-			ops = append(ops, s.conclude(sq, d, Failed, []Attempt{{s.now().UTC(), "not sent, because the alert that it ends was given up"}})...)
+			ops = append(ops, s.conclude(sq, d, Failed, []Attempt{{At: s.now().UTC(), Error: "not sent, because the alert that it ends failed"}})...)
 		}
 	}
 	if len(ops) == 0 {
@@ -203,7 +203,8 @@ func (s *Service) attempt(ctx context.Context, sq sendQueue, r Rule, item table.
 		if gate := st.judge(r, batch, failure, s.now().UTC()); !gate.IsZero() {
 			more = append(more, table.Overwrite(table.Item{Key: gateKey(sq.workspace, r.ID)}.With(gate)))
 		}
-		if next = st.Next; st.Finishing == 0 {
+		next = st.Next
+		if st.Finishing == 0 {
 			return s.table.Write(ctx, append(more, st.put(item))...)
 		}
 		return s.finish(ctx, sq, item, st, more...)
@@ -223,14 +224,14 @@ func (st *queueState) judge(r Rule, batch []Delivery, failure *channel.Failure, 
 	last := &st.Attempts[len(st.Attempts)-1]
 	if failure == nil {
 		last.Error, st.Outcome, st.Finishing = "", Sent, len(batch)
-		if r.Kind().ForPeople {
+		if r.Kind.ForPeople {
 			gate = now.Add(groupGap)
 		}
 		return gate
 	}
 	last.Error, st.Outcome = failure.Reason, Failed
 	for _, d := range batch {
-		if !failure.Permanent && (now.Sub(d.QueuedAt) < giveUpAfter || len(st.attemptsFor(d)) < leastAttempts) {
+		if !failure.Permanent && (now.Sub(d.QueuedAt) < failAfter || len(st.attemptsFor(d)) < leastAttempts) {
 			break
 		}
 		st.Finishing++
@@ -324,22 +325,14 @@ func (s *Service) park(ctx context.Context, queueItem table.Item, nudges []table
 	return nil
 }
 
-// retryNow ends the waits of a rule whose target has changed.
-func (s *Service) retryNow(ctx context.Context, workspace, ruleID string) error {
+// RetryNow ends the waits of a rule whose target has changed.
+func (s *Service) RetryNow(ctx context.Context, workspace, ruleID string) error {
 	if err := s.table.Write(ctx, table.Remove(gateKey(workspace, ruleID))); err != nil {
 		return fmt.Errorf("lift the old target's pause: %w", err)
 	}
-	return s.bringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: queuePrefix}, func(it table.Item) (table.Item, bool, error) {
+	return s.BringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: queuePrefix}, func(it table.Item) (table.Item, bool, error) {
 		st, err := table.Decode[queueState](it)
 		st.Next = s.now().UTC()
 		return it.With(st), st.Lease == "", err
 	})
-}
-
-func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *channel.Failure {
-	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history"}
-	for i, a := range alerts {
-		alerts[i].URL = s.config.PublicURL + PagePath(a)
-	}
-	return s.sender.Send(ctx, r.Kind(), r.Target, m)
 }

@@ -1,36 +1,32 @@
-package alert
+package delivery
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"perch/shared/store/table"
 )
 
-// Prune deletes a workspace's deliveries that are past the retention, but were
+// Prune deletes a rule's deliveries that are past the retention, but were
 // stored under a longer one or none. The table expires the rest.
-func (s *Service) Prune(ctx context.Context, workspace string) error {
+func (s *Service) Prune(ctx context.Context, workspace, ruleID string) error {
 	if s.config.Retention == 0 {
 		return nil
 	}
-	rules, _, err := s.read(ctx, workspace)
-	if err != nil {
-		return err
-	}
-	for _, r := range rules {
-		for more := true; more; {
-			old, err := children(workspace, r.ID).Old(ctx, s.table, s.now().Add(-s.config.Retention), s.now())
-			if err == nil {
-				err = s.remove(ctx, old)
-			}
-			if err != nil {
-				return fmt.Errorf("prune the history of rule %q: %w", r.Name, err)
-			}
-			more = len(old) == table.MaxOps
+	for {
+		old, err := children(workspace, ruleID).Old(ctx, s.table, s.now().Add(-s.config.Retention), s.now())
+		if err != nil {
+			return err
+		}
+		if err := s.remove(ctx, old); err != nil || len(old) < table.MaxOps {
+			return err
 		}
 	}
-	return nil
+}
+
+// PurgeOp returns the write that has the job delete all that a deleted rule leaves.
+func (s *Service) PurgeOp(workspace, ruleID string) table.Op {
+	return table.Overwrite(table.Item{Key: sendQueue{workspace, ruleID, purgeQueue}.key(), Due: s.Wake()}.With(queueState{}))
 }
 
 // purge removes some of what a deleted rule left, and returns a time if there is more.

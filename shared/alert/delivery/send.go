@@ -1,0 +1,49 @@
+package delivery
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	"perch/shared/alert/channel"
+)
+
+func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *channel.Failure {
+	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history"}
+	for i, a := range alerts {
+		alerts[i].URL = s.config.PublicURL + PagePath(a)
+	}
+	return s.sender.Send(ctx, r.Kind, r.Target, m)
+}
+
+// PagePath is the dashboard page that shows what an alert is about.
+func PagePath(a channel.Alert) string {
+	switch {
+	case a.AgentID == "":
+		return "/alerts"
+	case a.RunID == "":
+		return "/agents/" + url.PathEscape(a.AgentID)
+	}
+	return "/agents/" + url.PathEscape(a.AgentID) + "/runs/" + url.PathEscape(a.RunID)
+}
+
+// Test sends a test message, and returns how that went. It is tried once, and is not kept in history.
+func (s *Service) Test(ctx context.Context, r Rule) Attempt {
+	ctx, cancel := context.WithTimeout(ctx, sendWait)
+	defer cancel()
+	now := s.now().UTC()
+	test := channel.Alert{
+		ID: NewID(now), Condition: "test", AgentName: "Perch", At: now, Since: now,
+		Message: fmt.Sprintf("This is a test of the rule '%s'. Nothing is wrong.", r.Name),
+	}
+	test.Incidents = []string{test.ID}
+	failure := s.send(ctx, r, test)
+	if failure == nil && r.Kind.Pages {
+		test.Condition = channel.Recovered // or the test would go on paging
+		failure = s.send(ctx, r, test)
+	}
+	if failure != nil {
+		return Attempt{At: now, Error: failure.Reason}
+	}
+	return Attempt{At: now}
+}
