@@ -177,7 +177,8 @@ func loopText(c fleet.Change) string {
 
 // sentence puts Perch's words before an agent's, unless those say the same.
 func sentence(lead, detail string) string {
-	if detail = strings.TrimSpace(detail); strings.HasPrefix(strings.ToLower(detail), strings.ToLower(lead)) {
+	detail = strings.TrimSpace(detail)
+	if strings.HasPrefix(strings.ToLower(detail), strings.ToLower(lead)) {
 		return detail
 	} else if detail == "" {
 		return lead

@@ -130,13 +130,8 @@ func (p *part) add(l line) error {
 	return enc.Encode(l)
 }
 
-func (p *part) compressed() []byte {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = p.text.WriteTo(w) // a Buffer accepts every write
-	_ = w.Close()
-	return packed.Bytes()
-}
+// compressed empties the part.
+func (p *part) compressed() []byte { return table.Gzip(p.text.Next(p.text.Len())) }
 
 func invalid(format string, args ...any) error { return fault.Invalid("archive", format, args...) }
 

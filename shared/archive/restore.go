@@ -46,7 +46,7 @@ type restore struct {
 }
 
 // Restoring reports whether a restore is under way. Jobs wait for its end, or
-// they would act on records whose fellows have not arrived.
+// they would act on records that refer to others not yet restored.
 func (s *Service) Restoring(ctx context.Context) (bool, error) {
 	r, _, err := table.Load[restore](ctx, s.table, restoreKey)
 	return s.now().Sub(r.Active).Abs() < pauseFor, err
@@ -138,12 +138,12 @@ func (s *Service) clearItems(ctx context.Context, r *restore) error {
 	if err != nil {
 		return err
 	}
-	doomed := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !s.isData(it) })
-	if len(doomed) <= partItems { // else the next step reads the rest of this page
+	old := slices.DeleteFunc(page.Items, func(it table.Item) bool { return !s.isData(it) })
+	if len(old) <= partItems { // else the next step reads the rest of this page
 		r.Scan, r.Scanned = page.Next, page.Next == ""
 	}
 	var ops []table.Op
-	for _, it := range doomed[:min(len(doomed), partItems)] {
+	for _, it := range old[:min(len(old), partItems)] {
 		ops = append(ops, table.Remove(it.Key))
 	}
 	return s.writeAll(ctx, ops)
@@ -151,17 +151,17 @@ func (s *Service) clearItems(ctx context.Context, r *restore) error {
 
 // clearFiles deletes some documents, and reports whether they were the last.
 func (s *Service) clearFiles(ctx context.Context) (done bool, err error) {
-	doomed, err := s.listBlobs(ctx, kind.Included, partFiles)
+	old, err := s.listBlobs(ctx, kind.Included, partFiles)
 	if err != nil {
 		return false, err
 	}
-	return len(doomed) < partFiles, s.deleteBlobs(ctx, doomed)
+	return len(old) < partFiles, s.deleteBlobs(ctx, old)
 }
 
-func (s *Service) deleteBlobs(ctx context.Context, doomed []blob.Info) error {
+func (s *Service) deleteBlobs(ctx context.Context, old []blob.Info) error {
 	var deletes errgroup.Group
 	deletes.SetLimit(parallel)
-	for _, info := range doomed {
+	for _, info := range old {
 		deletes.Go(func() error { return s.blobs.Delete(ctx, info.Key) })
 	}
 	return deletes.Wait()

@@ -28,7 +28,7 @@ type Service struct {
 	Size func() int64
 	// Pending each count a workspace's texts that lack vectors.
 	Pending []func(ctx context.Context, workspace string) (int, error)
-	// Embedder describes the embedding model. It is nil if there is none.
+	// Embedder describes the embedding model.
 	Embedder func(ctx context.Context) Embedder
 
 	stored    sync.Map     // job name to the Job that this instance last stored
@@ -129,14 +129,11 @@ func (s *Service) JobList(ctx context.Context) ([]Job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load jobs: %w", err)
 	}
-	jobs := make([]Job, len(items))
-	for i, item := range items {
-		if jobs[i], err = table.Decode[Job](item); err != nil {
-			return nil, err
-		}
+	jobs, err := table.DecodeAll[Job](items)
+	for i := range jobs {
 		jobs[i].Name, jobs[i].Every = s.Jobs[i].Name, s.Jobs[i].Every
 	}
-	return jobs, nil
+	return jobs, err
 }
 
 // PendingChunks counts the workspace's and the catalog's texts that lack vectors.
@@ -153,12 +150,9 @@ func (s *Service) PendingChunks(ctx context.Context, workspace string) (total in
 
 // Server describes this instance.
 func (s *Service) Server(ctx context.Context) Server {
-	server := Server{Version: settings.Version, Uptime: s.Now().Sub(s.Started), Embedder: Embedder{Kind: "none"}}
+	server := Server{Version: settings.Version, Uptime: s.Now().Sub(s.Started), Embedder: s.Embedder(ctx)}
 	if s.Size != nil {
 		server.Bytes = s.Size()
-	}
-	if s.Embedder != nil {
-		server.Embedder = s.Embedder(ctx)
 	}
 	return server
 }

@@ -1,10 +1,10 @@
 package mcp
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"maps"
+
+	"perch/shared/base/text"
 )
 
 // Object is a JSON object whose members stay as their sender wrote them, so
@@ -55,18 +55,8 @@ func (o Object) Without(names ...string) Object {
 	return changed
 }
 
-// Encode writes a value as compact JSON on one line, leaving <, > and & as
-// they are. It is for plain structs and for JSON that was parsed before, so a
-// value that cannot be written is a bug, and Encode panics.
-func Encode(value any) json.RawMessage {
-	var out bytes.Buffer
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(value); err != nil {
-		panic(fmt.Sprintf("encode %T: %v", value, err))
-	}
-	return out.Bytes()[:out.Len()-1]
-}
+// Encode writes a value as compact JSON on one line. It panics as text.MustJSON does.
+func Encode(value any) json.RawMessage { return text.MustJSON(value) }
 
 // ObjectOf returns the members of a value that encodes as a JSON object.
 func ObjectOf(value any) (o Object) {

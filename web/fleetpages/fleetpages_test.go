@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/alert"
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/web/webtest"
@@ -140,7 +140,7 @@ func TestLinkInAnAlertOpensItsRunAfterSigningIn(t *testing.T) {
 	s := newSite(t)
 	for _, run := range []string{"r1", "jobs/7 of 9?#%", "夜間"} {
 		id := s.report("nightly", run, status(fleet.Running, "Exporting"))
-		page := webtest.Stranger(t, apptest.Must(s.Dashboard())).Open(alert.PagePath(channel.Alert{AgentID: id, RunID: run}))
+		page := webtest.Stranger(t, apptest.Must(s.Dashboard())).Open(delivery.PagePath(channel.Alert{AgentID: id, RunID: run}))
 		page.Submit("/login", "api_key", s.Viewer).Expect("#about .mono", run)
 	}
 }

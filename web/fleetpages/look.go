@@ -7,22 +7,18 @@ type look struct {
 	Word, Tone, Icon string
 }
 
+var healthLooks = map[fleet.Health]look{
+	fleet.Failed:  {Tone: "bad", Icon: "cross"},
+	fleet.Looping: {Tone: "odd", Icon: "loop"},
+	fleet.Silent:  {Tone: "warn", Icon: "clock"},
+	fleet.Waiting: {Tone: "info", Icon: "pause"},
+	fleet.Working: {Tone: "ok", Icon: "dot"},
+	fleet.Done:    {Tone: "plain", Icon: "check"},
+}
+
 func healthLook(h fleet.Health) look {
-	l := look{Word: string(h)}
-	switch h {
-	case fleet.Failed:
-		l.Tone, l.Icon = "bad", "cross"
-	case fleet.Looping:
-		l.Tone, l.Icon = "odd", "loop"
-	case fleet.Silent:
-		l.Tone, l.Icon = "warn", "clock"
-	case fleet.Waiting:
-		l.Tone, l.Icon = "info", "pause"
-	case fleet.Working:
-		l.Tone, l.Icon = "ok", "dot"
-	case fleet.Done:
-		l.Tone, l.Icon = "plain", "check"
-	}
+	l := healthLooks[h]
+	l.Word = string(h)
 	return l
 }
 

@@ -63,5 +63,5 @@ func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
 	query := u.Query()
 	query.Set("wait", "true") // without it, Discord answers 204 even for a message that it did not save
 	u.RawQuery = query.Encode()
-	return s.post(ctx, to, request{url: u.String(), body: encode(message)})
+	return s.postJSON(ctx, to, u.String(), message)
 }

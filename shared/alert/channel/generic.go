@@ -9,6 +9,8 @@ import (
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"perch/shared/base/text"
 )
 
 var generic = Kind{
@@ -44,7 +46,7 @@ func NewSecret() string {
 
 func sendGeneric(ctx context.Context, s *Sender, to Target, m Message) error {
 	a := m.Alerts[0]
-	body := encode(Webhook{
+	body := text.MustJSON(Webhook{
 		Event: "mcpolly_alert", ID: a.ID, Condition: a.Condition, AgentID: a.AgentID, AgentName: a.AgentName, RunID: a.RunID,
 		Message: a.Message, Timestamp: Clock(a.At), Since: a.Since, URL: a.URL, Rule: m.Rule,
 		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats,

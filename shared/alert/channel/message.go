@@ -126,15 +126,16 @@ func digest(alerts []Alert) string {
 	size := 0
 	for _, a := range alerts {
 		line := fmt.Sprintf("%s (%s): %s", oneLine(a.AgentName), Label(a.Condition), cut(oneLine(a.Message), 160))
-		if size += len(line); size > digestChars {
-			return roll(alerts)
+		size += len(line)
+		if size > digestChars {
+			return agentsByEvent(alerts)
 		}
 		lines = append(lines, line)
 	}
 	return strings.Join(lines, "\n")
 }
 
-func roll(alerts []Alert) string {
+func agentsByEvent(alerts []Alert) string {
 	var labels []string
 	names := map[string][]string{}
 	for _, a := range alerts {

@@ -56,5 +56,5 @@ func sendNtfy(ctx context.Context, s *Sender, to Target, m Message) error {
 	if c.color == green || c.color == blue {
 		message.Priority = 3
 	}
-	return s.post(ctx, to, request{url: root, body: encode(message)})
+	return s.postJSON(ctx, to, root, message)
 }

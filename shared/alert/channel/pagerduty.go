@@ -76,7 +76,7 @@ func sendPagerDuty(ctx context.Context, s *Sender, to Target, m Message) error {
 	}
 	// Repeating an event with the same key changes nothing, so a retry starts over.
 	for _, event.DedupKey = range keys {
-		if err := s.post(ctx, to, request{url: to.URL, body: encode(event)}); err != nil {
+		if err := s.postJSON(ctx, to, to.URL, event); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"perch/shared/base/settings"
+	"perch/shared/base/text"
 )
 
 const (
@@ -23,17 +24,6 @@ const (
 	// longestPause bounds what a service can ask for with Retry-After.
 	longestPause = 24 * time.Hour
 )
-
-// encode leaves <, > and & alone, since their escapes count against size limits.
-func encode(payload any) []byte {
-	var body bytes.Buffer
-	enc := json.NewEncoder(&body)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(payload); err != nil {
-		panic(fmt.Sprintf("encode %T: %v", payload, err)) // payloads are plain structs
-	}
-	return bytes.TrimSuffix(body.Bytes(), []byte("\n"))
-}
 
 // request is one POST of JSON.
 type request struct {
@@ -47,6 +37,11 @@ type request struct {
 // refusedForGood is true of redirects, and of client errors other than those about timing.
 func refusedForGood(status int) bool {
 	return status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooEarly && status != http.StatusTooManyRequests
+}
+
+// postJSON posts a payload. It leaves <, > and & alone, since their escapes count against size limits.
+func (s *Sender) postJSON(ctx context.Context, to Target, url string, payload any) error {
+	return s.post(ctx, to, request{url: url, body: text.MustJSON(payload)})
 }
 
 func (s *Sender) post(ctx context.Context, to Target, r request) error {

@@ -44,7 +44,7 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 	if c.url != "" {
 		footer = append(footer, slackText{"mrkdwn", fmt.Sprintf("<%s|%s>", slackEntities.Replace(c.url), c.linkText), true})
 	}
-	return s.post(ctx, to, request{url: to.URL, body: encode(slackMessage{[]slackAttachment{{
+	attachment := slackAttachment{
 		Color:    fmt.Sprintf("#%06x", c.color),
 		Fallback: fit(c.headline(), 300, units, slackEntities.Replace),
 		Blocks: []slackBlock{
@@ -57,7 +57,8 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 			}},
 			{Type: "context", Elements: footer},
 		},
-	}}})})
+	}
+	return s.postJSON(ctx, to, to.URL, slackMessage{Attachments: []slackAttachment{attachment}})
 }
 
 // slackUserText shows text as it was written, under an optional heading.

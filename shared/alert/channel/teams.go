@@ -63,5 +63,5 @@ func sendTeams(ctx context.Context, s *Sender, to Target, m Message) error {
 		content.Actions = []teamsAction{{"Action.OpenUrl", c.linkText, c.url}}
 	}
 	message := teamsMessage{"message", []teamsAttachment{{"application/vnd.microsoft.card.adaptive", content}}}
-	return s.post(ctx, to, request{url: to.URL, body: encode(message)})
+	return s.postJSON(ctx, to, to.URL, message)
 }

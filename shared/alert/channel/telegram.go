@@ -66,5 +66,5 @@ func sendTelegram(ctx context.Context, s *Sender, to Target, m Message) error {
 		Entities: []telegramEntity{{"bold", 0, units(c.label)}, {"pre", units(c.label) + 1, units(quoted)}},
 	}
 	message.Preview.IsDisabled = true
-	return s.post(ctx, to, request{url: to.URL, body: encode(message)})
+	return s.postJSON(ctx, to, to.URL, message)
 }

@@ -48,7 +48,8 @@ func fit(text string, limit int, size func(string) int, escape func(string) stri
 	used, lastFit := 0, 0
 	for characters := uniseg.NewGraphemes(text); characters.Next(); {
 		next := escape(characters.Str())
-		if used += size(next); used > limit {
+		used += size(next)
+		if used > limit {
 			return out.String()[:lastFit] + ellipsis
 		}
 		out.WriteString(next)

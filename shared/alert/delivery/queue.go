@@ -67,8 +67,8 @@ func (st queueState) put(it table.Item) table.Op {
 
 // advance takes a queue one step on. It returns when this worker should take
 // the next, which is zero if nothing is left or another worker has the queue.
-// nudges are the items that drew attention to the queue.
-func (s *Service) advance(ctx context.Context, sq sendQueue, nudges []table.Key) (next time.Time, err error) {
+// due are the items that made the job visit the queue.
+func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (next time.Time, err error) {
 	findRule, items, err := s.readRules(ctx, sq.workspace, sq.key(), gateKey(sq.workspace, sq.ruleID))
 	if err != nil {
 		return next, err
@@ -86,7 +86,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, nudges []table.Key)
 	case st.Finishing > 0:
 		return now, s.finish(ctx, sq, item, st)
 	case st.Lease == "" && st.Next.Sub(now) > nearby:
-		return next, s.park(ctx, item, nudges)
+		return next, s.park(ctx, item, due)
 	case st.Next.After(now):
 		return next, nil
 	}
@@ -119,17 +119,7 @@ func (s *Service) front(ctx context.Context, sq sendQueue, n int) ([]Delivery, e
 	if err != nil {
 		return nil, err
 	}
-	return decodeAll(items)
-}
-
-func decodeAll(items []table.Item) (deliveries []Delivery, err error) {
-	deliveries = make([]Delivery, len(items))
-	for i, it := range items {
-		if deliveries[i], err = table.Decode[Delivery](it); err != nil {
-			return nil, err
-		}
-	}
-	return deliveries, nil
+	return table.DecodeAll[Delivery](items)
 }
 
 // withholdOrphans fails a recovery whose firings have all failed, since it
@@ -148,7 +138,7 @@ func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.
 	if err != nil {
 		return false, err
 	}
-	firings, err := decodeAll(items)
+	firings, err := table.DecodeAll[Delivery](items)
 	if err != nil {
 		return false, err
 	}
@@ -266,7 +256,7 @@ func (s *Service) finish(ctx context.Context, sq sendQueue, item table.Item, st 
 	if err != nil {
 		return err
 	}
-	members, err := decodeAll(slices.DeleteFunc(items, func(it table.Item) bool { return !it.Exists() }))
+	members, err := table.DecodeAll[Delivery](slices.DeleteFunc(items, func(it table.Item) bool { return !it.Exists() }))
 	if err != nil {
 		return err
 	}
@@ -302,9 +292,9 @@ func (s *Service) finish(ctx context.Context, sq sendQueue, item table.Item, st 
 
 // park takes deliveries out of the due index while their queue has long to wait,
 // so that a receiver which is down does not make every run of the job read its backlog.
-func (s *Service) park(ctx context.Context, queueItem table.Item, nudges []table.Key) error {
-	nudges = slices.DeleteFunc(slices.Clone(nudges), func(key table.Key) bool { return !strings.HasPrefix(key.SK, pendingPrefix) })
-	for keys := range slices.Chunk(nudges, finishChunk) {
+func (s *Service) park(ctx context.Context, queueItem table.Item, due []table.Key) error {
+	due = slices.DeleteFunc(slices.Clone(due), func(key table.Key) bool { return !strings.HasPrefix(key.SK, pendingPrefix) })
+	for keys := range slices.Chunk(due, finishChunk) {
 		items, err := s.table.Get(ctx, keys...)
 		if err != nil {
 			return err

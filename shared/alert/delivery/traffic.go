@@ -22,7 +22,7 @@ type ruleTraffic struct {
 }
 
 // enter asks for a visit to a queue, and reports whether the caller must make it.
-func (t *traffic) enter(sq sendQueue, nudges []table.Key) (slots chan struct{}, mine bool) {
+func (t *traffic) enter(sq sendQueue, due []table.Key) (slots chan struct{}, mine bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rule := t.rules[sq.key().PK]
@@ -34,24 +34,24 @@ func (t *traffic) enter(sq sendQueue, nudges []table.Key) (slots chan struct{}, 
 	if mine {
 		rule.queues[sq.name] = map[table.Key]bool{}
 	}
-	for _, key := range nudges {
+	for _, key := range due {
 		rule.queues[sq.name][key] = true
 	}
 	return rule.slots, mine
 }
 
 // next takes what has asked for a visit or, if nothing has, leaves the queue.
-func (t *traffic) next(sq sendQueue) (nudges []table.Key, more bool) {
+func (t *traffic) next(sq sendQueue) (due []table.Key, more bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rule := t.rules[sq.key().PK]
-	nudges = slices.Collect(maps.Keys(rule.queues[sq.name]))
+	due = slices.Collect(maps.Keys(rule.queues[sq.name]))
 	clear(rule.queues[sq.name])
-	if len(nudges) == 0 {
+	if len(due) == 0 {
 		delete(rule.queues, sq.name)
 		if len(rule.queues) == 0 {
 			delete(t.rules, sq.key().PK)
 		}
 	}
-	return nudges, len(nudges) > 0
+	return due, len(due) > 0
 }

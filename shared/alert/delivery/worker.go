@@ -54,11 +54,11 @@ func (w *Worker) Send(keys []table.Key) {
 		}
 	}
 	s := w.service
-	for sq, nudges := range queues {
-		if slots, mine := s.traffic.enter(sq, nudges); mine {
+	for sq, due := range queues {
+		if slots, mine := s.traffic.enter(sq, due); mine {
 			w.running.Go(func() {
-				for nudges, more := s.traffic.next(sq); more; nudges, more = s.traffic.next(sq) {
-					w.repeat(slots, func() (time.Time, error) { return s.advance(w.ctx, sq, nudges) })
+				for due, more := s.traffic.next(sq); more; due, more = s.traffic.next(sq) {
+					w.repeat(slots, func() (time.Time, error) { return s.advance(w.ctx, sq, due) })
 				}
 			})
 		}

@@ -83,7 +83,8 @@ func addBody(event *Event, r *http.Request) error {
 		return err
 	}
 	if isText(r.Header.Get("Content-Type")) && utf8.Valid(body) {
-		if event.Body = string(body); !fitsAsText(event.Body) {
+		event.Body = string(body)
+		if !fitsAsText(event.Body) {
 			return errTooLarge
 		}
 		return nil

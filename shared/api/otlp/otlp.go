@@ -39,7 +39,7 @@ type Intake struct {
 
 // New returns the intake.
 func New(keys *access.Service, agents *fleet.Service, t table.Table, now func() time.Time, log *slog.Logger) *Intake {
-	return &Intake{keys, agents, t, now, log}
+	return &Intake{access: keys, fleet: agents, table: t, now: now, log: log}
 }
 
 // Mount adds /v1/traces, /v1/logs and /v1/metrics.
@@ -96,7 +96,8 @@ type export struct {
 func (e *export) reject(reason string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.rejected++; e.reason == "" {
+	e.rejected++
+	if e.reason == "" {
 		e.reason = reason
 	}
 }

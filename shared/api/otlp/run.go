@@ -86,7 +86,8 @@ func (e *export) storeRun(ctx context.Context, r *run) error {
 		return err
 	}
 	if target.AgentID+target.AgentName == "" {
-		if target.AgentName = first.Agent; first.Agent == "" {
+		target.AgentName = first.Agent
+		if first.Agent == "" {
 			return nil // a trace with no GenAI span
 		}
 		if r.start != nil {
@@ -127,14 +128,16 @@ var RecordKinds = kind.Declare("otlp", kind.List{
 func (e *export) recall(ctx context.Context, r *run) (filled memo, err error) {
 	var offered meter
 	for _, record := range r.records {
-		if offered = cmp.Or(offered, record.meter); record.meter == byModelSpans {
+		offered = cmp.Or(offered, record.meter)
+		if record.meter == byModelSpans {
 			offered = byModelSpans
 		}
 	}
 	key := table.Key{PK: e.by.Workspace + "#OTLP#" + table.Hash(r.id), SK: "MEMO"}
 	err = table.Retry(ctx, func() error {
 		stored, item, err := table.Load[memo](ctx, e.table, key)
-		if filled = (memo{cmp.Or(stored.Agent, r.agent), cmp.Or(stored.Meter, offered)}); err != nil || filled == stored {
+		filled = memo{Agent: cmp.Or(stored.Agent, r.agent), Meter: cmp.Or(stored.Meter, offered)}
+		if err != nil || filled == stored {
 			return err
 		}
 		item.Expires = e.now().Add(memoKept)

@@ -36,7 +36,7 @@ func (a archiveRoutes) backup(ctx context.Context, c access.Principal, in *struc
 	Cursor string `query:"cursor" doc:"The Perch-Next-Part of the previous part"`
 }) (*archivePart, error) {
 	data, next, err := a.archive.Backup(ctx, c, in.Cursor)
-	return &archivePart{"application/gzip", "no-store", next, data}, err
+	return &archivePart{ContentType: "application/gzip", CacheControl: "no-store", Next: next, Body: data}, err
 }
 
 // RestoreOrder is the body that begins a restore.

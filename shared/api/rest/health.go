@@ -64,7 +64,10 @@ type ServerInfo struct {
 func (r healthRoutes) serverInfo(ctx context.Context, _ access.Principal, _ *nothing) (*reply[ServerInfo], error) {
 	s := r.health.Server(ctx)
 	e := s.Embedder
-	return answer(ServerInfo{s.Version, uptime(s.Uptime), size(s.Bytes), e.Kind == "ollama" && e.Ready, e.Model, e.Kind, e.Ready}, nil)
+	return answer(ServerInfo{
+		Version: s.Version, Uptime: uptime(s.Uptime), DBSize: size(s.Bytes),
+		OllamaConnected: e.Kind == "ollama" && e.Ready, OllamaModel: e.Model, Embedder: e.Kind, EmbedderReady: e.Ready,
+	}, nil)
 }
 
 // uptime and size write as MCPolly does.

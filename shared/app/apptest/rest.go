@@ -56,7 +56,7 @@ func (p *Perch) Do(key, request string, body any, headers ...string) Reply {
 		p.T.Fatal(err)
 	}
 	defer response.Body.Close()
-	return Reply{response.StatusCode, response.Header, Must(io.ReadAll(response.Body)), p.T, request}
+	return Reply{Status: response.StatusCode, Header: response.Header, Body: Must(io.ReadAll(response.Body)), t: p.T, request: request}
 }
 
 // Expect fails the test unless the reply has a status, and its body has each text.

@@ -1,4 +1,5 @@
-// Package text cuts text to a length, never inside a character, and hashes it.
+// Package text cuts text to a length, never inside a character, hashes it, and
+// writes JSON as text that people can read.
 package text
 
 import "unicode/utf8"

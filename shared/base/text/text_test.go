@@ -43,3 +43,12 @@ func FuzzCutsKeepTheMostWholeCharacters(f *testing.F) {
 		}
 	})
 }
+
+func TestJSONIsOneLineWithMarkupAsItIs(t *testing.T) {
+	if got := string(MustJSON([]string{"<a>&\n"})); got != `["<a>&\n"]` {
+		t.Errorf("got %s", got)
+	}
+	if _, err := JSON(func() {}); err == nil {
+		t.Error("a function was encoded")
+	}
+}

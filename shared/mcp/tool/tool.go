@@ -4,13 +4,14 @@
 package tool
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"reflect"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/base/text"
 )
 
 // Spec is what a model is told about a tool.
@@ -68,18 +69,15 @@ func Result(out any) (*mcp.CallToolResult, error) {
 	if result, ok := out.(*mcp.CallToolResult); ok {
 		return result, nil
 	}
-	var buf bytes.Buffer
-	enc := json.NewEncoder(&buf)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(out); err != nil {
+	data, err := text.JSON(out)
+	if err != nil {
 		return nil, fmt.Errorf("encode tool result: %w", err)
 	}
-	text := bytes.TrimSpace(buf.Bytes())
-	structured := json.RawMessage(text)
-	if text[0] == '[' {
-		structured = fmt.Appendf(nil, `{"items":%s}`, text)
+	structured := json.RawMessage(data)
+	if data[0] == '[' {
+		structured = fmt.Appendf(nil, `{"items":%s}`, data)
 	}
-	return mcp.NewToolResultStructured(structured, string(text)), nil
+	return mcp.NewToolResultStructured(structured, string(data)), nil
 }
 
 // Failure is the result of a tool that failed, with a message for the model.

@@ -129,7 +129,8 @@ func Take[V, T any](r Request, values iter.Seq2[V, error], position func(V) stri
 		if err != nil {
 			return Of[T]{}, fmt.Errorf("measure row: %w", err)
 		}
-		if bytes += len(encoded); len(out.Rows) == r.Size() || (bytes > maxBytes && len(out.Rows) > 0) {
+		bytes += len(encoded)
+		if len(out.Rows) == r.Size() || (bytes > maxBytes && len(out.Rows) > 0) {
 			out.Next = Cursor(last)
 			break
 		}

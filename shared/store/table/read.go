@@ -77,7 +77,8 @@ func Collect[T any](seq iter.Seq2[T, error], limit int) ([]T, error) {
 		if err != nil {
 			return nil, err
 		}
-		if values = append(values, v); len(values) == limit {
+		values = append(values, v)
+		if len(values) == limit {
 			break
 		}
 	}

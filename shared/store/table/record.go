@@ -18,16 +18,15 @@ const compressAbove = 8 << 10
 // Encode turns a record into an item's Data. Records are plain structs, so
 // one that JSON cannot hold is a bug, and Encode panics.
 func Encode(record any) []byte {
-	var plain bytes.Buffer
-	enc := json.NewEncoder(&plain)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(record); err != nil {
-		panic(fmt.Sprintf("encode %T: %v", record, err))
-	}
-	data := plain.Bytes()[:plain.Len()-1]
+	data := text.MustJSON(record)
 	if len(data) <= compressAbove {
 		return data
 	}
+	return Gzip(data)
+}
+
+// Gzip compresses data.
+func Gzip(data []byte) []byte {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
 	_, _ = w.Write(data) // a Buffer accepts every write
@@ -50,6 +49,17 @@ func Decode[T any](it Item) (record T, err error) {
 		return record, fmt.Errorf("decode item %v: %w", it.Key, err)
 	}
 	return record, nil
+}
+
+// DecodeAll is Decode for each of items.
+func DecodeAll[T any](items []Item) (records []T, err error) {
+	records = make([]T, len(items))
+	for i, it := range items {
+		if records[i], err = Decode[T](it); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
 }
 
 func gunzip(data []byte) ([]byte, error) {
@@ -80,18 +90,11 @@ func Load[T any](ctx context.Context, t Table, key Key) (T, Item, error) {
 
 // Records reads every record that a query selects.
 func Records[T any](ctx context.Context, t Table, q Query) ([]T, error) {
-	records := []T{}
-	for it, err := range All(ctx, t, q) {
-		if err != nil {
-			return nil, err
-		}
-		record, err := Decode[T](it)
-		if err != nil {
-			return nil, err
-		}
-		records = append(records, record)
+	items, err := Collect(All(ctx, t, q), 0)
+	if err != nil {
+		return nil, err
 	}
-	return records, nil
+	return DecodeAll[T](items)
 }
 
 // Hash stands for callers' text in a key, where it could otherwise be too

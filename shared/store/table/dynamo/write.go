@@ -43,7 +43,7 @@ func (t *Table) Write(ctx context.Context, ops ...table.Op) error {
 	case err == nil:
 		return nil
 	case unsure:
-		return t.settle(ctx, ops, err)
+		return t.resolveUnsure(ctx, ops, err)
 	case conflicted(err):
 		return table.ErrConflict
 	default:
@@ -51,8 +51,8 @@ func (t *Table) Write(ctx context.Context, ops ...table.Op) error {
 	}
 }
 
-// settle decides a write that lost a reply and then ended in cause.
-func (t *Table) settle(ctx context.Context, ops []table.Op, cause error) error {
+// resolveUnsure decides a write that lost a reply and then ended in cause.
+func (t *Table) resolveUnsure(ctx context.Context, ops []table.Op, cause error) error {
 	applied, untouched, err := t.inspect(ctx, ops)
 	switch {
 	case applied:

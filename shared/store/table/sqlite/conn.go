@@ -47,7 +47,8 @@ func (c *conn) run(sql string, bind func(*params), row func(*sqlite3.Stmt) bool)
 	}
 	if bind != nil {
 		p := params{stmt: s}
-		if bind(&p); p.err != nil {
+		bind(&p)
+		if p.err != nil {
 			return p.err
 		}
 	}

@@ -144,7 +144,8 @@ func position(q table.Query) (sk string, rowid int64, err error) {
 		return "", 0, table.ErrCursor
 	}
 	if q.Index == table.Primary { // a key that was deleted and put again is still behind the cursor
-		if rowid = math.MaxInt64; q.Reverse {
+		rowid = math.MaxInt64
+		if q.Reverse {
 			rowid = 0
 		}
 	}
@@ -176,7 +177,8 @@ func (t *Table) page(ctx context.Context, sql string, bind func(*params), limit 
 			var it table.Item
 			it, bad = readItem(s)
 			page.Items = append(page.Items, it)
-			if size += it.Size(); len(page.Items) == limit || size >= table.MaxPageBytes {
+			size += it.Size()
+			if len(page.Items) == limit || size >= table.MaxPageBytes {
 				page.Next = cursor(it, s.ColumnInt64(rowidAt))
 			}
 			return bad == nil && page.Next == ""

@@ -78,13 +78,15 @@ func (t *Table) commit(first *write) {
 	group := []*write{first}
 	err := t.writer.transact(func() error {
 		for w := first; ; group = append(group, w) {
-			if w.err = w.apply(t.writer); w.err != nil && !errors.Is(w.err, table.ErrConflict) {
+			w.err = w.apply(t.writer)
+			if w.err != nil && !errors.Is(w.err, table.ErrConflict) {
 				return w.err
 			}
 			if len(group) == maxGroup {
 				return nil
 			}
-			if w = t.waiting(); w == nil {
+			w = t.waiting()
+			if w == nil {
 				return nil
 			}
 		}

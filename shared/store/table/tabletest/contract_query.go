@@ -145,7 +145,8 @@ func (s suite) largeResultsComeInWholePages() {
 	for page := (table.Page{}); ; {
 		page, err = s.table.Scan(s.Context(), page.Next)
 		s.is(err, nil)
-		if scanned = append(scanned, page.Items...); page.Next == "" {
+		scanned = append(scanned, page.Items...)
+		if page.Next == "" {
 			break
 		}
 	}
