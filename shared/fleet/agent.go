@@ -76,7 +76,7 @@ func (s *Service) Register(ctx context.Context, by access.Principal, r Registrat
 	if err != nil {
 		return Agent{}, false, err
 	}
-	agent, created, err = s.register(ctx, by.Workspace, name, func(a *Agent) {
+	agent, created, err = s.register(ctx, by, name, func(a *Agent) {
 		if r.Description != nil {
 			a.Description = redact.Text(*r.Description)
 		}
@@ -98,21 +98,21 @@ func checkProfile(name, description string, metadata json.RawMessage) error {
 	return fault.First(fault.MaxChars("name", name, MaxName), fault.MaxBytes("description", description, MaxText), checkMetadata(metadata))
 }
 
-func (s *Service) register(ctx context.Context, workspace, name string, change func(*Agent)) (agent Agent, created bool, err error) {
+func (s *Service) register(ctx context.Context, by access.Principal, name string, change func(*Agent)) (agent Agent, created bool, err error) {
 	err = table.Retry(ctx, func() error {
-		holder, nameItem, err := table.Load[named](ctx, s.table, nameKey(workspace, name))
+		holder, nameItem, err := table.Load[named](ctx, s.table, nameKey(by.Workspace, name))
 		if err != nil {
 			return err
 		}
 		if created = false; nameItem.Exists() {
 			// The agent may have been deleted just now, which the write will find,
 			// or a backup may have caught its name alone.
-			if agent, err = s.editProfile(ctx, ref{workspace, holder.AgentID}, change); !errors.Is(err, errNoAgent) {
+			if agent, err = s.editProfile(ctx, by, ref{by.Workspace, holder.AgentID}, change); !errors.Is(err, errNoAgent) {
 				return err
 			}
 		}
 		created = true
-		agent = Agent{Workspace: workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
+		agent = Agent{Workspace: by.Workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
 		change(&agent)
 		schedule, err := agent.reschedule(s.now())
 		if err != nil {
@@ -140,20 +140,15 @@ func (s *Service) Expect(ctx context.Context, by access.Principal, agentID strin
 	if err = fault.First(err, checkExpect(x.ExpectSeconds, 0)); err != nil {
 		return Agent{}, err
 	}
-	agent, _, err = s.loadAgent(ctx, at)
-	if err != nil {
-		return Agent{}, err
-	}
-	audit := by.Audit(s.now(), "changed the deadline or schedule of agent", agent.Name)
 	err = table.Retry(ctx, func() (err error) {
-		agent, err = s.editProfile(ctx, at, x.applyTo, audit)
+		agent, err = s.editProfile(ctx, by, at, x.applyTo)
 		return err
 	})
 	return agent, err
 }
 
-// editProfile stores a change, if it makes a difference, together with more.
-func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent), more ...table.Op) (Agent, error) {
+// editProfile stores a change, if it makes a difference.
+func (s *Service) editProfile(ctx context.Context, by access.Principal, at ref, change func(*Agent)) (Agent, error) {
 	was, item, err := s.loadAgent(ctx, at)
 	if err != nil {
 		return Agent{}, err
@@ -164,7 +159,10 @@ func (s *Service) editProfile(ctx context.Context, at ref, change func(*Agent), 
 		return agent, nil
 	}
 	now := s.now()
-	ops := append([]table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}, more...)
+	ops := []table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}
+	if agent.Schedule != was.Schedule || agent.ExpectSeconds != was.ExpectSeconds {
+		ops = append(ops, by.Audit(now, "changed the deadline or schedule of agent", agent.Name))
+	}
 	if agent.Schedule != was.Schedule {
 		watch, _, err := table.Load[scheduleWatch](ctx, s.table, at.key(scheduleSK))
 		if err != nil {

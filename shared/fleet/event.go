@@ -23,6 +23,8 @@ type Event struct {
 	AgentID   string    `json:"agent_id"`
 	AgentName string    `json:"agent"`
 	RunID     string    `json:"run_id"`
+	// Author names the principal behind a stop, a cancellation or a status set by hand.
+	Author string `json:"author,omitempty"`
 
 	State       State           `json:"state,omitempty"`
 	WaitReason  WaitReason      `json:"wait,omitempty"`

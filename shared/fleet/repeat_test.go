@@ -15,7 +15,7 @@ import (
 
 func TestAnIdempotencyKeyIsRefusedForAReportThatSaysAnythingElse(t *testing.T) {
 	p := apptest.Start(t)
-	first := v1.Report{Agent: "etl", Message: "Disk full", Severity: fleet.SeverityWarning, State: fleet.Awaiting, ToolCall: v1.ToolCall{Name: "sql"}}
+	first := v1.Report{Agent: "etl", Metadata: json.RawMessage(`{"a":1,"b":2}`), Message: "Disk full", Severity: fleet.SeverityWarning, State: fleet.Awaiting, ToolCall: v1.ToolCall{Name: "sql"}}
 	for name, c := range map[string]struct {
 		route  string
 		change func(*v1.Report)
@@ -28,6 +28,8 @@ func TestAnIdempotencyKeyIsRefusedForAReportThatSaysAnythingElse(t *testing.T) {
 		"metadata":    {"POST /status", func(r *v1.Report) { r.Metadata = json.RawMessage(`{"a":1}`) }, http.StatusConflict},
 		"outcome":     {"POST /tool-calls", func(r *v1.Report) { r.Status = fleet.CallError }, http.StatusConflict},
 		"output":      {"POST /tool-calls", func(r *v1.Report) { r.Output = new("3 rows") }, http.StatusConflict},
+		"interval":    {"POST /status", func(r *v1.Report) { r.ExpectSeconds = new(5) }, http.StatusConflict},
+		"key order":   {"POST /status", func(r *v1.Report) { r.Metadata = json.RawMessage(`{"b": 2, "a": 1}`) }, http.StatusOK},
 		"nothing":     {"POST /errors", func(*v1.Report) {}, http.StatusOK},
 		"time":        {"POST /errors", func(r *v1.Report) { r.At = apptest.Epoch.Add(-time.Second) }, http.StatusOK},
 		"duration":    {"POST /tool-calls", func(r *v1.Report) { r.DurationMS = new(int64(9)) }, http.StatusOK},

@@ -56,8 +56,8 @@ type Report struct {
 	// End says that the run's process or session is over, whatever its state.
 	End bool
 
-	// byHand is set on a status that someone other than the agent set. It is audited.
-	byHand bool
+	// author names who set a status by hand, which is audited.
+	author string
 }
 
 // Receipt is the answer to a report.
@@ -119,7 +119,7 @@ func (r *Report) validateKind() error {
 
 // event is the report as history, with only the fields of its kind.
 func (r *Report) event() Event {
-	e := Event{Kind: r.Kind, Metadata: r.Metadata, Model: r.Model, Usage: r.Usage}
+	e := Event{Kind: r.Kind, Author: r.author, Metadata: r.Metadata, Model: r.Model, Usage: r.Usage}
 	switch r.Kind {
 	case KindStatus:
 		e.State, e.Message = r.State, r.Message

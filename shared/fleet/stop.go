@@ -83,7 +83,7 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	reached, err := s.updateRuns(ctx, agent.Agent, runs, Run.Stoppable, func(e *edit) {
 		interrupted := e.run.said()
 		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
-		e.setState(Stopping, message)
+		e.setState(Stopping, message, by.Name)
 	}, by.Audit(request.CreatedAt, "requested a stop of", agent.auditSubject(stop.RunID)))
 	switch {
 	case err != nil:
@@ -110,7 +110,7 @@ func (s *Service) CancelStop(ctx context.Context, by access.Principal, agentID, 
 	}
 	lifted, err := s.updateRuns(ctx, agent.Agent, runs, liftable, func(e *edit) {
 		e.liftStop()
-		e.setState(e.run.State, "Stop request cancelled")
+		e.setState(e.run.State, "Stop request cancelled", by.Name)
 	}, by.Audit(s.now(), "cancelled the stop of", agent.auditSubject(runID)))
 	if err != nil {
 		return "", fmt.Errorf("cancel stop: %w", err)
@@ -157,13 +157,13 @@ func (s *Service) SetStatus(ctx context.Context, by access.Principal, r Report) 
 		message += ": " + note
 	}
 	r.Kind, r.Message = KindStatus, message
-	r.byHand = true
+	r.author = by.Name
 	return s.Report(ctx, by, r)
 }
 
 // setState records a state that Perch set. Unlike a report it is no sign of life.
-func (e *edit) setState(state State, message string) {
-	event := e.record(Event{Kind: KindStatus, State: state, Message: message}, later(e.now, e.run.Internal.Latest))
+func (e *edit) setState(state State, message, author string) {
+	event := e.record(Event{Kind: KindStatus, State: state, Message: message, Author: author}, later(e.now, e.run.Internal.Latest))
 	e.run.State, e.run.Message = state, event.preview()
 	if e.untold() {
 		e.announce(Change{Kind: ChangeStatus, Preview: e.run.Message, EventID: event.ID})
@@ -195,7 +195,7 @@ func (e *edit) obeyStop() {
 	}
 	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Forced = StopAcknowledged, e.now, true
 	e.end(e.now)
-	e.setState(Stopped, "Stopped: its tool calls are refused")
+	e.setState(Stopped, "Stopped: its tool calls are refused", "")
 }
 
 // expireStop gives up waiting for an answer. The stop stays in force.

@@ -2,13 +2,14 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
@@ -34,9 +35,8 @@ func (r *Report) digest() string {
 // duration, which a sender may measure again when it repeats the report.
 func (r *Report) detail() string {
 	e := r.event()
-	e.Call.DurationMS = nil
-	said, _ := json.Marshal(e) // prepare has checked the metadata
-	return table.Hash(string(said))
+	e.Call.DurationMS, e.Metadata = nil, text.CanonicalJSON(e.Metadata)
+	return table.Hash(string(text.MustJSON(e)), strconv.Itoa(valueOf(r.ExpectSeconds)))
 }
 
 // Report is the one way in for what agents say: it reads, decides, and stores
@@ -61,7 +61,7 @@ func (s *Service) Report(ctx context.Context, by access.Principal, r Report) (Re
 func (s *Service) tryReport(ctx context.Context, by access.Principal, r *Report) (Receipt, error) {
 	found, err := s.locate(ctx, by.Workspace, r)
 	if errors.Is(err, errUnregistered) {
-		if _, _, err := s.register(ctx, by.Workspace, r.AgentName, func(*Agent) {}); err != nil {
+		if _, _, err := s.register(ctx, by, r.AgentName, func(*Agent) {}); err != nil {
 			return Receipt{}, err
 		}
 		found, err = s.locate(ctx, by.Workspace, r)
@@ -75,7 +75,10 @@ func (s *Service) tryReport(ctx context.Context, by access.Principal, r *Report)
 	e := s.edit(found.agent, found.run)
 	e.ops = found.guards
 	receipt := e.apply(r)
-	if r.byHand {
+	if found.run.Stop.InForce() && !e.run.Stop.InForce() {
+		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", found.agent.auditSubject(e.run.ID)))
+	}
+	if r.author != "" {
 		e.ops = append(e.ops, by.Audit(e.now, "set the status of", found.agent.auditSubject(r.RunID)))
 	}
 	if r.IdempotencyKey != "" {

@@ -85,7 +85,7 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 	}
 	call := fleet.ToolCall{
 		Name: text.FirstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: text.FirstChars(e.parent, fleet.MaxName),
-		Input: new(e.summary(string(input))), InputHash: table.Hash(string(canonicalJSON(input))),
+		Input: new(e.summary(string(input))), InputHash: table.Hash(string(text.CanonicalJSON(input))),
 		Output: &output, DurationMS: new(e.took.Milliseconds()),
 	}
 	if e.failed {

@@ -11,6 +11,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
@@ -131,17 +132,7 @@ func canonical(object mcp.Object) string {
 	if object == nil {
 		return ""
 	}
-	return string(canonicalJSON(mcp.Encode(object)))
-}
-
-func canonicalJSON(text json.RawMessage) json.RawMessage {
-	var value any
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.UseNumber()
-	if dec.Decode(&value) != nil {
-		return text
-	}
-	return mcp.Encode(value)
+	return string(text.CanonicalJSON(mcp.Encode(object)))
 }
 
 // maxIndentedBytes bounds a definition that is shown over several lines:

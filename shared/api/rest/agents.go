@@ -31,10 +31,10 @@ func FleetRoutes(agents *fleet.Service) []Route {
 		route(Spec{Pattern: "PATCH /errors/groups/{fingerprint}", Need: access.Manage, Summary: "Resolve an error group, or reopen it"}, f.resolveGroup),
 		route(Spec{Pattern: "GET /stats", Need: access.Read, Summary: "Get runs, tool calls, tokens and cost by hour or day"}, f.stats),
 
-		route(Spec{Pattern: "POST /status", Need: access.Report, Summary: "Report a status"}, f.postStatus),
+		route(Spec{Pattern: "POST /status", Need: access.Report, Summary: "Report a status"}, postReport[ofStatus](f.fleet)),
 		route(Spec{Pattern: "PUT /agents/{id}/status", Need: access.Report, Summary: "Set an agent's status by hand"}, f.setStatus),
-		route(Spec{Pattern: "POST /errors", Need: access.Report, Summary: "Report an error"}, f.postError),
-		route(Spec{Pattern: "POST /tool-calls", Need: access.Report, Summary: "Report a tool call"}, f.postToolCall),
+		route(Spec{Pattern: "POST /errors", Need: access.Report, Summary: "Report an error"}, postReport[ofError](f.fleet)),
+		route(Spec{Pattern: "POST /tool-calls", Need: access.Report, Summary: "Report a tool call"}, postReport[ofToolCall](f.fleet)),
 		route(Spec{Pattern: "POST /reports", Need: access.Report, Summary: "Send several reports of any kind, in order"}, f.postReports),
 
 		route(Spec{Pattern: "POST /agents/{id}/stop", Need: access.Report, Summary: "Ask one run, or all live runs, to stop"}, f.requestStop),

@@ -2,8 +2,10 @@ package rest
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -11,6 +13,7 @@ import (
 	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
@@ -22,62 +25,63 @@ type RunHeaders struct {
 
 func (h RunHeaders) sender() fleet.Sender { return fleet.Sender{Agent: h.Agent, Run: h.Run} }
 
-// ReportHeaders are the headers that any report may have.
-type ReportHeaders struct {
-	IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat with the same key, within 7 days, counts once"`
-	RunHeaders
-}
+// reportBody is a report with only the fields of one kind.
+type reportBody[K reportKind] v1.Report
 
-func (h ReportHeaders) report(kind fleet.Kind, r v1.Report) fleet.Report {
-	return translate.Report(r.As(kind, h.IdempotencyKey), h.sender())
-}
-
-// Each kind's route describes its body with only that kind's fields.
 type (
-	statusReport   v1.Report
-	errorReport    v1.Report
-	toolCallReport v1.Report
+	reportKind interface{ kind() fleet.Kind }
+	ofStatus   struct{}
+	ofError    struct{}
+	ofToolCall struct{}
 )
 
-func (statusReport) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Schema {
-	return narrow(s, fleet.KindStatus)
+func (ofStatus) kind() fleet.Kind   { return fleet.KindStatus }
+func (ofError) kind() fleet.Kind    { return fleet.KindError }
+func (ofToolCall) kind() fleet.Kind { return fleet.KindToolCall }
+
+func (reportBody[K]) kind() fleet.Kind {
+	var of K
+	return of.kind()
 }
 
-func (errorReport) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Schema {
-	return narrow(s, fleet.KindError)
-}
-
-func (toolCallReport) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Schema {
-	return narrow(s, fleet.KindToolCall)
-}
-
-func narrow(s *huma.Schema, kind fleet.Kind) *huma.Schema {
-	fields, required := v1.Fields(kind)
+// TransformSchema leaves the other kinds' fields out of the OpenAPI document.
+func (b reportBody[K]) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Schema {
+	fields, required := v1.Fields(b.kind())
 	maps.DeleteFunc(s.Properties, func(name string, _ *huma.Schema) bool { return !slices.Contains(fields, name) })
 	s.Required = []string{required}
 	return s
 }
 
-type reportRequest[T any] struct {
-	ReportHeaders
-	Body T
+// UnmarshalJSON ignores the other kinds' fields, as it does any unknown one, whatever they hold.
+func (b *reportBody[K]) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*v1.Report)(b)) == nil {
+		return nil
+	}
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(data, &members); err != nil {
+		return err
+	}
+	fields, _ := v1.Fields(b.kind())
+	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return !slices.Contains(fields, strings.ToLower(name)) })
+	return json.Unmarshal(text.MustJSON(members), (*v1.Report)(b))
 }
 
-func (f fleetRoutes) post(ctx context.Context, c access.Principal, r fleet.Report) (*reply[v1.Receipt], error) {
-	receipt, err := f.fleet.Report(ctx, c, r)
-	return answer(translate.Receipt(receipt), err)
+// ReportRequest is a report of one kind, with its headers.
+type ReportRequest[K reportKind] struct {
+	IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat with the same key, within 7 days, counts once"`
+	RunHeaders
+	Body reportBody[K]
 }
 
-func (f fleetRoutes) postStatus(ctx context.Context, c access.Principal, in *reportRequest[statusReport]) (*reply[v1.Receipt], error) {
-	return f.post(ctx, c, in.report(fleet.KindStatus, v1.Report(in.Body)))
+func (in ReportRequest[K]) report() fleet.Report {
+	return translate.Report(v1.Report(in.Body).As(in.Body.kind(), in.IdempotencyKey), in.sender())
 }
 
-func (f fleetRoutes) postError(ctx context.Context, c access.Principal, in *reportRequest[errorReport]) (*reply[v1.Receipt], error) {
-	return f.post(ctx, c, in.report(fleet.KindError, v1.Report(in.Body)))
-}
-
-func (f fleetRoutes) postToolCall(ctx context.Context, c access.Principal, in *reportRequest[toolCallReport]) (*reply[v1.Receipt], error) {
-	return f.post(ctx, c, in.report(fleet.KindToolCall, v1.Report(in.Body)))
+func postReport[K reportKind](agents *fleet.Service) func(context.Context, access.Principal, *ReportRequest[K]) (*reply[v1.Receipt], error) {
+	return func(ctx context.Context, c access.Principal, in *ReportRequest[K]) (*reply[v1.Receipt], error) {
+		receipt, err := agents.Report(ctx, c, in.report())
+		return answer(translate.Receipt(receipt), err)
+	}
 }
 
 // StatusSet answers a status that was set by hand.
@@ -88,11 +92,10 @@ type StatusSet struct {
 
 func (f fleetRoutes) setStatus(ctx context.Context, c access.Principal, in *struct {
 	OfAgent
-	ReportHeaders
-	Body statusReport
+	ReportRequest[ofStatus]
 }) (*reply[StatusSet], error) {
 	in.Body.AgentID = in.ID
-	receipt, err := f.fleet.SetStatus(ctx, c, in.report(fleet.KindStatus, v1.Report(in.Body)))
+	receipt, err := f.fleet.SetStatus(ctx, c, in.report())
 	return answer(StatusSet{translate.Receipt(receipt), in.Body.State}, err)
 }
 

@@ -88,6 +88,9 @@ func schemaName(t reflect.Type, hint string) string {
 		t = t.Elem()
 	}
 	name, domain := huma.DefaultSchemaNamer(t, hint), path.Base(t.PkgPath())
+	if kind, ok := strings.CutPrefix(name, "ReportBodyOf"); ok {
+		return kind + "Report"
+	}
 	if t.PkgPath() == "" || domain == "rest" || domain == "v1" {
 		return name
 	}

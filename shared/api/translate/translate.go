@@ -63,7 +63,7 @@ func Run(r fleet.RunView) v1.Run {
 
 // Activity translates an event.
 func Activity(e fleet.Event) v1.Activity {
-	a := v1.Activity{ID: e.ID, EventType: e.Kind, Message: e.Message, CreatedAt: v1.TimestampOf(e.At), At: e.At, RunID: e.RunID, Metadata: e.Metadata, Usage: Usage(e.Usage)}
+	a := v1.Activity{ID: e.ID, EventType: e.Kind, Message: e.Message, CreatedAt: v1.TimestampOf(e.At), At: e.At, RunID: e.RunID, Author: e.Author, Metadata: e.Metadata, Usage: Usage(e.Usage)}
 	a.Usage.Model = e.Model
 	switch e.Kind {
 	case fleet.KindStatus:

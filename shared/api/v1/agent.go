@@ -79,6 +79,7 @@ type Activity struct {
 	CreatedAt Timestamp  `json:"created_at"`
 	At        time.Time  `json:"at"`
 	RunID     string     `json:"run_id"`
+	Author    string     `json:"author,omitempty" doc:"The key or rule behind a stop, a cancellation or a status set by hand"`
 	// Metadata is any JSON value.
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 	Usage    Usage           `json:"usage,omitzero"`

@@ -24,3 +24,14 @@ func MustJSON(value any) []byte {
 	}
 	return data
 }
+
+// CanonicalJSON is the same for JSON texts that differ only in spacing and in the order of members.
+func CanonicalJSON(data json.RawMessage) json.RawMessage {
+	var value any
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.UseNumber()
+	if dec.Decode(&value) != nil {
+		return data
+	}
+	return MustJSON(value)
+}

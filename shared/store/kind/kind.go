@@ -68,7 +68,7 @@ const (
 // Matches reports whether an item's key is of this kind.
 func (k *Kind) Matches(key table.Key) bool {
 	prefix, _, open := strings.Cut(k.SK, "{")
-	if key.SK != k.SK && !(open && strings.HasPrefix(key.SK, prefix)) {
+	if key.SK != k.SK && (!open || !strings.HasPrefix(key.SK, prefix)) {
 		return false
 	}
 	rest, more := key.PK, true

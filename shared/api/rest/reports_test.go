@@ -22,3 +22,12 @@ func TestEveryRouteTakesItsRunFromHeadersUnlessItNamesOne(t *testing.T) {
 		p.Do(p.Agent, c.request, c.body, headers...).Expect(http.StatusOK, `"run_id":"`+c.run+`"`)
 	}
 }
+
+func TestAReportsRouteIgnoresTheFieldsOfOtherKinds(t *testing.T) {
+	p := apptest.Start(t)
+	p.Do(p.Agent, "POST /errors", `{"agent":"etl","status":500,"end":"soon","finish_by":"noon","message":"HTTP failure"}`).Expect(http.StatusOK)
+	p.Do(p.Agent, "POST /status", `{"agent":"etl","duration_ms":12.5,"state":"running"}`).Expect(http.StatusOK)
+	p.Do(p.Agent, "POST /tool-calls", `{"agent":"etl","message":{},"tool_name":"sql"}`).Expect(http.StatusOK)
+	p.Do(p.Agent, "POST /tool-calls", `{"agent":"etl","message":{},"tool_name":7}`).Expect(http.StatusBadRequest, "tool_name must be a string")
+	p.Do(p.Agent, "GET /agents/"+p.Register("etl")+"/activity", nil).Expect(http.StatusOK, "HTTP failure", "running", "sql")
+}
