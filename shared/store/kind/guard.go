@@ -56,8 +56,11 @@ func (g guardedTable) Write(ctx context.Context, ops ...table.Op) error {
 func (g guardedTable) Query(ctx context.Context, q table.Query) (table.Page, error) {
 	for {
 		page, err := g.Table.Query(ctx, q)
+		k := &Kind{}
 		page.Items = slices.DeleteFunc(page.Items, func(it table.Item) bool {
-			k := g.of(it.Key)
+			if !k.Known() || !k.Matches(it.Key) { // a page is mostly of one kind
+				k = g.of(it.Key)
+			}
 			skip := !k.Known() || (q.Index == table.ByDue && it.Due.Queue != k.Queue)
 			if skip {
 				g.report(ctx, it.Key)
