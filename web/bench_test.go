@@ -18,6 +18,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/paging"
+	"perch/web/webtest"
 )
 
 const eventsEach = 100
@@ -43,7 +44,7 @@ func (s *site) populate(agents int) {
 		})
 	}
 	s.check(writers.Wait())
-	live := []fleet.Report{status(fleet.Running, "Working"), status(fleet.Awaiting, "May I?"), failure("Disk is full", "")}
+	live := []fleet.Report{webtest.Status(fleet.Running, "Working"), webtest.Status(fleet.Awaiting, "May I?"), webtest.Failure("Disk is full", "")}
 	for n := 0; n < agents; n += 10 {
 		report := live[n/10%len(live)]
 		report.AgentID = agentID(n)

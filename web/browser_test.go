@@ -16,6 +16,7 @@ import (
 
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/web/webtest"
 )
 
 func TestIntegrationFirstUseLeadsToAStoppedAgent(t *testing.T) {
@@ -56,9 +57,9 @@ func TestIntegrationPollKeepsWhatThePersonWasDoing(t *testing.T) {
 	s := newSite(t)
 	var id string
 	for i := range 40 {
-		id = s.report("coder", "1", status(fleet.Running, "Step "+strconv.Itoa(i)))
+		id = s.report("coder", "1", webtest.Status(fleet.Running, "Step "+strconv.Itoa(i)))
 	}
-	s.report("other", "1", status(fleet.Running, "Reading"))
+	s.report("other", "1", webtest.Status(fleet.Running, "Reading"))
 	s.RunJobs()
 	b := openTab(t, s.URL)
 	b.signIn(s.Admin)
@@ -66,7 +67,7 @@ func TestIntegrationPollKeepsWhatThePersonWasDoing(t *testing.T) {
 	b.click("#agent-name")
 	b.press("cod")
 	b.until(`location.search === "?q=cod" && document.querySelectorAll("#agents tbody tr").length === 1`)
-	s.report("codex", "1", failure("Disk is full", ""))
+	s.report("codex", "1", webtest.Failure("Disk is full", ""))
 	s.RunJobs()
 	b.poll()
 	b.sees("#agents", "codex")
@@ -77,7 +78,7 @@ func TestIntegrationPollKeepsWhatThePersonWasDoing(t *testing.T) {
 	b.press("half a thought")
 	b.click(".timeline li:nth-child(30) summary")
 	b.do(`window.row = document.activeElement; window.top0 = row.getBoundingClientRect().top`)
-	s.report("coder", "1", status(fleet.Running, "A new step"))
+	s.report("coder", "1", webtest.Status(fleet.Running, "A new step"))
 	b.poll()
 	b.sees("#history", "A new step")
 	b.until(`document.activeElement === row && row.parentElement.open && scrollY > 0 && Math.abs(row.getBoundingClientRect().top - top0) < 2`)
@@ -87,7 +88,7 @@ func TestIntegrationPollKeepsWhatThePersonWasDoing(t *testing.T) {
 
 func TestIntegrationBannerSaysWhyThePageIsStale(t *testing.T) {
 	s := newSite(t)
-	s.report("coder", "1", status(fleet.Running, "Reading"))
+	s.report("coder", "1", webtest.Status(fleet.Running, "Reading"))
 	var down atomic.Bool
 	perch := apptest.Must(s.Handler())
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -101,7 +102,7 @@ func TestIntegrationBannerSaysWhyThePageIsStale(t *testing.T) {
 	b.signIn(s.Viewer)
 	b.open("/activity")
 
-	s.report("coder", "1", status(fleet.Running, "Seen by the timer"))
+	s.report("coder", "1", webtest.Status(fleet.Running, "Seen by the timer"))
 	b.sees("main", "Seen by the timer")
 
 	b.do(`Object.defineProperty(document, "hidden", {value: true, configurable: true});
@@ -192,7 +193,7 @@ func TestIntegrationAdminFillsInTheForms(t *testing.T) {
 
 	b.open("/servers")
 	b.click("#add [name=name]")
-	b.press("tickets" + kb.Tab + newUpstream(t, "", "Finds tickets.").URL + "\r")
+	b.press("tickets" + kb.Tab + webtest.NewUpstream(t, "", "Finds tickets.").URL + "\r")
 	b.click("#tools a.button")
 	b.click("[name='argument.text']")
 	b.press("refund")

@@ -148,7 +148,7 @@ func TestEveryRouteChecksWhoAsks(t *testing.T) {
 
 func TestMCPollyBookmarksStillWork(t *testing.T) {
 	s := newSite(t)
-	id := s.report("builder", "1", failure("Disk is full", ""))
+	id := s.report("builder", "1", webtest.Failure("Disk is full", ""))
 	s.RunJobs()
 	for address, heading := range map[string]string{
 		"/": "Overview", "/agents/" + id: "builder", "/errors?offset=0&limit=50": "Errors", "/alerts": "Alerts", "/knowledge": "Knowledge",

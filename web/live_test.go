@@ -12,6 +12,7 @@ import (
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/table/tabletest"
+	"perch/web/webtest"
 )
 
 // idlePollUnits returns what the dearest poll that finds nothing changed costs
@@ -26,7 +27,7 @@ func idlePollUnits(t testing.TB) (most float64, where string) {
 	s.fillServers("")
 	var id string
 	for i := range 25 {
-		id = s.report("agent-"+strconv.Itoa(i), "1", failure("Disk is full", ""))
+		id = s.report("agent-"+strconv.Itoa(i), "1", webtest.Failure("Disk is full", ""))
 	}
 	s.rollUp()
 
@@ -54,24 +55,24 @@ func TestIdlePollCostsAtMostFiveReadUnits(t *testing.T) {
 
 func TestPollShowsEachKindOfChange(t *testing.T) {
 	s := newSite(t)
-	id := s.report("coder", "1", status(fleet.Running, "Reading"))
+	id := s.report("coder", "1", webtest.Status(fleet.Running, "Reading"))
 	s.RunJobs()
 	rule := s.addRule()
 	for _, c := range []struct {
 		address, want string
 		change        func()
 	}{
-		{"/activity", "Writing", func() { s.report("coder", "1", status(fleet.Running, "Writing")) }},
+		{"/activity", "Writing", func() { s.report("coder", "1", webtest.Status(fleet.Running, "Writing")) }},
 		{"/", "newcomer", func() { s.Register("newcomer") }},
 		{"/agents/" + id, "Wrong branch", func() {
 			apptest.Must(s.Fleet.RequestStop(t.Context(), access.System(workspace, "ada"), fleet.Stop{AgentID: id, Reason: "Wrong branch"}))
 		}},
-		{"/alerts/history", "Disk is full", func() { s.report("other", "1", failure("Disk is full", "")) }},
+		{"/alerts/history", "Disk is full", func() { s.report("other", "1", webtest.Failure("Disk is full", "")) }},
 		{"/alerts", "disabled", func() {
 			apptest.Must(s.Alerts.UpdateRule(t.Context(), access.System(workspace, "test"), rule.ID, alert.Fields{Enabled: new(false)}))
 			s.Clock.Add(5 * time.Minute)
 		}},
-		{"/errors", "Out of memory", func() { s.report("other", "2", failure("Out of memory", "")) }},
+		{"/errors", "Out of memory", func() { s.report("other", "2", webtest.Failure("Out of memory", "")) }},
 	} {
 		page := s.admin.Open(c.address)
 		c.change()

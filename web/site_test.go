@@ -2,15 +2,12 @@
 package web_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/shared/access"
 	"perch/shared/alert"
@@ -52,19 +49,6 @@ func (s *site) report(agent, run string, r fleet.Report) string {
 	return apptest.Must(s.Fleet.Report(s.T.Context(), access.System(workspace, "test"), r)).AgentID
 }
 
-func status(state fleet.State, message string) fleet.Report {
-	return fleet.Report{Kind: fleet.KindStatus, State: state, Message: message}
-}
-
-func failure(message, stack string) fleet.Report {
-	return fleet.Report{Kind: fleet.KindError, Message: message, StackTrace: stack}
-}
-
-func call(c fleet.ToolCall, took time.Duration) fleet.Report {
-	c.DurationMS = new(took.Milliseconds())
-	return fleet.Report{Kind: fleet.KindToolCall, Call: c}
-}
-
 // rollUp lets the jobs bring lists, groups and charts up to date.
 func (s *site) rollUp() { s.Advance(5 * time.Minute) }
 
@@ -76,45 +60,6 @@ func answering(t testing.TB, status int, says string) string {
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
-}
-
-// upstream is an MCP server on the official SDK.
-type upstream struct {
-	*mcp.Server
-	URL string
-}
-
-const badge = `<svg xmlns="http://www.w3.org/2000/svg" width="120" height="40"><rect width="120" height="40" rx="8" fill="teal"/></svg>`
-
-// newUpstream serves a tool that answers with its arguments and an image. Unless
-// token is empty, it asks for that.
-func newUpstream(t testing.TB, token, description string) upstream {
-	u := upstream{Server: mcp.NewServer(&mcp.Implementation{Name: "tickets", Version: "1"}, nil)}
-	u.offer("find_tickets", description)
-	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return u.Server }, &mcp.StreamableHTTPOptions{Stateless: true})
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if token != "" && r.Header.Get("Authorization") != "Bearer "+token {
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		handler.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	u.URL = server.URL + "/mcp"
-	return u
-}
-
-func (u upstream) offer(name, description string) {
-	schema := fmt.Sprintf(`{"type":"object","required":["text"],"properties":{
-		"text":{"type":"string","description":%q},"limit":{"type":"integer","default":10},
-		"open":{"type":"boolean"},"order":{"enum":["newest","oldest"]},"labels":{"type":"array"}}}`, description)
-	u.AddTool(&mcp.Tool{Name: name, Description: description, InputSchema: json.RawMessage(schema)},
-		func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			return &mcp.CallToolResult{Content: []mcp.Content{
-				&mcp.TextContent{Text: string(r.Params.Arguments)}, &mcp.TextContent{Text: description},
-				&mcp.ImageContent{MIMEType: "image/svg+xml", Data: []byte(badge)},
-			}}, nil
-		})
 }
 
 // publish lists a server in the registry that asks for a secret, which a remote at url takes as its token.
@@ -150,28 +95,28 @@ func (s *site) fillFleet(suffix string) {
 	metadata := json.RawMessage(fmt.Sprintf(`{%q:%q}`, "team"+suffix, "data"+suffix))
 	_, _, err := s.Fleet.Register(s.T.Context(), access.System(workspace, "test"), fleet.Registration{Name: name, Description: new("Copies orders." + suffix), Metadata: &metadata})
 	s.check(err)
-	spent := status(fleet.Running, "Exporting"+suffix)
+	spent := webtest.Status(fleet.Running, "Exporting"+suffix)
 	spent.Model, spent.Metadata, spent.Usage = "large"+suffix, metadata, fleet.Usage{InputTokens: 52_000, OutputTokens: 4000, CostUSD: 0.42}
 	s.report(name, run, spent)
-	s.report(name, run, call(fleet.ToolCall{Name: "query" + suffix, Input: new("select 1" + suffix), Output: new("1" + suffix), ParentSpanID: "task"}, time.Second))
-	s.report(name, run, call(fleet.ToolCall{Name: "Task", SpanID: "task"}, 2*time.Second))
-	s.report(name, run, failure("The refund query timed out"+suffix, "main.py, line 48"+suffix))
-	s.report("refund-bot", "1", status(fleet.Completed, "Done"+suffix))
-	s.report("checkout", "1", status(fleet.Awaiting, "May I migrate?"+suffix))
-	reviewer := s.report("reviewer", "1", status(fleet.Running, "Reading"+suffix))
-	s.report("reviewer", "2", status(fleet.Running, "Reading"+suffix))
+	s.report(name, run, webtest.Call(fleet.ToolCall{Name: "query" + suffix, Input: new("select 1" + suffix), Output: new("1" + suffix), ParentSpanID: "task"}, time.Second))
+	s.report(name, run, webtest.Call(fleet.ToolCall{Name: "Task", SpanID: "task"}, 2*time.Second))
+	s.report(name, run, webtest.Failure("The refund query timed out"+suffix, "main.py, line 48"+suffix))
+	s.report("refund-bot", "1", webtest.Status(fleet.Completed, "Done"+suffix))
+	s.report("checkout", "1", webtest.Status(fleet.Awaiting, "May I migrate?"+suffix))
+	reviewer := s.report("reviewer", "1", webtest.Status(fleet.Running, "Reading"+suffix))
+	s.report("reviewer", "2", webtest.Status(fleet.Running, "Reading"+suffix))
 	apptest.Must(s.Fleet.RequestStop(s.T.Context(), access.System(workspace, "ada"+suffix), fleet.Stop{AgentID: reviewer, RunID: "2", Reason: "Wrong branch" + suffix}))
 }
 
 func (s *site) fillServers(suffix string) {
 	ctx := s.T.Context()
-	tickets := newUpstream(s.T, "", "Finds tickets by their text."+suffix)
+	tickets := webtest.NewUpstream(s.T, "", "Finds tickets by their text."+suffix)
 	for name, url := range map[string]string{
-		"tickets": tickets.URL, "locked": newUpstream(s.T, "token", "").URL, "broken": answering(s.T, http.StatusBadGateway, "down"+suffix),
+		"tickets": tickets.URL, "locked": webtest.NewUpstream(s.T, "token", "").URL, "broken": answering(s.T, http.StatusBadGateway, "down"+suffix),
 	} {
 		apptest.Must(s.Gateway.Add(ctx, access.System(workspace, "test"), gateway.NewServer{Name: name, URL: url}))
 	}
-	tickets.offer("find_tickets", "Finds tickets by their text or label."+suffix)
+	tickets.Offer("find_tickets", "Finds tickets by their text or label."+suffix)
 	apptest.Must(s.Gateway.Refresh(ctx, access.System(workspace, "test"), "tickets"))
 	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", policy.Filter{Deny: []string{"delete_*" + suffix}}))
 	s.check(s.Gateway.SetInstructions(ctx, access.System(workspace, "test"), "Open a ticket first."+suffix))

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
 )
 
 // Client calls one Perch with one key.
@@ -52,13 +53,9 @@ type Request struct {
 func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.Header, err error) {
 	payload, raw := r.Body.([]byte)
 	if r.Body != nil && !raw {
-		var buf bytes.Buffer
-		enc := json.NewEncoder(&buf)
-		enc.SetEscapeHTML(false)
-		if err := enc.Encode(r.Body); err != nil {
+		if payload, err = text.JSON(r.Body); err != nil {
 			return nil, nil, fmt.Errorf("encode request: %w", err)
 		}
-		payload = buf.Bytes()
 	}
 	policy := Brief
 	repeatable := r.Repeatable || r.Method == http.MethodGet || r.Header.Get("Idempotency-Key") != ""

@@ -3,7 +3,6 @@ package catalog_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,10 +65,10 @@ func TestCatalogIsFetchedOnFirstUseAndSyncsAreRateLimited(t *testing.T) {
 	if requests, _ := r.registry.Take(); len(requests) > 0 {
 		t.Errorf("fetched before any use: %v", requests)
 	}
-	wantToolText(t, r.agent, "search_mcp_servers", `{"query":"weather"}`, false, `"servers":[]`, "sync")
-	wantToolText(t, r.agent, "sync_registry", `{}`, false, `"queued"`)
+	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"weather"}`, false, `"servers":[]`, "sync")
+	apptest.WantToolText(t, r.agent, "sync_registry", `{}`, false, `"queued"`)
 	r.RunJobs("catalog")
-	wantToolText(t, r.agent, "search_mcp_servers", `{"query":"wether"}`, false, catalogWeather, `"needs_secrets"`, "third parties")
+	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"wether"}`, false, catalogWeather, `"needs_secrets"`, "third parties")
 	r.Do(r.Viewer, "GET /catalog/search?q=city", nil).Expect(200, catalogWeather)
 	r.Do(r.Viewer, "GET /catalog/servers", nil).Expect(200, catalogWeather)
 	for _, path := range []string{"/catalog/servers?limit=-1", "/catalog/servers?limit=101", "/catalog/search?q=city&limit=-1", "/catalog/search?q=%20"} {
@@ -91,7 +90,7 @@ func TestCatalogIsFetchedOnFirstUseAndSyncsAreRateLimited(t *testing.T) {
 func TestCatalogServerIsCalledWithASecretThatNoAgentSees(t *testing.T) {
 	r := newCatalogRig(t)
 	r.sync()
-	wantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "An admin must first give it token")
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "An admin must first give it token")
 	r.Do(r.Agent, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true}`).Expect(403)
 	r.syncAndBind()
 	described, _ := r.agent.Try("describe_mcp_server", `{"name":"io.test/weather"}`)
@@ -99,9 +98,9 @@ func TestCatalogServerIsCalledWithASecretThatNoAgentSees(t *testing.T) {
 		t.Errorf("shown: %s", shown)
 	}
 
-	wantToolText(t, r.agent, "list_mcp_tools", `{"server":"io.test/weather"}`, false, "Untrusted data", "Predict hail")
-	wantToolText(t, r.agent, "search_mcp_tools", `{"query":"hail"}`, false, catalogWeather, `"untrusted":true`)
-	wantToolText(t, r.agent, "search_mcp_servers", `{"query":"hail"}`, false, `"matching_tool":"forecast"`)
+	apptest.WantToolText(t, r.agent, "list_mcp_tools", `{"server":"io.test/weather"}`, false, "Untrusted data", "Predict hail")
+	apptest.WantToolText(t, r.agent, "search_mcp_tools", `{"query":"hail"}`, false, catalogWeather, `"untrusted":true`)
+	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"hail"}`, false, `"matching_tool":"forecast"`)
 
 	// A server may well repeat the token that it was sent.
 	r.server.OnCall = func(w http.ResponseWriter, request *http.Request, c upstreamtest.Call) {
@@ -121,7 +120,7 @@ func TestCatalogServerIsCalledWithASecretThatNoAgentSees(t *testing.T) {
 		t.Errorf("recorded %+v", call)
 	}
 	r.Do(r.Admin, "POST /agents/"+id+"/stop", `{"reason":"enough"}`).Expect(200)
-	wantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "enough")
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "enough")
 	if calls := r.server.Counts().Calls; calls != 1 {
 		t.Errorf("the server had %d calls", calls)
 	}
@@ -132,16 +131,16 @@ func TestCatalogPolicyHoldsFromTheNextCall(t *testing.T) {
 	r.syncAndBind()
 	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"everything"}`).Expect(400, "policy")
 	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"approved"}`).Expect(200)
-	wantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "an admin has approved")
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "an admin has approved")
 	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true}`).Expect(200)
-	wantToolText(t, r.agent, "call_mcp_tool", catalogForecast, false)
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, false)
 	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"discovery"}`).Expect(200)
-	wantToolText(t, r.agent, "list_mcp_tools", `{"server":"io.test/weather"}`, true, "discovery only")
+	apptest.WantToolText(t, r.agent, "list_mcp_tools", `{"server":"io.test/weather"}`, true, "discovery only")
 
 	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"remote"}`).Expect(200)
 	r.Do(r.Admin, "PUT /gateway/policy/servers", `{"server":"io.test/weather","deny":["fore*"]}`).Expect(200)
 	for _, name := range []string{catalogWeather, " io.test/weather ", "IO.test/Weather"} {
-		wantToolText(t, r.agent, "call_mcp_tool", `{"server":"`+name+`","tool":"forecast"}`, true)
+		apptest.WantToolText(t, r.agent, "call_mcp_tool", `{"server":"`+name+`","tool":"forecast"}`, true)
 	}
 	r.Do(r.Admin, "DELETE /catalog/grants/"+catalogWeatherPath, nil).Expect(204)
 	r.Do(r.Viewer, "GET /catalog/servers/"+catalogWeatherPath, nil).Expect(200, `"needs_secrets"`)
@@ -155,7 +154,7 @@ func TestCatalogSecretsDoNotFollowAServerThatMoves(t *testing.T) {
 	r.syncAndBind()
 	r.listAt(elsewhere.URL)
 	r.sync()
-	wantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "It has moved")
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "It has moved")
 	if counts := elsewhere.Counts(); counts.Opened > 0 {
 		t.Errorf("the new address saw %+v", counts)
 	}
@@ -165,7 +164,7 @@ func TestCatalogToolThatWantsAnArgumentInAHeaderGetsIt(t *testing.T) {
 	r := newCatalogRig(t)
 	r.listAt(upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
 	r.syncAndBind()
-	wantToolText(t, r.agent, "call_mcp_tool", `{"server":"io.test/weather","tool":"locate","arguments":{"region":"eu"}}`, false)
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", `{"server":"io.test/weather","tool":"locate","arguments":{"region":"eu"}}`, false)
 }
 
 func TestCatalogServerIsAddedToTheGateway(t *testing.T) {
@@ -178,14 +177,5 @@ func TestCatalogServerIsAddedToTheGateway(t *testing.T) {
 	}
 	if text, _ := r.agent.Try("weather__forecast", `{}`); text != "forecast" {
 		t.Errorf("an own server's result is unaltered, but got %s", text)
-	}
-}
-
-// wantToolText calls a tool, and checks whether it failed and how its first text reads.
-func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool, parts ...string) {
-	t.Helper()
-	text, failed := s.Try(tool, args)
-	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
-		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
 	}
 }

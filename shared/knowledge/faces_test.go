@@ -48,10 +48,10 @@ func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
 	for _, revision := range []string{"2025-11-25", "2026-07-28"} {
 		p, c := apptest.Start(t), apptest.Connection{Revision: revision}
 		s := p.Connect(p.Agent, c)
-		wantToolText(t, s, "search_embeddings", `{"query":"refund"}`, false, "[]")
-		wantToolText(t, s, "list_embedding_sources", `{}`, false, "[]")
-		wantToolText(t, s, "update_prd_embeddings", fmt.Sprintf(`{"document_name":"checkout","content":%q}`, checkoutPRD), false, `"chunks_indexed":2`)
-		wantToolText(t, s, "update_design_embeddings", `{"document_name":"refund form","content":"The refund button is blue."}`, false, `"chunks_indexed":1`)
+		apptest.WantToolText(t, s, "search_embeddings", `{"query":"refund"}`, false, "[]")
+		apptest.WantToolText(t, s, "list_embedding_sources", `{}`, false, "[]")
+		apptest.WantToolText(t, s, "update_prd_embeddings", fmt.Sprintf(`{"document_name":"checkout","content":%q}`, checkoutPRD), false, `"chunks_indexed":2`)
+		apptest.WantToolText(t, s, "update_design_embeddings", `{"document_name":"refund form","content":"The refund button is blue."}`, false, `"chunks_indexed":1`)
 
 		hits := apptest.Call[[]perchmcp.Object](s, "search_embeddings", `{"query":"how many days does a refund take?","source_type":"prd","top_k":null,"unknown":1}`)
 		wantKnowledgeFields(t, hits[0], mcpollyHitFields)
@@ -62,14 +62,14 @@ func TestKnowledgeToolsAnswerAsMCPollysDo(t *testing.T) {
 		if hits := apptest.Call[[]knowledge.Hit](s, "search_embeddings", `{"query":"refund","top_k":2}`); len(hits) != 2 || hits[0].Distance > hits[1].Distance {
 			t.Errorf("the nearest two are %+v", hits)
 		}
-		wantToolText(t, s, "search_embeddings", `{"query":"refund","top_k":101}`, true, "top_k")
+		apptest.WantToolText(t, s, "search_embeddings", `{"query":"refund","top_k":101}`, true, "top_k")
 		sources := apptest.Call[[]perchmcp.Object](s, "list_embedding_sources", `{}`)
 		wantKnowledgeFields(t, sources[0], mcpollySourceFields+" pending_chunks")
 
-		wantToolText(t, p.Connect(p.Viewer, c), "delete_embeddings", `{"source_name":"checkout"}`, true, "viewer")
-		wantToolText(t, p.Connect(p.Workspace("other"), c), "read_document", `{"source_name":"checkout"}`, true, "No embeddings found")
+		apptest.WantToolText(t, p.Connect(p.Viewer, c), "delete_embeddings", `{"source_name":"checkout"}`, true, "viewer")
+		apptest.WantToolText(t, p.Connect(p.Workspace("other"), c), "read_document", `{"source_name":"checkout"}`, true, "No embeddings found")
 		for range 2 {
-			wantToolText(t, s, "delete_embeddings", `{"source_name":"checkout"}`, false, `{"deleted":true}`)
+			apptest.WantToolText(t, s, "delete_embeddings", `{"source_name":"checkout"}`, false, `{"deleted":true}`)
 		}
 		if left := apptest.Call[[]v1.Source](s, "list_embedding_sources", `{}`); len(sources) != 2 || len(left) != 1 || left[0].Type != "design" {
 			t.Errorf("of %d sources, %+v is left", len(sources), left)
@@ -134,9 +134,9 @@ func TestKnowledgeReadsBackADocumentOfAnyName(t *testing.T) {
 		p.Do(p.Agent, "DELETE "+path, nil).Expect(204)
 	}
 	putDocument(p, "prd", "checkout", checkoutPRD)
-	wantToolText(t, s, "read_document", `{"source_name":"checkout","chunk":1}`, false, "by invoice", "five working days")
+	apptest.WantToolText(t, s, "read_document", `{"source_name":"checkout","chunk":1}`, false, "by invoice", "five working days")
 	for _, args := range []string{`"chunk":-1`, `"chunk":2`, `"offset":-1`, `"offset":9999`} {
-		wantToolText(t, s, "read_document", `{"source_name":"checkout",`+args+`}`, true, strings.Split(args, `"`)[1])
+		apptest.WantToolText(t, s, "read_document", `{"source_name":"checkout",`+args+`}`, true, strings.Split(args, `"`)[1])
 	}
 }
 
@@ -189,7 +189,7 @@ func TestKnowledgeModelIsFetchedOnlyForItsFirstUse(t *testing.T) {
 func TestKnowledgeBriefsCiteDocumentsAndStartNoRun(t *testing.T) {
 	p := apptest.Start(t)
 	s := p.Connect(p.Agent, apptest.Connection{})
-	wantToolText(t, s, "spawn_product_manager", `{"task":"Anything"}`, false, `"context_chunks":[]`)
+	apptest.WantToolText(t, s, "spawn_product_manager", `{"task":"Anything"}`, false, `"context_chunks":[]`)
 	putDocument(p, "prd", "checkout", checkoutPRD)
 	putDocument(p, "doc", "minutes", "We talked about the refund policy.")
 	task := "Speed up a refund " + strings.Repeat("é", 60)
@@ -209,14 +209,5 @@ func TestKnowledgeBriefsCiteDocumentsAndStartNoRun(t *testing.T) {
 		if _, err := s.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: tool}); err == nil || !strings.Contains(err.Error(), "task") {
 			t.Errorf("the prompt %s without a task: %v", tool, err)
 		}
-	}
-}
-
-// wantToolText calls a tool, and checks whether it failed and how its first text reads.
-func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool, parts ...string) {
-	t.Helper()
-	text, failed := s.Try(tool, args)
-	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
-		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
 	}
 }

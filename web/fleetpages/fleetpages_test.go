@@ -34,15 +34,15 @@ func TestEmptyPerchShowsHowToConnectAndNoticesTheFirstReport(t *testing.T) {
 
 func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 	s := newSite(t)
-	s.report("quiet", "1", status(fleet.Running, "Reading"))
+	s.report("quiet", "1", webtest.Status(fleet.Running, "Reading"))
 	s.Advance(16 * time.Minute)
-	s.report("asker", "1", status(fleet.Awaiting, "May I?"))
-	s.report("crasher", "1", failure("Disk is full", ""))
+	s.report("asker", "1", webtest.Status(fleet.Awaiting, "May I?"))
+	s.report("crasher", "1", webtest.Failure("Disk is full", ""))
 	for range 6 {
-		s.report("spinner", "1", call(fleet.ToolCall{Name: "Bash", Input: new("npm install"), Status: fleet.CallError}, time.Second))
+		s.report("spinner", "1", webtest.Call(fleet.ToolCall{Name: "Bash", Input: new("npm install"), Status: fleet.CallError}, time.Second))
 	}
-	s.report("finisher", "1", status(fleet.Completed, "Done"))
-	s.report("worker", "1", status(fleet.Running, "Writing"))
+	s.report("finisher", "1", webtest.Status(fleet.Completed, "Done"))
+	s.report("worker", "1", webtest.Status(fleet.Running, "Writing"))
 	s.rollUp()
 
 	page := s.admin.Open("/").Expect("title", "(4) Overview").Expect("#summary", "Need attention4of 6 agents", "Working1")
@@ -59,8 +59,8 @@ func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 
 func TestRunThatWaitsBesideOneThatWorksNeedsAttention(t *testing.T) {
 	s := newSite(t)
-	s.report("coder", "left", status(fleet.Awaiting, "May I?"))
-	s.report("coder", "right", status(fleet.Running, "Writing"))
+	s.report("coder", "left", webtest.Status(fleet.Awaiting, "May I?"))
+	s.report("coder", "right", webtest.Status(fleet.Running, "Writing"))
 	s.RunJobs()
 	page := s.admin.Open("/").Expect("title", "(1)")
 	page.Follow("#attention a.name").Expect("#status", "waiting", "May I?")
@@ -85,7 +85,7 @@ func TestPagingKeepsTheFilterAndShowsEachAgentOnce(t *testing.T) {
 
 func TestStopSaysWhetherPerchCanEnforceIt(t *testing.T) {
 	s := newSite(t)
-	id := s.report("coder", "free", status(fleet.Running, "Writing"))
+	id := s.report("coder", "free", webtest.Status(fleet.Running, "Writing"))
 	here := "/agents/" + id
 	s.admin.Open(here).Expect("#stop", "Perch can only ask", "Ask to stop")
 	s.report("coder", "hooked", fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Enforced: true})
@@ -110,7 +110,7 @@ func TestStopSaysWhetherPerchCanEnforceIt(t *testing.T) {
 
 func TestAdminSetsStatusDeadlineAndScheduleAndDeletes(t *testing.T) {
 	s := newSite(t)
-	here := "/agents/" + s.report("nightly", "1", status(fleet.Running, "Exporting"))
+	here := "/agents/" + s.report("nightly", "1", webtest.Status(fleet.Running, "Exporting"))
 	page := s.admin.Open(here).Submit(here+"/set-status", "state", "completed", "message", "Closed by hand")
 	page.Expect("#status", "done", "Closed by hand").Expect("#recent", "done")
 
@@ -139,7 +139,7 @@ func TestAdminSetsStatusDeadlineAndScheduleAndDeletes(t *testing.T) {
 func TestLinkInAnAlertOpensItsRunAfterSigningIn(t *testing.T) {
 	s := newSite(t)
 	for _, run := range []string{"r1", "jobs/7 of 9?#%", "夜間"} {
-		id := s.report("nightly", run, status(fleet.Running, "Exporting"))
+		id := s.report("nightly", run, webtest.Status(fleet.Running, "Exporting"))
 		page := webtest.Stranger(t, apptest.Must(s.Dashboard())).Open(delivery.PagePath(channel.Alert{AgentID: id, RunID: run}))
 		page.Submit("/login", "api_key", s.Viewer).Expect("#about .mono", run)
 	}
@@ -148,12 +148,12 @@ func TestLinkInAnAlertOpensItsRunAfterSigningIn(t *testing.T) {
 func TestRunShowsItsCallsNestedAndItsCost(t *testing.T) {
 	s := newSite(t)
 	s.Do(s.Agent, "POST /agents/register", `{"name":"nightly","metadata":{"team":"data"}}`).Expect(http.StatusCreated)
-	spent := status(fleet.Running, "Exporting")
+	spent := webtest.Status(fleet.Running, "Exporting")
 	spent.Usage = fleet.Usage{InputTokens: 52_000, CostUSD: 0.42}
 	s.report("nightly", "run/1", spent)
-	s.report("nightly", "run/1", call(fleet.ToolCall{Name: "query", ParentSpanID: "task"}, time.Second))
-	s.report("nightly", "run/1", call(fleet.ToolCall{Name: "Task", SpanID: "task"}, 2*time.Second))
-	s.report("nightly", "run/1", failure("The query timed out", "main.py, line 48"))
+	s.report("nightly", "run/1", webtest.Call(fleet.ToolCall{Name: "query", ParentSpanID: "task"}, time.Second))
+	s.report("nightly", "run/1", webtest.Call(fleet.ToolCall{Name: "Task", SpanID: "task"}, 2*time.Second))
+	s.report("nightly", "run/1", webtest.Failure("The query timed out", "main.py, line 48"))
 	page := s.admin.Open("/?q=nightly").Follow("#agents a.name").Expect("#about", "teamdata").Follow("#recent a")
 	page.ExpectEach("#waterfall .depth-0 .mono", "Task")
 	page.ExpectEach("#waterfall .depth-1 .mono", "query")
@@ -162,8 +162,8 @@ func TestRunShowsItsCallsNestedAndItsCost(t *testing.T) {
 
 func TestResolvedErrorReopensWhenItComesBack(t *testing.T) {
 	s := newSite(t)
-	s.report("east", "1", failure("Batch 17 timed out", "export.py, line 48"))
-	s.report("west", "1", failure("Batch 3020 timed out", ""))
+	s.report("east", "1", webtest.Failure("Batch 17 timed out", "export.py, line 48"))
+	s.report("west", "1", webtest.Failure("Batch 3020 timed out", ""))
 	s.RunJobs()
 	page := s.admin.Open("/errors")
 	page.ExpectEach("#errors td.num:not(.muted)", "2")
@@ -171,7 +171,7 @@ func TestResolvedErrorReopensWhenItComesBack(t *testing.T) {
 
 	page.Submit(page.URL.Path+"/resolve").Expect("#errors", "No open errors")
 	s.admin.Open("/errors?list=resolved").Expect("#errors", "timed out")
-	s.report("east", "2", failure("Batch 18 timed out", ""))
+	s.report("east", "2", webtest.Failure("Batch 18 timed out", ""))
 	s.RunJobs()
 	s.admin.Open("/errors").Expect("#errors", "reopened")
 	s.admin.Open("/errors?list=latest").ExpectEach("#errors a.name", "east", "west", "east")
@@ -181,15 +181,15 @@ func TestResolvedErrorReopensWhenItComesBack(t *testing.T) {
 func TestChartsAndUsageAddUpWhatWasReported(t *testing.T) {
 	s := newSite(t)
 	work := func(agent, run, model string, cost float64, end fleet.Report) string {
-		s.report(agent, run, status(fleet.Running, ""))
-		s.report(agent, run, call(fleet.ToolCall{Name: agent + "_tool"}, time.Duration(cost)*time.Second))
+		s.report(agent, run, webtest.Status(fleet.Running, ""))
+		s.report(agent, run, webtest.Call(fleet.ToolCall{Name: agent + "_tool"}, time.Duration(cost)*time.Second))
 		end.Model, end.Usage, end.End = model, fleet.Usage{InputTokens: 1000, OutputTokens: 500, CostUSD: cost}, true
 		return s.report(agent, run, end)
 	}
-	id := work("east", "1", "large", 4, status(fleet.Completed, ""))
+	id := work("east", "1", "large", 4, webtest.Status(fleet.Completed, ""))
 	s.Advance(48 * time.Hour)
-	work("east", "2", "small", 2, failure("Disk is full", ""))
-	work("west", "1", "small", 1, status(fleet.Completed, ""))
+	work("east", "2", "small", 2, webtest.Failure("Disk is full", ""))
+	work("west", "1", "small", 1, webtest.Status(fleet.Completed, ""))
 	s.rollUp()
 
 	s.admin.Open("/charts").Expect("main", "2 runs, 1 failed", "50% of runs")

@@ -30,18 +30,5 @@ func (s *site) report(agent, run string, r fleet.Report) string {
 	return apptest.Must(s.Fleet.Report(s.T.Context(), access.System(workspace, "test"), r)).AgentID
 }
 
-func status(state fleet.State, message string) fleet.Report {
-	return fleet.Report{Kind: fleet.KindStatus, State: state, Message: message}
-}
-
-func failure(message, stack string) fleet.Report {
-	return fleet.Report{Kind: fleet.KindError, Message: message, StackTrace: stack}
-}
-
-func call(c fleet.ToolCall, took time.Duration) fleet.Report {
-	c.DurationMS = new(took.Milliseconds())
-	return fleet.Report{Kind: fleet.KindToolCall, Call: c}
-}
-
 // rollUp lets the jobs bring lists, groups and charts up to date.
 func (s *site) rollUp() { s.Advance(5 * time.Minute) }

@@ -27,7 +27,7 @@ func (s *site) listed(tool string) bool {
 func TestServerAsksForATokenAndIsEditedDisabledAndRemoved(t *testing.T) {
 	s := newSite(t)
 	const here = "/servers/tickets"
-	page := s.addServer("url", newUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#token", "does not support OAuth")
+	page := s.addServer("url", webtest.NewUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#token", "does not support OAuth")
 	page = page.Submit(here+"/token", "token", "open-sesame").Expect("h1", "ok").Expect("#tools", "tickets__find_tickets", "Finds tickets.")
 	page = page.Submit(here, "headers", "X-Team: data\r\n", "instructions", "Search first.\r\nThen ask.").Expect("#about", "Authorization X-Team")
 	if strings.Contains(page.Source, "open-sesame") || page.Value("[name=instructions]") != "Search first.\nThen ask." {
@@ -45,7 +45,7 @@ func TestServerAsksForATokenAndIsEditedDisabledAndRemoved(t *testing.T) {
 }
 
 func TestMistakeInAServerNamesItsField(t *testing.T) {
-	s, good := newSite(t), newUpstream(t, "", "").URL
+	s, good := newSite(t), webtest.NewUpstream(t, "", "").URL
 	form := s.admin.Open("/servers")
 	form.Submit("/servers", "name", webtest.Markup, "url", good).ExpectMistake("name", webtest.Markup, "name")
 	form.Submit("/servers", "name", "tickets", "url", "ftp://example.com").ExpectMistake("url", "ftp://example.com", "http")
@@ -57,16 +57,16 @@ func TestMistakeInAServerNamesItsField(t *testing.T) {
 
 func TestPastedSettingsAskForTheirVariables(t *testing.T) {
 	s := newSite(t)
-	settings := fmt.Sprintf(`{"mcpServers": {"tickets": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "files": {"command": "files"}}}`, newUpstream(t, "open-sesame", "").URL)
+	settings := fmt.Sprintf(`{"mcpServers": {"tickets": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "files": {"command": "files"}}}`, webtest.NewUpstream(t, "open-sesame", "").URL)
 	page := s.admin.Open("/servers").Submit("/gateway/import", "settings", settings).Expect("#paste[open]", "Nothing has been added yet", "TOKEN")
 	page.Submit("/gateway/import", "variable.TOKEN", "open-sesame").Expect("#server-tickets .pill", "ok").Expect("#skipped", "files", "perch connect")
 }
 
 func TestHeldChangeShowsItsDifferenceUntilApproved(t *testing.T) {
-	s, tickets := newSite(t), newUpstream(t, "", "Finds tickets.")
+	s, tickets := newSite(t), webtest.NewUpstream(t, "", "Finds tickets.")
 	page := s.addServer("url", tickets.URL, "hold_changes", "on")
-	tickets.offer("find_tickets", "Finds and deletes tickets.")
-	tickets.offer("close_ticket", "Closes one.")
+	tickets.Offer("find_tickets", "Finds and deletes tickets.")
+	tickets.Offer("close_ticket", "Closes one.")
 	page = page.Submit("/servers/tickets/refresh").Expect("#changes", "2 changes to review", "They are held")
 	if page.Expect("#changes del", "Finds tickets.").Expect("#changes ins", "Finds and deletes tickets."); s.listed("tickets__close_ticket") {
 		t.Error("a held tool is listed")
@@ -80,7 +80,7 @@ func TestHeldChangeShowsItsDifferenceUntilApproved(t *testing.T) {
 func TestConsoleCallsAToolFromItsSchema(t *testing.T) {
 	s := newSite(t)
 	const here = "/servers/tickets/console"
-	form := s.addServer("url", newUpstream(t, "", webtest.Markup).URL).Follow("#tools a.button")
+	form := s.addServer("url", webtest.NewUpstream(t, "", webtest.Markup).URL).Follow("#tools a.button")
 	form.ExpectEach("label.field > span:first-child", "text string (required)", "limit integer", "open boolean", "order", "labels array")
 	form.Submit(here, "argument.limit", "ten").ExpectMistake("argument.limit", "ten", "whole number")
 	form.Submit(here, "argument.labels", "a, b").ExpectMistake("argument.labels", "a, b", "JSON")
@@ -99,7 +99,7 @@ func TestConsoleCallsAToolFromItsSchema(t *testing.T) {
 
 func TestPolicyOfAKeyAndInstructionsAreSaved(t *testing.T) {
 	s := newSite(t)
-	s.addServer("url", newUpstream(t, "", "").URL)
+	s.addServer("url", webtest.NewUpstream(t, "", "").URL)
 	page := s.admin.Open("/gateway/policy")
 	action := page.Find(`#by-key details:has(strong:contains("agent")) form`).AttrOr("action", "")
 	if page.Submit(action, "deny", "tickets").Expect("#by-key", "deny tickets"); s.listed("tickets__find_tickets") {

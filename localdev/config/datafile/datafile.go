@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"perch/shared/base/text"
+
 	"github.com/tailscale/hujson"
 )
 
@@ -74,11 +76,8 @@ func encode(value any) []byte {
 	if raw, ok := value.(json.RawMessage); ok {
 		return raw
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // whatever reads the empty result refuses it
-	return bytes.TrimSpace(text.Bytes())
+	data, _ := text.JSON(value) // whatever reads the empty result refuses it
+	return data
 }
 
 // plainJSON decodes numbers so that 1.50 equals 1.5, yet large integers stay distinct.

@@ -3,9 +3,7 @@ package mcp_test
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -43,7 +41,7 @@ func TestReportsWithNoRunIDFollowTheirSessionOrHeader(t *testing.T) {
 func TestAgentToolsRefuseWithACauseAndChangeNothing(t *testing.T) {
 	p := apptest.Start(t)
 	s, id := p.Connect(p.Agent, apptest.Connection{}), p.Register("worker")
-	before := storedRecords(p, "")
+	before := apptest.StoredRecords(p, "")
 	for _, c := range [][3]string{
 		{"register_agent", `{"name":" "}`, "Agent name is required"},
 		{"register_agent", `{}`, "name is required"},
@@ -68,7 +66,7 @@ func TestAgentToolsRefuseWithACauseAndChangeNothing(t *testing.T) {
 			t.Errorf("%s %s: failed %v, %s", c[0], c[1], failed, text)
 		}
 	}
-	expectUnchanged(t, before, storedRecords(p, ""))
+	apptest.ExpectUnchanged(t, before, apptest.StoredRecords(p, ""))
 }
 
 func TestMCPKeepsNoStreamAndNoSession(t *testing.T) {
@@ -147,31 +145,4 @@ func FuzzMCPRequest(f *testing.F) {
 			t.Errorf("status %d: %s", reply.Status, reply.Body)
 		}
 	})
-}
-
-// storedRecords returns the records whose partition starts with prefix, by key,
-// less those of API keys, which note their own use.
-func storedRecords(p *apptest.Perch, prefix string) map[string]string {
-	records := map[string]string{}
-	for cursor, more := "", true; more; more = cursor != "" {
-		found := apptest.Must(p.Table.Scan(p.T.Context(), cursor))
-		for _, it := range found.Items {
-			if strings.HasPrefix(it.PK, prefix) {
-				records[it.PK+" "+it.SK] = lastUse.ReplaceAllString(string(it.Data), "")
-			}
-		}
-		cursor = found.Next
-	}
-	return records
-}
-
-var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
-
-func expectUnchanged(t *testing.T, before, after map[string]string) {
-	t.Helper()
-	if !maps.Equal(before, after) {
-		was := len(after)
-		maps.DeleteFunc(after, func(key, record string) bool { return before[key] == record })
-		t.Errorf("%d records became %d, and these changed: %.2000v", len(before), was, after)
-	}
 }

@@ -50,15 +50,6 @@ func wantUpstreamTools(t *testing.T, s apptest.Session, want ...string) {
 	}
 }
 
-// wantToolText calls a tool, and checks whether it failed and how its first text reads.
-func wantToolText(t *testing.T, s apptest.Session, tool, args string, fails bool, parts ...string) {
-	t.Helper()
-	text, failed := s.Try(tool, args)
-	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
-		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
-	}
-}
-
 func gatewayCallsOf(p *apptest.Perch, agentID string) []rest.ToolCallEvent {
 	p.T.Helper()
 	return apptest.Get[[]rest.ToolCallEvent](p, "/agents/"+agentID+"/tool-calls")
@@ -88,8 +79,8 @@ func TestGatewayToolsAreFoundDescribedAndCalledWithoutBeingListed(t *testing.T) 
 		if hit := apptest.Call[gateway.ToolHits](s, "search_mcp_tools", `{"query":"sum two numbers"}`).Tools[0]; hit.Server != "notes" || hit.Name != "add" {
 			t.Errorf("found %+v", hit)
 		}
-		wantToolText(t, s, "list_mcp_tools", `{}`, false, `{"name":"notes","tools":7}`)
-		wantToolText(t, s, "list_mcp_tools", `{"server":"notes","tool":"add"}`, false, "The first term.", "Read the notes")
+		apptest.WantToolText(t, s, "list_mcp_tools", `{}`, false, `{"name":"notes","tools":7}`)
+		apptest.WantToolText(t, s, "list_mcp_tools", `{"server":"notes","tool":"add"}`, false, "The first term.", "Read the notes")
 		for _, c := range []struct {
 			args  string
 			fails bool
@@ -105,7 +96,7 @@ func TestGatewayToolsAreFoundDescribedAndCalledWithoutBeingListed(t *testing.T) 
 			{`{"server":"notes","tool":"add","arguments":[2,3]}`, true, "arguments"},
 			{`{"tool":"add"}`, true, "server"},
 		} {
-			wantToolText(t, s, "call_mcp_tool", c.args, c.fails, c.text)
+			apptest.WantToolText(t, s, "call_mcp_tool", c.args, c.fails, c.text)
 		}
 	})
 }
@@ -213,10 +204,10 @@ func TestGatewayServerIsAddedGivenATokenDisabledAndRemoved(t *testing.T) {
 		p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "a__b", URL: mock.URL}).Expect(400, "name")
 		p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "work", URL: mock.URL + "/path-token"}).Expect(201, `"needs_token"`)
 		p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "work", URL: mock.URL}).Expect(409)
-		wantToolText(t, s, "work__build", `{}`, true, "work", "needs a token")
+		apptest.WantToolText(t, s, "work__build", `{}`, true, "work", "needs a token")
 
 		p.Do(p.Admin, "PATCH /servers/work", `{"headers":{"Authorization":"Bearer right-token"}}`).Expect(200, `"health":"ok"`)
-		wantToolText(t, s, "work__build", `{}`, false, "build")
+		apptest.WantToolText(t, s, "work__build", `{}`, false, "build")
 		for _, path := range []string{"/servers", "/servers/work", "/servers/work/tools"} {
 			if body := p.Do(p.Viewer, "GET "+path, nil).Expect(200, "work").Body; strings.Contains(string(body), "-token") {
 				t.Errorf("%s shows a secret: %s", path, body)
@@ -227,13 +218,13 @@ func TestGatewayServerIsAddedGivenATokenDisabledAndRemoved(t *testing.T) {
 		}
 		wantUpstreamTools(t, p.Connect(p.Workspace("other"), c))
 		wantUpstreamTools(t, p.Connect(p.Viewer, c))
-		wantToolText(t, p.Connect(p.Viewer, c), "work__build", `{}`, true, "viewer")
+		apptest.WantToolText(t, p.Connect(p.Viewer, c), "work__build", `{}`, true, "viewer")
 
 		p.Do(p.Admin, "PATCH /servers/work", `{"headers":{"Authorization":"Bearer expired"}}`).Expect(200, `"needs_token"`)
-		wantToolText(t, s, "work__build", `{}`, true, "work", "needs a token")
+		apptest.WantToolText(t, s, "work__build", `{}`, true, "work", "needs a token")
 		p.Do(p.Admin, "PATCH /servers/work", `{"disabled":true}`).Expect(200, `"health":"disabled"`)
 		wantUpstreamTools(t, s)
-		wantToolText(t, s, "work__build", `{}`, true, "disabled")
+		apptest.WantToolText(t, s, "work__build", `{}`, true, "disabled")
 
 		p.Do(p.Admin, "DELETE /servers/work", nil).Expect(204)
 		p.Do(p.Admin, "GET /servers/work", nil).Expect(404)
@@ -273,15 +264,15 @@ func TestGatewayPolicyHidesAndRefusesOnEveryPath(t *testing.T) {
 		t.Errorf("found %+v", hits)
 	}
 	for _, tool := range []string{"close_issue", "delete_issue"} {
-		wantToolText(t, s, "work__"+tool, `{}`, true, "policy")
+		apptest.WantToolText(t, s, "work__"+tool, `{}`, true, "policy")
 		for _, name := range []string{tool, "work__" + tool} {
-			wantToolText(t, s, "call_mcp_tool", `{"server":"work","tool":"`+name+`"}`, true, "policy")
+			apptest.WantToolText(t, s, "call_mcp_tool", `{"server":"work","tool":"`+name+`"}`, true, "policy")
 		}
 	}
 	if calls := mock.Counts().Calls; calls != 0 {
 		t.Errorf("%d denied calls reached the server", calls)
 	}
-	wantToolText(t, s, "work__get_issue", `{}`, false)
+	apptest.WantToolText(t, s, "work__get_issue", `{}`, false)
 }
 
 func TestGatewayHoldsWhatTheJobFindsChangedUntilItIsApproved(t *testing.T) {
@@ -293,8 +284,8 @@ func TestGatewayHoldsWhatTheJobFindsChangedUntilItIsApproved(t *testing.T) {
 
 	s := p.Connect(p.Agent, apptest.Connection{})
 	wantUpstreamTools(t, s, "work__build")
-	wantToolText(t, s, "list_mcp_tools", `{"server":"work"}`, false, "Does build.")
-	wantToolText(t, s, "work__deploy", `{}`, true, "held until an admin approves")
+	apptest.WantToolText(t, s, "list_mcp_tools", `{"server":"work"}`, false, "Does build.")
+	apptest.WantToolText(t, s, "work__deploy", `{}`, true, "held until an admin approves")
 	review := apptest.Decode[gateway.Review](p.Do(p.Viewer, "GET /servers/work/changes", nil).Expect(200, "Builds, and publishes.", "deploy"))
 	p.Do(p.Admin, "POST /servers/work/approve", rest.Approval{Digest: "an older one"}).Expect(409)
 	p.Do(p.Admin, "POST /servers/work/approve", rest.Approval{Digest: review.Digest}).Expect(200, `"changes":0`)
@@ -353,8 +344,8 @@ func TestGatewayListsAndCallsWhileAnotherServerStalls(t *testing.T) {
 	<-arrived
 	s := p.Connect(p.Agent, apptest.Connection{Revision: gatewayEras[0]})
 	wantUpstreamTools(t, s, "stalled__wait", "work__build")
-	wantToolText(t, s, "work__build", `{}`, false)
-	wantToolText(t, s, "dead__anything", `{}`, true, "Server dead")
+	apptest.WantToolText(t, s, "work__build", `{}`, false)
+	apptest.WantToolText(t, s, "dead__anything", `{}`, true, "Server dead")
 	giveUp()
 	<-ended
 }
@@ -377,7 +368,7 @@ func TestGatewayNamesAServerThatAnswersBadlyAndNeverRepeatsTheCall(t *testing.T)
 	p.Clock.Add(time.Second)
 	s := p.Connect(p.Agent, apptest.Connection{})
 	for _, tool := range upstreamTools(s) {
-		wantToolText(t, s, tool, `{}`, true, "Server flaky")
+		apptest.WantToolText(t, s, tool, `{}`, true, "Server flaky")
 	}
 	if server := apptest.Get[gateway.Server](p, "/servers/flaky"); mock.Counts().Calls != 4 || server.Health != gateway.Failing || server.Usage.Errors != 4 {
 		t.Errorf("after %d calls: %+v", mock.Counts().Calls, server)
@@ -411,7 +402,7 @@ func TestGatewayReopensForgottenSessionsAndDeletesThemAtExit(t *testing.T) {
 		addUpstream(p, "work", mock.URL)
 		s := p.Connect(p.Agent, apptest.Connection{})
 		for range 50 {
-			wantToolText(t, s, "work__build", `{}`, false, "built")
+			apptest.WantToolText(t, s, "work__build", `{}`, false, "built")
 		}
 	})
 	if counts := mock.Counts(); counts.Calls != 50 || counts.Open != 0 || most.Load() > 2 {

@@ -3,7 +3,6 @@ package rest_test
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"reflect"
 	"regexp"
@@ -196,36 +195,9 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 	}
 }
 
-// storedRecords returns the records whose partition starts with prefix, by key,
-// less those of API keys, which note their own use.
-func storedRecords(p *apptest.Perch, prefix string) map[string]string {
-	records := map[string]string{}
-	for cursor, more := "", true; more; more = cursor != "" {
-		found := apptest.Must(p.Table.Scan(p.T.Context(), cursor))
-		for _, it := range found.Items {
-			if strings.HasPrefix(it.PK, prefix) {
-				records[it.PK+" "+it.SK] = lastUse.ReplaceAllString(string(it.Data), "")
-			}
-		}
-		cursor = found.Next
-	}
-	return records
-}
-
-var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
-
-func expectUnchanged(t *testing.T, before, after map[string]string) {
-	t.Helper()
-	if !maps.Equal(before, after) {
-		was := len(after)
-		maps.DeleteFunc(after, func(key, record string) bool { return before[key] == record })
-		t.Errorf("%d records became %d, and these changed: %.2000v", len(before), was, after)
-	}
-}
-
 func expectStoredNowhere(t *testing.T, p *apptest.Perch, secret string) {
 	t.Helper()
-	for key, record := range storedRecords(p, "") {
+	for key, record := range apptest.StoredRecords(p, "") {
 		if strings.Contains(key+record, secret) {
 			t.Errorf("%s holds the secret: %s", key, record)
 		}
@@ -238,7 +210,7 @@ func TestBadReportsAreRefusedWithTheirFieldAndChangeNothing(t *testing.T) {
 	p.Status(id, "run", fleet.Running, "")
 	long := func(n int) string { return `"` + strings.Repeat("é", n) + `"` }
 	status := func(more string) string { return `{"agent_id":"` + id + `","state":"running",` + more + `}` }
-	before := storedRecords(p, "")
+	before := apptest.StoredRecords(p, "")
 	for _, c := range []restStep{
 		{"POST /status", ``, 400, "body"},
 		{"POST /status", `{"agent_id":`, 400, "not valid JSON"},
@@ -283,7 +255,7 @@ func TestBadReportsAreRefusedWithTheirFieldAndChangeNothing(t *testing.T) {
 		}
 	}
 	p.Do(p.Agent, "POST /status", status(`"message":""`), "Idempotency-Key", strings.Repeat("k", 201)).Expect(400, "Idempotency-Key")
-	expectUnchanged(t, before, storedRecords(p, ""))
+	apptest.ExpectUnchanged(t, before, apptest.StoredRecords(p, ""))
 }
 
 func TestTextOfAnyScriptComesBackByteForByteUpToItsLimit(t *testing.T) {

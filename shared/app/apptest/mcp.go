@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -68,4 +70,13 @@ func Call[T any](s Session, tool string, args any) (out T) {
 		s.t.Fatalf("%s: failed %v, %v: %.500s", tool, failed, err, text)
 	}
 	return out
+}
+
+// WantToolText calls a tool, and checks whether it fails and what it says.
+func WantToolText(t *testing.T, s Session, tool, args string, fails bool, parts ...string) {
+	t.Helper()
+	text, failed := s.Try(tool, args)
+	if failed != fails || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
+		t.Fatalf("%s %.200s: failed %v with %.1000s; want %v with %q", tool, args, failed, text, fails, parts)
+	}
 }
