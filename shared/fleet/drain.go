@@ -15,11 +15,14 @@ import (
 // and commits the observer's effects. Any number may run at once. woken are
 // keys that were just written, which the due index may not show yet.
 func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer) error {
-	s.draining.Lock()
-	defer s.draining.Unlock()
+	release, err := s.drains.take(ctx, struct{}{})
+	if err != nil {
+		return err
+	}
+	defer release()
 	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return RecordKinds.Of(key).Queue != OutboxQueue })
 	// An item is due when it is written, whatever its writer's clock said.
-	err := s.eachDue(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) error {
+	err = s.eachDue(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) error {
 		return s.drainOutbox(ctx, key.PK, o)
 	})
 	if err != nil {

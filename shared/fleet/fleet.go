@@ -7,9 +7,7 @@
 package fleet
 
 import (
-	"hash/maphash"
 	"log/slog"
-	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -61,12 +59,11 @@ type Service struct {
 
 	// ids remembers the agent id of a name. It is checked at each use.
 	ids *lru.Cache[table.Key, string]
-	// turns queue this instance's writers to one run, which would otherwise
+	// writers queues this instance's writers to one run, which would otherwise
 	// make each other retry. Correctness rests on the conditional write alone.
-	turns [4096]sync.Mutex
-	seed  maphash.Seed
-	// draining does the same for its drains.
-	draining sync.Mutex
+	writers turns[Target]
+	// drains does the same for its drains.
+	drains turns[struct{}]
 }
 
 // New returns the service.
@@ -75,16 +72,10 @@ func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *
 		config.Kinds = RecordKinds
 	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
-	return &Service{table: t, config: config, clock: now, log: log, ids: ids, seed: maphash.MakeSeed()}
+	return &Service{table: t, config: config, clock: now, log: log, ids: ids}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }
-
-func (s *Service) takeTurn(t Target) (release func()) {
-	turn := &s.turns[maphash.Comparable(s.seed, t)%uint64(len(s.turns))]
-	turn.Lock()
-	return turn.Unlock
-}
 
 var (
 	errNoAgent = fault.NotFound("Agent not found")

@@ -46,9 +46,13 @@ func (s *Service) Report(ctx context.Context, by access.Principal, r Report) (Re
 	if err := r.prepare(); err != nil {
 		return Receipt{}, err
 	}
-	defer s.takeTurn(r.Target)()
+	release, err := s.writers.take(ctx, r.Target)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer release()
 	var receipt Receipt
-	err := table.Retry(ctx, func() (err error) {
+	err = table.Retry(ctx, func() (err error) {
 		receipt, err = s.tryReport(ctx, by, &r)
 		return err
 	})
@@ -143,7 +147,11 @@ var errUnchanged = errors.New("unchanged")
 
 // update changes a run that exists, as a report would.
 func (s *Service) update(ctx context.Context, agent Agent, runID string, change func(*edit) error) error {
-	defer s.takeTurn(Target{AgentID: agent.ID, RunID: runID})()
+	release, err := s.writers.take(ctx, Target{AgentID: agent.ID, RunID: runID})
+	if err != nil {
+		return err
+	}
+	defer release()
 	return table.Retry(ctx, func() error {
 		run, item, err := table.Load[Run](ctx, s.table, agent.ref().runKey(runID))
 		if err != nil {
