@@ -31,8 +31,11 @@ race: ## Run them with the race detector, which needs a C compiler
 integration: ## Run the tests that need Python, Node, a browser or the model
 	source .ci/env.sh; go test -tags integration -count 1 -timeout 30m -run '^TestIntegration' $(PACKAGES)
 
+# The linter's cache names files by their full path, and reads nolint comments
+# from there, so two checkouts cannot share one.
 lint: ## Check the Go code and template.yaml
-	source .ci/tools.sh; linter=$$(install_linter); "$$linter" run --timeout 30m $(PACKAGES)
+	source .ci/tools.sh; linter=$$(install_linter); \
+		GOLANGCI_LINT_CACHE="$$CI_CACHE/lint/$$(pwd -P | cksum | cut -d ' ' -f 1)" "$$linter" run --timeout 30m $(PACKAGES)
 	source .ci/tools.sh; sam=$$(install_sam); "$$sam/cfn-lint" template.yaml
 
 bench: ## Measure the figures in docs/performance.md
