@@ -25,6 +25,7 @@ type Role string
 const (
 	Agent  Role = "agent"
 	Viewer Role = "viewer"
+	Member Role = "member" // held by people only
 	Admin  Role = "admin"
 )
 
@@ -39,6 +40,7 @@ const (
 	Read    Permission = iota + 1 // what an MCP tool can read: every role
 	Report                        // what an MCP tool can change: agent and admin
 	View                          // the dashboard, and reads that no tool has: viewer and admin
+	Act                           // stop runs, manage one's own, resolve errors, add documents: member and admin
 	Manage                        // keys, rules, servers and other changes to a workspace: admin
 	Operate                       // what spans workspaces: admins of DefaultWorkspace
 )
@@ -52,7 +54,7 @@ func (p Permission) String() string {
 		return "an agent or admin key"
 	case View:
 		return "a viewer or admin key"
-	case Manage:
+	case Act, Manage:
 		return "an admin key"
 	default:
 		return "an admin key of the default workspace"

@@ -9,8 +9,17 @@ type Principal struct {
 	ID   string
 	Name string
 	Role Role
+	// Owner is the person behind the credential. It is zero for an unowned key.
+	Owner Owner
 	// Via is how the principal proved who it is.
 	Via Credential
+}
+
+// Owner names the person that something belongs to. Compare owners by ID, since
+// an address can change. The zero value is nobody.
+type Owner struct {
+	ID    string `json:"id"`
+	Email string `json:"email"`
 }
 
 // Credential is the proof that a request was accepted with.
@@ -45,6 +54,8 @@ func (p Principal) Can(need Permission) bool {
 		return need != Operate || p.Workspace == DefaultWorkspace
 	case Agent:
 		return need == Read || need == Report
+	case Member:
+		return need == Read || need == View || need == Act
 	case Viewer:
 		return need == Read || need == View
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/store/table"
 )
 
@@ -26,8 +27,12 @@ const (
 	ChangeHeard ChangeKind = "heard"
 	// ChangeStopIgnored says that a stop request expired unanswered.
 	ChangeStopIgnored ChangeKind = "stop_ignored"
-	// ChangeAbandoned says that nothing more is expected of the run.
+	// ChangeAbandoned says that nothing more is expected of the run, and its
+	// Message why: the run was superseded, or has long been unheard.
 	ChangeAbandoned ChangeKind = "abandoned"
+	// ChangeDismissed says that a person took the run, or with no RunID a missed
+	// schedule, off the list of what needs attention. Its Message names them.
+	ChangeDismissed ChangeKind = "dismissed"
 	// ChangeUsage says that the run's Usage grew, and nothing else changed.
 	ChangeUsage ChangeKind = "usage"
 
@@ -61,6 +66,12 @@ type Change struct {
 	PreviousHealth Health     `json:"had,omitempty"`
 	WaitReason     WaitReason `json:"wait,omitempty"`
 	Ended          bool       `json:"ended,omitempty"`
+	// Outcome is set once the run has ended.
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Author names the principal who made the change by hand, if one did.
+	Author string       `json:"author,omitempty"`
+	Owner  access.Owner `json:"owner,omitzero"`
+	Origin Origin       `json:"origin,omitzero"`
 	// StopInForce is set from a stop request until it is cancelled.
 	StopInForce bool      `json:"stop,omitempty"`
 	Interactive bool      `json:"interactive,omitempty"`

@@ -3,15 +3,16 @@ package fleet
 import (
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
 
 // apply decides what a report does to its run.
-func (e *edit) apply(r *Report) Receipt {
+func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	at := e.timeOf(r)
 	if !e.was.item.Exists() {
-		e.run = Run{ID: e.run.ID, State: Running, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage}
+		e.run = Run{ID: e.run.ID, State: Running, Owner: by.Owner, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage}
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
 	run, event := &e.run, r.event()

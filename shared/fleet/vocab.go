@@ -6,6 +6,7 @@ import "perch/shared/fleet/vocab"
 type (
 	State      = vocab.State
 	Health     = vocab.Health
+	Outcome    = vocab.Outcome
 	Severity   = vocab.Severity
 	CallStatus = vocab.CallStatus
 	WaitReason = vocab.WaitReason
@@ -33,6 +34,11 @@ const (
 	Waiting = vocab.Waiting
 	Working = vocab.Working
 	Done    = vocab.Done
+
+	OutcomeSucceeded = vocab.OutcomeSucceeded
+	OutcomeFailed    = vocab.OutcomeFailed
+	OutcomeStopped   = vocab.OutcomeStopped
+	OutcomeLost      = vocab.OutcomeLost
 
 	SeverityWarning  = vocab.SeverityWarning
 	SeverityError    = vocab.SeverityError

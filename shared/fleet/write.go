@@ -78,7 +78,7 @@ func (s *Service) tryReport(ctx context.Context, by access.Principal, r *Report)
 	}
 	e := s.edit(found.agent, found.run)
 	e.ops = found.guards
-	receipt := e.apply(r)
+	receipt := e.apply(by, r)
 	if found.run.Stop.InForce() && !e.run.Stop.InForce() {
 		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", found.agent.auditSubject(e.run.ID)))
 	}
@@ -191,6 +191,7 @@ func (e *edit) announce(c Change) {
 	c.State, c.PreviousState, c.WaitReason = r.State, e.told.state, r.WaitReason
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
 	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
+	c.Outcome, c.Owner, c.Origin = r.Outcome(), r.Owner, r.Origin
 	e.told, r.Internal.Told = r.condition(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))
 }

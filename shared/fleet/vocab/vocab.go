@@ -62,6 +62,20 @@ var (
 	NeedAttention = []Health{Failed, Looping, Silent, Waiting}
 )
 
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeSucceeded Outcome = "succeeded"
+	OutcomeFailed    Outcome = "failed"
+	OutcomeStopped   Outcome = "stopped"
+	OutcomeLost      Outcome = "lost" // it was never heard to end
+)
+
+// Outcomes lists them all.
+var Outcomes = []Outcome{OutcomeSucceeded, OutcomeFailed, OutcomeStopped, OutcomeLost}
+
 // Severity is how bad an error is.
 type Severity string
 
