@@ -52,7 +52,7 @@ func (a *App) API() http.Handler {
 
 // Dashboard returns the handler of every other path.
 func (a *App) Dashboard() (http.Handler, error) {
-	pages, err := frame.New(frame.Config{Access: a.Access, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
+	pages, err := frame.New(frame.Config{Access: a.Access, Table: a.Table, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
 	if err != nil {
 		return nil, err
 	}

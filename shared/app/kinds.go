@@ -15,12 +15,14 @@ import (
 	"perch/shared/knowledge"
 	"perch/shared/search/index"
 	"perch/shared/store/migrate"
+	"perch/shared/store/once"
 )
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
 	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+	once.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

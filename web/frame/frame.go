@@ -16,11 +16,15 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/store/once"
+	"perch/shared/store/table"
 )
 
 // Config is what the frame needs.
 type Config struct {
 	Access *access.Service
+	// Table keeps the answers to forms.
+	Table table.Table
 	// PublicURL is the base of the snippets that pages offer. Without it they
 	// use the address at which the browser reached Perch.
 	PublicURL string
@@ -67,6 +71,9 @@ type Route struct {
 	// Back shows the page that holds the route's form. When Handle returns a
 	// fault, that page is shown again with the message and with what was typed.
 	Back Handler
+	// AnyWorkspace lets the form through from a page of another workspace than
+	// the sign-in is now in. It is for signing out and for switching.
+	AnyWorkspace bool
 }
 
 // Finder is a source of search hits, which are listed in the order of the sections.
@@ -89,6 +96,7 @@ type Dashboard struct {
 	templates func() *template.Template
 	nav       []NavLink
 	finders   []Finder
+	answers   *once.Store[*recording]
 }
 
 // New puts the sections in the frame.
@@ -98,6 +106,7 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 		return nil, fmt.Errorf("load assets: %w", err)
 	}
 	d := &Dashboard{Config: config, assets: assets, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
+	d.answers = once.New[*recording](config.Table, config.Now, config.Log)
 	d.templates = d.parser(Section{Templates: files})
 	for _, section := range sections {
 		templates := d.parser(section)
@@ -110,9 +119,9 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
 
 	d.mux.Handle("GET /search", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.search})))
-	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut})))
+	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true})))
 	d.mux.Handle("GET /login", d.serve(d.templates, signInPage))
-	d.mux.Handle("POST /login", d.serve(d.templates, withBack(d.signIn, signInPage)))
+	d.mux.Handle("POST /login", d.serve(d.templates, Route{Handle: d.signIn, Back: signInPage}.handler()))
 	d.mux.Handle("GET /assets/", d.assets)
 	d.mux.Handle("/", d.serve(d.templates, d.notFound))
 	return d, nil

@@ -24,8 +24,9 @@ const operatorKey = "an-admin-key-of-at-least-32-characters"
 func bareFrame(t *testing.T, sections ...frame.Section) *frame.Dashboard {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	keys := access.New(tabletest.Temp(t), operatorKey, time.Now, log)
-	dashboard, err := frame.New(frame.Config{Access: keys, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}))...)
+	records := tabletest.Temp(t)
+	keys := access.New(records, operatorKey, time.Now, log)
+	dashboard, err := frame.New(frame.Config{Access: keys, Table: records, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}))...)
 	if err != nil {
 		t.Fatal(err)
 	}

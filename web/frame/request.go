@@ -92,18 +92,23 @@ func (r *Request) address() *url.URL {
 func (d *Dashboard) serve(templates func() *template.Template, handle Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, plain *http.Request) {
 		r := &Request{Request: plain, dashboard: d, templates: templates, writer: w, status: http.StatusOK}
-		var reply Reply
-		err := r.accept()
-		if err == nil {
-			reply, err = handle(r)
-		}
-		if err == nil {
-			err = reply.send(r)
-		}
-		if err != nil {
+		if err := r.accept(); err != nil {
 			r.fail(err)
+			return
 		}
+		r.answer(handle)
 	})
+}
+
+// answer sends what a handler returns.
+func (r *Request) answer(handle Handler) {
+	reply, err := handle(r)
+	if err == nil {
+		err = reply.send(r)
+	}
+	if err != nil {
+		r.fail(err)
+	}
 }
 
 // accept refuses a write from another site and reads the form.
@@ -127,12 +132,12 @@ func (r *Request) accept() error {
 
 // guard lets through only those who may use the route.
 func guard(route Route) Handler {
-	handle := withBack(route.Handle, route.Back)
+	handle := route.handler()
 	return func(r *Request) (Reply, error) {
 		if err := r.identify(route.Need); err != nil {
 			return nil, err
 		}
-		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue("xsrf"), r.Header.Get("X-XSRF-Token"))) {
+		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue(xsrfField), r.Header.Get("X-XSRF-Token"))) {
 			return nil, fault.Forbidden("This form is from another sign-in, so nothing was changed. Reload the page and try again.")
 		}
 		return handle(r)

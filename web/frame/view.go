@@ -34,11 +34,6 @@ func (v View) Operator() bool { return v.r.Can(access.Operate) }
 // XSRF is the value that every write must carry.
 func (v View) XSRF() string { return access.XSRF(v.r.token) }
 
-// Token is the hidden field that every POST form needs.
-func (v View) Token() template.HTML {
-	return template.HTML(`<input type="hidden" name="xsrf" value="` + template.HTMLEscapeString(v.XSRF()) + `">`)
-}
-
 // BaseURL is where agents reach this Perch, with no slash at the end.
 func (v View) BaseURL() string {
 	if public := v.r.dashboard.PublicURL; public != "" {

@@ -118,8 +118,8 @@ func (p Page) checkRules() {
 	t.Helper()
 	for selector, problem := range map[string]string{
 		"x-injected": "text became markup",
-		"[style], style, script:not([src]), [onclick], [onfocus]":              "inline script or style",
-		`form[method=post]:not([action="/login"]):not(:has(input[name=xsrf]))`: "a form has no token",
+		"[style], style, script:not([src]), [onclick], [onfocus]": "inline script or style",
+		`form[method=post]:not(:has(input[name=form_id]))`:        "a form has no token",
 	} {
 		if p.Find(selector).Length() > 0 {
 			t.Errorf("%s: %s", p.URL.Path, problem)

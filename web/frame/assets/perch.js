@@ -1,6 +1,6 @@
 // @ts-check
 // What the server-rendered pages cannot do alone: refreshing in place, relative
-// times, the theme, copying, confirming and the search palette.
+// times, the theme, copying and the search palette.
 "use strict";
 
 const POLL_MS = 10_000;
@@ -72,6 +72,7 @@ document.addEventListener("htmx:afterSettle", showTimes);
 on("htmx:configRequest", "body", (_, event) => {
   const { detail } = event;
   detail.headers["X-XSRF-Token"] = document.body.dataset.xsrf;
+  detail.headers["X-Perch-Workspace"] = document.body.dataset.workspace;
   if (detail.elt.id !== "main") return;
   if ("still" in byId("etag").dataset) event.preventDefault(); // the work that it followed is done
   detail.path = location.pathname + location.search;
@@ -91,13 +92,14 @@ on("input", "form[data-filter]", (form) => {
   }, 200);
 });
 
-/** @param {"unreachable" | "signed-out" | "gone" | ""} problem */
+/** @param {"unreachable" | "signed-out" | "other-workspace" | "gone" | ""} problem */
 function showBanner(problem) {
   for (const notice of byId("banner").children) notice.hidden = notice.id !== problem;
 }
 document.addEventListener("htmx:afterRequest", (/** @type {any} */ { detail }) => {
   const status = detail.xhr.status;
   if (status === 401) showBanner("signed-out");
+  else if (status === 412) showBanner("other-workspace");
   else if (status === 404 && detail.elt.id === "main") showBanner("gone");
   else if (status >= 500) showBanner("unreachable");
   else if (status > 0) showBanner("");
@@ -128,16 +130,6 @@ on("click", "[data-copy]", async (button) => {
     label.textContent = "Selected";
   }
   setTimeout(() => (label.textContent = "Copy"), 2000);
-});
-
-on("submit", "form[data-confirm]", (form, event) => {
-  const dialog = byId("confirm");
-  event.preventDefault();
-  byId("confirm-text").textContent = form.dataset.confirm;
-  byId("confirm-yes").textContent = event.submitter?.textContent.trim() || "Confirm";
-  dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue === "yes" && form.submit();
-  dialog.showModal();
 });
 
 // The search palette.
