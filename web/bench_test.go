@@ -75,7 +75,7 @@ func history(agent int, start time.Time) []fleet.ImportedEvent {
 // fetcher returns a function that gets an address as a signed-in browser does,
 // through the Lambda adapter and compressed, and gives the body's size.
 func (s *site) fetcher() func(address string) int {
-	handler, token := apptest.Must(s.Handler()), apptest.Must(s.Access.SignIn(s.T.Context(), s.Admin))
+	handler, token := apptest.Must(s.Handler()), apptest.Must(s.Access.SignInWithKey(s.T.Context(), s.Admin)).Token
 	return func(address string) int {
 		request, reply := httptest.NewRequestWithContext(s.T.Context(), http.MethodGet, address, nil), httptest.NewRecorder()
 		request.Header.Set("Accept-Encoding", "gzip")

@@ -1,7 +1,7 @@
-// Package access says who is calling and what they may do: workspaces, keys
-// and their roles, dashboard sign-ins, and the audit list. A face turns a
-// request's proof into a Principal, and passes that to each domain method that
-// changes something. The domain stores the audit entry with its change.
+// Package access says who is calling and what they may do: workspaces, people,
+// keys, their roles, invitations, dashboard sign-ins, and the audit list. A face
+// turns a request's proof into a Principal, and passes that to each domain method
+// that changes something. The domain stores the audit entry with its change.
 package access
 
 import (
@@ -18,7 +18,7 @@ import (
 // DefaultWorkspace always exists. Its admins operate the whole of Perch.
 const DefaultWorkspace = "default"
 
-// Role is what a key is for.
+// Role is what a person may do, or what a key is for.
 type Role string
 
 // The roles.
@@ -29,7 +29,7 @@ const (
 	Admin  Role = "admin"
 )
 
-// Roles lists every role, the default first.
+// Roles lists the roles that a key can have, the default first.
 var Roles = []Role{Agent, Viewer, Admin}
 
 // Permission is what an operation needs.
@@ -39,7 +39,7 @@ type Permission int
 const (
 	Read    Permission = iota + 1 // what an MCP tool can read: every role
 	Report                        // what an MCP tool can change: agent and admin
-	View                          // the dashboard, and reads that no tool has: viewer and admin
+	View                          // the dashboard, and reads that no tool has: viewer, member and admin
 	Act                           // stop runs, manage one's own, resolve errors, add documents: member and admin
 	Manage                        // keys, rules, servers and other changes to a workspace: admin
 	Operate                       // what spans workspaces: admins of DefaultWorkspace
@@ -61,7 +61,7 @@ func (p Permission) String() string {
 	}
 }
 
-// Service keeps workspaces, keys, sign-ins and the audit list.
+// Service keeps workspaces, people, keys, sign-ins and the audit list.
 type Service struct {
 	table table.Table
 	now   func() time.Time
@@ -69,6 +69,9 @@ type Service struct {
 	// What is kept of PERCH_ADMIN_KEY, if it is set.
 	adminHash, adminSuffix string
 	known                  *lru.Cache[string, knownKey]
+
+	hasProvider bool
+	domains     []string
 }
 
 // New returns the service. adminKey is the operator's own first key, or "".

@@ -54,32 +54,28 @@ func HeaderProof(header http.Header) Proof {
 // Authenticate is how every face admits a request. It returns the principal that
 // a proof stands for. One who lacks the permission is returned with the refusal.
 func (s *Service) Authenticate(ctx context.Context, proof Proof, need Permission) (Principal, error) {
-	hash, err := s.keyHash(ctx, proof)
+	principal, err := s.principal(ctx, proof)
 	if err != nil {
 		return Principal{}, err
 	}
-	key, err := s.activeKey(ctx, hash)
-	if err != nil {
-		return Principal{}, err
-	}
-	principal := key.Principal(proof.Kind)
 	return principal, principal.Require(need)
 }
 
-func (s *Service) keyHash(ctx context.Context, proof Proof) (string, error) {
+func (s *Service) principal(ctx context.Context, proof Proof) (Principal, error) {
 	switch {
 	case proof.Kind == ViaSignIn:
-		return s.signedInWith(ctx, proof.Secret)
+		return s.signedIn(ctx, proof.Secret)
 	case proof.Secret == "":
-		return "", fault.Unauthenticated("No API key. " + HowToSendKey)
+		return Principal{}, fault.Unauthenticated("No API key. " + HowToSendKey)
 	}
-	return text.SHA256(proof.Secret), nil
+	key, err := s.activeKey(ctx, text.SHA256(proof.Secret))
+	return key.Principal(ViaKey), err
 }
 
 func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {
 	now := s.now()
 	known, ok := s.known.Get(hash)
-	if ok && now.Sub(known.readAt).Abs() < trustFor {
+	if ok && now.Sub(known.readAt).Abs() < trustFor && !known.key.Expired(now) {
 		return known.key, nil
 	}
 	key, item, err := table.Load[Key](ctx, s.table, hashedAt(hash))
@@ -91,8 +87,21 @@ func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {
 	if err != nil {
 		return Key{}, fmt.Errorf("load key: %w", err)
 	}
-	if !item.Exists() || key.Revoked {
+	if !item.Exists() {
 		return Key{}, errInvalidKey
+	}
+	if key.Owner.ID != "" {
+		holder, err := s.Holder(ctx, key.Workspace, key.Owner.ID, key.Term, key.Role)
+		if err != nil {
+			return Key{}, err
+		}
+		key.Owner = holder.Owner()
+	}
+	if key.Revoked {
+		return Key{}, fault.Unauthenticated("Invalid API key. It has been revoked. " + HowToSendKey)
+	}
+	if key.Expired(now) {
+		return Key{}, fault.Unauthenticated("Invalid API key. It expired at %s. %s", key.ExpiresAt.Format(time.RFC3339), HowToSendKey)
 	}
 	known.key, known.readAt = key, now
 	if now.Sub(known.notedAt) >= useEvery {

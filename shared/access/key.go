@@ -5,10 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -36,11 +36,23 @@ type Key struct {
 	Revoked    bool      `json:"revoked,omitempty"`
 	// FromSetting is set on a key that PERCH_ADMIN_KEY gave.
 	FromSetting bool `json:"from_setting,omitempty"`
+	// Owner is zero for an unowned key. Term is that of the owner's membership.
+	Owner Owner  `json:"owner,omitzero"`
+	Term  string `json:"term,omitempty"`
+	// ExpiresAt is zero for a key that lasts until it is revoked.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
-// Principal is the key as the author of a request.
+// Expired reports whether the key's time is up.
+func (k Key) Expired(now time.Time) bool { return !k.ExpiresAt.IsZero() && !now.Before(k.ExpiresAt) }
+
+// Principal is the author of a request made with the key: its owner, with the
+// key's role, or else the key itself.
 func (k Key) Principal(kind CredentialKind) Principal {
-	return Principal{Workspace: k.Workspace, ID: k.KeyID, Name: k.Label, Role: k.Role, Via: Credential{Kind: kind, KeyID: k.KeyID, Imported: k.Imported}}
+	return Principal{
+		Workspace: k.Workspace, ID: cmp.Or(k.Owner.ID, k.KeyID), Name: cmp.Or(k.Owner.Email, k.Label), Role: k.Role, Owner: k.Owner,
+		Via: Credential{Kind: kind, KeyID: k.KeyID, Label: k.Label, Imported: k.Imported},
+	}
 }
 
 // NewKey is a key just made, with the text that is shown once.
@@ -78,28 +90,13 @@ func (s *Service) mint(workspace, label string, role Role) NewKey {
 	}}
 }
 
-// CreateKey makes a key in the workspace of by. An empty role means Agent.
-func (s *Service) CreateKey(ctx context.Context, by Principal, label string, role Role) (NewKey, error) {
-	label, role = cmp.Or(strings.TrimSpace(label), "unnamed"), cmp.Or(role, Agent)
-	if err := fault.First(fault.MaxChars("label", label, 200), fault.OneOf("role", role, Roles)); err != nil {
-		return NewKey{}, err
-	}
-	key := s.mint(by.Workspace, label, role)
-	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", label, role))
-	if err := table.Retry(ctx, func() error { return s.table.Write(ctx, append(key.create(), entry)...) }); err != nil {
-		return NewKey{}, fmt.Errorf("create key: %w", err)
-	}
-	return key, nil
-}
-
-// FirstKey makes the first admin key, unless there is an admin key already or
+// FirstKey makes the first admin key, unless there is an admin already or
 // PERCH_ADMIN_KEY gives one. It then returns a NewKey with no Secret.
 func (s *Service) FirstKey(ctx context.Context) (key NewKey, err error) {
 	if s.adminHash != "" {
 		return NewKey{}, s.adoptAdminKey(ctx)
 	}
-	keys, err := s.allKeys(ctx, DefaultWorkspace)
-	if err != nil || slices.ContainsFunc(keys, Key.activeAdmin) {
+	if _, err := s.adminBeside(ctx, DefaultWorkspace, ""); !errors.Is(err, errNoOtherAdmin) {
 		return NewKey{}, err
 	}
 	return s.CreateKey(ctx, System(DefaultWorkspace, "first start"), "default", Admin)
@@ -185,48 +182,8 @@ func (s *Service) allKeys(ctx context.Context, workspace string) ([]Key, error) 
 	return table.Records[Key](ctx, s.table, keysOf(workspace))
 }
 
-func (k Key) activeAdmin() bool { return k.Role == Admin && !k.Revoked }
-
-// RevokeKey ends a key of the workspace of by, and its sign-ins. A workspace
-// always keeps one admin key, even when two admins revoke each other at once.
-func (s *Service) RevokeKey(ctx context.Context, by Principal, id string) error {
-	return table.Retry(ctx, func() error {
-		keys, err := s.allKeys(ctx, by.Workspace)
-		if err != nil {
-			return err
-		}
-		keys = slices.DeleteFunc(keys, func(k Key) bool { return k.Revoked })
-		target := slices.IndexFunc(keys, func(k Key) bool { return k.KeyID == id })
-		survivor := slices.IndexFunc(keys, func(k Key) bool { return k.KeyID != id && k.activeAdmin() })
-		switch {
-		case len(keys) == 1 && target == 0:
-			return fault.Invalid("id", "Cannot revoke the last active API key")
-		case target < 0:
-			return fault.NotFound("API key not found or already revoked")
-		case survivor < 0:
-			return fault.Invalid("id", "Cannot revoke the last active API key with the admin role; create another first")
-		}
-		kept, keptItem, err := table.Load[Key](ctx, s.table, hashedAt(keys[survivor].Hash))
-		if err != nil {
-			return err
-		}
-		if kept.Revoked {
-			return table.ErrConflict
-		}
-		ops, err := s.revocation(ctx, keys[target])
-		if err != nil {
-			return err
-		}
-		defer s.known.Remove(keys[target].Hash)
-		return s.table.Write(ctx, append(ops, table.Unchanged(keptItem), by.Audit(s.now(), "revoked key", keys[target].Label))...)
-	})
-}
-
-func (s *Service) revocation(ctx context.Context, key Key) ([]table.Op, error) {
-	_, hashed, err := table.Load[Key](ctx, s.table, hashedAt(key.Hash))
-	if err != nil {
-		return nil, err
-	}
-	key.Revoked = true
-	return key.put(hashed), nil
+// KeysOf lists the keys of one person in a workspace that are not revoked, newest first.
+func (s *Service) KeysOf(ctx context.Context, workspace, personID string) ([]Key, error) {
+	keys, err := s.allKeys(ctx, workspace)
+	return slices.DeleteFunc(keys, func(k Key) bool { return k.Revoked || k.Owner.ID != personID }), err
 }

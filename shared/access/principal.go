@@ -2,12 +2,14 @@ package access
 
 import "perch/shared/base/fault"
 
-// Principal is who does something: a key, or Perch itself.
+// Principal is who does something: a person, an unowned key, or Perch itself.
 type Principal struct {
 	Workspace string
-	// ID is empty for Perch itself.
-	ID   string
+	// ID is the person's or the unowned key's, and empty for Perch itself.
+	ID string
+	// Name is the person's address or the unowned key's label.
 	Name string
+	// Role is that of the credential, which for a person's sign-in is their own.
 	Role Role
 	// Owner is the person behind the credential. It is zero for an unowned key.
 	Owner Owner
@@ -27,6 +29,10 @@ type Credential struct {
 	Kind CredentialKind
 	// KeyID is the key that was sent, or that the sign-in was made with.
 	KeyID string
+	// Label says what the key is for.
+	Label string
+	// SignInID is set on a person's own sign-in.
+	SignInID string
 	// Imported is set on a key that `perch import` brought in.
 	Imported bool
 }
@@ -62,10 +68,32 @@ func (p Principal) Can(need Permission) bool {
 	return false
 }
 
-// Require refuses a principal that lacks a permission, naming the key that would do.
+// Require refuses a principal that lacks a permission, naming what would do.
 func (p Principal) Require(need Permission) error {
-	if p.Can(need) {
+	switch {
+	case p.Can(need):
+		return nil
+	case !p.IsPerson():
+		return fault.Forbidden("This needs %s; this key has the role %s in workspace %s", need, p.Role, p.Workspace)
+	}
+	who := "an admin"
+	switch need {
+	case Act:
+		who = "a member or an admin"
+	case Operate:
+		who = "an admin of the default workspace"
+	}
+	return fault.Forbidden("This needs %s; you have the role %s in workspace %s", who, p.Role, p.Workspace)
+}
+
+// IsPerson reports whether a person is here themselves, signed in to the
+// dashboard. A key that they own does not show that: an admin may have made it.
+func (p Principal) IsPerson() bool { return p.Via.SignInID != "" }
+
+// RequirePerson refuses a principal that is not a signed-in person.
+func (p Principal) RequirePerson() error {
+	if p.IsPerson() {
 		return nil
 	}
-	return fault.Forbidden("This needs %s; this key has the role %s in workspace %s", need, p.Role, p.Workspace)
+	return fault.Forbidden("This needs a person's own sign-in, and you are signed in with a key.")
 }

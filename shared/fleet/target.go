@@ -47,7 +47,7 @@ func (s Sender) Target(named Target) Target {
 
 // OrPrincipal gives a gateway call that names no agent to one named as its caller is.
 func (t Target) OrPrincipal(by access.Principal) Target {
-	t.AgentName = cmp.Or(t.AgentName, by.Name)
+	t.AgentName = cmp.Or(t.AgentName, by.Via.Label, by.Name)
 	return t
 }
 

@@ -35,7 +35,7 @@ func isOwnPath(address string) bool {
 }
 
 func (d *Dashboard) signIn(r *Request) (Reply, error) {
-	token, err := d.Access.SignIn(r.Context(), r.PostFormValue("api_key"))
+	made, err := d.Access.SignInWithKey(r.Context(), r.PostFormValue("api_key"))
 	switch {
 	case fault.Is(err, fault.KindUnauthenticated):
 		return nil, &fault.Error{Kind: fault.KindUnauthenticated, Field: "api_key", Message: "Invalid API key."}
@@ -44,7 +44,7 @@ func (d *Dashboard) signIn(r *Request) (Reply, error) {
 	case err != nil:
 		return nil, err
 	}
-	r.setCookie(signInCookie, token, int(access.SignInLasts.Seconds()))
+	r.setCookie(signInCookie, made.Token, int(made.KeepFor.Seconds()))
 	if next := r.Field("next"); isOwnPath(next) {
 		return Redirect{To: next}, nil
 	}

@@ -46,6 +46,13 @@ func SignIn(t testing.TB, dashboard http.Handler, key string) *Person {
 	return p
 }
 
+// As returns a person who holds a sign-in, such as that of an apptest.Person.
+func As(t testing.TB, dashboard http.Handler, signIn string) *Person {
+	p := Stranger(t, dashboard)
+	p.client.Jar.SetCookies(&url.URL{Scheme: "http", Host: "localhost"}, []*http.Cookie{{Name: "perch_signin", Value: signIn, Path: "/"}})
+	return p
+}
+
 type direct struct{ handler http.Handler }
 
 func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
@@ -25,7 +26,7 @@ func AccessRoutes(keys *access.Service) []Route {
 }
 
 func (accessRoutes) me(_ context.Context, c access.Principal, _ *nothing) (*reply[v1.Me], error) {
-	return answer(v1.Me{Workspace: c.Workspace, KeyID: c.Via.KeyID, Label: c.Name, Role: string(c.Role), Imported: c.Via.Imported}, nil)
+	return answer(v1.Me{Workspace: c.Workspace, KeyID: c.Via.KeyID, Label: cmp.Or(c.Via.Label, c.Name), Role: string(c.Role), Imported: c.Via.Imported}, nil)
 }
 
 // Key is what can be read of a key.

@@ -104,6 +104,28 @@ func (p *Perch) Key(workspace string, role access.Role) string {
 	return Must(p.Access.CreateKey(p.T.Context(), access.System(workspace, "test"), string(role), role)).Secret
 }
 
+// Person is someone who has joined a workspace.
+type Person struct {
+	// Principal is the person, signed in.
+	access.Principal
+	// SignIn is the value of their sign-in cookie.
+	SignIn string
+	// Key is an agent key that they own. A viewer has none.
+	Key string
+}
+
+// Person invites someone new to a Perch with no provider, and accepts for them.
+func (p *Perch) Person(workspace, email string, role access.Role) Person {
+	ctx, by := p.T.Context(), access.System(workspace, "test")
+	invitation := Must(p.Access.Invite(ctx, by, email, "", role))
+	person := Person{SignIn: Must(p.Access.Accept(ctx, invitation.Token, access.Principal{}, "test")).Token}
+	person.Principal = Must(p.Access.Authenticate(ctx, access.Proof{Kind: access.ViaSignIn, Secret: person.SignIn}, access.View))
+	if role != access.Viewer {
+		person.Key = Must(p.Access.OrderKey(ctx, by, access.KeyOrder{Label: "laptop", Owner: email})).Secret
+	}
+	return person
+}
+
 // Workspace makes a workspace, and returns its admin key.
 func (p *Perch) Workspace(name string) string {
 	return Must(p.Access.CreateWorkspace(p.T.Context(), access.System(access.DefaultWorkspace, "test"), name)).Secret

@@ -1,0 +1,190 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/shared/base/fault"
+	"perch/shared/store/table"
+)
+
+// PersonRoles lists the roles that a person can hold, the default first.
+var PersonRoles = []Role{Member, Viewer, Admin}
+
+// MembershipState says whether a person is in a workspace.
+type MembershipState string
+
+// The states of a membership.
+const (
+	Invited MembershipState = "invited"
+	Active  MembershipState = "active"
+	Removed MembershipState = "removed"
+)
+
+// Membership is a person's place in one workspace. It outlives their removal,
+// so that their history keeps its owner and their domain does not let them back in.
+type Membership struct {
+	Workspace string          `json:"workspace"`
+	PersonID  string          `json:"person_id"`
+	Email     string          `json:"email"`
+	Name      string          `json:"name,omitempty"`
+	Role      Role            `json:"role"`
+	State     MembershipState `json:"state"`
+	// Term is a random id that lasts from an invitation to a removal. A key or a
+	// token stores it, so that inviting its owner again does not revive it.
+	Term      string    `json:"term"`
+	CreatedAt time.Time `json:"created_at"`
+	// InvitationHash and InvitationEnds describe the one invitation that can be accepted.
+	InvitationHash string    `json:"invitation_hash,omitempty"`
+	InvitationEnds time.Time `json:"invitation_ends,omitzero"`
+}
+
+var errNoPerson = fault.NotFound("Person not found")
+
+func membershipAt(workspace, personID string) table.Key {
+	return table.Key{PK: workspace + "#PEOPLE", SK: personID}
+}
+
+// Owner is the person as the owner of a run, a key or a token.
+func (m Membership) Owner() Owner { return Owner{ID: m.PersonID, Email: m.Email} }
+
+// Principal is the person as the author of a request, with their own role.
+func (m Membership) Principal(via Credential) Principal {
+	return Principal{Workspace: m.Workspace, ID: m.PersonID, Name: m.Email, Role: m.Role, Owner: m.Owner(), Via: via}
+}
+
+// mayHold reports whether the person's role covers a credential's.
+func (m Membership) mayHold(role Role) bool {
+	return m.Role == Admin || role == Viewer || (role == Agent && m.Role == Member)
+}
+
+// Membership returns a person's place in a workspace, in any state, or a fault of KindNotFound.
+func (s *Service) Membership(ctx context.Context, workspace, personID string) (Membership, error) {
+	if len(personID) != personIDChars {
+		return Membership{}, errNoPerson
+	}
+	m, item, err := table.Load[Membership](ctx, s.table, membershipAt(workspace, personID))
+	if err != nil {
+		return Membership{}, fmt.Errorf("load membership of %q: %w", personID, err)
+	}
+	if !item.Exists() {
+		return Membership{}, errNoPerson
+	}
+	return m, nil
+}
+
+// Holder returns the membership behind a key or a token with a role, which was
+// made in a term. If that credential no longer stands, a fault of
+// KindUnauthenticated says why.
+func (s *Service) Holder(ctx context.Context, workspace, personID, term string, role Role) (Membership, error) {
+	m, err := s.Membership(ctx, workspace, personID)
+	switch {
+	case err != nil && !fault.Is(err, fault.KindNotFound):
+		return Membership{}, err
+	case err != nil || m.State == Removed || m.Term != term:
+		return Membership{}, fault.Unauthenticated("This credential has ended: its owner was removed from workspace %s.", workspace)
+	case !m.mayHold(role):
+		return Membership{}, fault.Unauthenticated("This credential has the role %s, which its owner may not hold as a %s of workspace %s.", role, m.Role, workspace)
+	}
+	return m, nil
+}
+
+// Memberships returns the workspaces that a signed-in person can work in. A key has none.
+func (s *Service) Memberships(ctx context.Context, of Principal) ([]Membership, error) {
+	if !of.IsPerson() {
+		return nil, nil
+	}
+	p, err := s.loadProfile(ctx, of.Owner.ID)
+	if err != nil {
+		return nil, err
+	}
+	return p.active(), nil
+}
+
+// People lists everyone that a workspace has had, by address.
+func (s *Service) People(ctx context.Context, workspace string) ([]Membership, error) {
+	people, err := table.Records[Membership](ctx, s.table, table.Query{PK: workspace + "#PEOPLE"})
+	if err != nil {
+		return nil, fmt.Errorf("list people: %w", err)
+	}
+	slices.SortFunc(people, func(a, b Membership) int { return cmp.Compare(a.Email, b.Email) })
+	return people, nil
+}
+
+// PersonChange is an edit of a membership. A nil field stays as it is.
+type PersonChange struct {
+	Name *string
+	Role *Role
+}
+
+func checkPerson(name string, role Role) error {
+	return fault.First(fault.MaxChars("name", name, 200), fault.OneOf("role", role, PersonRoles))
+}
+
+// ChangePerson sets the name or the role of someone in the workspace of by.
+func (s *Service) ChangePerson(ctx context.Context, by Principal, id string, change PersonChange) (Membership, error) {
+	return s.editMembership(ctx, by, id, func(m *Membership) (table.Op, error) {
+		was := *m
+		if change.Name != nil {
+			m.Name = strings.TrimSpace(*change.Name)
+		}
+		if change.Role != nil {
+			m.Role = *change.Role
+		}
+		entry := by.Audit(s.now(), "changed person", m.Email,
+			Change{Field: "name", From: was.Name, To: m.Name}, Change{Field: "role", From: string(was.Role), To: string(m.Role)})
+		return entry, checkPerson(m.Name, m.Role)
+	})
+}
+
+// RemovePerson takes someone out of the workspace of by. Their invitation,
+// sign-ins, keys and tokens there end, and their history stays.
+func (s *Service) RemovePerson(ctx context.Context, by Principal, id string) error {
+	removed, err := s.editMembership(ctx, by, id, func(m *Membership) (table.Op, error) {
+		m.State = Removed
+		m.InvitationHash, m.InvitationEnds = "", time.Time{}
+		return by.Audit(s.now(), "removed person", m.Email), nil
+	})
+	if err != nil {
+		return err
+	}
+	// The keys have ended with the term. This makes the lists and a restore agree.
+	return s.revokeKeys(ctx, by.Workspace, func(k Key) bool { return k.Term == removed.Term })
+}
+
+// editMembership stores what edit makes of a membership, with the audit entry that it returns.
+func (s *Service) editMembership(ctx context.Context, by Principal, id string, edit func(*Membership) (table.Op, error)) (m Membership, err error) {
+	defer s.known.Purge()
+	err = table.Retry(ctx, func() error {
+		p, err := s.loadProfile(ctx, id)
+		if err != nil {
+			return err
+		}
+		m = p.in(by.Workspace)
+		if m.State == "" || m.State == Removed {
+			return errNoPerson
+		}
+		wasAdmin := m.activeAdmin()
+		entry, err := edit(&m)
+		if err != nil {
+			return err
+		}
+		p.set(m)
+		ops := append(p.save(), entry)
+		if wasAdmin && !m.activeAdmin() {
+			successor, err := s.successorOf(ctx, by, m)
+			if err != nil {
+				return err
+			}
+			ops = append(ops, successor)
+		}
+		return s.table.Write(ctx, ops...)
+	})
+	return m, err
+}
+
+func (m Membership) activeAdmin() bool { return m.State == Active && m.Role == Admin }
