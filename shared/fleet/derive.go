@@ -9,25 +9,30 @@ import (
 	"perch/shared/store/table"
 )
 
-// derive returns the fleet's own writes for a change. What it does to other
-// runs it writes at once, as doing so twice changes nothing.
-func (s *Service) derive(ctx context.Context, state *agentState, c Change, last bool, o Observer) (ops []table.Op, err error) {
-	if c.Kind == ChangeError {
-		event := Event{Kind: KindError, At: c.At, AgentID: c.AgentID, AgentName: c.AgentName, Message: c.Message, Severity: c.Severity, Fingerprint: c.Fingerprint}
-		if ops, err = s.regroup(ctx, c.Workspace, []Event{event}, (*errorgroup.Group).Add); err != nil {
-			return nil, err
+// derive returns the fleet's own writes for consecutive changes of one run, of
+// which there is at least one. last means that none is queued behind them. What
+// it does to other runs it writes at once, as doing so twice changes nothing.
+func (s *Service) derive(ctx context.Context, state *agentState, changes []Change, last bool, o Observer) ([]table.Op, error) {
+	var errs []Event
+	for _, c := range changes {
+		if c.Kind == ChangeError {
+			errs = append(errs, Event{Kind: KindError, At: c.At, AgentID: c.AgentID, AgentName: c.AgentName, Message: c.Message, Severity: c.Severity, Fingerprint: c.Fingerprint})
+		}
+		if c.State == Completed && c.PreviousState != Completed && c.Kind == ChangeStatus {
+			if err := s.abandonEarlier(ctx, state, c); err != nil {
+				return nil, err
+			}
 		}
 	}
-	if c.State == Completed && c.PreviousState != Completed && c.Kind == ChangeStatus {
-		if err := s.abandonEarlier(ctx, state, c); err != nil {
-			return nil, err
-		}
+	ops, err := s.regroup(ctx, state.agent.Workspace, errs, (*errorgroup.Group).Add)
+	if err != nil {
+		return nil, err
 	}
 	if !last {
 		return ops, nil
 	}
-	if c.RunID != "" {
-		if err := s.armWatches(ctx, state, c.RunID, o); err != nil {
+	if runID := changes[0].RunID; runID != "" {
+		if err := s.armWatches(ctx, state, runID, o); err != nil {
 			return nil, err
 		}
 	}

@@ -85,7 +85,7 @@ func (s *Service) drainItem(ctx context.Context, item table.Item, last bool, o O
 		return err
 	}
 	if !gone {
-		own, err := s.derive(ctx, state, c, last, o)
+		own, err := s.derive(ctx, state, []Change{c}, last, o)
 		if err != nil {
 			return err
 		}
