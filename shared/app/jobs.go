@@ -48,7 +48,7 @@ func (a *App) declareJobs() {
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
 			steps: []Step{a.Gateway.RefreshDue, a.Catalog.RunDue},
 		},
-		{Name: "retention", Queues: []string{fleet.RetentionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.pruneDaily, a.Fleet.Prune}},
+		{Name: "retention", Queues: []string{fleet.RetentionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.startPruning, a.Fleet.Prune}},
 		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate}},
 	}
 	for _, job := range a.jobs {
@@ -103,13 +103,24 @@ func (a *App) runIndexer(ctx context.Context, _ []table.Key) error {
 	return a.Knowledge.RunIndexer(ctx, names)
 }
 
-// pruneDaily starts, once a day, the deletion of history past the retention.
-func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
+// pruning is when the deletion of old history was last started, and under which retention.
+type pruning struct {
+	At        time.Time     `json:"at"`
+	Retention time.Duration `json:"retention"`
+}
+
+// startPruning starts the deletion of history past the retention: once a day,
+// once an hour where reads are free, and when the retention has changed.
+func (a *App) startPruning(ctx context.Context, _ []table.Key) error {
 	if a.Settings.Retention == 0 {
 		return nil
 	}
-	last, item, err := table.Load[time.Time](ctx, a.Table, table.Key{PK: "JOB#prune", SK: "LAST"})
-	if err != nil || a.Now().Sub(last) < 24*time.Hour {
+	every := 24 * time.Hour
+	if a.Local {
+		every = time.Hour
+	}
+	last, item, err := table.Load[pruning](ctx, a.Table, table.Key{PK: "JOB#pruning", SK: "LAST"})
+	if err != nil || (last.Retention == a.Settings.Retention && a.Now().Sub(last.At) < every) {
 		return err
 	}
 	workspaces, err := a.Access.Workspaces(ctx)
@@ -122,5 +133,5 @@ func (a *App) pruneDaily(ctx context.Context, _ []table.Key) error {
 	if err != nil {
 		return err
 	}
-	return a.Table.Write(ctx, table.Overwrite(item.With(a.Now())))
+	return a.Table.Write(ctx, table.Overwrite(item.With(pruning{At: a.Now(), Retention: a.Settings.Retention})))
 }

@@ -29,4 +29,5 @@ var RecordKinds = slices.Concat(
 var Migrations = []migrate.Step{
 	fleet.MoveStopAuthors,
 	fleet.MovePruneTasks,
+	migrate.ClearHistoryExpiry(RecordKinds),
 }

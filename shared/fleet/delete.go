@@ -8,6 +8,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fleet/errorgroup"
+	"perch/shared/fleet/rollup"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -117,7 +118,7 @@ func (s *Service) cutoff() time.Time {
 // whether none was left. The agent keeps its latest run, which is its state.
 func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, error) {
 	at, cutoff := state.agent.ref(), s.cutoff()
-	old, err := s.children(at).Old(ctx, s.table, cutoff, s.now())
+	old, err := s.children(at).Old(ctx, s.table, cutoff)
 	if err != nil {
 		return false, err
 	}
@@ -135,9 +136,19 @@ func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, erro
 		}
 	}
 	if len(old)+len(ops) == 0 {
-		return true, nil
+		return s.pruneRollups(ctx, at.workspace, at.id)
 	}
 	return false, s.deleteAll(ctx, old, ops...)
+}
+
+// pruneRollups deletes a batch of the old rollups of an agent or, with no id, of
+// the workspace, and reports whether none was left.
+func (s *Service) pruneRollups(ctx context.Context, workspace, agentID string) (bool, error) {
+	old, err := rollup.Old(ctx, s.table, workspace, agentID, s.cutoff(), s.now())
+	if err != nil || len(old) == 0 {
+		return err == nil, err
+	}
+	return false, s.deleteAll(ctx, old)
 }
 
 // pruneGroups deletes a batch of the error groups with no error since the

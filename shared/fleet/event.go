@@ -57,7 +57,7 @@ type ToolCall struct {
 
 // item places the event in its agent's history, its run's timeline, a feed
 // and its error group.
-func (e Event) item(workspace, timelineSK string, received time.Time, retention time.Duration) table.Item {
+func (e Event) item(workspace, timelineSK string, received time.Time) table.Item {
 	agent := ref{workspace, e.AgentID}
 	it := table.Item{Key: agent.eventKey(e.Kind, e.ID), A: table.Key{PK: agent.runPK(e.RunID), SK: timelineSK}}
 	// Feeds go by receipt, so that an event that comes late is still seen.
@@ -68,9 +68,6 @@ func (e Event) item(workspace, timelineSK string, received time.Time, retention 
 		it.C = table.Key{PK: errorgroup.Key(workspace, e.Fingerprint).PK, SK: e.ID}
 	case KindStatus, KindToolCall:
 		it.B = table.Key{PK: feedPK(workspace, table.Shard(e.ID, feedShards)), SK: arrival}
-	}
-	if retention > 0 {
-		it.Expires = received.Add(retention)
 	}
 	return it.With(e)
 }

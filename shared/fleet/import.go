@@ -156,7 +156,7 @@ func (s *Service) importSome(ctx context.Context, agent Agent, events []Event) (
 			continue
 		}
 		// Its place in the timeline sorts before any event that a report adds.
-		item := e.item(agent.Workspace, "#"+e.ID, e.At, s.config.Retention)
+		item := e.item(agent.Workspace, "#"+e.ID, e.At)
 		ops, fresh, bytes = append(ops, table.Put(item)), append(fresh, e), bytes+item.Size()
 		sums.add(e)
 		if e.Kind == KindError {

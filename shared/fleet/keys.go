@@ -19,7 +19,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
 	{Name: "schedule", PK: "{ws}#A#{agent}", SK: scheduleSK, DeletedWith: kind.Agent, Queue: SweepQueue},
 	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage),
-	{Name: "rollup", PK: "{ws}#ROLL#{agent}", SK: "{period}", DeletedWith: kind.Agent},
+	{Name: "rollup", PK: "{ws}#ROLL#{agent}", SK: "{period}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
 	{Name: "run id", PK: "{ws}#N#{hash}", SK: "RUN", Retention: kind.Temporary},
 	{Name: "MCP session", PK: "{ws}#S#{hash}", SK: "SESSION", Retention: kind.Temporary},

@@ -76,6 +76,9 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 			if done {
 				done, err = s.pruneGroups(ctx, at.workspace)
 			}
+			if done {
+				done, err = s.pruneRollups(ctx, at.workspace, "")
+			}
 		default:
 			return fmt.Errorf("no task is named %s", key.SK)
 		}

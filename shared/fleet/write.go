@@ -178,7 +178,7 @@ func (e *edit) record(event Event, at time.Time) Event {
 		event.Fingerprint = errorgroup.Fingerprint(event.Message)
 	}
 	e.run.Internal.Events++
-	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now, e.config.Retention)))
+	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now)))
 	e.visitBy(e.now.Add(e.config.RollEvery))
 	return event
 }

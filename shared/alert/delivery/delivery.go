@@ -115,20 +115,12 @@ func (s *Service) Enqueue(workspace string, r Rule, d Delivery) table.Op {
 
 // SetRepeats returns the write that records how often an alert's error came again.
 func (s *Service) SetRepeats(workspace, ruleID, id string, repeats int) table.Op {
-	return table.Overwrite(table.Item{Key: repeatsKey(workspace, ruleID, id), Expires: s.historyExpiry()}.With(repeats))
+	return table.Overwrite(table.Item{Key: repeatsKey(workspace, ruleID, id)}.With(repeats))
 }
 
 // conclude returns the writes that move d out of its queue, for good.
 func (s *Service) conclude(sq sendQueue, d Delivery, state State, attempts []Attempt) []table.Op {
 	d.State, d.Attempts = state, append(d.Attempts, attempts...)
 	it := d.item(sq.workspace, finishedKey(sq.workspace, sq.ruleID, d.Alert.ID))
-	it.Expires = s.historyExpiry()
 	return []table.Op{table.Remove(sq.pendingKey(d.Alert.ID)), table.Overwrite(it)}
-}
-
-func (s *Service) historyExpiry() time.Time {
-	if s.config.Retention == 0 {
-		return time.Time{}
-	}
-	return s.now().Add(s.config.Retention)
 }

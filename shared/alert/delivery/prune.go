@@ -7,14 +7,13 @@ import (
 	"perch/shared/store/table"
 )
 
-// Prune deletes a rule's deliveries that are past the retention, but were
-// stored under a longer one or none. The table expires the rest.
+// Prune deletes a rule's deliveries that are past the retention.
 func (s *Service) Prune(ctx context.Context, workspace, ruleID string) error {
 	if s.config.Retention == 0 {
 		return nil
 	}
 	for {
-		old, err := children(workspace, ruleID).Old(ctx, s.table, s.now().Add(-s.config.Retention), s.now())
+		old, err := children(workspace, ruleID).Old(ctx, s.table, s.now().Add(-s.config.Retention))
 		if err != nil {
 			return err
 		}

@@ -105,7 +105,7 @@ func workspacePK(workspace string, shard int) string { return AgentPK(workspace,
 // period is the sort key of the hour or the day that holds t.
 func period(step time.Duration, t time.Time) string {
 	if step == time.Hour {
-		return t.UTC().Format("H2006010215")
+		return t.UTC().Format(hourLayout)
 	}
 	return t.UTC().Format("D20060102")
 }
@@ -145,6 +145,7 @@ func (b *Batch) Ops(ctx context.Context, t table.Table, workspace, agentID, agen
 		}
 		sums.add(*added[item.Key])
 		sums.trim()
+		item.Expires = expiry(item.SK)
 		ops[i] = table.Put(item.With(sums))
 	}
 	return ops, nil

@@ -40,9 +40,8 @@ func (c Children) First(ctx context.Context, t table.Table, limit int) ([]table.
 	return nil, nil
 }
 
-// Old returns as much History from before cutoff as one write can delete. It
-// leaves out what has expired by now, which the table deletes free of charge.
-func (c Children) Old(ctx context.Context, t table.Table, cutoff, now time.Time) (old []table.Item, err error) {
+// Old returns as much History from before cutoff as one write can delete.
+func (c Children) Old(ctx context.Context, t table.Table, cutoff time.Time) (old []table.Item, err error) {
 	ms := max(cutoff.UnixMilli(), 0)
 	for _, k := range c.Kinds {
 		q, ok := c.query(k)
@@ -55,9 +54,7 @@ func (c Children) Old(ctx context.Context, t table.Table, cutoff, now time.Time)
 			if err != nil {
 				return nil, err
 			}
-			if it.Expires.IsZero() || it.Expires.After(now) {
-				old = append(old, it)
-			}
+			old = append(old, it)
 			if len(old) == table.MaxOps {
 				return old, nil
 			}

@@ -51,7 +51,7 @@ type Retention int
 // The values of Retention.
 const (
 	Forever   Retention = iota
-	History             // past the retention setting, by the UUIDv7 that ends SK
+	History             // past the retention setting, by the UUIDv7 that ends SK; it has no expiry, as the setting may grow
 	Inactive            // unused for that long, which its owner decides
 	Temporary           // it expires, or its owner removes it when done
 )

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"perch/shared/base/fault"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
@@ -29,7 +31,10 @@ var progressKey = table.Key{PK: "MIGRATION", SK: "PROGRESS"}
 type Step struct {
 	// Name is stored once the step is done, so it never changes.
 	Name string
+	// Kind, if it is zero, stands for every item.
 	Kind kind.Kind
+	// AtOnce is how many items may be changed concurrently. Zero means one.
+	AtOnce int
 	// Change returns the conditional writes that migrate an item. It must return
 	// none for an item that needs none, as every step runs again after a restore.
 	Change func(context.Context, table.Item) ([]table.Op, error)
@@ -92,16 +97,21 @@ func Run(ctx context.Context, t table.Table, steps []Step, now time.Time) error 
 }
 
 // apply migrates the items of the step's kind, and returns the first failure.
-func (s Step) apply(ctx context.Context, t table.Table, items []table.Item) (failure error) {
+func (s Step) apply(ctx context.Context, t table.Table, items []table.Item) error {
+	var changes errgroup.Group
+	changes.SetLimit(max(s.AtOnce, 1))
 	for _, it := range items {
-		if !s.Kind.Matches(it.Key) {
+		if s.Kind.PK != "" && !s.Kind.Matches(it.Key) {
 			continue
 		}
-		if err := fault.Catch(func() error { return s.migrate(ctx, t, it) }); err != nil && failure == nil {
-			failure = fmt.Errorf("migrate %s of %v: %w", s.Name, it.Key, err)
-		}
+		changes.Go(func() error {
+			if err := fault.Catch(func() error { return s.migrate(ctx, t, it) }); err != nil {
+				return fmt.Errorf("migrate %s of %v: %w", s.Name, it.Key, err)
+			}
+			return nil
+		})
 	}
-	return failure
+	return changes.Wait()
 }
 
 func (s Step) migrate(ctx context.Context, t table.Table, it table.Item) error {
