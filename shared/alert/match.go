@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
+	"perch/shared/base/figure"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
@@ -132,14 +132,12 @@ func (r Rule) overspend(u fleet.Usage) string {
 	const rounding = 1e-9
 	switch tokens := u.Tokens(); {
 	case r.MaxCostUSD > 0 && u.CostUSD > r.MaxCostUSD+rounding:
-		return fmt.Sprintf("The run has cost %s, past its budget of %s", dollars(u.CostUSD), dollars(r.MaxCostUSD))
+		return fmt.Sprintf("The run has cost %s, past its budget of %s", figure.ExactDollars(u.CostUSD), figure.ExactDollars(r.MaxCostUSD))
 	case r.MaxTokens > 0 && tokens > r.MaxTokens:
-		return fmt.Sprintf("The run has used %s tokens, past its budget of %s", humanize.Comma(tokens), humanize.Comma(r.MaxTokens))
+		return fmt.Sprintf("The run has used %s tokens, past its budget of %s", figure.Count(tokens), figure.Count(r.MaxTokens))
 	}
 	return ""
 }
-
-func dollars(usd float64) string { return "$" + strings.TrimSuffix(fmt.Sprintf("%.4f", usd), "00") }
 
 func (l *incidentList) alert(event Condition, message string, at time.Time) channel.Alert {
 	return channel.Alert{Condition: string(event), AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Message: text.Bytes(message, maxMessageBytes), At: at, Since: at}

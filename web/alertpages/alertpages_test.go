@@ -106,7 +106,7 @@ func TestListSaysWhatEachRuleWaitsFor(t *testing.T) {
 		"A run reports an error (critical or worse) ·": {"min_severity", "critical"},
 		"A run waits for a person for 1m 30s ·":        {"condition", "agent_waiting", "after_seconds", "90"},
 		"A run exceeds a budget of $2.50 ·":            {"condition", "budget_exceeded", "max_cost_usd", "2.5"},
-		"A run exceeds a budget of 1.5M tokens ·":      {"condition", "budget_exceeded", "max_tokens", "1500000"},
+		"A run exceeds a budget of 1,500,000 tokens ·":      {"condition", "budget_exceeded", "max_tokens", "1500000"},
 	} {
 		form.Submit("/alerts", append(fields, "channel_type", "generic", "webhook_url", target.URL)...).Expect("#alerts-rules", want)
 	}

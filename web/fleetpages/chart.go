@@ -5,8 +5,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
-	"perch/web/frame"
+	"perch/shared/base/figure"
 )
 
 // chart is a bar chart, measured in percent so that it fits any width with no
@@ -32,23 +33,45 @@ type point struct {
 	value, bad float64
 }
 
+// unit is how a chart measures: top rounds its highest figure up, short labels
+// its scale, and exact labels a bar.
+type unit struct {
+	top          func(float64) float64
+	short, exact func(float64) string
+}
+
+var (
+	inCounts  = unit{top: roundTop, short: figure.Compact, exact: func(n float64) string { return figure.Count(int64(n)) }}
+	inDollars = unit{top: roundTop, short: figure.Dollars, exact: figure.ExactDollars}
+	inPercent = unit{
+		top:   func(n float64) float64 { return min(roundTop(n), 100) },
+		short: func(n float64) string { return figure.ExactPercent(n / 100) },
+		exact: func(n float64) string { return figure.ExactPercent(n / 100) },
+	}
+	inSeconds = unit{
+		top:   roundSeconds,
+		short: func(n float64) string { return figure.Duration(time.Duration(n * float64(time.Second))) },
+		exact: func(n float64) string { return figure.ExactDuration(time.Duration(n * float64(time.Second))) },
+	}
+)
+
 // newChart fits points, of which there is at least one, under a round top.
-func newChart(title, total, tone string, points []point, top func(float64) float64, format func(float64) string) chart {
+func newChart(title, total, tone string, points []point, in unit) chart {
 	highest := 0.0
 	for _, p := range points {
 		highest = max(highest, p.value)
 	}
-	ceiling := top(highest)
+	ceiling := in.top(highest)
 	c := chart{
 		Title: title, Total: total, Tone: tone,
-		Scale: []string{format(ceiling), format(ceiling / 2), "0"},
+		Scale: []string{in.short(ceiling), in.short(ceiling / 2), "0"},
 		Axis:  []string{points[0].label, points[len(points)/2].label, points[len(points)-1].label},
 	}
 	slot := 100 / float64(len(points))
 	for i, p := range points {
-		tip := p.label + ": " + format(p.value)
+		tip := p.label + ": " + in.exact(p.value)
 		if p.bad > 0 {
-			tip += ", of which " + format(p.bad) + " failed"
+			tip += ", of which " + in.exact(p.bad) + " failed"
 		}
 		c.Bars = append(c.Bars, bar{
 			X: slot * (float64(i) + 0.14), Width: slot * 0.72,
@@ -112,5 +135,5 @@ func newSparkline(counts []int, noun string) sparkline {
 			fmt.Fprintf(&idle, "M%g %dv-1", x, sparkHeight)
 		}
 	}
-	return sparkline{Width: len(counts) * sparkStep, Bars: bars.String(), Idle: idle.String(), Label: frame.Plural(total, noun) + " in the last 24 hours"}
+	return sparkline{Width: len(counts) * sparkStep, Bars: bars.String(), Idle: idle.String(), Label: figure.Plural(total, noun) + " in the last 24 hours"}
 }

@@ -5,12 +5,10 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
-
-	"perch/web/frame"
 )
 
 func TestChartScalesBarsToARoundTop(t *testing.T) {
-	c := newChart("Runs", "", "", []point{{"Mon", 30, 10}, {"Tue", 0, 0}, {"Wed", 0.01, 0}}, roundTop, frame.Compact)
+	c := newChart("Runs", "", "", []point{{"Mon", 30, 10}, {"Tue", 0, 0}, {"Wed", 0.01, 0}}, inCounts)
 	if want := []string{"40", "20", "0"}; !slices.Equal(c.Scale, want) {
 		t.Errorf("scale is %v, want %v", c.Scale, want)
 	}

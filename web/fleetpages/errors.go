@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/figure"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/fleet/errorgroup"
@@ -66,7 +67,7 @@ func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 		points = append(points, point{label: hoursAgo(len(counts) - 1 - i), value: float64(n)})
 		total += n
 	}
-	view.Chart = newChart("Last 24 hours", frame.Plural(total, "occurrence"), "bad", points, roundTop, frame.Compact)
+	view.Chart = newChart("Last 24 hours", figure.Plural(total, "occurrence"), "bad", points, inCounts)
 	return frame.Page{Template: "error-group", Title: text.Chars(group.Title, 60), Data: view}, err
 }
 
@@ -89,7 +90,7 @@ func (p pages) findErrors(ctx context.Context, workspace, query string, limit in
 			return nil, err
 		}
 		for _, g := range groups.Rows {
-			hits = append(hits, frame.Hit{Title: g.Title, Detail: list + " · " + frame.Plural(g.Count, "occurrence"), URL: "/errors/" + g.Fingerprint})
+			hits = append(hits, frame.Hit{Title: g.Title, Detail: list + " · " + figure.Plural(g.Count, "occurrence"), URL: "/errors/" + g.Fingerprint})
 		}
 		if len(hits) >= limit {
 			return hits[:limit], nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/base/figure"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/web/frame"
@@ -73,7 +74,7 @@ func failureRate(t rollup.Tally) float64 { return float64(t.Failed) / float64(ma
 func (v statsView) tallyChart(title, noun string, of func(rollup.Sums) rollup.Tally) chart {
 	total := of(v.Total)
 	points := v.points(func(s rollup.Sums) (float64, float64) { return float64(of(s).Count), float64(of(s).Failed) })
-	return newChart(title, fmt.Sprintf("%s, %s failed", frame.Plural(total.Count, noun), frame.Compact(float64(total.Failed))), "accent", points, roundTop, frame.Compact)
+	return newChart(title, fmt.Sprintf("%s, %s failed", figure.Plural(total.Count, noun), figure.Count(total.Failed)), "accent", points, inCounts)
 }
 
 type chartsView struct {
@@ -89,16 +90,14 @@ func (p pages) charts(r *frame.Request) (frame.Page, error) {
 	runs := v.Total.Runs
 	durations := "no run has ended"
 	if runs.Timed > 0 {
-		durations = frame.Duration(milliseconds(runs.MeanMS())) + ", max " + frame.Duration(milliseconds(runs.MaxMS))
+		durations = figure.ExactDuration(milliseconds(runs.MeanMS())) + ", max " + figure.ExactDuration(milliseconds(runs.MaxMS))
 	}
 	v.Charts = []chart{
 		v.tallyChart("Runs", "run", func(s rollup.Sums) rollup.Tally { return s.Runs }),
-		newChart("Failure rate", frame.Percent(failureRate(runs))+" of runs", "bad",
-			v.points(func(s rollup.Sums) (float64, float64) { return 100 * failureRate(s.Runs), 0 }),
-			func(n float64) float64 { return min(roundTop(n), 100) }, func(n float64) string { return frame.Percent(n / 100) }),
+		newChart("Failure rate", figure.Percent(failureRate(runs))+" of runs", "bad",
+			v.points(func(s rollup.Sums) (float64, float64) { return 100 * failureRate(s.Runs), 0 }), inPercent),
 		newChart("Mean duration", durations, "info",
-			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }),
-			roundSeconds, func(seconds float64) string { return frame.Duration(milliseconds(int64(seconds * 1000))) }),
+			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }), inSeconds),
 		v.tallyChart("Tool calls", "call", func(s rollup.Sums) rollup.Tally { return s.Calls }),
 	}
 	tools := rank(v.Total.Tools, func(t rollup.Tally) float64 { return float64(t.MeanMS()) })
@@ -120,12 +119,12 @@ func (p pages) usage(r *frame.Request) (frame.Page, error) {
 	}
 	total := v.Total.Usage
 	weight := func(u rollup.Usage) float64 { return float64(u.Tokens()) }
-	v.Charts = []chart{newChart("Tokens", frame.Compact(weight(total)), "info",
-		v.points(func(s rollup.Sums) (float64, float64) { return weight(s.Usage), 0 }), roundTop, frame.Compact)}
+	v.Charts = []chart{newChart("Tokens", figure.Count(total.Tokens()), "info",
+		v.points(func(s rollup.Sums) (float64, float64) { return weight(s.Usage), 0 }), inCounts)}
 	if total.CostUSD > 0 {
 		weight = func(u rollup.Usage) float64 { return u.CostUSD }
-		v.Charts = slices.Insert(v.Charts, 0, newChart("Cost", frame.Dollars(total.CostUSD), "accent",
-			v.points(func(s rollup.Sums) (float64, float64) { return s.Usage.CostUSD, 0 }), roundTop, frame.Dollars))
+		v.Charts = slices.Insert(v.Charts, 0, newChart("Cost", figure.ExactDollars(total.CostUSD), "accent",
+			v.points(func(s rollup.Sums) (float64, float64) { return s.Usage.CostUSD, 0 }), inDollars))
 	}
 	view := usageView{statsView: v, Models: rank(v.Total.Models, weight), Agents: rank(v.Total.Agents, weight)}
 	if v.Agent.ID != "" {

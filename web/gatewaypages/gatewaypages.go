@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/figure"
 	"perch/shared/gateway"
 	"perch/web/frame"
 )
@@ -117,7 +118,7 @@ func (p pages) paste(r *frame.Request) (frame.Reply, error) {
 	case len(pasted.Skipped) > 0:
 		return p.listWith(r, serversView{Pasted: pasted})
 	}
-	return frame.Redirect{To: "/servers", Notice: "Added " + frame.Plural(len(pasted.Added), "server") + "."}, nil
+	return frame.Redirect{To: "/servers", Notice: "Added " + figure.Plural(len(pasted.Added), "server") + "."}, nil
 }
 
 type serverView struct {

@@ -14,6 +14,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/figure"
 	"perch/shared/knowledge"
 	"perch/shared/store/paging"
 	"perch/web/frame"
@@ -170,9 +171,9 @@ func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 	}
 	subject := files[0].Filename
 	if len(files) > 1 {
-		subject = frame.Plural(len(files), "file")
+		subject = figure.Plural(len(files), "file")
 	}
-	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, frame.Plural(indexed.Chunks, "chunk"))}, nil
+	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, figure.Plural(indexed.Chunks, "chunk"))}, nil
 }
 
 func readFile(kind string, header *multipart.FileHeader) (knowledge.Document, error) {

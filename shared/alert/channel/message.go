@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"perch/shared/base/figure"
 )
 
 // Recovered is the condition of an alert that ends an incident.
@@ -96,7 +98,7 @@ func (m Message) card() card {
 	if len(m.Alerts) == 1 {
 		c.text = cmp.Or(strings.TrimSpace(printable(first.Message)), "(no message)")
 		if first.Repeats > 0 {
-			c.text = fmt.Sprintf("(%s since the last alert) %s", count(first.Repeats, "repeat"), c.text)
+			c.text = fmt.Sprintf("(%s since the last alert) %s", figure.Plural(first.Repeats, "repeat"), c.text)
 		}
 		return c
 	}
@@ -110,7 +112,7 @@ func (m Message) card() card {
 			c.since = a.Since
 		}
 	}
-	covered := count(len(agents), "agent")
+	covered := figure.Plural(len(agents), "agent")
 	if len(agents) > 1 {
 		c.agent = covered
 	}
@@ -151,7 +153,7 @@ func agentsByEvent(alerts []Alert) string {
 	lines := make([]string, len(labels))
 	for i, label := range labels {
 		agents := slices.Compact(slices.Sorted(slices.Values(names[label])))
-		lines[i] = fmt.Sprintf("%s, %s: %s", label, count(len(agents), "agent"), cut(strings.Join(agents, ", "), digestChars/len(labels)))
+		lines[i] = fmt.Sprintf("%s, %s: %s", label, figure.Plural(len(agents), "agent"), cut(strings.Join(agents, ", "), digestChars/len(labels)))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -166,10 +168,3 @@ func (c card) footer() string { return fmt.Sprintf("Since %s · Rule: %s", Clock
 
 // Clock writes a time as every message does.
 func Clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

@@ -118,6 +118,19 @@ on("click", "#theme", () => {
   document.cookie = `perch_theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
 });
 
+// A finger cannot hover, so a tap shows what the tooltip would: the exact figure
+// or time, or a bar's value. A link or a row that opens leads to those anyway.
+on("click", ".rounded, time, .chart g", (element) => {
+  if (element.closest("a, summary, button")) return;
+  const tip = byId("exact");
+  tip.textContent = element.getAttribute("title") ?? element.querySelector("title").textContent;
+  tip.showPopover();
+  const box = element.getBoundingClientRect();
+  const left = box.left + (box.width - tip.offsetWidth) / 2;
+  tip.style.left = `${scrollX + Math.max(8, Math.min(left, document.documentElement.clientWidth - tip.offsetWidth - 8))}px`;
+  tip.style.top = `${scrollY + box.top - tip.offsetHeight - 6}px`;
+});
+
 on("click", "[data-copy]", async (button) => {
   const text = button.parentElement.querySelector("pre");
   const label = button.querySelector("span");
