@@ -202,7 +202,7 @@ func TestARuleThatCannotWorkIsRefusedWhenSaved(t *testing.T) {
 		`,"channel_type":"discrod"`: "Invalid channel_type",
 		`,"agent_id":"etl"`:         "agent_pattern",
 		`,"silence_minutes":0`:      "silence_minutes must be from 1",
-		`,"silence_minutes":"5"`:    "silence_minutes must be a whole number",
+		`,"silence_minutes":"x"`:    "silence_minutes must be a whole number",
 		`,"muted_until":"tomorrow"`: "muted_until",
 		`,"webhook_url":"hooks/x"`:  "must start with https://",
 		`,"channel_type":"email","webhook_url":"","recipient":"ops@example.com"`: "PERCH_",

@@ -108,7 +108,8 @@ func (f fleetTools) reportTool(kind fleet.Kind, spec tool.Spec) Tool {
 	taken := t.Input // which the tool decodes its arguments by
 	maps.DeleteFunc(taken.Properties, func(name string, _ *tool.Schema) bool { return !slices.Contains(fields, name) })
 	taken.Required = []string{"agent_id", required}
-	taken.Properties["metadata"].Type = "object"
+	metadata := taken.Properties["metadata"]
+	metadata.Type, metadata.Loose = "object", true // some clients refuse an argument with no type
 
 	t.Input = &tool.Schema{Type: taken.Type, Required: taken.Required, Properties: maps.Clone(taken.Properties)}
 	for _, name := range unlisted {

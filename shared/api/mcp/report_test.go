@@ -2,8 +2,10 @@ package mcp_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,5 +63,32 @@ func TestTheListOfOwnToolsIsWhatPerchServes(t *testing.T) {
 	listed := slices.Concat(vocab.OwnTools, []string{"call_mcp_tool"})
 	if diff := cmp.Diff(slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(listed))); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestEveryWayToReportReadsTheSameSpellings(t *testing.T) {
+	p := apptest.Start(t)
+	at := apptest.Epoch.Add(-time.Minute)
+	for face, send := range map[string]func(report json.RawMessage){
+		"tool": func(r json.RawMessage) {
+			apptest.Call[v1.Receipt](p.Connect(p.Agent, apptest.Connection{}), "post_tool_call", r)
+		},
+		"route": func(r json.RawMessage) { p.Do(p.Agent, "POST /tool-calls", string(r)).Expect(http.StatusOK) },
+		"batch": func(r json.RawMessage) {
+			p.Do(p.Agent, "POST /reports", `{"reports":[`+string(r)+`]}`).Expect(http.StatusOK)
+		},
+	} {
+		id := p.Register(face)
+		send(fmt.Appendf(nil, `{"kind":"tool_call","agent_id":%q,"run_id":4711,"tool_name":"sql","duration_ms":12.7,"span_id":3,"at":%q,
+			"metadata":[1,"two"],"usage":{"input_tokens":"120","output_tokens":7.5,"cost_usd":"0.02"}}`, strings.ToUpper(id), v1.TimestampOf(at)))
+		want := fleet.Event{
+			Kind: fleet.KindToolCall, RunID: "4711", At: at, Metadata: json.RawMessage(`[1,"two"]`),
+			Call:  fleet.ToolCall{Name: "sql", DurationMS: new(int64(13)), SpanID: "3", Status: fleet.CallSuccess},
+			Usage: fleet.Usage{InputTokens: 120, OutputTokens: 8, CostUSD: 0.02},
+		}
+		events := apptest.Must(p.Fleet.Events(t.Context(), access.DefaultWorkspace, id, paging.Request{})).Rows
+		if diff := cmp.Diff([]fleet.Event{want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName")); diff != "" {
+			t.Errorf("%s: %s", face, diff)
+		}
 	}
 }

@@ -47,6 +47,10 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusBadRequest, mcp.Unparsable("The body is not UTF-8").Encode())
 		return
 	}
+	if err := mcp.CheckSize(body); err != nil {
+		refuse(w, http.StatusRequestEntityTooLarge, err.Error())
+		return
+	}
 	e.dispatch(w, r, caller, body)
 }
 

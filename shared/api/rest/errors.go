@@ -3,22 +3,17 @@ package rest
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
-	"reflect"
-	"regexp"
 	"strings"
 	"sync"
-	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"perch/shared/access"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
+	"perch/shared/base/input"
 )
 
 func refuse(w http.ResponseWriter, e *v1.Error) { writeJSON(w, e.Status, e) }
@@ -63,67 +58,13 @@ var useOwnErrors = sync.OnceFunc(func() {
 	}
 })
 
-// Unmarshal reads a body as JSON whatever its Content-Type, since curl's
-// default is another, and says what is wrong in the caller's terms.
-func (a *api) Unmarshal(_ string, body []byte, v any) error {
-	if !utf8.Valid(body) {
-		return errors.New("the body is not UTF-8")
+// Unmarshal reads a body as JSON whatever its Content-Type, since curl's default is another.
+func (a *api) Unmarshal(_ string, body []byte, into any) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	if batch, ok := into.(*reportBatch); ok {
+		return batch.decode(body)
 	}
-	err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), v)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s must be %s, not %s", wireName(mismatch.Field), wireType(mismatch.Type), mismatch.Value)
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("the body is not valid JSON: %w (at byte %d)", syntax, syntax.Offset)
-	}
-	if _, ok := errors.AsType[*time.ParseError](err); ok || (err != nil && strings.HasPrefix(err.Error(), "Time.UnmarshalJSON")) {
-		return fmt.Errorf("%s must be an RFC 3339 time, such as 2027-01-31T09:00:00Z", badTime(body))
-	}
-	return err
-}
-
-// timeMember finds the members that are named as the API's times are.
-var timeMember = regexp.MustCompile(`"(at|finish_by|\w+_at)"\s*:\s*("[^"]*"|[^,}\s]+)`)
-
-// badTime names the member that is no time, which encoding/json does not.
-func badTime(body []byte) string {
-	for _, member := range timeMember.FindAllSubmatch(body, -1) {
-		if new(time.Time).UnmarshalJSON(member[2]) != nil {
-			return string(member[1])
-		}
-	}
-	return "a time"
-}
-
-// wireName drops the embedded structs from a field's path.
-func wireName(path string) string {
-	var parts []string
-	for part := range strings.SplitSeq(path, ".") {
-		if part != "" && part == strings.ToLower(part) {
-			parts = append(parts, part)
-		}
-	}
-	if len(parts) == 0 {
-		return "the body"
-	}
-	return strings.Join(parts, ".")
-}
-
-func wireType(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "an array"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	case reflect.Float64:
-		return "a number"
-	default:
-		return "a whole number"
-	}
+	return input.Decode("the body", body, into)
 }
 
 // IsOAuthProbe reports whether a request is one that MCP clients try after a 401.

@@ -2,10 +2,8 @@ package rest
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -13,7 +11,6 @@ import (
 	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
-	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
@@ -44,26 +41,13 @@ func (reportBody[K]) kind() fleet.Kind {
 	return of.kind()
 }
 
-// TransformSchema leaves the other kinds' fields out of the OpenAPI document.
+// TransformSchema leaves the other kinds' fields out of the OpenAPI document, and
+// so out of decoding, which ignores them as it does any unknown field.
 func (b reportBody[K]) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Schema {
 	fields, required := v1.Fields(b.kind())
 	maps.DeleteFunc(s.Properties, func(name string, _ *huma.Schema) bool { return !slices.Contains(fields, name) })
 	s.Required = []string{required}
 	return s
-}
-
-// UnmarshalJSON ignores the other kinds' fields, as it does any unknown one, whatever they hold.
-func (b *reportBody[K]) UnmarshalJSON(data []byte) error {
-	if json.Unmarshal(data, (*v1.Report)(b)) == nil {
-		return nil
-	}
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(data, &members); err != nil {
-		return err
-	}
-	fields, _ := v1.Fields(b.kind())
-	maps.DeleteFunc(members, func(name string, _ json.RawMessage) bool { return !slices.Contains(fields, strings.ToLower(name)) })
-	return json.Unmarshal(text.MustJSON(members), (*v1.Report)(b))
 }
 
 // ReportRequest is a report of one kind, with its headers.
@@ -103,11 +87,8 @@ func (f fleetRoutes) setStatus(ctx context.Context, c access.Principal, in *stru
 // either drop a report or send them all again.
 func (f fleetRoutes) postReports(ctx context.Context, c access.Principal, in *struct {
 	RunHeaders
-	Body v1.Reports
+	Body reportBatch
 }) (*reply[v1.ReportResults], error) {
-	if n := len(in.Body.Reports); n > v1.MaxReports {
-		return nil, fault.Invalid("reports", "reports has %d entries; the limit is %d", n, v1.MaxReports)
-	}
 	results := make([]v1.ReportResult, len(in.Body.Reports))
 	for i, r := range in.Body.Reports {
 		receipt, err := f.fleet.Report(ctx, c, translate.Report(r, in.sender()))
@@ -120,5 +101,5 @@ func (f fleetRoutes) postReports(ctx context.Context, c access.Principal, in *st
 			return nil, err
 		}
 	}
-	return answer(v1.ReportResults{Results: results}, nil)
+	return answer(in.Body.withUnreadable(results), nil)
 }

@@ -44,7 +44,7 @@ func Define[C, In, Out any](spec Spec, run func(context.Context, C, In) (Out, er
 	schema := schemaOf(reflect.TypeFor[In]())
 	return Tool[C]{Spec: spec, Input: schema, Call: func(ctx context.Context, call C, args json.RawMessage) (any, error) {
 		var in In
-		if err := schema.decode(args, &in); err != nil {
+		if err := schema.DecodeArguments(args, &in); err != nil {
 			return nil, err
 		}
 		return run(ctx, call, in)

@@ -30,16 +30,16 @@ func TestASchemaHasOneTypeForEachValue(t *testing.T) {
 
 var calls = map[string]string{
 	`{"name":"007","grace":"40","dry":"true","labels":"[\"1\"]","extra":"2"}`: `{"name":"007","labels":["1"],"grace":40,"dry":true,"extra":"2"}`,
-	`{"name":"","grace":4e1,"mode":"","labels":null,"unknown":1,"Dry":true}`:  `{"name":"","grace":40}`,
-	`"{\"name\":\"a\"}"`:           `{"name":"a"}`,
-	`null`:                         "name is required",
-	`[]`:                           "arguments must be of type object",
-	`{"name":7}`:                   "name must be of type string",
-	`{"name":"a","grace":"lots"}`:  "grace must be of type integer",
-	`{"name":"a","grace":1.5}`:     "grace must be of type integer",
-	`{"name":"a","grace":0}`:       "grace must be at least 1",
-	`{"name":"a","labels":["",1]}`: "labels[1] must be of type string",
-	`{"name":"a","mode":"Fast"}`:   `Invalid mode 'Fast'. Valid: ["fast", "slow"]`,
+	`{"name":"","grace":4e1,"mode":"","labels":null,"unknown":1,"Dry":true}`:  `{"name":"","grace":40,"dry":true}`,
+	`"{\"name\":\"a\"}"`:            `{"name":"a"}`,
+	`null`:                          "name is required",
+	`[]`:                            "arguments must be an object",
+	`{"name":7}`:                    `{"name":"7"}`,
+	`{"name":"a","grace":"lots"}`:   `grace must be a whole number, not "lots"`,
+	`{"name":"a","grace":1.5}`:      "grace must be a whole number, not 1.5",
+	`{"name":"a","grace":0}`:        "grace must be at least 1",
+	`{"name":"a","labels":["",[]]}`: "labels[1] must be a string, not an array",
+	`{"name":"a","mode":"Fast"}`:    `Invalid mode 'Fast'. Valid: ["fast", "slow"]`,
 }
 
 func TestArgumentsAreConvertedOnlyWhereTheyParseCleanly(t *testing.T) {
