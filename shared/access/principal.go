@@ -15,6 +15,9 @@ type Principal struct {
 	Owner Owner
 	// Via is how the principal proved who it is.
 	Via Credential
+	// Saw is the version of what the request edits, as its sender last saw it. If
+	// it is empty, the edit is meant for whatever is there.
+	Saw Version
 }
 
 // Owner names the person that something belongs to. Compare owners by ID, since

@@ -133,11 +133,19 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 			return fmt.Errorf("read alert rules: %w", err)
 		}
 		rules.number()
-		watched := rules.watching()
+		watched, before := rules.watching(), slices.Clone(rules)
 		if rules, err = change(rules); err != nil {
 			return err
 		}
-		ops := append(slices.Clip(more), table.Put(item.With(rules)), by.Audit(s.now(), action, subject.Name))
+		was, edited := before.find(subject.ID)
+		if !edited {
+			was = *subject
+		}
+		audit, err := by.AuditEdit(s.now(), action, subject.Name, was.Settings(), subject.Settings())
+		if err != nil {
+			return err
+		}
+		ops := append(slices.Clip(more), table.Put(item.With(rules)), audit)
 		if !slices.Equal(watched, rules.watching()) {
 			ops = append(ops, s.fleet.RecheckOp(by.Workspace))
 		}

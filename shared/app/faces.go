@@ -73,7 +73,7 @@ func (a *App) Handler() (http.Handler, error) {
 		return nil, err
 	}
 	mcp, api := a.MCP(), a.API()
-	return lambdahttp.Serve(lambdahttp.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return frame.RefuseLargeForms(dashboard, lambdahttp.Serve(lambdahttp.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
 		case path == "/mcp":
 			mcp.ServeHTTP(w, r)
@@ -82,5 +82,5 @@ func (a *App) Handler() (http.Handler, error) {
 		default:
 			dashboard.ServeHTTP(w, r)
 		}
-	}), a.Log)), nil
+	}), a.Log))), nil
 }

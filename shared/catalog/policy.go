@@ -101,8 +101,17 @@ func (s *Service) SetPolicy(ctx context.Context, by access.Principal, policy Pol
 	if !slices.Contains(Policies, policy) {
 		return fault.Invalid("policy", "policy must be one of %s", fault.Choices(Policies))
 	}
-	return s.config.Table.Write(ctx, table.Overwrite(table.Item{Key: policyKey(by.Workspace)}.With(policy)),
-		by.Audit(s.now(), "set the catalog policy to", string(policy)))
+	return table.Retry(ctx, func() error {
+		was, item, err := table.Load[Policy](ctx, s.config.Table, policyKey(by.Workspace))
+		if err != nil {
+			return err
+		}
+		audit, err := by.AuditEdit(s.now(), "set the catalog policy to", string(policy), cmp.Or(was, Policies[0]).Settings(), policy.Settings())
+		if err != nil {
+			return err
+		}
+		return s.config.Table.Write(ctx, table.Put(item.With(policy)), audit)
+	})
 }
 
 // Grants lists the servers that the workspace has approved or bound secrets to.
@@ -132,7 +141,10 @@ func (s *Service) Grant(ctx context.Context, by access.Principal, name string, c
 			return err
 		}
 		shown = g.shown()
-		audit := by.Audit(s.now(), "changed the grant of catalog server", e.Name)
+		audit, err := by.AuditEdit(s.now(), "changed the grant of catalog server", e.Name, old.settings(), g.settings())
+		if err != nil {
+			return err
+		}
 		if !g.Approved && len(g.Secrets) == 0 {
 			return s.config.Table.Write(ctx, table.Delete(item), audit)
 		}

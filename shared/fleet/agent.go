@@ -161,7 +161,11 @@ func (s *Service) editProfile(ctx context.Context, by access.Principal, at ref, 
 	now := s.now()
 	ops := []table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}
 	if agent.Schedule != was.Schedule || agent.ExpectSeconds != was.ExpectSeconds {
-		ops = append(ops, by.Audit(now, "changed the deadline or schedule of agent", agent.Name))
+		audit, err := by.AuditEdit(now, "changed the deadline or schedule of agent", agent.Name, was.Settings(), agent.Settings())
+		if err != nil {
+			return Agent{}, err
+		}
+		ops = append(ops, audit)
 	}
 	if agent.Schedule != was.Schedule {
 		watch, _, err := table.Load[scheduleWatch](ctx, s.table, at.key(scheduleSK))

@@ -28,8 +28,18 @@ func (s *Service) SetInstructions(ctx context.Context, by access.Principal, text
 	if err := fault.MaxBytes("instructions", text, maxInstructionsBytes); err != nil {
 		return err
 	}
-	return s.Table.Write(ctx, table.Overwrite(table.Item{Key: instructionsKey(by.Workspace)}.With(strings.TrimSpace(text))),
-		by.Audit(s.Now(), "set the instructions of workspace", by.Workspace))
+	text = strings.TrimSpace(text)
+	return table.Retry(ctx, func() error {
+		was, item, err := table.Load[string](ctx, s.Table, instructionsKey(by.Workspace))
+		if err != nil {
+			return err
+		}
+		audit, err := by.AuditEdit(s.Now(), "set the instructions of workspace", by.Workspace, InstructionSettings(was), InstructionSettings(text))
+		if err != nil {
+			return err
+		}
+		return s.Table.Write(ctx, table.Put(item.With(text)), audit)
+	})
 }
 
 func describeInstructions(server string) string {

@@ -42,8 +42,7 @@ func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, serv
 	if err := fault.MaxChars("server", server, policy.MaxPatternChars); err != nil {
 		return policy.Policy{}, err
 	}
-	audit := by.Audit(s.Now(), "set the policy of server", server)
-	return s.setFilter(ctx, by.Workspace, server, f, audit, func(p policy.Policy) map[string]policy.Filter { return p.Servers })
+	return s.setFilter(ctx, by, server, f, "set the policy of server", server, func(p policy.Policy) map[string]policy.Filter { return p.Servers })
 }
 
 // SetKeyFilter replaces the filter of one of the workspace's keys. An empty
@@ -53,17 +52,20 @@ func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID s
 	if err != nil {
 		return policy.Policy{}, err
 	}
-	audit := by.Audit(s.Now(), "set the policy of key", key.Label)
-	return s.setFilter(ctx, by.Workspace, keyID, f, audit, func(p policy.Policy) map[string]policy.Filter { return p.Keys })
+	return s.setFilter(ctx, by, keyID, f, "set the policy of key", key.Label, func(p policy.Policy) map[string]policy.Filter { return p.Keys })
 }
 
-func (s *Service) setFilter(ctx context.Context, workspace, name string, f policy.Filter, audit table.Op, filters func(policy.Policy) map[string]policy.Filter) (p policy.Policy, err error) {
+func (s *Service) setFilter(ctx context.Context, by access.Principal, name string, f policy.Filter, action, subject string, filters func(policy.Policy) map[string]policy.Filter) (p policy.Policy, err error) {
 	if f, err = f.Clean(); err != nil {
 		return p, err
 	}
 	err = table.Retry(ctx, func() error {
 		var it table.Item
-		if p, it, err = s.loadPolicy(ctx, workspace); err != nil {
+		if p, it, err = s.loadPolicy(ctx, by.Workspace); err != nil {
+			return err
+		}
+		audit, err := by.AuditEdit(s.Now(), action, subject, filters(p)[name].Settings(), f.Settings())
+		if err != nil {
 			return err
 		}
 		filters(p)[name] = f

@@ -92,9 +92,12 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 	var before, after record
 	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
 		before = *r
-		err := r.apply(edit)
+		if err := r.apply(edit); err != nil {
+			return nil, err
+		}
 		after = *r
-		return []table.Op{by.Audit(s.Now(), edit.verb()+" server", name)}, err
+		audit, err := by.AuditEdit(s.Now(), edit.verb()+" server", name, before.settings(), after.settings())
+		return []table.Op{audit}, err
 	})
 	if err != nil {
 		return Server{}, err

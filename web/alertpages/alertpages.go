@@ -151,10 +151,14 @@ func (p pages) resend(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) test(r *frame.Request) (frame.Reply, error) {
 	attempt, err := p.alerts.TestRule(r.Context(), r.Workspace, r.PathValue("id"))
+	return frame.Redirect{To: "/alerts", Notice: "The channel accepted the test message."}, testFailure(attempt, err)
+}
+
+func testFailure(attempt delivery.Attempt, err error) error {
 	if err == nil && attempt.Error != "" {
-		err = fault.Conflict("The test message failed: %s", attempt.Error)
+		return fault.Conflict("The test message failed: %s", attempt.Error)
 	}
-	return frame.Redirect{To: "/alerts", Notice: "The channel accepted the test message."}, err
+	return err
 }
 
 func (p pages) mute(r *frame.Request) (frame.Reply, error) {

@@ -45,12 +45,12 @@ func TestMistakeInARuleNamesItsField(t *testing.T) {
 	form, good := s.admin.Open("/alerts/new"), newReceiver(t, http.StatusOK, "").URL
 	for _, c := range []struct{ condition, field, typed, why string }{
 		{"agent_silent", "silence_minutes", "soon", "whole number"},
-		{"agent_error", "silence_minutes", "-1", "silence_minutes"},
+		{"agent_error", "silence_minutes", "-1", "Minutes between repeats must be from 0"},
 		{"agent_waiting", "after_seconds", "1.5", "whole number"},
 		{"budget_exceeded", "max_cost_usd", "five", "number of dollars"},
-		{"budget_exceeded", "max_cost_usd", "NaN", "max_cost_usd"},
-		{"budget_exceeded", "max_cost_usd", "Inf", "max_cost_usd"},
-		{"budget_exceeded", "max_cost_usd", "", "max_tokens"},
+		{"budget_exceeded", "max_cost_usd", "NaN", "Cost limit per run (USD) must be"},
+		{"budget_exceeded", "max_cost_usd", "Inf", "Cost limit per run (USD) must be"},
+		{"budget_exceeded", "max_cost_usd", "", "“A run exceeds a budget” needs “Cost limit per run (USD)” or “Token limit per run”"},
 	} {
 		page := form.Submit("/alerts", "name", webtest.Markup, "channel_type", "generic", "webhook_url", good, "condition", c.condition, c.field, c.typed)
 		if page.ExpectMistake(c.field, c.typed, c.why); page.Value("[name=name]") != webtest.Markup || page.Value("[name=condition]") != c.condition {
@@ -106,7 +106,7 @@ func TestListSaysWhatEachRuleWaitsFor(t *testing.T) {
 		"A run reports an error (critical or worse) ·": {"min_severity", "critical"},
 		"A run waits for a person for 1m 30s ·":        {"condition", "agent_waiting", "after_seconds", "90"},
 		"A run exceeds a budget of $2.50 ·":            {"condition", "budget_exceeded", "max_cost_usd", "2.5"},
-		"A run exceeds a budget of 1,500,000 tokens ·":      {"condition", "budget_exceeded", "max_tokens", "1500000"},
+		"A run exceeds a budget of 1,500,000 tokens ·": {"condition", "budget_exceeded", "max_tokens", "1500000"},
 	} {
 		form.Submit("/alerts", append(fields, "channel_type", "generic", "webhook_url", target.URL)...).Expect("#alerts-rules", want)
 	}

@@ -158,5 +158,9 @@ func (p pages) update(r *frame.Request) (frame.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.Field("do") == "test" {
+		attempt, err := p.alerts.TestEdit(r.Context(), r.Workspace, r.PathValue("id"), f)
+		return frame.Again{Notice: "The channel accepted the test message. The rule is not saved yet."}, testFailure(attempt, err)
+	}
 	return p.change(r, f, "saved")
 }

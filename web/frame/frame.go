@@ -119,9 +119,9 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
 
 	d.mux.Handle("GET /search", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.search})))
-	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true})))
+	d.mux.Handle("POST /logout", d.serve(d.templates, ifSignedIn(guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true}))))
 	d.mux.Handle("GET /login", d.serve(d.templates, signInPage))
-	d.mux.Handle("POST /login", d.serve(d.templates, Route{Handle: d.signIn, Back: signInPage}.handler()))
+	d.mux.Handle("POST /login", d.serve(d.templates, Route{Handle: resumeUnsent(d.signIn), Back: signInPage}.handler()))
 	d.mux.Handle("GET /assets/", d.assets)
 	d.mux.Handle("/", d.serve(d.templates, d.notFound))
 	return d, nil

@@ -112,7 +112,7 @@ func TestKeyIsShownOnceAndRevokingItEndsItsSignIn(t *testing.T) {
 func TestRefusedFormKeepsWhatWasTypedAndNamesTheField(t *testing.T) {
 	label := webtest.Markup + strings.Repeat("x", 200)
 	page := webtest.SignIn(t, bareFrame(t), operatorKey).Open("/settings/keys").Submit("/settings/keys", "label", label, "role", "viewer")
-	page.Expect("[name=label][aria-invalid] + .field-error", "label", "the limit is 200")
+	page.Expect("[name=label][aria-invalid] + .field-error", "Label has", "the limit is 200")
 	if page.Status != http.StatusBadRequest || page.Value("[name=label]") != label || page.Value("[name=role]") != "viewer" {
 		t.Errorf("got %d, label %q, role %q", page.Status, page.Value("[name=label]"), page.Value("[name=role]"))
 	}
@@ -145,7 +145,7 @@ func TestWriteFromAnotherSiteIsRefusedEvenWithTheToken(t *testing.T) {
 
 func TestOversizedFormIsRefused(t *testing.T) {
 	page := webtest.SignIn(t, bareFrame(t), operatorKey).Open("/settings/keys").Submit("/settings/keys", "label", strings.Repeat("x", 5<<20))
-	if page.Expect("main", "limit of 5 MiB"); page.Status != http.StatusRequestEntityTooLarge {
+	if page.Expect("main", "limit of 4 MiB"); page.Status != http.StatusRequestEntityTooLarge {
 		t.Errorf("got %d", page.Status)
 	}
 }

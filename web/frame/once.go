@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 )
 
@@ -26,8 +27,13 @@ const (
 
 // Token is the hidden fields that every POST form needs, whether or not anyone is signed in.
 func (v View) Token() template.HTML {
+	return v.TokenFor(v.r.Workspace)
+}
+
+// TokenFor is Token for a form that was filled in for some workspace.
+func (v View) TokenFor(workspace string) template.HTML {
 	v.r.markBrowser()
-	return hidden(xsrfField, v.XSRF()) + hidden(idField, rand.Text()) + hidden(workspaceField, v.r.Workspace)
+	return hidden(xsrfField, v.XSRF()) + hidden(idField, rand.Text()) + hidden(workspaceField, workspace)
 }
 
 // browserCookie tells strangers' browsers apart, as the XSRF value does sign-ins.
@@ -47,10 +53,16 @@ func hidden(name, value string) template.HTML {
 // handler is what answers a route once its caller has been let in. A form runs
 // once, in the workspace that its page showed, and a fault leads back to it.
 func (route Route) handler() Handler {
-	handle := withBack(route.Handle, route.Back)
+	handle := withBack(func(r *Request) (Reply, error) {
+		r.Saw = access.Version(r.PostForm.Get(versionField))
+		if err := r.restoreSecrets(); err != nil {
+			return nil, err
+		}
+		return route.Handle(r)
+	}, route.Back)
 	return answerOnce(func(r *Request) (Reply, error) {
 		if err := r.checkWorkspace(); err != nil && !route.AnyWorkspace {
-			return nil, err
+			return r.turnAway(err)
 		}
 		return handle(r)
 	})

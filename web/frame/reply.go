@@ -76,6 +76,8 @@ type layoutView struct {
 	// Address replaces a form's own in the browser, so that reloading sends nothing again.
 	Address                string
 	Notice, Success, Error string
+	Unsent                 *unsentForm
+	MaxUploadBytes         int
 }
 
 type navView struct {
@@ -88,7 +90,7 @@ func (p Page) send(r *Request) error {
 	if err := r.templates().ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
 		return fmt.Errorf("render %s: %w", p.Template, err)
 	}
-	layout := layoutView{Page: p, Content: template.HTML(content.String()), ETag: p.etag}
+	layout := layoutView{Page: p, Content: template.HTML(content.String()), ETag: p.etag, Unsent: r.unsent, MaxUploadBytes: MaxUploadBytes}
 	if r.polling() {
 		return r.render(r.dashboard.templates(), "poll", layout)
 	}
@@ -99,8 +101,12 @@ func (p Page) send(r *Request) error {
 	layout.Theme = r.cookie(themeCookie)
 	layout.Notice = r.dashboard.Notice
 	layout.Success = r.takeNotice()
-	if r.refusal != nil {
-		layout.Error = r.refusal.Message
+	if r.returned != nil {
+		mended, message, err := r.mend(content.String())
+		if err != nil {
+			return err
+		}
+		layout.Content, layout.Error, layout.Success = template.HTML(mended), message, r.returned.notice
 	}
 	here := cmp.Or(p.Under, r.URL.Path)
 	for _, link := range r.dashboard.navFor(r) {

@@ -16,7 +16,10 @@ import (
 )
 
 const (
-	maxFormBytes = 5 << 20
+	// MaxUploadBytes is the most that a form's files and text may add up to.
+	MaxUploadBytes = 4 << 20
+	// MaxFormBytes adds room for their names and headers, and still fits in a Lambda event.
+	MaxFormBytes = MaxUploadBytes + 128<<10
 	pageSize     = 50
 )
 
@@ -30,8 +33,10 @@ type Request struct {
 	writer    http.ResponseWriter
 	token     string
 	status    int
-	// refusal is why the page is being shown again.
-	refusal *fault.Error
+	// returned is set while a form's page is being shown again.
+	returned *returned
+	// unsent is a form that the page holds for sending again.
+	unsent *unsentForm
 }
 
 // Field returns a value of the form or the query, without the space around it.
@@ -111,18 +116,36 @@ func (r *Request) answer(handle Handler) {
 	}
 }
 
+var errTooLarge = fault.TooLarge("", "Nothing was saved: the form is past the limit of %d MiB. Go back, and send less at a time.", MaxUploadBytes>>20)
+
+// RefuseLargeForms lets the dashboard answer a form that is too large, which it
+// does without reading it. next would refuse it in JSON.
+func RefuseLargeForms(dashboard, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fromPage := strings.Contains(r.Header.Get("Accept"), "text/html") || strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/form-data")
+		if fromPage && r.ContentLength > MaxFormBytes {
+			dashboard.ServeHTTP(w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // accept refuses a write from another site and reads the form.
 func (r *Request) accept() error {
 	if r.dashboard.origins.Check(r.Request) != nil {
 		return fault.Forbidden("This request came from another site, so nothing was changed.")
 	}
-	r.Body = http.MaxBytesReader(r.writer, r.Body, maxFormBytes)
+	if r.ContentLength > MaxFormBytes {
+		return errTooLarge
+	}
+	r.Body = http.MaxBytesReader(r.writer, r.Body, MaxFormBytes)
 	err := r.ParseForm()
 	if err == nil && strings.HasPrefix(r.Header.Get("Content-Type"), "multipart/") {
-		err = r.ParseMultipartForm(maxFormBytes)
+		err = r.ParseMultipartForm(MaxFormBytes)
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return fault.TooLarge("", "The form is larger than the limit of %d MiB.", maxFormBytes>>20)
+		return errTooLarge
 	}
 	if err != nil {
 		return fault.Invalid("", "The URL or the form cannot be read: %v.", err)
@@ -135,24 +158,12 @@ func guard(route Route) Handler {
 	handle := route.handler()
 	return func(r *Request) (Reply, error) {
 		if err := r.identify(route.Need); err != nil {
-			return nil, err
+			return r.turnAway(err)
 		}
 		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue(xsrfField), r.Header.Get("X-XSRF-Token"))) {
-			return nil, fault.Forbidden("This form is from another sign-in, so nothing was changed. Reload the page and try again.")
+			return r.turnAway(errOtherSignIn)
 		}
 		return handle(r)
-	}
-}
-
-func withBack(handle, back Handler) Handler {
-	return func(r *Request) (Reply, error) {
-		reply, err := handle(r)
-		if refusal, ok := fault.As(err); ok && back != nil {
-			r.refusal = refusal
-			r.status = refusal.Kind.Status()
-			return back(r)
-		}
-		return reply, err
 	}
 }
 
@@ -165,6 +176,8 @@ func (d *Dashboard) notFound(r *Request) (Reply, error) {
 
 type failureView struct {
 	Heading, Message string
+	// From is the page of the form that failed, if known.
+	From string
 }
 
 // fail answers with a fault's message, or logs any other error and shows none of it.
@@ -175,9 +188,12 @@ func (r *Request) fail(err error) {
 	} else if r.Context().Err() == nil {
 		r.dashboard.Log.Error("serve page", "route", r.Pattern, "err", err)
 	}
-	r.refusal = nil
+	r.returned, r.unsent = nil, nil
 	r.status = status
 	view := failureView{Heading: http.StatusText(status), Message: message}
+	if from := r.address(); from != r.URL {
+		view.From = from.RequestURI()
+	}
 	switch {
 	case status == http.StatusUnauthorized && !r.Partial():
 		err = Redirect{To: signInURL(r)}.send(r)

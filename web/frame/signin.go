@@ -3,6 +3,7 @@ package frame
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -59,7 +60,13 @@ func (d *Dashboard) signOut(r *Request) (Reply, error) {
 	return Redirect{To: "/login", Notice: "You are signed out."}, nil
 }
 
+// cookie returns what the browser will hold once it has this answer.
 func (r *Request) cookie(name string) string {
+	for _, line := range slices.Backward(r.writer.Header().Values("Set-Cookie")) {
+		if cookie, err := http.ParseSetCookie(line); err == nil && cookie.Name == name {
+			return cookie.Value
+		}
+	}
 	if cookie, err := r.Cookie(name); err == nil {
 		return cookie.Value
 	}

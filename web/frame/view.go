@@ -1,10 +1,6 @@
 package frame
 
 import (
-	"fmt"
-	"html/template"
-	"net/url"
-	"slices"
 	"strings"
 
 	"perch/shared/access"
@@ -63,57 +59,4 @@ func (v View) Link(pairs ...string) string {
 	}
 	address.RawQuery = query.Encode()
 	return address.RequestURI()
-}
-
-// Form returns the state of the form that is sent to action.
-func (v View) Form(action string) Form {
-	path, err := url.PathUnescape(action)
-	return Form{Action: action, Failed: err == nil && v.r.refusal != nil && v.r.URL.Path == path, r: v.r}
-}
-
-// Form lets a template show a refused form as it was typed.
-type Form struct {
-	Action string
-	// Failed is set if this form was just sent and refused.
-	Failed bool
-	r      *Request
-}
-
-// Value is what was typed into a field if the form failed, and otherwise
-// initial, if given.
-func (f Form) Value(name string, initial ...any) any {
-	switch {
-	case f.Failed:
-		return f.r.FormValue(name)
-	case len(initial) > 0:
-		return initial[0]
-	}
-	return ""
-}
-
-// Chosen reports whether an option or a box was chosen if the form failed, and
-// otherwise returns initial.
-func (f Form) Chosen(name string, value any, initial bool) bool {
-	if !f.Failed {
-		return initial
-	}
-	return slices.Contains(f.r.Form[name], fmt.Sprint(value))
-}
-
-func (f Form) atFault(name string) bool { return f.Failed && f.r.refusal.Field == name }
-
-// Mark gives the attributes of the field at fault, and nothing for any other.
-func (f Form) Mark(name string) template.HTMLAttr {
-	if !f.atFault(name) {
-		return ""
-	}
-	return `aria-invalid="true" aria-describedby="field-error" autofocus`
-}
-
-// Problem gives the message to show below the field at fault, and nothing for any other.
-func (f Form) Problem(name string) template.HTML {
-	if !f.atFault(name) {
-		return ""
-	}
-	return template.HTML(`<span class="field-error" id="field-error">` + template.HTMLEscapeString(f.r.refusal.Message) + `</span>`)
 }

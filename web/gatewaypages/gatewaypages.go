@@ -4,6 +4,7 @@ package gatewaypages
 import (
 	"context"
 	"embed"
+	"html/template"
 	"net/url"
 	"strings"
 
@@ -23,6 +24,7 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 	list := frame.Live(frame.EachMinute, p.list)
 	return frame.Section{
 		Templates: templates,
+		Funcs:     template.FuncMap{"instructionSettings": gateway.InstructionSettings},
 		Nav:       []frame.NavLink{{Label: "Servers", Path: "/servers", Icon: "server", Order: 70}},
 		Routes: []frame.Route{
 			{Pattern: "GET /servers", Need: access.View, Handle: list},

@@ -16,6 +16,8 @@ type policyView struct {
 	Servers, Keys []filterView
 	// Next continues the list of keys.
 	Next string
+	// Blank is what the form for a new filter takes to be there.
+	Blank policy.Filter
 }
 
 // filterView is one filter with its form.
@@ -23,13 +25,14 @@ type filterView struct {
 	Title, Action string
 	// Allow and Deny have a pattern on each line.
 	Allow, Deny string
+	Settings    access.Settings
 	// KeySuffix and Closed are for a key's filter.
 	KeySuffix string
 	Closed    bool
 }
 
 func newFilterView(title, action string, f policy.Filter) filterView {
-	return filterView{Title: title, Action: action, Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n")}
+	return filterView{Title: title, Action: action, Settings: f.Settings(), Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n")}
 }
 
 func (p pages) policy(r *frame.Request) (frame.Reply, error) {

@@ -11,6 +11,7 @@ import (
 	"mime/multipart"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -158,7 +159,7 @@ func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 			err = fault.Invalid("files", "two files have this name")
 		}
 		if refusal, ok := fault.As(err); ok {
-			return nil, &fault.Error{Kind: refusal.Kind, Field: "files", Message: fmt.Sprintf("Nothing was indexed. %s: %s.", file.Filename, refusal.Message)}
+			return nil, &fault.Error{Kind: refusal.Kind, Field: "files", Message: fmt.Sprintf("Nothing was indexed. %s: %s.", file.Filename, aboutFile(refusal))}
 		} else if err != nil {
 			return nil, err
 		}
@@ -174,6 +175,15 @@ func (p pages) upload(r *frame.Request) (frame.Reply, error) {
 		subject = figure.Plural(len(files), "file")
 	}
 	return frame.Redirect{To: "/knowledge", Notice: fmt.Sprintf("Indexed %s as %s.", subject, figure.Plural(indexed.Chunks, "chunk"))}, nil
+}
+
+// aboutFile says of a file what a refusal says of a document's fields.
+func aboutFile(refusal *fault.Error) string {
+	word := map[string]string{"content": "the file", "source_name": "its name"}[refusal.Field]
+	if rest, found := strings.CutPrefix(refusal.Message, refusal.Field); found && word != "" {
+		return word + rest
+	}
+	return refusal.Message
 }
 
 func readFile(kind string, header *multipart.FileHeader) (knowledge.Document, error) {

@@ -41,7 +41,7 @@ func TestUploadWithOneBadFileStoresNothing(t *testing.T) {
 		form.Upload("/knowledge", "files", append(files, "good.md", "Fine.")...).Expect(".field-error", "Nothing was indexed", why)
 	}
 	form.Upload("/knowledge", "files").Expect(".field-error", "Choose at least one file")
-	form.Upload("/knowledge", "files", "huge.md", strings.Repeat("word ", 1<<20+1)).Expect("main", "limit of 5 MiB")
+	form.Upload("/knowledge", "files", "huge.md", strings.Repeat("word ", 1<<20+1)).Expect("main", "limit of 4 MiB")
 	form.Submit("/knowledge", "source_type", webtest.Markup).ExpectMistake("files", "", "Choose at least one file")
 	admin.Open("/knowledge").Expect("#knowledge-sources", "No documents yet")
 }

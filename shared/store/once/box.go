@@ -2,13 +2,12 @@ package once
 
 import (
 	"context"
-	"crypto/aes"
 	"crypto/cipher"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
 
+	"perch/shared/base/seal"
 	"perch/shared/store/table"
 )
 
@@ -23,10 +22,7 @@ type box struct {
 }
 
 func boxOf(request string) box {
-	key := sha256.Sum256([]byte("answer key:" + request))
-	block, _ := aes.NewCipher(key[:])              // fails only for a key of another size
-	aead, _ := cipher.NewGCMWithRandomNonce(block) // fails only for a cipher other than AES
-	return box{pk: "ONCE#" + table.Hash("answer place", request), cipher: aead}
+	return box{pk: "ONCE#" + table.Hash("answer place", request), cipher: seal.Under("answer key", request)}
 }
 
 func (b box) claimKey() table.Key { return table.Key{PK: b.pk, SK: claimSK} }

@@ -1,0 +1,36 @@
+package gateway
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"perch/shared/access"
+	"perch/shared/base/egress"
+)
+
+// Settings is what an edit of the server can change.
+func (s Server) Settings() access.Settings { return s.settingsWith("", "") }
+
+func (s Server) settingsWith(url, headers string) access.Settings {
+	return access.Settings{
+		{Name: "url", Label: "URL", Value: s.URL, Secret: url},
+		{Name: "headers", Label: "Headers", Value: s.HeaderNames, Secret: headers},
+		{Name: "instructions", Label: "Custom instructions", Value: s.Instructions},
+		{Name: "hold_changes", Label: "Hold new and changed tools", Value: s.HoldChanges},
+		{Name: "disabled", Label: "Disabled", Value: s.Disabled},
+	}
+}
+
+func (r record) settings() access.Settings {
+	shown := Server{
+		URL: egress.Mask(r.Endpoint.URL), HeaderNames: slices.Sorted(maps.Keys(r.Endpoint.Headers)),
+		Instructions: r.Instructions, HoldChanges: r.Hold, Disabled: r.Disabled,
+	}
+	return shown.settingsWith(r.Endpoint.URL, fmt.Sprintf("%q", r.Endpoint.Headers))
+}
+
+// InstructionSettings describes a workspace's instructions as something to edit.
+func InstructionSettings(text string) access.Settings {
+	return access.Settings{{Name: "instructions", Label: "Text", Value: text}}
+}
