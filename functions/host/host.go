@@ -90,7 +90,7 @@ func prepare(build builder, log *slog.Logger, level *slog.LevelVar) (any, error)
 		return nil, err
 	}
 	return build(app.Options{
-		Settings: loaded, Now: time.Now, Log: log, Tick: time.Minute, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
+		Settings: loaded, Now: time.Now, Log: log, Tick: time.Minute, BackupNotice: app.CloudBackupNotice, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
 	}, account)
 }
 

@@ -79,6 +79,7 @@ func count(t *testing.T) (found counts) {
 		c.partitions = &partitionMeter{Table: o.Table, items: map[table.Key]table.Item{}, units: map[string]int{}}
 		c.table, c.bucket = tabletest.NewMeter(c.partitions), &bucketMeter{Store: o.Blobs}
 		o.Table, o.Blobs, o.Tick = c.table, c.bucket, time.Minute
+		o.BackupNotice = app.CloudBackupNotice
 	})
 	c.Do(c.Admin, "POST /alerts", `{"name":"silence","condition":"agent_silent","webhook_url":"`+apptest.Down(c.T)+`"}`).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /servers", fmt.Sprintf(`{"name":"up","url":%q}`, upstreamtest.NewMock(t, "look").URL)).Expect(http.StatusCreated)

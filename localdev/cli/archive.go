@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +19,7 @@ import (
 	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/archive"
+	"perch/shared/base/tempfile"
 )
 
 type backupCommand struct {
@@ -29,12 +32,12 @@ func (c backupCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file: name one for the backup", c.File)
 	}
-	file, err := os.CreateTemp(filepath.Dir(c.File), ".perch-backup-") // which only its owner can read
+	// The archive gathers in a file with no name, so that a killed backup leaves nothing.
+	file, err := tempfile.Unnamed(filepath.Dir(c.File), backupPattern)
 	if err != nil {
 		return fmt.Errorf("cannot write in %s: %w", filepath.Dir(c.File), errors.Unwrap(err))
 	}
-	defer os.Remove(file.Name())
-	defer file.Close()
+	defer tempfile.Discard(file)
 	bar := env.progress("Backing up", -1, progressbar.OptionShowBytes(true))
 	for cursor, more := "", true; more; more = cursor != "" {
 		part, header, err := perch.Send(ctx, client.Request{Method: http.MethodGet, Path: "/backup?cursor=" + url.QueryEscape(cursor)})
@@ -47,27 +50,46 @@ func (c backupCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 		cursor = header.Get(rest.NextPartHeader)
 	}
 	_ = bar.Finish()
-	_, totals, err := verify(file)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), c.File); err != nil {
+	totals, err := placeBackup(file, c.File)
+	if err != nil {
 		return err
 	}
 	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", totals.Items, totals.Files, perch.URL, c.File)
 	return nil
 }
 
-// verify checks a whole archive, and leaves the file at its start.
-func verify(file *os.File) (archive.Header, archive.Totals, error) {
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return archive.Header{}, archive.Totals{}, err
+const backupPattern = ".perch-backup-*"
+
+// placeBackup copies an archive to path, which it replaces only with a copy that is whole.
+func placeBackup(from *os.File, path string) (archive.Totals, error) {
+	_, totals, err := verify(from)
+	if err != nil {
+		return archive.Totals{}, err
 	}
-	header, totals, err := archive.Verify(file, app.RecordKinds)
+	file, err := tempfile.Create(filepath.Dir(path), backupPattern)
+	if err != nil {
+		return archive.Totals{}, err
+	}
+	defer tempfile.Discard(file)
+	_, err = io.Copy(file, from)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return archive.Totals{}, err
+	}
+	return totals, os.Rename(file.Name(), path)
+}
+
+// verify checks a whole archive, and leaves the file at its start. It returns
+// the order that restores it.
+func verify(file *os.File) (archive.Order, archive.Totals, error) {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return archive.Order{}, archive.Totals{}, err
+	}
+	sum := sha256.New()
+	header, totals, err := archive.Verify(io.TeeReader(file, sum), app.RecordKinds)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}
-	return header, totals, err
+	return archive.Order{Header: header, Checksum: hex.EncodeToString(sum.Sum(nil)), Total: totals.Sum()}, totals, err
 }
 
 type restoreCommand struct {
@@ -76,7 +98,9 @@ type restoreCommand struct {
 }
 
 func (restoreCommand) Help() string {
-	return `Examples:
+	return `If a restore is interrupted, run it again with the same file: it resumes.
+
+Examples:
 
   perch restore perch-2027-01-01.jsonl.gz
   PERCH_URL=https://perch.example.com PERCH_API_KEY=… perch restore --overwrite laptop.jsonl.gz`
@@ -88,7 +112,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 		return err
 	}
 	defer file.Close()
-	header, totals, err := verify(file)
+	order, totals, err := verify(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
@@ -100,21 +124,26 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 		return fmt.Errorf("--overwrite would delete all that %s holds, which is the Perch in your settings: name the one that you mean in PERCH_URL", endpoint.URL)
 	}
 	perch := client.New(endpoint.URL, endpoint.Key)
-	restore, err := client.Post[rest.Restore](ctx, perch, "/restores", rest.RestoreOrder{Header: header, Overwrite: c.Overwrite})
+	order.Overwrite = c.Overwrite
+	restore, err := client.Post[archive.Progress](ctx, perch, "/restores", order)
 	if err != nil {
 		return err
 	}
-	if err := load(ctx, env, perch, "/restores/"+restore.ID, file); err != nil {
-		return fmt.Errorf("the restore is not finished, so run it again with --overwrite: %w", err)
+	if restore.Stored > 0 {
+		fmt.Fprintf(env.Stdout, "Resuming after %d of %d records and documents.\n", restore.Stored, order.Total)
+	}
+	if err := load(ctx, env, perch, restore, file); err != nil {
+		return fmt.Errorf("the restore is not finished, and Perch serves nothing until it is; run the same command again to resume it: %w", err)
 	}
 	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents to %s.\nThe backup's keys work again, and so does the one that you used.\n", totals.Items, totals.Files, perch.URL)
 	return nil
 }
 
-func load(ctx context.Context, env *Env, perch *client.Client, path string, file *os.File) error {
-	for state := (rest.Restore{}); !state.Cleared; {
+func load(ctx context.Context, env *Env, perch *client.Client, restore archive.Progress, file *os.File) error {
+	path := "/restores/" + restore.ID
+	for !restore.Cleared {
 		var err error
-		if state, err = client.Repeat[rest.Restore](ctx, perch, path+"/clear", nil); err != nil {
+		if restore, err = client.Repeat[archive.Progress](ctx, perch, path+"/clear", nil); err != nil {
 			return err
 		}
 	}
@@ -124,9 +153,10 @@ func load(ctx context.Context, env *Env, perch *client.Client, path string, file
 	}
 	bar := env.progress("Restoring", info.Size(), progressbar.OptionShowBytes(true))
 	binary := http.Header{"Content-Type": {"application/octet-stream"}}
-	for part, err := range archive.Parts(io.TeeReader(file, bar)) {
+	for part, err := range archive.Parts(io.TeeReader(file, bar), restore.Stored) {
 		if err == nil {
-			_, _, err = perch.Send(ctx, client.Request{Method: http.MethodPost, Path: path + "/parts", Body: part, Header: binary, Repeatable: true})
+			target := fmt.Sprintf("%s/parts?offset=%d", path, part.Offset)
+			_, _, err = perch.Send(ctx, client.Request{Method: http.MethodPost, Path: target, Body: part.Data, Header: binary, Repeatable: true})
 		}
 		if err != nil {
 			return err

@@ -71,6 +71,9 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 		rows = append(rows, []string{"Unknown record", "last met " + humanize.Time(*at) + "; the log names it"})
 	}
 	err = printTable(env.Stdout, rows)
+	if health.Restore != nil {
+		return errors.Join(err, errors.New(health.Restore.Explain()))
+	}
 	fmt.Fprintf(env.Stdout, "\nTo sign in, open %s/login and paste an admin or viewer key.\n", endpoint.URL)
 	if principalOf(me).Can(access.Manage) {
 		fmt.Fprintln(env.Stdout, "This prints a new one:\n\n  perch keys create --role admin --label me")

@@ -13,6 +13,7 @@ import (
 	"perch/localdev/client"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/tempfile"
 )
 
 // maxNotes bounds the notes that are kept. The rest are counted.
@@ -48,7 +49,9 @@ type importer struct {
 
 // Import sends all that the file at path holds.
 func Import(ctx context.Context, path string, perch *client.Client, progress Progress) (Summary, error) {
-	dir, err := os.MkdirTemp("", "perch-import-")
+	const pattern = "perch-import-*"
+	tempfile.Sweep(os.TempDir(), pattern)
+	dir, err := os.MkdirTemp("", pattern)
 	if err != nil {
 		return Summary{}, err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 )

@@ -28,6 +28,10 @@ func onAWS(t *testing.T) func(*app.Options) {
 
 func TestIntegrationRetentionOnDynamoDB(t *testing.T) { checkRetention(t, onAWS(t)) }
 
+func TestIntegrationABackupUnderLoadRestoresAStateThatExistedOnDynamoDB(t *testing.T) {
+	checkBackupUnderLoad(t, 0, onAWS(t))
+}
+
 func TestIntegrationAMigrationKilledAtEachWriteFinishesOnDynamoDB(t *testing.T) {
 	checkKilledMigration(t, onAWS(t))
 }

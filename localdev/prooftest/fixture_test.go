@@ -15,7 +15,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/store/blob/dir"

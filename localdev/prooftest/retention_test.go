@@ -3,6 +3,7 @@ package prooftest
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"perch/shared/app/apptest"
 	"perch/shared/base/settings"
 	"perch/shared/fleet"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -24,7 +26,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 	before := apptest.Start(t, storage)
 	p := apptest.Start(t, func(o *app.Options) {
 		week := apptest.Must(settings.Load(func(name string) string { return map[string]string{"PERCH_RETENTION_DAYS": "7"}[name] }))
-		o.Table, o.Blobs, o.Now, o.Settings.Retention = before.Table, before.Blobs, before.Now, week.Retention
+		o.Table, o.Blobs, o.Now, o.Settings.Retention = before.Options.Table, before.Options.Blobs, before.Now, week.Retention
 	})
 	agent := p.Register("nightly")
 	p.Do(p.Admin, "POST /alerts", alert.Fields{Name: new("errors"), Condition: new("agent_error"), Channel: new("generic"), URL: &newInbox(t).url}).Expect(http.StatusCreated)
@@ -42,18 +44,7 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 	before.Clock.Add(6 * day)
 	p.RunJobs("retention")
 
-	// Each backend's own expiry goes by the real clock, so do as it would by this one.
-	for page := (table.Page{}); ; {
-		page = apptest.Must(p.Table.Scan(t.Context(), page.Next))
-		for _, it := range page.Items {
-			if !it.Expires.IsZero() && it.Expires.Before(p.Now()) {
-				must(t, p.Table.Write(t.Context(), table.Remove(it.Key)))
-			}
-		}
-		if page.Next == "" {
-			break
-		}
-	}
+	expire(t, p)
 
 	for _, path := range []string{"/agents/" + agent + "/activity", "/agents/" + agent + "/runs", "/errors", "/errors/groups", "/alerts/history"} {
 		body := p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, "recent").Body
@@ -62,4 +53,70 @@ func checkRetention(t *testing.T, storage func(*app.Options)) {
 		}
 	}
 	p.Do(p.Admin, "GET /embeddings/search?q=queue", nil).Expect(http.StatusOK, "runbook")
+}
+
+func TestALongerRetentionKeepsWhatAShorterOneWouldHaveDeleted(t *testing.T) {
+	t.Parallel()
+	keepFor := func(d time.Duration) func(*app.Options) { return func(o *app.Options) { o.Settings.Retention = d } }
+	short := apptest.Start(t, keepFor(day))
+	agent := short.Register("nightly")
+	short.Do(short.Admin, "POST /alerts", alert.Fields{Name: new("errors"), Condition: new("agent_error"), Channel: new("generic"), URL: &newInbox(t).url}).Expect(http.StatusCreated)
+	fail := func(message string) {
+		short.Do(short.Agent, "POST /errors", v1.Report{AgentID: agent, RunID: message, Message: message}).Expect(http.StatusOK)
+		short.Advance(10 * time.Minute)
+	}
+	fail("released")
+	for _, it := range scan(t, short.Table) { // as format 1 stored it
+		if app.RecordKinds.Of(it.Key).Retention == kind.History {
+			it.Expires = short.Now().Add(day)
+			must(t, short.Table.Write(t.Context(), table.Put(it)))
+		}
+	}
+	fail("present")
+	file := backUp(t, adminOf(short))
+
+	upgraded := apptest.Start(t, short.Beside, keepFor(30*day))
+	upgraded.RunJobs("migration")
+	restored := apptest.Start(t, sameTimeAs(short), keepFor(30*day))
+	restore(t, adminOf(restored), file).Expect(0, "Restored")
+	short.Clock.Add(10 * day)
+	for _, p := range []*apptest.Perch{upgraded, restored} {
+		p.RunJobs("retention")
+		expire(t, p)
+		for _, path := range []string{"/agents/" + agent + "/activity", "/errors", "/alerts/history"} {
+			p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, "released", "present")
+		}
+	}
+}
+
+func TestRollupsGoOnceNoChartShowsThem(t *testing.T) {
+	t.Parallel()
+	p := apptest.Start(t, func(o *app.Options) { o.Settings.Retention = day })
+	agent := p.Register("nightly")
+	for _, age := range []time.Duration{40 * day, 20 * day} {
+		p.Status(agent, age.String(), fleet.Completed, "")
+		p.Advance(10 * time.Minute)
+		p.Advance(20 * day)
+	}
+	p.RunJobs("retention")
+	expire(t, p)
+	var periods []string
+	for _, it := range scan(t, p.Table) {
+		if app.RecordKinds.Of(it.Key).Name == "rollup" {
+			periods = append(periods, it.SK)
+		}
+	}
+	if want := []string{"D20770321", "D20770321"}; !slices.Equal(periods, want) { // the agent's and the workspace's
+		t.Errorf("got %q, want %q", periods, want)
+	}
+	p.Do(p.Admin, "GET /stats?span=month", nil).Expect(http.StatusOK, `"runs":1`)
+}
+
+// expire does what the table would by the test's clock.
+func expire(t *testing.T, p *apptest.Perch) {
+	for _, it := range scan(t, p.Table) {
+		if !it.Expires.IsZero() && it.Expires.Before(p.Now()) {
+			must(t, p.Options.Table.Write(t.Context(), table.Remove(it.Key)))
+		}
+	}
 }

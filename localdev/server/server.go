@@ -111,6 +111,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer jobs.start(perch.Jobs())()
+	defer startUpkeep(records, o.Tick, log)()
 
 	server := &http.Server{Handler: guard(handler, o.Settings.PublicURL, o.Host), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	failed := make(chan error, 1)

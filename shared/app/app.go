@@ -28,9 +28,13 @@ import (
 	"perch/shared/search/embed/minilm"
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 	"perch/web/frame"
 )
+
+// CloudBackupNotice is the BackupNotice on AWS. It leaves each write at least 7.5 seconds.
+const CloudBackupNotice = 15 * time.Second
 
 // Options is what a host supplies.
 type Options struct {
@@ -42,6 +46,9 @@ type Options struct {
 	// Tick is how often the host runs the frequent jobs. A gap of three ticks is
 	// an outage; with zero, no gap is.
 	Tick time.Duration
+	// BackupNotice is how long a backup or restore waits for every instance to
+	// learn of it. See snapshot.Config.
+	BackupNotice time.Duration
 	// Local is set on one machine, where a process outlives its requests.
 	Local bool
 	// CacheDir is a folder for files that can be fetched or built again.
@@ -61,7 +68,8 @@ type Options struct {
 // App is a whole Perch.
 type App struct {
 	Options
-	// Table and Blobs take only declared kinds, unlike those in Options.
+	// Table and Blobs take only declared kinds and make way for backups and
+	// restores, unlike those in Options. Every domain must write through them.
 	Table table.Table
 	Blobs blob.Store
 
@@ -100,9 +108,10 @@ func New(o Options) (*App, error) {
 			return nil, err
 		}
 	}
-	a := &App{Options: o, Blobs: RecordKinds.GuardBlobs(o.Blobs)}
+	snapshots := snapshot.New(snapshot.Config{Table: o.Table, Blobs: o.Blobs, Kinds: RecordKinds, Now: o.Now, Notice: o.BackupNotice})
+	a := &App{Options: o, Blobs: RecordKinds.GuardBlobs(snapshots.Blobs())}
 	a.JobStatus = &jobstatus.Service{Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), Embedder: o.describeEmbedder}
-	a.Table = RecordKinds.GuardTable(o.Table, a.JobStatus.ReportUnknown)
+	a.Table = RecordKinds.GuardTable(snapshots.Table(), a.JobStatus.ReportUnknown)
 	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
@@ -110,7 +119,7 @@ func New(o Options) (*App, error) {
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
-	a.Archive = archive.New(o.Table, o.Blobs, RecordKinds, o.Now)
+	a.Archive = archive.New(o.Table, o.Blobs, snapshots, RecordKinds, o.Now)
 	a.JobStatus.Pending = []func(context.Context, string) (int, error){
 		a.Knowledge.Pending,
 		func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },

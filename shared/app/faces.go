@@ -24,7 +24,7 @@ func (a *App) declareFaces() {
 	a.Routes = slices.Concat(
 		rest.FleetRoutes(a.Fleet), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
-		rest.AccessRoutes(a.Access), rest.HealthRoutes(a.JobStatus),
+		rest.AccessRoutes(a.Access), rest.HealthRoutes(a.JobStatus, a.Archive),
 		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
@@ -41,13 +41,13 @@ func (a *App) declareFaces() {
 }
 
 // MCP returns the handler of /mcp.
-func (a *App) MCP() http.Handler { return mcpapi.New(a.Tools) }
+func (a *App) MCP() http.Handler { return a.unlessRestoring(mcpapi.New(a.Tools)) }
 
 // API returns the handler of /api/, /v1/ and /health.
 func (a *App) API() http.Handler {
 	mux := rest.New(a.Access, a.Log, a.Routes)
 	otlp.New(a.Access, a.Fleet, a.Table, a.Now, a.Log).Mount(mux)
-	return mux
+	return a.unlessRestoring(mux)
 }
 
 // Dashboard returns the handler of every other path.
@@ -56,13 +56,13 @@ func (a *App) Dashboard() (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return a.unlessRestoring(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rest.IsOAuthProbe(r) {
 			rest.NoOAuth(w, r)
 		} else {
 			pages.ServeHTTP(w, r)
 		}
-	}), nil
+	})), nil
 }
 
 // Handler returns all three handlers behind one address, routed as

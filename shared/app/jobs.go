@@ -14,6 +14,7 @@ import (
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/store/migrate"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 )
 
@@ -68,7 +69,11 @@ func (a *App) Job(name string) *Job {
 // Run takes each step, even after one has failed, and records how it went. It
 // does nothing during a restore.
 func (j *Job) Run(ctx context.Context, woken []table.Key) error {
-	if restoring, err := j.app.Archive.Restoring(ctx); err != nil || restoring {
+	restore, err := j.app.Archive.Unfinished(ctx)
+	if restore != nil && restore.Stalled && j.Every > 0 { // the frequent jobs would flood the log
+		return errors.New(restore.Explain())
+	}
+	if err != nil || restore != nil {
 		return err
 	}
 	bounded, cancel := context.WithTimeout(ctx, j.Timeout)
@@ -78,7 +83,10 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 	for _, step := range j.steps {
 		errs = append(errs, fault.Catch(func() error { return step(bounded, woken) }))
 	}
-	err := errors.Join(errs...)
+	err = errors.Join(errs...)
+	if errors.Is(err, snapshot.ErrPaused) { // a restore began meanwhile
+		return nil
+	}
 	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err != nil)); err != nil {
 		return fmt.Errorf("job %s: %w", j.Name, err)
 	}

@@ -16,12 +16,13 @@ import (
 	"perch/shared/search/index"
 	"perch/shared/store/migrate"
 	"perch/shared/store/once"
+	"perch/shared/store/snapshot"
 )
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
 	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
-	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 	once.RecordKinds,
 )
 

@@ -11,6 +11,7 @@ import (
 
 	"perch/shared/store/blob"
 	"perch/shared/store/kind"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 )
 
@@ -30,18 +31,19 @@ var RecordKinds = kind.Declare("archive", kind.List{
 
 // Service backs up and restores.
 type Service struct {
-	table table.Table
-	blobs blob.Store
-	kinds kind.List
-	now   func() time.Time
+	// table and blobs are the stores themselves, which a restore writes while
+	// snapshots keeps everyone else out.
+	table     table.Table
+	blobs     blob.Store
+	snapshots *snapshot.Store
+	kinds     kind.List
+	now       func() time.Time
 }
 
 // New returns the service. The table must be unguarded, to take records of unknown kinds.
-func New(t table.Table, blobs blob.Store, kinds kind.List, now func() time.Time) *Service {
-	return &Service{table: t, blobs: blobs, kinds: kinds, now: now}
+func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, kinds kind.List, now func() time.Time) *Service {
+	return &Service{table: t, blobs: blobs, snapshots: snapshots, kinds: kinds, now: now}
 }
-
-func (s *Service) leftOut(it table.Item) bool { return s.kinds.Of(it.Key).Backup != kind.Included }
 
 // listBlobs returns the blobs of the kinds that have a Backup, up to a positive limit of each.
 func (s *Service) listBlobs(ctx context.Context, backup kind.Backup, limit int) (all []blob.Info, err error) {

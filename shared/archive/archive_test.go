@@ -22,6 +22,7 @@ import (
 	"perch/shared/store/blob"
 	"perch/shared/store/blob/dir"
 	"perch/shared/store/paging"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
 )
@@ -43,7 +44,8 @@ func start(t testing.TB) *perch {
 	blobs, err := dir.Open(t.TempDir())
 	p.must(err)
 	p.blobs, p.keys = blobs, access.New(p.table, "", now, slog.New(slog.DiscardHandler))
-	p.Service = archive.New(p.table, blobs, app.RecordKinds, now)
+	snapshots := snapshot.New(snapshot.Config{Table: p.table, Blobs: blobs, Kinds: app.RecordKinds, Now: now})
+	p.Service = archive.New(p.table, blobs, snapshots, app.RecordKinds, now)
 	p.first, err = p.keys.FirstKey(t.Context())
 	p.must(err)
 	return p
@@ -90,24 +92,25 @@ func (p *perch) fits(part []byte) {
 }
 
 func (p *perch) restore(file []byte, overwrite bool) error {
-	header, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
+	header, totals, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
 	if err != nil {
 		return err
 	}
-	id, err := p.Begin(p.Context(), p.first.Principal(access.ViaKey), header, overwrite)
-	for done := false; !done && err == nil; {
-		done, err = p.Clear(p.Context(), p.first.Principal(access.ViaKey), id)
+	by := p.first.Principal(access.ViaKey)
+	restore, err := p.Begin(p.Context(), by, archive.Order{Header: header, Overwrite: overwrite, Total: totals.Sum()})
+	for !restore.Cleared && err == nil {
+		restore, err = p.Clear(p.Context(), by, restore.ID)
 	}
 	if err != nil {
 		return err
 	}
-	for part, err := range archive.Parts(bytes.NewReader(file)) {
+	for part, err := range archive.Parts(bytes.NewReader(file), 0) {
 		p.must(err)
-		p.fits(part)
-		p.must(p.Restore(p.Context(), p.first.Principal(access.ViaKey), id, part))
-		p.must(p.Restore(p.Context(), p.first.Principal(access.ViaKey), id, part)) // as after a lost reply
+		p.fits(part.Data)
+		p.must(p.Restore(p.Context(), by, restore.ID, part))
+		p.must(p.Restore(p.Context(), by, restore.ID, part)) // as after a lost reply
 	}
-	return p.Finish(p.Context(), p.first.Principal(access.ViaKey), id)
+	return p.Finish(p.Context(), by, restore.ID)
 }
 
 func (p *perch) accepts(key access.NewKey) bool {
@@ -188,31 +191,58 @@ func TestRestoreReplacesDataOnlyWhenAsked(t *testing.T) {
 	}
 }
 
-func TestJobsWaitForARestoreUntilItEndsOrIsAbandoned(t *testing.T) {
+func TestARestoreThatChangedNothingIsCalledOffWhenItStalls(t *testing.T) {
 	p := start(t)
-	expect := func(want bool) {
-		t.Helper()
-		if got, err := p.Restoring(t.Context()); got != want || err != nil {
-			t.Errorf("got %t, %v", got, err)
+	p.put(record("old", `1`))
+	by := p.first.Principal(access.ViaKey)
+	restore, err := p.Begin(t.Context(), by, archive.Order{Overwrite: true})
+	p.must(err)
+	if got, err := p.Unfinished(t.Context()); got == nil || got.Stalled {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	p.now = p.now.Add(time.Minute)
+	if got, err := p.Unfinished(t.Context()); got != nil || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := p.Clear(t.Context(), by, restore.ID); !fault.Is(err, fault.KindNotFound) || len(p.records()) != 1 {
+		t.Errorf("it went on: %v", err)
+	}
+}
+
+func TestARestoreFinishesOnlyWithEveryPartOfItsOwnArchive(t *testing.T) {
+	from, to := start(t), start(t)
+	from.put(many("small", 4100)...)
+	file, by := from.backup(), to.first.Principal(access.ViaKey)
+	parts, err := table.Collect(archive.Parts(bytes.NewReader(file), 0), 0)
+	to.must(err)
+	order := archive.Order{Checksum: "one", Total: 4102}
+	first, err := to.Begin(t.Context(), by, order)
+	to.must(err)
+	to.must(to.Restore(t.Context(), by, first.ID, parts[0]))
+
+	to.now = to.now.Add(24 * time.Hour)
+	if got, err := to.Unfinished(t.Context()); got == nil || !got.Stalled || got.Stored != 2000 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	_, other := to.Begin(t.Context(), by, archive.Order{Checksum: "other"})
+	for _, err := range []error{other, to.Restore(t.Context(), by, first.ID, parts[2]), to.Finish(t.Context(), by, first.ID)} {
+		if !fault.Is(err, fault.KindConflict) {
+			t.Errorf("got %v", err)
 		}
 	}
-	expect(false)
-	abandoned, err := p.Begin(t.Context(), p.first.Principal(access.ViaKey), archive.Header{}, false)
-	p.must(err)
-	expect(true)
-	p.now = p.now.Add(2 * time.Minute)
-	expect(false)
 
-	id, err := p.Begin(t.Context(), p.first.Principal(access.ViaKey), archive.Header{}, false)
-	p.must(err)
-	if _, err := p.Clear(t.Context(), p.first.Principal(access.ViaKey), abandoned); !fault.Is(err, fault.KindNotFound) {
-		t.Errorf("the abandoned restore went on: %v", err)
+	second, err := to.Begin(t.Context(), by, order)
+	to.must(err)
+	if err := to.Restore(t.Context(), by, first.ID, parts[1]); !fault.Is(err, fault.KindNotFound) || second.Stored != 2000 {
+		t.Errorf("the first went on (%v), or the second is at %d", err, second.Stored)
 	}
-	if err := p.Finish(t.Context(), p.first.Principal(access.ViaKey), abandoned); !fault.Is(err, fault.KindNotFound) {
-		t.Errorf("the abandoned restore was called finished: %v", err)
+	for part, err := range archive.Parts(bytes.NewReader(file), second.Stored) {
+		to.must(fault.First(err, to.Restore(t.Context(), by, second.ID, part)))
 	}
-	p.must(p.Finish(t.Context(), p.first.Principal(access.ViaKey), id))
-	expect(false)
+	to.must(to.Finish(t.Context(), by, second.ID))
+	if !reflect.DeepEqual(from.records(), to.records()) {
+		t.Errorf("%d records of %d", len(to.records()), len(from.records()))
+	}
 }
 
 func zipped(text string) []byte {

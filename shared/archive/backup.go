@@ -12,32 +12,32 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/access"
+	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/store/blob"
 	"perch/shared/store/kind"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 )
 
-// progress is a backup's cursor. Records come first and documents after, so
-// that each record finds the document that it names.
+// progress is a backup's cursor. Records come first, then documents, and the
+// closing line is a part by itself.
 type progress struct {
 	Totals
-	Scan      string `json:"scan,omitempty"`
-	Scanned   bool   `json:"scanned,omitempty"`
-	AfterFile string `json:"after_file,omitempty"`
+	Snapshot  string            `json:"snapshot"`
+	Records   snapshot.Position `json:"records"`
+	AfterFile string            `json:"after_file,omitempty"`
+	FilesDone bool              `json:"files_done,omitempty"`
 }
 
 // Backup returns the part of an archive at cursor, which is empty at first,
 // and the next cursor, which is empty after the last. The archive is the parts
-// one after another.
+// one after another, and holds the data as it was when the first was asked for.
 func (s *Service) Backup(ctx context.Context, by access.Principal, cursor string) (data []byte, next string, err error) {
 	var p part
 	var at progress
 	if cursor == "" {
-		if err := s.table.Write(ctx, by.Audit(s.now(), "took a backup of", "all workspaces")); err != nil {
-			return nil, "", fmt.Errorf("begin backup: %w", err)
-		}
-		err = p.add(line{Header: &Header{Format: table.Format, Version: settings.Version, CreatedAt: s.now()}})
+		at.Snapshot, err = s.beginBackup(ctx, by, &p)
 	} else {
 		at, err = parseProgress(cursor)
 	}
@@ -45,39 +45,53 @@ func (s *Service) Backup(ctx context.Context, by access.Principal, cursor string
 		return nil, "", err
 	}
 
-	done := false
-	if at.Scanned {
-		done, err = s.addFiles(ctx, &p, &at)
-	} else {
+	switch {
+	case at.FilesDone: // which can be asked for again, though the snapshot is closed
+		if err := fault.First(s.snapshots.Release(ctx, at.Snapshot), p.add(line{End: &at.Totals})); err != nil {
+			return nil, "", fmt.Errorf("end backup: %w", err)
+		}
+		return p.compressed(), "", nil
+	case at.Records.Done:
+		at.FilesDone, err = s.addFiles(ctx, &p, &at)
+	case cursor != "": // the first request has spent its time on the snapshot
 		err = s.addItems(ctx, &p, &at)
 	}
-	if err == nil && done {
-		err = p.add(line{End: &at.Totals})
+	if err == nil {
+		err = s.snapshots.Confirm(ctx, at.Snapshot)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("back up: %w", err)
 	}
-	if !done {
-		next = base64.RawURLEncoding.EncodeToString(table.Encode(at))
+	return p.compressed(), base64.RawURLEncoding.EncodeToString(table.Encode(at)), nil
+}
+
+// beginBackup takes a snapshot, and adds the archive's header.
+func (s *Service) beginBackup(ctx context.Context, by access.Principal, p *part) (id string, err error) {
+	id, err = s.snapshots.Take(ctx)
+	if err == nil {
+		err = s.snapshots.Table().Write(ctx, by.Audit(s.now(), "took a backup of", "all workspaces"))
 	}
-	return p.compressed(), next, nil
+	if err != nil {
+		return "", fmt.Errorf("begin backup: %w", err)
+	}
+	return id, p.add(line{Header: &Header{Format: table.Format, Version: settings.Version, CreatedAt: s.now()}})
 }
 
 func parseProgress(cursor string) (at progress, err error) {
 	text, err := base64.RawURLEncoding.DecodeString(cursor)
-	if err != nil || json.Unmarshal(text, &at) != nil {
+	if err != nil || json.Unmarshal(text, &at) != nil || at.Snapshot == "" {
 		return at, table.ErrCursor
 	}
 	return at, nil
 }
 
 func (s *Service) addItems(ctx context.Context, p *part, at *progress) error {
-	page, err := s.table.Scan(ctx, at.Scan)
+	items, next, err := s.snapshots.Scan(ctx, at.Snapshot, at.Records)
 	if err != nil {
 		return err
 	}
-	at.Scan, at.Scanned = page.Next, page.Next == ""
-	for _, it := range slices.DeleteFunc(page.Items, s.leftOut) {
+	at.Records = next
+	for _, it := range items {
 		if err := p.add(line{Item: pack(it)}); err != nil {
 			return err
 		}
@@ -92,8 +106,13 @@ func (s *Service) addFiles(ctx context.Context, p *part, at *progress) (done boo
 	if err != nil {
 		return false, err
 	}
-	left = slices.DeleteFunc(left, func(info blob.Info) bool { return info.Key <= at.AfterFile })
-	slices.SortFunc(left, func(a, b blob.Info) int { return strings.Compare(a.Key, b.Key) })
+	deleted, err := s.snapshots.DeletedBlobs(ctx, at.Snapshot)
+	if err != nil {
+		return false, err
+	}
+	left = slices.DeleteFunc(append(deleted, left...), func(info blob.Info) bool { return info.Key <= at.AfterFile })
+	slices.SortStableFunc(left, func(a, b blob.Info) int { return strings.Compare(a.Key, b.Key) })
+	left = slices.CompactFunc(left, func(a, b blob.Info) bool { return a.Key == b.Key })
 	n := 0
 	for size := int64(0); n < min(len(left), partFiles); n++ {
 		size += left[n].Size
@@ -108,8 +127,8 @@ func (s *Service) addFiles(ctx context.Context, p *part, at *progress) (done boo
 	for i, info := range left[:n] {
 		at.AfterFile = info.Key
 		reads.Go(func() error {
-			data, err := blob.Read(ctx, s.blobs, info.Key)
-			if errors.Is(err, blob.ErrNotFound) { // deleted since it was listed
+			data, err := s.snapshots.ReadBlob(ctx, at.Snapshot, info.Key)
+			if errors.Is(err, blob.ErrNotFound) { // newer than the snapshot
 				return nil
 			}
 			files[i] = &file{Key: info.Key, Data: data}

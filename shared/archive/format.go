@@ -110,6 +110,9 @@ func (f *file) check(kinds kind.List) error {
 	return nil
 }
 
+// Sum counts the records and the documents together.
+func (t Totals) Sum() int { return t.Items + t.Files }
+
 func (t *Totals) add(l line) {
 	if l.Item != nil {
 		t.Items++
@@ -205,25 +208,38 @@ func Verify(r io.Reader, kinds kind.List) (Header, Totals, error) {
 	return *header, found, nil
 }
 
-// Parts yields the records and documents of a verified archive, in parts that
-// Service.Restore takes. An error is the last thing that it yields.
-func Parts(r io.Reader) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
+// Part is some of an archive's records and documents, as Service.Restore takes them.
+type Part struct {
+	// Offset counts the records and documents that come before these.
+	Offset int
+	Data   []byte
+}
+
+// Parts yields the records and documents of a verified archive from an offset
+// on. An error is the last thing that it yields.
+func Parts(r io.Reader, offset int) iter.Seq2[Part, error] {
+	return func(yield func(Part, error) bool) {
 		var p part
 		var held Totals
+		skip := offset
 		for l, err := range lines(r) {
 			if err != nil {
-				yield(nil, err)
+				yield(Part{}, err)
 				return
 			}
 			full := held.Items == partItems || held.Files == partFiles || p.text.Len()+len(l.text) > partBytes
 			if p.text.Len() > 0 && (full || l.End != nil) {
-				held = Totals{}
-				if !yield(p.compressed(), nil) {
+				if !yield(Part{Offset: offset, Data: p.compressed()}, nil) {
 					return
 				}
+				offset += held.Sum()
+				held = Totals{}
 			}
-			if l.Header == nil && l.End == nil {
+			switch {
+			case l.Header != nil || l.End != nil:
+			case skip > 0:
+				skip--
+			default:
 				held.add(l.line)
 				p.text.Write(l.text)
 				p.text.WriteByte('\n')

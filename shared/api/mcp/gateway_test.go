@@ -19,7 +19,6 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
-	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
@@ -313,7 +312,7 @@ func TestGatewayGivesAwkwardToolsSafeNamesThatOutlastARestart(t *testing.T) {
 	p := apptest.Start(t)
 	addUpstream(p, "warehouse-inventory-europe", upstreamtest.NewMock(t, own...).URL)
 	names := upstreamTools(p.Connect(p.Agent, apptest.Connection{}))
-	restarted := apptest.Start(t, func(o *app.Options) { o.Table, o.Blobs, o.Now = p.Table, p.Blobs, p.Now }).Connect(p.Agent, apptest.Connection{})
+	restarted := apptest.Start(t, p.Beside).Connect(p.Agent, apptest.Connection{})
 	wantUpstreamTools(t, restarted, names...)
 	for i, want := range own {
 		if got, _ := restarted.Try(names[i], `{}`); got != want || !regexp.MustCompile(`^[A-Za-z0-9_-]{1,48}$`).MatchString(names[i]) {

@@ -18,7 +18,7 @@ func ArchiveRoutes(service *archive.Service) []Route {
 	a := archiveRoutes{service}
 	return []Route{
 		route(Spec{Pattern: "GET /backup", Need: access.Operate, Summary: "Get a part of an archive, in gzip"}, a.backup),
-		route(Spec{Pattern: "POST /restores", Need: access.Operate, Summary: "Begin a restore", Status: http.StatusCreated}, a.begin),
+		route(Spec{Pattern: "POST /restores", Need: access.Operate, Summary: "Begin a restore, or resume one", Status: http.StatusCreated}, a.begin),
 		route(Spec{Pattern: "POST /restores/{id}/clear", Need: access.Operate, Summary: "Delete some of what the restore replaces; repeat until done"}, a.clear),
 		route(Spec{Pattern: "POST /restores/{id}/parts", Need: access.Operate, Summary: "Store a part of the archive"}, a.store),
 		route(Spec{Pattern: "POST /restores/{id}/finish", Need: access.Operate, Summary: "End a restore"}, a.finish),
@@ -39,33 +39,20 @@ func (a archiveRoutes) backup(ctx context.Context, c access.Principal, in *struc
 	return &archivePart{ContentType: "application/gzip", CacheControl: "no-store", Next: next, Body: data}, err
 }
 
-// RestoreOrder is the body that begins a restore.
-type RestoreOrder struct {
-	archive.Header
-	Overwrite bool `json:"overwrite,omitempty" doc:"Replace what this Perch holds"`
+func (a archiveRoutes) begin(ctx context.Context, c access.Principal, in *request[archive.Order]) (*reply[archive.Progress], error) {
+	return answer(a.archive.Begin(ctx, c, in.Body))
 }
 
-// Restore is a restore that is under way.
-type Restore struct {
-	ID      string `json:"id"`
-	Cleared bool   `json:"cleared"`
-}
-
-func (a archiveRoutes) begin(ctx context.Context, c access.Principal, in *request[RestoreOrder]) (*reply[Restore], error) {
-	id, err := a.archive.Begin(ctx, c, in.Body.Header, in.Body.Overwrite)
-	return answer(Restore{ID: id}, err)
-}
-
-func (a archiveRoutes) clear(ctx context.Context, c access.Principal, in *ByID) (*reply[Restore], error) {
-	done, err := a.archive.Clear(ctx, c, in.ID)
-	return answer(Restore{in.ID, done}, err)
+func (a archiveRoutes) clear(ctx context.Context, c access.Principal, in *ByID) (*reply[archive.Progress], error) {
+	return answer(a.archive.Clear(ctx, c, in.ID))
 }
 
 func (a archiveRoutes) store(ctx context.Context, c access.Principal, in *struct {
 	ByID
+	Offset  int    `query:"offset" minimum:"0" doc:"How many records and documents come before this part"`
 	RawBody []byte `contentType:"application/octet-stream"`
 }) (*nothing, error) {
-	return nil, a.archive.Restore(ctx, c, in.ID, in.RawBody)
+	return nil, a.archive.Restore(ctx, c, in.ID, archive.Part{Offset: in.Offset, Data: in.RawBody})
 }
 
 func (a archiveRoutes) finish(ctx context.Context, c access.Principal, in *ByID) (*nothing, error) {

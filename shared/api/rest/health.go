@@ -8,14 +8,18 @@ import (
 
 	"perch/shared/access"
 	v1 "perch/shared/api/v1"
+	"perch/shared/archive"
 	"perch/shared/jobstatus"
 )
 
-type healthRoutes struct{ health *jobstatus.Service }
+type healthRoutes struct {
+	health  *jobstatus.Service
+	archive *archive.Service
+}
 
 // HealthRoutes are the routes that describe Perch itself.
-func HealthRoutes(h *jobstatus.Service) []Route {
-	r := healthRoutes{h}
+func HealthRoutes(h *jobstatus.Service, a *archive.Service) []Route {
+	r := healthRoutes{health: h, archive: a}
 	return []Route{
 		route(Spec{Pattern: "GET /health", Need: access.Read, Summary: "Get when each job last finished, and what awaits embedding"}, r.get),
 		route(Spec{Pattern: "GET /server/info", Need: access.Read, Summary: "Get the version, uptime, size and embedding model"}, r.serverInfo),
@@ -28,6 +32,7 @@ type Health struct {
 	FailingJobs     []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
 	UnknownRecordAt *time.Time            `json:"unknown_record_at,omitempty" doc:"When Perch last met a record of unknown kind, and left it alone. The log names it"`
 	PendingChunks   int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
+	Restore         *archive.Unfinished   `json:"unfinished_restore,omitempty" doc:"While this is set the data is incomplete, no job runs, and other requests get 503"`
 }
 
 func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (*reply[Health], error) {
@@ -45,6 +50,10 @@ func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (
 		if job.Failing() {
 			h.FailingJobs = append(h.FailingJobs, job.Name)
 		}
+	}
+	h.Restore, err = r.archive.Unfinished(ctx)
+	if err != nil || h.Restore != nil {
+		return answer(h, err)
 	}
 	h.PendingChunks, err = r.health.PendingChunks(ctx, c.Workspace)
 	return answer(h, err)

@@ -51,6 +51,12 @@ func Restart(now time.Time) table.Op {
 	return table.Overwrite(table.Item{Key: progressKey, Due: table.Due{Queue: Queue, At: now, Wake: true}})
 }
 
+// Done reports whether the table has had the step of this name.
+func Done(ctx context.Context, t table.Table, name string) (bool, error) {
+	p, _, err := table.Load[progress](ctx, t, progressKey)
+	return slices.Contains(p.Done, name), err
+}
+
 // Run takes, in order, the steps that the table has not had. Near ctx's deadline
 // it wakes another run. An item that fails holds up later steps, but no other item.
 func Run(ctx context.Context, t table.Table, steps []Step, now time.Time) error {

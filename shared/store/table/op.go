@@ -93,7 +93,9 @@ func newVersion() string {
 
 // DynamoDB's limits, which hold on every backend.
 const (
-	MaxOps        = 100
+	// MaxOps leaves one item of a transaction for the fence that package snapshot adds.
+	MaxOps        = MaxFencedOps - 1
+	MaxFencedOps  = 100
 	MaxItemBytes  = 400 << 10
 	MaxWriteBytes = 4 << 20
 	MaxPageBytes  = 1 << 20
@@ -123,7 +125,7 @@ func (it Item) Size() int {
 // CheckWrite returns ErrLimit for a write that DynamoDB would refuse. Every
 // backend calls it first.
 func CheckWrite(ops []Op) error {
-	if len(ops) > MaxOps {
+	if len(ops) > MaxFencedOps {
 		return fmt.Errorf("%d items in one write: %w", len(ops), ErrLimit)
 	}
 	seen := make(map[Key]bool, len(ops))

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"perch/shared/base/egress"
+	"perch/shared/base/tempfile"
 )
 
 // A Source opens a copy of a pinned file. Its errors are shown to users.
@@ -54,8 +54,7 @@ func Ensure(ctx context.Context, pin Pin, dir string, source Source, progress fu
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	removeAbandoned(dir, pin.Name)
-	part, err := os.CreateTemp(dir, pin.Name+".*.part")
+	part, err := tempfile.Create(dir, pin.Name+".*.part")
 	if err != nil {
 		return err
 	}
@@ -94,16 +93,4 @@ func (c *counter) Write(p []byte) (int, error) {
 	c.total += int64(len(p))
 	c.report(c.total)
 	return len(p), nil
-}
-
-// removeAbandoned clears away what killed processes left. It is only tidying,
-// so it gives up quietly.
-func removeAbandoned(dir, name string) {
-	parts, _ := fs.Glob(os.DirFS(dir), name+".*.part")
-	for _, part := range parts {
-		path := filepath.Join(dir, part)
-		if info, err := os.Lstat(path); err == nil && time.Since(info.ModTime()) > stallTimeout {
-			_ = os.Remove(path)
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/tempfile"
 	"perch/shared/store/blob"
 )
 
@@ -32,17 +33,15 @@ type blocks struct {
 }
 
 func newBlocks(store blob.Store, info Info) (*blocks, error) {
-	f, err := os.CreateTemp("", "perch-cache-")
+	f, err := tempfile.Unnamed(os.TempDir(), "perch-cache-*")
 	if err != nil {
 		return nil, fmt.Errorf("cache snapshot file: %w", explainFull(err))
 	}
-	_ = os.Remove(f.Name()) // so that a crash leaves nothing; Windows refuses until close
 	return &blocks{store: store, info: info, copy: f, have: make([]bool, len(info.Sums))}, nil
 }
 
 func (b *blocks) close() {
-	_ = b.copy.Close() // nothing in a cache is worth an error
-	_ = os.Remove(b.copy.Name())
+	tempfile.Discard(b.copy)
 }
 
 // fetch copies the blocks that hold the bytes from one offset up to another.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ncruces/go-sqlite3"
 
+	"perch/shared/base/tempfile"
 	"perch/shared/search/index/terms"
 	"perch/shared/store/blob"
 )
@@ -24,12 +25,11 @@ const titleWeight = 2
 // Write stores records, which are sorted by ID, as the file at key. It keeps
 // their vectors and postings in memory, and their text only on disk.
 func Write(ctx context.Context, store blob.Store, key, model string, records iter.Seq2[Record, error]) (Info, error) {
-	draft, err := os.CreateTemp("", "perch-draft-")
+	draft, err := tempfile.Create(os.TempDir(), "perch-draft-*")
 	if err != nil {
 		return Info{}, fmt.Errorf("start snapshot file: %w", explainFull(err))
 	}
-	defer os.Remove(draft.Name())
-	defer draft.Close()
+	defer tempfile.Discard(draft)
 
 	w := writer{info: Info{Key: key, Model: model}, words: map[string]*postings{}, terms: map[string]*postings{}}
 	if err := w.build(draft.Name(), records); err != nil {

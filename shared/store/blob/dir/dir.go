@@ -18,11 +18,11 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/gofrs/flock"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/tempfile"
 	"perch/shared/store/blob"
 )
 
@@ -46,15 +46,7 @@ func Open(root string) (*Store, error) {
 	if err := os.MkdirAll(drafts, 0o700); err != nil {
 		return nil, fmt.Errorf("open blob folder: %w", err)
 	}
-	left, err := os.ReadDir(drafts)
-	if err != nil {
-		return nil, fmt.Errorf("open blob folder: %w", err)
-	}
-	for _, draft := range left { // of writers that crashed
-		if info, err := draft.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
-			_ = os.Remove(filepath.Join(drafts, draft.Name())) // the next start tries again
-		}
-	}
+	tempfile.Sweep(drafts, "*")
 	return &Store{root: root}, nil
 }
 
@@ -115,7 +107,7 @@ func (s *Store) put(ctx context.Context, key string, body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Join(s.root, draftsName), "")
+	draft, err := tempfile.Create(filepath.Join(s.root, draftsName), "*")
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,9 @@ CREATE INDEX by_c ON items (cpk, csk) WHERE cpk IS NOT NULL;
 CREATE INDEX by_due ON items (dpk, dsk) WHERE dpk IS NOT NULL;
 CREATE INDEX by_expiry ON items (expires) WHERE expires IS NOT NULL;`
 
+// auto_vacuum takes effect in a new file, and in an older one once it is vacuumed.
 const writerSettings = `
+PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA cache_size = -8192;
@@ -43,10 +45,13 @@ type Table struct {
 	path    string
 	readers chan *conn // nil stands for a connection that is not open yet
 	writes  chan *write
+	chores  chan *write // run by the writer, outside any transaction
 	closing chan struct{}
 	workers sync.WaitGroup
 	writer  *conn
-	close   func() error
+	// rewritten is set once Shrink has tried to rewrite the file. It belongs to the writer.
+	rewritten bool
+	close     func() error
 }
 
 // Open opens the table at path. It creates the file and its folder, readable
@@ -60,6 +65,7 @@ func Open(path string) (*Table, error) {
 		path:    path,
 		readers: make(chan *conn, min(max(runtime.GOMAXPROCS(0), 2), 8)),
 		writes:  make(chan *write),
+		chores:  make(chan *write),
 		closing: make(chan struct{}),
 		writer:  writer,
 	}
@@ -68,7 +74,6 @@ func Open(path string) (*Table, error) {
 	}
 	t.close = sync.OnceValue(t.shutDown)
 	t.workers.Go(t.commitWrites)
-	t.workers.Go(t.expireItems)
 	return t, nil
 }
 

@@ -127,6 +127,38 @@ func TestExpireRemovesOnlyWhatHasExpired(t *testing.T) {
 	}
 }
 
+func TestShrinkGivesBackTheSpaceOfDeletedItems(t *testing.T) {
+	for name, setUp := range map[string]string{"a new file": "", "a file of format 1": "PRAGMA auto_vacuum = NONE; VACUUM"} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "perch.db")
+			must(t, open(t, path).Close())
+			db, err := sqlite3.Open(path)
+			must(t, err)
+			must(t, errors.Join(db.Exec(setUp), db.Close()))
+
+			opened := open(t, path)
+			for round := range 2 {
+				var removals []table.Op
+				for i := range 60 {
+					large := item(fmt.Sprint("large", i))
+					large.Data = make([]byte, 200<<10)
+					must(t, opened.Write(t.Context(), table.Put(large)))
+					removals = append(removals, table.Remove(large.Key))
+				}
+				must(t, opened.Write(t.Context(), append(removals, table.Put(item(fmt.Sprint("kept", round))))...))
+				full := opened.Size()
+				must(t, opened.Shrink(t.Context()))
+				if size := opened.Size(); full < 12e6 || size > 1500<<10 {
+					t.Errorf("%d bytes became %d", full, size)
+				}
+			}
+			if left, err := table.Collect(table.All(t.Context(), opened, table.Query{PK: "p"}), 0); len(left) != 2 {
+				t.Errorf("%d items are left, %v", len(left), err)
+			}
+		})
+	}
+}
+
 func FuzzCursor(f *testing.F) {
 	f.Add(table.Cursor("a", "1"))
 	f.Add("YQ.")

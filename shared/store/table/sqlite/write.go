@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"time"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -14,16 +13,13 @@ import (
 )
 
 const (
-	maxGroup    = 256
-	expireEvery = time.Minute
-	expireBatch = 500
+	maxGroup = 256
 
 	selectVersion = `SELECT version FROM items WHERE pk = ? AND sk = ?`
 	deleteItem    = `DELETE FROM items WHERE pk = ? AND sk = ?`
 	putItem       = `INSERT INTO items (` + columns + `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (pk, sk) DO UPDATE SET (version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires, data) =
 		(?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)`
-	deleteExpired = `DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires < ? LIMIT ?)`
 )
 
 // ErrFull means that the disk did not take a write. SQLite cannot always tell why.
@@ -42,16 +38,16 @@ func (t *Table) Write(ctx context.Context, ops ...table.Op) error {
 	if err := table.CheckWrite(ops); err != nil || len(ops) == 0 {
 		return err
 	}
-	return t.submit(ctx, func(c *conn) error { return c.apply(ops) })
+	return t.submit(ctx, t.writes, func(c *conn) error { return c.apply(ops) })
 }
 
-func (t *Table) submit(ctx context.Context, apply func(*conn) error) error {
+func (t *Table) submit(ctx context.Context, queue chan<- *write, apply func(*conn) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	w := &write{apply: apply, done: make(chan struct{})}
 	select {
-	case t.writes <- w:
+	case queue <- w:
 		<-w.done
 		return w.err
 	case <-t.closing:
@@ -66,6 +62,9 @@ func (t *Table) commitWrites() {
 		select {
 		case first := <-t.writes:
 			t.commit(first)
+		case w := <-t.chores:
+			w.err = w.apply(t.writer)
+			close(w.done)
 		case <-t.closing:
 			return
 		}
@@ -171,37 +170,4 @@ func (p *params) item(it table.Item) {
 		p.integer(it.Expires.Unix())
 	}
 	p.blob(it.Data)
-}
-
-func (t *Table) expireItems() {
-	ticker := time.NewTicker(expireEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			// Expiry is best effort, and callers' own writes report a failing disk.
-			_ = t.Expire(context.Background(), now)
-		case <-t.closing:
-			return
-		}
-	}
-}
-
-// Expire deletes the items that expired before now, a few in each commit so
-// that other writes do not wait. The table calls it every minute.
-func (t *Table) Expire(ctx context.Context, now time.Time) error {
-	for deleted := int64(expireBatch); deleted == expireBatch; {
-		err := t.submit(ctx, func(c *conn) error {
-			err := c.run(deleteExpired, func(p *params) {
-				p.integer(now.Unix())
-				p.integer(expireBatch)
-			}, nil)
-			deleted = c.db.Changes()
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

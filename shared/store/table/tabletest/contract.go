@@ -198,7 +198,7 @@ func (s suite) limits() {
 		return ops
 	}
 	for _, ops := range [][]table.Op{
-		puts(table.MaxOps+1, 1),
+		puts(table.MaxFencedOps+1, 1),
 		puts(1, table.MaxItemBytes),
 		puts(11, 390<<10),
 		{table.Put(item("twice")), table.Remove(key("twice"))},
@@ -210,7 +210,7 @@ func (s suite) limits() {
 		s.is(s.table.Write(s.Context(), ops...), table.ErrLimit)
 	}
 	s.equal(len(s.sortKeys(table.Query{PK: "p"})), 0)
-	s.write(puts(table.MaxOps, 1)...)
+	s.write(puts(table.MaxFencedOps, 1)...)
 	s.put(item(strings.Repeat("k", 1024)))
 }
 

@@ -1,0 +1,71 @@
+package sqlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	expireBatch   = 500
+	deleteExpired = `DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires < ? LIMIT ?)`
+
+	// The file shrinks once this many pages, and a tenth of it, are free.
+	minFreePages = 256
+	freeSome     = `PRAGMA incremental_vacuum(1024)`
+)
+
+// Expire deletes the items that expired before now, a few in each commit so
+// that other writes do not wait.
+func (t *Table) Expire(ctx context.Context, now time.Time) error {
+	for deleted := int64(expireBatch); deleted == expireBatch; {
+		err := t.submit(ctx, t.writes, func(c *conn) error {
+			err := c.run(deleteExpired, func(p *params) {
+				p.integer(now.Unix())
+				p.integer(expireBatch)
+			}, nil)
+			deleted = c.db.Changes()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Shrink gives the disk the space that deleted items have left, a little at a
+// time so that writes do not wait.
+func (t *Table) Shrink(ctx context.Context) error {
+	for more, first := true, true; more; first = false {
+		err := t.submit(ctx, t.chores, func(c *conn) (err error) {
+			more, err = t.shrinkSome(c, first)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("shrink %s: %w", t.path, err)
+		}
+	}
+	return nil
+}
+
+func (t *Table) shrinkSome(c *conn, first bool) (more bool, err error) {
+	free, freeErr := c.number("PRAGMA freelist_count")
+	pages, pagesErr := c.number("PRAGMA page_count")
+	vacuum, vacuumErr := c.number("PRAGMA auto_vacuum")
+	err = errors.Join(freeErr, pagesErr, vacuumErr)
+	switch {
+	case err != nil || (first && (free < minFreePages || free < pages/10)):
+		return false, err
+	case free < minFreePages: // the file is cut when the log is moved into it
+		return false, c.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+	case vacuum != 0:
+		return true, c.db.Exec(freeSome)
+	case t.rewritten: // it failed, and each try holds up writes
+		return false, nil
+	default: // a file of format 1 has to be rewritten, once
+		t.rewritten = true
+		return true, c.db.Exec("VACUUM")
+	}
+}
