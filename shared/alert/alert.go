@@ -13,6 +13,7 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
+	"perch/shared/base/fair"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -36,12 +37,13 @@ type Service struct {
 
 	// decoded holds rules by the version of their item, so it is never stale.
 	decoded *lru.Cache[string, ruleList]
+	timers  *fair.Pool
 }
 
 // New returns the service.
 func New(t table.Table, f *fleet.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
 	decoded, _ := lru.New[string, ruleList](64) // fails only for a size below 1
-	s := &Service{table: t, fleet: f, guard: guard, sender: sender, now: now, log: log, decoded: decoded}
+	s := &Service{table: t, fleet: f, guard: guard, sender: sender, now: now, log: log, decoded: decoded, timers: newTimers()}
 	s.Deliveries = delivery.New(t, s.readForDelivery, sender, config, now, log)
 	return s
 }

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
+	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
 
@@ -26,6 +28,7 @@ const (
 const (
 	// maxFirings is how many of a failed run's alerts its recovery answers by name.
 	maxFirings = 100
+	laneChars  = 8
 	// An incidentList with nothing open is kept for its stamp, and for the budgets that have fired.
 	keepIdle, keepSpent = 24 * time.Hour, 90 * 24 * time.Hour
 )
@@ -42,10 +45,13 @@ type incident struct {
 	// unless the trouble is over by then.
 	Held      channel.Alert `json:"held,omitzero"`
 	NotBefore time.Time     `json:"not_before,omitzero"`
-	// Counted means that Held was first counted as a repeat.
-	Counted bool `json:"counted,omitempty"`
 	// StopReason, unless empty, means that the run has yet to be asked to stop.
 	StopReason string `json:"stop,omitempty"`
+	// Spared means that the run went over budget while the rule stopped no runs.
+	Spared bool `json:"spared,omitempty"`
+	// Dismissed means that a person has closed the incident. It is kept while the
+	// trouble lasts, so that it is not raised again.
+	Dismissed bool `json:"dismissed,omitempty"`
 
 	// Firings and Keys are the ids and the incident keys of what was sent. Only a
 	// run that fails in several ways has more than one.
@@ -58,10 +64,18 @@ func (in incident) announced() bool { return len(in.Firings) > 0 }
 
 // runIncidents is what is stored for a run or, with no RunID, for an agent's schedule.
 type runIncidents struct {
-	AgentID   string     `json:"agent_id"`
-	AgentName string     `json:"agent"`
-	RunID     string     `json:"run,omitempty"`
-	Open      []incident `json:"open,omitempty"`
+	AgentID   string       `json:"agent_id"`
+	AgentName string       `json:"agent"`
+	RunID     string       `json:"run,omitempty"`
+	Owner     access.Owner `json:"owner,omitzero"`
+	Origin    fleet.Origin `json:"origin,omitzero"`
+
+	Open []incident `json:"open,omitempty"`
+	// Alerted names the rules that have sent an alert for a failure of the run.
+	Alerted []string `json:"alerted,omitempty"`
+	// Lane is that of the run's threads. It is empty in an item of format 1, whose
+	// pending deliveries are in threads without one.
+	Lane string `json:"lane,omitempty"`
 	// Stamp is the time in the latest alert's id. The next is later, even if
 	// another worker's clock is behind, and so cannot overtake it.
 	Stamp time.Time `json:"stamp,omitzero"`
@@ -87,6 +101,9 @@ func (s *Service) loadIncidents(ctx context.Context, workspace string, key table
 	l := &incidentList{Service: s, workspace: workspace, rules: rules, item: items[0], windows: map[string]*window{}}
 	if l.runIncidents, err = table.Decode[runIncidents](l.item); err != nil {
 		return nil, fmt.Errorf("read incidents: %w", err)
+	}
+	if !l.item.Exists() {
+		l.Lane = table.Hash(key.PK)[:laneChars]
 	}
 	l.forget(func(in incident) bool { return rules.index(in.RuleID) < 0 })
 	return l, nil
@@ -117,17 +134,39 @@ func (l *incidentList) raise(r Rule, t trouble, subject string, a channel.Alert,
 	return &l.Open[len(l.Open)-1]
 }
 
+func (l *incidentList) coveredBy(r Rule) bool { return r.covers(l.AgentID, l.AgentName, l.Owner) }
+
+// wanted reports whether a rule, as it now is, would raise an incident.
+func (l *incidentList) wanted(r Rule, in incident) bool {
+	if !l.coveredBy(r) {
+		return false
+	}
+	switch in.Trouble {
+	case silent:
+		return r.Condition.Silence()
+	case failed:
+		return r.wantsError(fleet.Severity(in.Held.Severity))
+	case waiting:
+		return r.Condition == OnWaiting && r.wantsWait(fleet.WaitReason(in.Subject))
+	case looping:
+		return r.Condition == OnLooping
+	case stopIgnored:
+		return r.Condition == OnStopIgnored
+	}
+	return r.Condition == OnBudget
+}
+
 // release sends the held alerts that are due by a time.
 func (l *incidentList) release(ctx context.Context, by time.Time) error {
 	for i := range l.Open {
 		in := &l.Open[i]
 		r, _ := l.rules.find(in.RuleID)
-		if !in.holding() || in.NotBefore.After(by) || r.Muted(l.now()) {
+		if !in.holding() || in.NotBefore.After(by) || r.Muted(by) || r.Muted(l.now()) {
 			continue
 		}
 		l.changed = true
 		switch {
-		case !r.covers(l.AgentID, l.AgentName):
+		case !l.wanted(r, *in):
 			in.Held = channel.Alert{}
 		case in.Trouble == failed:
 			if err := l.releaseError(ctx, r, in, by); err != nil {
@@ -137,6 +176,8 @@ func (l *incidentList) release(ctx context.Context, by time.Time) error {
 			l.fire(r, in)
 		}
 	}
+	// What was never sent can be raised again, should its rule be changed back.
+	l.forget(func(in incident) bool { return !in.holding() && !in.announced() && !in.Dismissed })
 	return nil
 }
 
@@ -153,32 +194,11 @@ func (l *incidentList) fire(r Rule, in *incident) string {
 	in.Held.Incidents = []string{key}
 	id := l.queue(r, delivery.Delivery{Alert: in.Held})
 	in.Firings = append(in.Firings[:min(len(in.Firings), maxFirings-1)], id)
-	in.Held, in.Counted = channel.Alert{}, false
-	return id
-}
-
-// closeWhere ends the incidents of which ending has something to say. What was
-// announced gets its recovery even if the rule has since been muted or disabled,
-// or a pager would go on ringing.
-func (l *incidentList) closeWhere(at time.Time, ending func(incident) string) {
-	l.forget(func(in incident) bool {
-		text := ending(in)
-		if r, _ := l.rules.find(in.RuleID); text != "" && in.announced() && r.sendsRecovery(in.Trouble) {
-			a := l.alert(channel.Recovered, text, at)
-			a.Since, a.Incidents = in.Since, in.Keys
-			l.queue(r, delivery.Delivery{Alert: a, Firings: in.Firings})
-		}
-		return text != ""
-	})
-}
-
-// sendsRecovery is false where the reader knows already: a person who has just
-// answered a wait, and anyone who is told of the new state anyway.
-func (r Rule) sendsRecovery(t trouble) bool {
-	if r.Condition == OnAnyStatus {
-		return r.Kind().Pages
+	in.Held = channel.Alert{}
+	if in.Trouble == failed && !slices.Contains(l.Alerted, r.ID) {
+		l.Alerted = append(l.Alerted, r.ID)
 	}
-	return t != overBudget && (t != waiting || !r.Kind().ForPeople)
+	return id
 }
 
 // queue makes a delivery pending, and returns its id.
@@ -187,8 +207,10 @@ func (l *incidentList) queue(r Rule, d delivery.Delivery) string {
 	if l.now().After(l.Stamp) {
 		l.Stamp = l.now().UTC()
 	}
-	d.Alert.ID, d.Thread = delivery.NewID(l.Stamp), table.Hash(l.item.PK, l.item.SK, r.ID)
-	l.ops, l.changed = append(l.ops, l.Deliveries.Enqueue(l.workspace, r.forDelivery(), d)), true
+	d.Alert.ID = delivery.NewID(l.Stamp)
+	d.Thread = delivery.NewThread(l.Lane, table.Hash(l.item.PK, l.item.SK, r.ID))
+	l.ops = append(l.ops, l.Deliveries.Enqueue(l.workspace, r.forDelivery(), d))
+	l.changed = true
 	return d.Alert.ID
 }
 
@@ -200,7 +222,7 @@ func (l *incidentList) timer() (next time.Time, muted bool) {
 		at := in.NotBefore
 		switch {
 		case in.StopReason != "":
-			at = l.now()
+			at = l.now().Truncate(time.Millisecond)
 		case !in.holding():
 			continue
 		case r.Muted(l.now()) && r.MutedUntil.After(at):
@@ -235,7 +257,7 @@ func (l *incidentList) finish() []table.Op {
 	switch {
 	case len(l.Open) == 0:
 		it.Expires = l.now().Add(keepIdle)
-	case next.IsZero() && !slices.ContainsFunc(l.Open, func(in incident) bool { return in.Trouble != overBudget }):
+	case next.IsZero() && !slices.ContainsFunc(l.Open, func(in incident) bool { return in.Trouble != overBudget && !in.Dismissed }):
 		it.Expires = l.now().Add(keepSpent)
 	}
 	return append(l.ops, table.Put(it))

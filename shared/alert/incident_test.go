@@ -2,10 +2,12 @@ package alert_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/alert/delivery"
 	"perch/shared/fleet"
 	"perch/shared/store/table/tabletest"
 )
@@ -15,8 +17,8 @@ func TestRepeatsOfOneErrorAreCountedAndADifferentOneIsSent(t *testing.T) {
 	h := w.rule("generic", `"condition":"agent_error"`)
 	w.report("etl/r1", failure("timeout after 30 s"))
 	w.pass(time.Minute)
-	w.report("etl/r1", failure("timeout after 31 s"))
-	w.report("etl/r2", failure("timeout after 32 s"))
+	w.send("etl/r1", failure("timeout after 31 s"))
+	w.report("etl/r1", failure("timeout after 32 s"))
 	h.got(`"agent_errored"|timeout after 30 s`)
 	w.equal(w.history()[0].Repeats, "2")
 
@@ -25,13 +27,47 @@ func TestRepeatsOfOneErrorAreCountedAndADifferentOneIsSent(t *testing.T) {
 	h.got("disk full", `"agent_name":"other"`)
 
 	w.pass(4 * time.Minute)
-	h.got() // r1's alert stands for r2
 	w.report("etl/r1", failure("timeout after 33 s"))
 	h.got(`timeout after 33 s|"repeats":2`)
 
-	w.report("etl/r2", status(fleet.Running))
 	w.report("etl/r1", status(fleet.Running))
-	h.got(`"agent_recovered"|"run_id":"r1"`)
+	h.got(`"agent_recovered"|"run_id":"r1"|"resolution":"recovered"`)
+}
+
+// alerted returns the runs for which a rule has sent an alert of a condition, in order of their ids.
+func (h *hook) alerted(condition string) (runs []string) {
+	for _, e := range h.w.history() {
+		if e.RuleID == h.id && e.Alert.Condition == condition && e.State == delivery.Sent {
+			runs = append(runs, e.Alert.RunID)
+		}
+	}
+	slices.Sort(runs)
+	return runs
+}
+
+func TestEachRunOfAPoolThatFailsAlikeAlertsOnce(t *testing.T) {
+	w := newWorld(t)
+	program, chat := w.rule("generic", `"condition":"agent_error"`), w.rule("slack", `"condition":"agent_error"`)
+	for range 2 {
+		for i := range 10 {
+			w.report(fmt.Sprint("pool/r", i), failure("no route to host"))
+		}
+	}
+	const all = "[r0 r1 r2 r3 r4 r5 r6 r7 r8 r9]"
+	w.equal(program.alerted("agent_errored"), all)
+	w.pass(time.Minute)
+	chat.got("r0")
+
+	// Of those that wait for the end of the window, one recovers and one is given up.
+	w.report("pool/r1", status(fleet.Running))
+	w.report("pool/r2", status(fleet.Offline))
+	chat.got("2 alerts|(Agent Error): no route to host [Run: r2]|(Incident Closed)")
+	w.pass(4 * time.Minute)
+	w.pass(10 * time.Second)
+	w.equal(chat.alerted("agent_errored"), "[r0 r2 r3 r4 r5 r6 r7 r8 r9]")
+	w.pass(time.Hour)
+	w.equal(program.alerted("agent_errored"), all)
+	w.equal(program.alerted("agent_recovered"), "[r1 r2]")
 }
 
 func TestARecoveryIsNeverTheLastWordOnARunThatStaysFailed(t *testing.T) {
@@ -163,7 +199,7 @@ func TestAnUnansweredStopFiresUntilTheRunEndsOrItIsCancelled(t *testing.T) {
 	_, err = w.fleet.CancelStop(t.Context(), access.System(ws, "test"), agent, "r2")
 	w.must(err)
 	w.pass(0)
-	h.got("The stop was cancelled")
+	h.got("Closed: the stop was cancelled")
 }
 
 func TestABudgetFiresOnceAndCanStopTheRun(t *testing.T) {
@@ -220,7 +256,7 @@ func TestAChangeThatMatchesNoRuleCostsNoWrite(t *testing.T) {
 	w.rule("generic", `"condition":"agent_silent"`)
 	for _, kind := range []fleet.ChangeKind{fleet.ChangeError, fleet.ChangeStatus, fleet.ChangeHeard, fleet.ChangeUsage, fleet.ChangeAbandoned, fleet.ChangeDeleted} {
 		meter.Take()
-		ops, err := w.alerts.Effects(t.Context(), fleet.Change{Kind: kind, Workspace: ws, AgentID: "a", AgentName: "etl", RunID: "r", Severity: fleet.SeverityError, Health: fleet.Failed})
+		ops, err := w.alerts.Effects(t.Context(), []fleet.Change{{Kind: kind, Workspace: ws, AgentID: "a", AgentName: "etl", RunID: "r", Severity: fleet.SeverityError, Health: fleet.Failed}})
 		w.must(err)
 		used := meter.Take()
 		w.equal(fmt.Sprint(kind, ": ", len(ops), used.Writes, used.Calls), string(kind)+": 0 0 1")
@@ -245,5 +281,5 @@ func TestOnlyACancellationAndNoMessageEndsAnIgnoredStop(t *testing.T) {
 	_, err = w.fleet.CancelStop(t.Context(), access.System(ws, "test"), agent, "r1")
 	w.must(err)
 	w.pass(0)
-	h.got("The stop was cancelled")
+	h.got("Closed: the stop was cancelled")
 }

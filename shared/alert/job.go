@@ -3,74 +3,90 @@ package alert
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"perch/shared/alert/delivery"
-	"perch/shared/fleet"
+	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
 
-const timersAtOnce = 8
+// newTimers returns the pool for visits to incidents, in which workspaces take
+// turns, and so do their agents. An agent's runs share repeat windows, so they
+// are visited one at a time.
+func newTimers() *fair.Pool { return fair.NewPool(32, 8, 1) }
 
-// Job turns the fleet's changes into alerts, and sends what is due. Runs of it
-// may overlap, and should: one can spend ten seconds on a receiver that hangs.
+// Job turns the fleet's changes into alerts, and sends them. It does the work
+// at the keys in woken or, if there are none, all that is due: listing a storm's
+// backlog would delay the one alert that it was woken for. Runs of it may
+// overlap, and should: one can spend ten seconds on a receiver that hangs.
 func (s *Service) Job(ctx context.Context, woken []table.Key) error {
-	worker := s.Deliveries.NewWorker(ctx)
-	due := slices.Clone(woken)
-	for it, err := range table.DueItems(ctx, s.table, delivery.Queue, s.now()) {
-		if err != nil {
-			worker.Fail(fmt.Errorf("list due deliveries: %w", err))
-			break
+	run := &jobRun{Service: s, ctx: ctx, worker: s.Deliveries.NewWorker(ctx), draining: true}
+	due := woken
+	if len(woken) == 0 {
+		for it, err := range table.DueItems(ctx, s.table, delivery.Queue, s.now()) {
+			if err != nil {
+				run.worker.Fail(fmt.Errorf("list due deliveries: %w", err))
+				break
+			}
+			due = append(due, it.Key)
 		}
-		due = append(due, it.Key)
 	}
-	// Deliveries do not wait for a long outbox. Timers do: it may hold the change that cancels them.
-	worker.Send(due)
-	observer := &jobObserver{Service: s}
-	worker.Fail(s.fleet.Drain(ctx, woken, observer))
-	worker.Send(observer.left)
+	run.visit(due)
+	run.worker.Fail(s.fleet.Drain(ctx, woken, s, run.follow))
+	run.sendGrouped()
+	return run.worker.Wait()
+}
 
-	slots, started := make(chan struct{}, timersAtOnce), map[table.Key]bool{}
-	for _, key := range append(due, observer.left...) {
-		if !isIncidents(key) || started[key] {
+// jobRun is one run of the job.
+type jobRun struct {
+	*Service
+	ctx    context.Context
+	worker *delivery.Worker
+
+	mu       sync.Mutex
+	draining bool
+	// grouped holds the deliveries for people that wait for the end of the
+	// drain, so that what was found together is sent as one message.
+	grouped []table.Key
+}
+
+// visit starts the sending and the timers that keys ask for.
+func (j *jobRun) visit(keys []table.Key) {
+	j.worker.Send(keys)
+	for _, key := range keys {
+		if !isIncidents(key) {
 			continue
 		}
-		started[key] = true
-		worker.Go(slots, func() (time.Time, error) {
-			next, queued, err := s.runTimer(ctx, key)
-			if err == nil {
-				worker.Send(queued)
-			}
-			return next, err
+		workspace, _, _ := strings.Cut(key.PK, "#")
+		j.worker.Go(j.timers, []string{workspace, key.PK, key.SK}, func() (time.Time, error) {
+			return j.runTimer(j.ctx, workspace, key, j.follow)
 		})
 	}
-	return worker.Wait()
 }
 
-// jobObserver notes what the service's effects leave for this run of the job to do.
-type jobObserver struct {
-	*Service
-	mu   sync.Mutex
-	left []table.Key
-}
-
-func (o *jobObserver) Effects(ctx context.Context, c fleet.Change) ([]table.Op, error) {
-	ops, err := o.Service.Effects(ctx, c)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.left = append(o.left, dueKeys(ops)...)
-	return ops, err
-}
-
-// dueKeys returns the items that ops leave for this job, which can then visit
-// them without waiting for the index or the stream.
-func dueKeys(ops []table.Op) (keys []table.Key) {
-	for _, op := range ops {
-		if op.Item.Due.Queue == delivery.Queue {
+// follow visits what a write has left for this job, without waiting for the
+// index or the stream.
+func (j *jobRun) follow(written []table.Op) {
+	var keys []table.Key
+	j.mu.Lock()
+	for _, op := range written {
+		switch {
+		case op.Item.Due.Queue != delivery.Queue:
+		case j.draining && delivery.Grouped(op.Item.Key):
+			j.grouped = append(j.grouped, op.Item.Key)
+		default:
 			keys = append(keys, op.Item.Key)
 		}
 	}
-	return keys
+	j.mu.Unlock()
+	j.visit(keys)
+}
+
+func (j *jobRun) sendGrouped() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.draining = false
+	j.worker.Send(j.grouped)
 }

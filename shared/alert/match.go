@@ -24,40 +24,53 @@ const maxMessageBytes = 16 << 10
 func (s *Service) Watches(ctx context.Context, agent fleet.Agent, run fleet.Run) (watches []fleet.Watch, err error) {
 	rules, _, err := s.read(ctx, agent.Workspace)
 	for _, r := range rules {
-		if r.Condition.Silence() && r.covers(agent.ID, agent.Name) && (r.Interactive || !run.Interactive) {
+		if r.Condition.Silence() && r.covers(agent.ID, agent.Name, run.Owner) && (r.Interactive || !run.Interactive) {
 			watches = append(watches, fleet.Watch{Name: r.ID, After: cmp.Or(run.ExpectWithin(agent), r.minutes())})
 		}
 	}
 	return watches, err
 }
 
-// Effects implements fleet.Observer. A change that matches no rule and ends no
-// incident costs one read and no write.
-func (s *Service) Effects(ctx context.Context, c fleet.Change) ([]table.Op, error) {
-	switch c.Kind {
-	case fleet.ChangeRegistered:
-		return nil, nil
-	case fleet.ChangeDeleted:
-		return s.noteDeleted(ctx, c)
+// Effects implements fleet.Observer. Changes that match no rule and end no
+// incident cost one read and no write.
+func (s *Service) Effects(ctx context.Context, changes []fleet.Change) ([]table.Op, error) {
+	last := changes[len(changes)-1]
+	if last.Kind == fleet.ChangeDeleted {
+		return s.noteDeleted(ctx, last)
 	}
-	l, err := s.loadIncidents(ctx, c.Workspace, runKey(c.Workspace, c.AgentID, c.RunID))
+	l, err := s.loadIncidents(ctx, last.Workspace, runKey(last.Workspace, last.AgentID, last.RunID))
 	if err != nil {
 		return nil, err
 	}
-	l.AgentID, l.AgentName, l.RunID = c.AgentID, c.AgentName, c.RunID
-	l.closeWhere(c.At, func(in incident) string { return in.endedBy(c) })
+	for _, c := range changes {
+		if err := l.apply(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	return l.finish(), nil
+}
+
+// apply ends the incidents that a change ends, and raises those that it begins.
+func (l *incidentList) apply(ctx context.Context, c fleet.Change) error {
+	l.AgentID, l.AgentName, l.RunID, l.Owner, l.Origin = c.AgentID, c.AgentName, c.RunID, c.Owner, c.Origin
+	switch c.Kind {
+	case fleet.ChangeRegistered, fleet.ChangeDeleted:
+		return nil
+	case fleet.ChangeAbandoned, fleet.ChangeDismissed:
+		l.closeEnded(c)
+		return nil
+	}
+	l.closeEnded(c)
 	for _, r := range l.rules {
-		if r.covers(c.AgentID, c.AgentName) {
-			if err := l.match(ctx, r, c); err != nil {
-				return nil, err
-			}
+		if !l.coveredBy(r) {
+			continue
+		}
+		if err := l.match(ctx, r, c); err != nil {
+			return err
 		}
 	}
 	// Timers go by the change's own time: the outbox may hold one that cancels them.
-	if err := l.release(ctx, c.At); err != nil {
-		return nil, err
-	}
-	return l.finish(), nil
+	return l.release(ctx, c.At)
 }
 
 // match raises what one rule has to say about a change.
@@ -77,11 +90,8 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 	case r.Condition.Silence() && c.Kind == fleet.ChangeMissed:
 		l.raise(r, silent, "", l.alert(OnSilent, c.Message, c.At), c.At)
 
-	case r.Condition == OnWaiting && c.Health == fleet.Waiting && c.Kind == fleet.ChangeStatus && c.State != fleet.Stopping:
-		if !r.PermissionOnly || c.WaitReason == fleet.WaitPermission {
-			after := time.Duration(r.AfterSeconds) * time.Second
-			l.raise(r, waiting, string(c.WaitReason), l.alert(OnWaiting, waitText(c), c.At), c.At.Add(after))
-		}
+	case r.Condition == OnWaiting && c.Health == fleet.Waiting && c.State != fleet.Stopping:
+		l.matchWait(r, c)
 
 	case r.Condition == OnLooping && c.Health == fleet.Looping && c.Kind != fleet.ChangeHeard:
 		l.raise(r, looping, "", l.alert(OnLooping, loopText(c), c.At), c.At)
@@ -89,18 +99,60 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 	case r.Condition == OnStopIgnored && c.Kind == fleet.ChangeStopIgnored:
 		l.raise(r, stopIgnored, "", l.alert(OnStopIgnored, c.Message, c.At), c.At)
 
-	case r.Condition == OnBudget && r.overspend(c.Usage) != "":
-		text := r.overspend(c.Usage)
-		stop := r.StopRun && !c.Ended
-		if stop {
-			text += ", and is being asked to stop"
-		}
-		// A run fires once for each budget, so raising the limit arms the rule again.
-		if in := l.raise(r, overBudget, fmt.Sprint(r.MaxCostUSD, " ", r.MaxTokens), l.alert(OnBudget, text, c.At), c.At); in != nil && stop {
-			in.StopReason = r.overspend(c.Usage)
-		}
+	case r.Condition == OnBudget:
+		l.matchBudget(r, c)
 	}
 	return nil
+}
+
+// matchWait holds an alert for a wait that begins, or that is under way when the rules change.
+func (l *incidentList) matchWait(r Rule, c fleet.Change) {
+	began := c.At
+	if c.Kind == fleet.ChangeRecheck {
+		began = c.Since
+	} else if c.Kind != fleet.ChangeStatus {
+		return
+	}
+	after := time.Duration(r.AfterSeconds) * time.Second
+	in := l.find(r.ID, waiting)
+	switch {
+	case !r.wantsWait(c.WaitReason):
+	case in == nil:
+		a := l.alert(OnWaiting, waitText(c), c.At)
+		a.Since = began
+		l.raise(r, waiting, string(c.WaitReason), a, began.Add(after))
+	case in.holding() && !in.NotBefore.Equal(in.Since.Add(after)):
+		in.NotBefore = in.Since.Add(after)
+		l.changed = true
+	}
+}
+
+func (r Rule) wantsWait(reason fleet.WaitReason) bool {
+	return !r.PermissionOnly || reason == fleet.WaitPermission
+}
+
+// matchBudget fires once for each budget of a run, so raising the limit arms
+// the rule again. So does making it stop the runs that it has only told of.
+func (l *incidentList) matchBudget(r Rule, c fleet.Change) {
+	overspend, stop := r.overspend(c.Usage), r.StopRun && !c.Ended
+	l.forget(func(in incident) bool {
+		return in.RuleID == r.ID && in.Trouble == overBudget && (overspend == "" || (in.Spared && stop))
+	})
+	if overspend == "" {
+		return
+	}
+	text := overspend
+	if stop {
+		text += ", and is being asked to stop"
+	}
+	in := l.raise(r, overBudget, fmt.Sprint(r.MaxCostUSD, " ", r.MaxTokens), l.alert(OnBudget, text, c.At), c.At)
+	switch {
+	case in == nil:
+	case stop:
+		in.StopReason = overspend
+	default:
+		in.Spared = true
+	}
 }
 
 func (r Rule) wantsError(severity fleet.Severity) bool {
@@ -140,7 +192,11 @@ func (r Rule) overspend(u fleet.Usage) string {
 }
 
 func (l *incidentList) alert(event Condition, message string, at time.Time) channel.Alert {
-	return channel.Alert{Condition: string(event), AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Message: text.Bytes(message, maxMessageBytes), At: at, Since: at}
+	return channel.Alert{
+		Condition: string(event), Message: text.Bytes(message, maxMessageBytes), At: at, Since: at,
+		AgentID: l.AgentID, AgentName: l.AgentName, RunID: l.RunID, Owner: l.Owner.Email,
+		Origin: channel.Origin{Client: l.Origin.Client, Host: l.Origin.Host, Repository: l.Origin.Repository, Branch: l.Origin.Branch},
+	}
 }
 
 func silenceText(c fleet.Change) string {
@@ -182,42 +238,4 @@ func sentence(lead, detail string) string {
 		return lead
 	}
 	return lead + ": " + detail
-}
-
-// endedBy returns what to say if a change ends the incident, and otherwise "".
-func (in incident) endedBy(c fleet.Change) string {
-	var over bool
-	var text string
-	switch in.Trouble {
-	case overBudget:
-		return "" // what is spent stays spent
-	case silent:
-		over, text = c.Kind == fleet.ChangeHeard, "Reporting again"
-		if over && c.RunID == "" {
-			return sentence("No longer overdue", c.Message)
-		} else if over && !c.LastSeen.After(in.Since) {
-			return "Closed: its interval or this rule was changed"
-		}
-	case failed:
-		// An error that comes over and over makes the run look looping, not well.
-		if c.Kind != fleet.ChangeAbandoned && (c.Health == fleet.Failed || c.Health == fleet.Looping) {
-			return ""
-		}
-		over, text = true, "No longer failing"
-	case waiting:
-		over, text = c.Health != fleet.Waiting || string(c.WaitReason) != in.Subject, "No longer waiting"
-	case looping:
-		over, text = c.Health == fleet.Working || c.Health == fleet.Waiting, "No longer looping"
-	case stopIgnored:
-		over, text = !c.StopInForce, "The stop was cancelled"
-	}
-	switch {
-	case c.Kind == fleet.ChangeAbandoned:
-		return sentence("Closed", c.Message)
-	case c.Ended:
-		return fmt.Sprintf("The run has ended in the state '%s'", c.State)
-	case over:
-		return text
-	}
-	return ""
 }

@@ -4,16 +4,16 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
-	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
 
 // window remembers, for one error of one agent, when each rule last sent it.
-// It spans runs, so that a job which fails every minute is one alert.
+// It spans runs, so that people hear once a window of a job that fails every minute.
 type window struct {
 	byRule  map[string]lastSent
 	item    table.Item
@@ -23,7 +23,6 @@ type window struct {
 type lastSent struct {
 	At      time.Time `json:"at"`
 	AlertID string    `json:"alert"`
-	RunID   string    `json:"run"`
 	Repeats int       `json:"repeats,omitempty"`
 }
 
@@ -76,31 +75,36 @@ func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) e
 	if err != nil {
 		return err
 	}
-	last, shut := w.byRule[r.ID], w.shutUntil(r, c.At)
-	if !shut.IsZero() {
-		l.count(r, w)
-	}
+	shut := w.shutUntil(r, c.At)
 	if event == OnWarning || (c.Health != fleet.Failed && c.Health != fleet.Looping) {
-		a.Repeats = last.Repeats
-		if shut.IsZero() && !r.Muted(l.now()) {
-			w.note(r, lastSent{At: c.At, AlertID: l.queue(r, delivery.Delivery{Alert: a}), RunID: l.RunID})
+		a.Repeats = w.byRule[r.ID].Repeats
+		if !shut.IsZero() {
+			l.count(r, w)
+		} else if !r.Muted(l.now()) {
+			w.note(r, lastSent{At: c.At, AlertID: l.queue(r, delivery.Delivery{Alert: a})})
 		}
 		return nil
 	}
+
+	// No run's alert stands for another's. A program gets the first failure of
+	// each at once. For people it waits for the end of the window, to be grouped.
 	in := l.find(r.ID, failed)
-	switch {
-	case in == nil:
-		in = l.raise(r, failed, subject, a, c.At)
-	case !shut.IsZero() && (in.announced() || in.holding()):
-		return nil
+	first := !slices.Contains(l.Alerted, r.ID) && (in == nil || !in.announced())
+	notBefore := c.At
+	if !shut.IsZero() && (!first || r.Kind().ForPeople) {
+		l.count(r, w)
+		if in != nil && (in.announced() || in.holding()) {
+			return nil
+		}
+		// If the run is still failed then, a recovery must not be the last word on it.
+		notBefore = shut
 	}
-	// A repeat is still held: if the last alert was a recovery and the run stays
-	// failed, the end of the window must put that right.
+	if in == nil {
+		in = l.raise(r, failed, subject, a, notBefore)
+	}
 	a.Since = in.Since
-	in.Subject, in.Held, in.NotBefore, in.Counted, l.changed = subject, a, c.At, !shut.IsZero(), true
-	if in.Counted {
-		in.NotBefore = shut
-	}
+	in.Subject, in.Held, in.NotBefore = subject, a, notBefore
+	l.changed = true
 	return nil
 }
 
@@ -108,31 +112,18 @@ func (l *incidentList) count(r Rule, w *window) {
 	last := w.byRule[r.ID]
 	last.Repeats++
 	w.note(r, last)
-	l.ops = append(l.ops, l.Deliveries.SetRepeats(l.workspace, r.ID, last.AlertID, last.Repeats))
+	op := l.Deliveries.SetRepeats(l.workspace, r.ID, last.AlertID, last.Repeats)
+	l.ops = slices.DeleteFunc(l.ops, func(earlier table.Op) bool { return earlier.Item.Key == op.Item.Key })
+	l.ops = append(l.ops, op)
 }
 
-// releaseError sends a held error, unless another run's alert says the same.
+// releaseError sends a held error, which begins a new window.
 func (l *incidentList) releaseError(ctx context.Context, r Rule, in *incident, at time.Time) error {
 	w, err := l.window(ctx, in.Subject)
 	if err != nil {
 		return err
 	}
-	last := w.byRule[r.ID]
-	if in.Counted && last.RunID != l.RunID {
-		other, _, err := table.Load[runIncidents](ctx, l.table, runKey(l.workspace, l.AgentID, last.RunID))
-		if err != nil {
-			return fmt.Errorf("read incidents: %w", err)
-		}
-		if open := other.find(r.ID, failed); open != nil && open.announced() {
-			in.Held = channel.Alert{}
-			return nil
-		}
-	}
-	if shut := w.shutUntil(r, at); !shut.IsZero() {
-		in.NotBefore, in.Counted = shut, true
-		return nil
-	}
-	in.Held.Repeats = last.Repeats
-	w.note(r, lastSent{At: at, AlertID: l.fire(r, in), RunID: l.RunID})
+	in.Held.Repeats = w.byRule[r.ID].Repeats
+	w.note(r, lastSent{At: at, AlertID: l.fire(r, in)})
 	return nil
 }

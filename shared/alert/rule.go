@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
 	"perch/shared/base/egress"
@@ -68,7 +69,9 @@ type Rule struct {
 
 	AgentID      string `json:"agent_id,omitempty"`
 	AgentPattern string `json:"agent_pattern,omitempty"`
-	MinSeverity  string `json:"min_severity,omitempty"`
+	// Owner, unless zero, limits the rule to that person's runs.
+	Owner       access.Owner `json:"owner,omitzero"`
+	MinSeverity string       `json:"min_severity,omitempty"`
 
 	// SilenceMinutes is how long a run may be quiet or, on a rule for errors,
 	// how long repeats of one error are counted and not sent.
@@ -249,8 +252,11 @@ func matchName(pattern, name string) (bool, error) {
 	return path.Match(fold(pattern), fold(name))
 }
 
-// covers reports whether the rule is switched on for an agent.
-func (r Rule) covers(agentID, name string) bool {
+// covers reports whether the rule is switched on for a run of an agent.
+func (r Rule) covers(agentID, name string, owner access.Owner) bool {
+	if r.Owner.ID != "" && r.Owner.ID != owner.ID {
+		return false
+	}
 	if r.AgentPattern != "" {
 		matched, _ := matchName(r.AgentPattern, name) // it was checked when saved
 		return r.Enabled && matched
@@ -275,7 +281,7 @@ func (r Rule) Kind() channel.Kind {
 }
 
 func (r Rule) forDelivery() delivery.Rule {
-	return delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target}
+	return delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target, MutedUntil: r.MutedUntil, Disabled: !r.Enabled}
 }
 
 func (r Rule) masked() Rule {

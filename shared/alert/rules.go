@@ -63,11 +63,13 @@ func (rules ruleList) find(id string) (Rule, bool) {
 	return Rule{}, false
 }
 
-// watching returns as much of the rules as decides which quiet matters.
+// watching returns as much of the rules as decides what is said of runs that
+// are under way, even if they report nothing more.
 func (rules ruleList) watching() (parts []Rule) {
 	for _, r := range rules {
-		if r.Enabled && r.Condition.Silence() {
-			parts = append(parts, Rule{ID: r.ID, AgentID: r.AgentID, AgentPattern: r.AgentPattern, SilenceMinutes: r.SilenceMinutes, Interactive: r.Interactive})
+		if r.Enabled && (r.Condition.Silence() || r.Condition == OnWaiting || r.Condition == OnLooping || r.Condition == OnBudget) {
+			r.Name, r.MutedUntil, r.Target = "", time.Time{}, channel.Target{}
+			parts = append(parts, r)
 		}
 	}
 	return parts
@@ -285,8 +287,12 @@ func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string
 // either way and that work would come in its own time, so a failure is only logged.
 func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 	var errs []error
-	if was.Muted(s.now()) && r.MutedUntil.Before(was.MutedUntil) {
+	muteShortened := was.Muted(s.now()) && r.MutedUntil.Before(was.MutedUntil)
+	if muteShortened {
 		errs = append(errs, s.releaseMuted(ctx, workspace))
+	}
+	if muteShortened || (r.Enabled && !was.Enabled) {
+		errs = append(errs, s.Deliveries.Release(ctx, workspace, r.ID))
 	}
 	if r.Target != was.Target {
 		errs = append(errs, s.Deliveries.RetryNow(ctx, workspace, r.ID))

@@ -316,7 +316,7 @@ func (s *simulation) receive(body []byte, accept bool) (carried []*arrival) {
 	if err := json.Unmarshal(body, &m); err != nil {
 		s.Error(err)
 	}
-	lines := []string{m.AgentName + " " + channel.Label(m.Condition)}
+	lines := []string{m.AgentName + " " + channel.Alert{Condition: m.Condition}.Label()}
 	if len(m.Embeds) > 0 {
 		e := m.Embeds[0]
 		if lines = strings.Split(e.Description, "\n")[1:]; len(lines) == 0 {

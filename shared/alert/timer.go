@@ -3,7 +3,6 @@ package alert
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"perch/shared/access"
@@ -12,32 +11,40 @@ import (
 	"perch/shared/store/table"
 )
 
-// runTimer does what time has made due for one run's incidents. It returns when to
-// come back, which is zero if never, and the deliveries that it queued.
-func (s *Service) runTimer(ctx context.Context, key table.Key) (next time.Time, queued []table.Key, err error) {
-	workspace, _, _ := strings.Cut(key.PK, "#")
+// runTimer does what time has made due for one run's incidents, and hands what
+// it wrote to follow. It returns when to come back, which is zero if never.
+func (s *Service) runTimer(ctx context.Context, workspace string, key table.Key, follow func([]table.Op)) (next time.Time, err error) {
 	if key.SK == deletedSK {
-		return s.closeDeleted(ctx, workspace, key)
+		return s.closeDeleted(ctx, workspace, key, follow)
 	}
 	l, err := s.loadIncidents(ctx, workspace, key)
 	if err != nil {
-		return next, nil, err
+		return next, err
 	}
-	if due := l.item.Due.At; due.IsZero() || due.After(s.now()) {
-		return due, nil, nil
+	now := s.now().UTC()
+	if due := l.item.Due.At; due.IsZero() || due.After(now) {
+		return due, nil
+	}
+	// The outbox may hold the change that cancels the timer. If it changes the
+	// incidents, the write below conflicts and this step is taken again.
+	if err := s.fleet.DrainRun(ctx, workspace, l.AgentID, l.RunID, s, follow); err != nil {
+		return next, err
 	}
 	for i := range l.Open {
 		if err := l.stop(ctx, &l.Open[i]); err != nil {
-			return next, nil, err
+			return next, err
 		}
 	}
-	if err := l.release(ctx, s.now().UTC()); err != nil {
-		return next, nil, err
+	if err := l.release(ctx, now); err != nil {
+		return next, err
 	}
 	next, _ = l.timer()
-	queued = dueKeys(l.ops)
 	l.changed = true // its due time moves in any case
-	return next, queued, s.table.Write(ctx, l.finish()...)
+	if err := s.table.Write(ctx, l.finish()...); err != nil {
+		return next, err
+	}
+	follow(l.ops)
+	return next, nil
 }
 
 // stop asks a run that is over budget to stop. Asking twice does no harm, so
@@ -67,20 +74,26 @@ func (s *Service) noteDeleted(ctx context.Context, c fleet.Change) ([]table.Op, 
 
 // closeDeleted closes the incidents of one of a deleted agent's runs or, when
 // none is left, removes the note.
-func (s *Service) closeDeleted(ctx context.Context, workspace string, note table.Key) (next time.Time, queued []table.Key, err error) {
+func (s *Service) closeDeleted(ctx context.Context, workspace string, note table.Key, follow func([]table.Op)) (next time.Time, err error) {
 	found, err := s.table.Query(ctx, table.Query{PK: note.PK, Prefix: runPrefix, Limit: 1})
 	if err != nil {
-		return next, nil, err
+		return next, err
 	}
 	if len(found.Items) == 0 {
-		return next, nil, s.table.Write(ctx, table.Remove(note))
+		return next, s.table.Write(ctx, table.Remove(note))
 	}
 	l, err := s.loadIncidents(ctx, workspace, found.Items[0].Key)
 	if err != nil {
-		return next, nil, err
+		return next, err
 	}
-	l.closeWhere(s.now().UTC(), func(incident) string { return "Closed: the agent was deleted" })
-	return s.now(), dueKeys(l.ops), s.table.Write(ctx, append(l.ops, table.Delete(l.item))...)
+	for _, in := range l.Open {
+		l.announceEnd(in, closed("the agent was deleted"), s.now().UTC())
+	}
+	if err := s.table.Write(ctx, append(l.ops, table.Delete(l.item))...); err != nil {
+		return next, err
+	}
+	follow(l.ops)
+	return s.now(), nil
 }
 
 // releaseMuted has the job look again at the incidents that a mute holds back.

@@ -20,7 +20,8 @@ import (
 
 // Step is a domain's part of a job. It does what is due and returns before
 // its context ends. woken are the keys of items that were just put with Wake,
-// which the due index may not show yet.
+// which the due index may not show yet. A step that is given some may leave the
+// rest of what is due to its next run on the schedule.
 type Step func(ctx context.Context, woken []table.Key) error
 
 // Job is work that runs on a schedule, and early when an item in one of its
@@ -32,7 +33,7 @@ type Job struct {
 	Every time.Duration
 	// Timeout is how long a run may take.
 	Timeout time.Duration
-	// AtOnce is how many runs one machine lets overlap.
+	// AtOnce is how many runs one machine lets overlap. Zero is any number.
 	AtOnce int
 
 	steps []Step
@@ -41,9 +42,10 @@ type Job struct {
 
 func (a *App) declareJobs() {
 	a.jobs = []*Job{
-		{Name: "silence", Queues: []string{fleet.SweepQueue}, Timeout: 2 * time.Minute, AtOnce: 1, steps: []Step{a.sweep}},
-		// A run that waits on a slow receiver must not hold up the next alert.
-		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, AtOnce: 64, steps: []Step{a.Alerts.Job}},
+		// A run that has a long backlog, or waits on a slow receiver, must not hold up
+		// the next alert. These two jobs bound their own work, however many runs share it.
+		{Name: "silence", Queues: []string{fleet.SweepQueue}, Timeout: 2 * time.Minute, steps: []Step{a.sweep}},
+		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,

@@ -35,6 +35,9 @@ const (
 	ChangeDismissed ChangeKind = "dismissed"
 	// ChangeUsage says that the run's Usage grew, and nothing else changed.
 	ChangeUsage ChangeKind = "usage"
+	// ChangeRecheck says that nothing changed, but that the Observer asked to see
+	// the run again. It comes for live runs that wait, loop or have any usage.
+	ChangeRecheck ChangeKind = "recheck"
 
 	// The rest are about an agent, and have no RunID.
 
@@ -57,8 +60,6 @@ type Change struct {
 	RunID     string     `json:"run,omitempty"`
 	// Number counts the run's changes from 1.
 	Number int64 `json:"n,omitempty"`
-	// ID is unique to the change, and the same each time that it is offered.
-	ID string `json:"-"`
 
 	State          State      `json:"state,omitempty"`
 	PreviousState  State      `json:"was,omitempty"`
@@ -76,6 +77,8 @@ type Change struct {
 	StopInForce bool      `json:"stop,omitempty"`
 	Interactive bool      `json:"interactive,omitempty"`
 	LastSeen    time.Time `json:"seen,omitzero"`
+	// Since, on a ChangeRecheck of a waiting run, is when the wait began.
+	Since time.Time `json:"since,omitzero"`
 	// Usage is the run's total so far.
 	Usage Usage `json:"usage,omitzero"`
 
@@ -113,10 +116,12 @@ type Watch struct {
 
 // Observer is told what happens in the fleet.
 type Observer interface {
-	// Effects returns what to write because of a change: at most MaxEffects
-	// ops, which are committed with the removal of its outbox item. A run's
-	// changes come in order. If the write conflicts, Effects is asked again.
-	Effects(ctx context.Context, c Change) ([]table.Op, error)
+	// Effects returns what to write because of the next changes of one run, which
+	// come in order. The ops are committed with the removal of their outbox items.
+	// If they are too many for one write, Effects is asked again with fewer
+	// changes, so one change may cause at most MaxEffects. It is also asked again
+	// if the write conflicts.
+	Effects(ctx context.Context, changes []Change) ([]table.Op, error)
 	// Watches returns the lengths of quiet that matter for a working run.
 	Watches(ctx context.Context, agent Agent, run Run) ([]Watch, error)
 }

@@ -9,19 +9,18 @@ import (
 	"perch/shared/store/table"
 )
 
-// Drain empties the outbox: it brings summaries and error groups up to date
-// and commits the observer's effects. Any number may run at once. woken are
-// keys that were just written, which the due index may not show yet.
-func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer) error {
-	release, err := s.drains.take(ctx, struct{}{})
-	if err != nil {
-		return err
-	}
-	defer release()
-	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return RecordKinds.Of(key).Queue != OutboxQueue })
+// maxBatch is the most changes in one write, each of which is a deletion in it.
+const maxBatch = table.MaxOps - 10
+
+// Drain empties outboxes: it brings summaries and error groups up to date and
+// commits the observer's effects, which it then hands to committed. It takes
+// the outboxes that hold the keys in woken or, if woken is empty, all of them.
+// Any number may run at once.
+func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer, committed func(effects []table.Op)) error {
 	// An item is due when it is written, whatever its writer's clock said.
-	err = s.eachDue(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) error {
-		return s.drainOutbox(ctx, key.PK, o)
+	err := s.eachDueInSteps(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) step {
+		box := &outbox{Service: s, pk: key.PK, observer: o, committed: committed, batch: maxBatch}
+		return func() (bool, error) { return box.drainSome(ctx) }
 	})
 	if err != nil {
 		return fmt.Errorf("drain outbox: %w", err)
@@ -29,67 +28,100 @@ func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer) erro
 	return nil
 }
 
-// drainOutbox handles one run's items in order. Each is read consistently and
-// deleted on the condition that it is still there, so none takes effect twice.
-func (s *Service) drainOutbox(ctx context.Context, pk string, o Observer) error {
-	q := table.Query{PK: pk, Prefix: outboxPrefix, Limit: 100}
-	for more := true; more && timeLeft(ctx); {
-		found, err := s.table.Query(ctx, q)
-		if err != nil {
+// DrainRun is Drain for one run or, with no run id, for an agent's own changes.
+// It waits for no turn, and when it returns the observer has heard all that
+// happened to the run before the call.
+func (s *Service) DrainRun(ctx context.Context, workspace, agentID, runID string, o Observer, committed func(effects []table.Op)) (err error) {
+	box := &outbox{Service: s, pk: ref{workspace, agentID}.runPK(runID), observer: o, committed: committed, batch: maxBatch}
+	for more := true; more && err == nil; {
+		more, err = box.drainSome(ctx)
+	}
+	return err
+}
+
+// outbox is one run's queue of changes, while it is drained.
+type outbox struct {
+	*Service
+	pk        string
+	observer  Observer
+	committed func(effects []table.Op)
+	// batch is how many changes are likely to fit in a write, going by the last one.
+	batch int
+}
+
+// drainSome commits as many of the first changes as fit in one write. They are
+// read consistently and deleted on the condition that they are still there, so
+// none takes effect twice.
+func (b *outbox) drainSome(ctx context.Context) (more bool, err error) {
+	err = table.Retry(ctx, func() error {
+		limit := b.batch + 1
+		queued, err := table.Collect(table.All(ctx, b.table, table.Query{PK: b.pk, Prefix: outboxPrefix, Limit: limit}), limit)
+		more = false
+		if err != nil || len(queued) == 0 {
 			return err
 		}
-		for i, item := range found.Items {
-			retried := false
-			err := table.Retry(ctx, func() error {
-				if retried {
-					if again, err := s.table.Get(ctx, item.Key); err != nil || !again[0].Exists() {
-						return err // another worker has dealt with it
-					}
-				}
-				retried = true
-				return s.drainItem(ctx, item, i == len(found.Items)-1, o)
-			})
+		for {
+			n := min(b.batch, len(queued))
+			more = n < len(queued)
+			effects, own, err := b.decide(ctx, queued[:n], !more)
 			if err != nil {
 				return err
 			}
+			ops := slices.Concat(effects, own)
+			b.batch = min(max(n*maxBatch/len(ops), 1), maxBatch)
+			if n > 1 && table.CheckWrite(ops) != nil {
+				b.batch = min(b.batch, n*3/4)
+				continue
+			}
+			if err := b.table.Write(ctx, ops...); err != nil {
+				return err
+			}
+			b.committed(effects)
+			return nil
 		}
-		more = found.Next != ""
-	}
-	return nil
+	})
+	return more, err
 }
 
-// drainItem commits one change. The last of a batch also summarizes the agent,
-// from its runs as they are now, which covers the changes before it.
-func (s *Service) drainItem(ctx context.Context, item table.Item, last bool, o Observer) error {
-	at := refOf(item.Key)
+// decide returns the observer's writes and the fleet's own for some items. With
+// last, the fleet's also summarize the agent, from its runs as they are now.
+func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (effects, own []table.Op, err error) {
+	at := refOf(items[0].Key)
+	state, err := b.readAgent(ctx, at)
+	gone := errors.Is(err, errNoAgent)
+	if err != nil && !gone {
+		return nil, nil, err
+	}
+	var changes []Change
+	for _, item := range items {
+		own = append(own, table.Delete(item))
+		c, err := b.readChange(ctx, item)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !gone || c.Kind == ChangeDeleted {
+			changes = append(changes, c)
+		}
+	}
+	if len(changes) == 0 {
+		return nil, own, nil
+	}
+	effects, err = b.observer.Effects(ctx, changes)
+	if err != nil || gone {
+		return effects, own, err
+	}
+	derived, err := b.derive(ctx, state, changes, last, b.observer)
+	return effects, append(own, derived...), err
+}
+
+// readChange returns the change in an outbox item, with its message whole.
+func (s *Service) readChange(ctx context.Context, item table.Item) (Change, error) {
 	c, err := table.Decode[Change](item)
 	if err != nil {
-		return err
+		return c, err
 	}
-	state, err := s.readAgent(ctx, at)
-	gone := errors.Is(err, errNoAgent)
-	if gone && c.Kind != ChangeDeleted {
-		return s.table.Write(ctx, table.Delete(item))
-	}
-	if err != nil && !gone {
-		return err
-	}
-
-	whole := c.Preview
-	if err := s.expand(ctx, at, &whole); err != nil {
-		return err
-	}
-	c.Workspace, c.AgentID, c.ID, c.Message = at.workspace, at.id, table.Hash(item.PK, item.SK, item.Version), whole.Text
-	ops, err := o.Effects(ctx, c)
-	if err != nil {
-		return err
-	}
-	if !gone {
-		own, err := s.derive(ctx, state, []Change{c}, last, o)
-		if err != nil {
-			return err
-		}
-		ops = append(ops, own...)
-	}
-	return s.table.Write(ctx, append(ops, table.Delete(item))...)
+	at, whole := refOf(item.Key), c.Preview
+	err = s.expand(ctx, at, &whole)
+	c.Workspace, c.AgentID, c.Message = at.workspace, at.id, whole.Text
+	return c, err
 }

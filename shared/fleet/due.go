@@ -2,17 +2,17 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
+	"strings"
 	"time"
 
-	"perch/shared/base/fault"
+	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
 
 const (
-	dueBatch = 500
+	// visitsAtOnce bounds one queue's visits in one process.
+	visitsAtOnce = 32
 	// windDown is the time that a job leaves itself to finish what it has begun.
 	windDown = 5 * time.Second
 )
@@ -22,58 +22,80 @@ func timeLeft(ctx context.Context) bool {
 	return ctx.Err() == nil && (!bounded || time.Until(deadline) > windDown)
 }
 
-// eachDue visits the keys in woken and those due in a queue, while time lasts.
-// A run's outbox is visited once a batch. A failed visit holds up no other: its
-// item stays due, and its error is returned at the end.
+// newVisits returns the pool that the runs of the jobs share. Workspaces take
+// turns in it, and so do the agents of a workspace, so a backlog delays only its own agent.
+func newVisits() *fair.Pool { return fair.NewPool(0, visitsAtOnce, 0, 1, 1) }
+
+// visitPath is a key's place in that pool. Agents that share a count are
+// visited one at a time, so that they cannot make each other retry. A task is
+// long and writes no count, so it stays out of their way.
+func visitPath(queue string, key table.Key) []string {
+	at := refOf(key)
+	group := at.countKey().SK
+	if strings.HasPrefix(key.PK, at.workspace+"#TASK#") {
+		group = key.PK
+	}
+	return []string{queue, at.workspace, group, at.id, key.PK + " " + key.SK}
+}
+
+// step is a part of a visit. If there is more, it is called again in a later turn.
+type step func() (more bool, err error)
+
+// eachDue visits the keys of a queue in woken or, if woken is empty, all that
+// are due, while time lasts. It leaves out those for which another run of the
+// job is already waiting. A failed visit holds up no other: its item stays due,
+// and its error is returned at the end.
 func (s *Service) eachDue(ctx context.Context, queue string, by time.Time, woken []table.Key, visit func(table.Key) error) error {
-	var mu sync.Mutex
-	var failures []error
-	run := func(keys []table.Key) {
-		// Keys that share a count also share a worker, so they cannot make each other retry.
-		var shards [countShards][]table.Key
-		seen := map[table.Key]bool{}
-		for _, key := range keys {
-			if queue == OutboxQueue {
-				key.SK = ""
+	return s.eachDueInSteps(ctx, queue, by, woken, func(key table.Key) step {
+		return func() (bool, error) { return false, visit(key) }
+	})
+}
+
+// eachDueInSteps is eachDue for visits that may take several turns. A run's
+// outbox is one visit, however many items it has.
+func (s *Service) eachDueInSteps(ctx context.Context, queue string, by time.Time, woken []table.Key, begin func(table.Key) step) error {
+	var batch fair.Batch
+	var enqueue func(table.Key, step)
+	enqueue = func(key table.Key, next step) {
+		batch.Queue(s.visits, visitPath(queue, key), func() error {
+			if !timeLeft(ctx) {
+				return nil
 			}
-			if !seen[key] {
-				seen[key] = true
-				shard := table.Shard(refOf(key).id, countShards)
-				shards[shard] = append(shards[shard], key)
+			more, err := next()
+			if err != nil {
+				return fmt.Errorf("visit %v: %w", key, err)
 			}
+			if more {
+				enqueue(key, next)
+			}
+			return nil
+		})
+	}
+	seen := map[table.Key]bool{}
+	visit := func(key table.Key) {
+		if queue == OutboxQueue {
+			key.SK = ""
 		}
-		var workers sync.WaitGroup
-		for _, keys := range shards {
-			workers.Go(func() {
-				for i := 0; i < len(keys) && timeLeft(ctx); i++ {
-					if err := fault.Catch(func() error { return visit(keys[i]) }); err != nil {
-						mu.Lock()
-						failures = append(failures, fmt.Errorf("visit %v: %w", keys[i], err))
-						mu.Unlock()
-					}
-				}
-			})
+		if !seen[key] {
+			seen[key] = true
+			enqueue(key, begin(key))
 		}
-		workers.Wait()
 	}
 
-	batch := woken
+	if len(woken) > 0 {
+		for _, key := range woken {
+			if RecordKinds.Of(key).Queue == queue {
+				visit(key)
+			}
+		}
+		return batch.Wait()
+	}
 	for it, err := range table.DueItems(ctx, s.table, queue, by) {
-		if err != nil {
-			return errors.Join(fault.First(failures...), err)
-		}
-		batch = append(batch, it.Key)
-		if len(batch) >= dueBatch {
-			run(batch)
-			batch = nil
-		}
-		if !timeLeft(ctx) {
+		if err != nil || !timeLeft(ctx) {
+			batch.Fail(err)
 			break
 		}
+		visit(it.Key)
 	}
-	run(batch)
-	if len(failures) > 0 {
-		return fmt.Errorf("%d failed, the first being: %w", len(failures), failures[0])
-	}
-	return nil
+	return batch.Wait()
 }

@@ -12,6 +12,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"perch/shared/base/fair"
 	"perch/shared/base/fault"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
@@ -62,8 +63,8 @@ type Service struct {
 	// writers queues this instance's writers to one run, which would otherwise
 	// make each other retry. Correctness rests on the conditional write alone.
 	writers turns[Target]
-	// drains does the same for its drains.
-	drains turns[struct{}]
+	// visits orders what this instance's jobs do.
+	visits *fair.Pool
 }
 
 // New returns the service.
@@ -72,7 +73,7 @@ func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *
 		config.Kinds = RecordKinds
 	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
-	return &Service{table: t, config: config, clock: now, log: log, ids: ids}
+	return &Service{table: t, config: config, clock: now, log: log, ids: ids, visits: newVisits()}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }

@@ -21,8 +21,10 @@ type watcher struct {
 	changes   []ChangeKind
 }
 
-func (w *watcher) Effects(_ context.Context, c Change) ([]table.Op, error) {
-	w.changes = append(w.changes, c.Kind)
+func (w *watcher) Effects(_ context.Context, changes []Change) ([]table.Op, error) {
+	for _, c := range changes {
+		w.changes = append(w.changes, c.Kind)
+	}
 	return nil, nil
 }
 
@@ -44,13 +46,13 @@ func TestAnIntervalShortenedDuringASweepIsNotMissed(t *testing.T) {
 	}
 	w := &watcher{}
 	report(nil)
-	err := s.Drain(t.Context(), nil, w)
+	err := s.Drain(t.Context(), nil, w, func([]table.Op) {})
 	now = now.Add(time.Minute)
 	w.meanwhile = func() {
 		report(new(1))
 		now = now.Add(2 * time.Second)
 	}
-	if err = errors.Join(err, s.Sweep(t.Context(), w), s.Sweep(t.Context(), w), s.Drain(t.Context(), nil, w)); err != nil || !slices.Contains(w.changes, ChangeQuiet) {
+	if err = errors.Join(err, s.Sweep(t.Context(), w), s.Sweep(t.Context(), w), s.Drain(t.Context(), nil, w, func([]table.Op) {})); err != nil || !slices.Contains(w.changes, ChangeQuiet) {
 		t.Errorf("changes %v, %v", w.changes, err)
 	}
 }

@@ -33,8 +33,9 @@ func (s *Service) taskItem(workspace, subject, name string) table.Item {
 	}.With(task{})
 }
 
-// RecheckOp has the sweep ask its Observer again about every working run of a
-// workspace. It belongs in the write that adds or shortens watches.
+// RecheckOp has the sweep ask its Observer again about the watches of every
+// live run of a workspace, and announce a ChangeRecheck. It belongs in the write
+// that changes what the Observer would say of runs under way.
 func (s *Service) RecheckOp(workspace string) table.Op {
 	return table.Overwrite(s.taskItem(workspace, "all", recheckTask))
 }
@@ -132,8 +133,16 @@ func (s *Service) walk(ctx context.Context, workspace string, t *task, visit fun
 
 func (s *Service) recheckAgent(ctx context.Context, state *agentState) (bool, error) {
 	runs, err := s.allRuns(ctx, state)
-	if err == nil {
-		_, err = s.updateRuns(ctx, state.agent, runs, Run.canFallSilent, func(e *edit) { e.visitBy(e.now) })
+	if err != nil {
+		return false, err
 	}
+	_, err = s.updateRuns(ctx, state.agent, runs, Run.Live, func(e *edit) {
+		if e.run.canFallSilent() {
+			e.visitBy(e.now)
+		}
+		if health := e.run.Health(e.now); health == Waiting || health == Looping || e.run.Usage != (Usage{}) {
+			e.announce(Change{Kind: ChangeRecheck, Preview: e.run.Message, Since: e.run.Internal.Latest})
+		}
+	})
 	return true, err
 }

@@ -11,7 +11,6 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
-	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
@@ -140,7 +139,7 @@ func (p pages) entries(r *frame.Request, onlyFailed bool, request paging.Request
 	entries, err := p.alerts.Deliveries.History(r.Context(), r.Workspace, onlyFailed, request)
 	return paging.Map(entries, func(e delivery.Entry) entryView {
 		nextIn := max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)
-		return entryView{Entry: e, Label: channel.Label(e.Alert.Condition), Path: delivery.PagePath(e.Alert), NextIn: nextIn}
+		return entryView{Entry: e, Label: e.Alert.Label(), Path: delivery.PagePath(e.Alert), NextIn: nextIn}
 	}), err
 }
 

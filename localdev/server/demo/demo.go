@@ -91,7 +91,7 @@ func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
 // unobserved keeps made-up history from raising alerts.
 type unobserved struct{}
 
-func (unobserved) Effects(context.Context, fleet.Change) ([]table.Op, error) { return nil, nil }
+func (unobserved) Effects(context.Context, []fleet.Change) ([]table.Op, error) { return nil, nil }
 
 func (unobserved) Watches(context.Context, fleet.Agent, fleet.Run) ([]fleet.Watch, error) {
 	return nil, nil
@@ -147,7 +147,7 @@ func (s *stage) history(p part, end time.Time) {
 // runJobs brings lists, error groups and rollups up to the stage's time.
 func (s *stage) runJobs() {
 	if s.err == nil {
-		s.err = errors.Join(s.fleet.Sweep(s.ctx, unobserved{}), s.fleet.Drain(s.ctx, nil, unobserved{}))
+		s.err = errors.Join(s.fleet.Sweep(s.ctx, unobserved{}), s.fleet.Drain(s.ctx, nil, unobserved{}, func([]table.Op) {}))
 	}
 }
 

@@ -83,10 +83,50 @@ func TestEachMessageSaysWhoWhatAndSinceWhenAndLinksToTheRun(t *testing.T) {
 	})
 }
 
+func TestEachMessageNamesTheRunItsOwnerAndItsOrigin(t *testing.T) {
+	m := failure("nightly", "disk full")
+	a := &m.Alerts[0]
+	a.RunID, a.Owner, a.Origin = "jan-04", "ada@example.com", Origin{Client: "codex", Host: "laptop", Repository: "acme/shop", Branch: "fix-cart"}
+	eachWebhook(t, func(t *testing.T, e endpoint) {
+		named := []string{"jan-04", "ada@example.com", "codex", "laptop", "acme/shop", "fix-cart"}
+		wantIn(t, e.send(t, m), named...)
+		if e.kind.ForPeople {
+			wantIn(t, e.send(t, Message{Alerts: append(failure("other", "boom").Alerts, *a)}), named...)
+		}
+	})
+}
+
+func TestAClosedIncidentSaysWhyAndIsNotCalledRecovered(t *testing.T) {
+	m := failure("nightly", "Closed: the agent was deleted")
+	m.Alerts[0].Condition, m.Alerts[0].Resolution = Recovered, ResolutionClosed
+	eachWebhook(t, func(t *testing.T, e endpoint) {
+		body := e.send(t, m)
+		switch e.kind.Name {
+		case "generic":
+			wantIn(t, body, `"event":"mcpolly_alert"`, `"condition":"agent_recovered"`, `"resolution":"closed"`)
+		case "pagerduty":
+			wantIn(t, body, `"event_action":"resolve"`, "Incident Closed")
+		default:
+			wantIn(t, body, "Incident Closed")
+		}
+		if wantIn(t, body, "the agent was deleted"); strings.Contains(body, "Recovered") || strings.Contains(body, "MCPolly") {
+			t.Errorf("got %s", body)
+		}
+	})
+}
+
+func TestOneAgentsStormLeavesRoomInAGroupForAnothersText(t *testing.T) {
+	m := failure("billing", "card declined")
+	for range 999 {
+		m.Alerts = append(m.Alerts, failure("pool", "timeout").Alerts...)
+	}
+	wantIn(t, open(t, slack).send(t, m), "billing (Agent Error): card declined", "pool (Agent Error): 999 alerts, the latest: timeout")
+}
+
 func TestDiscordAndSlackKeepMCPollysShape(t *testing.T) {
 	wantIn(t, open(t, discord).send(t, failure("nightly", "disk full")),
-		`"title":"MCPolly Alert: Agent Error"`, `"description":"disk full","color":14427686`,
-		`"fields":[{"name":"Agent","value":"nightly","inline":true},{"name":"Condition","value":"Agent Error","inline":true},{"name":"Timestamp","value":"2027-01-04 12:00:00 UTC","inline":true}]`)
+		`"title":"Perch Alert: Agent Error"`, `"description":"disk full","color":14427686`,
+		`"fields":[{"name":"Agent","value":"nightly","inline":true},{"name":"Condition","value":"Agent Error","inline":true},{"name":"Timestamp","value":"2027-01-04 12:00:00 UTC","inline":true},`)
 	wantIn(t, open(t, slack).send(t, failure("nightly", "disk full")),
 		`"color":"#dc2626"`, `{"type":"mrkdwn","text":"disk full"`, `"*Agent:*\nnightly"`, `"*Condition:*\nAgent Error"`, `"*Time:*\n2027-01-04 12:00:00 UTC"`)
 }
@@ -127,6 +167,9 @@ func TestAnyTextFitsEveryService(t *testing.T) {
 	messages := rapid.Custom(func(t *rapid.T) Message {
 		m := failure(text(t, "agent", 100), text(t, "message", 3000))
 		m.Rule = text(t, "rule", 100)
+		a := &m.Alerts[0]
+		a.RunID, a.Owner = text(t, "run", 100), text(t, "owner", 100)
+		a.Origin = Origin{Client: text(t, "client", 100), Host: text(t, "host", 100), Repository: text(t, "repository", 100), Branch: text(t, "branch", 100)}
 		return m
 	})
 	eachWebhook(t, func(t *testing.T, e endpoint) {
@@ -166,7 +209,7 @@ func TestGroupSaysHowManyAgentsItCovers(t *testing.T) {
 		if e.kind.ForPeople {
 			wantIn(t, e.send(t, storm(3)), "3 alerts for 3 agents", "worker-002 (Agent Error): timeout", "https://perch.example.com/alerts")
 			wantIn(t, e.send(t, storm(40)), "40 alerts for 40 agents", "worker-000", "worker-039")
-			wantIn(t, e.send(t, storm(1000)), "1000 alerts for 1000 agents")
+			wantIn(t, e.send(t, storm(1000)), "1,000 alerts for 1,000 agents")
 		}
 	})
 }

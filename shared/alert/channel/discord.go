@@ -44,13 +44,16 @@ func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
 	c := m.card()
 	// An embed may have 6,000 characters in all, which these parts cannot reach.
 	embed := discordEmbed{
-		Title: c.mcpollyTitle(), URL: c.url, Color: c.color,
-		Description: fit(c.text, 4096, units, discordMarks.Replace),
+		Title: c.title(), URL: c.url, Color: c.color,
+		Description: fit(c.text, 3600, units, discordMarks.Replace),
 		Fields: []discordField{
-			{"Agent", fit(c.agent, 1024, units, discordMarks.Replace), true},
+			{"Agent", fit(c.agent, 400, units, discordMarks.Replace), true},
 			{"Condition", c.label, true},
 			{"Timestamp", Clock(c.at), true},
 		},
+	}
+	for _, d := range c.details {
+		embed.Fields = append(embed.Fields, discordField{Name: d.name, Value: fit(d.value, 400, units, discordMarks.Replace), Inline: true})
 	}
 	embed.Footer.Text = cut(c.footer(), 512)
 	message := discordMessage{Embeds: []discordEmbed{embed}}

@@ -35,6 +35,10 @@ type Webhook struct {
 	Severity  string    `json:"severity,omitempty"`
 	Incidents []string  `json:"incidents,omitempty"`
 	Repeats   int       `json:"repeats,omitempty"`
+
+	Resolution Resolution `json:"resolution,omitempty"`
+	Owner      string     `json:"owner,omitempty"`
+	Origin
 }
 
 // NewSecret returns a signing secret in the form that Standard Webhooks libraries take.
@@ -49,7 +53,7 @@ func sendGeneric(ctx context.Context, s *Sender, to Target, m Message) error {
 	body := text.MustJSON(Webhook{
 		Event: "mcpolly_alert", ID: a.ID, Condition: a.Condition, AgentID: a.AgentID, AgentName: a.AgentName, RunID: a.RunID,
 		Message: a.Message, Timestamp: Clock(a.At), Since: a.Since, URL: a.URL, Rule: m.Rule,
-		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats,
+		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats, Resolution: a.Resolution, Owner: a.Owner, Origin: a.Origin,
 	})
 	signer, err := standardwebhooks.NewWebhook(to.Secret)
 	if err != nil {

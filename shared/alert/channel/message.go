@@ -10,8 +10,36 @@ import (
 	"perch/shared/base/figure"
 )
 
-// Recovered is the condition of an alert that ends an incident.
+// Recovered is the condition of an alert that ends an incident, whichever its Resolution.
 const Recovered = "agent_recovered"
+
+// Resolution is how an incident ended.
+type Resolution string
+
+// The resolutions.
+const (
+	ResolutionRecovered Resolution = "recovered" // the run works again, or has succeeded
+	ResolutionClosed    Resolution = "closed"    // any other end; the message says why
+)
+
+// Origin is where a run executes, as far as that is known.
+type Origin struct {
+	Client     string `json:"client,omitempty"`
+	Host       string `json:"host,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Branch     string `json:"branch,omitempty"`
+}
+
+// String reads as "codex, on laptop, in shop, branch main".
+func (o Origin) String() string {
+	var parts []string
+	for _, part := range []detail{{"", o.Client}, {"on ", o.Host}, {"in ", o.Repository}, {"branch ", o.Branch}} {
+		if value := oneLine(part.value); value != "" {
+			parts = append(parts, part.name+value)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
 
 // Alert is one thing that happened to an agent.
 type Alert struct {
@@ -22,6 +50,11 @@ type Alert struct {
 	AgentID   string `json:"agent_id,omitempty"`
 	AgentName string `json:"agent_name"`
 	RunID     string `json:"run_id,omitempty"`
+	// Owner is the e-mail address of the run's owner, if it has one.
+	Owner  string `json:"owner,omitempty"`
+	Origin Origin `json:"origin,omitzero"`
+	// Resolution is set on an alert that ends an incident, unless format 1 stored it.
+	Resolution Resolution `json:"resolution,omitempty"`
 	// Message is mostly the agent's own text, and is never trusted.
 	Message  string    `json:"message"`
 	Severity string    `json:"severity,omitempty"`
@@ -47,9 +80,6 @@ type Message struct {
 
 const (
 	red, amber, green, blue, grey = 0xdc2626, 0xca8a04, 0x16a34a, 0x2563eb, 0x6b7280
-
-	// digestChars is how long a group's text may be with a line for each alert.
-	digestChars = 2400
 )
 
 type look struct {
@@ -77,25 +107,57 @@ var looks = map[string]look{
 	"test":            {"Test", blue},
 }
 
-// Label is the name under which people see an event.
-func Label(condition string) string { return cmp.Or(looks[condition].label, condition) }
+var closedLook = look{"Incident Closed", grey}
 
-// card is a message as people read it. Only agent, text and rule hold users'
-// text, free of control characters but not yet escaped or cut.
+func (a Alert) look() look {
+	if a.Resolution == ResolutionClosed {
+		return closedLook
+	}
+	return looks[a.Condition]
+}
+
+// Label is the name under which people see the alert.
+func (a Alert) Label() string { return cmp.Or(a.look().label, a.Condition) }
+
+// detail is a named fact about a run.
+type detail struct{ name, value string }
+
+// details says which run the alert is about, whose it is and where it executes.
+func (a Alert) details() []detail {
+	all := []detail{{"Run", oneLine(a.RunID)}, {"Owner", oneLine(a.Owner)}, {"Origin", a.Origin.String()}}
+	return slices.DeleteFunc(all, func(d detail) bool { return d.value == "" })
+}
+
+// About gives the alert's run, owner and origin on one line. It is empty for an
+// alert that is about no run.
+func (a Alert) About() string {
+	var parts []string
+	for _, d := range a.details() {
+		parts = append(parts, d.name+": "+d.value)
+	}
+	return strings.Join(parts, " · ")
+}
+
+// card is a message as people read it. Only agent, text, rule, details and
+// about hold users' text, free of control characters but not yet escaped or cut.
 type card struct {
 	look
 	agent, text, rule string
 	at, since         time.Time
 	url, linkText     string
+	// details and about say the same. A group has neither: its text has them.
+	details []detail
+	about   string
 }
 
 func (m Message) card() card {
 	first := m.Alerts[0]
 	c := card{
-		look: looks[first.Condition], agent: cmp.Or(oneLine(first.AgentName), "(no name)"), rule: oneLine(m.Rule),
+		look: first.look(), agent: cmp.Or(oneLine(first.AgentName), "(no name)"), rule: oneLine(m.Rule),
 		at: m.Alerts[len(m.Alerts)-1].At, since: first.Since, url: first.URL, linkText: "Open in Perch",
 	}
 	if len(m.Alerts) == 1 {
+		c.details, c.about = first.details(), first.About()
 		c.text = cmp.Or(strings.TrimSpace(printable(first.Message)), "(no message)")
 		if first.Repeats > 0 {
 			c.text = fmt.Sprintf("(%s since the last alert) %s", figure.Plural(first.Repeats, "repeat"), c.text)
@@ -105,7 +167,7 @@ func (m Message) card() card {
 	agents := map[string]bool{}
 	for _, a := range m.Alerts {
 		agents[a.AgentName] = true
-		if Label(a.Condition) != c.label {
+		if a.Label() != c.label {
 			c.look = look{"Several Alerts", amber}
 		}
 		if a.Since.Before(c.since) {
@@ -116,55 +178,21 @@ func (m Message) card() card {
 	if len(agents) > 1 {
 		c.agent = covered
 	}
-	c.text = fmt.Sprintf("%d alerts for %s\n%s", len(m.Alerts), covered, digest(m.Alerts))
+	c.text = fmt.Sprintf("%s for %s\n%s", figure.Plural(len(m.Alerts), "alert"), covered, digest(m.Alerts))
 	c.url, c.linkText = m.URL, "See all in Perch"
 	return c
 }
 
-// digest gives each alert a line while that fits, and otherwise names the
-// agents under each event, recoveries last.
-func digest(alerts []Alert) string {
-	var lines []string
-	size := 0
-	for _, a := range alerts {
-		line := fmt.Sprintf("%s (%s): %s", oneLine(a.AgentName), Label(a.Condition), cut(oneLine(a.Message), 160))
-		size += len(line)
-		if size > digestChars {
-			return agentsByEvent(alerts)
-		}
-		lines = append(lines, line)
-	}
-	return strings.Join(lines, "\n")
-}
-
-func agentsByEvent(alerts []Alert) string {
-	var labels []string
-	names := map[string][]string{}
-	for _, a := range alerts {
-		label := Label(a.Condition)
-		if names[label] == nil {
-			labels = append(labels, label)
-		}
-		names[label] = append(names[label], oneLine(a.AgentName))
-	}
-	if i := slices.Index(labels, Label(Recovered)); i >= 0 {
-		labels = append(slices.Delete(labels, i, i+1), Label(Recovered))
-	}
-	lines := make([]string, len(labels))
-	for i, label := range labels {
-		agents := slices.Compact(slices.Sorted(slices.Values(names[label])))
-		lines[i] = fmt.Sprintf("%s, %s: %s", label, figure.Plural(len(agents), "agent"), cut(strings.Join(agents, ", "), digestChars/len(labels)))
-	}
-	return strings.Join(lines, "\n")
-}
-
-// mcpollyTitle is the title on the channels that MCPolly had, where people's
-// keyword notifications and automations match it.
-func (c card) mcpollyTitle() string { return "MCPolly Alert: " + c.label }
+func (c card) title() string { return "Perch Alert: " + c.label }
 
 func (c card) headline() string { return c.label + ": " + c.agent }
 
 func (c card) footer() string { return fmt.Sprintf("Since %s · Rule: %s", Clock(c.since), c.rule) }
+
+// lines joins those of its arguments that are not empty.
+func lines(all ...string) string {
+	return strings.Join(slices.DeleteFunc(all, func(line string) bool { return line == "" }), "\n")
+}
 
 // Clock writes a time as every message does.
 func Clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -51,9 +51,9 @@ func sendNtfy(ctx context.Context, s *Sender, to Target, m Message) error {
 	message := ntfyMessage{
 		Topic: topic, Title: fit(c.headline(), 250, bytesOf, asIs), Priority: 4, Click: c.url,
 		// Past 4,096 bytes a message becomes an attachment, and JSON may double its size.
-		Message: fit(c.text, 2600, bytesOf, asIs) + "\n" + fit(c.footer(), 250, bytesOf, asIs),
+		Message: lines(fit(c.text, 2600, bytesOf, asIs), fit(c.about, 500, bytesOf, asIs), fit(c.footer(), 250, bytesOf, asIs)),
 	}
-	if c.color == green || c.color == blue {
+	if c.color == green || c.color == blue || c.look == closedLook {
 		message.Priority = 3
 	}
 	return s.postJSON(ctx, to, root, message)

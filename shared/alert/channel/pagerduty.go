@@ -21,7 +21,7 @@ type pagerDutyEvent struct {
 	RoutingKey string           `json:"routing_key"`
 	Action     string           `json:"event_action"`
 	DedupKey   string           `json:"dedup_key"`
-	Payload    pagerDutyPayload `json:"payload,omitzero"`
+	Payload    pagerDutyPayload `json:"payload"`
 	Links      []pagerDutyLink  `json:"links,omitempty"`
 }
 
@@ -33,6 +33,8 @@ type pagerDutyPayload struct {
 	Details  struct {
 		Message string `json:"message"`
 		RunID   string `json:"run_id,omitempty"`
+		Owner   string `json:"owner,omitempty"`
+		Origin  string `json:"origin,omitempty"`
 		Since   string `json:"since"`
 		Rule    string `json:"rule"`
 	} `json:"custom_details"`
@@ -54,21 +56,20 @@ func checkPagerDuty(_ *Sender, to Target) error {
 
 func sendPagerDuty(ctx context.Context, s *Sender, to Target, m Message) error {
 	a, c := m.Alerts[0], m.card()
-	event := pagerDutyEvent{RoutingKey: to.Recipient, Action: "resolve"}
-	if a.Condition != Recovered {
-		event.Action = "trigger"
-		event.Payload = pagerDutyPayload{
-			Summary: fit(c.headline()+": "+oneLine(c.text), 1024, bytesOf, asIs), Source: fit(c.agent, 255, bytesOf, asIs),
-			Severity: cmp.Or(pagerDutySeverities[c.color], "info"), Class: a.Condition,
-		}
-		if a.Severity == "critical" {
-			event.Payload.Severity = a.Severity
-		}
-		details := &event.Payload.Details
-		details.Message, details.RunID, details.Since, details.Rule = cut(c.text, 16000), a.RunID, Clock(c.since), c.rule
-		if c.url != "" {
-			event.Links = []pagerDutyLink{{c.url, c.linkText}}
-		}
+	event := pagerDutyEvent{RoutingKey: to.Recipient, Action: "trigger", Payload: pagerDutyPayload{
+		Summary: fit(c.headline()+": "+oneLine(c.text), 1024, bytesOf, asIs), Source: fit(c.agent, 255, bytesOf, asIs),
+		Severity: cmp.Or(pagerDutySeverities[c.color], "info"), Class: a.Condition,
+	}}
+	if a.Condition == Recovered {
+		event.Action, event.Payload.Severity = "resolve", "info"
+	} else if a.Severity == "critical" {
+		event.Payload.Severity = a.Severity
+	}
+	details := &event.Payload.Details
+	details.Message, details.Since, details.Rule = cut(c.text, 16000), Clock(c.since), c.rule
+	details.RunID, details.Owner, details.Origin = a.RunID, a.Owner, a.Origin.String()
+	if c.url != "" {
+		event.Links = []pagerDutyLink{{c.url, c.linkText}}
 	}
 	keys := a.Incidents
 	if len(keys) == 0 {

@@ -44,17 +44,17 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 	if c.url != "" {
 		footer = append(footer, slackText{"mrkdwn", fmt.Sprintf("<%s|%s>", slackEntities.Replace(c.url), c.linkText), true})
 	}
+	var fields []slackText
+	for _, d := range append([]detail{{"Agent", c.agent}, {"Condition", c.label}, {"Time", Clock(c.at)}}, c.details...) {
+		fields = append(fields, slackUserText(d.name+":", d.value, 1900))
+	}
 	attachment := slackAttachment{
 		Color:    fmt.Sprintf("#%06x", c.color),
 		Fallback: fit(c.headline(), 300, units, slackEntities.Replace),
 		Blocks: []slackBlock{
-			{Type: "header", Text: slackText{Type: "plain_text", Text: c.mcpollyTitle()}},
+			{Type: "header", Text: slackText{Type: "plain_text", Text: c.title()}},
 			{Type: "section", Text: slackUserText("", c.text, 3000)},
-			{Type: "section", Fields: []slackText{
-				slackUserText("Agent:", c.agent, 1900),
-				slackUserText("Condition:", c.label, 1900),
-				slackUserText("Time:", Clock(c.at), 1900),
-			}},
+			{Type: "section", Fields: fields},
 			{Type: "context", Elements: footer},
 		},
 	}

@@ -54,8 +54,12 @@ func sendTeams(ctx context.Context, s *Sender, to Target, m Message) error {
 	for _, run := range []teamsRun{
 		{Text: cut(c.headline(), 250), Weight: "bolder", Color: teamsColors[c.color]},
 		{Text: cut(c.text, 3000)},
+		{Text: cut(c.about, 600)},
 		{Text: cut(c.footer(), 250), IsSubtle: true},
 	} {
+		if run.Text == "" {
+			continue
+		}
 		run.Type = "TextRun"
 		content.Body = append(content.Body, teamsBlock{"RichTextBlock", []teamsRun{run}})
 	}

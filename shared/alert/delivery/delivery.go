@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
 
@@ -28,7 +29,12 @@ type Rule struct {
 	ID, Name string
 	Kind     channel.Kind
 	Target   channel.Target
+	// A rule that is muted or disabled sends only the ends of incidents.
+	MutedUntil time.Time
+	Disabled   bool
 }
+
+func (r Rule) holdsBack(now time.Time) bool { return r.Disabled || now.Before(r.MutedUntil) }
 
 // FindRule returns a rule of one workspace, unless it has been deleted.
 type FindRule func(id string) (Rule, bool)
@@ -44,14 +50,16 @@ type Service struct {
 	config    Config
 	now       func() time.Time
 	log       *slog.Logger
-	traffic   traffic
+	// sends keeps the overlapping runs of one process from crowding a queue or a
+	// receiver. It only saves effort: what keeps workers apart is the lease.
+	sends *fair.Pool
 }
 
 // New returns the service.
 func New(t table.Table, rules ReadRules, sender *channel.Sender, config Config, now func() time.Time, log *slog.Logger) *Service {
 	return &Service{
 		table: t, readRules: rules, sender: sender, config: config, now: now, log: log,
-		traffic: traffic{rules: map[string]*ruleTraffic{}},
+		sends: fair.NewPool(0, queuesPerRule, queuesPerAgent),
 	}
 }
 
@@ -80,7 +88,7 @@ type Delivery struct {
 	Attempts []Attempt     `json:"attempts,omitempty"`
 	// QueuedAt starts the 24 hours of trying.
 	QueuedAt time.Time `json:"queued_at"`
-	// Thread is shared by the deliveries that must arrive in order.
+	// Thread is shared by the deliveries that must arrive in order. See NewThread.
 	Thread string `json:"thread"`
 	// Firings, on a recovery, holds the ids of the alerts that it ends.
 	Firings []string `json:"firings,omitempty"`

@@ -25,6 +25,8 @@ type Entry struct {
 	Repeats int
 	// NextAttempt is zero unless a pending delivery is waiting for a time.
 	NextAttempt time.Time
+	// Held is set on a pending alert whose rule is muted or disabled.
+	Held bool
 }
 
 // History lists a workspace's deliveries, or only the failed ones, newest first.
@@ -87,7 +89,9 @@ func (s *Service) complete(ctx context.Context, workspace string, findRule FindR
 		if slices.Contains(state.Members, e.Alert.ID) {
 			e.Attempts = append(e.Attempts, state.attemptsFor(e.Delivery)...)
 		}
-		if state.Lease == "" {
+		r, _ := findRule(e.RuleID)
+		e.Held = r.holdsBack(s.now()) && (len(e.Firings) == 0 || state.Held)
+		if state.Lease == "" && !e.Held && !state.Held {
 			e.NextAttempt = state.Next
 		}
 	}

@@ -78,6 +78,27 @@ func (sq sendQueue) pending(limit int) table.Query {
 	return table.Query{PK: prefix.PK, Prefix: prefix.SK, Limit: limit}
 }
 
+// NewThread names a thread of deliveries. A rule's threads are sent a lane at a
+// time, in turn, so each agent should have a lane of its own.
+func NewThread(lane, id string) string {
+	if lane == "" {
+		return id
+	}
+	return lane + "." + id
+}
+
+// path is the queue's place among the sends of a process.
+func (sq sendQueue) path() []string {
+	lane, _, _ := strings.Cut(sq.name, ".")
+	return []string{rulePK(sq.workspace, sq.ruleID), lane, sq.name}
+}
+
+// Grouped reports whether the delivery at key may share a message with others.
+func Grouped(key table.Key) bool {
+	sq, ok := queueAt(key)
+	return ok && sq.name == groupQueue
+}
+
 // queueAt returns the queue that an item belongs to, if it belongs to one.
 func queueAt(key table.Key) (sendQueue, bool) {
 	pk, sk := strings.Split(key.PK, "#"), strings.Split(key.SK, "#")

@@ -23,6 +23,12 @@ const (
 	// groupGap is the least time between two messages that people read.
 	groupGap = 10 * time.Second
 	maxGroup = 1000
+	// The last groupReserve places of a group are for agents with fewer than
+	// fewEach alerts in it, as far as lookAhead deliveries down the queue.
+	groupReserve, fewEach, lookAhead = 100, 10, 20_000
+	// heldRecheck is how often a queue that its rule holds back is looked at,
+	// in case the edit that released it failed to wake it.
+	heldRecheck = time.Hour
 
 	firstBackoff, longestBackoff = 2 * time.Second, 10 * time.Minute
 	// A delivery fails after failAfter, but gets leastAttempts even if
@@ -42,6 +48,9 @@ type queueState struct {
 	// Next is when a worker may next act, which is the end of any lease.
 	Next  time.Time `json:"next"`
 	Lease string    `json:"lease,omitempty"`
+	// Held means that the rule was holding back all that is queued. A worker may
+	// then act before Next.
+	Held bool `json:"held,omitempty"`
 	// Members are the ids in the message being tried, and Attempts the tries.
 	Members  []string  `json:"members,omitempty"`
 	Attempts []Attempt `json:"attempts,omitempty"`
@@ -85,6 +94,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 		return next, errors.Join(stErr, gateErr)
 	case st.Finishing > 0:
 		return now, s.finish(ctx, sq, item, st)
+	case st.Held: // a recovery may have been queued since, or the rule released
 	case st.Lease == "" && st.Next.Sub(now) > nearby:
 		return next, s.park(ctx, item, due)
 	case st.Next.After(now):
@@ -95,10 +105,17 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 	if r.Kind.ForPeople && !gate.After(now) {
 		size = maxGroup
 	}
-	batch, err := s.front(ctx, sq, size)
-	switch {
-	case err != nil || (len(batch) == 0 && !item.Exists()):
+	batch, held, err := s.front(ctx, sq, size, r.holdsBack(now))
+	if err != nil {
 		return next, err
+	}
+	if len(batch) == 0 && held {
+		return s.hold(ctx, r, item, st, due)
+	}
+	st.Held = false
+	switch {
+	case len(batch) == 0 && !item.Exists():
+		return next, nil
 	case len(batch) == 0:
 		return next, s.table.Write(ctx, table.Delete(item))
 	case gate.After(now):
@@ -114,12 +131,50 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 	return s.attempt(ctx, sq, r, item, st, batch)
 }
 
-func (s *Service) front(ctx context.Context, sq sendQueue, n int) ([]Delivery, error) {
-	items, err := table.Collect(table.All(ctx, s.table, sq.pending(n)), n)
-	if err != nil {
-		return nil, err
+// front returns up to n deliveries that may go next, in order. With holdBack,
+// those are only the recoveries that are behind nothing of their own thread,
+// and held says whether any other was passed over.
+func (s *Service) front(ctx context.Context, sq sendQueue, n int, holdBack bool) (batch []Delivery, held bool, err error) {
+	q := sq.pending(n)
+	if holdBack {
+		q.Limit = maxGroup
 	}
-	return table.DecodeAll[Delivery](items)
+	heldThreads, byAgent, looked := map[string]bool{}, map[string]int{}, 0
+	for it, err := range table.All(ctx, s.table, q) {
+		if err != nil {
+			return nil, false, err
+		}
+		d, err := table.Decode[Delivery](it)
+		if err != nil {
+			return nil, false, err
+		}
+		switch {
+		case holdBack && (len(d.Firings) == 0 || heldThreads[d.Thread]):
+			heldThreads[d.Thread] = true
+		case len(batch) < maxGroup-groupReserve || byAgent[d.Alert.AgentID] < fewEach:
+			batch = append(batch, d)
+			byAgent[d.Alert.AgentID]++
+		}
+		looked++
+		if len(batch) == n || looked == lookAhead {
+			break
+		}
+	}
+	return batch, len(heldThreads) > 0, nil
+}
+
+// hold puts a queue aside until its rule's mute ends, or an edit releases it.
+func (s *Service) hold(ctx context.Context, r Rule, item table.Item, st queueState, due []table.Key) (next time.Time, err error) {
+	now := s.now().UTC()
+	until := now.Add(heldRecheck)
+	if !r.Disabled && r.MutedUntil.Before(until) {
+		until = r.MutedUntil
+	}
+	if st.Held && st.Next.After(now) && !st.Next.After(until) {
+		return next, s.park(ctx, item, due)
+	}
+	st.Held, st.Next, st.Lease = true, until, ""
+	return now, s.table.Write(ctx, st.put(item))
 }
 
 // withholdOrphans fails a recovery whose firings have all failed, since it
@@ -313,6 +368,14 @@ func (s *Service) park(ctx context.Context, queueItem table.Item, due []table.Ke
 		}
 	}
 	return nil
+}
+
+// Release sends what a rule has held back while it was muted or disabled.
+func (s *Service) Release(ctx context.Context, workspace, ruleID string) error {
+	return s.BringForward(ctx, table.Query{PK: rulePK(workspace, ruleID), Prefix: queuePrefix}, func(it table.Item) (table.Item, bool, error) {
+		st, err := table.Decode[queueState](it)
+		return it, st.Held, err
+	})
 }
 
 // RetryNow ends the waits of a rule whose target has changed.

@@ -2,10 +2,9 @@ package delivery
 
 import (
 	"context"
-	"sync"
 	"time"
 
-	"perch/shared/base/fault"
+	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
 
@@ -13,7 +12,8 @@ const (
 	// nearby is how far off a retry or a timer may be for a run of the job to wait for it.
 	nearby = 30 * time.Second
 	// queuesPerRule bounds the requests that one process has open to one receiver.
-	queuesPerRule = 16
+	// One agent may not have them all, so another's alert finds one free.
+	queuesPerRule, queuesPerAgent = 16, 12
 )
 
 // Worker is one run of the job. It does each task by itself, so that one which
@@ -21,76 +21,62 @@ const (
 type Worker struct {
 	service *Service
 	ctx     context.Context
-	running sync.WaitGroup
-
-	mu  sync.Mutex
-	err error
+	tasks   fair.Batch
 }
 
 // NewWorker returns a worker that stops when ctx ends.
 func (s *Service) NewWorker(ctx context.Context) *Worker { return &Worker{service: s, ctx: ctx} }
 
-// Fail keeps the first error. Whatever met one stays due for the next run.
+// Fail notes an error. Whatever met one stays due for the next run.
 func (w *Worker) Fail(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.err == nil && w.ctx.Err() == nil {
-		w.err = err
+	if w.ctx.Err() == nil {
+		w.tasks.Fail(err)
 	}
 }
 
 // Wait waits for every task, and returns the first error.
-func (w *Worker) Wait() error {
-	w.running.Wait()
-	return w.err
-}
+func (w *Worker) Wait() error { return w.tasks.Wait() }
 
 // Send starts a task for each queue that keys belong to. It ignores other keys.
 func (w *Worker) Send(keys []table.Key) {
-	queues := map[sendQueue][]table.Key{}
+	var queues []sendQueue // in the order of keys, which is oldest first
+	due := map[sendQueue][]table.Key{}
 	for _, key := range keys {
-		if sq, ok := queueAt(key); ok {
-			queues[sq] = append(queues[sq], key)
+		sq, ok := queueAt(key)
+		if !ok {
+			continue
 		}
+		if due[sq] == nil {
+			queues = append(queues, sq)
+		}
+		due[sq] = append(due[sq], key)
 	}
-	s := w.service
-	for sq, due := range queues {
-		if slots, mine := s.traffic.enter(sq, due); mine {
-			w.running.Go(func() {
-				for due, more := s.traffic.next(sq); more; due, more = s.traffic.next(sq) {
-					w.repeat(slots, func() (time.Time, error) { return s.advance(w.ctx, sq, due) })
+	for _, sq := range queues {
+		w.Go(w.service.sends, sq.path(), func() (time.Time, error) { return w.service.advance(w.ctx, sq, due[sq]) })
+	}
+}
+
+// Go takes steps, each in its turn in a pool, for as long as the next is near.
+func (w *Worker) Go(pool *fair.Pool, path []string, step func() (next time.Time, err error)) {
+	w.tasks.Queue(pool, path, func() error {
+		if w.ctx.Err() != nil {
+			return nil
+		}
+		var next time.Time
+		err := table.Retry(w.ctx, func() (err error) {
+			next, err = step()
+			return err
+		})
+		w.Fail(err)
+		if err == nil && !next.IsZero() {
+			w.tasks.Go(func() {
+				if w.waitUntil(next) {
+					w.Go(pool, path, step)
 				}
 			})
 		}
-	}
-}
-
-// Go starts a task of the caller's own, whose steps each take one of slots.
-func (w *Worker) Go(slots chan struct{}, step func() (next time.Time, err error)) {
-	w.running.Go(func() { w.repeat(slots, step) })
-}
-
-// repeat takes steps, each in one of slots, for as long as the next is near.
-func (w *Worker) repeat(slots chan struct{}, step func() (next time.Time, err error)) {
-	for {
-		select {
-		case slots <- struct{}{}:
-		case <-w.ctx.Done():
-			return
-		}
-		var next time.Time
-		err := fault.Catch(func() error {
-			return table.Retry(w.ctx, func() (err error) {
-				next, err = step()
-				return err
-			})
-		})
-		<-slots
-		w.Fail(err)
-		if err != nil || next.IsZero() || !w.waitUntil(next) {
-			return
-		}
-	}
+		return nil
+	})
 }
 
 func (w *Worker) waitUntil(t time.Time) bool {
