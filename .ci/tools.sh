@@ -22,6 +22,29 @@ install_go() {
 	echo "$dir/$1"
 }
 
+# install_node prints the path of Node 22, which comes from conda-forge unless it is on the PATH.
+install_node() {
+	if node -e 'process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)' 2>/dev/null; then
+		command -v node
+		return
+	fi
+	local dir="$CI_CACHE/node22"
+	[ -x "$dir/bin/node" ] || micromamba create --yes --quiet --prefix "$dir" --channel conda-forge nodejs=22 >&2 ||
+		{ echo "The tests need Node 22: install it, or micromamba." >&2; return 1; }
+	echo "$dir/bin/node"
+}
+
+# install_npm DIR PACKAGE... installs those packages, and prints the path of their node_modules.
+install_npm() {
+	local dir="$CI_CACHE/$1"
+	shift
+	if [ "$(cat "$dir/installed" 2>/dev/null)" != "$*" ]; then
+		npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts --prefix "$dir" "$@" >&2 || return
+		echo "$*" >"$dir/installed"
+	fi
+	echo "$dir/node_modules"
+}
+
 # SAM has an environment of its own, as it pins versions that moto does not accept.
 install_sam() {
 	install_python sam aws-sam-cli==1.170.0 >&2 && echo "$CI_CACHE/sam/bin"

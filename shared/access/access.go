@@ -69,6 +69,7 @@ type Service struct {
 	// What is kept of PERCH_ADMIN_KEY, if it is set.
 	adminHash, adminSuffix string
 	known                  *lru.Cache[string, knownKey]
+	knownGrants            *lru.Cache[table.Key, knownGrant]
 
 	hasProvider bool
 	domains     []string
@@ -78,6 +79,7 @@ type Service struct {
 func New(t table.Table, adminKey string, now func() time.Time, log *slog.Logger) *Service {
 	known, _ := lru.New[string, knownKey](4096) // fails only for a size below 1
 	s := &Service{table: t, now: now, log: log, known: known}
+	s.knownGrants, _ = lru.New[table.Key, knownGrant](4096)
 	if adminKey != "" {
 		s.adminHash, s.adminSuffix = text.SHA256(adminKey), strings.ToValidUTF8(adminKey[len(adminKey)-4:], "")
 	}

@@ -19,7 +19,7 @@ type AuditEntry struct {
 	KeyID string    `json:"key_id"`
 	// By is the person's address, or the label of an unowned key.
 	By  string         `json:"by"`
-	Via CredentialKind `json:"via,omitempty" enum:"api_key,sign_in,system"`
+	Via CredentialKind `json:"via,omitempty" enum:"api_key,sign_in,oauth_token,system"`
 	// Action and Subject read as a phrase: "deleted agent", "nightly".
 	Action  string `json:"action"`
 	Subject string `json:"subject"`

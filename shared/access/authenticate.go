@@ -24,7 +24,7 @@ const (
 
 // HowToSendKey ends every refusal of a request without a valid key.
 const HowToSendKey = `Send a Perch API key in the header "Authorization: Bearer <key>" or "X-API-Key: <key>". ` +
-	`Perch does not use OAuth; an admin makes keys in the dashboard's settings or with "perch keys create".`
+	`A person can instead sign in with their client's OAuth, or with "perch login".`
 
 var errInvalidKey = fault.Unauthenticated("Invalid API key. " + HowToSendKey)
 
@@ -42,7 +42,7 @@ type Proof struct {
 // KeyProof is the text of an API key.
 func KeyProof(secret string) Proof { return Proof{Kind: ViaKey, Secret: strings.TrimSpace(secret)} }
 
-// HeaderProof is the API key that a request's headers carry.
+// HeaderProof is the API key or the access token that a request's headers carry.
 func HeaderProof(header http.Header) Proof {
 	scheme, key, _ := strings.Cut(strings.TrimSpace(header.Get("Authorization")), " ")
 	if strings.EqualFold(scheme, "Bearer") {
@@ -65,6 +65,8 @@ func (s *Service) principal(ctx context.Context, proof Proof) (Principal, error)
 	switch {
 	case proof.Kind == ViaSignIn:
 		return s.signedIn(ctx, proof.Secret)
+	case strings.HasPrefix(proof.Secret, accessPrefix):
+		return s.tokenPrincipal(ctx, proof.Secret)
 	case proof.Secret == "":
 		return Principal{}, fault.Unauthenticated("No API key. " + HowToSendKey)
 	}

@@ -22,6 +22,7 @@ var RecordKinds = kind.Declare("access", kind.List{
 	{Name: "sign-in link", PK: "LINK#{hash}", SK: "LINK", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "request count", PK: "RATE#{name}#{slot}", SK: "COUNT", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "sign-in", PK: "SIGNIN#{hash}", SK: "SIGNIN", Backup: kind.HostOnly, Retention: kind.Temporary},
+	{Name: "OAuth grant", PK: "{ws}#GRANTS", SK: "{id}", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "audit entry", PK: "{ws}#AUDIT", SK: "{id}", Keep: keepAudit},
 })
 

@@ -159,6 +159,7 @@ func (s *Service) RemovePerson(ctx context.Context, by Principal, id string) err
 // editMembership stores what edit makes of a membership, with the audit entry that it returns.
 func (s *Service) editMembership(ctx context.Context, by Principal, id string, edit func(*Membership) (table.Op, error)) (m Membership, err error) {
 	defer s.known.Purge()
+	defer s.knownGrants.Purge()
 	err = table.Retry(ctx, func() error {
 		p, err := s.loadProfile(ctx, id)
 		if err != nil {

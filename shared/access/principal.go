@@ -1,6 +1,10 @@
 package access
 
-import "perch/shared/base/fault"
+import (
+	"time"
+
+	"perch/shared/base/fault"
+)
 
 // Principal is who does something: a person, an unowned key, or Perch itself.
 type Principal struct {
@@ -30,7 +34,8 @@ type Owner struct {
 // Credential is the proof that a request was accepted with.
 type Credential struct {
 	Kind CredentialKind
-	// KeyID is the key that was sent, or that the sign-in was made with.
+	// KeyID is the key that was sent, or that the sign-in was made with. For a
+	// person's token it is the id of the grant.
 	KeyID string
 	// Label says what the key is for.
 	Label string
@@ -38,6 +43,8 @@ type Credential struct {
 	SignInID string
 	// Imported is set on a key that `perch import` brought in.
 	Imported bool
+	// LapsesAt is set on a person's token where there is a provider.
+	LapsesAt time.Time
 }
 
 // CredentialKind is a way to prove who is calling.
@@ -47,6 +54,7 @@ type CredentialKind string
 const (
 	ViaKey    CredentialKind = "api_key"
 	ViaSignIn CredentialKind = "sign_in"
+	ViaToken  CredentialKind = "oauth_token"
 	ViaSystem CredentialKind = "system"
 )
 
