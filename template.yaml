@@ -49,6 +49,23 @@ Parameters:
     Description: Hosts or CIDRs, with commas between, that webhooks and upstream servers may use without public https.
     Type: String
     Default: ""
+  OidcIssuer:
+    Description: The issuer URL of the OpenID Connect provider at which people sign in. Empty means that they sign in by links. See docs/people.md.
+    Type: String
+    Default: ""
+  OidcClientId:
+    Description: Perch's client id at that provider.
+    Type: String
+    Default: ""
+  OidcClientSecret:
+    Description: Perch's client secret at that provider.
+    Type: String
+    Default: ""
+    NoEcho: true
+  OidcDomains:
+    Description: Domains, with commas between, whose people may join the default workspace with no invitation.
+    Type: String
+    Default: ""
   RegistryUrl:
     Description: The base URL of the MCP registry that the catalog copies. Empty means the official one.
     Type: String
@@ -65,6 +82,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
         AssertDescription: DomainName needs CertificateArn.
+  IssuerNeedsClient:
+    RuleCondition: !Not [!Equals [!Ref OidcIssuer, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref OidcClientId, ""]]
+        AssertDescription: OidcIssuer needs OidcClientId.
 
 Conditions:
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
@@ -89,6 +111,8 @@ Globals:
         PERCH_MAIL_FROM: !Ref MailFrom
         PERCH_ALLOW_HOSTS: !Ref AllowHosts
         PERCH_REGISTRY_URL: !Ref RegistryUrl
+        PERCH_OIDC_ISSUER: !Ref OidcIssuer
+        PERCH_OIDC_CLIENT_ID: !Ref OidcClientId
 
 Resources:
   # Data. Both outlive the stack.
@@ -260,6 +284,8 @@ Resources:
       Description: Serves the dashboard.
       FunctionName: !Sub ${AWS::StackName}-dashboard
       CodeUri: functions/dashboard
+      Environment:
+        Variables: {PERCH_OIDC_CLIENT_SECRET: !Ref OidcClientSecret, PERCH_OIDC_DOMAINS: !Ref OidcDomains}
       MemorySize: 1024
       Timeout: 30
       LoggingConfig: {LogGroup: !Ref RequestLogs}
@@ -354,7 +380,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: go1.x}
     Properties:
-      Description: Deletes history that is past the retention.
+      Description: Deletes history that is past the retention, and the data of deleted workspaces.
       FunctionName: !Sub ${AWS::StackName}-retention
       CodeUri: functions/retention
       MemorySize: 128
@@ -362,6 +388,10 @@ Resources:
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
         - !Ref UseTable
+        - Statement: # for deleted workspaces
+            - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]}
+            - {Effect: Allow, Action: [s3:ListBucket], Resource: [!GetAtt Bucket.Arn]}
+            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/index/*"]}
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
         Tick:

@@ -36,10 +36,10 @@ func TestIntegrationEveryPageIsAccessible(t *testing.T) {
 	if len(b.accessibilityFindings()) == 0 {
 		t.Fatal("axe-core finds nothing wrong with a button that has no name")
 	}
-	b.signIn(s.Admin)
+	b.signInAs(s, s.person)
 
 	routeOf, seen := s.routeOf(), map[string]bool{"GET /setup/arrival": true, "GET /embeddings": true, "GET /embeddings/search": true, "GET /agents/{id}/runs/{run...}": true}
-	pages := crawl(t, s.admin)
+	pages := s.crawlAll()
 	// The fullest page stands for its route.
 	for _, address := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(pages))), func(a, b string) int { return len(pages[b].Source) - len(pages[a].Source) }) {
 		if route := routeOf(http.MethodGet, address); !seen[route] {

@@ -37,6 +37,13 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 	return pages
 }
 
+// crawlAll is the pages of an admin key, and those that only a person has.
+func (s *site) crawlAll() map[string]webtest.Page {
+	pages := crawl(s.T, s.admin)
+	pages["/me"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/me")
+	return pages
+}
+
 func (s *site) routes() (routes []frame.Route) {
 	for _, section := range s.Pages {
 		routes = append(routes, section.Routes...)
@@ -61,7 +68,7 @@ var wildcard = regexp.MustCompile(`\{\w+\}`)
 func TestEveryPage(t *testing.T) {
 	s := newSite(t)
 	s.fill(webtest.Markup)
-	pages := crawl(t, s.admin)
+	pages := s.crawlAll()
 
 	// webtest fails any page on which the markup became an element.
 	t.Run("is reached by a link and keeps markup as text", func(t *testing.T) {
@@ -77,7 +84,7 @@ func TestEveryPage(t *testing.T) {
 		}
 		for _, address := range []string{
 			"/", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/knowledge", "/knowledge/search?q=refund",
-			"/servers/tickets", "/gateway/policy", "/gateway/instructions", "/catalog", "/settings/keys", "/settings/audit", "/search?q=refund",
+			"/servers/tickets", "/gateway/policy", "/gateway/instructions", "/catalog", "/settings/keys", "/settings/people", "/me", "/settings/audit", "/search?q=refund",
 		} {
 			pages[address].Expect("main", webtest.Markup)
 		}
@@ -123,7 +130,13 @@ func TestEveryRouteChecksWhoAsks(t *testing.T) {
 	}
 	adminToken, viewerToken := token(s.admin), token(viewer)
 
+	person := webtest.As(t, s.dashboard, s.Person(workspace, "ada@example.com", access.Admin).SignIn)
+
 	for _, route := range s.routes() {
+		admin, adminToken := s.admin, adminToken
+		if route.Need == access.Self {
+			admin, adminToken = person, token(person)
+		}
 		method, path, _ := strings.Cut(strings.TrimSuffix(wildcard.ReplaceAllString(route.Pattern, "x"), "{$}"), " ")
 		refused := func(who string, page webtest.Page) {
 			if page.Status != http.StatusForbidden {
@@ -135,12 +148,12 @@ func TestEveryRouteChecksWhoAsks(t *testing.T) {
 			refused("a viewer", viewer.Send(method, path, viewerToken))
 		}
 		if method != http.MethodGet {
-			refused("a form with no token", s.admin.Send(method, path, nil))
-			refused("a form with another's token", s.admin.Send(method, path, viewerToken))
-			refused("a form from another site", s.admin.Send(method, path, adminToken, "Sec-Fetch-Site", "cross-site"))
+			refused("a form with no token", admin.Send(method, path, nil))
+			refused("a form with another's token", admin.Send(method, path, viewerToken))
+			refused("a form from another site", admin.Send(method, path, adminToken, "Sec-Fetch-Site", "cross-site"))
 		}
 		// webtest fails the test if what does not exist, or an empty form, is a 500.
-		if page := s.admin.Send(method, path, adminToken); page.Status == http.StatusForbidden {
+		if page := admin.Send(method, path, adminToken); page.Status == http.StatusForbidden {
 			t.Errorf("%s refuses an admin: %s", route.Pattern, page.Says("main"))
 		}
 	}

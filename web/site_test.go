@@ -29,6 +29,8 @@ type site struct {
 	dashboard http.Handler
 	admin     *webtest.Person
 	registry  *catalogtest.Registry
+	// person is an admin whom fill adds.
+	person apptest.Person
 }
 
 func newSite(t testing.TB, adjust ...func(*app.Options)) *site {
@@ -87,6 +89,10 @@ func (s *site) fill(suffix string) {
 		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "prd" + suffix, Name: "exports.md"}, "# Exports\n\nOrders are exported each night.\n"))))
 	s.RunJobs("indexer")
 	apptest.Must(s.Access.CreateKey(ctx, access.System(workspace, "ada"), "build servers"+suffix, access.Agent))
+	s.person = s.Person(workspace, "grace@example.com", access.Admin)
+	apptest.Must(s.Access.OrderKey(ctx, s.person.Principal, access.KeyOrder{Label: "scripts" + suffix, Owner: "grace@example.com", ExpiresAt: "90d"}))
+	apptest.Must(s.Access.Invite(ctx, s.person.Principal, "alan@example.com", "Alan"+suffix, access.Member))
+	apptest.Must(s.Access.CreateWorkspace(ctx, s.person.Principal, "research"))
 	s.rollUp()
 }
 

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/app/apptest"
+
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 )
@@ -149,6 +151,14 @@ func (b *tab) signIn(key string) {
 	b.open("/login")
 	b.click("[name=api_key]")
 	b.press(key + "\r")
+	b.until(`document.querySelector(".side")`)
+}
+
+// signInAs signs in by a link, as someone would on a second device.
+func (b *tab) signInAs(s *site, person apptest.Person) {
+	b.t.Helper()
+	b.open(apptest.Must(s.Access.OwnLink(b.t.Context(), person.Principal)).URL(""))
+	b.click("main button")
 	b.until(`document.querySelector(".side")`)
 }
 

@@ -38,6 +38,8 @@ type commands struct {
 	Run        runCommand        `cmd:"" help:"Run any program, and report on it."`
 	Agents     agentsCommand     `cmd:"" help:"Show the agents and their health."`
 	Keys       keysCommand       `cmd:"" help:"List, create and revoke API keys."`
+	People     peopleCommand     `cmd:"" help:"List, invite and remove people."`
+	Workspaces workspacesCommand `cmd:"" help:"List, create and delete workspaces."`
 	Index      indexCommand      `cmd:"" help:"Add files and folders to the team's knowledge."`
 	Search     searchCommand     `cmd:"" help:"Search the team's knowledge."`
 	Catalog    catalogCommand    `cmd:"" help:"Sync and search the catalog of public MCP servers."`

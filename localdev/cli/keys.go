@@ -1,12 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"time"
 
 	"perch/infra/stack"
 	"perch/localdev/client"
@@ -18,6 +19,7 @@ import (
 type keysCommand struct {
 	List   listKeysCommand  `cmd:"" default:"1" help:"List the workspace's keys."`
 	Create createKeyCommand `cmd:"" help:"Create a key, and show it once."`
+	Edit   editKeyCommand   `cmd:"" help:"Change a key's label, owner or expiry."`
 	Revoke revokeKeyCommand `cmd:"" help:"Revoke a key."`
 }
 
@@ -30,7 +32,7 @@ func (listKeysCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"ID", "LABEL", "ROLE", "ENDS IN", "LAST USED (UTC)"}}
+	rows := [][]string{{"ID", "LABEL", "ROLE", "ENDS IN", "LAST USED (UTC)", "OWNER", "EXPIRES (UTC)"}}
 	for _, k := range keys {
 		used := "never"
 		if k.Revoked {
@@ -38,22 +40,29 @@ func (listKeysCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 		} else if k.LastUsedAt != nil {
 			used = *k.LastUsedAt
 		}
-		rows = append(rows, []string{k.ID, k.Label, string(k.Role), k.KeyPrefix, used})
+		expires := ""
+		if !k.ExpiresAt.IsZero() {
+			expires = k.ExpiresAt.Format(time.DateTime)
+		}
+		rows = append(rows, []string{k.ID, k.Label, string(k.Role), k.KeyPrefix, used, k.Owner, expires})
 	}
 	return printTable(env.Stdout, rows)
 }
 
 type createKeyCommand struct {
-	Label string      `help:"What the key is for."`
-	Role  access.Role `placeholder:"ROLE" help:"agent (the default), viewer or admin."`
-	Quiet bool        `short:"q" help:"Print only the key."`
-	Stack string      `placeholder:"NAME" help:"Write the key straight into a deployed stack, with your AWS credentials."`
+	Label   string      `help:"What the key is for."`
+	Role    access.Role `placeholder:"ROLE" help:"agent (the default), viewer or admin."`
+	Owner   string      `placeholder:"EMAIL" help:"The person whose key it is. It ends when they are removed."`
+	Expires string      `placeholder:"WHEN" help:"A date, a time, or a number of days such as 90d."`
+	Quiet   bool        `short:"q" help:"Print only the key."`
+	Stack   string      `placeholder:"NAME" help:"Write the key straight into a deployed stack, with your AWS credentials."`
 }
 
 func (createKeyCommand) Help() string {
 	return `Examples:
 
   perch keys create --label ci
+  perch keys create --label scripts --owner ada@example.com --expires 90d
   perch keys create --label wall-screen --role viewer
   perch keys create --stack perch --role admin    # when every admin key is lost`
 }
@@ -71,12 +80,13 @@ func (c createKeyCommand) Run(ctx context.Context, env *Env) error {
 }
 
 func (c createKeyCommand) create(ctx context.Context, env *Env) (created rest.CreatedKey, err error) {
+	order := access.KeyOrder{Label: c.Label, Role: c.Role, Owner: c.Owner, ExpiresAt: c.Expires}
 	if c.Stack == "" {
 		perch, err := env.client(config.AsAdmin)
 		if err != nil {
 			return created, err
 		}
-		return client.Post[rest.CreatedKey](ctx, perch, "/keys", rest.KeyOrder{Label: c.Label, Role: c.Role})
+		return client.Post[rest.CreatedKey](ctx, perch, "/keys", rest.KeyOrder(order))
 	}
 	account, err := stack.Account(ctx)
 	if err != nil {
@@ -90,8 +100,31 @@ func (c createKeyCommand) create(ctx context.Context, env *Env) (created rest.Cr
 	if err != nil {
 		return created, err
 	}
-	key, err := keys.CreateKey(ctx, access.System(access.DefaultWorkspace, "perch keys --stack"), c.Label, cmp.Or(c.Role, access.Agent))
+	key, err := keys.OrderKey(ctx, access.System(access.DefaultWorkspace, "perch keys --stack"), order)
 	return rest.CreatedKey{Key: rest.Key{ID: key.KeyID, Role: key.Role}, Secret: key.Secret}, err
+}
+
+type editKeyCommand struct {
+	ID      string  `arg:"" help:"The key's id, from perch keys list."`
+	Label   *string `help:"What the key is for."`
+	Owner   *string `placeholder:"EMAIL" help:"The person whose key it is. An empty value makes it unowned."`
+	Expires *string `placeholder:"WHEN" help:"A date, a time, a number of days such as 90d, or never."`
+}
+
+func (editKeyCommand) Help() string {
+	return "Example:\n\n  perch keys edit 6f1c0c52-8d0e-4a7b-9a53-2f4f4f0f8f11 --owner ada@example.com"
+}
+
+func (c editKeyCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
+	edit := rest.KeyEdit{Label: c.Label, Owner: rest.Clearable{Text: c.Owner}, ExpiresAt: rest.Clearable{Text: c.Expires}}
+	if edit == (rest.KeyEdit{}) {
+		return errors.New("say what to change, with --label, --owner or --expires")
+	}
+	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodPatch, Path: "/keys/" + url.PathEscape(c.ID), Body: edit}); err != nil {
+		return err
+	}
+	fmt.Fprintln(env.Stdout, "Saved. It takes effect everywhere within 10 seconds.")
+	return nil
 }
 
 type revokeKeyCommand struct {

@@ -43,6 +43,7 @@ const (
 	Act                           // stop runs, manage one's own, resolve errors, add documents: member and admin
 	Manage                        // keys, rules, servers and other changes to a workspace: admin
 	Operate                       // what spans workspaces: admins of DefaultWorkspace
+	Self                          // one's own sign-ins and workspaces: a signed-in person of any role, and no key
 )
 
 // String names the keys that have the permission.
@@ -56,6 +57,8 @@ func (p Permission) String() string {
 		return "a viewer or admin key"
 	case Act, Manage:
 		return "an admin key"
+	case Self:
+		return "a person's own sign-in"
 	default:
 		return "an admin key of the default workspace"
 	}

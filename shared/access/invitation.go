@@ -32,8 +32,11 @@ type NewInvitation struct {
 	Token string
 }
 
-// Path is where the invitation is opened, below Perch's address.
-func (i NewInvitation) Path() string { return "/invitations/" + i.Token }
+// InvitationPath is the page of an invitation. The token is in the query, which Perch never logs.
+const InvitationPath = "/invitation"
+
+// URL is where the invitation is opened, on the Perch at base.
+func (i NewInvitation) URL(base string) string { return base + InvitationPath + "?token=" + i.Token }
 
 // Invite asks someone into the workspace of by. An empty role means Member.
 // Inviting again replaces an invitation that has not been accepted.

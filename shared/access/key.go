@@ -63,7 +63,9 @@ type NewKey struct {
 
 // A key is stored twice: by its hash, for requests, and in its workspace's
 // list. Only the latter has the time of its last use.
-func hashedAt(hash string) table.Key { return table.Key{PK: "K#" + hash, SK: "KEY"} }
+func hashedAt(hash string) table.Key { return table.Key{PK: hashedKeyPrefix + hash, SK: "KEY"} }
+
+const hashedKeyPrefix = "K#"
 
 func (k Key) listedAt() table.Key {
 	return table.Key{PK: k.Workspace + "#KEYS", SK: fmt.Sprintf("%020d#%s", k.CreatedAt.UnixNano(), k.Hash[:16])}

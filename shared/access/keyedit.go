@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
@@ -20,8 +19,8 @@ type KeyOrder struct {
 	Role Role
 	// Owner is the address of a person in the workspace, or "" for an unowned key.
 	Owner string
-	// ExpiresAt is zero for a key that lasts until it is revoked.
-	ExpiresAt time.Time
+	// ExpiresAt is a time, a date or a number of days such as "90d", or "" for none.
+	ExpiresAt string
 }
 
 // CreateKey makes an unowned key with no expiry in the workspace of by.
@@ -41,7 +40,8 @@ func (s *Service) OrderKey(ctx context.Context, by Principal, order KeyOrder) (N
 	if err := s.applyChange(ctx, &key.Key, KeyChange{Label: &order.Label, Owner: &order.Owner, ExpiresAt: &order.ExpiresAt}); err != nil {
 		return NewKey{}, err
 	}
-	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", key.Label, key.Role), key.changesFrom(Key{Label: key.Label})...)
+	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", key.Label, key.Role),
+		Change{Field: "Owner", To: key.Owner.Email}, Change{Field: "Expires", To: key.Expiry()})
 	if err := table.Retry(ctx, func() error { return s.table.Write(ctx, append(key.create(), entry)...) }); err != nil {
 		return NewKey{}, fmt.Errorf("create key: %w", err)
 	}
@@ -49,19 +49,22 @@ func (s *Service) OrderKey(ctx context.Context, by Principal, order KeyOrder) (N
 }
 
 // KeyChange is an edit of a key. A nil field stays as it is, and an empty Owner
-// or a zero ExpiresAt takes that away.
+// or ExpiresAt takes that away.
 type KeyChange struct {
 	Label     *string
 	Owner     *string
-	ExpiresAt *time.Time
+	ExpiresAt *string
 }
 
 func (s *Service) applyChange(ctx context.Context, key *Key, change KeyChange) error {
 	if change.Label != nil {
 		key.Label = cmp.Or(strings.TrimSpace(*change.Label), "unnamed")
 	}
-	if change.ExpiresAt != nil && !change.ExpiresAt.Equal(key.ExpiresAt) {
-		key.ExpiresAt = change.ExpiresAt.UTC()
+	if change.ExpiresAt != nil && *change.ExpiresAt != key.Expiry() {
+		var err error
+		if key.ExpiresAt, err = parseExpiry(*change.ExpiresAt, s.now()); err != nil {
+			return err
+		}
 		if key.Expired(s.now()) {
 			return fault.Invalid("expires_at", "expires_at must be in the future")
 		}
@@ -92,17 +95,12 @@ func (s *Service) setOwner(ctx context.Context, key *Key, email string) error {
 	return nil
 }
 
-func (k Key) changesFrom(was Key) []Change {
-	expiry := func(key Key) string {
-		if key.ExpiresAt.IsZero() {
-			return ""
-		}
-		return key.ExpiresAt.Format(time.RFC3339)
-	}
-	return []Change{
-		{Field: "label", From: was.Label, To: k.Label},
-		{Field: "owner", From: was.Owner.Email, To: k.Owner.Email},
-		{Field: "expiry", From: expiry(was), To: expiry(k)},
+// Settings is what an admin can edit of a key.
+func (k Key) Settings() Settings {
+	return Settings{
+		{Name: "label", Label: "Label", Value: k.Label},
+		{Name: "owner", Label: "Owner", Value: k.Owner.Email},
+		{Name: "expires_at", Label: "Expires", Value: k.ExpiresAt},
 	}
 }
 
@@ -111,8 +109,10 @@ func (s *Service) ChangeKey(ctx context.Context, by Principal, id string, change
 	lastAdmin := fault.Invalid("", "This is the workspace's last admin key with no owner and no expiry; create another first, or make a person an admin")
 	return s.editKey(ctx, by, id, lastAdmin, func(key *Key) (table.Op, error) {
 		was := *key
-		err := fault.First(by.Require(Manage), s.applyChange(ctx, key, change))
-		return by.Audit(s.now(), "changed key", key.Label, key.changesFrom(was)...), err
+		if err := s.applyChange(ctx, key, change); err != nil {
+			return table.Op{}, err
+		}
+		return by.AuditEdit(s.now(), "changed key", key.Label, was.Settings(), key.Settings())
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("access", kind.List{
-	{Name: "workspace", PK: workspacesPK, SK: "{name}"},
+	{Name: "workspace", PK: workspacesPK, SK: "{name}", Queue: DeletionQueue},
 	{Name: "key, by hash", PK: "K#{hash}", SK: "KEY", Keep: keepKey, Restore: restoreKey},
 	{Name: "key, listed", PK: "{ws}#KEYS", SK: "{created}", Keep: keepKey, Restore: restoreKey},
 	{Name: "person", PK: "PERSON#{person}", SK: "PERSON", Keep: keepAll, Restore: restorePerson},

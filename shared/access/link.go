@@ -35,8 +35,11 @@ type NewLink struct {
 	Until time.Time
 }
 
-// Path is where the link is opened, below Perch's address.
-func (l NewLink) Path() string { return "/login/link/" + l.Token }
+// LinkPath is the page of a sign-in link. The token is in the query, which Perch never logs.
+const LinkPath = "/login/link"
+
+// URL is where the link is opened, on the Perch at base.
+func (l NewLink) URL(base string) string { return base + LinkPath + "?token=" + l.Token }
 
 // OwnLink makes a link with which a signed-in person signs in on another device.
 func (s *Service) OwnLink(ctx context.Context, by Principal) (NewLink, error) {
@@ -57,10 +60,7 @@ func (s *Service) LinkFor(ctx context.Context, by Principal, person string) (New
 	if err := by.Require(Operate); err != nil {
 		return NewLink{}, err
 	}
-	p, _, err := s.follow(ctx, emailAt(normalEmail(person)))
-	if err == nil && !p.exists() {
-		p, err = s.loadProfile(ctx, person)
-	}
+	p, err := s.findProfile(ctx, person)
 	if err != nil {
 		return NewLink{}, err
 	}

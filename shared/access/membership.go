@@ -77,6 +77,23 @@ func (s *Service) Membership(ctx context.Context, workspace, personID string) (M
 	return m, nil
 }
 
+// FindPerson returns someone of a workspace by their id or address, unless they were removed.
+func (s *Service) FindPerson(ctx context.Context, workspace, person string) (Membership, error) {
+	p, err := s.findProfile(ctx, person)
+	if err != nil {
+		return Membership{}, err
+	}
+	return p.current(workspace)
+}
+
+func (p *profile) current(workspace string) (Membership, error) {
+	m := p.in(workspace)
+	if m.State != Active && m.State != Invited {
+		return Membership{}, errNoPerson
+	}
+	return m, nil
+}
+
 // Holder returns the membership behind a key or a token with a role, which was
 // made in a term. If that credential no longer stands, a fault of
 // KindUnauthenticated says why.
@@ -115,6 +132,11 @@ func (s *Service) People(ctx context.Context, workspace string) ([]Membership, e
 	return people, nil
 }
 
+// Settings is what an admin can edit of a membership.
+func (m Membership) Settings() Settings {
+	return Settings{{Name: "name", Label: "Name", Value: m.Name}, {Name: "role", Label: "Role", Value: m.Role}}
+}
+
 // PersonChange is an edit of a membership. A nil field stays as it is.
 type PersonChange struct {
 	Name *string
@@ -125,9 +147,9 @@ func checkPerson(name string, role Role) error {
 	return fault.First(fault.MaxChars("name", name, 200), fault.OneOf("role", role, PersonRoles))
 }
 
-// ChangePerson sets the name or the role of someone in the workspace of by.
-func (s *Service) ChangePerson(ctx context.Context, by Principal, id string, change PersonChange) (Membership, error) {
-	return s.editMembership(ctx, by, id, func(m *Membership) (table.Op, error) {
+// ChangePerson sets the name or the role of someone in the workspace of by, given their id or address.
+func (s *Service) ChangePerson(ctx context.Context, by Principal, person string, change PersonChange) (Membership, error) {
+	return s.editMembership(ctx, by, person, func(m *Membership) (table.Op, error) {
 		was := *m
 		if change.Name != nil {
 			m.Name = strings.TrimSpace(*change.Name)
@@ -135,16 +157,17 @@ func (s *Service) ChangePerson(ctx context.Context, by Principal, id string, cha
 		if change.Role != nil {
 			m.Role = *change.Role
 		}
-		entry := by.Audit(s.now(), "changed person", m.Email,
-			Change{Field: "name", From: was.Name, To: m.Name}, Change{Field: "role", From: string(was.Role), To: string(m.Role)})
-		return entry, checkPerson(m.Name, m.Role)
+		if err := checkPerson(m.Name, m.Role); err != nil {
+			return table.Op{}, err
+		}
+		return by.AuditEdit(s.now(), "changed person", m.Email, was.Settings(), m.Settings())
 	})
 }
 
 // RemovePerson takes someone out of the workspace of by. Their invitation,
 // sign-ins, keys and tokens there end, and their history stays.
-func (s *Service) RemovePerson(ctx context.Context, by Principal, id string) error {
-	removed, err := s.editMembership(ctx, by, id, func(m *Membership) (table.Op, error) {
+func (s *Service) RemovePerson(ctx context.Context, by Principal, person string) error {
+	removed, err := s.editMembership(ctx, by, person, func(m *Membership) (table.Op, error) {
 		m.State = Removed
 		m.InvitationHash, m.InvitationEnds = "", time.Time{}
 		return by.Audit(s.now(), "removed person", m.Email), nil
@@ -157,17 +180,16 @@ func (s *Service) RemovePerson(ctx context.Context, by Principal, id string) err
 }
 
 // editMembership stores what edit makes of a membership, with the audit entry that it returns.
-func (s *Service) editMembership(ctx context.Context, by Principal, id string, edit func(*Membership) (table.Op, error)) (m Membership, err error) {
+func (s *Service) editMembership(ctx context.Context, by Principal, person string, edit func(*Membership) (table.Op, error)) (m Membership, err error) {
 	defer s.known.Purge()
 	defer s.knownGrants.Purge()
 	err = table.Retry(ctx, func() error {
-		p, err := s.loadProfile(ctx, id)
+		p, err := s.findProfile(ctx, person)
 		if err != nil {
 			return err
 		}
-		m = p.in(by.Workspace)
-		if m.State == "" || m.State == Removed {
-			return errNoPerson
+		if m, err = p.current(by.Workspace); err != nil {
+			return err
 		}
 		wasAdmin := m.activeAdmin()
 		entry, err := edit(&m)

@@ -137,6 +137,15 @@ func (s *Service) follow(ctx context.Context, key table.Key) (*profile, table.It
 	return p, item, err
 }
 
+// findProfile returns the person with an id or an address.
+func (s *Service) findProfile(ctx context.Context, person string) (*profile, error) {
+	if !strings.Contains(person, "@") {
+		return s.loadProfile(ctx, person)
+	}
+	p, _, err := s.follow(ctx, emailAt(normalEmail(person)))
+	return p, err
+}
+
 // in returns the person's membership of a workspace. It has no State if there is none.
 func (p *profile) in(workspace string) Membership {
 	for _, m := range p.memberships {

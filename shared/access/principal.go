@@ -66,6 +66,9 @@ func System(workspace, name string) Principal {
 
 // Can reports whether the principal has a permission.
 func (p Principal) Can(need Permission) bool {
+	if need == Self {
+		return p.IsPerson()
+	}
 	switch p.Role {
 	case Admin:
 		return need != Operate || p.Workspace == DefaultWorkspace
@@ -102,9 +105,4 @@ func (p Principal) Require(need Permission) error {
 func (p Principal) IsPerson() bool { return p.Via.SignInID != "" }
 
 // RequirePerson refuses a principal that is not a signed-in person.
-func (p Principal) RequirePerson() error {
-	if p.IsPerson() {
-		return nil
-	}
-	return fault.Forbidden("This needs a person's own sign-in, and you are signed in with a key.")
-}
+func (p Principal) RequirePerson() error { return p.Require(Self) }

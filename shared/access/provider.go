@@ -25,6 +25,9 @@ type Identity struct {
 	Account
 	Email, Name   string
 	EmailVerified bool
+	// Unmanaged is set for a private account. Its holder once received mail at
+	// the address, but may have left the domain since.
+	Unmanaged bool
 }
 
 // Arrival is a browser that is back from the provider.
@@ -142,7 +145,7 @@ func (s *Service) admit(ctx context.Context, p *profile, a Arrival) (workspace s
 			}
 		}
 	}
-	if m, ok := s.byDomain(p.in(DefaultWorkspace), a.Email); ok {
+	if m, ok := s.byDomain(p.in(DefaultWorkspace), a.Email); ok && !a.Unmanaged {
 		join(m, "joined by their domain as")
 	}
 	if active := p.active(); len(active) > 0 {

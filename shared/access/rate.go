@@ -35,7 +35,7 @@ type Rate struct {
 }
 
 // SignInRate limits the ways of signing in, together.
-var SignInRate = Rate{Name: "sign-in", Window: time.Minute, PerSender: 60}
+var SignInRate = Rate{Name: "sign-in", Window: time.Minute, PerSender: 120}
 
 type rateCount struct {
 	Since time.Time `json:"since"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/access/oidc"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
@@ -88,8 +89,9 @@ type App struct {
 	Tools  mcpapi.Config
 	Pages  []frame.Section
 
-	indexes *index.Store
-	jobs    []*Job
+	provider *oidc.Provider // nil if there is none
+	indexes  *index.Store
+	jobs     []*Job
 }
 
 // New builds the services. It touches neither the table nor the network.
@@ -114,6 +116,10 @@ func New(o Options) (*App, error) {
 	a.Table = RecordKinds.GuardTable(snapshots.Table(), a.JobStatus.ReportUnknown)
 	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
+	if o.Settings.OIDC.Issuer != "" {
+		a.provider = oidc.New(o.Settings.OIDC, o.Now, o.Log)
+		a.Access.UseProvider(o.Settings.OIDC.Domains)
+	}
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
 	a.Alerts = alert.New(a.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)

@@ -24,7 +24,7 @@ func (a *App) declareFaces() {
 	a.Routes = slices.Concat(
 		rest.FleetRoutes(a.Fleet), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
-		rest.AccessRoutes(a.Access), rest.HealthRoutes(a.JobStatus, a.Archive),
+		rest.AccessRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive),
 		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
@@ -52,7 +52,7 @@ func (a *App) API() http.Handler {
 
 // Dashboard returns the handler of every other path.
 func (a *App) Dashboard() (http.Handler, error) {
-	pages, err := frame.New(frame.Config{Access: a.Access, Table: a.Table, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
+	pages, err := frame.New(frame.Config{Access: a.Access, Provider: a.provider, Table: a.Table, PublicURL: a.Settings.PublicURL, Notice: a.Notice, Now: a.Now, Log: a.Log}, a.Pages...)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func servedTools(p *apptest.Perch) (names []string) {
 
 // servedPages returns the patterns of the dashboard that need a sign-in.
 func servedPages(p *apptest.Perch) []string {
-	patterns := []string{"GET /search", "POST /logout"} // the frame's own
+	patterns := []string{"GET /search", "POST /logout", "POST /workspace"} // the frame's own
 	for _, section := range p.Pages {
 		for _, route := range section.Routes {
 			patterns = append(patterns, route.Pattern)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/delivery"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
@@ -51,7 +52,10 @@ func (a *App) declareJobs() {
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
 			steps: []Step{a.Gateway.RefreshDue, a.Catalog.RunDue},
 		},
-		{Name: "retention", Queues: []string{fleet.RetentionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.startPruning, a.Fleet.Prune}},
+		{
+			Name: "retention", Queues: []string{fleet.RetentionQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
+			steps: []Step{a.purgeWorkspaces, a.startPruning, a.Fleet.Prune},
+		},
 		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate}},
 	}
 	for _, job := range a.jobs {
@@ -99,6 +103,12 @@ func (a *App) sweep(ctx context.Context, _ []table.Key) error { return a.Fleet.S
 
 func (a *App) migrate(ctx context.Context, _ []table.Key) error {
 	return migrate.Run(ctx, a.Table, Migrations, a.Now())
+}
+
+func (a *App) purgeWorkspaces(ctx context.Context, _ []table.Key) error {
+	return a.Access.PurgeWorkspaces(ctx, func(ctx context.Context, workspace string) error {
+		return errors.Join(a.Knowledge.EraseFiles(ctx, workspace), a.Gateway.EraseFiles(ctx, workspace))
+	})
 }
 
 func (a *App) runIndexer(ctx context.Context, _ []table.Key) error {

@@ -4,6 +4,8 @@ package app_test
 const (
 	// stopWording is what MCPolly's wire format has each face say of who asked for a stop.
 	stopWording = `"alias":"\w+",|Stop requested (by \w+|via MCP)`
+	// newLink is what comes of the random parts of an invitation or a sign-in link.
+	newLink = `(INVITATION|LINK)#\w+|"invitation_hash":"\w+"`
 	// newKey is what comes of a key's random text.
 	newKey = `#[0-9a-f]{16,}|"(hash|suffix)":"[^"]+"`
 	// newRunAndDuration is the hash of a run's random id, and how long a call took.
@@ -18,7 +20,7 @@ var oneFaceOnly = map[face][]string{
 		"POST /restores", "POST /restores/{id}/clear", "POST /restores/{id}/parts", "POST /restores/{id}/finish",
 	},
 	mcpFace:       {"spawn_product_manager", "spawn_product_designer"},
-	dashboardFace: {"POST /logout"},
+	dashboardFace: {"POST /logout", "POST /workspace", "POST /me/keys", "POST /me/keys/{key}/revoke", "POST /me/link", "POST /me/sign-ins/{id}/end"},
 }
 
 // operations are done on what newSeed makes.
@@ -619,6 +621,7 @@ var operations = []operation{
 		requests: []request{
 			viaREST("DELETE /keys/{id}", ""),
 			viaForm("POST /settings/keys/{id}/revoke", ""),
+			viaForm("POST /settings/people/{id}/keys/{key}/revoke", ""),
 		},
 		stores: `"revoked":true`,
 		audits: "revoked key ci",
@@ -632,6 +635,90 @@ var operations = []operation{
 		stores: "team",
 		audits: "created workspace team",
 		ignore: newKey,
+	},
+	{
+		name: "give a key an owner and an expiry",
+		requests: []request{
+			viaREST("PATCH /keys/{id}", `{"owner":"Bo@example.com","expires_at":"2078-01-01T00:00:00Z"}`),
+			viaForm("POST /settings/keys/{id}", "label=ci&owner=bo@example.com&expires_at=2078-01-01"),
+		},
+		stores: "2078-01-01",
+		audits: "changed key ci",
+	},
+	{
+		name: "give a key to a stranger",
+		requests: []request{
+			viaREST("PATCH /keys/{id}", `{"owner":"eve@example.com"}`),
+			viaForm("POST /settings/keys/{id}", "owner=eve@example.com"),
+		},
+		refuses: "invite them first",
+	},
+	{
+		name: "invite a person again",
+		requests: []request{
+			viaREST("POST /people", `{"email":"cy@example.com","role":"viewer"}`),
+			viaForm("POST /settings/people", "email=cy@example.com&role=viewer"),
+		},
+		stores: `"viewer"`,
+		audits: "invited cy@example.com (viewer)",
+		ignore: newLink,
+	},
+	{
+		name: "invite someone who has joined",
+		requests: []request{
+			viaREST("POST /people", `{"email":"bo@example.com"}`),
+			viaForm("POST /settings/people", "email=bo@example.com"),
+		},
+		refuses: "already in this workspace",
+	},
+	{
+		name: "change a person's role",
+		requests: []request{
+			viaREST("PATCH /people/{id}", `{"role":"admin"}`),
+			viaForm("POST /settings/people/{id}", "role=admin"),
+		},
+		stores: `"admin"`,
+		audits: "changed person bo@example.com",
+	},
+	{
+		name: "remove a person",
+		requests: []request{
+			viaREST("DELETE /people/{id}", ""),
+			viaForm("POST /settings/people/{id}/remove", ""),
+		},
+		stores: `"removed"`,
+		audits: "removed person bo@example.com",
+	},
+	{
+		name: "make a sign-in link",
+		requests: []request{
+			viaREST("POST /people/{id}/link", ""),
+			viaForm("POST /settings/links", "email=bo@example.com"),
+		},
+		stores: "$person",
+		audits: "made a sign-in link for bo@example.com",
+		ignore: newLink,
+	},
+	{
+		name: "give a workspace an admin key",
+		requests: []request{
+			viaREST("POST /workspaces/{name}/keys", ""),
+			viaForm("POST /settings/workspaces/{name}/keys", ""),
+		},
+		target: "lab",
+		stores: "from the operator",
+		audits: "created an admin key for workspace lab",
+		ignore: newKey,
+	},
+	{
+		name: "delete a workspace",
+		requests: []request{
+			viaREST("DELETE /workspaces/{name}", ""),
+			viaForm("POST /settings/workspaces/{name}/delete", "confirm=lab"),
+		},
+		target: "lab",
+		stores: "deleted_at",
+		audits: "deleted workspace lab",
 	},
 	{
 		name: "create a workspace twice",

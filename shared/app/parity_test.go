@@ -169,13 +169,16 @@ func newSeed(t *testing.T) *seed {
 	do("POST /catalog/sync", "")
 	s.RunJobs("catalog", "indexer")
 	do("PUT /catalog/grants/io.test%2Fweather", `{"secrets":{"token":"old"}}`)
+	person := s.Person(access.DefaultWorkspace, "bo@example.com", access.Member)
+	do("POST /people", `{"email":"cy@example.com"}`)
+	s.Workspace("lab")
 	s.Advance(2 * time.Minute)
 
 	s.values = []string{
 		"$agent", id, "$rule", rule.ID, "$key", key.ID, "$ana", s.ana.ID, "$open", open, "$resolved", resolved,
 		"$delivery", apptest.Get[[]rest.Delivery](s.Perch, "/alerts/history?given_up=true")[0].ID,
 		"$digest", apptest.Get[gateway.Review](s.Perch, "/servers/held/changes").Digest,
-		"$webhook", receiver.URL, "$upstream", steady.URL,
+		"$person", person.ID, "$webhook", receiver.URL, "$upstream", steady.URL,
 	}
 	return s
 }
@@ -210,6 +213,7 @@ var (
 	// usualTargets fill a pattern when its operation names no target.
 	usualTargets = strings.NewReplacer(
 		"/agents/{id}", "/agents/$agent", "/alerts/{id}", "/alerts/$rule", "/history/{id}", "/history/$delivery", "/keys/{id}", "/keys/$key",
+		"/people/{id}", "/people/$person", "{key}", "$key",
 		"/catalog/servers/{name}", "/catalog/servers/io.test%2Fweather", "/grants/{name}", "/grants/io.test%2Fweather",
 		"/servers/{name}", "/servers/work", "/sources/{name}", "/sources/notes.md")
 	// random matches what differs each time that it is made.

@@ -10,8 +10,11 @@ const (
 	noKey    caller = "no key"
 	agent    caller = "agent"
 	viewer   caller = "viewer"
+	member   caller = "member"
 	admin    caller = "admin"
 	operator caller = "operator"
+	// anyPerson is someone of any role who is signed in as themselves, not with a key.
+	anyPerson caller = "any person"
 )
 
 type audience []caller
@@ -20,7 +23,9 @@ var (
 	anyone    = audience{noKey, agent, viewer, admin, operator}
 	anyKey    = audience{agent, viewer, admin, operator}
 	agents    = audience{agent, admin, operator}
-	viewers   = audience{viewer, admin, operator}
+	viewers   = audience{viewer, member, admin, operator}
+	members   = audience{member, admin, operator}
+	people    = audience{anyPerson}
 	admins    = audience{admin, operator}
 	operators = audience{operator}
 )
@@ -54,7 +59,7 @@ var routeAudience = map[string]audience{
 	"DELETE /agents/{id}/stop":           admins,
 	"PATCH /agents/{id}":                 admins,
 	"DELETE /agents/{id}":                admins,
-	"PATCH /errors/groups/{fingerprint}": admins,
+	"PATCH /errors/groups/{fingerprint}": members,
 
 	"POST //v1/traces":  agents,
 	"POST //v1/logs":    agents,
@@ -110,6 +115,7 @@ var routeAudience = map[string]audience{
 
 	"GET /keys":                       admins,
 	"POST /keys":                      admins,
+	"PATCH /keys/{id}":                admins,
 	"DELETE /keys/{id}":               admins,
 	"GET /audit":                      admins,
 	"POST /import/agents":             admins,
@@ -117,19 +123,28 @@ var routeAudience = map[string]audience{
 	"POST /import/rules":              admins,
 	"POST /import/keys":               admins,
 
-	"GET /workspaces":            operators,
-	"POST /workspaces":           operators,
-	"GET /backup":                operators,
-	"POST /restores":             operators,
-	"POST /restores/{id}/clear":  operators,
-	"POST /restores/{id}/parts":  operators,
-	"POST /restores/{id}/finish": operators,
-	"GET /status":                operators,
-	"GET /clients":               operators,
-	"GET /queues":                operators,
-	"GET /usage":                 operators,
-	"GET /logs":                  operators,
-	"POST /exit":                 operators,
+	"GET /people":            admins,
+	"POST /people":           admins,
+	"GET /people/{id}":       admins,
+	"PATCH /people/{id}":     admins,
+	"DELETE /people/{id}":    admins,
+	"POST /people/{id}/link": operators,
+
+	"POST /workspaces/{name}/keys": operators,
+	"DELETE /workspaces/{name}":    operators,
+	"GET /workspaces":              operators,
+	"POST /workspaces":             operators,
+	"GET /backup":                  operators,
+	"POST /restores":               operators,
+	"POST /restores/{id}/clear":    operators,
+	"POST /restores/{id}/parts":    operators,
+	"POST /restores/{id}/finish":   operators,
+	"GET /status":                  operators,
+	"GET /clients":                 operators,
+	"GET /queues":                  operators,
+	"GET /usage":                   operators,
+	"GET /logs":                    operators,
+	"POST /exit":                   operators,
 }
 
 // toolAudience has Perch's own MCP tools.
@@ -170,7 +185,22 @@ var promptAudience = map[string]audience{
 // pageAudience has the dashboard's pages and forms, but for those that sign in.
 var pageAudience = map[string]audience{
 	"GET /search":  viewers,
-	"POST /logout": viewers,
+	"POST /logout": anyone,
+
+	"POST /workspace":            people,
+	"GET /me":                    people,
+	"POST /me/keys":              people,
+	"POST /me/keys/{key}/revoke": people,
+	"POST /me/link":              people,
+	"POST /me/sign-ins/{id}/end": people,
+
+	"GET /settings/people":                         admins,
+	"POST /settings/people":                        admins,
+	"GET /settings/people/{id}":                    admins,
+	"POST /settings/people/{id}":                   admins,
+	"POST /settings/people/{id}/remove":            admins,
+	"POST /settings/people/{id}/keys/{key}/revoke": admins,
+	"POST /settings/links":                         operators,
 
 	"GET /{$}":                           viewers,
 	"GET /agents/{id}":                   viewers,
@@ -188,9 +218,9 @@ var pageAudience = map[string]audience{
 	"POST /agents/{id}/set-status":       admins,
 	"POST /agents/{id}/expect":           admins,
 	"POST /agents/{id}/delete":           admins,
-	"POST /errors/{fingerprint}/resolve": admins,
-	"POST /errors/{fingerprint}/reopen":  admins,
-	"POST /setup":                        admins,
+	"POST /errors/{fingerprint}/resolve": members,
+	"POST /errors/{fingerprint}/reopen":  members,
+	"POST /setup":                        members,
 
 	"GET /alerts":                      viewers,
 	"GET /alerts/history":              viewers,
@@ -210,7 +240,7 @@ var pageAudience = map[string]audience{
 	"GET /knowledge/document": viewers,
 	"GET /embeddings":         viewers,
 	"GET /embeddings/search":  viewers,
-	"POST /knowledge":         admins,
+	"POST /knowledge":         members,
 	"POST /knowledge/delete":  admins,
 
 	"GET /servers":                        viewers,
@@ -239,12 +269,16 @@ var pageAudience = map[string]audience{
 	"POST /catalog/servers/{name}/connect": admins,
 	"POST /catalog/servers/{name}/revoke":  admins,
 
-	"GET /settings":                   viewers,
-	"GET /settings/keys":              admins,
-	"POST /settings/keys":             admins,
-	"POST /settings/keys/{id}/revoke": admins,
-	"GET /settings/audit":             admins,
-	"GET /settings/workspaces":        operators,
-	"POST /settings/workspaces":       operators,
-	"GET /daemon":                     operators,
+	"GET /settings":                           viewers,
+	"GET /settings/keys":                      admins,
+	"POST /settings/keys":                     admins,
+	"GET /settings/keys/{id}":                 admins,
+	"POST /settings/keys/{id}":                admins,
+	"POST /settings/keys/{id}/revoke":         admins,
+	"GET /settings/audit":                     admins,
+	"GET /settings/workspaces":                operators,
+	"POST /settings/workspaces":               operators,
+	"POST /settings/workspaces/{name}/keys":   operators,
+	"POST /settings/workspaces/{name}/delete": operators,
+	"GET /daemon":                             operators,
 }

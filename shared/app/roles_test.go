@@ -68,6 +68,8 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 		who       caller
 		role      access.Role
 		workspace string
+		// person is set for someone who is signed in as themselves, and so has only the dashboard.
+		person bool
 	}{
 		{who: noKey},
 		{who: agent, role: access.Agent, workspace: "default"},
@@ -76,12 +78,20 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 		{who: agent, role: access.Agent, workspace: "other"},
 		{who: viewer, role: access.Viewer, workspace: "other"},
 		{who: admin, role: access.Admin, workspace: "other"},
+		{who: member, role: access.Member, workspace: "default", person: true},
+		{who: member, role: access.Member, workspace: "other", person: true},
+		{who: admin, role: access.Admin, workspace: "other", person: true},
 	} {
 		for face, walk := range map[string]func(*visit){"REST": (*visit).routes, "MCP": (*visit).tools, "dashboard": (*visit).pages} {
+			if c.person && face != "dashboard" {
+				continue
+			}
 			t.Run(fmt.Sprint(face, "/", c.who, "/", c.workspace), func(t *testing.T) {
 				v := newVisit(t)
 				v.who, v.foreign = c.who, c.workspace != access.DefaultWorkspace
-				if c.who != noKey {
+				if c.person {
+					v.person = v.Person(c.workspace, "visitor@example.com", c.role)
+				} else if c.who != noKey {
 					v.key = v.Key(c.workspace, c.role)
 				}
 				before := storedRecords(v.Perch, access.DefaultWorkspace+"#")
@@ -104,7 +114,9 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 type visit struct {
 	*apptest.Perch
 	who caller
-	key string
+	// Either key or person is set, unless who is noKey.
+	key    string
+	person apptest.Person
 	// foreign is set for a caller who is not of the default workspace.
 	foreign bool
 	// fill turns a pattern into a path to something in the default workspace.
@@ -124,11 +136,14 @@ func newVisit(t *testing.T) *visit {
 	p.Do(p.Agent, "POST /agents/"+id+"/stop", `{"reason":"`+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Agent, "POST /embeddings/index", `{"source_type":"prd","source_name":"thing","content":"The thing is `+private+`"}`).Expect(http.StatusOK)
 	p.Do(p.Admin, "POST /servers", `{"name":"thing","url":"`+apptest.Down(t)+`"}`).Expect(http.StatusCreated)
+	colleague := p.Person(access.DefaultWorkspace, "colleague@example.com", access.Member).ID
+	p.Do(p.Admin, "PATCH /people/"+colleague, `{"name":"`+private+`"}`).Expect(http.StatusOK)
 	p.Advance(time.Minute)
 	return &visit{
 		Perch: p,
 		fill: strings.NewReplacer(
 			"/agents/{id}", "/agents/"+id, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
+			"/people/{id}", "/people/"+colleague, "{key}", key.ID,
 			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
 			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
 			"{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",
@@ -154,7 +169,7 @@ func readsFirst(table map[string]audience) []string {
 // expect checks that the caller was refused if, and only if, it is not in the audience.
 func (v *visit) expect(name string, allowed audience, refused bool, reply string) {
 	v.T.Helper()
-	if refused == slices.Contains(allowed, v.who) {
+	if refused == (slices.Contains(allowed, v.who) || v.person.IsPerson() && slices.Contains(allowed, anyPerson)) {
 		v.T.Errorf("%s is for %q; refused: %v, with %.200s", name, allowed, refused, reply)
 	}
 	if strings.Contains(reply, private) {
@@ -202,13 +217,15 @@ func (v *visit) tools() {
 }
 
 func (v *visit) pages() {
-	person := webtest.Stranger(v.T, apptest.Must(v.Dashboard()))
-	for _, pattern := range readsFirst(pageAudience) {
-		// One of the forms signs out, so each request has a sign-in of its own.
+	person := webtest.As(v.T, apptest.Must(v.Dashboard()), v.person.SignIn)
+	if v.key != "" {
 		person.Send(http.MethodPost, "/login", url.Values{"api_key": {v.key}})
+	}
+	const signOut = "POST /logout"
+	for _, pattern := range append(slices.DeleteFunc(readsFirst(pageAudience), func(p string) bool { return p == signOut }), signOut) {
 		method, path, _ := strings.Cut(v.fill(pattern), " ")
-		page := person.Send(method, path+v.query, formToken(person))
-		sentToSignIn := page.URL.Path == "/login" && !strings.Contains(page.Source, "You are signed out")
+		page := person.Send(method, path+v.query+"&workspace="+v.person.Workspace, formToken(person))
+		sentToSignIn := page.Find(`form[action="/login"]`).Length() > 0 && !strings.Contains(page.Source, "You are signed out")
 		v.expect(pattern, pageAudience[pattern], sentToSignIn || page.Status == http.StatusForbidden, page.Says("main")+page.Source)
 	}
 }

@@ -206,3 +206,8 @@ func indexUpdates(entries []index.Entry, servers []Offer) (docs []index.Doc) {
 	}
 	return docs
 }
+
+// EraseFiles deletes the index of tools of a workspace that has been deleted.
+func (s *Service) EraseFiles(ctx context.Context, workspace string) error {
+	return s.toolIndex(workspace).Erase(ctx)
+}

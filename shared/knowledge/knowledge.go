@@ -68,6 +68,11 @@ func New(t table.Table, blobs blob.Store, indexes *index.Store, now func() time.
 
 func (s *Service) index(workspace string) *index.Index { return s.indexes.Index(prefix + workspace) }
 
+// EraseFiles deletes the texts and the index of a workspace that has been deleted.
+func (s *Service) EraseFiles(ctx context.Context, workspace string) error {
+	return fault.First(s.index(workspace).Erase(ctx), blob.Erase(ctx, s.blobs, prefix+workspace+"/"))
+}
+
 // Ref names a document. Where one is read or deleted, Type may be left empty
 // if only one document has the name.
 type Ref struct {
@@ -121,6 +126,8 @@ type record struct {
 	Bytes  int    `json:"bytes,omitempty"`
 	Chunks int    `json:"chunks,omitempty"`
 	Origin string `json:"origin,omitempty"`
+	// By is the name of the principal who gave it this text. Older records have none.
+	By string `json:"by,omitempty"`
 }
 
 func (r record) live() bool { return r.Blob != "" }

@@ -23,6 +23,7 @@ type Source struct {
 	Chunks, Pending, Bytes int
 	SHA256, Origin         string
 	UpdatedAt              time.Time
+	UpdatedBy              string
 }
 
 // Sources lists documents by type, then name. A type, unless empty, keeps only its own.
@@ -68,7 +69,7 @@ func position(e index.Entry) string {
 }
 
 func (r record) source(e index.Entry) Source {
-	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, Origin: r.Origin, UpdatedAt: r.UpdatedAt}
+	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, Origin: r.Origin, UpdatedAt: r.UpdatedAt, UpdatedBy: r.By}
 }
 
 // records loads documents by their IDs in the index.

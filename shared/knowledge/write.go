@@ -99,7 +99,7 @@ func (s *Service) write(ctx context.Context, by access.Principal, d Document, em
 	if err := fault.MaxChars("origin", d.Origin, 2*MaxNameChars); err != nil {
 		return err
 	}
-	next := record{Ref: d.ref, Origin: d.Origin, SHA256: text.SHA256(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
+	next := record{Ref: d.ref, Origin: d.Origin, By: by.Name, SHA256: text.SHA256(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
 	if err := s.store(ctx, by, next, d.content); err != nil {
 		return err
 	}

@@ -15,9 +15,9 @@ func setupPage(key string) frame.Page {
 func (p pages) setup(*frame.Request) (frame.Reply, error) { return setupPage(""), nil }
 
 // setupKey makes an agent key and writes it into the snippets, so that the
-// admin's own key never has to be given to an agent.
+// admin's own key never has to be given to an agent. A person owns the key that they make.
 func (p pages) setupKey(r *frame.Request) (frame.Reply, error) {
-	key, err := p.access.CreateKey(r.Context(), r.Principal, "agents", access.Agent)
+	key, err := p.access.OrderKey(r.Context(), r.Principal, access.KeyOrder{Label: "agents", Owner: r.Owner.Email})
 	return setupPage(key.Secret), err
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/access/oidc"
 	"perch/shared/store/once"
 	"perch/shared/store/table"
 )
@@ -23,6 +24,8 @@ import (
 // Config is what the frame needs.
 type Config struct {
 	Access *access.Service
+	// Provider is where people sign in, or nil.
+	Provider *oidc.Provider
 	// Table keeps the answers to forms.
 	Table table.Table
 	// PublicURL is the base of the snippets that pages offer. Without it they
@@ -119,9 +122,7 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
 
 	d.mux.Handle("GET /search", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.search})))
-	d.mux.Handle("POST /logout", d.serve(d.templates, ifSignedIn(guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true}))))
-	d.mux.Handle("GET /login", d.serve(d.templates, signInPage))
-	d.mux.Handle("POST /login", d.serve(d.templates, Route{Handle: resumeUnsent(d.signIn), Back: signInPage}.handler()))
+	d.mountEntrances()
 	d.mux.Handle("GET /assets/", d.assets)
 	d.mux.Handle("/", d.serve(d.templates, d.notFound))
 	return d, nil

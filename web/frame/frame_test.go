@@ -121,7 +121,7 @@ func TestRefusedFormKeepsWhatWasTypedAndNamesTheField(t *testing.T) {
 func TestNewWorkspaceHasItsOwnAdmin(t *testing.T) {
 	dashboard := bareFrame(t)
 	page := webtest.SignIn(t, dashboard, operatorKey).Open("/settings/workspaces").Submit("/settings/workspaces", "name", "Research")
-	page.Expect("tbody", "research").Submit("/settings/workspaces", "name", "research").Expect(".notice.bad", "already exists")
+	page.Expect("ul.list", "research").Submit("/settings/workspaces", "name", "research").Expect(".notice.bad", "already exists")
 	other := webtest.SignIn(t, dashboard, page.Says(".secret pre"))
 	if got := other.Open("/settings/workspaces").Status; got != http.StatusForbidden {
 		t.Errorf("another workspace's admin got %d for the list of workspaces", got)

@@ -107,6 +107,9 @@ func (p Page) send(r *Request) error {
 			return err
 		}
 		layout.Content, layout.Error, layout.Success = template.HTML(mended), message, r.returned.notice
+		if r.Role == "" && strings.Contains(mended, `id="field-error"`) { // on a page this small, once is enough
+			layout.Error = ""
+		}
 	}
 	here := cmp.Or(p.Under, r.URL.Path)
 	for _, link := range r.dashboard.navFor(r) {

@@ -25,8 +25,15 @@ func (r *Request) identify(need access.Permission) (err error) {
 	return err
 }
 
-func signInPage(r *Request) (Reply, error) {
-	return Page{Template: "login", Title: "Sign in", Data: r.Field("next")}, nil
+type signInView struct {
+	// Next is the page to open afterwards, or "".
+	Next string
+	// SSO is set if there is a provider.
+	SSO bool
+}
+
+func (d *Dashboard) signInPage(r *Request) (Reply, error) {
+	return Page{Template: "login", Title: "Sign in", Data: signInView{Next: r.Field("next"), SSO: d.Provider != nil}}, nil
 }
 
 // isOwnPath reports whether no browser can read an address as another site's.
@@ -45,11 +52,7 @@ func (d *Dashboard) signIn(r *Request) (Reply, error) {
 	case err != nil:
 		return nil, err
 	}
-	r.setCookie(signInCookie, made.Token, int(made.KeepFor.Seconds()))
-	if next := r.Field("next"); isOwnPath(next) {
-		return Redirect{To: next}, nil
-	}
-	return Redirect{To: "/"}, nil
+	return r.enter(made, r.Field("next"))
 }
 
 func (d *Dashboard) signOut(r *Request) (Reply, error) {

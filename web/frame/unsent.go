@@ -69,7 +69,7 @@ func (r *Request) turnAway(refusal error) (Reply, error) {
 			r.Form.Set("next", from.RequestURI())
 		}
 		r.templates = r.dashboard.templates
-		return signInPage(r)
+		return r.dashboard.signInPage(r)
 	case otherWorkspace != nil:
 		r.holdForm(otherWorkspace, kindOtherWorkspace.Status())
 	case errors.Is(refusal, errOtherSignIn):

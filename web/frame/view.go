@@ -24,6 +24,9 @@ func (v View) Principal() access.Principal { return v.r.Principal }
 // Admin reports whether the person may see and use the workspace's controls.
 func (v View) Admin() bool { return v.r.Can(access.Manage) }
 
+// Acts reports whether the person may stop runs and do a member's other work.
+func (v View) Acts() bool { return v.r.Can(access.Act) }
+
 // Operator reports whether the person may do what spans workspaces.
 func (v View) Operator() bool { return v.r.Can(access.Operate) }
 
@@ -31,14 +34,17 @@ func (v View) Operator() bool { return v.r.Can(access.Operate) }
 func (v View) XSRF() string { return access.XSRF(v.r.token) }
 
 // BaseURL is where agents reach this Perch, with no slash at the end.
-func (v View) BaseURL() string {
-	if public := v.r.dashboard.PublicURL; public != "" {
+func (v View) BaseURL() string { return v.r.BaseURL() }
+
+// BaseURL is the base of the links that pages offer, with no slash at the end.
+func (r *Request) BaseURL() string {
+	if public := r.dashboard.PublicURL; public != "" {
 		return strings.TrimSuffix(public, "/")
 	}
-	if v.r.secure() {
-		return "https://" + v.r.Host
+	if r.secure() {
+		return "https://" + r.Host
 	}
-	return "http://" + v.r.Host
+	return "http://" + r.Host
 }
 
 // Query returns a value from the page's address.

@@ -43,7 +43,7 @@ func Section(documents *knowledge.Service) frame.Section {
 			{Pattern: "GET /knowledge", Need: access.View, Handle: p.list},
 			{Pattern: "GET /knowledge/search", Need: access.View, Handle: p.search},
 			{Pattern: "GET /knowledge/document", Need: access.View, Handle: p.read},
-			{Pattern: "POST /knowledge", Need: access.Manage, Handle: p.upload, Back: p.list},
+			{Pattern: "POST /knowledge", Need: access.Act, Handle: p.upload, Back: p.list},
 			{Pattern: "POST /knowledge/delete", Need: access.Manage, Handle: p.delete},
 			// MCPolly's other addresses for these pages.
 			{Pattern: "GET /embeddings", Need: access.View, Handle: func(*frame.Request) (frame.Reply, error) { return frame.Redirect{To: "/knowledge"}, nil }},

@@ -1,5 +1,5 @@
-// Package settingspages is the dashboard's section for keys, workspaces, the
-// server's health and the audit list.
+// Package settingspages is the dashboard's section for people, keys, workspaces,
+// the server's health and the audit list, and each person's own page.
 package settingspages
 
 import (
@@ -23,15 +23,36 @@ func Section(keys *access.Service, h *jobstatus.Service) frame.Section {
 	p := pages{access: keys, health: h}
 	return frame.Section{
 		Templates: templates,
-		Nav:       []frame.NavLink{{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90}},
+		Nav: []frame.NavLink{
+			{Label: "Your access", Path: accountPath, Icon: "person", Order: 85, Need: access.Self},
+			{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90},
+		},
 		Routes: []frame.Route{
 			{Pattern: "GET /settings", Need: access.View, Handle: frame.Live(frame.EachMinute, p.server)},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
 			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
+			{Pattern: "GET /settings/keys/{id}", Need: access.Manage, Handle: p.key},
+			{Pattern: "POST /settings/keys/{id}", Need: access.Manage, Handle: p.changeKey, Back: p.key},
 			{Pattern: "POST /settings/keys/{id}/revoke", Need: access.Manage, Handle: p.revokeKey, Back: p.keys},
 			{Pattern: "GET /settings/workspaces", Need: access.Operate, Handle: p.workspaces},
 			{Pattern: "POST /settings/workspaces", Need: access.Operate, Handle: p.createWorkspace, Back: p.workspaces},
+			{Pattern: "POST /settings/workspaces/{name}/keys", Need: access.Operate, Handle: p.createAdminKey, Back: p.workspaces},
+			{Pattern: "POST /settings/workspaces/{name}/delete", Need: access.Operate, Handle: p.deleteWorkspace, Back: p.workspaces},
 			{Pattern: "GET /settings/audit", Need: access.Manage, Handle: p.audit},
+
+			{Pattern: "GET /settings/people", Need: access.Manage, Handle: p.people},
+			{Pattern: "POST /settings/people", Need: access.Manage, Handle: p.invite, Back: p.people},
+			{Pattern: "POST /settings/links", Need: access.Operate, Handle: p.linkFor, Back: p.people},
+			{Pattern: "GET /settings/people/{id}", Need: access.Manage, Handle: p.person},
+			{Pattern: "POST /settings/people/{id}", Need: access.Manage, Handle: p.changePerson, Back: p.person},
+			{Pattern: "POST /settings/people/{id}/remove", Need: access.Manage, Handle: p.removePerson, Back: p.person},
+			{Pattern: "POST /settings/people/{id}/keys/{key}/revoke", Need: access.Manage, Handle: p.revokePersonsKey, Back: p.person},
+
+			{Pattern: "GET /me", Need: access.Self, Handle: p.account},
+			{Pattern: "POST /me/keys", Need: access.Self, Handle: p.createOwnKey, Back: p.account},
+			{Pattern: "POST /me/keys/{key}/revoke", Need: access.Self, Handle: p.revokeOwnKey, Back: p.account},
+			{Pattern: "POST /me/link", Need: access.Self, Handle: p.ownLink, Back: p.account},
+			{Pattern: "POST /me/sign-ins/{id}/end", Need: access.Self, Handle: p.endSignIn, Back: p.account},
 		},
 	}
 }
@@ -50,29 +71,6 @@ func (p pages) server(r *frame.Request) (frame.Page, error) {
 	view := healthView{Server: p.health.Server(r.Context()), Jobs: jobs}
 	view.Pending, err = p.health.PendingChunks(r.Context(), r.Workspace)
 	return frame.Page{Template: "server", Title: "Settings", Data: view}, err
-}
-
-type workspacesView struct {
-	Workspaces []access.Workspace
-	// Created is the first key of the workspace just made, if any.
-	Created access.NewKey
-}
-
-func (p pages) workspaces(r *frame.Request) (frame.Reply, error) {
-	return p.workspacesWith(r, access.NewKey{})
-}
-
-func (p pages) workspacesWith(r *frame.Request, created access.NewKey) (frame.Reply, error) {
-	workspaces, err := p.access.Workspaces(r.Context())
-	return frame.Page{Template: "workspaces", Title: "Workspaces", Data: workspacesView{Workspaces: workspaces, Created: created}}, err
-}
-
-func (p pages) createWorkspace(r *frame.Request) (frame.Reply, error) {
-	key, err := p.access.CreateWorkspace(r.Context(), r.Principal, r.Field("name"))
-	if err != nil {
-		return nil, err
-	}
-	return p.workspacesWith(r, key)
 }
 
 func (p pages) audit(r *frame.Request) (frame.Reply, error) {

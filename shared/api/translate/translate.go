@@ -92,6 +92,6 @@ func Signal(r fleet.Receipt) v1.Signal {
 func Source(s knowledge.Source) v1.Source {
 	return v1.Source{
 		Type: s.Type, Name: s.Name, Chunks: s.Chunks, LastUpdated: v1.TimestampOf(s.UpdatedAt),
-		Pending: s.Pending, Bytes: s.Bytes, SHA256: s.SHA256, Origin: s.Origin,
+		Pending: s.Pending, Bytes: s.Bytes, SHA256: s.SHA256, Origin: s.Origin, UpdatedBy: s.UpdatedBy,
 	}
 }

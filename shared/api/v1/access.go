@@ -7,4 +7,5 @@ type Me struct {
 	Label     string `json:"label"`
 	Role      string `json:"role"`
 	Imported  bool   `json:"imported,omitempty"`
+	Owner     string `json:"owner,omitempty" doc:"The e-mail address of the person whose credential it is"`
 }

@@ -10,4 +10,5 @@ type Source struct {
 	Bytes       int       `json:"bytes"`
 	SHA256      string    `json:"sha256"`
 	Origin      string    `json:"origin,omitempty" doc:"The project that it came from"`
+	UpdatedBy   string    `json:"updated_by,omitempty" doc:"Who last changed it: a person's e-mail address, or the label of an unowned key"`
 }

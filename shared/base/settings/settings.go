@@ -39,6 +39,8 @@ type Settings struct {
 	SMTPURL  string
 	MailFrom string
 
+	OIDC OIDC
+
 	RegistryURL string
 	Catalog     Catalog
 }
@@ -67,6 +69,7 @@ func Load(getenv func(string) string) (Settings, error) {
 		MailFrom:    env.text("PERCH_MAIL_FROM", ""),
 		RegistryURL: env.url("PERCH_REGISTRY_URL", "https://registry.modelcontextprotocol.io"),
 		Catalog:     env.catalog(),
+		OIDC:        env.oidc(),
 	}
 	level := env.choice("PERCH_LOG_LEVEL", "info", "debug", "warn", "error")
 	env.errs = append(env.errs, s.LogLevel.UnmarshalText([]byte(level)))

@@ -91,6 +91,14 @@ func (ix *Index) newFileKey() string {
 	return ix.filePrefix() + table.Stamp(ix.store.now()) + "." + strings.ToLower(rand.Text()) + ".sqlite"
 }
 
+// Erase deletes the index and its files.
+func (ix *Index) Erase(ctx context.Context) error {
+	if err := ix.store.blobs.Delete(ctx, ix.manifestKey()); err != nil {
+		return fmt.Errorf("erase index %s: %w", ix.name, err)
+	}
+	return blob.Erase(ctx, ix.store.blobs, ix.filePrefix())
+}
+
 // loadManifest returns blob.ErrNotModified if the tag known is current. A
 // missing or damaged manifest reads as that of an empty index in need of repair.
 func (ix *Index) loadManifest(ctx context.Context, known string) (manifest, string, error) {
