@@ -179,9 +179,7 @@ func TestIntegrationAdminFillsInTheForms(t *testing.T) {
 	b.until(`location.pathname === "/alerts/new" && document.activeElement.value === "five"`)
 	b.checkAccessibility("a refused form")
 	b.do(`document.activeElement.select()`)
-	b.press("2.50")
-	b.click("[name=webhook_url]")
-	b.press(target + "\r")
+	b.press("2.50\r")
 	b.sees("#alerts-rules", "budget of $2.50")
 
 	file := filepath.Join(t.TempDir(), "refunds.md")

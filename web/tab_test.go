@@ -132,13 +132,19 @@ func (b *tab) open(path string) {
 // click uses the mouse on the first match, as a person would.
 func (b *tab) click(selector string) {
 	b.t.Helper()
+	at := b.middleOf(selector)
+	run(b, chromedp.MouseClickXY(at[0], at[1]))
+}
+
+// middleOf waits for the first match to show, and scrolls to it.
+func (b *tab) middleOf(selector string) [2]float64 {
+	b.t.Helper()
 	b.until(fmt.Sprintf(`document.querySelector(%q)?.checkVisibility()`, selector))
-	at := eval[[2]float64](b, fmt.Sprintf(`(e => {
+	return eval[[2]float64](b, fmt.Sprintf(`(e => {
 		e.scrollIntoView({block: "center"});
 		const [box] = e.getClientRects();
 		return [box.x + box.width / 2, box.y + box.height / 2];
 	})(document.querySelector(%q))`, selector))
-	run(b, chromedp.MouseClickXY(at[0], at[1]))
 }
 
 func (b *tab) press(keys string, options ...chromedp.KeyOption) {

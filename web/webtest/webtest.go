@@ -57,7 +57,7 @@ type direct struct{ handler http.Handler }
 
 func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
 	received := httptest.NewRequestWithContext(r.Context(), r.Method, r.URL.RequestURI(), r.Body)
-	received.Host, received.Header = r.URL.Host, r.Header
+	received.Host, received.Header, received.ContentLength = r.URL.Host, r.Header, r.ContentLength
 	reply := httptest.NewRecorder()
 	d.handler.ServeHTTP(reply, received)
 	response := reply.Result()

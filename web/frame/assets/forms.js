@@ -9,6 +9,10 @@
 on("click", "form:is([method=post], [method=dialog]) button:not([type=button])", (_, event) => {
   if (event.detail > 1) event.preventDefault();
 });
+// A link in that place would lead away from the answer, which may hold a secret that is shown once.
+on("click", "a[href]", (_, event) => {
+  if (event.detail > 1 && document.querySelector("form[aria-busy], body[data-address]")) event.preventDefault();
+});
 
 /** A person who stops a page from loading can send its form again after this long. */
 const BUSY_MS = 3000;

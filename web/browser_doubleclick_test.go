@@ -1,0 +1,220 @@
+//go:build integration
+
+package web_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"perch/shared/app/apptest"
+	"perch/web/frame"
+	"perch/web/webtest"
+)
+
+// twins is two instances of one Perch behind one address. Each form that arrives
+// is sent to both at once, as if the page had failed to hold back a second click.
+type twins struct {
+	*site
+	URL string
+	// posts counts the forms that the browser sent, and runs the handlers that they ran.
+	posts, runs atomic.Int32
+	// clicking is held while a double click is under way, so that the first click's answer waits for the second.
+	clicking sync.RWMutex
+}
+
+func newTwins(t *testing.T) *twins {
+	s := &twins{site: newSite(t)}
+	first, second := s.counted(s.Perch), s.counted(apptest.Start(t, s.Beside))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			first.ServeHTTP(w, r)
+			return
+		}
+		s.posts.Add(1)
+		body := apptest.Must(io.ReadAll(r.Body))
+		answers := []*httptest.ResponseRecorder{httptest.NewRecorder(), httptest.NewRecorder()}
+		var both sync.WaitGroup
+		for i, instance := range []http.Handler{first, second} {
+			again := r.Clone(r.Context())
+			again.Body = io.NopCloser(bytes.NewReader(body))
+			both.Go(func() { instance.ServeHTTP(answers[i], again) })
+		}
+		both.Wait()
+		if !reflect.DeepEqual(answers[0].Header(), answers[1].Header()) || answers[0].Body.String() != answers[1].Body.String() {
+			t.Errorf("two copies of POST %s got different answers, with %d and %d", r.URL.Path, answers[0].Code, answers[1].Code)
+		}
+		s.clicking.RLock()
+		defer s.clicking.RUnlock()
+		maps.Copy(w.Header(), answers[1].Header())
+		w.WriteHeader(answers[1].Code)
+		_, _ = answers[1].Body.WriteTo(w)
+	}))
+	t.Cleanup(front.Close)
+	s.URL = front.URL
+	return s
+}
+
+// counted returns an instance's handler, counting the runs of its sections' POST routes.
+func (s *twins) counted(p *apptest.Perch) http.Handler {
+	for _, section := range p.Pages {
+		for i, route := range section.Routes {
+			if strings.HasPrefix(route.Pattern, "POST ") {
+				section.Routes[i].Handle = func(r *frame.Request) (frame.Reply, error) {
+					s.runs.Add(1)
+					return route.Handle(r)
+				}
+			}
+		}
+	}
+	return apptest.Must(p.Handler())
+}
+
+// button is one way to send a form.
+type button struct {
+	page, action string
+	// route and choice, which is the button's own name and value, tell it from others.
+	route, choice string
+	// selector finds it on the page.
+	selector string
+	// destroys is set on a button that may take other forms away.
+	destroys bool
+}
+
+// buttonsOf finds the buttons of all POST forms on some pages, the harmless ones first.
+func (s *site) buttonsOf(pages map[string]webtest.Page) []button {
+	var harmless, destroying []button
+	routeOf := s.routeOf()
+	for _, address := range slices.Sorted(maps.Keys(pages)) {
+		for _, element := range pages[address].Find("form[method=post] button:not([type=button])").EachIter() {
+			form := element.Closest("form")
+			b := button{page: address, action: form.AttrOr("action", ""), destroys: element.HasClass("danger") || form.Is("[data-confirm]")}
+			b.route, b.choice = cmp.Or(routeOf(http.MethodPost, b.action), b.action), ":not([name])"
+			if name, named := element.Attr("name"); named {
+				b.choice = fmt.Sprintf("[name=%q][value=%q]", name, element.AttrOr("value", ""))
+			}
+			b.selector = fmt.Sprintf("form[method=post][action=%q] button:not([type=button])%s", b.action, b.choice)
+			if b.destroys {
+				destroying = append(destroying, b)
+			} else {
+				harmless = append(harmless, b)
+			}
+		}
+	}
+	return append(harmless, destroying...)
+}
+
+// samples is what to type into the empty fields of these names. Any other
+// field that must be filled gets a new word.
+func (s *site) samples() map[string]string {
+	upstream := webtest.NewUpstream(s.T, "", "Finds tickets.").URL
+	return map[string]string{
+		"api_key": s.Admin, "url": upstream, "webhook_url": answering(s.T, http.StatusOK, ""), "token": "token",
+		"settings": fmt.Sprintf(`{"mcpServers": {"pasted": {"url": %q}}}`, upstream), "argument.text": "refund",
+	}
+}
+
+// TestIntegrationEveryFormRunsOnceOnADoubleClick finds the forms on the pages
+// themselves, and fails if a POST route has none.
+func TestIntegrationEveryFormRunsOnceOnADoubleClick(t *testing.T) {
+	s := newTwins(t)
+	s.fill("")
+	b := &clicker{tab: openTab(t, s.URL), twins: s, samples: s.samples(), file: filepath.Join(t.TempDir(), "notes.md")}
+	s.check(os.WriteFile(b.file, []byte("# Notes\n\nSome text.\n"), 0o600))
+	b.frameForm("/login", "/login")
+
+	clicked, routes := map[string]bool{}, map[string]bool{}
+	// A form may bring others, as Stop does Cancel stop. Signing out comes last.
+	for more := true; more; {
+		more = false
+		for _, button := range s.buttonsOf(crawl(t, s.admin)) {
+			if clicked[button.route+button.choice] || button.action == "/logout" || s.admin.Open(button.page).Find(button.selector).Length() == 0 {
+				continue
+			}
+			b.doubleClick(button)
+			clicked[button.route+button.choice], routes[button.route], more = true, true, true
+		}
+	}
+	b.frameForm("/", "/logout")
+
+	for _, route := range s.routes() {
+		if strings.HasPrefix(route.Pattern, "POST ") && !routes[route.Pattern] {
+			t.Errorf("no page has a form for %s: let fill give it something to act on", route.Pattern)
+		}
+	}
+	t.Logf("double-clicked %d buttons", b.count)
+}
+
+// clicker is a tab that fills in forms and double-clicks them.
+type clicker struct {
+	*tab
+	twins   *twins
+	samples map[string]string
+	file    string
+	count   int
+}
+
+// frameForm double-clicks the button of one of the frame's own forms.
+func (b *clicker) frameForm(page, action string) {
+	b.t.Helper()
+	b.doubleClick(button{page: page, action: action, route: action, selector: fmt.Sprintf("form[method=post][action=%q] button", action)})
+}
+
+func (b *clicker) doubleClick(button button) {
+	b.t.Helper()
+	b.count++
+	b.open(button.page)
+	b.do(fmt.Sprintf(`window.form = document.querySelector(%q).form;
+		for (const fold of document.querySelectorAll("details")) fold.open ||= fold.contains(form);
+		for (const field of form.querySelectorAll("input[required]:not([type=file]), textarea[required], textarea[name^=argument]")) {
+			field.value ||= %s[field.name] ?? (field.required ? "sample%d" + (field.type === "email" ? "@example.com" : "") : "");
+		}`, button.selector, apptest.Must(json.Marshal(b.samples)), b.count))
+	if eval[bool](b.tab, `!!form.querySelector("[type=file]")`) {
+		run(b.tab, chromedp.SetUploadFiles(fmt.Sprintf("form[action=%q] [type=file]", button.action), []string{b.file}))
+	}
+	b.twins.posts.Store(0)
+	b.twins.runs.Store(0)
+
+	asksFirst := eval[bool](b.tab, `"confirm" in form.dataset`)
+	b.clickTwice(button.selector)
+	if asksFirst {
+		b.clickTwice("#confirm[open] #confirm-yes")
+	}
+	b.until(`!window.form?.elements`) // another page has loaded
+
+	wantRuns := int32(0) // the frame's own handlers are not counted
+	if strings.HasPrefix(button.route, "POST ") {
+		wantRuns = 1
+	}
+	if posts, runs := b.twins.posts.Load(), b.twins.runs.Load(); posts != 1 || runs != wantRuns {
+		b.t.Errorf("%s: the page sent it %d times, and it ran %d times", button.selector, posts, runs)
+	}
+	if status := eval[int](b.tab, `performance.getEntriesByType("navigation")[0].responseStatus`); status != http.StatusOK {
+		b.t.Errorf("%s on %s ended in %d: %s", button.selector, button.page, status, eval[string](b.tab, `(document.querySelector(".notice.bad") ?? document.body).innerText`))
+	}
+}
+
+func (b *clicker) clickTwice(selector string) {
+	b.t.Helper()
+	at := b.middleOf(selector)
+	b.twins.clicking.Lock()
+	defer b.twins.clicking.Unlock()
+	for count := 1; count <= 2; count++ {
+		run(b.tab, chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(count)))
+	}
+}
