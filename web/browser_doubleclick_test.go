@@ -22,6 +22,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"perch/shared/access"
+	"perch/shared/alert"
 	"perch/shared/app/apptest"
 	"perch/web/frame"
 	"perch/web/webtest"
@@ -92,31 +94,28 @@ type button struct {
 	route, choice string
 	// selector finds it on the page.
 	selector string
-	// destroys is set on a button that may take other forms away.
-	destroys bool
 }
 
-// buttonsOf finds the buttons of all POST forms on some pages, the harmless ones first.
-func (s *site) buttonsOf(pages map[string]webtest.Page) []button {
-	var harmless, destroying []button
+// buttonsOf finds the buttons of all POST forms on some pages. The destroying ones may take other forms away.
+func (s *site) buttonsOf(pages map[string]webtest.Page) (harmless, destroying []button) {
 	routeOf := s.routeOf()
 	for _, address := range slices.Sorted(maps.Keys(pages)) {
 		for _, element := range pages[address].Find("form[method=post] button:not([type=button])").EachIter() {
 			form := element.Closest("form")
-			b := button{page: address, action: form.AttrOr("action", ""), destroys: element.HasClass("danger") || form.Is("[data-confirm]")}
+			b := button{page: address, action: form.AttrOr("action", "")}
 			b.route, b.choice = cmp.Or(routeOf(http.MethodPost, b.action), b.action), ":not([name])"
 			if name, named := element.Attr("name"); named {
 				b.choice = fmt.Sprintf("[name=%q][value=%q]", name, element.AttrOr("value", ""))
 			}
 			b.selector = fmt.Sprintf("form[method=post][action=%q] button:not([type=button])%s", b.action, b.choice)
-			if b.destroys {
+			if element.HasClass("danger") || form.Is("[data-confirm]") {
 				destroying = append(destroying, b)
 			} else {
 				harmless = append(harmless, b)
 			}
 		}
 	}
-	return append(harmless, destroying...)
+	return harmless, destroying
 }
 
 // samples is what to type into the empty fields of these names. Any other
@@ -134,22 +133,28 @@ func (s *site) samples() map[string]string {
 func TestIntegrationEveryFormRunsOnceOnADoubleClick(t *testing.T) {
 	s := newTwins(t)
 	s.fill("")
+	for _, rule := range apptest.Must(s.Alerts.Rules(t.Context(), workspace)) { // so that a test of any is accepted
+		apptest.Must(s.Alerts.UpdateRule(t.Context(), access.System(workspace, "test"), rule.ID, alert.Fields{URL: new(answering(t, http.StatusOK, ""))}))
+	}
 	b := &clicker{tab: openTab(t, s.URL), twins: s, samples: s.samples(), file: filepath.Join(t.TempDir(), "notes.md")}
 	s.check(os.WriteFile(b.file, []byte("# Notes\n\nSome text.\n"), 0o600))
 	b.frameForm("/login", "/login")
 
 	clicked, routes := map[string]bool{}, map[string]bool{}
-	// A form may bring others, as Stop does Cancel stop. Signing out comes last.
-	for more := true; more; {
-		more = false
-		for _, button := range s.buttonsOf(crawl(t, s.admin)) {
-			if clicked[button.route+button.choice] || button.action == "/logout" || s.admin.Open(button.page).Find(button.selector).Length() == 0 {
-				continue
+	click := func(buttons []button) (some bool) {
+		for _, button := range buttons {
+			if !clicked[button.route+button.choice] && button.action != "/logout" && s.admin.Open(button.page).Find(button.selector).Length() > 0 {
+				b.doubleClick(button)
+				clicked[button.route+button.choice], routes[button.route], some = true, true, true
 			}
-			b.doubleClick(button)
-			clicked[button.route+button.choice], routes[button.route], more = true, true, true
 		}
+		return some
 	}
+	harmless, destroying := s.buttonsOf(crawl(t, s.admin))
+	for click(harmless) { // a form may bring others, as Resolve does Reopen
+		harmless, destroying = s.buttonsOf(crawl(t, s.admin))
+	}
+	click(destroying)
 	b.frameForm("/", "/logout")
 
 	for _, route := range s.routes() {
@@ -181,8 +186,8 @@ func (b *clicker) doubleClick(button button) {
 	b.open(button.page)
 	b.do(fmt.Sprintf(`window.form = document.querySelector(%q).form;
 		for (const fold of document.querySelectorAll("details")) fold.open ||= fold.contains(form);
-		for (const field of form.querySelectorAll("input[required]:not([type=file]), textarea[required], textarea[name^=argument]")) {
-			field.value ||= %s[field.name] ?? (field.required ? "sample%d" + (field.type === "email" ? "@example.com" : "") : "");
+		for (const field of form.querySelectorAll("input[required]:not([type=file]), [type=password], textarea[required], [name='argument.text']")) {
+			field.value ||= %s[field.name] ?? "sample%d" + (field.type === "email" ? "@example.com" : "");
 		}`, button.selector, apptest.Must(json.Marshal(b.samples)), b.count))
 	if eval[bool](b.tab, `!!form.querySelector("[type=file]")`) {
 		run(b.tab, chromedp.SetUploadFiles(fmt.Sprintf("form[action=%q] [type=file]", button.action), []string{b.file}))
