@@ -97,7 +97,7 @@ func BenchmarkPages(b *testing.B) {
 	for _, agents := range sizes {
 		s = newSite(b)
 		s.populate(agents)
-		if got := apptest.Must(s.Fleet.Counts(b.Context(), workspace)).Of(fleet.Healths...); got != agents {
+		if got := apptest.Must(s.Fleet.Counts(b.Context(), workspace)).Agents.Total(); got != agents {
 			b.Fatalf("%d agents are counted, want %d", got, agents)
 		}
 		fetchers = append(fetchers, s.fetcher())

@@ -25,11 +25,13 @@ type Client struct {
 	HTTP     *http.Client
 	// NoRetry is for a caller that retries in its own way.
 	NoRetry bool
+	// Now is the clock that times the caller's reports. Perch is told it with each request.
+	Now func() time.Time
 }
 
 // New returns a client of the Perch at a base URL.
 func New(baseURL, key string) *Client {
-	return &Client{URL: baseURL, Key: key, HTTP: &http.Client{
+	return &Client{URL: baseURL, Key: key, Now: time.Now, HTTP: &http.Client{
 		Timeout: 90 * time.Second,
 		// A redirect would turn a POST into a GET, and seem to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -79,6 +81,7 @@ func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, h
 		request.Header[name] = values
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
+	request.Header.Set(v1.SentAtHeader, c.Now().UTC().Format(time.RFC3339Nano))
 	response, err := c.HTTP.Do(request)
 	if err != nil {
 		return nil, nil, c.Unreachable(err)

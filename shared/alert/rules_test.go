@@ -116,7 +116,8 @@ func TestAsManyRulesAsAreAllowedFitOneWrite(t *testing.T) {
 	}
 	w.refused(err, "At most 40 rules may apply to one agent")
 	w.report("a/r", failure(strings.Repeat("long ", 20_000)))
-	w.report("a/r", fleet.Report{Kind: fleet.KindError, Severity: fleet.SeverityWarning, Message: "a recovery and a warning"})
+	w.report("a/r", fleet.Report{Kind: fleet.KindError, Severity: fleet.SeverityWarning, Message: "a warning"})
+	w.report("a/r", status(fleet.Running))
 	w.equal(len(r.Accepted()), "120")
 }
 

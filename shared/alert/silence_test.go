@@ -116,7 +116,7 @@ func TestALaterCompletedRunOrADeletionClosesTheIncident(t *testing.T) {
 	w.pass(20 * time.Minute)
 	h.got(`"agent_silent"`)
 	w.report("nightly/r2", status(fleet.Completed))
-	h.got(`"agent_recovered"|"run_id":"r1"|A later run completed`)
+	h.got(`"agent_recovered"|"run_id":"r1"|A later run succeeded`)
 
 	w.report("nightly/r3", status(fleet.Running))
 	agent := w.report("nightly/r4", status(fleet.Running)).AgentID

@@ -22,7 +22,7 @@ import (
 func (a *App) declareFaces() {
 	briefs := brief.New(a.Knowledge, a.Fleet)
 	a.Routes = slices.Concat(
-		rest.FleetRoutes(a.Fleet), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
+		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive),
 		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))

@@ -31,4 +31,6 @@ var Migrations = []migrate.Step{
 	fleet.MoveStopAuthors,
 	fleet.MovePruneTasks,
 	migrate.ClearHistoryExpiry(RecordKinds),
+	fleet.FileRuns,
+	fleet.ListMissedSchedules,
 }

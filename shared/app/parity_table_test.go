@@ -169,6 +169,23 @@ var operations = []operation{
 		audits: "cancelled the stop of etl (run b)",
 	},
 	{
+		name: "dismiss a run",
+		requests: []request{
+			viaREST("POST /agents/{id}/dismiss", `{"run_id":"c"}`),
+			viaForm("POST /agents/{id}/dismiss", "run_id=c"),
+		},
+		stores: `"dismissed"`,
+		audits: "dismissed etl (run c)",
+	},
+	{
+		name: "dismiss an unknown run",
+		requests: []request{
+			viaREST("POST /agents/{id}/dismiss", `{"run_id":"never"}`),
+			viaForm("POST /agents/{id}/dismiss", "run_id=never"),
+		},
+		refuses: "Run not found",
+	},
+	{
 		name: "cancel no stop",
 		requests: []request{
 			viaREST("DELETE /agents/{id}/stop", `?run_id=a`),

@@ -38,6 +38,9 @@ const (
 	// ChangeRecheck says that nothing changed, but that the Observer asked to see
 	// the run again. It comes for live runs that wait, loop or have any usage.
 	ChangeRecheck ChangeKind = "recheck"
+	// ChangeFiled is the fleet's note to itself that a run or an agent belongs
+	// in another list. No Observer is told of it.
+	ChangeFiled ChangeKind = "filed"
 
 	// The rest are about an agent, and have no RunID.
 
@@ -127,4 +130,4 @@ type Observer interface {
 }
 
 // MaxEffects leaves room in a write for what the fleet itself adds.
-const MaxEffects = table.MaxOps - 8
+const MaxEffects = table.MaxOps - 12

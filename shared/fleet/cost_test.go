@@ -75,7 +75,8 @@ var reportCosts = []struct {
 		base.State, base.Message, base.ExpectSeconds = fleet.Running, steadyMessage, new(120)
 		p.Do(p.Agent, "POST /status", base).Expect(http.StatusOK)
 	}},
-	{"state-change", 24, func(p *apptest.Perch, base v1.Report, minute int) {
+	// Each of these moves the run between lists, as it comes to need attention or ceases to.
+	{"state-change", 29, func(p *apptest.Perch, base v1.Report, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
 	}},
 	{"error", 30, func(p *apptest.Perch, base v1.Report, _ int) {

@@ -1,25 +1,29 @@
 package fleet
 
 import (
+	"strings"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/fleet/errorgroup"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
 // apply decides what a report does to its run.
 func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	at := e.timeOf(r)
-	if !e.was.item.Exists() {
+	if e.run.StartedAt.IsZero() {
 		e.run = Run{ID: e.run.ID, State: Running, Owner: by.Owner, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage}
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
+	before := e.run
 	run, event := &e.run, r.event()
+	event.Fingerprint = run.fingerprintOf(event)
 	if event.Kind != KindHeartbeat {
 		event = e.record(event, at)
 	}
-	run.Usage = run.Usage.Plus(event.Usage)
+	run.Usage, run.Origin = run.Usage.Plus(event.Usage), run.Origin.with(r.Origin)
 	if r.Enforced && !run.Enforced {
 		run.Enforced = true
 		if r.RunID != "" {
@@ -29,39 +33,56 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	}
 	if r.Resume && run.Stop.InForce() && at.After(run.Stop.CreatedAt) {
 		e.liftStop()
+		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", e.agent.auditSubject(run.ID)))
+	}
+	if r.author != "" {
+		e.ops = append(e.ops, by.Audit(e.now, "set the status of", e.agent.auditSubject(run.ID)))
 	}
 	asked := run.Stop.Pending()
 
 	// Usage and heartbeats say nothing that a later event could overrule.
 	current := !at.Before(run.Internal.Latest) || r.Kind == KindUsage || r.Kind == KindHeartbeat
-	heard := current && (run.Live() || reopens(event))
+	heard := current && (run.Live() || run.reopenedBy(event))
 	if heard {
 		e.hear(r)
-		e.follow(event, r.Background)
+		e.follow(event, r)
 		if r.End || run.State.Health() == Done {
-			e.end(at)
+			e.end(before, at, r.author)
 		}
 	}
 	if event.Call.Refused && run.Stop.InForce() {
 		e.obeyStop()
 	}
+	if run.trouble(run.Health(e.now)) != run.Dismissal.Of {
+		run.Dismissal = Dismissal{}
+	}
 	e.announceReport(event, heard)
 	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked, Stop: run.Stop}
 }
 
-// timeOf is when a report happened. One with no time of its own is the run's
-// newest, even if this instance's clock is behind the last writer's.
-func (e *edit) timeOf(r *Report) time.Time {
-	if r.At.IsZero() {
-		if latest := e.run.Internal.Latest; e.now.Before(latest) {
-			return latest.Add(time.Microsecond)
-		}
-		return e.now
+// fingerprintOf names the error group of an event that tells of an error. A
+// failing status that only restates the run's failure tells of none.
+func (r Run) fingerprintOf(event Event) string {
+	if event.Kind != KindError && (event.Kind != KindStatus || event.State.Health() != Failed) {
+		return ""
 	}
-	return earlier(r.At.UTC().Truncate(time.Microsecond), later(e.now, e.run.Internal.Latest))
+	fingerprint := errorgroup.Fingerprint(event.Message)
+	if event.Kind == KindStatus && r.failing() {
+		failure := r.Failure()
+		same := failure.Text == event.preview().Text || fingerprint == errorgroup.Fingerprint(failure.Text)
+		if same || strings.TrimSpace(event.Message) == "" {
+			return ""
+		}
+	}
+	return fingerprint
 }
 
-func reopens(event Event) bool {
+// reopenedBy reports whether an event makes an ended run live again. One that
+// Perch gave up on needs only to show that it is there.
+func (r Run) reopenedBy(event Event) bool {
+	if r.Abandoned && r.MayBeExecuting() {
+		return event.Kind != KindUsage
+	}
 	return event.Kind == KindStatus || (event.Kind == KindError && event.Severity != SeverityWarning)
 }
 
@@ -69,7 +90,9 @@ func reopens(event Event) bool {
 func (e *edit) hear(r *Report) {
 	run := &e.run
 	if !run.Live() {
-		run.EndedAt, run.FinishBy, run.Abandoned, run.Imported = time.Time{}, time.Time{}, false, false
+		run.EndedAt, run.FinishBy = time.Time{}, time.Time{}
+		run.Abandoned, run.Superseded, run.Imported = false, false, false
+		run.Internal.Outcome, run.Internal.Presumed = "", false
 	}
 	if r.ExpectSeconds != nil {
 		run.ExpectSeconds = *r.ExpectSeconds
@@ -80,38 +103,63 @@ func (e *edit) hear(r *Report) {
 	if r.Interactive != nil {
 		run.Interactive = *r.Interactive
 	}
-	run.LastSeen, run.Internal.Excused = later(run.LastSeen, e.now), time.Time{}
+	run.LastSeen, run.Internal.Excused, run.Internal.AgedOut = later(run.LastSeen, e.now), time.Time{}, false
 	run.setDeadline(e.agent)
 }
 
 // follow moves the run's state to where an event says that it is.
-func (e *edit) follow(event Event, background bool) {
+func (e *edit) follow(event Event, r *Report) {
 	run := &e.run
+	if run.failing() {
+		run.Internal.FailedAt = run.failedAt() // format 1 has only the state, which may now change
+		// A last status and the last of its usage are part of the failure.
+		run.Internal.Outlived = run.Internal.Outlived || (event.Kind != KindUsage && event.State.Health() != Failed)
+	}
 	switch event.Kind {
 	case KindStatus:
 		run.State, run.Message, run.WaitReason, run.Stop.Interrupted = event.State, event.preview(), event.WaitReason, ""
-		if event.State.Health() == Failed {
-			run.Error = event.errorPreview()
+		switch {
+		case event.Fingerprint != "":
+			run.fail(event)
+		case event.State == Starting, event.State == Running, event.State == Completed && event.Author == "":
+			run.forgetFailure()
 		}
 	case KindError:
-		run.Error = event.errorPreview()
-		if event.Severity != SeverityWarning {
+		if event.Severity == SeverityWarning {
+			run.Internal.Cause = run.Failure()
+			run.Error = event.errorPreview()
+		} else {
 			run.State, run.WaitReason = Error, ""
-		} else if run.said().Health() == Failed {
-			run.backToWork()
+			run.fail(event)
 		}
 	case KindToolCall:
-		if background {
+		if r.Background {
 			return
 		}
-		if run.said().Health() != Working {
+		// The call by which an agent reports its failure succeeds, too.
+		if event.Call.Status == CallSuccess && !vocab.IsOwnTool(event.Call.Name) {
+			run.forgetFailure()
+		}
+		if run.Internal.FailedAt.IsZero() && run.said().Health() != Working {
 			run.backToWork()
 		}
 	default:
 		return
 	}
-	run.Internal.Latest = event.At
+	run.Internal.Latest, run.Internal.LatestSent = event.At, r.sendersAt
 	run.Internal.Loop.observe(event)
+}
+
+func (r *Run) fail(event Event) {
+	r.forgetFailure()
+	r.Error, r.Internal.FailedAt = event.errorPreview(), event.At
+	if r.Dismissal.Of == Attention(Failed) {
+		r.Dismissal = Dismissal{}
+	}
+}
+
+func (r *Run) forgetFailure() {
+	r.Internal.FailedAt, r.Internal.Outlived, r.Internal.Cause = time.Time{}, false, Preview{}
 }
 
 func (r *Run) backToWork() {
@@ -123,14 +171,30 @@ func (r *Run) backToWork() {
 	}
 }
 
-// end ends the run, which answers a pending stop request.
-func (e *edit) end(at time.Time) {
+// end ends the run, which answers a pending stop request. before is the run as
+// the report found it, and author whoever ends it by hand.
+func (e *edit) end(before Run, at time.Time, author string) {
 	run := &e.run
 	run.EndedAt = at
-	if !e.was.Live() && e.was.State == run.State {
-		run.EndedAt = e.was.EndedAt // it only said so again
+	switch health := before.Health(e.now); {
+	case !before.Live() && (before.said() == run.State || run.State == Offline || author != "") && !before.Abandoned:
+		run.EndedAt = before.EndedAt // it had ended already
+		if run.State == Offline {
+			run.Internal.Outcome = before.Outcome()
+		}
+	case author != "" && (health == Failed || health == Silent):
+		run.EndedAt = later(before.Internal.Latest, before.StartedAt) // the wait for a person is no part of its duration
 	}
 	run.Internal.Loop = loop{}
+	if author != "" {
+		run.Internal.Presumed = before.MayBeExecuting()
+		if run.State.Health() == Done {
+			e.dismiss(author)
+		}
+	}
+	if run.Stop.InForce() && before.MayBeExecuting() && author == "" {
+		run.Stop.Finished = run.State != Stopped && run.State != Offline && !run.Stop.Forced
+	}
 	if run.Stop.Pending() {
 		run.Stop.Status, run.Stop.ResolvedAt = StopAcknowledged, e.now
 	}
@@ -144,26 +208,21 @@ func (e *edit) announceReport(event Event, heard bool) {
 		// The report's own change follows, so this one leaves the state untold.
 		told := e.told
 		run.Internal.Quiet = nil
-		e.announce(Change{Kind: ChangeHeard, Preview: run.Message})
+		e.announce(Change{Kind: ChangeHeard, Preview: run.Message, Author: event.Author})
 		e.told, run.Internal.Told = told, told.health
 	}
-	change := Change{Preview: event.preview(), EventID: event.ID}
+	change := Change{Preview: event.preview(), EventID: event.ID, Author: event.Author}
 	switch {
 	case event.Kind == KindError:
 		change.Kind, change.Severity, change.Fingerprint, change.At = ChangeError, event.Severity, event.Fingerprint, event.At
+	case event.Fingerprint != "":
+		change.Kind, change.Severity, change.Fingerprint, change.At = ChangeStatus, SeverityError, event.Fingerprint, event.At
 	case e.untold() && (event.Kind == KindStatus || run.State != e.told.state):
 		change.Kind = ChangeStatus
-		if event.Kind == KindStatus && event.State.Health() == Failed {
-			change.Severity, change.Fingerprint = SeverityError, errorgroup.Fingerprint(event.Message)
-		}
 	case e.untold():
 		change.Kind = ChangeHealth
-	case event.State.Health() == Failed && run.Error != e.was.Error && errorgroup.Fingerprint(event.Message) != errorgroup.Fingerprint(e.was.Error.Text):
-		// A failed run that fails in a new way has news, though its state is the same.
-		change.Kind, change.Severity, change.Fingerprint = ChangeStatus, SeverityError, errorgroup.Fingerprint(event.Message)
-	case event.Usage != (Usage{}):
-		change.Kind = ChangeUsage
 	default:
+		e.usageUntold = e.usageUntold || event.Usage != (Usage{})
 		return
 	}
 	if event.Kind == KindToolCall {

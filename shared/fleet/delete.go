@@ -86,7 +86,7 @@ func (s *Service) deleteAll(ctx context.Context, items []table.Item, ops ...tabl
 func removeRuns(at ref, pointers []table.Item) ([]table.Op, error) {
 	ops := make([]table.Op, len(pointers))
 	for i, it := range pointers {
-		pointer, err := table.Decode[runPointer](it)
+		pointer, err := table.Decode[entry](it)
 		if err != nil {
 			return nil, err
 		}
@@ -131,8 +131,8 @@ func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, erro
 		if len(old)+len(ops)+2 > table.MaxOps {
 			break
 		}
-		if run.item.Due.Queue == "" && run.LastSeen.Before(cutoff) && run.ID != state.summary.LastRun {
-			ops = append(ops, table.Delete(run.item), table.Remove(table.Key{PK: at.runsPK(), SK: run.place()}))
+		if run.item.Due.Queue == "" && run.LastSeen.Before(cutoff) && run.ID != state.summary.LastRun && !run.Internal.Class.current() {
+			ops = append(ops, table.Delete(run.item), table.Remove(run.entryKey(at)))
 		}
 	}
 	if len(old)+len(ops) == 0 {

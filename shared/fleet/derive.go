@@ -1,81 +1,94 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"perch/shared/fleet/errorgroup"
-	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
 
 // derive returns the fleet's own writes for consecutive changes of one run, of
 // which there is at least one. last means that none is queued behind them. What
-// it does to other runs it writes at once, as doing so twice changes nothing.
+// it does to runs it writes at once, as doing so twice changes nothing.
 func (s *Service) derive(ctx context.Context, state *agentState, changes []Change, last bool, o Observer) ([]table.Op, error) {
 	var errs []Event
 	for _, c := range changes {
-		if c.Kind == ChangeError {
+		if c.Fingerprint != "" {
 			errs = append(errs, Event{Kind: KindError, At: c.At, AgentID: c.AgentID, AgentName: c.AgentName, Message: c.Message, Severity: c.Severity, Fingerprint: c.Fingerprint})
-		}
-		if c.State == Completed && c.PreviousState != Completed && c.Kind == ChangeStatus {
-			if err := s.abandonEarlier(ctx, state, c); err != nil {
-				return nil, err
-			}
 		}
 	}
 	ops, err := s.regroup(ctx, state.agent.Workspace, errs, (*errorgroup.Group).Add)
-	if err != nil {
+	succeeded := slices.ContainsFunc(changes, Change.succeeded)
+	if err != nil || (!last && !succeeded) {
+		return ops, err
+	}
+
+	sum := state.summary
+	if runID := changes[0].RunID; runID != "" {
+		filed, err := s.takeIn(ctx, state, &sum, runID, succeeded, o)
+		if err != nil {
+			return nil, err
+		}
+		ops = append(ops, filed...)
+	}
+	summarized, err := s.summarize(ctx, state, sum, true)
+	return append(ops, summarized...), err
+}
+
+// succeeded reports whether the change is a run's own word that it has succeeded.
+func (c Change) succeeded() bool {
+	return c.Kind == ChangeStatus && c.Outcome == OutcomeSucceeded && c.State == Completed && c.Author == ""
+}
+
+// takeIn files a run as it now is, counts it in sum, and draws what follows for
+// it and its siblings.
+func (s *Service) takeIn(ctx context.Context, state *agentState, sum *summary, runID string, succeeded bool, o Observer) ([]table.Op, error) {
+	run, err := s.runOf(ctx, state, runID)
+	if err != nil || !run.item.Exists() {
 		return nil, err
 	}
-	if !last {
-		return ops, nil
+	state.include(run)
+	if err := s.armWatches(ctx, state.agent, run, o); err != nil {
+		return nil, err
 	}
-	if runID := changes[0].RunID; runID != "" {
-		if err := s.armWatches(ctx, state, runID, o); err != nil {
+	if succeeded {
+		sum.Success = success{Started: run.StartedAt, Ended: cmp.Or(run.EndedAt, run.LastSeen)}
+		if err := s.makeUpFor(ctx, state.agent, sum.Success); err != nil {
 			return nil, err
 		}
 	}
-	summarized, err := s.summarize(ctx, state, rollup.Hours{}, true)
-	return append(ops, summarized...), err
+	filed, err := s.file(ctx, state, run.Run)
+	if err != nil {
+		return nil, err
+	}
+	sum.Runs = filed.recounted(sum.Runs)
+	// A success can be drained before a trouble that came earlier.
+	if sum.Success.makesUpFor(filed.is.Trouble) {
+		err = s.noteMadeUp(ctx, state.agent, troubledRun{RunID: run.ID, Trouble: filed.is.Trouble})
+	}
+	return filed.ops, err
 }
 
 // runOf returns a run of an agent, from what was read of the agent if possible.
 func (s *Service) runOf(ctx context.Context, state *agentState, runID string) (storedRun, error) {
-	if i := slices.IndexFunc(state.runs, func(run storedRun) bool { return run.ID == runID }); i >= 0 {
-		return state.runs[i], nil
+	if run, read := state.find(runID); read {
+		return run, nil
 	}
 	run, item, err := table.Load[Run](ctx, s.table, state.agent.ref().runKey(runID))
 	return storedRun{run, item}, err
 }
 
-// abandonEarlier gives up the silent and failed runs that a completed one has made up for.
-func (s *Service) abandonEarlier(ctx context.Context, state *agentState, c Change) error {
-	completed, err := s.runOf(ctx, state, c.RunID)
-	if err != nil {
-		return err
-	}
-	runs, err := s.allRuns(ctx, state)
-	if err != nil {
-		return err
-	}
-	_, err = s.updateRuns(ctx, state.agent, runs, func(run Run) bool {
-		troubled := run.Health(c.At) == Silent || run.said().Health() == Failed
-		return run.open() && troubled && run.ID != c.RunID && !run.StartedAt.After(completed.StartedAt) && !run.LastSeen.After(c.At)
-	}, func(e *edit) { e.abandon("A later run completed") })
-	return err
-}
-
 // armWatches brings the sweep's visit forward if a watch comes before it.
-func (s *Service) armWatches(ctx context.Context, state *agentState, runID string, o Observer) error {
-	run, err := s.runOf(ctx, state, runID)
-	if err != nil || !run.item.Exists() || !run.canFallSilent() {
-		return err
+func (s *Service) armWatches(ctx context.Context, agent Agent, run storedRun, o Observer) error {
+	if !run.canFallSilent() {
+		return nil
 	}
-	watches, err := o.Watches(ctx, state.agent, run.Run)
+	watches, err := o.Watches(ctx, agent, run.Run)
 	if next := run.nextWatch(watches); err != nil || next.IsZero() || !next.Before(run.item.Due.At) {
 		return err
 	}
-	_, err = s.updateRuns(ctx, state.agent, []Run{run.Run}, Run.canFallSilent, func(e *edit) { e.visitBy(e.run.nextWatch(watches)) })
+	_, err = s.updateRuns(ctx, agent, []Run{run.Run}, Run.canFallSilent, func(e *edit) { e.visitBy(e.run.nextWatch(watches)) })
 	return err
 }

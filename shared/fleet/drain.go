@@ -106,7 +106,9 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 	if len(changes) == 0 {
 		return nil, own, nil
 	}
-	effects, err = b.observer.Effects(ctx, changes)
+	if news := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Kind == ChangeFiled }); len(news) > 0 {
+		effects, err = b.observer.Effects(ctx, news)
+	}
 	if err != nil || gone {
 		return effects, own, err
 	}

@@ -50,7 +50,8 @@ func (s *Service) ImportAgent(ctx context.Context, by access.Principal, in Impor
 		StartedAt: agent.RegisteredAt, LastSeen: in.LastSeen.UTC(), EndedAt: later(agent.RegisteredAt, in.LastSeen.UTC()),
 	}
 	run.Internal.Told = run.Health(s.now())
-	sum := summary{Health: run.Internal.Told, LastSeen: run.LastSeen, LastRun: run.ID}
+	run.Internal.Class = run.class(s.now())
+	sum := summary{Health: run.Internal.Told, LastSeen: run.LastSeen, LastRun: run.ID, LatestRun: run.ID}
 	if in.LastError != "" {
 		sum.LastError = Preview{Text: text.Bytes(redact.Text(in.LastError), previewBytes), At: run.EndedAt}
 	}
@@ -70,7 +71,9 @@ func (s *Service) ImportAgent(ctx context.Context, by access.Principal, in Impor
 		}
 		return s.table.Write(ctx, append(agent.create(items[1], sum, s.now()), by.Audit(s.now(), "imported agent", agent.Name),
 			table.Overwrite(table.Item{Key: at.runKey(run.ID)}.With(run)),
-			table.Overwrite(table.Item{Key: table.Key{PK: at.runsPK(), SK: run.place()}}.With(runPointer{run.ID})))...)
+			table.Overwrite(table.Item{Key: run.entryKey(at)}.With(entry{RunID: run.ID})),
+			table.Overwrite(table.Item{Key: run.markerKey(at)}.With(marker{RunID: run.ID})),
+			Change{Kind: ChangeFiled, RunID: run.ID}.put(agent, ordinal(0), s.now()))...)
 	})
 	if err != nil {
 		return false, fmt.Errorf("import agent: %w", err)

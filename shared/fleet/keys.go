@@ -14,10 +14,11 @@ import (
 var RecordKinds = kind.Declare("fleet", kind.List{
 	runKind,
 	{Name: "run, listed", PK: "{ws}#RUNS#{agent}", SK: "{start}", Retention: kind.Inactive, DeletedWith: kind.Agent},
-	{Name: "open run", PK: "{ws}#A#{agent}", SK: openPrefix + "{start}", Retention: kind.Temporary, DeletedWith: kind.Agent},
+	{Name: "run marker", PK: "{ws}#A#{agent}", SK: openPrefix + "{class}", Retention: kind.Temporary, DeletedWith: kind.Agent},
+	{Name: "troubled run", PK: "{ws}#TROUBLE#{agent}", SK: "{time}", Retention: kind.Temporary, DeletedWith: kind.Agent},
 	{Name: "profile", PK: "{ws}#A#{agent}", SK: profileSK, DeletedWith: kind.Agent},
 	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
-	{Name: "schedule", PK: "{ws}#A#{agent}", SK: scheduleSK, DeletedWith: kind.Agent, Queue: SweepQueue},
+	scheduleKind,
 	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage),
 	{Name: "rollup", PK: "{ws}#ROLL#{agent}", SK: "{period}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
@@ -34,8 +35,9 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 })
 
 var (
-	runKind   = kind.Kind{Name: "run", PK: "{ws}#R#{agent}#{run}", SK: runSK, Retention: kind.Inactive, DeletedWith: kind.Agent, Queue: SweepQueue}
-	pruneKind = kind.Kind{Name: "retention task", PK: "{ws}#TASK#all", SK: pruneTask, Retention: kind.Temporary, Queue: RetentionQueue}
+	runKind      = kind.Kind{Name: "run", PK: "{ws}#R#{agent}#{run}", SK: runSK, Retention: kind.Inactive, DeletedWith: kind.Agent, Queue: SweepQueue}
+	scheduleKind = kind.Kind{Name: "schedule", PK: "{ws}#A#{agent}", SK: scheduleSK, DeletedWith: kind.Agent, Queue: SweepQueue}
+	pruneKind    = kind.Kind{Name: "retention task", PK: "{ws}#TASK#all", SK: pruneTask, Retention: kind.Temporary, Queue: RetentionQueue}
 )
 
 func eventKind(k Kind) kind.Kind {
@@ -43,7 +45,7 @@ func eventKind(k Kind) kind.Kind {
 }
 
 // An agent's partition is read backwards in one query: its three fixed items,
-// then a marker for each open run, newest first.
+// then the markers of its current runs.
 const (
 	summarySK  = "SUMMARY"
 	scheduleSK = "SCHEDULE"
@@ -79,6 +81,9 @@ func (a ref) runKey(runID string) table.Key { return table.Key{PK: a.runPK(runID
 // runsPK lists every run of the agent by its start.
 func (a ref) runsPK() string { return a.workspace + "#RUNS#" + a.id }
 
+// troublePK lists the agent's runs that a success could supersede.
+func (a ref) troublePK() string { return a.workspace + "#TROUBLE#" + a.id }
+
 // eventsPK holds the agent's events, each kind under its own prefix.
 func (a ref) eventsPK() string { return a.workspace + "#E#" + a.id }
 
@@ -109,6 +114,14 @@ func ownerKey(workspace, runID string) table.Key {
 }
 
 func healthPK(workspace string, h Health) string { return workspace + "#H#" + string(h) }
+
+// runListPK is one of a workspace's lists of runs or, with an id, of an owner's.
+func runListPK(workspace, ownerID, list string) string {
+	return workspace + "#L#" + ownerID + "#" + list
+}
+
+// missedPK lists the schedules whose run has not come.
+func missedPK(workspace string) string { return workspace + "#MISSED" }
 
 func feedPK(workspace string, shard int) string { return workspace + "#F#" + strconv.Itoa(shard) }
 

@@ -17,7 +17,7 @@ import (
 type Filter struct {
 	// Healths keeps the agents that have any of them.
 	Healths []Health
-	// Name keeps the agents whose name contains it, in any letter case.
+	// Name keeps the agents whose name contains it, in any letter case, or whose id it is.
 	Name string
 }
 
@@ -64,6 +64,42 @@ func (s *Service) Agents(ctx context.Context, workspace string, f Filter, r pagi
 	return found, nil
 }
 
+// FindAgents returns up to limit agents that Filter.Name would keep: the one of
+// exactly that name, then those whose name begins so, then the rest, each by recency.
+func (s *Service) FindAgents(ctx context.Context, workspace, typed string, limit int) ([]AgentView, error) {
+	var queries []table.Query
+	for _, h := range Healths {
+		queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: paging.Whole})
+	}
+	summaries, _ := paging.Items(ctx, s.table, paging.Request{}, queries...)
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	var exact, beginning, others []table.Item
+	for it, err := range matching(summaries, typed, 0) {
+		if err != nil {
+			return nil, fmt.Errorf("find agents: %w", err)
+		}
+		sum, err := table.Decode[summary](it)
+		if err != nil {
+			return nil, err
+		}
+		switch name := strings.ToLower(sum.Name); {
+		case name == typed:
+			exact = append(exact, it)
+		case strings.HasPrefix(name, typed) && len(beginning) < limit:
+			beginning = append(beginning, it)
+		case len(others) < limit:
+			others = append(others, it)
+		}
+	}
+	best := slices.Concat(exact, beginning, others)
+	found, err := s.readListed(ctx, best[:min(len(best), limit)])
+	agents := make([]AgentView, len(found))
+	for i, l := range found {
+		agents[i] = l.view
+	}
+	return agents, err
+}
+
 // matching yields, after the first skip, the summaries whose name contains
 // text. An agent that a lagging index has in two places comes once.
 func matching(summaries iter.Seq2[table.Item, error], text string, skip int) iter.Seq2[table.Item, error] {
@@ -72,7 +108,7 @@ func matching(summaries iter.Seq2[table.Item, error], text string, skip int) ite
 	return func(yield func(table.Item, error) bool) {
 		seen := map[string]bool{}
 		for it, err := range summaries {
-			if err == nil && text != "" {
+			if err == nil && text != "" && text != refOf(it.Key).id {
 				if !bytes.Contains(bytes.ToLower(it.Data), encoded) { // far cheaper than decoding
 					continue
 				}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
@@ -17,8 +18,10 @@ import (
 type located struct {
 	agent Agent
 	run   storedRun
-	// mark is the item of the report's idempotency key, if it has one.
-	mark table.Item
+	// named is set if the report or its session said which run is meant.
+	named bool
+	// marks has the item of each idempotency key that was asked for.
+	marks map[string]table.Item
 	// guards join the write, so that it fails if the choice of run no longer holds.
 	guards []table.Op
 }
@@ -28,7 +31,8 @@ var errUnregistered = errors.New("no agent has this name")
 
 // locate finds the agent and run of a report. It takes one call when the
 // report names both.
-func (s *Service) locate(ctx context.Context, workspace string, r *Report) (located, error) {
+func (s *Service) locate(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
+	workspace := by.Workspace
 	t, sessionRead, err := s.withSession(ctx, workspace, r.Target)
 	if err != nil {
 		return located{}, err
@@ -41,8 +45,9 @@ func (s *Service) locate(ctx context.Context, workspace string, r *Report) (loca
 	if t.Session != "" && !sessionRead {
 		keys = append(keys, sessionKey(workspace, t.Session))
 	}
-	if r.IdempotencyKey != "" {
-		keys = append(keys, agent.markKey(r.IdempotencyKey))
+	firstMark := len(keys)
+	for _, key := range idempotencyKeys {
+		keys = append(keys, agent.markKey(key))
 	}
 	items, err := s.table.Get(ctx, keys...)
 	if err != nil {
@@ -61,15 +66,15 @@ func (s *Service) locate(ctx context.Context, workspace string, r *Report) (loca
 		return located{}, errNoAgent
 	}
 
-	var found located
+	found := located{named: t.RunID != "", marks: map[string]table.Item{}}
 	if found.agent, err = table.Decode[Agent](profile); err != nil {
 		return located{}, err
 	}
-	if r.IdempotencyKey != "" {
-		found.mark = items[len(items)-1]
+	for i, key := range idempotencyKeys {
+		found.marks[key] = items[firstMark+i]
 	}
-	if t.RunID == "" {
-		return s.chooseRun(ctx, r, found, profile)
+	if !found.named {
+		return s.chooseRun(ctx, by, r, found, profile)
 	}
 	if found.run, err = decodeRun(items[1]); err != nil {
 		return located{}, err
@@ -123,23 +128,31 @@ func (s *Service) resolve(ctx context.Context, workspace string, t Target) (ref,
 	return ref{workspace, name.AgentID}, nil
 }
 
-// chooseRun picks the run of a report that names none.
-func (s *Service) chooseRun(ctx context.Context, r *Report, found located, profile table.Item) (located, error) {
+// chooseRun picks the run of a report that names none, among its sender's runs.
+func (s *Service) chooseRun(ctx context.Context, by access.Principal, r *Report, found located, profile table.Item) (located, error) {
 	state, err := s.readAgent(ctx, found.agent.ref())
 	if err != nil {
 		return located{}, err
 	}
 	now := s.now()
-	takes := func(run storedRun) bool {
-		troubled := run.Health(now) == Silent || run.said().Health() == Failed
-		return run.Live() && (r.State != Starting || !troubled)
+	if r.author != "" {
+		// A status set by hand is for the run that the agent shows.
+		state.runs = slices.DeleteFunc(state.runs, func(run storedRun) bool { return !run.takesStatusFrom(by) })
+		if lead, ok := state.find(state.view(now).Lead.ID); ok && (r.State != Starting || lead.takes(r, now)) && !lead.Imported {
+			found.run = lead
+			return found, nil
+		}
 	}
-	if i := slices.IndexFunc(state.runs, takes); i >= 0 {
-		found.run = state.runs[i]
+	own, err := s.runsOfOwner(ctx, state, by.Owner.ID)
+	if err != nil {
+		return located{}, err
+	}
+	if i := slices.IndexFunc(own, func(run storedRun) bool { return run.takes(r, now) }); i >= 0 {
+		found.run = own[i]
 		return found, nil
 	}
-	if len(state.runs) > 0 && r.Kind != KindStatus && r.Kind != KindError && state.runs[0].stillTakesCalls(now) {
-		found.run = state.runs[0]
+	if len(own) > 0 && r.Kind != KindStatus && r.Kind != KindError && own[0].stillTakesCalls(now) {
+		found.run = own[0]
 		return found, nil
 	}
 	// Rewriting the profile lets only one of several first reports begin a run;
@@ -148,6 +161,37 @@ func (s *Service) chooseRun(ctx context.Context, r *Report, found located, profi
 	found.run.item.Key = found.agent.ref().runKey(found.run.ID)
 	found.guards = []table.Op{table.Put(profile)}
 	return found, nil
+}
+
+// takes reports whether a report that names no run can belong to this one.
+func (r Run) takes(report *Report, now time.Time) bool {
+	troubled := r.Health(now) == Silent || r.failing()
+	return r.Live() && (report.State != Starting || !troubled)
+}
+
+// runsOfOwner returns an owner's most recently active runs of an agent. It
+// looks past what was read of the agent only if others' runs may hide them.
+func (s *Service) runsOfOwner(ctx context.Context, state *agentState, ownerID string) ([]storedRun, error) {
+	own := slices.DeleteFunc(slices.Clone(state.runs), func(run storedRun) bool { return run.Owner.ID != ownerID })
+	if !state.more || len(own) == len(state.runs) {
+		return own, nil
+	}
+	agent := state.agent.ref()
+	var keys []table.Key
+	for it, err := range table.All(ctx, s.table, table.Query{PK: agent.key("").PK, Prefix: openPrefix + classLive, Reverse: true}) {
+		if err != nil {
+			return nil, err
+		}
+		m, err := table.Decode[marker](it)
+		if err != nil {
+			return nil, err
+		}
+		if _, read := state.find(m.RunID); m.OwnerID == ownerID && !read && len(keys) < runsPerClass {
+			keys = append(keys, agent.runKey(m.RunID))
+		}
+	}
+	hidden, err := s.getRuns(ctx, keys)
+	return byRecency(append(own, hidden...)), err
 }
 
 // stillTakesCalls reports whether a tool call that names no run belongs to

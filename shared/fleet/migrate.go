@@ -38,3 +38,37 @@ func movePruneTask(_ context.Context, it table.Item) ([]table.Op, error) {
 	it.Due.Queue, it.Due.Wake = RetentionQueue, true
 	return []table.Op{table.Put(it)}, nil
 }
+
+// FileRuns puts the runs of format 1 in the lists and counts of their class.
+var FileRuns = migrate.Step{Name: "run-classes", Kind: runKind, Change: fileRun}
+
+func fileRun(_ context.Context, it table.Item) ([]table.Op, error) {
+	run, err := decodeRun(it)
+	if err != nil || run.Internal.Class != "" {
+		return nil, err
+	}
+	if run.Health(run.LastSeen) != Done || it.Due.Queue != "" {
+		// Its class depends on its siblings and on the time, so the sweep files it.
+		if it.Due.Queue != "" && !it.Due.At.After(run.StartedAt) {
+			return nil, nil
+		}
+		return []table.Op{run.visitNow(run.StartedAt)}, nil
+	}
+	agent := refOf(it.Key)
+	run.Internal.Class = class(classEnded + "." + listName(Done, false))
+	filed := entry{RunID: run.ID, Class: run.Internal.Class}.item(table.Item{Key: run.entryKey(agent)}, agent, run.Run)
+	return []table.Op{table.Put(it.With(run.Run)), table.Overwrite(filed)}, nil
+}
+
+// ListMissedSchedules puts the missed schedules of format 1 in their list and count.
+var ListMissedSchedules = migrate.Step{Name: "missed-schedules", Kind: scheduleKind, Change: listMissedSchedule}
+
+func listMissedSchedule(_ context.Context, it table.Item) ([]table.Op, error) {
+	watch, err := table.Decode[scheduleWatch](it)
+	if err != nil || watch.Missed.IsZero() || it.B != (table.Key{}) {
+		return nil, err
+	}
+	at := refOf(it.Key)
+	recount := Agent{Workspace: at.workspace, ID: at.id}.announce(Change{Kind: ChangeFiled}, watch.Missed)
+	return []table.Op{watch.put(it, it.Due.At), recount}, nil
+}

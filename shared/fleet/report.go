@@ -28,6 +28,8 @@ type Report struct {
 	Kind Kind
 	// At is when it happened, if that was before it was sent.
 	At time.Time
+	// SentAt, if given, is when it was sent, by the clock that gave At and FinishBy.
+	SentAt time.Time
 	// IdempotencyKey makes a repeat of this report, for this agent, count once.
 	IdempotencyKey string
 
@@ -40,6 +42,8 @@ type Report struct {
 	Metadata   json.RawMessage
 	Model      string
 	Usage      Usage
+	// Origin replaces the run's, in the fields that it gives.
+	Origin Origin
 
 	// ExpectSeconds and FinishBy, if given, hold for the rest of the run.
 	ExpectSeconds *int
@@ -58,6 +62,8 @@ type Report struct {
 
 	// author names who set a status by hand, which is audited.
 	author string
+	// sendersAt is At as it was given, if SentAt has shifted it.
+	sendersAt time.Time
 }
 
 // Receipt is the answer to a report.
@@ -87,11 +93,16 @@ func (r *Report) prepare() error {
 		checkTime("at", r.At),
 		checkTime("finish_by", r.FinishBy),
 		r.event().validate(),
+		fault.MaxChars("client", r.Origin.Client, MaxName),
+		fault.MaxChars("host", r.Origin.Host, MaxName),
+		fault.MaxChars("repository", r.Origin.Repository, MaxName),
+		fault.MaxChars("branch", r.Origin.Branch, MaxName),
 	)
 	if err != nil {
 		return err
 	}
 	r.Message, r.StackTrace = redact.Text(r.Message), redact.Text(r.StackTrace)
+	r.Origin.Repository = redact.Text(r.Origin.Repository)
 	r.Call, r.Metadata = r.Call.redacted(), cleanMetadata(r.Metadata)
 	return nil
 }

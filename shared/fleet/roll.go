@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"time"
 
@@ -77,30 +76,31 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 	return u, nil
 }
 
-// rollUp adds to a visit the writes that keep rollups and the summary current,
-// and closes a run that has nothing left to do.
+// rollUp adds to a visit the writes that keep rollups and the summary current.
 func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	run, batch := &e.run, u.batch.Clone()
 	// A run with a short deadline is visited often. If that brought no news, its
 	// events wait their turn, which keeps the visit to one item.
-	if turn := time.Unix(run.Internal.CaughtUp, 0).Add(e.config.RollEvery); e.now.Before(turn) && run.Live() && len(e.ops) == 0 {
+	turn := time.Unix(run.Internal.CaughtUp, 0).Add(e.config.RollEvery)
+	if e.now.Before(turn) && run.Live() && len(e.ops) == 0 && !run.aged(e.now) {
 		e.visitBy(turn)
 		return nil
 	}
 	if u.through == run.Internal.Events {
 		run.Internal.CaughtUp = e.now.Unix()
 	}
-	outcome := run.outcome(e.now)
-	batch.Concluded(run.StartedAt, run.Internal.Counted, outcome)
+	counted := run.asCounted(e.now)
+	batch.Concluded(run.StartedAt, run.Internal.Counted, counted)
 	// A run that has been active is likely to go on, and looking again in a
 	// while is cheaper than having its next report ask for that.
-	if (run.Live() && u.through > run.Internal.Rolled) || u.through < run.Internal.Events {
+	active := run.Live() && u.through > run.Internal.Rolled
+	if active || u.through < run.Internal.Events {
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
 	if u.more {
 		e.visitBy(e.now)
 	}
-	run.Internal.Rolled, run.Internal.Counted = u.through, outcome
+	run.Internal.Rolled, run.Internal.Counted = u.through, counted
 	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID, e.agent.Name)
 	if err != nil {
 		return err
@@ -110,33 +110,36 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	if err != nil {
 		return err
 	}
-	state.runs = append(slices.DeleteFunc(state.runs, func(other storedRun) bool { return other.ID == run.ID }), storedRun{Run: *run})
-	state.sortRuns()
-	summarized, err := s.summarize(ctx, state, u.activity, len(rolled) > 0)
+	if _, read := state.find(run.ID); active && !read {
+		e.refile = true
+	}
+	if run.aged(e.now) && run.LastSeen.Before(state.lastSeen()) {
+		run.Internal.AgedOut = true
+	}
+	state.include(storedRun{Run: *run})
+	sum := state.summary
+	sum.Activity = sum.Activity.Plus(u.activity)
+	summarized, err := s.summarize(ctx, state, sum, len(rolled) > 0)
 	if err != nil {
 		return err
 	}
 	e.ops = append(append(e.ops, rolled...), summarized...)
-
-	if run.said().Health() != Failed {
+	if !run.failing() {
 		run.Error = Preview{}
-	}
-	if !run.open() {
-		e.ops = append(e.ops, table.Remove(e.agent.ref().key(openPrefix+run.place())))
 	}
 	return nil
 }
 
-// outcome is how the run counts in the rollups, for now.
-func (r Run) outcome(now time.Time) rollup.Outcome {
+// asCounted is how the run counts in the rollups, for now.
+func (r Run) asCounted(now time.Time) rollup.Outcome {
 	o := rollup.Outcome{Result: rollup.Unfinished}
 	switch health := r.Health(now); {
-	case r.said().Health() == Failed || (health == Silent && !r.Interactive):
+	case r.failing() || (health == Silent && !r.Interactive):
 		o.Result = rollup.Failed
 	case health == Done:
 		o.Result = rollup.Finished
 	}
-	if !r.Live() && !r.Abandoned {
+	if r.failing() || (!r.Live() && !r.Abandoned) {
 		o.Timed, o.MS = true, r.Duration().Milliseconds()
 	}
 	return o

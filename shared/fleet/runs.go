@@ -27,7 +27,7 @@ func (s *Service) Run(ctx context.Context, workspace, agentID, runID string) (Ru
 		return RunView{}, err
 	}
 	err = s.expand(ctx, agent.ref(), &run.Message)
-	return run.view(s.now()), err
+	return run.view(agent, s.now()), err
 }
 
 // ownerKept is how long AgentOfRun knows a run.
@@ -56,26 +56,25 @@ func (s *Service) Runs(ctx context.Context, workspace, agentID string, r paging.
 	pointers, _ := paging.Items(ctx, s.table, r, table.Query{PK: agent.ref().runsPK(), Reverse: true})
 	now := s.now()
 	return paging.Take(r, s.pointedRuns(ctx, agent.ref(), pointers, r.Size()+1), storedRun.place, func(run storedRun) (RunView, bool, error) {
-		return run.view(now), true, nil
+		return run.view(agent, now), true, nil
 	})
 }
 
 // pointedRuns yields the runs that pointers name, reading batch at a time.
 func (s *Service) pointedRuns(ctx context.Context, at ref, pointers iter.Seq2[table.Item, error], batch int) iter.Seq2[storedRun, error] {
 	return inBatches(pointers, batch, func(pointers []table.Item) ([]storedRun, error) {
-		keys := make([]table.Key, len(pointers))
-		for i, it := range pointers {
-			pointer, err := table.Decode[runPointer](it)
+		var keys []table.Key
+		for _, it := range pointers {
+			pointer, err := table.Decode[marker](it) // an entry names its run in the same way
 			if err != nil {
 				return nil, err
 			}
-			keys[i] = at.runKey(pointer.RunID)
+			// A marker that moves during a long read can be met twice.
+			if key := at.runKey(pointer.RunID); !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
 		}
-		items, err := s.table.Get(ctx, keys...)
-		if err != nil {
-			return nil, err
-		}
-		return decodeRuns(items)
+		return s.getRuns(ctx, keys)
 	})
 }
 
@@ -108,22 +107,52 @@ func inBatches[V, T any](values iter.Seq2[V, error], size int, load func([]V) ([
 	}
 }
 
-// allRuns returns an agent's open runs, however many, and its latest.
+// allRuns returns an agent's current runs, however many, and its latest.
 func (s *Service) allRuns(ctx context.Context, state *agentState) ([]Run, error) {
 	stored := state.runs
 	if state.more {
+		// Markers move while they are read, so they are all read before any run is.
 		at := state.agent.ref()
-		markers := table.All(ctx, s.table, table.Query{PK: at.key("").PK, Prefix: openPrefix})
-		var err error
-		if stored, err = table.Collect(s.pointedRuns(ctx, at, markers, 100), 0); err != nil {
+		markers, err := table.Collect(table.All(ctx, s.table, table.Query{PK: at.key("").PK, Prefix: openPrefix}), 0)
+		if err != nil {
 			return nil, err
 		}
+		others, err := table.Collect(s.pointedRuns(ctx, at, withoutErrors(markers), 100), 0)
+		if err != nil {
+			return nil, err
+		}
+		stored = slices.Concat(stored, others)
 	}
-	runs := make([]Run, len(stored))
-	for i, run := range stored {
-		runs[i] = run.Run
+	var runs []Run
+	seen := map[string]bool{}
+	for _, run := range stored {
+		if !seen[run.ID] {
+			runs, seen[run.ID] = append(runs, run.Run), true
+		}
 	}
 	return runs, nil
+}
+
+func withoutErrors[T any](values []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, v := range values {
+			if !yield(v, nil) {
+				return
+			}
+		}
+	}
+}
+
+// parallelWrites bounds the runs of one agent that are changed at once.
+const parallelWrites = 16
+
+func inParallel[T any](values []T, do func(T) error) error {
+	var work errgroup.Group
+	work.SetLimit(parallelWrites)
+	for _, v := range values {
+		work.Go(func() error { return do(v) })
+	}
+	return work.Wait()
 }
 
 // addressed returns an agent and the run named, or all its runs if none is.
@@ -166,7 +195,7 @@ func (s *Service) updateRuns(ctx context.Context, agent Agent, runs []Run, fits 
 		return err
 	}
 	var writes errgroup.Group
-	writes.SetLimit(16)
+	writes.SetLimit(parallelWrites)
 	for i, run := range runs {
 		switch {
 		case !fits(run):

@@ -122,7 +122,7 @@ func BenchmarkSweep(b *testing.B) {
 	}
 	silent := func(p *apptest.Perch) int {
 		p.RunJobs("alerts")
-		return apptest.Must(p.Fleet.Counts(b.Context(), access.DefaultWorkspace))[fleet.Silent]
+		return apptest.Must(p.Fleet.Counts(b.Context(), access.DefaultWorkspace)).Agents[fleet.Silent]
 	}
 	sweeps := medianInTurns(7, len(sizes), func(i, round int) func() {
 		p := perches[i]

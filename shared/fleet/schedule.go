@@ -116,7 +116,10 @@ type scheduleWatch struct {
 }
 
 func (w scheduleWatch) put(item table.Item, due time.Time) table.Op {
-	item.Due = table.Due{Queue: SweepQueue, At: due}
+	item.Due, item.B = table.Due{Queue: SweepQueue, At: due}, table.Key{}
+	if agent := refOf(item.Key); !w.Missed.IsZero() {
+		item.B = table.Key{PK: missedPK(agent.workspace), SK: table.Stamp(w.Missed) + agent.id}
+	}
 	return table.Put(item.With(w))
 }
 

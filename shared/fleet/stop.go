@@ -37,6 +37,8 @@ type StopRequest struct {
 	Interrupted State `json:"interrupted,omitempty"`
 	// Forced is set if a refused tool call, and not the agent, acknowledged it.
 	Forced bool `json:"forced,omitempty"`
+	// Finished is set if the run did not stop, and went on to its own end.
+	Finished bool `json:"finished,omitempty"`
 }
 
 // Requester names who asked, as well as that is known.
@@ -61,8 +63,8 @@ type Stop struct {
 	Heading string
 }
 
-// Stoppable reports whether a new stop would reach the run.
-func (r Run) Stoppable() bool { return r.Live() && !r.Stop.Pending() }
+// Stoppable reports whether a new stop that names the run would reach it.
+func (r Run) Stoppable() bool { return r.MayBeExecuting() && !r.Stop.Pending() }
 
 // RequestStop asks runs to stop. Once it returns, Signal shows the stop.
 func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Stop) (StopRequest, error) {
@@ -80,7 +82,8 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	if err != nil {
 		return StopRequest{}, err
 	}
-	reached, err := s.updateRuns(ctx, agent.Agent, runs, Run.Stoppable, func(e *edit) {
+	stoppable := func(run Run) bool { return run.Stoppable() && (run.Live() || stop.RunID != "") }
+	reached, err := s.updateRuns(ctx, agent.Agent, runs, stoppable, func(e *edit) {
 		interrupted := e.run.said()
 		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
 		e.setState(Stopping, message, by.Name)
@@ -106,7 +109,10 @@ func (s *Service) CancelStop(ctx context.Context, by access.Principal, agentID, 
 		return "", err
 	}
 	liftable := func(run Run) bool {
-		return run.Stop.InForce() && (runID != "" || run.Live() || run.Stop.Forced)
+		return run.Stop.InForce() && run.StopLiftableBy(by) && (runID != "" || run.Live() || run.Stop.Forced)
+	}
+	if runID != "" && runs[0].Stop.InForce() && !runs[0].StopLiftableBy(by) {
+		return "", runs[0].errNotYours()
 	}
 	lifted, err := s.updateRuns(ctx, agent.Agent, runs, liftable, func(e *edit) {
 		e.liftStop()
@@ -163,10 +169,12 @@ func (s *Service) SetStatus(ctx context.Context, by access.Principal, r Report) 
 
 // setState records a state that Perch set. Unlike a report it is no sign of life.
 func (e *edit) setState(state State, message, author string) {
-	event := e.record(Event{Kind: KindStatus, State: state, Message: message, Author: author}, later(e.now, e.run.Internal.Latest))
-	e.run.State, e.run.Message = state, event.preview()
+	event := e.record(Event{Kind: KindStatus, State: state, Message: message, Author: author}, e.arrival())
+	if state != Stopping || e.run.Live() { // a run that has ended may never answer
+		e.run.State, e.run.Message = state, event.preview()
+	}
 	if e.untold() {
-		e.announce(Change{Kind: ChangeStatus, Preview: e.run.Message, EventID: event.ID})
+		e.announce(Change{Kind: ChangeStatus, Preview: event.preview(), EventID: event.ID, Author: author})
 	}
 }
 
@@ -193,8 +201,11 @@ func (e *edit) obeyStop() {
 	if !run.Live() {
 		return
 	}
+	if run.failing() {
+		run.Internal.FailedAt = run.failedAt()
+	}
 	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Forced = StopAcknowledged, e.now, true
-	e.end(e.now)
+	e.end(*run, e.now, "")
 	e.setState(Stopped, "Stopped: its tool calls are refused", "")
 }
 
@@ -205,6 +216,10 @@ func (e *edit) expireStop() {
 		return
 	}
 	stop.Status, stop.ResolvedAt = StopExpired, e.now
+	if !e.run.Live() {
+		return // it was only presumed to be executing
+	}
+	e.run.Dismissal = Dismissal{}
 	text := fmt.Sprintf("The stop that %s requested has had no answer for %s", stop.Requester(), e.config.StopTimeout)
 	e.announce(Change{Kind: ChangeStopIgnored, Preview: Preview{Text: text}})
 }

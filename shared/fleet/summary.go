@@ -2,8 +2,9 @@ package fleet
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"perch/shared/fleet/rollup"
@@ -20,8 +21,14 @@ type summary struct {
 	// Counted is set once the workspace's counts include the agent.
 	Counted  bool      `json:"counted,omitempty"`
 	LastSeen time.Time `json:"seen,omitzero"`
-	// LastRun is the ended run that was most recently active.
-	LastRun   string       `json:"run,omitempty"`
+	// Runs counts the agent's current runs by the class of their entries.
+	Runs   map[class]int `json:"runs,omitempty"`
+	Missed bool          `json:"missed,omitempty"`
+	// LatestRun is the most recently active run, and LastRun that among the ended ones.
+	LatestRun string `json:"latest,omitempty"`
+	LastRun   string `json:"run,omitempty"`
+	// Success is the run that most recently succeeded.
+	Success   success      `json:"success,omitzero"`
 	LastError Preview      `json:"err,omitzero"`
 	Activity  rollup.Hours `json:"activity,omitzero"`
 }
@@ -31,30 +38,20 @@ func (s summary) put(item table.Item, workspace string) table.Op {
 	return table.Put(item.With(s))
 }
 
-// Counts is how many agents have each health.
-type Counts map[Health]int
-
-// Of adds up the agents that have any of healths.
-func (c Counts) Of(healths ...Health) (n int) {
-	for _, h := range healths {
-		n += c[h]
-	}
-	return n
-}
-
 // summarize returns the writes that bring an agent's summary, its workspace's
-// counts and its schedule in line with its runs. With bump, the workspace's
-// Version changes even if no count does.
-func (s *Service) summarize(ctx context.Context, state *agentState, activity rollup.Hours, bump bool) ([]table.Op, error) {
+// counts and its schedule in line with its runs. sum is the summary with what
+// the caller has to add. With bump, the workspace's Version changes even if no
+// count does.
+func (s *Service) summarize(ctx context.Context, state *agentState, sum summary, bump bool) ([]table.Op, error) {
 	now, was := s.now(), state.summary
-	view, sum := state.view(now), was
+	view := state.view(now)
 	sum.Health, sum.Counted, sum.LastSeen, sum.LastError = view.Health, true, view.LastSeen, view.LastError
-	sum.Activity = was.Activity.Plus(activity)
-	for _, run := range state.runs {
-		if !run.Live() {
-			sum.LastRun = run.ID
-			break
-		}
+	sum.Missed = !view.MissedRun.IsZero()
+	if len(state.runs) > 0 {
+		sum.LatestRun = state.runs[0].ID
+	}
+	if i := slices.IndexFunc(state.runs, func(run storedRun) bool { return !run.Live() }); i >= 0 {
+		sum.LastRun = state.runs[i].ID
 	}
 
 	// Two jobs that summarize one agent must not both succeed, changed or not.
@@ -62,68 +59,21 @@ func (s *Service) summarize(ctx context.Context, state *agentState, activity rol
 	if !reflect.DeepEqual(sum, was) {
 		ops[0] = sum.put(state.summaryItem, state.agent.Workspace)
 	}
-	if bump || sum.Health != was.Health || !was.Counted {
+	if bump || !maps.Equal(sum.tally(), was.tally()) {
 		count, err := s.recount(ctx, state.agent.ref(), was, sum)
 		if err != nil {
 			return nil, err
 		}
 		ops = append(ops, count)
 	}
+	// A run that was kept in need of attention as the latest has no timer to end that.
+	if former, ok := state.find(was.LatestRun); ok && former.item.Exists() && former.aged(now) && former.LastSeen.Before(view.LastSeen) {
+		ops = append(ops, former.visitNow(now))
+	}
 	if watch := state.watch; !watch.Missed.IsZero() && view.MissedRun.IsZero() {
 		watch.Missed = time.Time{}
-		heard := Change{Kind: ChangeHeard, Health: view.Health, LastSeen: view.LastSeen, Preview: view.Message}
+		heard := Change{Kind: ChangeHeard, Health: view.Run.Health, LastSeen: view.LastSeen, Preview: view.Message}
 		ops = append(ops, watch.put(state.watchItem, state.watchItem.Due.At), state.agent.announce(heard, now))
 	}
 	return ops, nil
-}
-
-// recount moves an agent from the count of one summary to that of another.
-func (s *Service) recount(ctx context.Context, at ref, from, to summary) (table.Op, error) {
-	counts, item, err := table.Load[Counts](ctx, s.table, at.countKey())
-	if counts == nil {
-		counts = Counts{}
-	}
-	if from.Counted {
-		counts[from.Health]--
-	}
-	if to.Counted {
-		counts[to.Health]++
-	}
-	return table.Put(item.With(counts)), err
-}
-
-// Counts returns how many of a workspace's agents have each health, as of the
-// jobs' latest work.
-func (s *Service) Counts(ctx context.Context, workspace string) (Counts, error) {
-	shards, err := table.Records[Counts](ctx, s.table, table.Query{PK: countsPK(workspace)})
-	if err != nil {
-		return nil, fmt.Errorf("count agents: %w", err)
-	}
-	total := Counts{}
-	for _, shard := range shards {
-		for h, n := range shard {
-			total[h] += n
-		}
-	}
-	return total, nil
-}
-
-// Version returns a value that changes when anything in a workspace's fleet
-// does, and every five minutes for what only ages. It costs three read units.
-func (s *Service) Version(ctx context.Context, workspace string) (string, error) {
-	queries := []table.Query{{PK: countsPK(workspace)}}
-	for shard := range feedShards {
-		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true, Limit: 1})
-	}
-	parts := []string{table.Stamp(s.now().Truncate(5 * time.Minute))}
-	for _, q := range queries {
-		found, err := s.table.Query(ctx, q)
-		if err != nil {
-			return "", fmt.Errorf("read version: %w", err)
-		}
-		for _, it := range found.Items {
-			parts = append(parts, it.Version)
-		}
-	}
-	return table.Hash(parts...), nil
 }

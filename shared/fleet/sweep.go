@@ -108,15 +108,20 @@ func (e *edit) passTime(down outage, watches []Watch) {
 	run := &e.run
 	e.excuse(down)
 	e.expireStop()
-	if run.open() && !e.now.Before(run.abandonAt()) {
+	if run.open() && !e.now.Before(run.unheardFor(abandonAfter)) {
 		e.abandon("Not heard from for 7 days")
 	}
 	if e.untold() {
 		e.announce(Change{Kind: ChangeHealth, Preview: run.Message})
 	}
-	if !run.canFallSilent() {
-		return
+	if run.canFallSilent() {
+		e.fireWatches(watches)
 	}
+	e.supersede(watches)
+}
+
+func (e *edit) fireWatches(watches []Watch) {
+	run := &e.run
 	if run.Health(e.now) != Silent && len(run.Internal.Quiet) > 0 && !slices.ContainsFunc(watches, e.passed) {
 		// Its interval was lengthened, or its watches withdrawn.
 		run.Internal.Quiet = nil
@@ -172,12 +177,11 @@ func (r Run) nextWatch(watches []Watch) (next time.Time) {
 func (e *edit) abandon(why string) {
 	run := &e.run
 	if run.Live() {
-		run.EndedAt = e.now
+		run.EndedAt, run.Internal.Presumed = e.now, true
 	}
 	if run.Stop.Pending() {
 		run.Stop.Status, run.Stop.ResolvedAt = StopExpired, e.now
 	}
 	run.Abandoned, run.Internal.Quiet, run.Internal.Loop = true, nil, loop{}
 	e.announce(Change{Kind: ChangeAbandoned, Preview: Preview{Text: why}})
-	e.visitBy(e.now)
 }

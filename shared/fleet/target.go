@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -19,7 +20,7 @@ type Target struct {
 	AgentID   string
 	AgentName string
 	// The run is RunID, else the one that Session was given for this agent, else
-	// the agent's most recently active live run, else a new one.
+	// the sender's most recently active live run of the agent, else a new one.
 	RunID   string
 	Session string
 }
@@ -33,6 +34,8 @@ type Sender struct {
 	// Agent and Run come from the headers X-Perch-Agent and X-Perch-Run, and
 	// Session from Mcp-Session-Id. Any may be empty.
 	Agent, Run, Session string
+	// SentAt comes from X-Perch-Sent-At, and may be zero.
+	SentAt time.Time
 }
 
 // Target decides whose report or call a request is: its arguments outrank its headers.
@@ -54,39 +57,43 @@ func (t Target) OrPrincipal(by access.Principal) Target {
 // RunOfCall returns the run that a gateway call belongs to, and that run's latest stop request.
 func (s *Service) RunOfCall(ctx context.Context, by access.Principal, t Target) (Target, StopRequest, error) {
 	t = t.OrPrincipal(by)
-	signal, err := s.Signal(ctx, by.Workspace, t)
+	found, err := s.locateCall(ctx, by, t)
 	if fault.Is(err, fault.KindNotFound) { // the session's agent was deleted
 		t.Session = ""
-		signal, err = s.Signal(ctx, by.Workspace, t)
+		found, err = s.locateCall(ctx, by, t)
 	}
-	if signal.RunID != "" {
-		t = Target{AgentID: signal.AgentID, RunID: signal.RunID}
+	if err != nil || !found.run.item.Exists() {
+		return t, StopRequest{}, err
 	}
-	return t, signal.Stop, err
+	if !found.run.takesReportsFrom(by) {
+		return t, StopRequest{}, found.run.errOthersRun()
+	}
+	return Target{AgentID: found.agent.ID, RunID: found.run.ID}, found.run.Stop, nil
 }
 
 // Signal reads, consistently, the stop signal of the run that a tool call from
-// t would belong to. It writes nothing: a gateway asks it before each call, and
-// reports the call afterwards, as Refused if the stop is in force.
-func (s *Service) Signal(ctx context.Context, workspace string, t Target) (Receipt, error) {
-	t.AgentName = strings.TrimSpace(t.AgentName)
-	if err := t.validate(); err != nil {
-		return Receipt{}, err
-	}
-	var found located
-	err := table.Retry(ctx, func() (err error) {
-		found, err = s.locate(ctx, workspace, &Report{Target: t, Kind: KindToolCall})
-		return err
-	})
-	if errors.Is(err, errUnregistered) {
-		return Receipt{}, nil
-	}
-	if err != nil {
-		return Receipt{}, fmt.Errorf("read stop signal: %w", err)
-	}
+// t would belong to. It writes nothing.
+func (s *Service) Signal(ctx context.Context, by access.Principal, t Target) (Receipt, error) {
+	found, err := s.locateCall(ctx, by, t)
 	receipt := Receipt{AgentID: found.agent.ID, Stop: found.run.Stop, StopRequested: found.run.Stop.Pending()}
 	if found.run.item.Exists() {
 		receipt.RunID = found.run.ID
 	}
-	return receipt, nil
+	return receipt, err
+}
+
+// locateCall finds nothing, and no error, for an agent that is yet to be registered.
+func (s *Service) locateCall(ctx context.Context, by access.Principal, t Target) (found located, err error) {
+	t.AgentName = strings.TrimSpace(t.AgentName)
+	if err := t.validate(); err != nil {
+		return located{}, err
+	}
+	err = table.Retry(ctx, func() (err error) {
+		found, err = s.locate(ctx, by, &Report{Target: t, Kind: KindToolCall}, nil)
+		return err
+	})
+	if err != nil && !errors.Is(err, errUnregistered) {
+		return located{}, fmt.Errorf("read stop signal: %w", err)
+	}
+	return found, nil
 }

@@ -4,32 +4,32 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"perch/shared/store/table"
 )
-
-// shownRuns is how many of an agent's newest open runs a read of it covers.
-const shownRuns = 100
 
 // AgentView is an agent as it is now.
 type AgentView struct {
 	Agent
 	Health Health
+	// Lead is the run that gives the agent its health, else Run.
+	Lead RunView
 	// State and Message are those of Run. An agent with no run is Offline.
 	State   State
 	Message Preview
+	// Run is the most recently active live run, else the latest. Its ID is empty
+	// if the agent has none.
+	Run RunView
 	// LastError is the latest error of any run. Its At is zero if there was none.
 	LastError Preview
 	// LastSeen is zero if the agent never reported.
 	LastSeen time.Time
-	// Run is the run that stands for the agent. Its ID is empty if there is none.
-	Run RunView
-	// Live are the live runs, the most recently active first.
-	Live []RunView `json:"-"`
+	// Current are the runs that are live or need attention, the most urgent first
+	// and then the most recently active. Of very many, it has only some.
+	Current []RunView `json:"-"`
+	// LiveRuns and AttentionRuns count all of them.
+	LiveRuns, AttentionRuns int
 	// NextRun and MissedRun are scheduled times, or zero.
 	NextRun, MissedRun time.Time
 	// Activity counts events in each of the last 24 hours, oldest first. It is
@@ -37,171 +37,100 @@ type AgentView struct {
 	Activity []int `json:"-"`
 }
 
-// agentState is an agent's partition and the runs that it points to.
-type agentState struct {
-	agent       Agent
-	summary     summary
-	summaryItem table.Item
-	watch       scheduleWatch
-	watchItem   table.Item
-	runIDs      []string
-	// more is set if the agent has open runs beyond runIDs.
-	more bool
-	// runs are the open runs and the latest one, the most recently active first.
-	runs []storedRun
-}
-
-func (s *Service) readAgent(ctx context.Context, at ref) (*agentState, error) {
-	states, err := s.readAgents(ctx, []ref{at})
-	if err != nil {
-		return nil, err
-	}
-	if len(states) == 0 {
-		return nil, errNoAgent
-	}
-	return states[0], nil
-}
-
-// readAgents reads agents in two rounds of calls, and leaves out those that are gone.
-func (s *Service) readAgents(ctx context.Context, refs []ref) ([]*agentState, error) {
-	states := make([]*agentState, len(refs))
-	var reads errgroup.Group
-	reads.SetLimit(25)
-	for i, at := range refs {
-		reads.Go(func() (err error) {
-			states[i], err = s.readPartition(ctx, at)
-			return err
-		})
-	}
-	if err := reads.Wait(); err != nil {
-		return nil, err
-	}
-	states = slices.DeleteFunc(states, func(state *agentState) bool { return state.agent.ID == "" })
-
-	var keys []table.Key
-	for _, state := range states {
-		for _, id := range state.runIDs {
-			keys = append(keys, state.agent.ref().runKey(id))
-		}
-	}
-	if len(keys) == 0 {
-		return states, nil
-	}
-	items, err := s.table.Get(ctx, keys...)
-	if err != nil {
-		return nil, err
-	}
-	for _, state := range states {
-		if state.runs, err = decodeRuns(items[:len(state.runIDs)]); err != nil {
-			return nil, err
-		}
-		state.sortRuns()
-		items = items[len(state.runIDs):]
-	}
-	return states, nil
-}
-
-func decodeRuns(items []table.Item) ([]storedRun, error) {
-	var runs []storedRun
-	for _, it := range items {
-		run, err := decodeRun(it)
-		if err != nil {
-			return nil, err
-		}
-		if it.Exists() {
-			runs = append(runs, run)
-		}
-	}
-	return runs, nil
-}
-
-func (a *agentState) sortRuns() {
-	slices.SortStableFunc(a.runs, func(x, y storedRun) int { return y.LastSeen.Compare(x.LastSeen) })
-}
-
-func (s *Service) readPartition(ctx context.Context, at ref) (*agentState, error) {
-	const limit = shownRuns + 3
-	items, err := table.Collect(table.All(ctx, s.table, table.Query{PK: at.key("").PK, Reverse: true, Limit: limit}), limit)
-	if err != nil {
-		return nil, err
-	}
-	state := &agentState{more: len(items) == limit}
-	for _, it := range items {
-		switch {
-		case it.SK == profileSK:
-			state.agent, err = table.Decode[Agent](it)
-		case it.SK == summarySK:
-			state.summaryItem = it
-			state.summary, err = table.Decode[summary](it)
-		case it.SK == scheduleSK:
-			state.watchItem = it
-			state.watch, err = table.Decode[scheduleWatch](it)
-		case strings.HasPrefix(it.SK, openPrefix):
-			var pointer runPointer
-			pointer, err = table.Decode[runPointer](it)
-			state.runIDs = append(state.runIDs, pointer.RunID)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if last := state.summary.LastRun; last != "" && !slices.Contains(state.runIDs, last) {
-		state.runIDs = append(state.runIDs, last)
-	}
-	return state, nil
-}
-
-func (a *agentState) lastSeen() time.Time {
-	if len(a.runs) == 0 {
-		return a.summary.LastSeen
-	}
-	return later(a.summary.LastSeen, a.runs[0].LastSeen)
-}
-
-// shown picks the run that stands for the agent: the most recently active live
-// one, passing over a silent or failed one once a newer has started; else the latest.
-func (a *agentState) shown(now time.Time) RunView {
+// latest picks the run whose state the agent shows: the most recently active
+// live one, passing over a silent or failed one once a newer has started; else
+// the most recently active.
+func latest(runs []RunView) RunView {
 	var newestStart time.Time
-	for _, run := range a.runs {
+	for _, run := range runs {
 		newestStart = later(newestStart, run.StartedAt)
 	}
 	var ended RunView
-	for _, run := range a.runs {
-		view := run.view(now)
-		superseded := (view.Health == Silent || view.Health == Failed) && newestStart.After(run.StartedAt)
-		if run.Live() && !superseded {
-			return view
+	for _, run := range runs {
+		passedOver := (run.Health == Silent || run.Health == Failed) && newestStart.After(run.StartedAt)
+		if run.Live() && !passedOver {
+			return run
 		}
 		if !run.Live() && ended.ID == "" {
-			ended = view
+			ended = run
 		}
 	}
 	return ended
 }
 
+// contribution is the health that a run can give its agent. Trouble that needs
+// no attention gives none.
+func (r RunView) contribution() Health {
+	switch {
+	case r.Attention != "" || r.Health == Working || r.Health == Waiting:
+		return r.Health
+	case r.Health == Looping:
+		return Working
+	}
+	return Done
+}
+
+// urgency is lower for a run that has the better claim to its agent's health.
+func (r RunView) urgency() int {
+	if r.Attention != "" {
+		return slices.Index(Healths, r.Health)
+	}
+	return len(Healths) + slices.Index([]Health{Working, Waiting, Done}, r.contribution())
+}
+
 func (a *agentState) view(now time.Time) AgentView {
 	v := AgentView{
 		Agent: a.agent, Health: Done, State: Offline, LastError: a.summary.LastError, LastSeen: a.lastSeen(),
-		Run: a.shown(now), NextRun: a.watch.Next, Activity: a.summary.Activity.Until(now),
+		NextRun: a.watch.Next, Activity: a.summary.Activity.Until(now),
 	}
-	if v.Run.ID != "" {
-		v.Health, v.State, v.Message = v.Run.Health, v.Run.State, v.Run.Message
+	runs := make([]RunView, len(a.runs))
+	for i, run := range a.runs {
+		runs[i] = run.view(a.agent, now)
+		if run.aged(now) && run.LastSeen.Before(v.LastSeen) {
+			runs[i].Attention = "" // as the sweep is about to find
+		}
 	}
-	for _, run := range a.runs {
+	if v.Run = latest(runs); v.Run.ID != "" {
+		v.State, v.Message = v.Run.State, v.Run.Message
+	}
+	for _, run := range runs {
 		if run.Error.At.After(v.LastError.At) || (!run.Error.At.IsZero() && run.Error.At.Equal(v.LastError.At) && run.ID == v.Run.ID) {
 			v.LastError = run.Error
 		}
-		if run.Live() {
-			v.Live = append(v.Live, run.view(now))
-		}
+	}
+	v.countRuns(runs, a)
+
+	v.Lead = v.Run
+	if len(v.Current) > 0 && v.Current[0].contribution() != Done {
+		v.Lead, v.Health = v.Current[0], v.Current[0].contribution()
 	}
 	if missed := a.watch.Missed; !missed.IsZero() && !metBy(v.LastSeen, missed) {
 		v.MissedRun = missed
-		if v.Health != Failed {
+		if v.Lead.Attention == "" {
 			v.Health = Silent
 		}
 	}
 	return v
+}
+
+// countRuns counts what was read of the agent, which is current, unless there is more.
+func (v *AgentView) countRuns(runs []RunView, state *agentState) {
+	for _, run := range runs {
+		if run.Live() {
+			v.LiveRuns++
+		}
+		if run.Attention != "" {
+			v.AttentionRuns++
+		}
+		if run.Live() || run.Attention != "" {
+			v.Current = append(v.Current, run)
+		}
+	}
+	slices.SortStableFunc(v.Current, func(a, b RunView) int { return a.urgency() - b.urgency() })
+	if state.more {
+		counted := state.summary.tally().counts()
+		v.LiveRuns, v.AttentionRuns = max(v.LiveRuns, counted.LiveRuns.Total()), max(v.AttentionRuns, counted.Attention.Total())
+	}
 }
 
 // Agent returns one agent, with its message and its last error whole.
@@ -215,7 +144,7 @@ func (s *Service) Agent(ctx context.Context, workspace, agentID string) (AgentVi
 		return AgentView{}, err
 	}
 	view := state.view(s.now())
-	return view, errors.Join(s.expand(ctx, at, &view.Message), s.expand(ctx, at, &view.LastError))
+	return view, errors.Join(s.expand(ctx, at, &view.Message), s.expand(ctx, at, &view.LastError), s.expand(ctx, at, &view.Lead.Message))
 }
 
 // expand replaces a preview with its whole message, if the event is still kept.

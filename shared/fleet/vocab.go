@@ -6,6 +6,7 @@ import "perch/shared/fleet/vocab"
 type (
 	State      = vocab.State
 	Health     = vocab.Health
+	Attention  = vocab.Attention
 	Outcome    = vocab.Outcome
 	Severity   = vocab.Severity
 	CallStatus = vocab.CallStatus
@@ -34,6 +35,8 @@ const (
 	Waiting = vocab.Waiting
 	Working = vocab.Working
 	Done    = vocab.Done
+
+	StopIgnored = vocab.StopIgnored
 
 	OutcomeSucceeded = vocab.OutcomeSucceeded
 	OutcomeFailed    = vocab.OutcomeFailed
@@ -65,8 +68,7 @@ const (
 
 // The lists of them.
 var (
-	States        = vocab.States
-	Healths       = vocab.Healths
-	NeedAttention = vocab.NeedAttention
-	Severities    = vocab.Severities
+	States     = vocab.States
+	Healths    = vocab.Healths
+	Severities = vocab.Severities
 )

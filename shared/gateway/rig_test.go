@@ -115,7 +115,7 @@ func (r *rig) as(agent, run string) gateway.Caller {
 }
 
 func (r *rig) agentID(name string) string {
-	return must(r.config.Fleet.Signal(r.t.Context(), workspace, fleet.Target{AgentName: name})).AgentID
+	return must(r.config.Fleet.Signal(r.t.Context(), r.agent.Principal, fleet.Target{AgentName: name})).AgentID
 }
 
 // calls returns an agent's recorded calls, newest first.

@@ -3,6 +3,7 @@ package fleetpages
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"perch/shared/base/fault"
@@ -23,18 +24,15 @@ var agentTabs = []string{"activity", "runs", "errors"}
 type agentView struct {
 	fleet.AgentView
 	Status statusView
+	// Others are the current runs beside the one that Status shows.
+	Others runList
 	Recent []fleet.RunView
 	Week   rollup.Sums
 	// Tab says which of Runs and Timeline is filled in.
 	Tab      string
 	Tabs     []string
-	Runs     runList
+	Runs     paging.Of[fleet.RunView]
 	Timeline timeline
-}
-
-type runList struct {
-	AgentID string
-	paging.Of[fleet.RunView]
 }
 
 // timeline is a page of events. The flags say whether it links to agents and runs.
@@ -62,20 +60,17 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	view := agentView{AgentView: agent, Status: agentStatus(agent), Recent: recent.Rows, Week: week.Total, Tab: tab, Tabs: agentTabs}
+	view.Others = runList{ID: "other", From: fromAgent}
+	view.Others.Rows = slices.DeleteFunc(agent.Current, func(run fleet.RunView) bool { return run.ID == agent.Lead.ID })
 	switch tab {
 	case "runs":
-		view.Runs, err = p.runList(r, agent.ID)
+		view.Runs, err = p.fleet.Runs(ctx, r.Workspace, agent.ID, r.Paging())
 	case "errors":
 		view.Timeline.Events, err = p.fleet.Events(ctx, r.Workspace, agent.ID, r.Paging(), fleet.KindError)
 	default:
 		view.Timeline.Events, err = p.fleet.Events(ctx, r.Workspace, agent.ID, r.Paging())
 	}
 	return frame.Page{Template: "agent", Title: agent.Name, Under: "/", Data: view}, err
-}
-
-func (p pages) runList(r *frame.Request, agentID string) (runList, error) {
-	runs, err := p.fleet.Runs(r.Context(), r.Workspace, agentID, r.Paging())
-	return runList{AgentID: agentID, Of: runs}, err
 }
 
 type runView struct {
@@ -98,65 +93,29 @@ func (p pages) run(r *frame.Request) (frame.Page, error) {
 	}
 	events, err := p.fleet.Timeline(ctx, r.Workspace, agent.ID, run.ID, paging.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
 	view := runView{
-		RunView: run, Agent: agent, Status: runStatus(agent, run),
+		RunView: run, Agent: agent, Status: statusView{control: control{RunView: run}, Health: run.Health},
 		Waterfall: newWaterfall(events.Rows), Timeline: timeline{Events: events, SingleRun: true},
 	}
-	return frame.Page{Template: "run", Title: "Run of " + agent.Name, Under: "/", Data: view}, err
+	return frame.Page{Template: "run", Title: fleet.RunLabel(run.ID) + " · " + agent.Name, Under: "/", Data: view}, err
 }
 
-// agentOrRun is the page that holds a control.
-func (p pages) agentOrRun(r *frame.Request) (frame.Page, error) {
-	if r.FormValue("run_id") != "" {
-		return p.run(r)
-	}
-	return p.agent(r)
-}
-
-// statusView is the card that says how an agent or one run is doing, and stops it.
+// statusView is the card that says how an agent or one run is doing. Its
+// controls act on the run that it shows, which an agent may lack.
 type statusView struct {
-	Concern concern
-	Message string
-	// RunID is empty if the controls reach every live run.
-	RunID string
-	// Stoppable counts the runs that a stop would reach, and Enforced those of
-	// them that Perch can make stop.
-	Stoppable, Enforced int
-	// Stop is the request that can be cancelled, if it is in force.
-	Stop fleet.StopRequest
+	control
+	// Health is the agent's on its page, and so can differ from the run's.
+	Health    fleet.Health
+	MissedRun time.Time
 }
 
 func agentStatus(agent fleet.AgentView) statusView {
-	status := statusView{Concern: concernOf(agent), Message: agent.Message.Text}
-	if agent.Run.Stop.Forced {
-		status.Stop = agent.Run.Stop
-	}
-	for _, run := range agent.Live {
-		status.count(run)
-	}
-	return status
+	shown := agent.Lead
+	shown.AgentID = agent.ID
+	return statusView{control: control{RunView: shown, From: fromAgent}, Health: agent.Health, MissedRun: agent.MissedRun}
 }
 
-func runStatus(agent fleet.Agent, run fleet.RunView) statusView {
-	status := statusView{
-		Concern: concern{AgentView: fleet.AgentView{Agent: agent}, Why: run.Health, Run: run},
-		Message: run.Message.Text, RunID: run.ID,
-	}
-	status.count(run)
-	return status
-}
-
-func (s *statusView) count(run fleet.RunView) {
-	if run.Stop.InForce() {
-		s.Stop = run.Stop
-	}
-	if !run.Stoppable() {
-		return
-	}
-	s.Stoppable++
-	if run.Enforced {
-		s.Enforced++
-	}
-}
+// Control is what the card's forms act on.
+func (s statusView) Control() control { return s.control }
 
 // States lists what an admin can set.
 func (statusView) States() []fleet.State { return fleet.States }

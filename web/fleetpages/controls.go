@@ -13,9 +13,43 @@ import (
 	"perch/web/frame"
 )
 
-// back leads to the page of the agent or run that the form was on.
+// returnTo names the page that a control is on. The zero value is the page of
+// the run that it names, else of the agent.
+type returnTo string
+
+const (
+	fromAgent     returnTo = "agent"
+	fromOverview  returnTo = "overview"
+	fromAttention returnTo = "attention"
+	fromMine      returnTo = "mine"
+)
+
+// back leads to the page that the form was on.
 func back(r *frame.Request, notice string) frame.Redirect {
-	return frame.Redirect{To: runURL(r.PathValue("id"), r.FormValue("run_id")), Notice: notice}
+	to := runURL(r.PathValue("id"), r.FormValue("run_id"))
+	switch returnTo(r.FormValue("from")) {
+	case fromAgent:
+		to = agentURL(r.PathValue("id"))
+	case fromOverview:
+		to = "/"
+	case fromAttention:
+		to = "/?health=" + attentionFilter
+	case fromMine:
+		to = "/?owner=" + mineFilter
+	}
+	return frame.Redirect{To: to, Notice: notice}
+}
+
+// agentOrRun is the page that shows why a control was refused.
+func (p pages) agentOrRun(r *frame.Request) (frame.Page, error) {
+	if r.FormValue("run_id") != "" {
+		return p.run(r)
+	}
+	return p.agent(r)
+}
+
+func (p pages) dismiss(r *frame.Request) (frame.Reply, error) {
+	return back(r, "Dismissed."), p.fleet.Dismiss(r.Context(), r.Principal, r.PathValue("id"), r.FormValue("run_id"))
 }
 
 func (p pages) stop(r *frame.Request) (frame.Reply, error) {

@@ -29,12 +29,19 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 	control := func(path string, handle frame.Handler, page func(*frame.Request) (frame.Page, error)) frame.Route {
 		return frame.Route{Pattern: "POST " + path, Need: access.Manage, Handle: handle, Back: frame.Live(p.version, page)}
 	}
+	// The fleet decides which runs a member may change.
+	runControl := func(path string, handle frame.Handler) frame.Route {
+		return frame.Route{Pattern: "POST " + path, Need: access.Act, Handle: handle, Back: frame.Live(p.version, p.agentOrRun)}
+	}
 	return frame.Section{
 		Templates: templates,
 		Funcs: template.FuncMap{
 			"ms":         milliseconds,
 			"agentURL":   agentURL,
 			"runURL":     runURL,
+			"runLabel":   fleet.RunLabel,
+			"runFacts":   runFacts,
+			"lastWords":  lastWords,
 			"healthLook": healthLook,
 			"eventLook":  eventLook,
 			"callTime":   callTime,
@@ -55,9 +62,10 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 			show("/agents/{id}", p.agent),
 			show("/agents/{id}/run", p.run),
 			{Pattern: "GET /agents/{id}/runs/{run...}", Need: access.View, Handle: runInPath},
-			control("/agents/{id}/stop", p.stop, p.agentOrRun),
-			control("/agents/{id}/cancel-stop", p.cancelStop, p.agentOrRun),
-			control("/agents/{id}/set-status", p.setStatus, p.agentOrRun),
+			runControl("/agents/{id}/dismiss", p.dismiss),
+			runControl("/agents/{id}/stop", p.stop),
+			runControl("/agents/{id}/cancel-stop", p.cancelStop),
+			runControl("/agents/{id}/set-status", p.setStatus),
 			control("/agents/{id}/expect", p.expect, p.agent),
 			control("/agents/{id}/delete", p.deleteAgent, p.agent),
 			show("/activity", p.activity),
@@ -73,6 +81,7 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 		},
 		Finders: []frame.Finder{
 			{Label: "Agents", Find: p.findAgents},
+			{Label: "Runs", Find: p.findRuns},
 			{Label: "Errors", Find: p.findErrors},
 		},
 	}

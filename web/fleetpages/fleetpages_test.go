@@ -45,7 +45,7 @@ func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 	s.report("worker", "1", webtest.Status(fleet.Running, "Writing"))
 	s.rollUp()
 
-	page := s.admin.Open("/").Expect("title", "(4) Overview").Expect("#summary", "Need attention4of 6 agents", "Working1")
+	page := s.admin.Open("/").Expect("title", "(4) Overview").Expect("#summary", "Need attention44 runs", "Working1of 6 agents")
 	page.ExpectEach("#attention a.name", "crasher", "spinner", "quiet", "asker")
 	page.ExpectEach("#attention .pill", "failed", "looping", "silent", "waiting")
 	page.ExpectEach("#agents .filters a", "all 6", "failed 1", "looping 1", "silent 1", "waiting 1", "working 1", "done 1")
@@ -53,7 +53,8 @@ func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 		t.Errorf("%d of 6 agents have a sparkline", got)
 	}
 	page.Follow(`.filters a[href*=silent]`).ExpectEach("#agents a.name", "quiet")
-	s.admin.Open("/?health=attention&q=SHER").ExpectEach("#agents a.name", "crasher")
+	page.Follow("#summary a").ExpectEach("#agents a.name", "spinner", "crasher", "asker", "quiet")
+	s.admin.Open("/?health=failed&q=SHER").ExpectEach("#agents a.name", "crasher")
 	s.admin.Open("/?q=nobody").Expect("#agents", "No agent matches")
 }
 
@@ -64,7 +65,12 @@ func TestRunThatWaitsBesideOneThatWorksNeedsAttention(t *testing.T) {
 	s.RunJobs()
 	page := s.admin.Open("/").Expect("title", "(1)")
 	page.Follow("#attention a.name").Expect("#status", "waiting", "May I?")
-	page.Follow("#summary a").Expect("title", "(1)").Expect("#agents tbody", "coder", "waiting", "2 runs May I?")
+	page.Follow("#summary a").Expect("title", "(1)").Expect("#agents li", "coder", "left", "waiting", "May I?")
+	for _, filter := range []string{"health=waiting", "health=working", "q=cod", "q=nobody", "health=attention"} {
+		filtered := s.admin.Open("/?"+filter).Expect("title", "(1)").Expect("#summary", "Need attention11 run", "Working0")
+		filtered.Expect("#agents .filters", "waiting 1", "working 0")
+	}
+	s.admin.Open("/?health=waiting").Expect("#agents tbody", "coder", "2 live runs", "May I?")
 }
 
 func TestPagingKeepsTheFilterAndShowsEachAgentOnce(t *testing.T) {
@@ -89,7 +95,7 @@ func TestStopSaysWhetherPerchCanEnforceIt(t *testing.T) {
 	here := "/agents/" + id
 	s.admin.Open(here).Expect("#stop", "Perch can only ask", "Ask to stop")
 	s.report("coder", "hooked", fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Enforced: true})
-	s.admin.Open(here).Expect("#stop", "enforce a stop on 1 of 2 runs")
+	s.admin.Open(here).Expect("#status", "Run hooked", "Perch can enforce a stop here").Expect("#others", "free", "Stop all 2 live runs")
 
 	stopped := func(run string) bool {
 		return apptest.Must(s.Fleet.Run(t.Context(), workspace, id, run)).Stop.InForce()
@@ -102,7 +108,7 @@ func TestStopSaysWhetherPerchCanEnforceIt(t *testing.T) {
 	if page.Submit(here + "/cancel-stop"); stopped("hooked") {
 		t.Error("the stop is still in force")
 	}
-	if s.admin.Open(here).Submit(here + "/stop"); !stopped("hooked") || !stopped("free") {
+	if s.admin.Open(here).Submit(here+"/stop", "run_id", ""); !stopped("hooked") || !stopped("free") {
 		t.Error("the agent's stop missed a run")
 	}
 	s.admin.Open("/settings/audit").Expect("tbody", "requested a stop of coder", "cancelled the stop of coder")

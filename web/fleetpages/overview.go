@@ -1,9 +1,7 @@
 package fleetpages
 
 import (
-	"context"
 	"fmt"
-	"slices"
 
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
@@ -11,135 +9,113 @@ import (
 	"perch/web/frame"
 )
 
-// attentionRows is how many agents the top of the overview names.
+// attentionRows is how many runs the top of the overview names.
 const attentionRows = 8
 
+// The overview's filters that list runs in place of agents.
+const attentionFilter, mineFilter = "attention", "me"
+
 type overviewView struct {
-	Total, Working, NeedAttention int
-	Counts                        fleet.Counts
-	Healths                       []fleet.Health
-	Day                           rollup.Sums
-	Attention                     []concern
-	Agents                        paging.Of[fleet.AgentView]
+	Counts  fleet.Counts
+	Healths []fleet.Health
+	Day     rollup.Sums
+	// Urgent is the top of what needs attention, and Found the runs whose id was typed.
+	Urgent, Found runList
+	// The main list has Runs if ListsRuns is set, and otherwise Agents.
+	ListsRuns bool
+	Runs      runList
+	Agents    paging.Of[fleet.AgentView]
 }
 
-// concern is an agent that needs a person, and the run that makes it so.
-type concern struct {
-	fleet.AgentView
-	Why fleet.Health
-	Run fleet.RunView
-}
-
-const attentionFilter = "attention"
+// Working is how many agents are working.
+func (v overviewView) Working() int { return v.Counts.Agents[fleet.Working] }
 
 func (p pages) overview(r *frame.Request) (frame.Page, error) {
 	ctx := r.Context()
-	health := r.Field("health")
-	filter := fleet.Filter{Name: r.Field("q")}
-	if health == attentionFilter {
-		filter.Healths = fleet.NeedAttention
-	} else if health != "" {
-		filter.Healths = []fleet.Health{fleet.Health(health)}
-	}
-	agents, err := p.fleet.Agents(ctx, r.Workspace, filter, r.Paging())
-	if err != nil {
-		return frame.Page{}, err
-	}
 	counts, err := p.fleet.Counts(ctx, r.Workspace)
 	if err != nil {
 		return frame.Page{}, err
 	}
-	total := counts.Of(fleet.Healths...)
-	firstPage := r.Paging().Cursor == ""
-	if firstPage && filter.Name == "" && health == "" && len(agents.Rows) == 0 && total == 0 {
-		return setupPage(""), nil
+	health, name, firstPage := r.Field("health"), r.Field("q"), r.Paging().Cursor == ""
+	ownerID := ""
+	if r.Field("owner") == mineFilter {
+		ownerID = r.Owner.ID
 	}
-	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
+	view := overviewView{Counts: counts, Healths: fleet.Healths, ListsRuns: health == attentionFilter || ownerID != ""}
+	if view.ListsRuns {
+		view.Runs, err = p.overviewRuns(r, ownerID, counts)
+	} else {
+		view.Agents, err = p.fleet.Agents(ctx, r.Workspace, fleet.Filter{Healths: healthsOf(health), Name: name}, r.Paging())
+	}
 	if err != nil {
 		return frame.Page{}, err
 	}
-	view := overviewView{
-		Total: total, Working: counts[fleet.Working], NeedAttention: counts.Of(fleet.NeedAttention...),
-		Day: stats.Total, Counts: counts, Healths: fleet.Healths, Agents: agents,
+	unfiltered := firstPage && name == "" && health == "" && !view.ListsRuns
+	if unfiltered && len(view.Agents.Rows) == 0 && counts.Agents.Total() == 0 {
+		return setupPage(""), nil
 	}
 	// The list stays while a name is typed, so that the field does not jump.
 	if firstPage && health == "" {
-		view.Attention, err = p.concerns(ctx, r.Workspace)
-		if err != nil {
+		if view.Urgent, err = p.urgent(r, ownerID, counts); err != nil {
 			return frame.Page{}, err
 		}
-		masked := maskedConcerns(agents.Rows)
-		view.NeedAttention += len(masked)
-		view.Attention = append(view.Attention, masked...)
-		view.Attention = view.Attention[:min(len(view.Attention), attentionRows)]
 	}
-	// The summary counts masked agents, so the list that it leads to has to show them.
-	if firstPage && health == attentionFilter && counts[fleet.Working] > 0 {
-		working, err := p.fleet.Agents(ctx, r.Workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}, Name: filter.Name}, r.Paging())
-		if err != nil {
+	if firstPage && !view.ListsRuns {
+		view.Found = runList{From: fromOverview, NameAgents: true, ID: "found"}
+		if view.Found.Rows, err = p.fleet.FindRuns(ctx, r.Workspace, name, attentionRows); err != nil {
 			return frame.Page{}, err
 		}
-		for _, masked := range maskedConcerns(working.Rows) {
-			masked.Health, masked.Message = masked.Why, masked.Run.Message
-			view.Agents.Rows = append(view.Agents.Rows, masked.AgentView)
-			view.NeedAttention++
-		}
 	}
+	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
+	view.Day = stats.Total
+
 	title := "Overview"
-	if view.NeedAttention > 0 {
-		title = fmt.Sprintf("(%d) Overview", view.NeedAttention)
+	if n := counts.NeedAttention(); n > 0 {
+		title = fmt.Sprintf("(%d) Overview", n)
 	}
-	return frame.Page{Template: "overview", Title: title, Data: view}, nil
+	return frame.Page{Template: "overview", Title: title, Data: view}, err
 }
 
-// concerns asks for each health in turn, so that many waiting agents cannot
-// push a failed one off the list.
-func (p pages) concerns(ctx context.Context, workspace string) ([]concern, error) {
-	var concerns []concern
-	for _, h := range fleet.NeedAttention {
-		if len(concerns) == attentionRows {
-			break
-		}
-		found, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{h}}, paging.Request{Limit: attentionRows - len(concerns)})
-		if err != nil {
-			return nil, err
-		}
-		for _, agent := range found.Rows {
-			concerns = append(concerns, concernOf(agent))
-		}
+func healthsOf(field string) []fleet.Health {
+	if field == "" {
+		return nil
 	}
-	return concerns, nil
+	return []fleet.Health{fleet.Health(field)}
 }
 
-func concernOf(agent fleet.AgentView) concern {
-	return concern{AgentView: agent, Why: agent.Health, Run: agent.Run}
+// urgent is the most urgent of what needs attention: all of it, or one person's.
+func (p pages) urgent(r *frame.Request, ownerID string, counts fleet.Counts) (list runList, err error) {
+	list = runList{From: fromOverview, NameAgents: true, ID: "urgent"}
+	if ownerID != "" {
+		list.From = fromMine
+	}
+	list.Rows, err = p.fleet.MostUrgent(r.Context(), r.Workspace, ownerID, counts, attentionRows)
+	if err == nil && ownerID == "" && counts.MissedSchedules > 0 && len(list.Rows) < attentionRows {
+		list.Missed, err = p.fleet.MissedSchedules(r.Context(), r.Workspace, attentionRows-len(list.Rows))
+	}
+	return list, err
 }
 
-// maskedConcerns finds the agents that look fine because one run is working,
-// while another waits for a person or loops.
-func maskedConcerns(agents []fleet.AgentView) []concern {
-	var concerns []concern
-	for _, agent := range agents {
-		i := slices.IndexFunc(agent.Live, func(run fleet.RunView) bool { return run.Health == fleet.Waiting || run.Health == fleet.Looping })
-		if agent.Health == fleet.Working && i >= 0 {
-			concerns = append(concerns, concern{AgentView: agent, Why: agent.Live[i].Health, Run: agent.Live[i]})
-		}
+// overviewRuns is a page of a person's runs, or of all that needs attention.
+func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Counts) (list runList, err error) {
+	list = runList{From: fromMine, NameAgents: true, ID: "run"}
+	filter := fleet.RunFilter{OwnerID: ownerID}
+	if r.Field("health") == attentionFilter {
+		filter.Attention = new(true)
+	} else {
+		filter.Healths = healthsOf(r.Field("health"))
 	}
-	return concerns
+	if list.Of, err = p.fleet.WorkspaceRuns(r.Context(), r.Workspace, filter, r.Paging()); err != nil || ownerID != "" {
+		return list, err
+	}
+	list.From = fromAttention
+	if counts.MissedSchedules > 0 && r.Paging().Cursor == "" {
+		list.Missed, err = p.fleet.MissedSchedules(r.Context(), r.Workspace, paging.MaxLimit)
+	}
+	return list, err
 }
 
 func (p pages) activity(r *frame.Request) (frame.Page, error) {
 	events, err := p.fleet.Feed(r.Context(), r.Workspace, r.Paging())
 	return frame.Page{Template: "activity", Title: "Activity", Data: timeline{Events: events, NameAgents: true}}, err
-}
-
-func (p pages) findAgents(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
-	agents, err := p.fleet.Agents(ctx, workspace, fleet.Filter{Name: query}, paging.Request{Limit: limit})
-	return paging.Map(agents, func(a fleet.AgentView) frame.Hit {
-		detail := string(a.Health)
-		if a.Message.Text != "" {
-			detail += " · " + a.Message.Text
-		}
-		return frame.Hit{Title: a.Name, Detail: detail, URL: agentURL(a.ID)}
-	}).Rows, err
 }

@@ -9,6 +9,7 @@ import (
 	"perch/shared/base/figure"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
+	"perch/shared/store/paging"
 	"perch/web/frame"
 )
 
@@ -109,7 +110,7 @@ type usageView struct {
 	statsView
 	Models, Agents []ranked[rollup.Usage]
 	// Runs are listed for one agent, in place of Agents.
-	Runs runList
+	Runs paging.Of[fleet.RunView]
 }
 
 func (p pages) usage(r *frame.Request) (frame.Page, error) {
@@ -128,7 +129,7 @@ func (p pages) usage(r *frame.Request) (frame.Page, error) {
 	}
 	view := usageView{statsView: v, Models: rank(v.Total.Models, weight), Agents: rank(v.Total.Agents, weight)}
 	if v.Agent.ID != "" {
-		view.Runs, err = p.runList(r, v.Agent.ID)
+		view.Runs, err = p.fleet.Runs(r.Context(), r.Workspace, v.Agent.ID, r.Paging())
 	}
 	return frame.Page{Template: "usage", Title: "Usage", Data: view}, err
 }

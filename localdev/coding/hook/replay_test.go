@@ -15,7 +15,7 @@ import (
 	"perch/localdev/coding/hook"
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 )
 
@@ -59,7 +59,7 @@ func (r *replay) flush(deliver hook.Deliver) error {
 
 func (r *replay) deliver() {
 	r.T.Helper()
-	if err := r.flush(client.New(r.URL, r.Agent).Report); err != nil {
+	if err := r.flush(r.client().Report); err != nil {
 		r.T.Fatal(err)
 	}
 }
@@ -138,4 +138,11 @@ func filesUnder(t testing.TB, dir string) string {
 		t.Fatal(err)
 	}
 	return string(all)
+}
+
+// client is on the clock that the hook's events are timed by.
+func (r *replay) client() *client.Client {
+	perch := client.New(r.URL, r.Agent)
+	perch.Now = r.Clock.Now
+	return perch
 }

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"perch/localdev/client"
 	"perch/localdev/coding/hook"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -28,7 +27,7 @@ func TestEventsOfAnOutageArriveOnceWithTheirOwnTimes(t *testing.T) {
 		r.spool("claude", claudeEvent("s1", "PostToolUse", bash("", fmt.Sprint("step", i))))
 	}
 	r.spool("claude", claudeEvent("s1", "Stop", ""))
-	perch := client.New(r.URL, r.Agent)
+	perch := r.client()
 	replyLost := func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		apptest.Must(perch.Report(ctx, reports...))
 		return nil, errors.New("connection reset")
@@ -63,7 +62,7 @@ func TestLateNewsOfAStopDoesNotOutliveThePromptThatLiftsIt(t *testing.T) {
 		case 1:
 			answers = append(answers, r.spool("claude", claudeEvent("s1", "PreToolUse", bash("t2", "ls"))))
 		}
-		return client.New(r.URL, r.Agent).Report(ctx, reports...)
+		return r.client().Report(ctx, reports...)
 	})
 	if err != nil || len(answers) != 2 || answers[1] != "" {
 		t.Fatalf("got %q, %v", answers, err)
@@ -127,7 +126,7 @@ func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
 		})
 	}
 	for range 10 {
-		_ = r.flush(client.New(r.URL, r.Agent).Report) // so may a sender
+		_ = r.flush(r.client().Report) // so may a sender
 	}
 	hooks.Wait()
 	r.deliver()
@@ -166,7 +165,7 @@ func TestASpoolOfFormat1IsDeliveredWholeAndFirst(t *testing.T) {
 	var sent []v1.Report
 	err := r.flush(func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		sent = append(sent, reports...)
-		return client.New(r.URL, r.Agent).Report(ctx, reports...)
+		return r.client().Report(ctx, reports...)
 	})
 	if err != nil || len(sent) != 8 || sent[7].RunID != "s2" || r.store.Summary() != "" {
 		t.Fatalf("sent %+v: %v %s", sent, err, r.store.Summary())

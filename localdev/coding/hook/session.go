@@ -198,15 +198,18 @@ func (s *step) endTurn() {
 }
 
 func (s *step) endSession() {
-	state := vocab.Completed
-	if s.Stop != "" {
+	state, message := vocab.Completed, "Session ended"
+	switch {
+	case s.Stop != "":
 		state = vocab.Stopped
-	} else if s.Failed || s.event.Status == "error" {
-		state = vocab.Errored
+	case s.Failed:
+		state, message = vocab.Errored, "" // the turn's error stays the reason
+	case s.event.Status == "error":
+		state, message = vocab.Errored, "The session ended in an error"
 	}
 	s.Ended, s.Open = true, nil
 	if !s.Wrapped {
-		s.status(state, "", "Session ended")
+		s.status(state, "", message)
 		s.reports[0].End = true
 	}
 }

@@ -29,7 +29,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	counts, err := agents.Counts(ctx, workspace)
 	must(err)
 	for _, health := range fleet.Healths {
-		if counts[health] == 0 {
+		if counts.Agents[health] == 0 {
 			t.Errorf("no sample is %s", health)
 		}
 	}
@@ -51,7 +51,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 		}
 	}
 
-	for turn := range counts[fleet.Working] {
+	for turn := range counts.Agents[fleet.Working] {
 		must(playTurn(ctx, agents, turn))
 	}
 	working, err := agents.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}}, paging.Request{})

@@ -96,12 +96,18 @@ func (c Call) sender() fleet.Sender {
 
 // unlisted are the fields of a report that only programs send. The tools take
 // them, and spend none of a model's context on describing them.
-var unlisted = []string{"agent", "at", "input_hash", "refused"}
+var unlisted = []string{"agent", "at", "input_hash", "refused", "client", "host", "repository", "branch"}
 
 // reportTool makes the tool for one kind of report.
 func (f fleetTools) reportTool(kind fleet.Kind, spec tool.Spec) Tool {
 	t := define(spec, func(ctx context.Context, call Call, r v1.Report) (v1.Receipt, error) {
-		receipt, err := f.fleet.Report(ctx, call.Principal, translate.Report(r.As(kind, call.IdempotencyKey), call.sender()))
+		sentAt, err := translate.SentAt(call.SentAt)
+		if err != nil {
+			return v1.Receipt{}, err
+		}
+		sender := call.sender()
+		sender.SentAt = sentAt
+		receipt, err := f.fleet.Report(ctx, call.Principal, translate.Report(r.As(kind, call.IdempotencyKey), sender))
 		return translate.Receipt(receipt), err
 	})
 	fields, required := v1.Fields(kind)
@@ -179,6 +185,6 @@ func (f fleetTools) stop(ctx context.Context, call Call, in struct {
 }
 
 func (f fleetTools) checkStop(ctx context.Context, call Call, in Whose) (v1.Signal, error) {
-	receipt, err := f.fleet.Signal(ctx, call.Workspace, call.sender().Target(fleet.Target{AgentID: in.AgentID, RunID: in.RunID}))
+	receipt, err := f.fleet.Signal(ctx, call.Principal, call.sender().Target(fleet.Target{AgentID: in.AgentID, RunID: in.RunID}))
 	return translate.Signal(receipt), err
 }

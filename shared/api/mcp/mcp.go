@@ -38,7 +38,8 @@ type Call struct {
 	Session string
 	// Agent, Run and Parent are the headers X-Perch-Agent, X-Perch-Run and X-Perch-Parent.
 	Agent, Run, Parent string
-	IdempotencyKey     string
+	// IdempotencyKey and SentAt are the headers Idempotency-Key and X-Perch-Sent-At.
+	IdempotencyKey, SentAt string
 
 	params mcp.Object
 }

@@ -16,6 +16,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/api/lambdahttp"
+	v1 "perch/shared/api/v1"
 	"perch/shared/mcp"
 )
 
@@ -61,7 +62,7 @@ func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller acces
 	call := Call{
 		Principal: caller, Session: r.Header.Get(server.HeaderKeySessionID),
 		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
-		IdempotencyKey: r.Header.Get("Idempotency-Key"), params: m.Params,
+		IdempotencyKey: r.Header.Get("Idempotency-Key"), SentAt: r.Header.Get(v1.SentAtHeader), params: m.Params,
 	}
 	client := caller.Via.KeyID + " " + call.Session
 	switch {

@@ -94,19 +94,20 @@ func (e *export) storeRun(ctx context.Context, r *run) error {
 			r.records = slices.Insert(r.records, 0, record{Report: *r.start})
 		}
 	}
+	var reports []fleet.Report
 	for _, record := range r.records {
-		if record.meter != "" && record.meter != first.Meter {
-			continue
-		}
-		record.Target = target
-		_, err := e.fleet.Report(ctx, e.by, record.Report)
-		if refusal, ok := fault.As(err); ok && refusal.Kind != fault.KindUnavailable && refusal.Kind != fault.KindTooMany {
-			e.reject(refusal.Message)
-		} else if err != nil {
-			return err
+		if record.meter == "" || record.meter == first.Meter {
+			record.Target = target
+			reports = append(reports, record.Report)
 		}
 	}
-	return nil
+	results, err := e.fleet.ReportAll(ctx, e.by, reports)
+	for _, result := range results {
+		if refusal, refused := fault.As(result.Refusal); refused {
+			e.reject(refusal.Message)
+		}
+	}
+	return err
 }
 
 // memo is what Perch first heard of a trace or session. It holds for the

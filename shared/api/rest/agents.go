@@ -22,7 +22,6 @@ func FleetRoutes(agents *fleet.Service) []Route {
 		route(Spec{Pattern: "GET /agents/{id}", Need: access.Read, Summary: "Get an agent"}, f.getAgent),
 		route(Spec{Pattern: "PATCH /agents/{id}", Need: access.Manage, Summary: "Change an agent's deadline or schedule"}, f.expect),
 		route(Spec{Pattern: "DELETE /agents/{id}", Need: access.Manage, Summary: "Delete an agent and its history"}, f.deleteAgent),
-		route(Spec{Pattern: "GET /agents/{id}/runs", Need: access.Read, Summary: "List an agent's runs, newest first"}, f.listRuns),
 		route(Spec{Pattern: "GET /agents/{id}/activity", Need: access.Read, Summary: "List an agent's or a run's events, newest first"}, f.activity),
 		route(Spec{Pattern: "GET /agents/{id}/errors", Need: access.Read, Summary: "List an agent's errors, newest first"}, f.agentErrors),
 		route(Spec{Pattern: "GET /agents/{id}/tool-calls", Need: access.Read, Summary: "List an agent's tool calls, newest first"}, f.toolCalls),
@@ -112,9 +111,4 @@ func (f fleetRoutes) expect(ctx context.Context, c access.Principal, in *struct 
 func (f fleetRoutes) deleteAgent(ctx context.Context, c access.Principal, in *OfAgent) (*nothing, error) {
 	_, err := f.fleet.DeleteAgent(ctx, c, in.ID)
 	return nil, err
-}
-
-func (f fleetRoutes) listRuns(ctx context.Context, c access.Principal, in *agentList) (*list[v1.Run], error) {
-	runs, err := f.fleet.Runs(ctx, c.Workspace, in.ID, in.page())
-	return listOf(&in.Paging, runs, translate.Run), err
 }

@@ -22,6 +22,18 @@ type RunHeaders struct {
 
 func (h RunHeaders) sender() fleet.Sender { return fleet.Sender{Agent: h.Agent, Run: h.Run} }
 
+// ReportHeaders are the headers of a request that carries reports.
+type ReportHeaders struct {
+	RunHeaders
+	SentAt string `header:"X-Perch-Sent-At" doc:"The sender's own time of sending, in RFC 3339. Perch shifts at and finish_by by how far that is from its clock"`
+}
+
+func (h ReportHeaders) reporter() (sender fleet.Sender, err error) {
+	sender = h.sender()
+	sender.SentAt, err = translate.SentAt(h.SentAt)
+	return sender, err
+}
+
 // reportBody is a report with only the fields of one kind.
 type reportBody[K reportKind] v1.Report
 
@@ -53,17 +65,22 @@ func (b reportBody[K]) TransformSchema(_ huma.Registry, s *huma.Schema) *huma.Sc
 // ReportRequest is a report of one kind, with its headers.
 type ReportRequest[K reportKind] struct {
 	IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat with the same key, within 7 days, counts once"`
-	RunHeaders
+	ReportHeaders
 	Body reportBody[K]
 }
 
-func (in ReportRequest[K]) report() fleet.Report {
-	return translate.Report(v1.Report(in.Body).As(in.Body.kind(), in.IdempotencyKey), in.sender())
+func (in ReportRequest[K]) report() (fleet.Report, error) {
+	sender, err := in.reporter()
+	return translate.Report(v1.Report(in.Body).As(in.Body.kind(), in.IdempotencyKey), sender), err
 }
 
 func postReport[K reportKind](agents *fleet.Service) func(context.Context, access.Principal, *ReportRequest[K]) (*reply[v1.Receipt], error) {
 	return func(ctx context.Context, c access.Principal, in *ReportRequest[K]) (*reply[v1.Receipt], error) {
-		receipt, err := agents.Report(ctx, c, in.report())
+		report, err := in.report()
+		if err != nil {
+			return nil, err
+		}
+		receipt, err := agents.Report(ctx, c, report)
 		return answer(translate.Receipt(receipt), err)
 	}
 }
@@ -79,26 +96,36 @@ func (f fleetRoutes) setStatus(ctx context.Context, c access.Principal, in *stru
 	ReportRequest[ofStatus]
 }) (*reply[StatusSet], error) {
 	in.Body.AgentID = in.ID
-	receipt, err := f.fleet.SetStatus(ctx, c, in.report())
+	report, err := in.report()
+	if err != nil {
+		return nil, err
+	}
+	receipt, err := f.fleet.SetStatus(ctx, c, report)
 	return answer(StatusSet{translate.Receipt(receipt), in.Body.State}, err)
 }
 
-// postReports fails as a whole only for what may pass, so a sender can always
-// either drop a report or send them all again.
 func (f fleetRoutes) postReports(ctx context.Context, c access.Principal, in *struct {
-	RunHeaders
+	ReportHeaders
 	Body reportBatch
 }) (*reply[v1.ReportResults], error) {
-	results := make([]v1.ReportResult, len(in.Body.Reports))
+	sender, err := in.reporter()
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]fleet.Report, len(in.Body.Reports))
 	for i, r := range in.Body.Reports {
-		receipt, err := f.fleet.Report(ctx, c, translate.Report(r, in.sender()))
-		switch refusal, refused := fault.As(err); {
-		case err == nil:
-			results[i].Receipt = translate.Receipt(receipt)
-		case refused && refusal.Kind != fault.KindUnavailable:
+		reports[i] = translate.Report(r, sender)
+	}
+	stored, err := f.fleet.ReportAll(ctx, c, reports)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]v1.ReportResult, len(stored))
+	for i, result := range stored {
+		if refusal, refused := fault.As(result.Refusal); refused {
 			results[i].Error = refusal.Message
-		default:
-			return nil, err
+		} else {
+			results[i].Receipt = translate.Receipt(result.Receipt)
 		}
 	}
 	return answer(in.Body.withUnreadable(results), nil)

@@ -43,6 +43,7 @@ type StopRequest struct {
 	Author      string           `json:"author" doc:"The key or rule that made the request; empty if that was not recorded"`
 	Reason      string           `json:"reason"`
 	Status      fleet.StopStatus `json:"status" enum:"pending,acknowledged,cancelled,expired"`
+	Finished    bool             `json:"finished_anyway,omitempty" doc:"The run did not stop, and went on to its own end"`
 	CreatedAt   v1.Timestamp     `json:"created_at"`
 	ResolvedAt  *string          `json:"resolved_at"`
 }
@@ -50,7 +51,7 @@ type StopRequest struct {
 func (f fleetRoutes) latestStop(ctx context.Context, c access.Principal, in *stopQuery) (*reply[StopRequest], error) {
 	s, err := f.fleet.LatestStop(ctx, c.Workspace, in.ID, in.RunID)
 	return answer(StopRequest{
-		ID: s.ID, RequestedBy: cmp.Or(s.Alias, s.By), Author: s.By, Reason: s.Reason, Status: s.Status,
+		ID: s.ID, RequestedBy: cmp.Or(s.Alias, s.By), Author: s.By, Reason: s.Reason, Status: s.Status, Finished: s.Finished,
 		CreatedAt: v1.TimestampOf(s.CreatedAt), ResolvedAt: v1.OptionalTimestamp(s.ResolvedAt),
 	}, err)
 }
@@ -72,6 +73,6 @@ func (f fleetRoutes) stopSignal(ctx context.Context, c access.Principal, in *str
 	RunID   string `query:"run_id"`
 	RunHeaders
 }) (*reply[v1.Signal], error) {
-	receipt, err := f.fleet.Signal(ctx, c.Workspace, in.sender().Target(fleet.Target{AgentID: in.AgentID, AgentName: in.Name, RunID: in.RunID}))
+	receipt, err := f.fleet.Signal(ctx, c, in.sender().Target(fleet.Target{AgentID: in.AgentID, AgentName: in.Name, RunID: in.RunID}))
 	return answer(translate.Signal(receipt), err)
 }

@@ -3,7 +3,10 @@
 package translate
 
 import (
+	"time"
+
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 )
@@ -12,12 +15,24 @@ import (
 func Report(r v1.Report, from fleet.Sender) fleet.Report {
 	return fleet.Report{
 		Target: from.Target(fleet.Target{AgentID: r.AgentID, AgentName: r.Agent, RunID: r.RunID}),
-		Kind:   r.Kind, At: r.At, IdempotencyKey: r.IdempotencyKey,
+		Kind:   r.Kind, At: r.At, SentAt: from.SentAt, Origin: fleet.Origin(r.Origin), IdempotencyKey: r.IdempotencyKey,
 		State: r.State, WaitReason: r.WaitReason, Message: r.Message, Severity: r.Severity, StackTrace: r.StackTrace,
 		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: r.Usage.Model, Usage: Counts(r.Usage),
 		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy,
 		Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
 	}
+}
+
+// SentAt reads the header X-Perch-Sent-At, which may be empty.
+func SentAt(header string) (time.Time, error) {
+	if header == "" {
+		return time.Time{}, nil
+	}
+	at, err := time.Parse(time.RFC3339, header)
+	if err != nil {
+		return time.Time{}, fault.Invalid(v1.SentAtHeader, "%s must be a time in RFC 3339, such as 2027-01-04T09:30:00.250Z", v1.SentAtHeader)
+	}
+	return at, nil
 }
 
 // Receipt translates a receipt.
@@ -40,7 +55,8 @@ func Agent(a fleet.AgentView) v1.Agent {
 	out := v1.Agent{
 		ID: a.ID, Name: a.Name, Description: a.Description, CurrentState: a.State,
 		RegisteredAt: v1.TimestampOf(a.RegisteredAt), LastUpdateAt: v1.OptionalTimestamp(a.LastSeen),
-		Health: a.Health, RunID: v1.Optional(a.Run.ID), LiveRuns: len(a.Live), NextRunAt: a.NextRun,
+		Health: a.Health, RunID: v1.Optional(a.Run.ID), HealthRunID: v1.Optional(a.Lead.ID),
+		LiveRuns: a.LiveRuns, AttentionRuns: a.AttentionRuns, NextRunAt: a.NextRun,
 		ExpectWithinSeconds: a.ExpectSeconds, Schedule: a.Schedule.Cron, Timezone: a.Schedule.Timezone, GraceSeconds: a.Schedule.GraceSeconds,
 	}
 	if !a.LastSeen.IsZero() {
@@ -55,7 +71,9 @@ func Agent(a fleet.AgentView) v1.Agent {
 // Run translates a run.
 func Run(r fleet.RunView) v1.Run {
 	return v1.Run{
-		RunID: r.ID, State: r.State, Health: r.Health, LastMessage: r.Message.Text,
+		RunID: r.ID, AgentID: r.AgentID, AgentName: r.AgentName, Owner: r.Owner.Email, Origin: v1.Origin(r.Origin),
+		Attention: r.Attention, Outcome: r.Outcome(), Failure: r.Failure().Text,
+		State: r.State, Health: r.Health, LastMessage: r.Message.Text,
 		StartedAt: r.StartedAt, LastSeenAt: r.LastSeen, EndedAt: v1.Optional(r.EndedAt), WaitReason: r.WaitReason,
 		Interactive: r.Interactive, Enforced: r.Enforced, StopStatus: r.Stop.Status, Usage: Usage(r.Usage),
 	}

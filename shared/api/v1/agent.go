@@ -18,8 +18,10 @@ type Agent struct {
 	RegisteredAt     Timestamp    `json:"registered_at"`
 	LastUpdateAt     *string      `json:"last_update_at"`
 	Health           vocab.Health `json:"health" enum:"failed,looping,silent,waiting,working,done"`
-	RunID            *string      `json:"run_id" doc:"The run whose state and health these are"`
-	LiveRuns         int          `json:"live_runs" doc:"Counted up to 100"`
+	RunID            *string      `json:"run_id" doc:"The run whose state and message these are"`
+	HealthRunID      *string      `json:"health_run_id" doc:"The run that gives the agent its health"`
+	LiveRuns         int          `json:"live_runs"`
+	AttentionRuns    int          `json:"runs_needing_attention"`
 
 	ExpectWithinSeconds int       `json:"expect_within_seconds,omitempty"`
 	Schedule            string    `json:"schedule,omitempty"`
@@ -56,7 +58,14 @@ type Registered struct {
 
 // Run is one execution of an agent.
 type Run struct {
-	RunID       string           `json:"run_id"`
+	RunID     string `json:"run_id"`
+	AgentID   string `json:"agent_id"`
+	AgentName string `json:"agent_name"`
+	Owner     string `json:"owner,omitempty" doc:"The e-mail address of the person whose credential began the run"`
+	Origin
+	Attention   vocab.Attention  `json:"attention,omitempty" enum:"failed,looping,silent,waiting,stop_ignored" doc:"Why the run needs a person, if it does"`
+	Outcome     vocab.Outcome    `json:"outcome,omitempty" enum:"succeeded,failed,stopped,lost" doc:"Set once the run has ended"`
+	Failure     string           `json:"failure,omitempty" doc:"The error that a failed run failed with, cut like last_message"`
 	State       vocab.State      `json:"state"`
 	Health      vocab.Health     `json:"health" enum:"failed,looping,silent,waiting,working,done"`
 	LastMessage string           `json:"last_message" doc:"In a list, a message over 1 KiB is cut and ends in an ellipsis"`
@@ -68,6 +77,15 @@ type Run struct {
 	Enforced    bool             `json:"stop_enforced" doc:"Whether Perch can make the run stop, or only ask"`
 	StopStatus  vocab.StopStatus `json:"stop_status,omitempty"`
 	Usage       Usage            `json:"usage,omitzero"`
+}
+
+// Counts is how many agents and runs a workspace has of each health.
+type Counts struct {
+	NeedAttention   int                  `json:"need_attention" doc:"The runs that need attention, and the missed schedules"`
+	Agents          map[vocab.Health]int `json:"agents"`
+	LiveRuns        map[vocab.Health]int `json:"live_runs"`
+	AttentionRuns   map[vocab.Health]int `json:"runs_needing_attention"`
+	MissedSchedules int                  `json:"missed_schedules"`
 }
 
 // Activity is a status, an error or a tool call, in one shape.

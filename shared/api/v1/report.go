@@ -28,7 +28,16 @@ type Report struct {
 	Severity   vocab.Severity   `json:"severity,omitempty" enum:"warning,error,critical"`
 	StackTrace string           `json:"stack_trace,omitempty"`
 	ToolCall
+	Origin
 	Control
+}
+
+// Origin is where a run executes. A report need give it only once, or when it changes.
+type Origin struct {
+	Client     string `json:"client,omitempty" doc:"The program that runs the agent, such as claude-code"`
+	Host       string `json:"host,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Branch     string `json:"branch,omitempty"`
 }
 
 // ToolCall describes a finished call.
@@ -55,7 +64,7 @@ type Control struct {
 }
 
 var (
-	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage"}
+	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage", "client", "host", "repository", "branch"}
 	kindFields   = map[vocab.Kind][]string{
 		vocab.KindStatus:   {"state", "message", "wait_reason"},
 		vocab.KindError:    {"message", "severity", "stack_trace"},

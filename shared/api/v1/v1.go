@@ -8,6 +8,9 @@ import "time"
 // Prefix is where the REST routes live.
 const Prefix = "/api/v1"
 
+// SentAtHeader tells when a request was sent, by the clock that timed its reports.
+const SentAtHeader = "X-Perch-Sent-At"
+
 // Error is the body of every refusal.
 type Error struct {
 	Status  int    `json:"-"`

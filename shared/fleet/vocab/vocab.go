@@ -55,12 +55,14 @@ const (
 	Done    Health = "done"
 )
 
-var (
-	// Healths lists every health, the most urgent first.
-	Healths = []Health{Failed, Looping, Silent, Waiting, Working, Done}
-	// NeedAttention are the healths that call for a person.
-	NeedAttention = []Health{Failed, Looping, Silent, Waiting}
-)
+// Healths lists every health, the most urgent first.
+var Healths = []Health{Failed, Looping, Silent, Waiting, Working, Done}
+
+// Attention is why a run needs a person: one of four healths, or StopIgnored.
+type Attention string
+
+// StopIgnored is the attention of a live run that has not answered a stop in time.
+const StopIgnored Attention = "stop_ignored"
 
 // Outcome is how a run ended.
 type Outcome string

@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"perch/shared/store/table"
+)
+
+// ByHealth is a count for each health.
+type ByHealth map[Health]int
+
+// Total adds up the counts.
+func (b ByHealth) Total() (n int) {
+	for _, count := range b {
+		n += count
+	}
+	return n
+}
+
+// Counts is what a workspace has, as of the jobs' latest work.
+type Counts struct {
+	Agents ByHealth
+	// LiveRuns and Attention count runs. A run can be in both.
+	LiveRuns, Attention ByHealth
+	MissedSchedules     int
+}
+
+// NeedAttention is how many things call for a person: runs and missed schedules.
+func (c Counts) NeedAttention() int { return c.Attention.Total() + c.MissedSchedules }
+
+// tally is Counts as it is stored: agents under their health, runs under their
+// class, and missed schedules.
+type tally map[string]int
+
+const missedTally = "missed"
+
+// tally is what the agent adds to its workspace's counts.
+func (s summary) tally() tally {
+	t := tally{}
+	if s.Counted {
+		t[string(s.Health)] = 1
+	}
+	if s.Missed {
+		t[missedTally] = 1
+	}
+	for c, n := range s.Runs {
+		t[string(c)] = n
+	}
+	return t
+}
+
+func (t tally) add(other tally, sign int) {
+	for name, n := range other {
+		t[name] += sign * n
+	}
+	maps.DeleteFunc(t, func(_ string, n int) bool { return n == 0 })
+}
+
+func (t tally) counts() Counts {
+	counts := Counts{Agents: ByHealth{}, LiveRuns: ByHealth{}, Attention: ByHealth{}, MissedSchedules: t[missedTally]}
+	for name, n := range t {
+		if slices.Contains(Healths, Health(name)) {
+			counts.Agents[Health(name)] += n
+		}
+		if c := class(name); c.live() {
+			counts.LiveRuns[c.health()] += n
+		}
+		if c := class(name); c.attention() {
+			counts.Attention[c.health()] += n
+		}
+	}
+	return counts
+}
+
+// recount moves an agent from the counts of one summary to those of another.
+func (s *Service) recount(ctx context.Context, at ref, from, to summary) (table.Op, error) {
+	stored, item, err := table.Load[tally](ctx, s.table, at.countKey())
+	if stored == nil {
+		stored = tally{}
+	}
+	stored.add(from.tally(), -1)
+	stored.add(to.tally(), 1)
+	return table.Put(item.With(stored)), err
+}
+
+// Counts returns a workspace's counts. Its cost does not grow with the fleet.
+func (s *Service) Counts(ctx context.Context, workspace string) (Counts, error) {
+	shards, err := table.Records[tally](ctx, s.table, table.Query{PK: countsPK(workspace)})
+	if err != nil {
+		return Counts{}, fmt.Errorf("count agents: %w", err)
+	}
+	total := tally{}
+	for _, shard := range shards {
+		total.add(shard, 1)
+	}
+	return total.counts(), nil
+}
+
+// Version returns a value that changes when anything in a workspace's fleet
+// does, and every five minutes for what only ages. It costs three read units.
+func (s *Service) Version(ctx context.Context, workspace string) (string, error) {
+	queries := []table.Query{{PK: countsPK(workspace)}}
+	for shard := range feedShards {
+		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true, Limit: 1})
+	}
+	parts := []string{table.Stamp(s.now().Truncate(5 * time.Minute))}
+	for _, q := range queries {
+		found, err := s.table.Query(ctx, q)
+		if err != nil {
+			return "", fmt.Errorf("read version: %w", err)
+		}
+		for _, it := range found.Items {
+			parts = append(parts, it.Version)
+		}
+	}
+	return table.Hash(parts...), nil
+}

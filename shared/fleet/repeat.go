@@ -1,0 +1,55 @@
+package fleet
+
+import (
+	"context"
+	"strconv"
+
+	"perch/shared/base/fault"
+	"perch/shared/base/text"
+	"perch/shared/store/table"
+)
+
+// mark remembers that a report with an idempotency key was stored.
+type mark struct {
+	Receipt
+	// Digest and Detail tell a repeat from another report that reuses the key.
+	// Format 1 stored no Detail.
+	Digest string `json:"digest"`
+	Detail string `json:"detail,omitempty"`
+}
+
+func (m mark) matches(r *Report) bool {
+	return m.Digest == r.digest() && (m.Detail == "" || m.Detail == r.detail())
+}
+
+func (r *Report) digest() string {
+	return table.Hash(r.RunID, string(r.Kind), string(r.State), r.Message, r.Call.Name, valueOf(r.Call.Input), r.Call.InputHash)
+}
+
+// detail covers the rest of what a report says. It leaves out the time and the
+// duration, which a sender may measure again when it repeats the report.
+func (r *Report) detail() string {
+	e := r.event()
+	e.Call.DurationMS, e.Metadata = nil, text.CanonicalJSON(e.Metadata)
+	return table.Hash(string(text.MustJSON(e)), strconv.Itoa(valueOf(r.ExpectSeconds)))
+}
+
+// repeat answers a report that was stored before, with the stop signal as it is now.
+func (s *Service) repeat(ctx context.Context, r *Report, stored table.Item, e *edit) (Result, error) {
+	first, err := table.Decode[mark](stored)
+	if err != nil {
+		return Result{}, err
+	}
+	if !first.matches(r) {
+		return Result{Refusal: fault.Conflict("Idempotency-Key was already used for a different report of this agent")}, nil
+	}
+	run := e.run
+	if run.ID != first.RunID {
+		if run, _, err = table.Load[Run](ctx, s.table, e.agent.ref().runKey(first.RunID)); err != nil {
+			return Result{}, err
+		}
+	}
+	first.Stop = run.Stop
+	first.StopRequested = run.Stop.Pending() || (r.State == Stopped && run.Stop.Status == StopAcknowledged)
+	return Result{Receipt: first.Receipt}, nil
+}

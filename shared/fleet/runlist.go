@@ -1,0 +1,158 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"perch/shared/base/fault"
+	"perch/shared/store/paging"
+	"perch/shared/store/table"
+)
+
+// RunFilter narrows a list of runs. Its zero value keeps all.
+type RunFilter struct {
+	// Attention, unless nil, keeps the runs that need attention, or those that do not.
+	Attention *bool
+	// Healths keeps the runs that have any of them.
+	Healths []Health
+	// OwnerID keeps one person's runs.
+	OwnerID string
+}
+
+func (f RunFilter) keeps(health Health, attention bool) bool {
+	return (f.Attention == nil || *f.Attention == attention) && (len(f.Healths) == 0 || slices.Contains(f.Healths, health))
+}
+
+// listedRun is a run with its place in a list.
+type listedRun struct {
+	view     RunView
+	position string
+}
+
+// WorkspaceRuns lists the runs of all a workspace's agents, the latest to start
+// first. Which runs are on a page follows their entries; what it shows of each is current.
+func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilter, r paging.Request) (paging.Of[RunView], error) {
+	for _, h := range f.Healths {
+		if err := fault.OneOf("health", h, Healths); err != nil {
+			return paging.Of[RunView]{}, err
+		}
+	}
+	index := table.ByA
+	if f.OwnerID != "" {
+		index = table.ByB
+	}
+	var queries []table.Query
+	for _, h := range Healths {
+		for _, attention := range []bool{true, false} {
+			if f.keeps(h, attention) {
+				queries = append(queries, table.Query{Index: index, PK: runListPK(workspace, f.OwnerID, listName(h, attention)), Reverse: true})
+			}
+		}
+	}
+	entries, position := paging.Items(ctx, s.table, r, queries...)
+	seen := map[string]bool{} // a lagging index can have a run in two lists
+	runs := inBatches(entries, min(r.Size()+1, 200), func(entries []table.Item) ([]listedRun, error) {
+		return s.readEntries(ctx, entries, position)
+	})
+	found, err := paging.Take(r, runs, func(l listedRun) string { return l.position }, func(l listedRun) (RunView, bool, error) {
+		repeated := seen[l.position]
+		seen[l.position] = true
+		return l.view, !repeated && f.keeps(l.view.Health, l.view.Attention != ""), nil
+	})
+	if err != nil {
+		return found, fmt.Errorf("list runs: %w", err)
+	}
+	return found, nil
+}
+
+// MostUrgent returns up to limit runs that need attention, by the urgency of
+// their health, so that many waiting runs cannot push a failed one off the list.
+// It asks only for the healths that counts has.
+func (s *Service) MostUrgent(ctx context.Context, workspace, ownerID string, counts Counts, limit int) ([]RunView, error) {
+	var urgent []RunView
+	for _, h := range Healths {
+		if counts.Attention[h] == 0 || len(urgent) >= limit {
+			continue
+		}
+		filter := RunFilter{Attention: new(true), Healths: []Health{h}, OwnerID: ownerID}
+		found, err := s.WorkspaceRuns(ctx, workspace, filter, paging.Request{Limit: limit - len(urgent)})
+		if err != nil {
+			return nil, err
+		}
+		urgent = append(urgent, found.Rows...)
+	}
+	return urgent, nil
+}
+
+// FindRuns returns up to limit runs whose id is typed, or begins with 8 or more
+// characters of it, in any letter case. Exact matches come first. A RunLabel works too.
+func (s *Service) FindRuns(ctx context.Context, workspace, typed string, limit int) ([]RunView, error) {
+	start, end, _ := strings.Cut(strings.TrimSpace(typed), "…")
+	if start == "" || len([]rune(start)) > MaxName {
+		return nil, nil
+	}
+	key := idKey(workspace, start)
+	q := table.Query{Index: table.ByC, PK: key.PK, Prefix: key.SK, Limit: limit}
+	if end != "" {
+		q.Limit = paging.MaxLimit
+	}
+	found, err := s.table.Query(ctx, q)
+	if err != nil {
+		return nil, fmt.Errorf("find runs: %w", err)
+	}
+	listed, err := s.readEntries(ctx, found.Items, func(table.Item) string { return "" })
+	var runs []RunView
+	for _, l := range listed {
+		if strings.HasSuffix(strings.ToLower(l.view.ID), strings.ToLower(end)) && len(runs) < limit {
+			runs = append(runs, l.view)
+		}
+	}
+	slices.SortStableFunc(runs, func(a, b RunView) int { return cmp.Compare(len(a.ID), len(b.ID)) })
+	return runs, err
+}
+
+// readEntries reads the runs of entries with their agents, and leaves out those that are gone.
+func (s *Service) readEntries(ctx context.Context, entries []table.Item, position func(table.Item) string) ([]listedRun, error) {
+	var keys []table.Key
+	runKeys, at := make([]table.Key, len(entries)), map[table.Key]int{}
+	for i, it := range entries {
+		n, err := table.Decode[entry](it)
+		if err != nil {
+			return nil, err
+		}
+		runKeys[i] = refOf(it.Key).runKey(n.RunID)
+		for _, key := range []table.Key{refOf(it.Key).key(profileSK), runKeys[i]} {
+			if _, asked := at[key]; !asked {
+				at[key], keys = len(keys), append(keys, key)
+			}
+		}
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	var listed []listedRun
+	agents, now := map[ref]Agent{}, s.now()
+	for i, it := range entries {
+		of := refOf(it.Key)
+		if _, decoded := agents[of]; !decoded {
+			if agents[of], err = table.Decode[Agent](items[at[of.key(profileSK)]]); err != nil {
+				return nil, err
+			}
+		}
+		run, err := decodeRun(items[at[runKeys[i]]])
+		if err != nil {
+			return nil, err
+		}
+		if run.item.Exists() && agents[of].ID != "" {
+			listed = append(listed, listedRun{view: run.view(agents[of], now), position: position(it)})
+		}
+	}
+	return listed, nil
+}
