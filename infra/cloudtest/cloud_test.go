@@ -53,7 +53,7 @@ type cloud struct {
 func newCloud(t testing.TB, built string, parameters map[string]string) *cloud {
 	awstest.Need(t, "PERCH_TEST_LAMBDA_EMULATOR")
 	c := &cloud{t: t, functions: map[string]*function{}, calls: map[string][]call{}}
-	gateway := httptest.NewServer(lambdahttp.Serve(c.route))
+	gateway := httptest.NewServer(lambdahttp.Serve(c.route, t.TempDir()))
 	c.url, c.Stack = gateway.URL, awstest.NewStack(t, gateway.URL)
 
 	c.template = awstest.Resolver{T: t, Template: awstest.ReadTemplate(t), Values: map[string]string{

@@ -45,8 +45,13 @@ type Options struct {
 	Ready func(publicURL string, announced config.Daemon, firstKey string)
 }
 
-// drainFor is how long requests under way have to finish at shutdown.
-const drainFor = 10 * time.Second
+const (
+	// drainFor is how long requests under way have to finish at shutdown.
+	drainFor = 10 * time.Second
+	// These bound what connections hold before a handler sees them. Handlers refuse headers from 10 KiB, and say why.
+	maxHeaderBytes     = 16 << 10
+	maxIdleConnections = 2000
+)
 
 // Serve runs Perch until ctx ends, then lets requests and jobs finish.
 func Serve(ctx context.Context, o Options) (err error) {
@@ -113,7 +118,13 @@ func Serve(ctx context.Context, o Options) (err error) {
 	defer jobs.start(perch.Jobs())()
 	defer startUpkeep(records, o.Tick, log)()
 
-	server := &http.Server{Handler: guard(handler, o.Settings.PublicURL, o.Host), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler:           guard(handler, o.Settings.PublicURL, o.Host),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ConnState:         limitIdle(maxIdleConnections),
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	defer func() {

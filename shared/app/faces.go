@@ -82,5 +82,5 @@ func (a *App) Handler() (http.Handler, error) {
 		default:
 			dashboard.ServeHTTP(w, r)
 		}
-	}), a.Log))), nil
+	}), a.Log), a.CacheDir)), nil
 }

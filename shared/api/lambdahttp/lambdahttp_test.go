@@ -73,7 +73,7 @@ func TestHandlersBehaveAsUnderNetHTTP(t *testing.T) {
 		"binary body": echo,
 	} {
 		for _, method := range []string{http.MethodPost, http.MethodHead} {
-			want, got := visit(t, h, method), visit(t, lambdahttp.Serve(function(h)), method)
+			want, got := visit(t, h, method), visit(t, lambdahttp.Serve(function(h), t.TempDir()), method)
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Errorf("%s, %s (-net/http +lambdahttp):\n%s", name, method, diff)
 			}
@@ -160,7 +160,7 @@ func TestRequestsAreLimitedAsEncoded(t *testing.T) {
 		body := strings.Repeat(c.unit, c.size)
 		r, w := httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(body))), httptest.NewRecorder()
 		r.Header.Set("Content-Type", c.contentType)
-		lambdahttp.Serve(function(echo)).ServeHTTP(w, r)
+		lambdahttp.Serve(function(echo), t.TempDir()).ServeHTTP(w, r)
 		if w.Code != c.status || (w.Code == http.StatusOK && w.Body.String() != body) {
 			t.Errorf("%+v: got %d and %d bytes", c, w.Code, w.Body.Len())
 		}
@@ -169,7 +169,7 @@ func TestRequestsAreLimitedAsEncoded(t *testing.T) {
 
 func TestLongHeadIsRefused(t *testing.T) {
 	w := httptest.NewRecorder()
-	lambdahttp.Serve(function(echo)).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/?q="+strings.Repeat("a", 10240), nil))
+	lambdahttp.Serve(function(echo), t.TempDir()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/?q="+strings.Repeat("a", 10240), nil))
 	if w.Code != http.StatusRequestHeaderFieldsTooLarge || !strings.Contains(w.Body.String(), "10240") {
 		t.Errorf("got %d %s", w.Code, w.Body)
 	}

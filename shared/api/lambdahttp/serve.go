@@ -4,42 +4,113 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
-// maxHeadBytes is API Gateway's limit on the request line and headers together.
-const maxHeadBytes = 10240
+const (
+	// maxHeadBytes is API Gateway's limit on the request line and headers together.
+	maxHeadBytes = 10240
+	// maxDiscarded is how much is read of a body that is too large.
+	maxDiscarded = 256 << 20
+)
 
-// Serve returns a handler that does API Gateway's work for f. As on Lambda, a
-// request runs to its end even if the client goes away.
-func Serve(f Function) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		send(w, exchange(f, r))
-	})
+var (
+	errLongHead = fmt.Errorf("the limit is %d", maxHeadBytes)
+	errTooLarge = errors.New("the request body is past the limit of 6 MB, which counts it as encoded: a third more if binary, and with its escapes if text")
+)
+
+// Serve returns a handler that does API Gateway's work for f. As on Lambda, f
+// hears of a request only once all of it has arrived, and runs to its end even
+// if the client goes away. Bodies wait in files in spoolDir.
+func Serve(f Function, spoolDir string) http.Handler {
+	return &gateway{function: f, spool: &spool{dir: spoolDir, capacity: spoolBytes}, gate: newGate()}
 }
 
-func exchange(f Function, r *http.Request) Reply {
+type gateway struct {
+	function Function
+	spool    *spool
+	gate     gate
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, sent, err := g.exchange(w, r)
+	if err != nil {
+		g.turnAway(w, r, err)
+		return
+	}
+	defer sent()
+	_, _ = io.Copy(w, body) // a client that has gone cannot be told
+}
+
+// exchange writes the head of the function's reply, and returns its body. The
+// request's turn is over by then, so a client that reads slowly holds up nobody.
+func (g *gateway) exchange(w http.ResponseWriter, r *http.Request) (body io.Reader, sent func(), err error) {
 	event, size := head(r)
 	if size > maxHeadBytes {
-		return refusal(http.StatusRequestHeaderFieldsTooLarge, "the address and headers have %d bytes; the limit is %d", size, maxHeadBytes)
+		return nil, nil, fmt.Errorf("the address and headers have %d bytes; %w", size, errLongHead)
 	}
-	err := addBody(&event, r)
-	if errors.Is(err, errTooLarge) {
-		return refusal(http.StatusRequestEntityTooLarge, "%v", err)
-	}
+	upload, err := g.spool.receive(w, r)
+	defer upload.end()
 	if err != nil {
-		return refusal(http.StatusBadRequest, "the request body could not be read: %v", err)
+		return nil, nil, err
 	}
-	reply, err := f(context.Background(), event)
+	leave, err := g.gate.enter(r.Context(), max(costOfByte*upload.size, costOf(r.Header, upload.open())))
 	if err != nil {
-		return refusal(http.StatusBadGateway, "the function failed: %v", err)
+		return nil, nil, err
 	}
-	return reply
+	defer leave()
+	if err := addBody(&event, upload); err != nil {
+		return nil, nil, err
+	}
+	upload.end()
+	reply, err := g.function(context.Background(), event)
+	if err != nil {
+		reply = refusal(http.StatusBadGateway, "the function failed: %v", err)
+	}
+	body, sent = g.spool.hold(w, writeHead(w, reply))
+	return body, sent, nil
+}
+
+// turnAway refuses a request that the function has not seen.
+func (g *gateway) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+	var reply Reply
+	switch _, onDisk := errors.AsType[*fs.PathError](err); {
+	case errors.Is(err, errLongHead):
+		reply = refusal(http.StatusRequestHeaderFieldsTooLarge, "%v", err)
+	case errors.Is(err, errTooLarge):
+		reply = refusal(http.StatusRequestEntityTooLarge, "%v", err)
+	case errors.Is(err, errStalled):
+		reply = refusal(http.StatusRequestTimeout, "%v", err)
+	case errors.Is(err, errBusy):
+		reply = refusal(http.StatusServiceUnavailable, "%v", err)
+		reply.Headers["Retry-After"] = "1"
+	case onDisk:
+		reply = refusal(http.StatusServiceUnavailable, "the request body could not be kept on disk: %v", errors.Unwrap(err))
+	default:
+		reply = refusal(http.StatusBadRequest, "the request body could not be read: %v", err)
+	}
+	reply.Headers["Connection"] = "close"
+
+	// These fail only for a writer with no connection, or a client that has gone.
+	connection := http.NewResponseController(w)
+	_ = connection.EnableFullDuplex()
+	_, _ = w.Write(writeHead(w, reply))
+	_ = connection.Flush()
+	_ = connection.SetReadDeadline(time.Now())
+	if reply.StatusCode == http.StatusRequestEntityTooLarge {
+		// Many clients read no reply until they have sent all, and would see only a broken connection.
+		rest := g.spool.begin(connection.SetReadDeadline)
+		defer rest.end()
+		_, _ = io.CopyN(io.Discard, watched{Reader: r.Body, transfer: rest}, maxDiscarded)
+	}
 }
 
 // head returns the event for all of a request but its body, and that part's size.
@@ -69,20 +140,15 @@ func head(r *http.Request) (Event, int) {
 	return event, size
 }
 
-var errTooLarge = errors.New("the request body is past the limit of 6 MB, which counts it as encoded: a third more if binary, and with its escapes if text")
-
-func addBody(event *Event, r *http.Request) error {
-	if r.ContentLength == 0 {
+func addBody(event *Event, upload *upload) error {
+	if upload.size == 0 {
 		return nil
 	}
-	if r.ContentLength > MaxPayloadBytes {
-		return errTooLarge
-	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, MaxPayloadBytes))
-	if err != nil {
+	body := make([]byte, upload.size)
+	if _, err := io.ReadFull(upload.open(), body); err != nil {
 		return err
 	}
-	if isText(r.Header.Get("Content-Type")) && utf8.Valid(body) {
+	if isText(event.Headers["content-type"]) && utf8.Valid(body) {
 		event.Body = string(body)
 		if !fitsAsText(event.Body) {
 			return errTooLarge
@@ -101,15 +167,14 @@ func isText(contentType string) bool {
 	return strings.HasPrefix(contentType, "application/json") || strings.HasPrefix(contentType, "text/")
 }
 
-func send(w http.ResponseWriter, reply Reply) {
-	body := reply.Body
+// writeHead writes a reply's status and headers, and returns its body.
+func writeHead(w http.ResponseWriter, reply Reply) []byte {
+	body := []byte(reply.Body)
 	if reply.IsBase64Encoded {
-		decoded, err := base64.StdEncoding.DecodeString(body)
-		if err != nil {
-			send(w, refusal(http.StatusBadGateway, "the function's reply is malformed: %v", err))
-			return
+		var err error
+		if body, err = base64.StdEncoding.DecodeString(reply.Body); err != nil {
+			return writeHead(w, refusal(http.StatusBadGateway, "the function's reply is malformed: %v", err))
 		}
-		body = string(decoded)
 	}
 	header := w.Header()
 	for name, value := range reply.Headers {
@@ -118,9 +183,9 @@ func send(w http.ResponseWriter, reply Reply) {
 	for _, cookie := range reply.Cookies {
 		header.Add("Set-Cookie", cookie)
 	}
-	if body != "" {
+	if len(body) > 0 {
 		header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	w.WriteHeader(reply.StatusCode)
-	_, _ = io.WriteString(w, body) // a client that has gone cannot be told
+	return body
 }

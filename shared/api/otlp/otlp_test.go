@@ -13,6 +13,7 @@ import (
 
 	common "go.opentelemetry.io/proto/otlp/common/v1"
 	trace "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"perch/shared/api/rest"
@@ -180,6 +181,26 @@ func TestBadExportsAreRefusedWithTheCause(t *testing.T) {
 	if _, run := onlyRun(p, "bot"); run.Usage != (v1.Usage{OutputTokens: 3}) {
 		t.Errorf("got %+v", run)
 	}
+}
+
+func TestAnExportIsCountedBeforeItIsDecoded(t *testing.T) {
+	p := apptest.Start(t)
+	inField := func(number protowire.Number, content []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), content)
+	}
+	protobuf := func(spans []byte) apptest.Reply {
+		return p.Do(p.Agent, "POST //v1/traces", gzipped(inField(1, inField(2, spans))), "Content-Type", "application/x-protobuf", "Content-Encoding", "gzip")
+	}
+	asJSON := func(spans string) apptest.Reply {
+		return p.Do(p.Agent, "POST //v1/traces", `{"resourceSpans":[{"scopeSpans":[{"spans":[`+spans+`]}]}]}`)
+	}
+	protobuf(bytes.Repeat(inField(2, nil), 49_000)).Expect(200)
+	protobuf(bytes.Repeat(inField(2, nil), 4_000_000)).Expect(413, "too many spans")
+	protobuf(inField(2, bytes.Repeat(inField(9, nil), 600_000))).Expect(413, "too many attributes")
+	asJSON(strings.Repeat("{},", 49_000) + "{}").Expect(200)
+	asJSON(strings.Repeat("{},", 51_000)+"{}").Expect(413, "too many spans")
+	asJSON(`{"attributes":[`+strings.Repeat("{},", 600_000)+`{}]}`).Expect(413, "too many attributes")
+	asJSON(strings.Repeat("[", 1000)).Expect(400, "nested too deeply")
 }
 
 // Any body is taken or refused. A 5xx would have its exporter send it again and again.

@@ -65,8 +65,14 @@ func (x exchange) decode(into proto.Message) error {
 	switch {
 	case err != nil:
 	case x.mediaType == jsonType:
+		if err := new(census).countJSON(data); err != nil {
+			return err
+		}
 		err = protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(data, into)
 	default:
+		if err := new(census).countProtobuf(data, into.ProtoReflect().Descriptor(), 0); err != nil {
+			return err
+		}
 		err = proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(data, into)
 	}
 	if err != nil {

@@ -1,0 +1,93 @@
+package lambdahttp
+
+import (
+	"compress/gzip"
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// What handling a body may take in memory, in bytes. Lambda gives each request
+// an instance of its own; on one machine they share a process, and take turns.
+const (
+	costOfByte = 10
+	// costOfValue is that of a JSON value that is decoded into a map or a struct.
+	costOfValue = 250
+	// costOfBinaryByte is that of protobuf, in which two bytes can be a whole span.
+	costOfBinaryByte = 150
+	// maxCost is what the handlers' own limits on counts allow one request.
+	maxCost = 100 << 20
+
+	// A request that costs up to freeCost never waits, and one up to lightCost never waits behind a heavy one.
+	freeCost    = 256 << 10
+	lightCost   = 4 << 20
+	lightBudget = 48 << 20
+	heavyBudget = 128 << 20
+	maxWait     = 25 * time.Second
+)
+
+// gate lets as many requests be handled at once as there is memory for.
+type gate struct{ light, heavy *semaphore.Weighted }
+
+func newGate() gate {
+	return gate{light: semaphore.NewWeighted(lightBudget), heavy: semaphore.NewWeighted(heavyBudget)}
+}
+
+// enter waits for a request's turn, and returns the function that ends it.
+func (g gate) enter(ctx context.Context, cost int64) (leave func(), err error) {
+	if cost <= freeCost {
+		return func() {}, nil
+	}
+	lane := g.light
+	if cost > lightCost {
+		lane = g.heavy
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	if lane.Acquire(ctx, cost) != nil {
+		return nil, errBusy
+	}
+	return func() { lane.Release(cost) }, nil
+}
+
+// costOf estimates the memory that handling a body takes, without holding the body.
+func costOf(header http.Header, body io.Reader) int64 {
+	if strings.EqualFold(header.Get("Content-Encoding"), "gzip") {
+		inflated, err := gzip.NewReader(body)
+		if err != nil {
+			return maxCost
+		}
+		body = inflated
+	}
+	m := meter{isText: isText(header.Get("Content-Type"))}
+	for buffer := make([]byte, 1024); m.cost < maxCost; {
+		n, err := body.Read(buffer)
+		m.add(buffer[:n])
+		if err != nil { // a handler gets no further either
+			break
+		}
+	}
+	return min(m.cost, maxCost)
+}
+
+type meter struct {
+	isText bool
+	cost   int64
+}
+
+func (m *meter) add(part []byte) {
+	if !m.isText {
+		m.cost += costOfBinaryByte * int64(len(part))
+		return
+	}
+	m.cost += costOfByte * int64(len(part))
+	for _, c := range part {
+		if c == ',' || c == '{' || c == '[' {
+			m.cost += costOfValue
+		}
+	}
+}
