@@ -123,8 +123,10 @@ func (s *site) fillServers(suffix string) {
 		apptest.Must(s.Gateway.Add(ctx, access.System(workspace, "test"), gateway.NewServer{Name: name, URL: url}))
 	}
 	tickets.Offer("find_tickets", "Finds tickets by their text or label."+suffix)
+	tickets.Offer("purge"+suffix, "Deletes old tickets.")
 	apptest.Must(s.Gateway.Refresh(ctx, access.System(workspace, "test"), "tickets"))
-	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", policy.Filter{Deny: []string{"delete_*" + suffix}}))
+	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", policy.Filter{Deny: []string{"delete_*", "purge" + suffix}}))
+	s.Person(workspace, "filtered@example.com", access.Member)
 	s.check(s.Gateway.SetInstructions(ctx, access.System(workspace, "test"), "Open a ticket first."+suffix))
 
 	s.publish("com.example/refunds", "Looks up payments and issues refunds."+suffix, "https://refunds.example.com/mcp")

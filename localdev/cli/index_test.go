@@ -105,7 +105,7 @@ func TestCatalogIsSyncedAndSearchedAndOutlastsItsRegistry(t *testing.T) {
 		return true
 	})
 	m.Run("catalog", "sync").Expect(1, "registry", "403")
-	if out := m.Run("catalog", "search", "city", "forecast").Expect(0, "io.test/weather", "local only").Stdout; strings.Contains(out, "\x1b") {
+	if out := m.Run("catalog", "search", "city", "forecast").Expect(0, "io.test/weather", "needs approval").Stdout; strings.Contains(out, "\x1b") {
 		t.Errorf("a stranger's escape reached the terminal: %q", out)
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"perch/localdev/connector/toolkit/search"
 	"perch/localdev/perchtest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 )
 
 // pipe is a client that adds as little time as it can.

@@ -20,7 +20,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/perchtest"
 	"perch/localdev/server/daemon"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
 )

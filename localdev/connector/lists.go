@@ -82,7 +82,7 @@ func (c *connector) localView(ctx context.Context) (view gateway.View, failed []
 	for i, name := range names {
 		if errs[i] == nil {
 			listed = append(listed, offers[i])
-		} else if grant.Reaches(name) {
+		} else if grant.Reach(policy.Target{Server: name}).Listed() {
 			c.Log.Warn("a server is left out", "err", errs[i])
 			failed = append(failed, gateway.ServerBrief{Name: name, Error: errs[i].Error()})
 		}

@@ -21,8 +21,8 @@ var basicEnvironment = []string{"PATH", "HOME", "USER", "LANG", "TMPDIR", "TEMP"
 // plainVersion keeps a version from the catalog from naming another package, or an address.
 var plainVersion = regexp.MustCompile(`^[0-9][0-9A-Za-z.+-]*$`)
 
-// packageOf returns the running package of a catalog server, or nil if the
-// user allows none of its packages or Perch can reach it by itself.
+// packageOf returns the running package of a catalog server, or nil if the user
+// allows none of its packages, Perch can reach it by itself, or Perch will say why not.
 func (c *connector) packageOf(ctx context.Context, name string) (*server, error) {
 	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
 		return nil, nil
@@ -44,14 +44,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 		if err != nil {
 			return nil, err
 		}
-		grant, err := c.grant(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if err := grant.CheckServer(entry.Name); err != nil {
-			return nil, err
-		}
-		return c.servers.running(entry.Name, command), nil
+		return c.servers.running(entry.Entry, command), nil
 	}
 	return nil, nil
 }
@@ -87,7 +80,8 @@ func commandOf(p config.Package) (config.Server, error) {
 }
 
 // running returns a package's server. Beyond the limit, the least recently used is closed.
-func (all *servers) running(name string, command config.Server) *server {
+func (all *servers) running(entry catalog.Entry, command config.Server) *server {
+	name := entry.Name
 	if s, found := all.packages.Get(name); found {
 		return s
 	}
@@ -97,7 +91,7 @@ func (all *servers) running(name string, command config.Server) *server {
 		variable, _, _ := strings.Cut(entry, "=")
 		return !slices.Contains(basicEnvironment, strings.ToUpper(variable))
 	}))
-	s.public = true
+	s.public, s.aliases = true, entry.Aliases
 	sooner, _, _ := all.packages.PeekOrAdd(name, s) // a parallel call may have added one
 	return cmp.Or(sooner, s)
 }

@@ -46,7 +46,7 @@ func (c caller) callGatewayTool(ctx context.Context, m mcp.Message) (result mcp.
 func (c caller) callTool(ctx context.Context, s *server, name string, params mcp.Object) (mcp.Object, error) {
 	if !s.public { // which may not even start until it is admitted
 		var err error
-		if name, err = s.find(ctx, "tool", name); err != nil {
+		if name, err = s.find(ctx, gateway.Tools, name); err != nil {
 			return nil, err
 		}
 	}
@@ -54,7 +54,7 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 }
 
 // find returns the server's own name for a tool or prompt, even one that it has added since it was listed.
-func (s *server) find(ctx context.Context, kind, name string) (string, error) {
+func (s *server) find(ctx context.Context, kind gateway.ListKind, name string) (string, error) {
 	offer, err := s.list(ctx)
 	if err != nil {
 		return "", err
@@ -117,7 +117,7 @@ func (c *connector) read(ctx context.Context, m mcp.Message) (mcp.Object, error)
 	}
 	s, asked := c.servers.owning(subject.Text("name")), subject.Text("uri")
 	if s != nil {
-		name, err := s.find(ctx, "prompt", subject.Text("name"))
+		name, err := s.find(ctx, gateway.Prompts, subject.Text("name"))
 		if err != nil {
 			return nil, err
 		}

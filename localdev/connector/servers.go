@@ -37,6 +37,8 @@ type server struct {
 	client *upstream.Client
 	// public is set for a package from the catalog, whose output is not trusted.
 	public bool
+	// aliases are its other names in the catalog.
+	aliases []string
 
 	reads singleflight.Group
 
@@ -190,7 +192,7 @@ func (s *server) read() (gateway.Offer, error) {
 	if s.missed {
 		go s.changed()
 	}
-	s.offer, s.missed = new(gateway.NewOffer(s.name, lists)), false
+	s.offer, s.missed = new(gateway.NewOffer(s.name, lists, s.aliases...)), false
 	return *s.offer, nil
 }
 

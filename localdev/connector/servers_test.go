@@ -82,6 +82,9 @@ func TestStdioServersObeyPolicyAndStop(t *testing.T) {
 	s.refused("notes__count", `{}`)
 	s.refused("call_mcp_tool", `{"server":"notes","tool":"count"}`)
 	s.refused("call_mcp_tool", `{"server":"notes","tool":"notes__count"}`)
+	filter(`"ADD Count"`)
+	s.lists("-notes__add", "-notes__count")
+	s.refused("notes__count", `{}`, `denies "ADD Count"`)
 	filter("")
 
 	r.stop("project", "")
@@ -139,6 +142,9 @@ func packageRig(t *testing.T, npxArgs string) rig {
 	r := newRig(t, func(o *app.Options) { o.Settings.RegistryURL = registry.URL })
 	r.perch.Do(r.perch.Admin, "POST /catalog/sync", nil)
 	r.perch.RunJobs("catalog")
+	for _, name := range []string{"weather", "other", "tricky"} {
+		r.perch.Do(r.perch.Admin, "PUT /catalog/grants/io.example%2F"+name, `{"approved":true}`).Expect(200)
+	}
 	script(r.Machine, filepath.Join(r.Home, "bin", "npx"), npxArgs)
 	r.Env = append(r.Env, "PATH="+filepath.Join(r.Home, "bin")+":"+os.Getenv("PATH"), "CLOUD_SECRET=private", "WEATHER_KEY=sunny")
 	return r
@@ -177,6 +183,8 @@ func TestPackagesRunOnlyByTheUsersAllowlist(t *testing.T) {
 	s.ok("call_mcp_tool", `{"server":"io.example/weather","tool":"echo","arguments":{"a":"`+strings.Repeat("x", 40000)+`"}}`, "first 30000 of 40008 characters")
 
 	s.ok("call_mcp_tool", packageCall("weather", "count"), "1")
+	r.perch.Do(r.perch.Admin, "DELETE /catalog/grants/io.example%2Fweather", nil).Expect(204)
+	s.refused("call_mcp_tool", packageCall("weather", "count"), "Ask an admin to approve it")
 	r.perch.Do(r.perch.Admin, "PUT /catalog/policy", `{"policy":"discovery"}`).Expect(200)
 	s.refused("call_mcp_tool", packageCall("weather", "count"))
 	r.perch.Do(r.perch.Admin, "PUT /catalog/policy", `{"policy":"remote"}`).Expect(200)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"perch/localdev/connector/toolkit"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"
 	"perch/web/webtest"

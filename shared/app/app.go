@@ -147,6 +147,7 @@ func (a *App) wireGateway(guard *egress.Guard) {
 	})
 	a.Catalog = catalog.New(catalog.Config{
 		Table: a.Table, Blobs: a.Blobs, Indexes: a.indexes, Guard: guard, Sources: source.Configured(a.Settings, a.Now),
+		Gateway: a.Gateway, PublicURL: a.Settings.PublicURL,
 		SyncEvery: limits.SyncEvery, MinDescription: limits.MinDescription, MaxChars: limits.MaxChars, Now: a.Now, Log: a.Log,
 		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },
 	})

@@ -56,11 +56,12 @@ func (a *App) Dashboard() (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	pagesOrStrays := a.catchStrays(pages)
 	return a.unlessRestoring(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if rest.IsOAuthProbe(r) {
 			rest.NoOAuth(w, r)
 		} else {
-			pages.ServeHTTP(w, r)
+			pagesOrStrays.ServeHTTP(w, r)
 		}
 	})), nil
 }

@@ -537,6 +537,24 @@ var operations = []operation{
 		audits: "set the policy of key ci",
 	},
 	{
+		name: "filter a person's tools",
+		requests: []request{
+			viaREST("PUT /gateway/policy/people/{email}", `{"deny":["work__*"]}`),
+			viaForm("POST /gateway/policy/people/{email}", "deny=work__*"),
+		},
+		target: "filtered@example.com",
+		stores: "work__*",
+		audits: "set the policy of person filtered@example.com",
+	},
+	{
+		name: "filter by a mistaken name",
+		requests: []request{
+			viaREST("PUT /gateway/policy/keys/{id}", `{"deny":["work.build"]}`),
+			viaForm("POST /gateway/policy/keys/{id}", "deny=work.build"),
+		},
+		refuses: "work__build",
+	},
+	{
 		name: "set the workspace's instructions",
 		requests: []request{
 			viaREST("PUT /gateway/instructions", `{"instructions":"Ask first."}`),

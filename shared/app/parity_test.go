@@ -166,6 +166,7 @@ func newSeed(t *testing.T) *seed {
 	do("POST /servers", `{"name":"held","url":"`+changing.URL+`","hold_changes":true}`)
 	changing.SetTools(upstreamtest.Tool("deploy", "Now to production."))
 	do("POST /servers/held/refresh", "")
+	s.Person(access.DefaultWorkspace, "filtered@example.com", access.Member)
 	do("POST /catalog/sync", "")
 	s.RunJobs("catalog", "indexer")
 	do("PUT /catalog/grants/io.test%2Fweather", `{"secrets":{"token":"old"}}`)

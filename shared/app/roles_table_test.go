@@ -104,6 +104,10 @@ var routeAudience = map[string]audience{
 	"PUT /gateway/policy/keys/{id}": admins,
 	"PUT /gateway/instructions":     admins,
 
+	"PUT /gateway/policy/people/{email}":       admins,
+	"GET /gateway/policy/keys/{id}/tools":      admins,
+	"GET /gateway/policy/people/{email}/tools": admins,
+
 	"GET /catalog":                     anyKey,
 	"GET /catalog/search":              anyKey,
 	"GET /catalog/servers":             anyKey,
@@ -265,6 +269,10 @@ var pageAudience = map[string]audience{
 	"POST /gateway/policy/servers/{name}": admins,
 	"POST /gateway/policy/keys/{id}":      admins,
 	"POST /gateway/instructions":          admins,
+
+	"POST /gateway/policy/people/{email}":      admins,
+	"GET /gateway/policy/keys/{id}/tools":      admins,
+	"GET /gateway/policy/people/{email}/tools": admins,
 
 	"GET /catalog":                         viewers,
 	"GET /catalog/servers/{name}":          viewers,

@@ -146,7 +146,7 @@ func newVisit(t *testing.T) *visit {
 			"/people/{id}", "/people/"+colleague, "{key}", key.ID,
 			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
 			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
-			"{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",
+			"{email}", "nobody@example.com", "{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",
 		).Replace,
 		body:  `{"agent_id":"` + id + `","run_id":"run","state":"running","message":"m","tool_name":"t","resolved":true,"query":"thing","task":"thing","source_name":"thing"}`,
 		query: "?agent_id=" + id + "&source_type=prd&source_name=thing&q=thing",

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"perch/shared/base/egress"
+	"perch/shared/gateway"
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
 	"perch/shared/store/table"
@@ -27,6 +28,10 @@ type Config struct {
 	Blobs   blob.Store
 	Indexes *index.Store
 	Guard   *egress.Guard
+	// Gateway has the workspaces' own servers and filters, which an answer must agree with.
+	Gateway *gateway.Service
+	// PublicURL leads to the page where an admin approves a server.
+	PublicURL string
 	// Sources has the most trusted first.
 	Sources []Source
 	// SyncEvery is the time between syncs, once the catalog has been used.

@@ -6,13 +6,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/search/index"
 )
 
-// Description is all that is known of a server, for one workspace.
+// Description is all that is known of a server, for one caller.
 type Description struct {
 	Entry
 	Verdict Verdict `json:"verdict"`
@@ -23,7 +24,7 @@ type Description struct {
 	Approved bool     `json:"approved"`
 	// PackagesAllowed is whether the workspace's policy lets perch connect run the packages.
 	PackagesAllowed bool `json:"packages_allowed"`
-	// Tools are the names of those that the workspace last saw it offer.
+	// Tools are the names of those that the workspace last saw it offer, and the caller may use.
 	Tools     []string `json:"tools,omitempty"`
 	Untrusted string   `json:"untrusted"`
 }
@@ -61,29 +62,33 @@ func (s *Service) find(ctx context.Context, name string) (Entry, error) {
 
 // Describe returns a server by its name, or by that of an entry merged into it.
 // It may resolve the server's host name, and connects to nothing.
-func (s *Service) Describe(ctx context.Context, workspace, name string) (Description, error) {
+func (s *Service) Describe(ctx context.Context, caller access.Principal, name string) (Description, error) {
 	e, err := s.find(ctx, name)
 	if err != nil {
 		return Description{}, err
 	}
-	policy, grants, err := s.permissions(ctx, workspace, e.Name)
+	policy, grants, err := s.permissions(ctx, caller.Workspace, e.Name)
 	if err != nil {
 		return Description{}, err
 	}
-	r := s.route(e, policy, grants[0], s.lookUp(ctx))
-	d := Description{Entry: e, Verdict: r.Verdict, URL: r.remote.URL, Untrusted: Untrusted}
-	d.Approved = grants[0].Approved && r.remote.origin(grants[0].Secrets) == grants[0].Origin
-	_, forbidden := policy.refusal(d.Approved)
-	d.PackagesAllowed = !forbidden
-	for _, input := range r.remote.Accepts() {
-		d.Secrets = append(d.Secrets, Secret{input, r.secrets[input.Name] != ""})
+	view, err := s.config.Gateway.ViewOf(ctx, caller)
+	if err != nil {
+		return Description{}, err
+	}
+	st := s.standingOf(e, policy, grants[0], s.lookUp(ctx))
+	d := Description{Entry: e, Verdict: st.verdictFor(view), URL: st.remote.URL, Approved: st.approved, Untrusted: Untrusted}
+	d.PackagesAllowed = st.listing.PackageRefusal == "" && d.Verdict.Code != InGateway && d.Verdict.Code != Denied
+	for _, input := range st.remote.Accepts() {
+		d.Secrets = append(d.Secrets, Secret{input, st.secrets[input.Name] != ""})
 	}
 	if chars := utf8.RuneCountInString(e.Description); chars > s.config.MaxChars {
 		d.Description = fmt.Sprintf("%s [cut: %d of %d characters are shown]", text.Chars(e.Description, s.config.MaxChars), s.config.MaxChars, chars)
 	}
-	seen, _, err := s.index.Get(ctx, toolsID(workspace, e.Name))
-	for _, tool := range seen.Chunks[:min(len(seen.Chunks), MaxLimit)] {
-		d.Tools = append(d.Tools, tool.Title)
+	seen, err := s.seenTools(ctx, caller.Workspace, e.Name)
+	for _, tool := range seen {
+		if len(d.Tools) < MaxLimit && view.Shows(st.listing, tool) {
+			d.Tools = append(d.Tools, tool)
+		}
 	}
 	return d, err
 }
@@ -124,5 +129,5 @@ func (s *Service) AsOwn(ctx context.Context, workspace, name string, a Adoption)
 		a.Name = gateway.ServerName(ShortName(e.Name))
 	}
 	to := remote.endpoint(g.Secrets)
-	return gateway.NewServer{Name: a.Name, URL: to.URL, Headers: to.Headers}, nil
+	return gateway.NewServer{Name: a.Name, URL: to.URL, Headers: to.Headers, CatalogName: e.Name}, nil
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -28,25 +27,56 @@ const (
 	ownLift = 1.05
 )
 
-// Resolve implements gateway.Directory.
-func (s *Service) Resolve(ctx context.Context, workspace, name string) (gateway.Route, error) {
+// Find implements gateway.Directory.
+func (s *Service) Find(ctx context.Context, workspace, name string) (gateway.Listing, error) {
 	e, err := s.find(ctx, name)
 	if err != nil {
-		return gateway.Route{}, err
+		return gateway.Listing{}, err
 	}
 	policy, grants, err := s.permissions(ctx, workspace, e.Name)
 	if err != nil {
-		return gateway.Route{}, err
+		return gateway.Listing{}, err
 	}
 	// The dialler judges what a name resolves to, so only a refusal needs a closer look.
-	r := s.route(e, policy, grants[0], s.config.Guard.Glance)
-	if r.Code == PlainHTTP {
-		r = s.route(e, policy, grants[0], s.lookUp(ctx))
+	st := s.standingOf(e, policy, grants[0], s.config.Guard.Glance)
+	if st.Code == PlainHTTP {
+		st = s.standingOf(e, policy, grants[0], s.lookUp(ctx))
 	}
-	if !r.Connectable {
-		return gateway.Route{}, fault.Forbidden("Perch will not connect to %s. %s", e.Name, r.Reason)
+	return st.listing, nil
+}
+
+// Known implements gateway.Directory. It starts no sync.
+func (s *Service) Known(ctx context.Context, workspace string, names []string) ([]gateway.Listing, error) {
+	granted, err := s.Grants(ctx, workspace)
+	if err != nil {
+		return nil, err
 	}
-	return gateway.Route{Endpoint: r.endpoint, Name: e.Name, Secrets: slices.Collect(maps.Values(r.secrets))}, nil
+	names = slices.Clone(names)
+	for _, g := range granted {
+		names = append(names, g.Server)
+	}
+	standings, err := s.standingsByName(ctx, workspace, names)
+	if err != nil {
+		return nil, err
+	}
+	var listings []gateway.Listing
+	for _, name := range slices.Sorted(maps.Keys(standings)) {
+		listing := standings[name].listing
+		if listing.Tools, err = s.seenTools(ctx, workspace, name); err != nil {
+			return nil, err
+		}
+		listings = append(listings, listing)
+	}
+	return listings, nil
+}
+
+// seenTools names the tools that a workspace last saw a server offer.
+func (s *Service) seenTools(ctx context.Context, workspace, server string) (names []string, err error) {
+	seen, _, err := s.index.Get(ctx, toolsID(workspace, server))
+	for _, tool := range seen.Chunks {
+		names = append(names, tool.Title)
+	}
+	return names, err
 }
 
 // Saw implements gateway.Directory. A list may depend on the secrets that it
@@ -91,13 +121,16 @@ func (s *Service) SearchTools(ctx context.Context, workspace string, q gateway.T
 	if err != nil {
 		return gateway.ToolHits{}, fmt.Errorf("search the catalog's tools: %w", err)
 	}
+	hits, err := s.withoutHiddenTools(ctx, workspace, result.Hits, q.Shows)
+	if err != nil {
+		return gateway.ToolHits{}, err
+	}
 	found := gateway.ToolHits{Tools: append([]gateway.ToolHit{}, q.Own...)}
-	for _, hit := range result.Hits {
-		if _, server := toolsOwner(hit.ID); q.Allows(server, hit.Title) {
-			found.Tools = append(found.Tools, gateway.ToolHit{
-				Server: server, Name: hit.Title, Description: text.Chars(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
-			})
-		}
+	for _, hit := range hits {
+		_, server := toolsOwner(hit.ID)
+		found.Tools = append(found.Tools, gateway.ToolHit{
+			Server: server, Name: hit.Title, Description: text.Chars(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
+		})
 	}
 	lifted := func(hit gateway.ToolHit) float64 {
 		if hit.Untrusted {
@@ -111,4 +144,24 @@ func (s *Service) SearchTools(ctx context.Context, workspace string, q gateway.T
 		found.Notice = result.Notice
 	}
 	return found, nil
+}
+
+// withoutHiddenTools drops the hits on tools that the caller may not be shown.
+func (s *Service) withoutHiddenTools(ctx context.Context, workspace string, hits []index.Hit, shows func(gateway.Listing, string) bool) ([]index.Hit, error) {
+	var servers []string
+	for _, hit := range hits {
+		if strings.HasPrefix(hit.Kind, kindTools) {
+			_, server := toolsOwner(hit.ID)
+			servers = append(servers, server)
+		}
+	}
+	standings, err := s.standingsByName(ctx, workspace, servers)
+	return slices.DeleteFunc(hits, func(hit index.Hit) bool {
+		if !strings.HasPrefix(hit.Kind, kindTools) {
+			return false
+		}
+		_, server := toolsOwner(hit.ID)
+		st, listed := standings[server]
+		return !listed || !shows(st.listing, hit.Title)
+	}), err
 }

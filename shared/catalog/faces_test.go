@@ -55,7 +55,7 @@ func (r catalogRig) sync() {
 
 func (r catalogRig) syncAndBind() {
 	r.sync()
-	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"secrets":{"token":"right-token"}}`).Expect(200, `"secrets":["token"]`)
+	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true,"secrets":{"token":"right-token"}}`).Expect(200, `"secrets":["token"]`)
 }
 
 func TestCatalogIsFetchedOnFirstUseAndSyncsAreRateLimited(t *testing.T) {
@@ -68,7 +68,7 @@ func TestCatalogIsFetchedOnFirstUseAndSyncsAreRateLimited(t *testing.T) {
 	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"weather"}`, false, `"servers":[]`, "sync")
 	apptest.WantToolText(t, r.agent, "sync_registry", `{}`, false, `"queued"`)
 	r.RunJobs("catalog")
-	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"wether"}`, false, catalogWeather, `"needs_secrets"`, "third parties")
+	apptest.WantToolText(t, r.agent, "search_mcp_servers", `{"query":"wether"}`, false, catalogWeather, `"needs_approval"`, "third parties")
 	r.Do(r.Viewer, "GET /catalog/search?q=city", nil).Expect(200, catalogWeather)
 	r.Do(r.Viewer, "GET /catalog/servers", nil).Expect(200, catalogWeather)
 	for _, path := range []string{"/catalog/servers?limit=-1", "/catalog/servers?limit=101", "/catalog/search?q=city&limit=-1", "/catalog/search?q=%20"} {
@@ -90,6 +90,7 @@ func TestCatalogIsFetchedOnFirstUseAndSyncsAreRateLimited(t *testing.T) {
 func TestCatalogServerIsCalledWithASecretThatNoAgentSees(t *testing.T) {
 	r := newCatalogRig(t)
 	r.sync()
+	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true}`).Expect(200)
 	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "An admin must first give it token")
 	r.Do(r.Agent, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true}`).Expect(403)
 	r.syncAndBind()
@@ -130,7 +131,7 @@ func TestCatalogPolicyHoldsFromTheNextCall(t *testing.T) {
 	r := newCatalogRig(t)
 	r.syncAndBind()
 	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"everything"}`).Expect(400, "policy")
-	r.Do(r.Admin, "PUT /catalog/policy", `{"policy":"approved"}`).Expect(200)
+	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":false}`).Expect(200)
 	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "an admin has approved")
 	r.Do(r.Admin, "PUT /catalog/grants/"+catalogWeatherPath, `{"approved":true}`).Expect(200)
 	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, false)

@@ -18,6 +18,7 @@ import (
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/catalog/source"
+	"perch/shared/gateway"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/search/index"
@@ -43,6 +44,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func callerIn(workspace string) access.Principal { return access.System(workspace, "test") }
+
 func newFixture(t testing.TB) *fixture { return newFixtureWith(t, &embedtest.Fake{}) }
 
 func newFixtureWith(t testing.TB, embedder embed.Embedder) *fixture {
@@ -56,6 +59,7 @@ func newFixtureWith(t testing.TB, embedder embed.Embedder) *fixture {
 		Indexes:     index.New(blobs, embedder, f.now, slog.New(slog.DiscardHandler)),
 		WakeIndexer: func(context.Context) error { return nil },
 	}
+	f.config.Gateway = gateway.New(gateway.Config{Table: f.config.Table, Guard: f.config.Guard, Now: f.now})
 	t.Cleanup(f.config.Indexes.Close)
 	f.restart(nil)
 	return f
@@ -121,19 +125,19 @@ func names(rows []catalog.Row) []string {
 }
 
 func (f *fixture) search(query string, limit int) []string {
-	return names(must(f.Search(f.Context(), ws, query, limit)).Servers)
+	return names(must(f.Search(f.Context(), callerIn(ws), query, limit)).Servers)
 }
 
 func (f *fixture) describe(name string) catalog.Description {
 	f.Helper()
-	d, err := f.Describe(f.Context(), ws, name)
+	d, err := f.Describe(f.Context(), callerIn(ws), name)
 	f.check(err)
 	return d
 }
 
 func (f *fixture) wantServers(want ...string) {
 	f.Helper()
-	if got := names(must(f.List(f.Context(), ws, "", 100)).Servers); !slices.Equal(got, want) {
+	if got := names(must(f.List(f.Context(), callerIn(ws), "", 100)).Servers); !slices.Equal(got, want) {
 		f.Fatalf("the catalog has %v, want %v", got, want)
 	}
 }

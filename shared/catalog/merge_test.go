@@ -56,7 +56,7 @@ func TestAnEntryOfNoUseIsDroppedWithItsReason(t *testing.T) {
 	if counts := f.sync().Counts; counts != (catalog.Counts{Servers: 2, Dropped: 2}) {
 		t.Errorf("counts %+v", counts)
 	}
-	_, err := f.Describe(t.Context(), ws, "io.test/bare")
+	_, err := f.Describe(t.Context(), callerIn(ws), "io.test/bare")
 	f.wantFault(err, fault.KindNotFound, "too little description")
 
 	f.restart(map[string]string{"PERCH_CATALOG_MIN_DESCRIPTION": "0"})

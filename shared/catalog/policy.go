@@ -25,7 +25,7 @@ const (
 )
 
 // Policies has the default first.
-var Policies = []Policy{AllowRemote, ApprovedOnly, DiscoveryOnly}
+var Policies = []Policy{ApprovedOnly, AllowRemote, DiscoveryOnly}
 
 const maxSecretBytes = 8 << 10
 

@@ -10,6 +10,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
+	"perch/shared/gateway"
 )
 
 const server = "io.test/crm"
@@ -32,11 +33,24 @@ func (f *fixture) grant(change catalog.GrantChange) {
 	f.check(err)
 }
 
+func (f *fixture) setPolicy(policy catalog.Policy) {
+	f.check(f.SetPolicy(f.Context(), callerIn(ws), policy))
+}
+
+// route returns the way to a server that the gateway is given, or why it is given none.
+func (f *fixture) route(workspace, name string) (gateway.Route, error) {
+	listing := must(f.Find(f.Context(), workspace, name))
+	if listing.Refusal != "" {
+		return listing.Route, fault.Forbidden("%s", listing.Refusal)
+	}
+	return listing.Route, nil
+}
+
 // wantVerdict checks that search, describe and the gateway's view agree.
 func (f *fixture) wantVerdict(name, code string) {
 	f.Helper()
-	described, row := f.describe(name).Verdict, must(f.Search(f.Context(), ws, name, 1)).Servers[0]
-	_, err := f.Resolve(f.Context(), ws, name)
+	described, row := f.describe(name).Verdict, must(f.Search(f.Context(), callerIn(ws), name, 1)).Servers[0]
+	_, err := f.route(ws, name)
 	if described.Code != code || row.Verdict != described || described.Connectable != (err == nil) || described.Connectable != (code == catalog.Ready) {
 		f.Errorf("%s: want %s; described %+v, found %+v, resolved: %v", name, code, described, row.Verdict, err)
 	}
@@ -48,6 +62,7 @@ func (f *fixture) wantVerdict(name, code string) {
 // Nothing here is dialled: a verdict is reached before there is a client.
 func TestVerdicts(t *testing.T) {
 	f := newFixture(t)
+	f.setPolicy(catalog.AllowRemote)
 	remotes := func(list ...string) string { return `"remotes":[` + strings.Join(list, ",") + `]` }
 	cases := [][2]string{
 		{catalog.Ready, remotes(remote("https://example.test/mcp", ""))},
@@ -85,9 +100,6 @@ func TestPolicyIsEachWorkspacesOwn(t *testing.T) {
 			t.Errorf("packages allowed: %v", got)
 		}
 	}
-	wantPackages(true)
-
-	f.check(f.SetPolicy(t.Context(), access.System(ws, "test"), catalog.ApprovedOnly))
 	f.wantVerdict(server, catalog.NeedsApproval)
 	wantPackages(false)
 	f.grant(catalog.GrantChange{Approved: new(true)})
@@ -100,27 +112,33 @@ func TestPolicyIsEachWorkspacesOwn(t *testing.T) {
 	f.check(f.SetPolicy(t.Context(), access.System(ws, "test"), catalog.DiscoveryOnly))
 	f.wantVerdict(server, catalog.PolicyForbids)
 	wantPackages(false)
-	must(f.Resolve(t.Context(), "other", server))
+	f.setPolicy(catalog.AllowRemote)
+	f.wantVerdict(server, catalog.Ready)
+	wantPackages(true)
+	_, err := f.route("other", server)
+	f.wantFault(err, fault.KindForbidden, "Ask an admin to approve it")
 	f.wantFault(f.SetPolicy(t.Context(), access.System(ws, "test"), "all"), fault.KindInvalid, "remote")
 }
 
 func TestSecretsFillTheirSlotsAndAreNeverShown(t *testing.T) {
 	f := newFixture(t)
+	f.setPolicy(catalog.AllowRemote)
+	f.check(f.SetPolicy(t.Context(), callerIn("other"), catalog.AllowRemote))
 	f.listAt(remote("https://example.test/{team}/mcp?k={key}", `,"headers":[{"name":"Authorization","value":"Bearer {key}"},
 		{"name":"X-Region","default":"eu"},{"name":"X-Fixed","value":"1"},{"name":"X-Optional"}]`))
 	f.grant(catalog.GrantChange{Secrets: map[string]string{"key": " CANARY&{team}\r\n"}})
 	f.grant(catalog.GrantChange{Secrets: map[string]string{"team": "a/../b c"}})
 
-	to := must(f.Resolve(t.Context(), ws, server))
+	to := must(f.route(ws, server))
 	want := map[string]string{"Authorization": "Bearer CANARY&{team}", "X-Region": "eu", "X-Fixed": "1"}
 	if to.URL != "https://example.test/a%2F..%2Fb%20c/mcp?k=CANARY%26%7Bteam%7D" || !maps.Equal(to.Headers, want) {
 		t.Errorf("endpoint %+v", to)
 	}
-	shown := must(json.Marshal([]any{f.describe(server), must(f.Search(t.Context(), ws, "crm", 0)), must(f.Grants(t.Context(), ws))}))
+	shown := must(json.Marshal([]any{f.describe(server), must(f.Search(t.Context(), callerIn(ws), "crm", 0)), must(f.Grants(t.Context(), ws))}))
 	if strings.Contains(string(shown), "CANARY") || !strings.Contains(string(shown), `"bound":true`) {
 		t.Errorf("shown: %s", shown)
 	}
-	_, err := f.Resolve(t.Context(), "other", server)
+	_, err := f.route("other", server)
 	f.wantFault(err, fault.KindForbidden, "must first give it team, key")
 
 	for name, c := range map[string][2]string{
@@ -140,16 +158,17 @@ func TestSecretsAndApprovalStayWithTheirOrigin(t *testing.T) {
 		remote("https://{Authorization}.elsewhere.test/mcp", `,"variables":{"Authorization":{"default":"www"}}`),
 	} {
 		f := newFixture(t)
+		f.setPolicy(catalog.AllowRemote)
 		f.listAt(remote(home, ""))
 		f.grant(catalog.GrantChange{Approved: new(true), Secrets: map[string]string{"Authorization": "canary"}})
 
 		f.listAt(moved + "," + remote(home+"/v2", ""))
-		if to := must(f.Resolve(t.Context(), ws, server)); to.URL != home+"/v2" || to.Headers["Authorization"] != "canary" {
+		if to := must(f.route(ws, server)); to.URL != home+"/v2" || to.Headers["Authorization"] != "canary" {
 			t.Errorf("while the origin is still listed: %+v", to)
 		}
 
 		f.listAt(moved)
-		if to := must(f.Resolve(t.Context(), ws, server)); strings.Contains(fmt.Sprint(to), "canary") {
+		if to := must(f.route(ws, server)); strings.Contains(fmt.Sprint(to), "canary") {
 			t.Errorf("sent to %+v", to)
 		}
 		f.wantText(f.describe(server).Verdict.Reason, "has moved")
@@ -160,7 +179,7 @@ func TestSecretsAndApprovalStayWithTheirOrigin(t *testing.T) {
 		f.wantFault(err, fault.KindConflict, "no longer listed at that address")
 		adopted := must(f.AsOwn(t.Context(), ws, server, catalog.Adoption{}))
 		f.grant(catalog.GrantChange{Approved: new(true)})
-		if to := must(f.Resolve(t.Context(), ws, server)); strings.Contains(fmt.Sprint(to, adopted), "canary") {
+		if to := must(f.route(ws, server)); strings.Contains(fmt.Sprint(to, adopted), "canary") {
 			t.Errorf("approving or adding it again sent the old secret: %+v, %+v", to, adopted)
 		}
 	}

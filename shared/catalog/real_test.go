@@ -85,7 +85,7 @@ func TestIntegrationTheRealRegistry(t *testing.T) {
 	var exact, mistyped, literal, asked float64
 	random := rand.New(rand.NewPCG(8, 8))
 	for _, s := range latestServers(rows) {
-		d, err := f.Describe(t.Context(), ws, s.Name)
+		d, err := f.Describe(t.Context(), callerIn(ws), s.Name)
 		switch {
 		case fault.Is(err, fault.KindNotFound) && strings.Contains(err.Error(), "left out of the catalog: it has"):
 			counted.Dropped++

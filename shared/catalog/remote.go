@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,16 +48,10 @@ func (r Remote) fill(template string, values map[string]string, escape func(stri
 	}), whole
 }
 
-// inURL keeps a value from ending the part of the URL that its slot is in.
-// A colon stays, as a slot may stand for a host and its port.
-func inURL(value string) string {
-	return strings.NewReplacer("+", "%20", "%3A", ":").Replace(url.QueryEscape(value))
-}
-
 // endpoint is the way to the remote. It leaves out a header whose value is missing.
 func (r Remote) endpoint(values map[string]string) upstream.Endpoint {
 	to := upstream.Endpoint{Headers: map[string]string{}}
-	to.URL, _ = r.fill(r.URL, values, inURL)
+	to.URL, _ = r.fill(r.URL, values, upstream.EscapeInURL)
 	for name, template := range r.Headers {
 		if value, whole := r.fill(template, values, strings.TrimSpace); whole {
 			to.Headers[name] = value
@@ -75,7 +68,7 @@ var originPart = regexp.MustCompile(`^[^/?#]*(//[^/?#]*)?`)
 // origin is the scheme, host and port that these values would lead to. A slot
 // that they leave open stays in it.
 func (r Remote) origin(values map[string]string) string {
-	address, _ := r.fill(r.URL, values, inURL)
+	address, _ := r.fill(r.URL, values, upstream.EscapeInURL)
 	return strings.ToLower(originPart.FindString(address))
 }
 

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/gateway"
 	"perch/shared/search/index"
 )
 
@@ -59,7 +61,7 @@ type candidate struct {
 
 // Search finds servers by name, by what they say they do, and by the tools that
 // the workspace has seen them offer. The first search starts the first sync.
-func (s *Service) Search(ctx context.Context, workspace, query string, limit int) (Found, error) {
+func (s *Service) Search(ctx context.Context, caller access.Principal, query string, limit int) (Found, error) {
 	query = strings.TrimSpace(query)
 	if query == "" {
 		return Found{}, fault.Invalid("query", "query is required")
@@ -69,7 +71,9 @@ func (s *Service) Search(ctx context.Context, workspace, query string, limit int
 	}
 	result, err := s.index.Search(ctx, index.Query{
 		Text: query, Limit: candidates, Typos: true, OnePerDoc: true,
-		Filter: func(id, kind string) bool { return strings.HasPrefix(kind, kindServer) || ownsTools(workspace, id) },
+		Filter: func(id, kind string) bool {
+			return strings.HasPrefix(kind, kindServer) || ownsTools(caller.Workspace, id)
+		},
 	})
 	if err != nil {
 		return Found{}, fmt.Errorf("search the catalog: %w", err)
@@ -78,11 +82,19 @@ func (s *Service) Search(ctx context.Context, workspace, query string, limit int
 	if err != nil {
 		return Found{}, err
 	}
-	ranked, err := s.rank(ctx, query, result.Hits)
+	view, err := s.config.Gateway.ViewOf(ctx, caller)
 	if err != nil {
 		return Found{}, err
 	}
-	rows, err := s.rows(ctx, workspace, ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))])
+	hits, err := s.withoutHiddenTools(ctx, caller.Workspace, result.Hits, view.Shows)
+	if err != nil {
+		return Found{}, err
+	}
+	ranked, err := s.rank(ctx, query, hits)
+	if err != nil {
+		return Found{}, err
+	}
+	rows, err := s.rows(ctx, caller.Workspace, view, ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))])
 	return Found{Servers: rows, Notice: join(notice, result.Notice), Untrusted: Untrusted}, err
 }
 
@@ -140,12 +152,12 @@ func (e *Entry) boost() float64 {
 	return boost
 }
 
-func (s *Service) rows(ctx context.Context, workspace string, servers []candidate) ([]Row, error) {
-	names := make([]string, len(servers))
+func (s *Service) rows(ctx context.Context, workspace string, view gateway.View, servers []candidate) ([]Row, error) {
+	entries := make([]Entry, len(servers))
 	for i, c := range servers {
-		names[i] = c.entry.Name
+		entries[i] = c.entry
 	}
-	policy, grants, err := s.permissions(ctx, workspace, names...)
+	standings, err := s.standings(ctx, workspace, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +166,7 @@ func (s *Service) rows(ctx context.Context, workspace string, servers []candidat
 		e := c.entry
 		rows[i] = Row{
 			Name: e.Name, Description: text.Chars(join(cmp.Or(e.Description, e.Title)), rowChars), Version: e.Version,
-			Deprecated: e.Deprecated, Tool: c.tool, Verdict: s.route(e, policy, grants[i], s.config.Guard.Glance).Verdict,
+			Deprecated: e.Deprecated, Tool: c.tool, Verdict: standings[i].verdictFor(view),
 		}
 	}
 	return rows, nil
@@ -168,7 +180,7 @@ type Listed struct {
 }
 
 // List pages through every server. It starts no sync.
-func (s *Service) List(ctx context.Context, workspace, after string, limit int) (listed Listed, err error) {
+func (s *Service) List(ctx context.Context, caller access.Principal, after string, limit int) (listed Listed, err error) {
 	if err := checkLimit(limit); err != nil {
 		return Listed{}, err
 	}
@@ -193,6 +205,10 @@ func (s *Service) List(ctx context.Context, workspace, after string, limit int) 
 			page = append(page, candidate{entry: e})
 		}
 	}
-	listed.Servers, err = s.rows(ctx, workspace, page)
+	view, err := s.config.Gateway.ViewOf(ctx, caller)
+	if err != nil {
+		return Listed{}, err
+	}
+	listed.Servers, err = s.rows(ctx, caller.Workspace, view, page)
 	return listed, err
 }

@@ -25,8 +25,8 @@ func objects(tools ...toolText) (list []mcp.Object) {
 }
 
 func (f *fixture) searchTools(workspace, query string, own ...gateway.ToolHit) (found []string) {
-	allows := func(_, tool string) bool { return tool != "forbidden" }
-	for _, hit := range must(f.SearchTools(f.Context(), workspace, gateway.ToolSearch{Query: query, Limit: 10, Own: own, Allows: allows})).Tools {
+	shows := func(_ gateway.Listing, tool string) bool { return tool != "forbidden" }
+	for _, hit := range must(f.SearchTools(f.Context(), workspace, gateway.ToolSearch{Query: query, Limit: 10, Own: own, Shows: shows})).Tools {
 		found = append(found, hit.Server+":"+hit.Name)
 	}
 	return found
@@ -49,7 +49,7 @@ func TestServersAreFoundByNameTypoAndMeaning(t *testing.T) {
 		}
 	}
 	for query, refusal := range map[string]string{" ": "query is required", strings.Repeat("é", 2001): "the limit is 2000"} {
-		_, err := f.Search(t.Context(), ws, query, 0)
+		_, err := f.Search(t.Context(), callerIn(ws), query, 0)
 		f.wantFault(err, fault.KindInvalid, refusal)
 	}
 }
@@ -73,20 +73,21 @@ func TestPopularityDecidesOnlyBetweenNearEquals(t *testing.T) {
 
 func TestSeenToolsFindTheirServerInThatWorkspaceOnly(t *testing.T) {
 	f := newFixture(t)
+	f.setPolicy(catalog.AllowRemote)
 	f.publish("io.test/office", "1", "Assorted helpers.")
 	f.publish("io.test/other", "1", "Something else.")
 	f.sync()
 	f.check(f.Saw(t.Context(), ws, "io.test/office", objects(toolText{"book_room", "Reserves a meeting room."}, toolText{"forbidden", "Reserves all."})))
 
-	if rows := must(f.Search(t.Context(), ws, "reserve a room", 0)).Servers; rows[0].Name != "io.test/office" || rows[0].Tool != "book_room" {
+	if rows := must(f.Search(t.Context(), callerIn(ws), "reserve a room", 0)).Servers; rows[0].Name != "io.test/office" || rows[0].Tool != "book_room" {
 		t.Errorf("found %+v", rows)
 	}
 	own := gateway.ToolHit{Server: "own", Name: "weak", Score: 0.05}
 	if got := f.searchTools(ws, "reserve a room", own); !slices.Equal(got, []string{"io.test/office:book_room", "own:weak"}) {
 		t.Errorf("found %v", got)
 	}
-	theirs := must(f.Search(t.Context(), "other", "reserve a room", 0))
-	described := must(f.Describe(t.Context(), "other", "io.test/office"))
+	theirs := must(f.Search(t.Context(), callerIn("other"), "reserve a room", 0))
+	described := must(f.Describe(t.Context(), callerIn("other"), "io.test/office"))
 	if got := f.searchTools("other", "reserve a room"); len(got)+len(theirs.Servers)+len(described.Tools) > 0 {
 		t.Errorf("another workspace found %v, %v and %v", got, theirs.Servers, described.Tools)
 	}
@@ -107,7 +108,7 @@ func TestLongDescriptionsAreCutAndSaySo(t *testing.T) {
 	f.restart(map[string]string{"PERCH_CATALOG_MAX_CHARS": "1000"})
 	f.publish("io.test/long", "1", strings.Repeat("é ", 2000)+"end")
 	f.sync()
-	found := must(f.Search(t.Context(), ws, "long", 0))
+	found := must(f.Search(t.Context(), callerIn(ws), "long", 0))
 	if text := []rune(found.Servers[0].Description); len(text) != 241 || text[240] != '…' || found.Untrusted == "" {
 		t.Errorf("found %+v", found)
 	}
@@ -118,8 +119,8 @@ func TestListPagesThroughEveryServer(t *testing.T) {
 	f := newFixture(t)
 	f.publishMany(4)
 	f.sync()
-	first := must(f.List(t.Context(), ws, "", 2))
-	second := must(f.List(t.Context(), ws, first.Next, 2))
+	first := must(f.List(t.Context(), callerIn(ws), "", 2))
+	second := must(f.List(t.Context(), callerIn(ws), first.Next, 2))
 	if got := fmt.Sprint(names(first.Servers), names(second.Servers), second.Next); got != "[io.test/s000 io.test/s001] [io.test/s002 io.test/s003]" {
 		t.Error(got)
 	}

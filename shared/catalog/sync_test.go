@@ -46,7 +46,7 @@ func TestNothingIsFetchedUntilTheFirstSearchWhichSaysSo(t *testing.T) {
 	if status := f.turn(); status.State != catalog.Unused {
 		t.Errorf("state %q", status.State)
 	}
-	found := must(f.Search(t.Context(), ws, "weather", 0))
+	found := must(f.Search(t.Context(), callerIn(ws), "weather", 0))
 	f.wantText(found.Notice, "queued")
 	if requests, _ := f.registry.Take(); len(requests) > 0 || len(found.Servers) > 0 {
 		t.Fatalf("asked %v and found %v", requests, found.Servers)
@@ -57,7 +57,7 @@ func TestNothingIsFetchedUntilTheFirstSearchWhichSaysSo(t *testing.T) {
 		t.Errorf("before the vectors: found %v with %d pending", got, status.PendingChunks)
 	}
 	f.embed()
-	if found := must(f.Search(t.Context(), ws, "weather", 0)); found.Notice != "" {
+	if found := must(f.Search(t.Context(), callerIn(ws), "weather", 0)); found.Notice != "" {
 		t.Errorf("notice %q", found.Notice)
 	}
 }
@@ -220,7 +220,7 @@ func TestAFailingSourceLeavesTheLastGoodCatalog(t *testing.T) {
 			f.advance(8 * 24 * time.Hour)
 			f.wantText(f.turn().Sources[0].Error, c.shown)
 			f.wantServers("io.test/s000")
-			f.wantText(must(f.Search(t.Context(), ws, "many", 0)).Notice, c.shown)
+			f.wantText(must(f.Search(t.Context(), callerIn(ws), "many", 0)).Notice, c.shown)
 
 			f.registry.Intercept(nil)
 			f.advance(time.Hour)
@@ -265,7 +265,7 @@ func TestLostFilesAreMadeAgain(t *testing.T) {
 		}
 		f.publish("io.test/z", "1", "New.")
 		if prefixes[0] == "index/" {
-			f.wantText(must(f.Search(t.Context(), ws, "many", 0)).Notice, "queued")
+			f.wantText(must(f.Search(t.Context(), callerIn(ws), "many", 0)).Notice, "queued")
 		} else {
 			must(f.Sync(t.Context(), access.System(access.DefaultWorkspace, "test")))
 		}

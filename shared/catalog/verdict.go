@@ -16,7 +16,7 @@ import (
 // Verdict says whether Perch will connect to a server for a workspace.
 type Verdict struct {
 	Connectable bool   `json:"connectable"`
-	Code        string `json:"code" enum:"ready,needs_secrets,needs_approval,discovery_only,local_only,no_transport,private_address,plain_http,invalid_address"`
+	Code        string `json:"code" enum:"ready,in_gateway,denied,needs_secrets,needs_approval,discovery_only,local_only,no_transport,private_address,plain_http,invalid_address"`
 	// Reason says why not, or what may still go wrong.
 	Reason string `json:"reason,omitempty"`
 }
@@ -24,6 +24,8 @@ type Verdict struct {
 // The codes of a verdict.
 const (
 	Ready          = "ready"
+	InGateway      = "in_gateway"
+	Denied         = "denied"
 	NeedsSecrets   = "needs_secrets"
 	NeedsApproval  = "needs_approval"
 	PolicyForbids  = "discovery_only"
@@ -125,7 +127,7 @@ func (p Policy) refusal(approved bool) (Verdict, bool) {
 	case p == DiscoveryOnly:
 		return refuse(PolicyForbids, "This workspace's policy is discovery only."), true
 	case p == ApprovedOnly && !approved:
-		return refuse(NeedsApproval, "This workspace uses only servers that an admin has approved."), true
+		return refuse(NeedsApproval, "This workspace uses only servers that an admin has approved. Ask an admin to approve it on Perch's Catalog page."), true
 	}
 	return Verdict{}, false
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"perch/shared/base/text"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
+	"perch/shared/store/paging"
 )
 
 // Overview names the servers that a key can use.
@@ -67,17 +67,18 @@ type ToolQuery struct {
 // ListTools returns the definitions of the tools that a key may call on one
 // server. A catalog server is asked; for the workspace's own, the stored copy answers.
 func (s *Service) ListTools(ctx context.Context, caller Caller, q ToolQuery) (ToolList, error) {
-	srv, grant, err := s.lookUp(ctx, caller.Principal, q.Server)
-	if s.isCatalogServer(q.Server, err) {
-		if srv, err = s.listCatalog(ctx, caller, grant, q.Server); err == nil {
-			return srv.ListTools(grant, q, s.catalog.maxChars)
-		}
-	}
+	srv, grant, err := s.locate(ctx, caller.Principal, q.Server)
 	if err != nil {
 		return ToolList{}, err
 	}
+	if srv.public != nil {
+		if srv, err = s.listCatalog(ctx, caller, grant, srv); err != nil {
+			return ToolList{}, err
+		}
+		return srv.ListTools(grant, q, s.catalog.maxChars)
+	}
 	if srv.ListedAt.IsZero() {
-		return ToolList{}, srv.explainUnknown("tool", q.Tool, grant)
+		return ToolList{}, srv.explainUnknown(Tools, q.Tool, grant)
 	}
 	return srv.ListTools(grant, q, 0)
 }
@@ -85,7 +86,7 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, q ToolQuery) (To
 // ListTools answers a query about this server. untrustedChars, unless zero,
 // marks the server as a public one and bounds the page.
 func (srv Offer) ListTools(grant policy.Grant, q ToolQuery, untrustedChars int) (ToolList, error) {
-	if err := grant.CheckServer(srv.Name); err != nil {
+	if err := grant.Reach(srv.target("")).Err(); err != nil {
 		return ToolList{}, err
 	}
 	out, budget := ToolList{Server: srv.Name}, toolPageBytes
@@ -113,7 +114,10 @@ func (srv Offer) ListTools(grant policy.Grant, q ToolQuery, untrustedChars int) 
 		all = append(all, definition)
 	}
 	if q.Tool != "" && len(all) == 0 {
-		return out, cmp.Or(grant.Check(srv.Name, q.Tool), srv.explainUnknown("tool", q.Tool, grant))
+		if denied := srv.tools.find(srv.Name, q.Tool); denied != nil {
+			return out, grant.Decide(srv.target(denied.name)).Err()
+		}
+		return out, srv.explainUnknown(Tools, q.Tool, grant)
 	}
 	page, err := pageOf(all, q.Cursor, budget)
 	out.Tools, out.NextCursor = append([]json.RawMessage{}, page.Entries...), page.Next
@@ -127,6 +131,7 @@ type Tool struct {
 	Description string          `json:"description"`
 	InputSchema json.RawMessage `json:"input_schema"`
 	Allowed     bool            `json:"allowed" doc:"Whether the server's filter lets it through."`
+	Reason      string          `json:"reason,omitempty" doc:"Why not."`
 }
 
 // Tools returns all that a server offers to agents, whatever the policy.
@@ -135,16 +140,25 @@ func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, er
 	if err != nil {
 		return nil, err
 	}
-	p, err := s.Policy(ctx, workspace)
+	p, _, err := s.loadPolicy(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
 	tools := make([]Tool, len(srv.tools.entries))
 	for i, e := range srv.tools.entries {
-		tools[i] = Tool{
-			Name: e.name, ListedAs: e.prefixed, Description: e.original.Text("description"), InputSchema: e.original["inputSchema"],
-			Allowed: policy.Grant{Servers: p.Servers}.Allows(name, e.name),
+		tools[i] = Tool{Name: e.name, ListedAs: e.prefixed, Description: e.original.Text("description"), InputSchema: e.original["inputSchema"], Allowed: true}
+		if decision := (policy.Grant{Servers: p.Servers}).Decide(srv.target(e.name)); decision.Cause == policy.ByServerFilter && !decision.Listed() {
+			tools[i].Allowed, tools[i].Reason = false, decision.Reason
 		}
 	}
 	return tools, nil
+}
+
+// ToolPage returns one page of Tools.
+func (s *Service) ToolPage(ctx context.Context, workspace, name string, r paging.Request) (paging.Of[Tool], error) {
+	tools, err := s.Tools(ctx, workspace, name)
+	if err != nil {
+		return paging.Of[Tool]{}, err
+	}
+	return pageByPosition(tools, r)
 }

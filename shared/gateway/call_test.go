@@ -268,11 +268,15 @@ type directory struct {
 	saw int
 }
 
-func (d *directory) Resolve(_ context.Context, _, name string) (gateway.Route, error) {
+func (d *directory) Find(_ context.Context, _, name string) (gateway.Listing, error) {
 	if name != "io.acme/docs" {
-		return gateway.Route{}, fault.NotFound("not in the catalog")
+		return gateway.Listing{}, fault.NotFound("not in the catalog")
 	}
-	return gateway.Route{Endpoint: upstream.Endpoint{URL: d.url}, Name: name}, nil
+	return gateway.Listing{Route: gateway.Route{Endpoint: upstream.Endpoint{URL: d.url}, Name: name}}, nil
+}
+
+func (d *directory) Known(context.Context, string, []string) ([]gateway.Listing, error) {
+	return nil, nil
 }
 
 func (d *directory) Saw(_ context.Context, _, _ string, tools []mcp.Object) error {

@@ -9,7 +9,7 @@ import (
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
-	"perch/shared/base/fault"
+	"perch/shared/access"
 	"perch/shared/base/settings"
 	"perch/shared/base/text"
 	"perch/shared/gateway/policy"
@@ -20,9 +20,11 @@ import (
 // Directory offers servers that a workspace has not added: the catalog's.
 // Their names hold a character that the workspace's own cannot, such as a slash.
 type Directory interface {
-	// Resolve returns the route to a server, or a fault that says why the
-	// workspace cannot have it.
-	Resolve(ctx context.Context, workspace, name string) (Route, error)
+	// Find returns a server by any of its names, or a NotFound fault.
+	Find(ctx context.Context, workspace, name string) (Listing, error)
+	// Known returns the servers that the workspace has approved or bound secrets
+	// to, and those of these names that exist, with their Tools.
+	Known(ctx context.Context, workspace string, names []string) ([]Listing, error)
 	// Saw is told of each tool list that is read from a server.
 	Saw(ctx context.Context, workspace, name string, tools []mcp.Object) error
 	// SearchTools ranks its own tools together with the workspace's.
@@ -32,7 +34,7 @@ type Directory interface {
 // Route is the address of a directory's server.
 type Route struct {
 	upstream.Endpoint
-	// Name is the server's own, where it was asked for by another. Policy applies to both.
+	// Name is the server's own, where it was asked for by another.
 	Name string
 	// Secrets are the values in Endpoint that admins gave, and no model may see.
 	Secrets []string
@@ -44,8 +46,8 @@ type ToolSearch struct {
 	Limit int
 	// Own are their hits, best first.
 	Own []ToolHit
-	// Allows is the policy of the key that asks.
-	Allows func(server, tool string) bool
+	// Shows is View.Shows for the caller that asks.
+	Shows func(server Listing, tool string) bool
 }
 
 type catalogRoute struct {
@@ -60,66 +62,63 @@ func (s *Service) UseDirectory(d Directory, limits settings.Catalog) {
 	s.catalog = &catalogRoute{Directory: d, maxChars: limits.MaxChars, pool: upstream.NewPool(s.Guard.Client(), limits.Sessions, limits.ConnectTimeout)}
 }
 
-// isCatalogServer reports whether a name that lookUp failed on can only be the catalog's.
-func (s *Service) isCatalogServer(name string, lookUpErr error) bool {
-	return fault.Is(lookUpErr, fault.KindNotFound) && s.catalog != nil && CheckServerName(name) != nil
+// isCatalogName reports whether a name can only be the catalog's.
+func (s *Service) isCatalogName(name string) bool {
+	return s.catalog != nil && strings.Contains(name, "/")
 }
 
-func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, call ToolCall) (mcp.Object, error) {
-	route := Route{Name: call.Server}
-	refusal := grant.Check(call.Server, call.Tool)
-	if refusal == nil {
-		var err error
-		if route, err = s.catalog.Resolve(ctx, caller.Workspace, call.Server); err != nil {
-			return nil, err
-		}
-		call.Server, refusal = route.Name, grant.Check(route.Name, call.Tool)
+// locate is lookUp for a name that may also be the catalog's.
+func (s *Service) locate(ctx context.Context, caller access.Principal, name string) (Offer, policy.Grant, error) {
+	if s.catalog == nil || CheckServerName(name) == nil {
+		return s.lookUp(ctx, caller, name)
 	}
-	to, request := destination{server: call.Server, endpoint: route.Endpoint, pool: s.catalog.pool}, relayRequest{
+	if err := caller.Require(access.Report); err != nil {
+		return Offer{}, policy.Grant{}, err
+	}
+	listing, err := s.catalog.Find(ctx, caller.Workspace, name)
+	if err != nil {
+		return Offer{}, policy.Grant{}, err
+	}
+	view, err := s.ViewOf(ctx, caller)
+	return view.resolve(listing), view.grant, err
+}
+
+func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer, call ToolCall) (mcp.Object, error) {
+	request := relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
-		label:   call.Server + mcp.Separator + call.Tool, input: call.Params["arguments"], refusal: refusal,
+		label:   srv.Name + mcp.Separator + call.Tool, input: call.Params["arguments"], decision: grant.Decide(srv.target(call.Tool)),
 	}
-	result, err := s.relay(ctx, caller, to, request)
+	result, err := s.relay(ctx, caller, srv.destination(s), request)
 	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH {
 		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
-		srv, listErr := s.listCatalog(ctx, caller, grant, call.Server)
-		if listErr == nil && srv.tools.find(srv.Name, call.Tool) != nil {
-			request.Tool = srv.tools.find(srv.Name, call.Tool).original
-			result, err = s.relay(ctx, caller, to, request)
+		listed, listErr := s.listCatalog(ctx, caller, grant, srv)
+		if listErr == nil && listed.tools.find(srv.Name, call.Tool) != nil {
+			request.Tool = listed.tools.find(srv.Name, call.Tool).original
+			result, err = s.relay(ctx, caller, srv.destination(s), request)
 		}
 	}
-	return Distrust(route, result, err, s.catalog.maxChars)
+	return Distrust(srv.public.Route, result, err, s.catalog.maxChars)
 }
 
-// listCatalog asks a catalog server for its tools.
-func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.Grant, name string) (Offer, error) {
-	if err := grant.CheckServer(name); err != nil {
-		return Offer{}, err
-	}
-	if _, err := s.admit(ctx, caller, callEntry{label: name + " tools/list"}, nil); err != nil {
-		return Offer{}, err
-	}
-	route, err := s.catalog.Resolve(ctx, caller.Workspace, name)
-	if err != nil {
-		return Offer{}, err
-	}
-	name = route.Name
-	if err := grant.CheckServer(name); err != nil {
+// listCatalog asks a catalog server for its tools, and returns it with them.
+func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer) (Offer, error) {
+	if _, err := s.admit(ctx, caller, callEntry{label: srv.Name + " tools/list"}, grant.Reach(srv.target(""))); err != nil {
 		return Offer{}, err
 	}
 	reading, cancel := context.WithTimeout(ctx, s.CallTimeout)
 	defer cancel()
-	lists, err := s.catalog.pool.Lists(reading, route.Endpoint)
+	lists, err := s.catalog.pool.Lists(reading, srv.Endpoint)
 	if err != nil {
-		return Offer{}, unanswered(name, err)
+		return Offer{}, unanswered(srv.Name, err)
 	}
 	for i, tool := range lists.Tools {
-		lists.Tools[i] = hideSecrets(tool, route.Secrets)
+		lists.Tools[i] = hideSecrets(tool, srv.public.Secrets)
 	}
-	if err := s.catalog.Saw(ctx, caller.Workspace, name, lists.Tools); err != nil {
-		s.Log.WarnContext(ctx, "index a catalog server's tools", "server", name, "err", err)
+	if err := s.catalog.Saw(ctx, caller.Workspace, srv.Name, lists.Tools); err != nil {
+		s.Log.WarnContext(ctx, "index a catalog server's tools", "server", srv.Name, "err", err)
 	}
-	return NewOffer(name, upstream.Lists{Tools: lists.Tools}), nil
+	srv.prepared = prepare(srv.Name, upstream.Lists{Tools: lists.Tools})
+	return srv, nil
 }
 
 // UntrustedNotice goes before what a public server says.

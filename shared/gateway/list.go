@@ -16,6 +16,8 @@ import (
 // paged only past it, because some clients read just the first page.
 const maxPageBytes = 2500 << 10
 
+var errBadCursor = fault.Invalid("cursor", "cursor is not valid; start again from the first page")
+
 // Page is one page of a list, as JSON that is ready to send.
 type Page struct {
 	Entries []json.RawMessage
@@ -66,8 +68,8 @@ func (v View) listPrompts() (all []json.RawMessage) {
 		if own != "" {
 			all = append(all, custom(own, srv.Name))
 		}
-		for _, e := range srv.prompts.entries {
-			if v.grant.Allows(srv.Name, "") {
+		if v.grant.Decide(srv.target("")).Listed() {
+			for _, e := range srv.prompts.entries {
 				all = append(all, e.listed)
 			}
 		}
@@ -93,7 +95,7 @@ func pageOf(all []json.RawMessage, cursor string, budget int) (Page, error) {
 	if cursor != "" {
 		var err error
 		if start, err = strconv.Atoi(cursor); err != nil || start < 1 {
-			return Page{}, fault.Invalid("cursor", "cursor is not valid; start again from the first page")
+			return Page{}, errBadCursor
 		}
 	}
 	rest := all[min(start, len(all)):]

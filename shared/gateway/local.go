@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
@@ -45,19 +46,32 @@ func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool)
 	if err := tool.check(); err != nil {
 		return Admission{}, err
 	}
-	var refusal error
-	if tool.Server != "" {
-		grant, err := s.Grant(ctx, caller.Principal)
-		if err != nil {
-			return Admission{}, err
-		}
-		refusal = grant.Check(tool.Server, tool.Tool)
+	decision, err := s.decideLocal(ctx, caller.Principal, tool)
+	if err != nil {
+		return Admission{}, err
 	}
-	_, err := s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, refusal)
-	if fault.Is(err, fault.KindForbidden) {
+	_, err = s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, decision)
+	if fault.Is(err, fault.KindForbidden) || fault.Is(err, fault.KindConflict) {
 		return Admission{Reason: err.Error()}, nil
 	}
 	return Admission{Allowed: err == nil}, err
+}
+
+// decideLocal decides on a tool of the connector, of a stdio server, or of a package from the catalog.
+func (s *Service) decideLocal(ctx context.Context, caller access.Principal, tool LocalTool) (policy.Decision, error) {
+	if tool.Server == "" {
+		return policy.Decision{Tool: tool.Tool, Verdict: policy.Allowed}, nil
+	}
+	if !s.isCatalogName(tool.Server) {
+		grant, err := s.Grant(ctx, caller)
+		return grant.Decide(policy.Target{Server: tool.Server, Tool: tool.Tool}), err
+	}
+	listing, err := s.catalog.Find(ctx, caller.Workspace, tool.Server)
+	if err != nil {
+		return policy.Decision{}, err
+	}
+	view, err := s.ViewOf(ctx, caller)
+	return view.grant.Decide(view.resolve(listing.asPackage()).target(tool.Tool)), err
 }
 
 // LocalCall is a call that was admitted and has run.

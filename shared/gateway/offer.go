@@ -18,8 +18,10 @@ import (
 type prepared struct {
 	about                                upstream.About
 	tools, prompts, resources, templates entryList
-	changes                              []Change
+	changes                              []difference
 	skipped                              []string
+	// held names what the server has added, and a hold keeps from agents.
+	held map[listedName]bool
 	// lost is set if a stored copy is gone, until a refresh stores it again.
 	lost bool
 }
@@ -96,12 +98,16 @@ func (s entryList) find(server, name string) *entry {
 type Offer struct {
 	record
 	*prepared
+	// aliases are its names in the catalog.
+	aliases []string
+	// public is set for a server that is reached through the catalog.
+	public *Listing
 }
 
 // NewOffer is the Offer of a server that is not stored: one from the catalog,
 // or a stdio server of perch connect.
-func NewOffer(server string, lists upstream.Lists) Offer {
-	return Offer{record: record{Name: server, Revision: 1}, prepared: prepare(server, lists)}
+func NewOffer(server string, lists upstream.Lists, aliases ...string) Offer {
+	return Offer{record: record{Name: server, Revision: 1}, prepared: prepare(server, lists), aliases: aliases}
 }
 
 func prepare(server string, lists upstream.Lists) *prepared {
@@ -112,10 +118,10 @@ func prepare(server string, lists upstream.Lists) *prepared {
 	}
 }
 
-// OwnName returns the server's own name for a "tool" or a "prompt" that is given by either of its names.
-func (srv Offer) OwnName(kind, name string) (string, error) {
+// OwnName returns the server's own name for a tool or a prompt that is given by either of its names.
+func (srv Offer) OwnName(kind ListKind, name string) (string, error) {
 	list := srv.tools
-	if kind == "prompt" {
+	if kind == Prompts {
 		list = srv.prompts
 	}
 	if e := list.find(srv.Name, name); e != nil {
@@ -146,20 +152,21 @@ func (s *Service) offerOf(ctx context.Context, r record) (*prepared, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	var changes []Change
+	var changes []difference
+	var held map[listedName]bool
 	if r.Approved != r.Latest {
-		// If the approved copy is lost, every tool counts as new.
+		// If the approved copy is lost, every entry counts as new.
 		approved, err := s.loadCopy(ctx, r, r.Approved)
 		if err != nil && !lost(err) {
 			return nil, err
 		}
-		changes = compare(approved, lists)
+		changes = compare(approved, lists, r.Hold)
 		if r.Hold {
-			lists = hold(approved, lists)
+			lists, held = hold(approved, lists)
 		}
 	}
 	o := prepare(r.Name, lists)
-	o.changes = changes
+	o.changes, o.held = changes, held
 	s.offers.Add(r.offerKey(), o)
 	return o, nil
 }

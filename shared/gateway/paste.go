@@ -1,54 +1,34 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
+	"perch/shared/gateway/policy"
 )
-
-const (
-	maxPasteBytes = 1 << 20
-	// maxPasteBrackets bounds nesting, to which the lenient parser sets no limit.
-	maxPasteBrackets = 20_000
-)
-
-// variable matches ${NAME}, ${NAME:-default}, ${env:NAME} and ${input:NAME}.
-var variable = regexp.MustCompile(`\$\{(?:env:|input:)?([^{}:]+)(?::-([^{}]*))?\}`)
 
 // Imported is the outcome of pasting a client's settings.
 type Imported struct {
-	Needs   []string  `json:"needs" doc:"Variables that have no value yet. While there are any, nothing is added."`
-	Added   []Server  `json:"added"`
-	Skipped []Skipped `json:"skipped"`
+	Needs   []string                 `json:"needs" doc:"Variables that have no value yet. While there are any, nothing is added."`
+	Added   []Server                 `json:"added"`
+	Skipped []Skipped                `json:"skipped"`
+	Filters map[string]policy.Filter `json:"filters,omitempty" doc:"By added server: the tools that the settings turn on or off, which are now in its filter."`
 }
 
 // Skipped is a pasted server that was not added.
 type Skipped struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
-}
-
-// pastedServer is an entry of mcpServers, in the spellings of the common clients.
-type pastedServer struct {
-	URL       string            `json:"url"`
-	ServerURL string            `json:"serverUrl"`
-	HTTPURL   string            `json:"httpUrl"`
-	Headers   map[string]string `json:"headers"`
-	Command   json.RawMessage   `json:"command"`
-	Disabled  bool              `json:"disabled"`
 }
 
 // Import adds the remote servers in a client's mcpServers JSON. values fills
@@ -71,6 +51,9 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 			return Imported{}, err
 		} else {
 			names = append(names, in.Name)
+			if !in.filter.Empty() {
+				out.Filters[in.Name] = in.filter
+			}
 		}
 	}
 
@@ -94,94 +77,118 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 	return out, err
 }
 
-func parsePaste(settings string, values map[string]string) ([]NewServer, Imported, error) {
-	out := Imported{Needs: []string{}, Added: []Server{}, Skipped: []Skipped{}}
-	entries, err := pastedEntries(settings)
+func parsePaste(pasted string, values map[string]string) ([]NewServer, Imported, error) {
+	out := Imported{Needs: []string{}, Added: []Server{}, Skipped: []Skipped{}, Filters: map[string]policy.Filter{}}
+	settings, err := readClientSettings(pasted)
 	if err != nil {
 		return nil, out, err
 	}
-	needs := map[string]bool{}
-	fill := func(text string) string {
-		return variable.ReplaceAllStringFunc(text, func(reference string) string {
-			found := variable.FindStringSubmatch(reference)
-			value := cmp.Or(strings.TrimSpace(values[found[1]]), found[2])
-			if value == "" && !strings.Contains(reference, ":-") {
-				needs[found[1]] = true
-			}
-			return value
-		})
-	}
-
 	var servers []NewServer
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		var entry pastedServer
-		err := json.Unmarshal(entries[name], &entry)
-		address := cmp.Or(entry.URL, entry.ServerURL, entry.HTTPURL)
-		switch mismatch, _ := errors.AsType[*json.UnmarshalTypeError](err); {
-		case mismatch != nil:
-			out.Skipped = append(out.Skipped, Skipped{name, cmp.Or(mismatch.Field, "the entry") + " cannot be of type " + mismatch.Value})
-		case address == "" && entry.Command != nil:
-			out.Skipped = append(out.Skipped, Skipped{name, "it is a stdio server, which runs on the user's machine: put it in the settings of perch connect"})
-		case address == "":
-			out.Skipped = append(out.Skipped, Skipped{name, "it has no url"})
-		default:
-			for header, value := range entry.Headers {
-				entry.Headers[header] = fill(value)
-			}
-			servers = append(servers, NewServer{Name: ServerName(name), URL: fill(address), Headers: entry.Headers, Disabled: entry.Disabled})
+	for _, entry := range settings.entries {
+		in, err := entry.server(settings.switches)
+		if err == nil {
+			servers, err = withServer(servers, in)
+		}
+		if skipped := entry.skipped(err); err != nil && !slices.Contains(out.Skipped, skipped) {
+			out.Skipped = append(out.Skipped, skipped)
 		}
 	}
-	out.Needs = append(out.Needs, slices.Sorted(maps.Keys(needs))...)
+	if len(servers) > MaxServers {
+		return nil, out, fault.TooLarge("settings", "settings names %d servers; the limit is %d", len(servers), MaxServers)
+	}
+	fill := filler{values: values, missing: map[string]bool{}}
+	for i, in := range servers {
+		servers[i].URL = fill.address(in.URL)
+		for header, value := range in.Headers {
+			in.Headers[header] = fill.header(value)
+		}
+	}
+	out.Needs = append(out.Needs, slices.Sorted(maps.Keys(fill.missing))...)
 	return servers, out, nil
 }
 
-// pastedEntries finds the servers in a whole settings file, or in the part of
-// one that a README shows. Comments and trailing commas are allowed.
-func pastedEntries(settings string) (map[string]json.RawMessage, error) {
-	if err := fault.MaxBytes("settings", settings, maxPasteBytes); err != nil {
-		return nil, err
+// withServer adds a server, unless the settings have named it already, as for another project.
+func withServer(servers []NewServer, in NewServer) ([]NewServer, error) {
+	at := slices.IndexFunc(servers, func(other NewServer) bool { return strings.EqualFold(other.Name, in.Name) })
+	if at < 0 {
+		return append(servers, in), nil
 	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), settings)
-	if err != nil || strings.TrimSpace(text) == "" {
-		return nil, fault.Invalid("settings", "settings is empty; paste a client's mcpServers JSON")
+	first := &servers[at]
+	if first.URL != in.URL || !maps.Equal(first.Headers, in.Headers) || !slices.Equal(first.filter.Allow, in.filter.Allow) {
+		return servers, errors.New("the settings have a different server of that name; rename one")
 	}
-	if strings.Count(text, "{")+strings.Count(text, "[") > maxPasteBrackets {
-		return nil, fault.TooLarge("settings", "settings has more than %d objects and lists; paste only its mcpServers part", maxPasteBrackets)
-	}
-	if strings.HasPrefix(strings.TrimSpace(text), `"`) {
-		text = "{" + text + "\n}"
-	}
-	plain, err := hujson.Standardize([]byte(text + "\n"))
+	first.Disabled = first.Disabled || in.Disabled
+	merged, err := policy.Filter{Allow: in.filter.Allow, Deny: slices.Concat(first.filter.Deny, without(in.filter.Deny, first.filter.Deny))}.Clean()
 	if err != nil {
-		// Only the place is quoted: what stands there may be a secret.
-		return nil, fault.Invalid("settings", "settings is not valid JSON: see %s", cmp.Or(place.FindString(err.Error()), "its end"))
+		first.Disabled = true // as not all that is off fits in its filter
+		return servers, err
 	}
+	first.filter = merged
+	return servers, nil
+}
 
-	var entries map[string]json.RawMessage
-	if json.Unmarshal(plain, &entries) != nil {
-		return nil, fault.Invalid("settings", `settings must be a JSON object, such as {"mcpServers": {…}}`)
+func without(names, known []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(known, name) })
+}
+
+func (e pastedEntry) skipped(why error) Skipped {
+	skipped := Skipped{Name: text.Chars(e.name, maxShownNameChars), Reason: fmt.Sprint(why)}
+	if e.place != "" {
+		skipped.Reason += fmt.Sprintf(" (under %s)", text.Chars(e.place, maxShownNameChars))
 	}
-	for _, wrapper := range []string{"mcp", "mcpServers", "servers"} {
-		for name, value := range entries {
-			var inner map[string]json.RawMessage
-			if strings.EqualFold(name, wrapper) && json.Unmarshal(value, &inner) == nil && !isServer(inner) {
-				entries = inner
+	return skipped
+}
+
+// server reads an entry, with its variables still in it. Its error says why the
+// entry is left out, and quotes no value.
+func (e pastedEntry) server(around switches) (in NewServer, err error) {
+	members, isObject := e.value.(map[string]any)
+	if !isObject {
+		return in, errors.New("it is not an object")
+	}
+	entry := settingsObject(members)
+	addresses := slices.DeleteFunc(entry.members(addressKeys...), func(address any) bool { return address == "" })
+	switch {
+	case len(addresses) == 0 && len(entry.members("command")) > 0:
+		return in, errors.New("it is a stdio server, which runs on the user's machine: put it in the settings of perch connect")
+	case len(addresses) == 0:
+		return in, errors.New("it has no url")
+	}
+	address, isText := addresses[0].(string)
+	if !isText {
+		return in, errors.New("url must be text")
+	}
+	in = NewServer{Name: ServerName(e.name), URL: address}
+	if in.Headers, err = entry.headers(); err != nil {
+		return in, err
+	}
+	if in.Disabled, err = entry.turnedOff(); err != nil {
+		return in, err
+	}
+	if in.filter, err = entry.toolFilter(); err != nil {
+		return in, err
+	}
+	around.apply(e.name, &in)
+	in.filter, err = in.filter.Clean()
+	return in, err
+}
+
+func (o settingsObject) headers() (map[string]string, error) {
+	headers := map[string]string{}
+	for _, member := range append(o.members("headers", "httpheaders"), o.object("requestinit").members("headers")...) {
+		given, isObject := member.(map[string]any)
+		if !isObject {
+			return nil, errors.New("headers must be an object")
+		}
+		for name, value := range given {
+			switch value.(type) {
+			case string, json.Number, bool:
+				headers[name] = fmt.Sprint(value)
+			case nil:
+			default:
+				return nil, errors.New("each header's value must be text")
 			}
 		}
 	}
-	switch {
-	case len(entries) == 0:
-		return nil, fault.Invalid("settings", "settings names no servers")
-	case len(entries) > MaxServers:
-		return nil, fault.TooLarge("settings", "settings names %d servers; the limit is %d", len(entries), MaxServers)
-	case isServer(entries):
-		return nil, fault.Invalid("settings", `settings is one server without its name; paste {"NAME": {…}}`)
-	}
-	return entries, nil
-}
-
-var place = regexp.MustCompile(`line \d+, column \d+`)
-
-func isServer(members map[string]json.RawMessage) bool {
-	return strings.HasPrefix(string(members["url"]), `"`) || strings.HasPrefix(string(members["command"]), `"`)
+	return headers, nil
 }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"perch/shared/access"
@@ -13,69 +14,217 @@ import (
 
 const maxPolicyBytes = 256 << 10
 
+// Policy is a workspace's filters, as admins read them.
+type Policy struct {
+	Servers map[string]FilterStatus `json:"servers" doc:"By server name. Patterns match a tool's name."`
+	Keys    map[string]FilterStatus `json:"keys" doc:"By key id. Patterns match a server's name or server__tool, and in a deny also a tool's name."`
+	People  map[string]FilterStatus `json:"people" doc:"By e-mail address, with patterns as for a key. It binds all of that person's keys and tokens."`
+}
+
+// FilterStatus is a stored filter, and how it fits the servers that there are today.
+type FilterStatus struct {
+	policy.Filter
+	Unmatched []string `json:"unmatched,omitempty" doc:"Its patterns that match no server or tool that Perch knows of. They still apply to stdio servers, and to what is added later."`
+}
+
 // Policy returns a workspace's policy.
-func (s *Service) Policy(ctx context.Context, workspace string) (policy.Policy, error) {
-	p, _, err := s.loadPolicy(ctx, workspace)
-	return p, err
+func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) {
+	known, stored, err := s.knownTargets(ctx, workspace)
+	if err != nil {
+		return Policy{}, err
+	}
+	shown := Policy{Servers: map[string]FilterStatus{}, Keys: map[string]FilterStatus{}, People: map[string]FilterStatus{}}
+	for server, f := range stored.Servers {
+		shown.Servers[server] = FilterStatus{Filter: f, Unmatched: policy.ServerVocabulary(server, known).Unmatched(f)}
+	}
+	callers := policy.CallerVocabulary(known)
+	for id, f := range stored.Keys {
+		shown.Keys[id] = FilterStatus{Filter: f, Unmatched: callers.Unmatched(f)}
+	}
+	if len(stored.People) == 0 {
+		return shown, nil
+	}
+	people, err := s.Access.People(ctx, workspace)
+	for _, person := range people {
+		if f, filtered := stored.People[person.PersonID]; filtered {
+			shown.People[person.Email] = FilterStatus{Filter: f, Unmatched: callers.Unmatched(f)}
+		}
+	}
+	return shown, err
+}
+
+// knownTargets returns each server and tool that Perch knows a workspace to have, and its policy.
+func (s *Service) knownTargets(ctx context.Context, workspace string) (known []policy.Target, _ policy.Policy, _ error) {
+	servers, c, err := s.loadOffers(ctx, workspace)
+	if err != nil {
+		return nil, policy.Policy{}, err
+	}
+	public, err := s.knownListings(ctx, workspace, c.policy)
+	if err != nil {
+		return nil, policy.Policy{}, err
+	}
+	for _, srv := range servers {
+		known = append(known, srv.targets()...)
+	}
+	for _, listing := range public {
+		known = append(known, listing.targets()...)
+	}
+	return known, c.policy, nil
 }
 
 func (s *Service) loadPolicy(ctx context.Context, workspace string) (policy.Policy, table.Item, error) {
 	p, it, err := table.Load[policy.Policy](ctx, s.Table, policyKey(workspace))
-	if !it.Exists() {
-		p = policy.Policy{Servers: map[string]policy.Filter{}, Keys: map[string]policy.Filter{}}
+	for _, filters := range []*map[string]policy.Filter{&p.Servers, &p.Keys, &p.People} {
+		if *filters == nil {
+			*filters = map[string]policy.Filter{}
+		}
 	}
 	return p, it, err
 }
 
-// Grant returns the policy that applies to a key.
-func (s *Service) Grant(ctx context.Context, key access.Principal) (policy.Grant, error) {
-	p, err := s.Policy(ctx, key.Workspace)
-	return p.Grant(key), err
+// putPolicy is the write that replaces the policy that was read as it.
+func putPolicy(it table.Item, p policy.Policy) (table.Op, error) {
+	return table.Put(it.With(p)), fault.MaxBytes("the whole policy", string(mcp.Encode(p)), maxPolicyBytes)
+}
+
+// Grant returns the policy that applies to a caller.
+func (s *Service) Grant(ctx context.Context, caller access.Principal) (policy.Grant, error) {
+	p, _, err := s.loadPolicy(ctx, caller.Workspace)
+	return p.Grant(caller), err
 }
 
 // SetServerFilter replaces a server's filter. An empty one removes it.
-func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, server string, f policy.Filter) (policy.Policy, error) {
+func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, server string, f policy.Filter) (Policy, error) {
 	server = strings.TrimSpace(server)
+	if err := checkFilteredServer(server, f); err != nil {
+		return Policy{}, err
+	}
+	return s.setFilter(ctx, by, f, filterSlot{
+		kind: "server", id: server, title: server,
+		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Servers },
+		vocabulary: func(known []policy.Target) policy.Vocabulary { return policy.ServerVocabulary(server, known) },
+	})
+}
+
+// checkFilteredServer refuses a filter on a name that no server can have.
+func checkFilteredServer(server string, f policy.Filter) error {
 	if server == "" {
-		return policy.Policy{}, fault.Invalid("server", "server is required")
+		return fault.Invalid("server", "server is required")
 	}
 	if err := fault.MaxChars("server", server, policy.MaxPatternChars); err != nil {
-		return policy.Policy{}, err
+		return err
 	}
-	return s.setFilter(ctx, by, server, f, "set the policy of server", server, func(p policy.Policy) map[string]policy.Filter { return p.Servers })
+	switch {
+	case f.Empty(): // any name's filter can be removed
+		return nil
+	case strings.ContainsAny(server, " \t\r\n,;"):
+		return fault.Invalid("server", "server must be one name without spaces; a stdio server called %q goes by %q", server, ServerName(server))
+	case !strings.ContainsAny(server, "/*") && CheckServerName(server) != nil:
+		return fault.Invalid("server", "no server can be named %q; a stdio server called that goes by %q", server, ServerName(server))
+	}
+	return nil
 }
 
 // SetKeyFilter replaces the filter of one of the workspace's keys. An empty
 // one removes it.
-func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID string, f policy.Filter) (policy.Policy, error) {
+func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID string, f policy.Filter) (Policy, error) {
 	key, err := s.Access.Key(ctx, by.Workspace, keyID) // a mistyped id would leave the intended key unfiltered
 	if err != nil {
-		return policy.Policy{}, err
+		return Policy{}, err
 	}
-	return s.setFilter(ctx, by, keyID, f, "set the policy of key", key.Label, func(p policy.Policy) map[string]policy.Filter { return p.Keys })
+	return s.setFilter(ctx, by, f, filterSlot{
+		kind: "key", id: keyID, title: key.Label,
+		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Keys },
+		vocabulary: policy.CallerVocabulary,
+	})
 }
 
-func (s *Service) setFilter(ctx context.Context, by access.Principal, name string, f policy.Filter, action, subject string, filters func(policy.Policy) map[string]policy.Filter) (p policy.Policy, err error) {
-	if f, err = f.Clean(); err != nil {
-		return p, err
+// SetPersonFilter replaces the filter of a person, which binds every credential
+// of theirs. It is stored by id, so it outlasts a change of address. An empty one removes it.
+func (s *Service) SetPersonFilter(ctx context.Context, by access.Principal, email string, f policy.Filter) (Policy, error) {
+	person, err := s.Access.OwnerByEmail(ctx, by.Workspace, email)
+	if err != nil {
+		return Policy{}, err
 	}
+	return s.setFilter(ctx, by, f, filterSlot{
+		kind: "person", id: person.ID, title: person.Email,
+		filters:    func(p policy.Policy) map[string]policy.Filter { return p.People },
+		vocabulary: policy.CallerVocabulary,
+	})
+}
+
+// filterSlot is the place of one filter in the policy.
+type filterSlot struct {
+	// kind and title name it in the audit list.
+	kind, id, title string
+	filters         func(policy.Policy) map[string]policy.Filter
+	vocabulary      func(known []policy.Target) policy.Vocabulary
+}
+
+func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.Filter, slot filterSlot) (Policy, error) {
+	f, err := f.Clean()
+	if err != nil {
+		return Policy{}, err
+	}
+	known, _, err := s.knownTargets(ctx, by.Workspace)
+	if err != nil {
+		return Policy{}, err
+	}
+	vocabulary := slot.vocabulary(known)
 	err = table.Retry(ctx, func() error {
-		var it table.Item
-		if p, it, err = s.loadPolicy(ctx, by.Workspace); err != nil {
-			return err
-		}
-		audit, err := by.AuditEdit(s.Now(), action, subject, filters(p)[name].Settings(), f.Settings())
+		p, it, err := s.loadPolicy(ctx, by.Workspace)
 		if err != nil {
 			return err
 		}
-		filters(p)[name] = f
-		if len(f.Allow)+len(f.Deny) == 0 {
-			delete(filters(p), name)
-		}
-		if err := fault.MaxBytes("the whole policy", string(mcp.Encode(p)), maxPolicyBytes); err != nil {
+		filters := slot.filters(p)
+		before := filters[slot.id]
+		audit, err := by.AuditEdit(s.Now(), "set the policy of "+slot.kind, slot.title, before.Settings(), f.Settings())
+		if err != nil {
 			return err
 		}
-		return s.Table.Write(ctx, table.Put(it.With(p)), audit)
+		if err := vocabulary.Check(f, before); err != nil {
+			return err
+		}
+		filters[slot.id] = f
+		if f.Empty() {
+			delete(filters, slot.id)
+		}
+		put, err := putPolicy(it, p)
+		if err != nil {
+			return err
+		}
+		return s.Table.Write(ctx, put, audit)
 	})
-	return p, err
+	if err != nil {
+		return Policy{}, err
+	}
+	return s.Policy(ctx, by.Workspace)
+}
+
+// narrowFilter returns the writes that add f to the filter that a server's name may already have.
+func (s *Service) narrowFilter(ctx context.Context, by access.Principal, server string, f policy.Filter) ([]table.Op, error) {
+	if f.Empty() {
+		return nil, nil
+	}
+	p, it, err := s.loadPolicy(ctx, by.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	stored := p.Servers[server]
+	switch {
+	case len(f.Allow) == 0:
+		f.Allow = stored.Allow
+	case len(stored.Allow) > 0 && !slices.Equal(f.Allow, stored.Allow):
+		return nil, fault.Conflict("The policy already has another allow list for a server named %s; remove that first", server)
+	}
+	f.Deny = slices.Concat(stored.Deny, f.Deny)
+	if p.Servers[server], err = f.Clean(); err != nil {
+		return nil, err
+	}
+	put, err := putPolicy(it, p)
+	if err != nil {
+		return nil, err
+	}
+	audit, err := by.AuditEdit(s.Now(), "set the policy of server", server, stored.Settings(), p.Servers[server].Settings())
+	return []table.Op{put, audit}, err
 }

@@ -13,6 +13,7 @@ import (
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
+	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
@@ -48,13 +49,14 @@ type callEntry struct {
 }
 
 // admit returns the run that a call belongs to, or refuses the call because
-// that run is stopped or because of refusal. The stop is read consistently, and
+// that run is stopped or by the policy's decision. The stop is read consistently, and
 // if it cannot be read the call does not go ahead.
-func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, refusal error) (fleet.Target, error) {
+func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, decision policy.Decision) (fleet.Target, error) {
 	run, stop, err := s.Fleet.RunOfCall(ctx, caller.Principal, caller.Target(caller.Named))
 	if err != nil {
 		return run, err
 	}
+	refusal := decision.Err()
 	if stop.InForce() {
 		entry.stopped = true
 		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.Requester(), stop.Reason)

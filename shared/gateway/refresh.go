@@ -132,7 +132,7 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 }
 
 // approveTrivial moves the approved copy on to lists if there is nothing for
-// an admin to look at: they are the first, or no tool was touched.
+// an admin to look at: they are the first, or compare finds no change.
 func (s *Service) approveTrivial(ctx context.Context, r *record, lists upstream.Lists) error {
 	if r.Approved == r.Latest {
 		return nil
@@ -141,7 +141,7 @@ func (s *Service) approveTrivial(ctx context.Context, r *record, lists upstream.
 	if lost(err) {
 		return nil
 	}
-	if err == nil && (r.Approved.Parts == 0 || len(compare(approved, lists)) == 0) {
+	if err == nil && (r.Approved.Parts == 0 || len(compare(approved, lists, r.Hold)) == 0) {
 		r.Approved = r.Latest
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 )
@@ -17,10 +18,16 @@ type destination struct {
 	server   string
 	endpoint upstream.Endpoint
 	pool     *upstream.Pool
+	// version is the record's EndpointVersion.
+	version int
 }
 
 func (srv Offer) destination(s *Service) destination {
-	return destination{server: srv.Name, endpoint: srv.Endpoint, pool: s.pool}
+	to := destination{server: srv.Name, endpoint: srv.Endpoint, pool: s.pool, version: srv.EndpointVersion}
+	if srv.public != nil {
+		to.pool = s.catalog.pool
+	}
+	return to
 }
 
 // relayRequest is a request on its way to a server.
@@ -29,14 +36,14 @@ type relayRequest struct {
 	// label is its name on the caller's run. Without one it is not recorded.
 	label string
 	input json.RawMessage
-	// refusal is the policy's, if any. It is recorded like any other outcome.
-	refusal error
+	// decision is the policy's. A refusal is recorded like any other outcome.
+	decision policy.Decision
 }
 
 // relay is the one way from a caller to a server: admit, send, record.
 func (s *Service) relay(ctx context.Context, caller Caller, to destination, req relayRequest) (mcp.Object, error) {
 	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
-	run, err := s.admit(ctx, caller, entry, req.refusal)
+	run, err := s.admit(ctx, caller, entry, req.decision)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +80,9 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	defer cancel()
 	s.record(after, caller.Principal, run, entry)
 	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
-		s.meter.count(after, usageKey(caller.Workspace, to.server), contactAt(s.Now().UTC(), failure), entry.took, entry.failed)
+		outcome := contactAt(s.Now().UTC(), failure)
+		outcome.EndpointVersion = to.version
+		s.meter.count(after, usageKey(caller.Workspace, to.server), outcome, entry.took, entry.failed)
 	}
 	return result, err
 }

@@ -24,7 +24,7 @@ type resourceServers []Offer
 func (v View) resourceServers() resourceServers {
 	var l resourceServers
 	for _, srv := range v.servers {
-		if srv.about.Resources && v.grant.Allows(srv.Name, "") {
+		if srv.about.Resources && v.grant.Decide(srv.target("")).Listed() {
 			l = append(l, srv)
 		}
 	}

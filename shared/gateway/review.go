@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -12,51 +14,97 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
-	"perch/shared/gateway/upstream"
-	"perch/shared/mcp"
 	"perch/shared/store/table"
-)
-
-// ChangeKind says what happened to a tool.
-type ChangeKind string
-
-// The kinds of change.
-const (
-	Added   ChangeKind = "added"
-	Changed ChangeKind = "changed"
-	Removed ChangeKind = "removed"
 )
 
 // Change is one difference between what an admin last saw of a server and
 // what it lists now.
 type Change struct {
-	// Tool is empty for the instructions that the server gives to models.
-	Tool string     `json:"tool,omitempty"`
-	Kind ChangeKind `json:"kind"`
-	Diff string     `json:"diff" doc:"A unified diff of the definition, without its headings."`
-
-	before, after string
+	List      ListKind   `json:"list" enum:"instructions,tools,prompts,resources,templates"`
+	Name      string     `json:"name,omitempty" doc:"The entry's name or URI. A server's instructions have none."`
+	Tool      string     `json:"tool,omitempty" doc:"The same as name, for a tool."`
+	Kind      ChangeKind `json:"kind"`
+	Diff      string     `json:"diff" doc:"A unified diff of the definition, without its headings."`
+	Continued bool       `json:"continued,omitempty" doc:"The diff goes on from the page before."`
 }
 
-// Review is what waits for an admin on one server.
+// Review is a page of what waits for an admin on one server.
 type Review struct {
-	Digest  string   `json:"digest" doc:"Names this state of the lists. Approving takes it."`
+	Digest  string   `json:"digest" doc:"Names this state of the lists. Approving takes it, and covers every page."`
 	Held    bool     `json:"held" doc:"Whether agents still see the approved definitions."`
+	Total   int      `json:"total" doc:"How many changes there are on all pages."`
 	Changes []Change `json:"changes"`
+	Next    string   `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
 }
 
-// Review returns what a server has changed since an admin last approved it.
-func (s *Service) Review(ctx context.Context, workspace, name string) (Review, error) {
+const (
+	// changeOverheadBytes is what a change counts for on a page, beside its diff.
+	changeOverheadBytes = 200
+	maxShownNameChars   = 200
+)
+
+// Review returns what a server has changed since an admin last approved it, in
+// pages of about pageBytes. A diff that is larger goes on in the next page, so
+// that an admin can read all that they approve.
+func (s *Service) Review(ctx context.Context, workspace, name, cursor string, pageBytes int) (Review, error) {
 	srv, err := s.loadOffer(ctx, workspace, name)
 	if err != nil {
 		return Review{}, err
 	}
-	review := Review{Digest: srv.Latest.Digest, Held: srv.Hold, Changes: []Change{}}
-	for _, change := range srv.changes {
-		change.Diff = diff(change.before, change.after)
+	at, err := parseReviewCursor(cursor, srv.record)
+	if err != nil {
+		return Review{}, err
+	}
+	review := Review{Digest: srv.Latest.Digest, Held: srv.Hold, Total: len(srv.changes), Changes: []Change{}}
+	for room := pageBytes; at.change < len(srv.changes); at.change, at.offset = at.change+1, 0 {
+		change := srv.changes[at.change].shownFrom(at.offset)
+		room -= changeOverheadBytes + len(change.Name) + len(change.Tool) + len(change.Diff)
+		if room < 0 && len(review.Changes) > 0 {
+			review.Next = at.String()
+			break
+		}
+		whole := len(change.Diff)
+		change.Diff = text.FirstBytes(change.Diff, pageBytes)
 		review.Changes = append(review.Changes, change)
+		if len(change.Diff) < whole {
+			at.offset += len(change.Diff)
+			review.Next = at.String()
+			break
+		}
 	}
 	return review, nil
+}
+
+// shownFrom returns the change with its diff from an offset on.
+func (d difference) shownFrom(offset int) Change {
+	whole := diff(d.before, d.after)
+	change := Change{List: d.List, Name: text.Chars(d.Name, maxShownNameChars), Kind: d.kind(), Diff: whole[min(offset, len(whole)):], Continued: offset > 0}
+	if d.List == Tools {
+		change.Tool = change.Name
+	}
+	return change
+}
+
+// reviewCursor is a place in the changes between two states of a server's lists.
+type reviewCursor struct {
+	state          string
+	change, offset int
+}
+
+func (c reviewCursor) String() string { return fmt.Sprintf("%d.%d.%s", c.change, c.offset, c.state) }
+
+func parseReviewCursor(cursor string, r record) (at reviewCursor, err error) {
+	state := table.Hash(r.Approved.Digest, r.Latest.Digest, strconv.FormatBool(r.Hold))
+	if cursor == "" {
+		return reviewCursor{state: state}, nil
+	}
+	if _, err := fmt.Sscanf(cursor, "%d.%d.%s", &at.change, &at.offset, &at.state); err != nil || at.change < 0 || at.offset < 0 {
+		return at, errBadCursor
+	}
+	if at.state != state {
+		return at, fault.Conflict("The changes of %s are no longer those of the page before; start again from the first page", r.Name)
+	}
+	return at, nil
 }
 
 // Approve accepts the changes of the Review with this digest, and refuses if
@@ -74,65 +122,6 @@ func (s *Service) Approve(ctx context.Context, by access.Principal, name, digest
 	}
 	s.reindex(ctx, by.Workspace)
 	return s.Server(ctx, by.Workspace, name)
-}
-
-// compare finds the changes to what a model reads without being asked: the
-// server's instructions and its tools.
-func compare(approved, latest upstream.Lists) (changes []Change) {
-	note := func(tool, before, after string) {
-		change := Change{Tool: tool, Kind: Changed, before: before, after: after}
-		switch {
-		case before == after:
-			return
-		case before == "":
-			change.Kind = Added
-		case after == "":
-			change.Kind = Removed
-		}
-		changes = append(changes, change)
-	}
-	note("", approved.About.Instructions, latest.About.Instructions)
-	known := byName(approved.Tools)
-	for _, tool := range latest.Tools {
-		name := tool.Text("name")
-		note(name, canonical(known[name]), canonical(tool))
-		delete(known, name)
-	}
-	for _, tool := range approved.Tools {
-		if name := tool.Text("name"); known[name] != nil {
-			note(name, canonical(tool), "")
-		}
-	}
-	return changes
-}
-
-// hold returns latest with each tool as it was approved, and without those
-// that never were.
-func hold(approved, latest upstream.Lists) upstream.Lists {
-	held, known := latest, byName(approved.Tools)
-	held.About.Instructions, held.Tools = approved.About.Instructions, nil
-	for _, tool := range latest.Tools {
-		if was, ok := known[tool.Text("name")]; ok {
-			held.Tools = append(held.Tools, was)
-		}
-	}
-	return held
-}
-
-func byName(entries []mcp.Object) map[string]mcp.Object {
-	named := make(map[string]mcp.Object, len(entries))
-	for _, entry := range entries {
-		named[entry.Text("name")] = entry
-	}
-	return named
-}
-
-// canonical spells equal objects alike, whatever the order of their members.
-func canonical(object mcp.Object) string {
-	if object == nil {
-		return ""
-	}
-	return string(text.CanonicalJSON(mcp.Encode(object)))
 }
 
 // maxIndentedBytes bounds a definition that is shown over several lines:

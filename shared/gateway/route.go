@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"strings"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
@@ -33,30 +34,31 @@ type ToolCall struct {
 // CallTool calls a tool of one of the workspace's servers or, failing that, of
 // the catalog's.
 func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (mcp.Object, error) {
-	srv, grant, err := s.lookUp(ctx, caller.Principal, call.Server)
-	if s.isCatalogServer(call.Server, err) {
-		return s.callCatalog(ctx, caller, grant, call)
-	}
+	srv, grant, err := s.locate(ctx, caller.Principal, call.Server)
 	if err != nil {
 		return nil, err
 	}
+	if srv.public != nil {
+		return s.callCatalog(ctx, caller, grant, srv, call)
+	}
 	tool := srv.tools.find(srv.Name, call.Tool)
 	if tool == nil {
-		return nil, srv.explainUnknown("tool", call.Tool, grant)
+		return nil, srv.explainUnknown(Tools, call.Tool, grant)
 	}
-	if call.Check != nil {
+	decision := grant.Decide(srv.target(tool.name))
+	if call.Check != nil && decision.Listed() {
 		if err := call.Check(tool.original); err != nil {
 			return nil, err
 		}
 	}
-	if caller.Via.Kind == access.ViaSignIn { // an agent's calls are on its run alone
+	if caller.Via.Kind == access.ViaSignIn && decision.Verdict == policy.Allowed { // an agent's calls are on its run alone
 		if err := s.Table.Write(ctx, caller.Audit(s.Now(), "called tool", tool.prefixed)); err != nil {
 			return nil, err
 		}
 	}
 	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
-		label:   tool.prefixed, input: call.Params["arguments"], refusal: grant.Check(srv.Name, tool.name),
+		label:   tool.prefixed, input: call.Params["arguments"], decision: decision,
 	})
 	if err == nil && srv.about.Resources && hasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.
@@ -67,8 +69,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 	return result, err
 }
 
-// lookUp reads an enabled server and the key's policy, both current. The grant
-// is valid beside a NotFound fault too.
+// lookUp reads one of the workspace's own servers and the key's policy, both current.
 func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv Offer, grant policy.Grant, err error) {
 	if err := key.Require(access.Report); err != nil {
 		return srv, grant, err
@@ -89,9 +90,6 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		if srv.record, err = table.Decode[record](items[0]); err != nil {
 			return err
 		}
-		if srv.Disabled {
-			return fault.Conflict("Server %s is disabled; an admin can enable it again", name)
-		}
 		srv.prepared, err = s.offerOf(ctx, srv.record)
 		return err
 	})
@@ -99,19 +97,21 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 }
 
 // explainUnknown explains why a server has no tool or prompt of this name.
-func (srv Offer) explainUnknown(kind, name string, grant policy.Grant) error {
-	if err := grant.CheckServer(srv.Name); err != nil {
+func (srv Offer) explainUnknown(list ListKind, name string, grant policy.Grant) error {
+	if err := grant.Reach(srv.target("")).Err(); err != nil {
 		return err
 	}
-	for _, change := range srv.changes {
-		if kind == "tool" && change.Kind == Added && change.Tool != "" && (name == change.Tool || name == mcp.Prefixed(srv.Name, change.Tool)) {
-			return fault.Conflict("Tool %s of server %s is new, and is held until an admin approves it", change.Tool, srv.Name)
+	if own, held := srv.heldName(list, name); held {
+		target := srv.target(own)
+		if list != Tools {
+			target.Tool, target.Held = "", true
 		}
+		return grant.Decide(target).Err()
 	}
 	if srv.ListedAt.IsZero() && srv.Checked.Failure != "" {
 		return fault.Unavailable("%s", srv.Checked.explain(srv.Name))
 	}
-	return fault.NotFound("Unknown %s: server %s has none named %.200q", kind, srv.Name, name)
+	return fault.NotFound("Unknown %s: server %s has none named %.200q", strings.TrimSuffix(string(list), "s"), srv.Name, name)
 }
 
 // GetPrompt answers prompts/get.
@@ -129,48 +129,50 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Objec
 	if err != nil {
 		return nil, err
 	}
-	if name == srv.customPrompt() && grant.Reaches(server) {
+	if name == srv.customPrompt() && grant.Reach(srv.target("")).Listed() {
 		return instructionsResult(server, srv.Instructions), nil
 	}
 	prompt := srv.prompts.byKey[name]
 	if prompt == nil {
-		return nil, srv.explainUnknown("prompt", name, grant)
+		return nil, srv.explainUnknown(Prompts, name, grant)
 	}
 	return s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodPromptsGet, Params: params.With("name", prompt.name)},
-		label:   server + " prompts/get", input: mcp.Encode(params.Without("_meta")), refusal: grant.Check(server, ""),
+		label:   server + " prompts/get", input: mcp.Encode(params.Without("_meta")), decision: grant.Decide(srv.target("")),
 	})
 }
 
 // ReadResource answers resources/read.
 func (s *Service) ReadResource(ctx context.Context, caller Caller, params mcp.Object) (mcp.Object, error) {
 	asked := params.Text("uri")
-	srv, uri, err := s.findResource(ctx, caller, asked)
+	srv, grant, uri, err := s.findResource(ctx, caller, asked)
 	if err != nil {
 		return nil, err
 	}
 	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodResourcesRead, Params: params.With("uri", uri)},
-		label:   srv.Name + " resources/read", input: mcp.Encode(mcp.Object{}.With("uri", uri)),
+		label:   srv.Name + " resources/read", input: mcp.Encode(mcp.Object{}.With("uri", uri)), decision: grant.Decide(srv.target("")),
 	})
 	return RestoreURI(result, uri, asked), err
 }
 
-func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (Offer, string, error) {
+// findResource also returns the server's spelling of the URI.
+func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (Offer, policy.Grant, string, error) {
 	if err := caller.Require(access.Report); err != nil {
-		return Offer{}, "", err
+		return Offer{}, policy.Grant{}, "", err
 	}
 	view, err := s.usable(ctx, caller.Principal)
 	if err != nil {
-		return Offer{}, "", err
+		return Offer{}, policy.Grant{}, "", err
 	}
-	return view.resourceServers().route(uri)
+	srv, theirs, err := view.resourceServers().route(uri)
+	return srv, view.grant, theirs, err
 }
 
 // Complete answers completion/complete. Completions come with each keystroke,
 // so they are not recorded.
 func (s *Service) Complete(ctx context.Context, caller Caller, params mcp.Object) (mcp.Object, error) {
-	srv, ref, err := s.findCompleter(ctx, caller, params.Object("ref"))
+	srv, grant, ref, err := s.findCompleter(ctx, caller, params.Object("ref"))
 	if err != nil {
 		return nil, err
 	}
@@ -178,32 +180,33 @@ func (s *Service) Complete(ctx context.Context, caller Caller, params mcp.Object
 		return mcp.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
 	}
 	return s.relay(ctx, caller, srv.destination(s), relayRequest{
-		Request: upstream.Request{Method: mcpgo.MethodCompletionComplete, Params: params.With("ref", ref)},
+		Request:  upstream.Request{Method: mcpgo.MethodCompletionComplete, Params: params.With("ref", ref)},
+		decision: grant.Decide(srv.target("")),
 	})
 }
 
 // findCompleter returns the reference in its server's spelling, or nil for a
 // prompt of Perch's own.
-func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Object) (Offer, mcp.Object, error) {
+func (s *Service) findCompleter(ctx context.Context, caller Caller, ref mcp.Object) (Offer, policy.Grant, mcp.Object, error) {
 	if ref.Text("type") == "ref/resource" {
-		srv, uri, err := s.findResource(ctx, caller, ref.Text("uri"))
-		return srv, ref.With("uri", uri), err
+		srv, grant, uri, err := s.findResource(ctx, caller, ref.Text("uri"))
+		return srv, grant, ref.With("uri", uri), err
 	}
 	if ref.Text("type") != "ref/prompt" {
-		return Offer{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
+		return Offer{}, policy.Grant{}, nil, fault.Invalid("ref", "ref must have the type ref/prompt or ref/resource")
 	}
 	name := ref.Text("name")
 	server, prefixed := mcp.ServerOf(name)
 	if !prefixed {
-		return Offer{}, nil, nil
+		return Offer{}, policy.Grant{}, nil, nil
 	}
 	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
 	if err != nil || name == srv.customPrompt() {
-		return srv, nil, err
+		return srv, grant, nil, err
 	}
 	prompt := srv.prompts.byKey[name]
 	if prompt == nil {
-		return srv, nil, srv.explainUnknown("prompt", name, grant)
+		return srv, grant, nil, srv.explainUnknown(Prompts, name, grant)
 	}
-	return srv, ref.With("name", prompt.name), grant.Check(server, "")
+	return srv, grant, ref.With("name", prompt.name), nil
 }

@@ -63,9 +63,9 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	if err != nil {
 		return ToolHits{}, err
 	}
-	grant := c.policy.Grant(key)
+	view := NewView(servers, c.policy.Grant(key))
 	ix, state := s.toolIndex(key.Workspace), stateOf(servers)
-	hits, err := NewView(servers, grant).search(ctx, ix, query, limit, func() error {
+	hits, err := view.search(ctx, ix, query, limit, func() error {
 		sync := func(ctx context.Context) error { return s.syncIndex(ctx, key.Workspace) }
 		if known, _ := s.indexed.Get(key.Workspace); known != state {
 			if err := sync(ctx); err != nil {
@@ -77,7 +77,7 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	if err != nil || s.catalog == nil {
 		return hits, err
 	}
-	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Allows: grant.Allows})
+	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Shows: view.Shows})
 	if err != nil {
 		s.Log.WarnContext(ctx, "search the catalog's tools", "err", err)
 		all = ToolHits{Tools: hits.Tools, Notice: "The catalog could not be searched, so these are only the workspace's own tools."}

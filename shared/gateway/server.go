@@ -13,6 +13,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
 )
@@ -31,8 +32,13 @@ type NewServer struct {
 	URL          string            `json:"url" doc:"A Streamable HTTP or SSE address. Only its origin can be read back."`
 	Headers      map[string]string `json:"headers,omitempty" doc:"Sent to that origin only. Their values cannot be read back."`
 	Instructions string            `json:"instructions,omitempty" doc:"Offered to clients as a prompt."`
-	HoldChanges  bool              `json:"hold_changes,omitempty" doc:"Keep new and changed tools from agents until an admin approves them."`
+	HoldChanges  bool              `json:"hold_changes,omitempty" doc:"Keep new and changed tools, prompts and resources from agents until an admin approves them."`
 	Disabled     bool              `json:"disabled,omitempty"`
+
+	// CatalogName is the catalog entry that it is added from, if any.
+	CatalogName string `json:"-"`
+	// filter is stored in the same write, so that what it denies is never on offer.
+	filter policy.Filter
 }
 
 // Edit changes a server. What is nil stays as it is.
@@ -54,7 +60,7 @@ func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (S
 }
 
 func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
-	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CreatedAt: s.Now().UTC()}
+	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CatalogName: in.CatalogName, CreatedAt: s.Now().UTC()}
 	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled}
 	if err := CheckServerName(r.Name); err != nil {
 		return err
@@ -69,6 +75,11 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 	if err != nil {
 		return err
 	}
+	for _, other := range all.servers {
+		if strings.EqualFold(other.Name, r.Name) { // filters would not tell the two apart
+			return fault.Taken("There is already a server named %s", other.Name)
+		}
+	}
 	if len(all.servers) >= MaxServers {
 		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
 	}
@@ -80,7 +91,11 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 		if it.Exists() {
 			return fault.Taken("There is already a server named %s", r.Name)
 		}
-		return s.Table.Write(ctx, r.put(it), by.Audit(s.Now(), "added server", r.Name))
+		narrowing, err := s.narrowFilter(ctx, by, r.Name, in.filter)
+		if err != nil {
+			return err
+		}
+		return s.Table.Write(ctx, append(narrowing, r.put(it), by.Audit(s.Now(), "added server", r.Name))...)
 	})
 }
 
@@ -182,13 +197,6 @@ func checkHeader(name, value string) error {
 	return refuseVariable("headers", "the header "+name, value)
 }
 
-func refuseVariable(field, what, text string) error {
-	if found := variable.FindStringSubmatch(text); found != nil {
-		return fault.Invalid(field, "%s holds the variable ${%s}, which Perch cannot look up; give its value", what, found[1])
-	}
-	return nil
-}
-
 // verb says in the audit list what an edit does.
 func (e Edit) verb() string {
 	switch {
@@ -201,9 +209,11 @@ func (e Edit) verb() string {
 }
 
 func (r *record) apply(edit Edit) error {
-	headers := map[string]string{}
+	before, headers := r.Endpoint, map[string]string{}
 	if edit.URL == nil || sameOrigin(r.Endpoint.URL, strings.TrimSpace(*edit.URL)) {
 		maps.Copy(headers, r.Endpoint.Headers)
+	} else if before.URL != "" {
+		r.CatalogName = "" // it is another server now
 	}
 	for name, value := range edit.Headers {
 		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
@@ -218,6 +228,9 @@ func (r *record) apply(edit Edit) error {
 	r.Endpoint.Headers = headers
 	if edit.URL != nil {
 		r.Endpoint.URL = strings.TrimSpace(*edit.URL)
+	}
+	if !r.reaches(before) {
+		r.EndpointVersion++
 	}
 	if edit.Instructions != nil {
 		r.Instructions = strings.TrimSpace(*edit.Instructions)

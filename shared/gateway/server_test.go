@@ -146,7 +146,7 @@ func TestChangesAreShownAndCanBeHeld(t *testing.T) {
 	relist := func(tools ...string) gateway.Review {
 		mock.SetTools(tools...)
 		must(r.Refresh(t.Context(), access.System(workspace, "test"), "docs"))
-		return must(r.Review(t.Context(), workspace, "docs"))
+		return must(r.Review(t.Context(), workspace, "docs", "", 1<<20))
 	}
 	reordered := relist(upstreamtest.Tool("gone", "Does gone."), `{"inputSchema":{ "type":"object" },"description":"Does read.","name":"read"}`)
 	expect(t, "changes in order and spacing", len(reordered.Changes), 0)

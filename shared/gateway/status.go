@@ -23,6 +23,9 @@ const (
 	Failing    Health = "failing"
 	NeedsToken Health = "needs_token"
 	Disabled   Health = "disabled"
+	// Unverified is a server that lists its tools to anyone, refused its last
+	// call, and has had no call since its address or headers changed.
+	Unverified Health = "unverified"
 )
 
 // Server is what may be shown of a server. It holds no secret.
@@ -34,8 +37,9 @@ type Server struct {
 	Instructions string   `json:"instructions"`
 	HoldChanges  bool     `json:"hold_changes"`
 	Disabled     bool     `json:"disabled"`
+	CatalogName  string   `json:"catalog_name,omitempty" doc:"The catalog entry that it was added from."`
 
-	Health    Health `json:"health" enum:"ok,failing,needs_token,disabled"`
+	Health    Health `json:"health" enum:"ok,failing,needs_token,unverified,disabled"`
 	Error     string `json:"error,omitempty"`
 	Transport string `json:"transport,omitempty"`
 	Protocol  string `json:"protocol,omitempty"`
@@ -56,7 +60,14 @@ type contact struct {
 	At         time.Time `json:"at"`
 	Failure    string    `json:"failure,omitempty"`
 	NeedsToken bool      `json:"needs_token,omitempty"`
+	// Rejected is set if the server was sent credentials and answered 401, or answered 403.
+	Rejected bool `json:"rejected,omitempty"`
+	// EndpointVersion, on a call, is that of the server's record.
+	EndpointVersion int `json:"endpoint_version,omitempty"`
 }
+
+// unauthorized reports whether the server refused Perch for its credentials.
+func (c contact) unauthorized() bool { return c.NeedsToken || c.Rejected }
 
 const (
 	maxFailureChars = 500
@@ -67,7 +78,10 @@ func contactAt(at time.Time, failure error) contact {
 	if failure == nil {
 		return contact{At: at}
 	}
-	return contact{At: at, Failure: preview(redact.Text(failure.Error()), maxFailureChars), NeedsToken: errors.Is(failure, upstream.ErrNeedsToken)}
+	return contact{
+		At: at, Failure: preview(redact.Text(failure.Error()), maxFailureChars), NeedsToken: errors.Is(failure, upstream.ErrNeedsToken),
+		Rejected: errors.Is(failure, upstream.ErrTokenRejected) || errors.Is(failure, upstream.ErrForbidden),
+	}
 }
 
 func (c contact) health() Health {
@@ -82,6 +96,9 @@ func (c contact) health() Health {
 
 // explain is the contact's failure as a sentence about a server.
 func (c contact) explain(server string) string {
+	if c.NeedsToken && c.Rejected {
+		return fmt.Sprintf("Server %s rejected its token: it answered 401. It needs a token that it accepts, which an admin has to enter", server)
+	}
 	if c.NeedsToken {
 		return fmt.Sprintf("Server %s needs a token: it answered 401. Perch does no OAuth yet, so an admin has to enter a token for it", server)
 	}
@@ -126,7 +143,7 @@ func (srv Offer) describe(usage tally, now time.Time) Server {
 	out := Server{
 		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.URL),
 		HeaderNames:  append([]string{}, slices.Sorted(maps.Keys(srv.Endpoint.Headers))...),
-		Instructions: srv.Instructions, HoldChanges: srv.Hold, Disabled: srv.Disabled,
+		Instructions: srv.Instructions, HoldChanges: srv.Hold, Disabled: srv.Disabled, CatalogName: srv.CatalogName,
 		Transport: srv.about.Transport, Protocol: srv.about.Protocol,
 		Tools: len(srv.tools.entries), Prompts: len(srv.prompts.entries),
 		Resources: len(srv.resources.entries) + len(srv.templates.entries),
@@ -137,19 +154,28 @@ func (srv Offer) describe(usage tally, now time.Time) Server {
 		out.Skipped = append(out.Skipped[:maxSkippedShown:maxSkippedShown], fmt.Sprintf("and %d more", more))
 	}
 
+	out.Health, out.Error = srv.health(usage.Last)
+	return out
+}
+
+// health weighs the last reading of the server's lists against its last call.
+// Many servers list their tools to anyone, so only a call clears a call's refusal.
+func (srv Offer) health(call contact) (_ Health, problem string) {
 	last := srv.Checked
+	sameEndpoint := call.EndpointVersion == srv.EndpointVersion
+	refusalStands := call.unauthorized() && last.Failure == ""
 	switch {
 	case srv.Disabled:
-		out.Health = Disabled
-		return out
+		return Disabled, ""
 	case srv.lost || last.At.IsZero():
 		last = contact{Failure: "has no stored lists; refresh it"}
-	case usage.Last.At.After(last.At):
-		last = usage.Last
+	case refusalStands && !sameEndpoint:
+		return Unverified, fmt.Sprintf("Server %s refused its last call, and lists its tools to anyone, so only a call can show whether it accepts its new settings", srv.Name)
+	case refusalStands, sameEndpoint && call.At.After(last.At):
+		last = call
 	}
-	out.Health = last.health()
-	if out.Health != Healthy {
-		out.Error = last.explain(srv.Name)
+	if last.health() == Healthy {
+		return Healthy, ""
 	}
-	return out
+	return last.health(), last.explain(srv.Name)
 }

@@ -62,6 +62,10 @@ type record struct {
 	Hold         bool              `json:"hold,omitempty"`
 	Disabled     bool              `json:"disabled,omitempty"`
 	CreatedAt    time.Time         `json:"created_at"`
+	// CatalogName is the catalog entry that it was added from, if any.
+	CatalogName string `json:"catalog_name,omitempty"`
+	// EndpointVersion counts the changes to Endpoint.
+	EndpointVersion int `json:"endpoint_version,omitempty"`
 
 	// Latest is what the server listed last, and Approved what an admin saw last.
 	Latest   storedCopy `json:"latest,omitzero"`

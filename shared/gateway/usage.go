@@ -156,6 +156,9 @@ func (m *meter) flush(ctx context.Context, key table.Key) {
 		}
 		stored.add(part)
 		it.Expires = stored.Last.At.Add(2 * usageHours * time.Hour)
+		if stored.Last.unauthorized() {
+			it.Expires = time.Time{} // time alone does not mend a token
+		}
 		return m.table.Write(ctx, table.Put(it.With(stored)))
 	})
 	if err != nil {

@@ -14,30 +14,37 @@ import (
 // View is a set of servers at one moment, as one key sees them. The gateway
 // lists the workspace's servers through it, and perch connect the user's.
 type View struct {
-	servers      []Offer
+	// servers are those of all that the caller can reach.
+	servers, all []Offer
 	grant        policy.Grant
 	instructions string
 }
 
-// NewView keeps the enabled servers of which a grant may allow anything.
+// NewView shows the servers of which a grant may allow anything.
 func NewView(servers []Offer, grant policy.Grant) View {
-	hidden := func(srv Offer) bool { return srv.Disabled || !grant.Reaches(srv.Name) }
-	return View{servers: slices.DeleteFunc(servers, hidden), grant: grant}
+	hidden := func(srv Offer) bool { return !grant.Reach(srv.target("")).Listed() }
+	return View{servers: slices.DeleteFunc(slices.Clone(servers), hidden), all: servers, grant: grant}
 }
 
 // allowedTools returns the server's tools that a grant allows.
 func (srv Offer) allowedTools(grant policy.Grant) []*entry {
-	return slices.DeleteFunc(slices.Clone(srv.tools.entries), func(e *entry) bool { return !grant.Allows(srv.Name, e.name) })
+	return slices.DeleteFunc(slices.Clone(srv.tools.entries), func(e *entry) bool { return !grant.Decide(srv.target(e.name)).Listed() })
+}
+
+// ViewOf returns the workspace's servers under a caller's filters, whatever its role.
+func (s *Service) ViewOf(ctx context.Context, caller access.Principal) (View, error) {
+	servers, c, err := s.loadOffers(ctx, caller.Workspace)
+	view := NewView(servers, c.policy.Grant(caller))
+	view.instructions = c.instructions
+	return view, err
 }
 
 // usable returns the workspace's servers that a key may call.
 func (s *Service) usable(ctx context.Context, key access.Principal) (View, error) {
-	servers, c, err := s.loadOffers(ctx, key.Workspace)
+	view, err := s.ViewOf(ctx, key)
 	if !key.Can(access.Report) {
-		servers = nil
+		view.servers = nil
 	}
-	view := NewView(servers, c.policy.Grant(key))
-	view.instructions = c.instructions
 	return view, err
 }
 

@@ -40,6 +40,7 @@ func Section(servers *catalog.Service, own *gateway.Service) frame.Section {
 type catalogView struct {
 	Status catalog.Status
 	Policy catalog.Policy
+	Grants []catalog.Grant
 	catalog.Listed
 }
 
@@ -49,7 +50,7 @@ func (p pages) browse(r *frame.Request) (frame.Reply, error) {
 	var view catalogView
 	query := r.Field("q")
 	if query != "" {
-		found, err := p.catalog.Search(r.Context(), r.Workspace, query, rows)
+		found, err := p.catalog.Search(r.Context(), r.Principal, query, rows)
 		if err != nil {
 			return nil, err
 		}
@@ -57,12 +58,15 @@ func (p pages) browse(r *frame.Request) (frame.Reply, error) {
 	}
 	status, err := p.catalog.Status(r.Context())
 	if err == nil && query == "" && status.Servers > 0 {
-		view.Listed, err = p.catalog.List(r.Context(), r.Workspace, r.FormValue("cursor"), rows)
+		view.Listed, err = p.catalog.List(r.Context(), r.Principal, r.FormValue("cursor"), rows)
 	}
 	if err != nil {
 		return nil, err
 	}
 	view.Status = status
+	if view.Grants, err = p.catalog.Grants(r.Context(), r.Workspace); err != nil {
+		return nil, err
+	}
 	view.Policy, err = p.catalog.Policy(r.Context(), r.Workspace)
 	syncing := status.State != catalog.Idle && status.State != catalog.Unused
 	return frame.Page{Template: "catalog", Title: "Catalog", Data: view, Live: syncing}, err
@@ -79,7 +83,7 @@ func (p pages) setPolicy(r *frame.Request) (frame.Reply, error) {
 }
 
 func (p pages) server(r *frame.Request) (frame.Reply, error) {
-	server, err := p.catalog.Describe(r.Context(), r.Workspace, r.PathValue("name"))
+	server, err := p.catalog.Describe(r.Context(), r.Principal, r.PathValue("name"))
 	return frame.Page{Template: "catalog-server", Title: server.Name, Data: server}, err
 }
 
@@ -95,7 +99,11 @@ func (p pages) connect(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	added, err := p.gateway.Add(r.Context(), r.Principal, own)
-	return frame.Redirect{To: "/servers/" + url.PathEscape(added.Name), Notice: "Server added."}, err
+	to := frame.Redirect{To: "/servers/" + url.PathEscape(added.Name)}
+	if added.Error == "" { // else its page says what is wrong, as with a rejected secret
+		to.Notice = "Server added."
+	}
+	return to, err
 }
 
 func (p pages) revoke(r *frame.Request) (frame.Reply, error) {

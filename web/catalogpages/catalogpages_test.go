@@ -24,7 +24,7 @@ func TestCatalogIsSyncedBrowsedAndAServerAddedWithItsSecret(t *testing.T) {
 	}
 	page = page.Submit("/catalog/sync")
 	p.RunJobs("catalog")
-	page.Poll().Expect("#catalog-servers", "com.example/tickets", "needs secrets")
+	page.Poll().Expect("#catalog-servers", "com.example/tickets", "needs approval")
 
 	const here = "/catalog/servers/com.example%2Ftickets"
 	page = admin.Open("/catalog?q=support").Follow("#catalog-servers a.name")
@@ -36,11 +36,26 @@ func TestCatalogIsSyncedBrowsedAndAServerAddedWithItsSecret(t *testing.T) {
 	if strings.Contains(approved.Source, "open-sesame") {
 		t.Error("the page shows the secret")
 	}
-	approved.Submit(here+"/revoke").Expect(".page-head", "needs secrets")
+	approved.Submit(here+"/revoke").Expect(".page-head", "needs approval")
 	page.Submit(here+"/connect", secret, "open-sesame").Expect("h1", "tickets").Expect("#about", "https://tickets.example.com", "Authorization")
 
-	admin.Open("/catalog").Submit("/catalog/policy", "policy", "discovery").Expect("#catalog-servers", "discovery only")
+	admin.Open("/catalog").Submit("/catalog/policy", "policy", "discovery").Expect("#catalog-servers", "in the gateway")
 	if got := admin.Open("/catalog/servers/none").Status; got != http.StatusNotFound {
 		t.Errorf("an unknown server has status %d", got)
 	}
+}
+
+func TestPackageIsApprovedOnItsPage(t *testing.T) {
+	registry := catalogtest.NewRegistry(t)
+	p := apptest.Start(t, func(o *app.Options) { o.Settings.RegistryURL = registry.URL })
+	admin := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
+	registry.Publish(`{"name":"com.example/files","version":"1","packages":[{"registryType":"npm","identifier":"files","transport":{"type":"stdio"}}]}`)
+	admin.Open("/catalog").Submit("/catalog/sync")
+	p.RunJobs("catalog")
+
+	const here, call = "/catalog/servers/com.example%2Ffiles", `{"server":"com.example/files","tool":"read"}`
+	p.Do(p.Agent, "POST /gateway/admit", call).Expect(200, `"allowed":false`, here)
+	admin.Open(here).Expect(".page-head", "needs approval").Submit(here+"/connect", "as", "approved").Expect(".page-head", "runs locally")
+	p.Do(p.Agent, "POST /gateway/admit", call).Expect(200, `"allowed":true`)
+	admin.Open("/catalog").Expect("#catalog-grants", "com.example/files approved").Submit("/catalog/policy", "policy", "discovery").Expect("#catalog-servers", "discovery only")
 }

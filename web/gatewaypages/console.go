@@ -50,7 +50,7 @@ func (p pages) consoleFor(r *frame.Request) (view consoleView, err error) {
 		return view, err
 	}
 	wanted := r.FormValue("tool")
-	i := slices.IndexFunc(view.Tools, func(tool gateway.Tool) bool { return wanted == "" || tool.Name == wanted })
+	i := slices.IndexFunc(view.Tools, func(tool gateway.Tool) bool { return wanted == "" || tool.Name == wanted || tool.ListedAs == wanted })
 	if i < 0 {
 		return view, fault.NotFound("Server %s has no such tool.", view.Server)
 	}

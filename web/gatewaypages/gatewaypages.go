@@ -6,12 +6,14 @@ import (
 	"embed"
 	"html/template"
 	"net/url"
+	"slices"
 	"strings"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/figure"
 	"perch/shared/gateway"
+	"perch/shared/store/paging"
 	"perch/web/frame"
 )
 
@@ -43,6 +45,9 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 			{Pattern: "POST /gateway/policy/servers", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
 			{Pattern: "POST /gateway/policy/servers/{name}", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
 			{Pattern: "POST /gateway/policy/keys/{id}", Need: access.Manage, Handle: p.setKeyFilter, Back: p.policy},
+			{Pattern: "POST /gateway/policy/people/{email}", Need: access.Manage, Handle: p.setPersonFilter, Back: p.policy},
+			{Pattern: "GET /gateway/policy/keys/{id}/tools", Need: access.Manage, Handle: p.keyTools},
+			{Pattern: "GET /gateway/policy/people/{email}/tools", Need: access.Manage, Handle: p.personTools},
 			{Pattern: "GET /gateway/instructions", Need: access.View, Handle: p.instructions},
 			{Pattern: "POST /gateway/instructions", Need: access.Manage, Handle: p.setInstructions, Back: p.instructions},
 		},
@@ -91,7 +96,16 @@ func (p pages) add(r *frame.Request) (frame.Reply, error) {
 	srv, err := p.gateway.Add(r.Context(), r.Principal, gateway.NewServer{
 		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
 	})
-	return frame.Redirect{To: serverPath(srv.Name), Notice: "Server added."}, err
+	return afterSaving(srv, "Server added."), err
+}
+
+// afterSaving leads to a server's page. Only a server that works gets a notice of
+// success; the page of any other says that the change is saved, and what is wrong.
+func afterSaving(srv gateway.Server, notice string) frame.Redirect {
+	if srv.Error != "" {
+		return frame.Redirect{To: serverPath(srv.Name) + "?saved=1"}
+	}
+	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}
 }
 
 // headerLines reads headers as they are written in a request.
@@ -117,15 +131,23 @@ func (p pages) paste(r *frame.Request) (frame.Reply, error) {
 	switch {
 	case len(pasted.Needs) > 0:
 		return p.listWith(r, serversView{Pasted: pasted, Settings: r.Field("settings"), Values: values})
-	case len(pasted.Skipped) > 0:
+	case len(pasted.Skipped) > 0 || len(pasted.Filters) > 0 || slices.ContainsFunc(pasted.Added, notHealthy):
 		return p.listWith(r, serversView{Pasted: pasted})
 	}
 	return frame.Redirect{To: "/servers", Notice: "Added " + figure.Plural(len(pasted.Added), "server") + "."}, nil
 }
 
+func notHealthy(srv gateway.Server) bool { return srv.Health != gateway.Healthy }
+
+// How much of a server's page its tools and its changes may fill.
+const (
+	toolsPerPage    = 200
+	reviewPageBytes = 128 << 10
+)
+
 type serverView struct {
 	gateway.Server
-	ToolList []gateway.Tool
+	ToolList paging.Of[gateway.Tool]
 	Review   gateway.Review
 }
 
@@ -135,11 +157,11 @@ func (p pages) server(r *frame.Request) (frame.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	tools, err := p.gateway.Tools(r.Context(), r.Workspace, name)
+	tools, err := p.gateway.ToolPage(r.Context(), r.Workspace, name, paging.Request{Limit: toolsPerPage, Cursor: r.URL.Query().Get("tools")})
 	if err != nil {
 		return nil, err
 	}
-	review, err := p.gateway.Review(r.Context(), r.Workspace, name)
+	review, err := p.gateway.Review(r.Context(), r.Workspace, name, r.Paging().Cursor, reviewPageBytes)
 	view := serverView{Server: server, ToolList: tools, Review: review}
 	return frame.Page{Template: "gateway-server", Title: name, Data: view}, err
 }
@@ -147,7 +169,7 @@ func (p pages) server(r *frame.Request) (frame.Reply, error) {
 // change applies an edit, and goes back to the server's page.
 func (p pages) change(r *frame.Request, edit gateway.Edit, notice string) (frame.Reply, error) {
 	srv, err := p.gateway.Edit(r.Context(), r.Principal, r.PathValue("name"), edit)
-	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}, err
+	return afterSaving(srv, notice), err
 }
 
 func (p pages) edit(r *frame.Request) (frame.Reply, error) {
@@ -171,7 +193,11 @@ func (p pages) setToken(r *frame.Request) (frame.Reply, error) {
 	if r.Field("token") == "" {
 		return nil, fault.Invalid("token", "token is required")
 	}
-	return p.change(r, gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))}, "Token saved.")
+	srv, err := p.gateway.Edit(r.Context(), r.Principal, r.PathValue("name"), gateway.Edit{Headers: gateway.BearerToken(r.Field("token"))})
+	if err == nil && srv.Health == gateway.NeedsToken {
+		err = fault.Invalid("token", "The server rejected this token: it answered 401.")
+	}
+	return afterSaving(srv, "Token saved."), err
 }
 
 func (p pages) toggle(r *frame.Request) (frame.Reply, error) {

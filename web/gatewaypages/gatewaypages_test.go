@@ -119,5 +119,5 @@ func TestImportedKeyIsShownAsClosedUntilSomethingIsAllowed(t *testing.T) {
 	apptest.Must(s.Access.ImportKey(t.Context(), access.System(access.DefaultWorkspace, "test"), key))
 	page := s.admin.Open("/gateway/policy").Expect("#by-key", "builds…tail")
 	page.ExpectEach("#by-key .pill", "imported: nothing allowed yet")
-	page.Submit("/gateway/policy/keys/old", "allow", "github").Expect("#by-key", "allow github").ExpectEach("#by-key .pill")
+	page.Submit("/gateway/policy/keys/old", "allow", "github").Expect("#by-key", "allow github").ExpectEach("#by-key .pill", "1 pattern with no known match")
 }

@@ -6,14 +6,16 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"perch/shared/access"
+	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 	"perch/web/frame"
 )
 
 type policyView struct {
-	Servers, Keys []filterView
+	Servers, People, Keys []filterView
 	// Next continues the list of keys.
 	Next string
 	// Blank is what the form for a new filter takes to be there.
@@ -26,13 +28,21 @@ type filterView struct {
 	// Allow and Deny have a pattern on each line.
 	Allow, Deny string
 	Settings    access.Settings
-	// KeySuffix and Closed are for a key's filter.
-	KeySuffix string
-	Closed    bool
+	// Unmatched are its patterns that match nothing that Perch knows of.
+	Unmatched []string
+	// OfCaller is set for the filter of a key or a person, and HasTools if that one can call any.
+	OfCaller, HasTools bool
+	// Detail follows the title.
+	Detail string
+	// Closed is for an imported key.
+	Closed bool
 }
 
-func newFilterView(title, action string, f policy.Filter) filterView {
-	return filterView{Title: title, Action: action, Settings: f.Settings(), Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n")}
+func newFilterView(title, action string, f gateway.FilterStatus) filterView {
+	return filterView{
+		Title: title, Action: action, Settings: f.Settings(), Unmatched: f.Unmatched,
+		Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n"),
+	}
 }
 
 func (p pages) policy(r *frame.Request) (frame.Reply, error) {
@@ -46,30 +56,52 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 	}
 	for _, srv := range servers {
 		if _, filtered := rules.Servers[srv.Name]; !filtered {
-			rules.Servers[srv.Name] = policy.Filter{}
+			rules.Servers[srv.Name] = gateway.FilterStatus{}
 		}
 	}
 	var view policyView
 	for _, name := range slices.Sorted(maps.Keys(rules.Servers)) {
 		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), rules.Servers[name]))
 	}
-	if r.Can(access.Manage) { // only admins see keys
+	if r.Can(access.Manage) { // only admins see keys and people
 		keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())
 		if err != nil {
 			return nil, err
 		}
-		view.Keys, view.Next = keyFilters(keys.Rows, rules), keys.Next
+		view.Keys, view.Next = keyFilters(keys.Rows, rules, r.Now()), keys.Next
+		people, err := p.access.People(r.Context(), r.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		view.People = personFilters(people, rules)
 	}
 	return frame.Page{Template: "gateway-policy", Title: "Policy", Data: view, Under: "/servers"}, nil
 }
 
-func keyFilters(keys []access.Key, rules policy.Policy) (views []filterView) {
+func keyFilters(keys []access.Key, rules gateway.Policy, now time.Time) (views []filterView) {
 	for _, key := range keys {
-		principal := key.Principal(access.ViaKey)
-		if !key.Revoked && principal.Can(access.Report) {
-			grant := rules.Grant(principal)
-			view := newFilterView(key.Label, "/gateway/policy/keys/"+url.PathEscape(key.KeyID), grant.Key)
-			view.KeySuffix, view.Closed = "…"+key.Suffix, grant.Closed()
+		if !key.Revoked && key.Principal(access.ViaKey).Can(access.Report) {
+			f := rules.Keys[key.KeyID]
+			view := newFilterView(key.Label, keyFilterPath(key.KeyID), f)
+			view.OfCaller, view.HasTools = true, !key.Expired(now)
+			view.Detail = strings.TrimSpace("…" + key.Suffix + " " + key.Owner.Email)
+			view.Closed = policy.Grant{Key: f.Filter, Imported: key.Imported}.Closed()
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+// personFilters has those who can call tools, and anyone else who has a filter.
+func personFilters(people []access.Membership, rules gateway.Policy) (views []filterView) {
+	for _, person := range people {
+		f, filtered := rules.People[person.Email]
+		view := newFilterView(person.Email, personFilterPath(person.Email), f)
+		view.OfCaller, view.HasTools = true, person.State != access.Removed && person.Role != access.Viewer
+		if person.State != access.Active {
+			view.Detail = string(person.State)
+		}
+		if filtered || view.HasTools {
 			views = append(views, view)
 		}
 	}
@@ -91,6 +123,11 @@ func (p pages) setServerFilter(r *frame.Request) (frame.Reply, error) {
 
 func (p pages) setKeyFilter(r *frame.Request) (frame.Reply, error) {
 	_, err := p.gateway.SetKeyFilter(r.Context(), r.Principal, r.PathValue("id"), typedFilter(r))
+	return frame.Redirect{To: "/gateway/policy", Notice: "Policy saved. It applies from the next call."}, err
+}
+
+func (p pages) setPersonFilter(r *frame.Request) (frame.Reply, error) {
+	_, err := p.gateway.SetPersonFilter(r.Context(), r.Principal, r.PathValue("email"), typedFilter(r))
 	return frame.Redirect{To: "/gateway/policy", Notice: "Policy saved. It applies from the next call."}, err
 }
 

@@ -84,7 +84,7 @@ func (m *Monitor) Watch(h http.Handler) http.Handler {
 
 func partOf(path string) string {
 	switch {
-	case path == "/mcp":
+	case strings.EqualFold(strings.Trim(path, "/"), "mcp"):
 		return "mcp"
 	case strings.HasPrefix(path, "/v1/"):
 		return "telemetry"

@@ -78,7 +78,7 @@ func CatalogTools(servers *catalog.Service) []Tool {
 			Name: "search_mcp_servers", ReadOnly: true, Description: "Find a public MCP server by what it does, when the team's servers cannot do it.",
 			Example: `{"query": "weather forecast"}`,
 		}, func(ctx context.Context, call Call, in search) (catalog.Found, error) {
-			return servers.Search(ctx, call.Workspace, in.Query, in.limit())
+			return servers.Search(ctx, call.Principal, in.Query, in.limit())
 		}),
 		define(tool.Spec{
 			Name: "describe_mcp_server", ReadOnly: true, Description: "Get a public server's transports, packages and needed secrets, and whether you can call it.",
@@ -86,7 +86,7 @@ func CatalogTools(servers *catalog.Service) []Tool {
 		}, func(ctx context.Context, call Call, in struct {
 			Name string `json:"name"`
 		}) (catalog.Description, error) {
-			return servers.Describe(ctx, call.Workspace, in.Name)
+			return servers.Describe(ctx, call.Principal, in.Name)
 		}),
 		define(tool.Spec{
 			Name: "sync_registry", Idempotent: true, OpenWorld: true, Description: "Refresh the catalog of public servers, or see how far a refresh has come.",

@@ -3,13 +3,18 @@
 package mcp_test
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/infra/awstest"
+	"perch/shared/api/rest"
+	"perch/shared/app/apptest"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream/upstreamtest"
 )
 
@@ -25,6 +30,7 @@ func TestIntegrationGatewayIsFaithfulToAPythonServer(t *testing.T) {
 				return exec.Command(awstest.Need(t, "PERCH_TEST_PYTHON"), "testdata/gateway/upstream.py", transport, port)
 			})
 			compareWithDirect(t, origin+path, transport == "sse", gatewayEras, script)
+			checkPolicyHolds(t, origin+path, "Forecast real__RADAR", "[real__forecast real__radar]")
 		})
 	}
 }
@@ -52,6 +58,20 @@ func TestIntegrationGatewayIsFaithfulToServerEverything(t *testing.T) {
 				return cmd
 			})
 			compareWithDirect(t, origin+path, transport == "sse", gatewayEras, script)
+			checkPolicyHolds(t, origin+path, "get-env, Real__Get-Sum", "[real__get-env real__get-sum]")
 		})
+	}
+}
+
+// checkPolicyHolds pastes a server's address, denies two of its tools as a person might, and checks what is denied.
+func checkPolicyHolds(t *testing.T, url, deny, want string) {
+	p := apptest.Start(t)
+	settings := rest.ClientSettings{Settings: `{"projects": {"/a": {"mcpServers": {"real": {"url": "$REAL_URL"}}}}}`, Values: map[string]string{"REAL_URL": url}}
+	p.Do(p.Admin, "POST /gateway/import", settings).Expect(200, `"health":"ok"`)
+	p.Do(p.Admin, "PUT /gateway/policy/keys/"+keyIDOf(p, p.Agent), policy.Filter{Deny: []string{deny}}).Expect(200)
+	denied := checkExplanationIsTrue(t, p, p.Agent)
+	slices.Sort(denied)
+	if fmt.Sprint(denied) != want {
+		t.Errorf("denied %v, want %s", denied, want)
 	}
 }

@@ -45,18 +45,18 @@ func (r catalogRoutes) search(ctx context.Context, c access.Principal, in *struc
 	Query string `query:"q" required:"true"`
 	Limit int    `query:"limit" default:"10"`
 }) (*reply[catalog.Found], error) {
-	return answer(r.catalog.Search(ctx, c.Workspace, in.Query, in.Limit))
+	return answer(r.catalog.Search(ctx, c, in.Query, in.Limit))
 }
 
 func (r catalogRoutes) list(ctx context.Context, c access.Principal, in *struct {
 	After string `query:"after" doc:"The next cursor from the previous page"`
 	Limit int    `query:"limit" default:"50"`
 }) (*reply[catalog.Listed], error) {
-	return answer(r.catalog.List(ctx, c.Workspace, in.After, in.Limit))
+	return answer(r.catalog.List(ctx, c, in.After, in.Limit))
 }
 
 func (r catalogRoutes) describe(ctx context.Context, c access.Principal, in *ByName) (*reply[catalog.Description], error) {
-	return answer(r.catalog.Describe(ctx, c.Workspace, in.Name))
+	return answer(r.catalog.Describe(ctx, c, in.Name))
 }
 
 func (r catalogRoutes) adopt(ctx context.Context, c access.Principal, in *struct {

@@ -28,6 +28,9 @@ func GatewayRoutes(servers *gateway.Service) []Route {
 		route(Spec{Pattern: "GET /gateway/policy", Need: access.View, Summary: "Get the gateway policy"}, g.policy),
 		route(Spec{Pattern: "PUT /gateway/policy/servers", Need: access.Manage, Summary: "Set a server's filter"}, g.filterServer),
 		route(Spec{Pattern: "PUT /gateway/policy/keys/{id}", Need: access.Manage, Summary: "Set a key's filter"}, g.filterKey),
+		route(Spec{Pattern: "PUT /gateway/policy/people/{email}", Need: access.Manage, Summary: "Set a person's filter"}, g.filterPerson),
+		route(Spec{Pattern: "GET /gateway/policy/keys/{id}/tools", Need: access.Manage, Summary: "List the tools that a key may and may not call, with reasons"}, g.keyTools),
+		route(Spec{Pattern: "GET /gateway/policy/people/{email}/tools", Need: access.Manage, Summary: "List the tools that a person may and may not call, with reasons"}, g.personTools),
 		route(Spec{Pattern: "GET /gateway/instructions", Need: access.View, Summary: "Get the workspace's custom instructions"}, g.instructions),
 		route(Spec{Pattern: "PUT /gateway/instructions", Need: access.Manage, Summary: "Set the workspace's custom instructions"}, g.setInstructions),
 		route(Spec{Pattern: "GET /gateway/grant", Need: access.Report, Summary: "Get the policy that applies to the calling key"}, g.grant),
@@ -68,12 +71,24 @@ func (g gatewayRoutes) refresh(ctx context.Context, c access.Principal, in *ByNa
 	return answer(g.gateway.Refresh(ctx, c, in.Name))
 }
 
-func (g gatewayRoutes) tools(ctx context.Context, c access.Principal, in *ByName) (*list[gateway.Tool], error) {
-	return all(g.gateway.Tools(ctx, c.Workspace, in.Name))
+func unchanged[T any](row T) T { return row }
+
+func (g gatewayRoutes) tools(ctx context.Context, c access.Principal, in *struct {
+	ByName
+	Paging
+}) (*list[gateway.Tool], error) {
+	tools, err := g.gateway.ToolPage(ctx, c.Workspace, in.Name, in.whole())
+	return listOf(&in.Paging, tools, unchanged), err
 }
 
-func (g gatewayRoutes) changes(ctx context.Context, c access.Principal, in *ByName) (*reply[gateway.Review], error) {
-	return answer(g.gateway.Review(ctx, c.Workspace, in.Name))
+// reviewPageBytes fits a Lambda reply even if every character has to be escaped twice.
+const reviewPageBytes = 768 << 10
+
+func (g gatewayRoutes) changes(ctx context.Context, c access.Principal, in *struct {
+	ByName
+	Cursor string `query:"cursor" doc:"The next cursor from the previous page"`
+}) (*reply[gateway.Review], error) {
+	return answer(g.gateway.Review(ctx, c.Workspace, in.Name, in.Cursor, reviewPageBytes))
 }
 
 // Approval names the changes that an admin has read.
@@ -98,7 +113,7 @@ func (g gatewayRoutes) paste(ctx context.Context, c access.Principal, in *reques
 	return answer(g.gateway.Import(ctx, c, in.Body.Settings, in.Body.Values))
 }
 
-func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[policy.Policy], error) {
+func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Policy], error) {
 	return answer(g.gateway.Policy(ctx, c.Workspace))
 }
 
@@ -108,15 +123,55 @@ type ServerFilter struct {
 	policy.Filter
 }
 
-func (g gatewayRoutes) filterServer(ctx context.Context, c access.Principal, in *request[ServerFilter]) (*reply[policy.Policy], error) {
+func (g gatewayRoutes) filterServer(ctx context.Context, c access.Principal, in *request[ServerFilter]) (*reply[gateway.Policy], error) {
 	return answer(g.gateway.SetServerFilter(ctx, c, in.Body.Server, in.Body.Filter))
 }
 
 func (g gatewayRoutes) filterKey(ctx context.Context, c access.Principal, in *struct {
 	ByID
 	Body policy.Filter
-}) (*reply[policy.Policy], error) {
+}) (*reply[gateway.Policy], error) {
 	return answer(g.gateway.SetKeyFilter(ctx, c, in.ID, in.Body))
+}
+
+// ByEmail is the person in a route's path.
+type ByEmail struct {
+	Email string `path:"email"`
+}
+
+func (g gatewayRoutes) filterPerson(ctx context.Context, c access.Principal, in *struct {
+	ByEmail
+	Body policy.Filter
+}) (*reply[gateway.Policy], error) {
+	return answer(g.gateway.SetPersonFilter(ctx, c, in.Email, in.Body))
+}
+
+// ExplainQuery narrows a list of decisions.
+type ExplainQuery struct {
+	Server  string `query:"server" doc:"Only this server, which may be the catalog's or a stdio server"`
+	Tool    string `query:"tool" doc:"Only this tool of that server, whether or not Perch knows it"`
+	Verdict string `query:"verdict" enum:"allowed,denied"`
+	Paging
+}
+
+func (q *ExplainQuery) query() gateway.ExplainQuery {
+	return gateway.ExplainQuery{Server: q.Server, Tool: q.Tool, Verdict: policy.Verdict(q.Verdict), Page: q.whole()}
+}
+
+func (g gatewayRoutes) keyTools(ctx context.Context, c access.Principal, in *struct {
+	ByID
+	ExplainQuery
+}) (*list[gateway.Explanation], error) {
+	rows, err := g.gateway.ExplainKey(ctx, c.Workspace, in.ID, in.query())
+	return listOf(&in.Paging, rows, unchanged), err
+}
+
+func (g gatewayRoutes) personTools(ctx context.Context, c access.Principal, in *struct {
+	ByEmail
+	ExplainQuery
+}) (*list[gateway.Explanation], error) {
+	rows, err := g.gateway.ExplainPerson(ctx, c.Workspace, in.Email, in.query())
+	return listOf(&in.Paging, rows, unchanged), err
 }
 
 // Instructions are offered to clients as a prompt.

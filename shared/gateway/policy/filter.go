@@ -13,39 +13,15 @@ const (
 	MaxPatternChars = 300
 )
 
-// Filter allows and denies by pattern, in which * stands for any text. A deny
-// outranks an allow, and an empty Allow allows all.
+// Filter allows and denies by pattern, in which * stands for any text and letter
+// case does not count. A deny outranks an allow, and an empty Allow allows all.
 type Filter struct {
 	Allow []string `json:"allow,omitempty"`
 	Deny  []string `json:"deny,omitempty"`
 }
 
-// passes checks a tool or server that has several names.
-func (f Filter) passes(names ...string) bool {
-	matches := func(pattern string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return match(pattern, name) })
-	}
-	return !slices.ContainsFunc(f.Deny, matches) && (len(f.Allow) == 0 || slices.ContainsFunc(f.Allow, matches))
-}
-
-// match is a glob in which only * is special: names hold slashes, dots and
-// brackets, all of which path.Match would read as syntax.
-func match(pattern, name string) bool {
-	head, rest, wild := strings.Cut(pattern, "*")
-	if !wild {
-		return pattern == name
-	}
-	name, ok := strings.CutPrefix(name, head)
-	for ok {
-		var part string
-		part, rest, wild = strings.Cut(rest, "*")
-		if !wild {
-			return strings.HasSuffix(name, part)
-		}
-		_, name, ok = strings.Cut(name, part)
-	}
-	return false
-}
+// Empty reports whether the filter has no patterns, and so lets everything pass.
+func (f Filter) Empty() bool { return len(f.Allow)+len(f.Deny) == 0 }
 
 // Clean checks the filter's limits, and drops blank and repeated patterns.
 func (f Filter) Clean() (Filter, error) {

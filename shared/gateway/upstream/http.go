@@ -10,6 +10,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -58,6 +59,12 @@ func Origin(address *url.URL) string {
 		host = strings.TrimSuffix(host, ":"+port)
 	}
 	return address.Scheme + "://" + host
+}
+
+// EscapeInURL keeps a value from ending the part of a URL that it is put in.
+// A colon stays, as a value may stand for a host and its port.
+func EscapeInURL(value string) string {
+	return strings.NewReplacer("+", "%20", "%3A", ":").Replace(url.QueryEscape(value))
 }
 
 // peer sends HTTP requests to one origin.
@@ -137,10 +144,22 @@ func (p *peer) request(ctx context.Context, method string, address *url.URL, hea
 		return nil, p.failure(ctx, ErrUnreachable, err)
 	case resp.StatusCode == http.StatusUnauthorized:
 		resp.Body.Close()
-		return nil, ErrNeedsToken
+		return nil, p.unauthorized()
 	}
 	return resp, nil
 }
+
+// unauthorized tells a server that was sent no credentials from one that rejects them.
+func (p *peer) unauthorized() error {
+	for name := range p.Headers {
+		if credentialHeader.MatchString(name) {
+			return ErrTokenRejected
+		}
+	}
+	return ErrNeedsToken
+}
+
+var credentialHeader = regexp.MustCompile(`(?i)auth|key|token|secret`)
 
 // failure describes an error of the network without the address, which
 // net/http quotes in full.
