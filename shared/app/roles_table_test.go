@@ -20,7 +20,7 @@ const (
 type audience []caller
 
 var (
-	anyone    = audience{noKey, agent, viewer, admin, operator}
+	anyone    = audience{noKey, agent, viewer, member, admin, operator}
 	anyKey    = audience{agent, viewer, admin, operator}
 	agents    = audience{agent, admin, operator}
 	viewers   = audience{viewer, member, admin, operator}

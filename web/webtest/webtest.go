@@ -28,12 +28,31 @@ const origin = "http://localhost"
 type Person struct {
 	t      testing.TB
 	client *http.Client
+	// base is where paths lead.
+	base string
 }
 
 // Stranger returns a person who is not signed in.
 func Stranger(t testing.TB, dashboard http.Handler) *Person {
 	jar, _ := cookiejar.New(nil) // never fails without options
-	return &Person{t: t, client: &http.Client{Jar: jar, Transport: direct{dashboard}}}
+	return &Person{t: t, base: origin, client: &http.Client{Jar: jar, Transport: direct{dashboard}}}
+}
+
+// Visitor returns a stranger to the Perch at an address, who follows redirects to other servers too.
+func Visitor(t testing.TB, address string) *Person {
+	p := Stranger(t, nil)
+	p.base, p.client.Transport = address, nil
+	return p
+}
+
+// StopBefore makes the person follow no redirect to a path.
+func (p *Person) StopBefore(path string) {
+	p.client.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
+		if next.URL.Path == path {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
 }
 
 // SignIn returns a person who has signed in with a key.
@@ -89,7 +108,7 @@ func (p *Person) Send(method, path string, fields url.Values, headers ...string)
 
 func (p *Person) send(method, path string, body io.Reader, headers ...string) Page {
 	p.t.Helper()
-	request, err := http.NewRequestWithContext(p.t.Context(), method, origin+path, body)
+	request, err := http.NewRequestWithContext(p.t.Context(), method, p.base+path, body)
 	p.must(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	maps.Copy(request.Header, http.Header(pairs(headers, http.CanonicalHeaderKey)))
