@@ -96,6 +96,9 @@ type button struct {
 	selector string
 }
 
+// inSection is false for the frame's own forms, whose route is their action.
+func (b button) inSection() bool { return strings.HasPrefix(b.route, "POST ") }
+
 // buttonsOf finds the buttons of all POST forms on some pages. The destroying ones may take other forms away.
 func (s *site) buttonsOf(pages map[string]webtest.Page) (harmless, destroying []button) {
 	routeOf := s.routeOf()
@@ -124,7 +127,18 @@ func (s *site) samples() map[string]string {
 	upstream := webtest.NewUpstream(s.T, "", "Finds tickets.").URL
 	return map[string]string{
 		"api_key": s.Admin, "url": upstream, "webhook_url": answering(s.T, http.StatusOK, ""), "token": "token",
+		"email": "edsger@example.com", "confirm": "research",
 		"settings": fmt.Sprintf(`{"mcpServers": {"pasted": {"url": %q}}}`, upstream), "argument.text": "refund",
+	}
+}
+
+// fillForForms gives every form something to act on, and an outcome that is no refusal.
+func (s *site) fillForForms() {
+	ctx := s.T.Context()
+	s.fill("")
+	s.Person(workspace, "edsger@example.com", access.Member)
+	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, workspace)) {
+		apptest.Must(s.Alerts.UpdateRule(ctx, s.person.Principal, rule.ID, alert.Fields{URL: new(answering(s.T, http.StatusOK, ""))}))
 	}
 }
 
@@ -132,34 +146,43 @@ func (s *site) samples() map[string]string {
 // themselves, and fails if a POST route has none.
 func TestIntegrationEveryFormRunsOnceOnADoubleClick(t *testing.T) {
 	s := newTwins(t)
-	s.fill("")
-	for _, rule := range apptest.Must(s.Alerts.Rules(t.Context(), workspace)) { // so that a test of any is accepted
-		apptest.Must(s.Alerts.UpdateRule(t.Context(), access.System(workspace, "test"), rule.ID, alert.Fields{URL: new(answering(t, http.StatusOK, ""))}))
-	}
-	b := &clicker{tab: openTab(t, s.URL), twins: s, samples: s.samples(), file: filepath.Join(t.TempDir(), "notes.md")}
+	s.fillForForms()
+	b := &clicker{tab: openTab(t, s.URL), twins: s, samples: s.samples(), file: filepath.Join(t.TempDir(), "notes.md"), clicked: map[string]bool{}}
 	s.check(os.WriteFile(b.file, []byte("# Notes\n\nSome text.\n"), 0o600))
-	b.frameForm("/login", "/login")
 
-	clicked, routes := map[string]bool{}, map[string]bool{}
-	click := func(buttons []button) (some bool) {
-		for _, button := range buttons {
-			if !clicked[button.route+button.choice] && button.action != "/logout" && s.admin.Open(button.page).Find(button.selector).Length() > 0 {
-				b.doubleClick(button)
-				clicked[button.route+button.choice], routes[button.route], some = true, true, true
-			}
+	// The ways in, to which no link leads.
+	stranger, link := webtest.Stranger(t, s.dashboard), apptest.Must(s.Access.OwnLink(t.Context(), s.person.Principal))
+	invitation := apptest.Must(s.Access.Invite(t.Context(), s.person.Principal, "barbara@example.com", "", access.Member))
+	for _, address := range []string{access.InvitationPath + "?token=" + invitation.Token, "/login", access.LinkPath + "?token=" + link.Token} {
+		entrances, _ := s.buttonsOf(map[string]webtest.Page{address: stranger.Open(address)})
+		if !b.clickAll(stranger, entrances) {
+			t.Fatalf("%s has no form", address)
 		}
-		return some
 	}
-	harmless, destroying := s.buttonsOf(crawl(t, s.admin))
-	for click(harmless) { // a form may bring others, as Resolve does Reopen
-		harmless, destroying = s.buttonsOf(crawl(t, s.admin))
+
+	// The browser is now the person's. It stays in this workspace, and signed in, until the end.
+	b.clicked["/workspace"], b.clicked["/logout"] = true, true
+	person := webtest.As(t, s.dashboard, s.person.SignIn)
+	harmless, destroying := s.buttonsOf(crawl(t, person))
+	for b.clickAll(person, harmless) { // a form may bring others, as Resolve does Reopen
+		harmless, destroying = s.buttonsOf(crawl(t, person))
 	}
-	click(destroying)
-	b.frameForm("/", "/logout")
+	// The person must not be removed, nor the browser's own sign-in ended.
+	destroying = slices.DeleteFunc(destroying, func(b button) bool {
+		return strings.Contains(b.action, "/people/"+s.person.Owner.ID) || strings.HasPrefix(b.action, "/me/sign-ins/")
+	})
+	b.clickAll(person, destroying)
+	for _, last := range []button{
+		{page: "/me", route: "POST /me/sign-ins/{id}/end", selector: "form[action^='/me/sign-ins/'] button"},
+		{page: "/", route: "/workspace", selector: "#switcher button"},
+		{page: "/", route: "/logout", selector: "form[action='/logout'] button"},
+	} {
+		b.doubleClick(last)
+	}
 
 	for _, route := range s.routes() {
-		if strings.HasPrefix(route.Pattern, "POST ") && !routes[route.Pattern] {
-			t.Errorf("no page has a form for %s: let fill give it something to act on", route.Pattern)
+		if strings.HasPrefix(route.Pattern, "POST ") && !b.clicked[route.Pattern] {
+			t.Errorf("no page has a form for %s: let fillForForms give it something to act on", route.Pattern)
 		}
 	}
 	t.Logf("double-clicked %d buttons", b.count)
@@ -172,23 +195,37 @@ type clicker struct {
 	samples map[string]string
 	file    string
 	count   int
+	// clicked has the routes that are done, and each with its choices.
+	clicked map[string]bool
 }
 
-// frameForm double-clicks the button of one of the frame's own forms.
-func (b *clicker) frameForm(page, action string) {
+// clickAll double-clicks each kind of button that has not been yet, if person
+// still sees it. It reports whether there was any.
+func (b *clicker) clickAll(person *webtest.Person, buttons []button) (some bool) {
 	b.t.Helper()
-	b.doubleClick(button{page: page, action: action, route: action, selector: fmt.Sprintf("form[method=post][action=%q] button", action)})
+	for _, button := range buttons {
+		done := b.clicked[button.route+button.choice] || (b.clicked[button.route] && !button.inSection())
+		if !done && person.Open(button.page).Find(button.selector).Length() > 0 {
+			b.doubleClick(button)
+			some = true
+		}
+	}
+	return some
 }
 
 func (b *clicker) doubleClick(button button) {
 	b.t.Helper()
 	b.count++
+	b.clicked[button.route], b.clicked[button.route+button.choice] = true, true
 	b.open(button.page)
 	b.do(fmt.Sprintf(`window.form = document.querySelector(%q).form;
 		for (const fold of document.querySelectorAll("details")) fold.open ||= fold.contains(form);
 		for (const field of form.querySelectorAll("input[required]:not([type=file]), [type=password], textarea[required], [name='argument.text']")) {
-			field.value ||= %s[field.name] ?? "sample%d" + (field.type === "email" ? "@example.com" : "");
+			field.value ||= %s[field.name] ?? "sample%d";
 		}`, button.selector, apptest.Must(json.Marshal(b.samples)), b.count))
+	if button.route == "POST /settings/people" { // the one address that must be new
+		b.do(`form.elements.email.value = "donald@example.com"`)
+	}
 	if eval[bool](b.tab, `!!form.querySelector("[type=file]")`) {
 		run(b.tab, chromedp.SetUploadFiles(fmt.Sprintf("form[action=%q] [type=file]", button.action), []string{b.file}))
 	}
@@ -203,7 +240,7 @@ func (b *clicker) doubleClick(button button) {
 	b.until(`!window.form?.elements`) // another page has loaded
 
 	wantRuns := int32(0) // the frame's own handlers are not counted
-	if strings.HasPrefix(button.route, "POST ") {
+	if button.inSection() {
 		wantRuns = 1
 	}
 	if posts, runs := b.twins.posts.Load(), b.twins.runs.Load(); posts != 1 || runs != wantRuns {

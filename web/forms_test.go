@@ -65,7 +65,7 @@ func TestRepeatedFormShowsTheSameKeyAndStoresItNowhere(t *testing.T) {
 			t.Errorf("%v holds the key", item.Key)
 		}
 	}
-	form.Submit("/settings/workspaces", "name", "sales").Expect("tbody", "sales")
+	form.Submit("/settings/workspaces", "name", "sales").Expect("main", "sales")
 	s.admin.Open("/settings/workspaces").Submit("/settings/workspaces", "name", "research").Expect(".notice.bad", "already exists")
 
 	form.Submit("/logout")
@@ -168,7 +168,9 @@ func TestChangeThatAFormLeavesAloneDoesNotMakeItStale(t *testing.T) {
 func TestAuditSaysWhatChangedButNoSecret(t *testing.T) {
 	s := newSite(t)
 	s.addServer()
-	edit := func(path string, fields ...string) { s.admin.Open(path).Submit(path, fields...).Expect(".notice.ok", "saved") }
+	edit := func(path string, fields ...string) {
+		s.admin.Open(path).Submit(path, fields...).Expect(".notice.ok", "saved")
+	}
 	edit("/servers/tickets", "headers", "X-Key: private-1")
 	s.expectChanges("Headers:  > X-Key")
 	edit("/servers/tickets", "headers", "X-Key: private-2")
@@ -180,6 +182,7 @@ func TestAuditSaysWhatChangedButNoSecret(t *testing.T) {
 	if got := s.lastChanges(); !strings.Contains(got, "Ask Ada") || !strings.Contains(got, "Use password") || strings.Contains(got, "private") || len(got) > 300 {
 		t.Errorf("the audit entry says %q", got)
 	}
+	s.admin.Open("/settings/audit").Expect("tbody", "Ask Ada", "Headers: X-Key", "Headers: replaced")
 }
 
 func TestFormOutlivesItsSignIn(t *testing.T) {
@@ -195,6 +198,18 @@ func TestFormOutlivesItsSignIn(t *testing.T) {
 		t.Errorf("signing in saved %q", saved)
 	}
 	page.Submit(here).Expect(".notice.ok", "saved").Expect("textarea", webtest.Markup)
+}
+
+func TestFormTooLargeForTheSignInFormIsSentFromItsOwnTab(t *testing.T) {
+	s := newSite(t)
+	const here = "/gateway/import"
+	form := s.admin.Open("/servers")
+	s.Clock.Add(access.SignInLasts)
+
+	settings := fmt.Sprintf(`{"note": %q, "mcpServers": {"tickets": {"url": %q}}}`, strings.Repeat("x", 100_000), webtest.NewUpstream(t, "", "").URL)
+	page := form.Submit(here, "settings", settings).Expect("#unsent", "opens another tab")
+	page.Submit("/login", "api_key", s.Admin)
+	page.Submit(here).Expect("#unsent", "another sign-in").Submit(here).Expect("main", "tickets")
 }
 
 func TestPageOfOneWorkspaceNeitherShowsNorChangesAnother(t *testing.T) {

@@ -28,7 +28,7 @@ func (d *Dashboard) mountEntrances() {
 	} {
 		d.mountOpen(route)
 	}
-	d.mux.Handle("POST /logout", d.serve(d.templates, ifSignedIn(guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true}))))
+	d.mux.Handle("POST /logout", d.serve(d.templates, guard(Route{Need: access.View, Handle: d.signOut, AnyWorkspace: true, signedOut: leave})))
 	d.mux.Handle("POST /workspace", d.serve(d.templates, guard(Route{Need: access.Self, Handle: d.switchWorkspace, AnyWorkspace: true})))
 }
 

@@ -77,6 +77,8 @@ type Route struct {
 	// AnyWorkspace lets the form through from a page of another workspace than
 	// the sign-in is now in. It is for signing out and for switching.
 	AnyWorkspace bool
+	// signedOut, if set, answers whoever is not signed in, in place of the sign-in page.
+	signedOut Handler
 }
 
 // Finder is a source of search hits, which are listed in the order of the sections.

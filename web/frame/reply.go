@@ -76,7 +76,7 @@ type layoutView struct {
 	// Address replaces a form's own in the browser, so that reloading sends nothing again.
 	Address                string
 	Notice, Success, Error string
-	Unsent                 *unsentForm
+	Unsent                 *UnsentForm
 	MaxUploadBytes         int
 }
 

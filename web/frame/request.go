@@ -36,7 +36,7 @@ type Request struct {
 	// returned is set while a form's page is being shown again.
 	returned *returned
 	// unsent is a form that the page holds for sending again.
-	unsent *unsentForm
+	unsent *UnsentForm
 }
 
 // Field returns a value of the form or the query, without the space around it.
@@ -157,7 +157,11 @@ func (r *Request) accept() error {
 func guard(route Route) Handler {
 	handle := route.handler()
 	return func(r *Request) (Reply, error) {
-		if err := r.identify(route.Need); err != nil {
+		err := r.identify(route.Need)
+		if route.signedOut != nil && fault.Is(err, fault.KindUnauthenticated) {
+			return route.signedOut(r)
+		}
+		if err != nil {
 			return r.turnAway(err)
 		}
 		if r.writes() && !access.ValidXSRF(r.token, cmp.Or(r.PostFormValue(xsrfField), r.Header.Get("X-XSRF-Token"))) {

@@ -59,6 +59,11 @@ func (d *Dashboard) signOut(r *Request) (Reply, error) {
 	if err := d.Access.SignOut(r.Context(), r.token); err != nil {
 		return nil, err
 	}
+	return leave(r)
+}
+
+// leave clears a sign-in that has ended.
+func leave(r *Request) (Reply, error) {
 	r.setCookie(signInCookie, "", -1)
 	return Redirect{To: "/login", Notice: "You are signed out."}, nil
 }

@@ -1,6 +1,8 @@
 package frame
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"html/template"
 	"maps"
@@ -9,6 +11,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 )
 
 const (
@@ -16,6 +19,8 @@ const (
 	unsentField = "form_unsent"
 	// maxUnsentBytes leaves room in a reply for a form's fields twice over, escaped.
 	maxUnsentBytes = 512 << 10
+	// maxCarriedBytes leaves room for the sign-in form's own fields.
+	maxCarriedBytes = access.MaxOpenBodyBytes - 8<<10
 )
 
 var (
@@ -23,36 +28,41 @@ var (
 	errSignedOut   = fault.Unauthenticated("Your sign-in has ended, so nothing was changed.")
 )
 
-// unsentForm is a form that was turned away for a reason outside it: its
+// UnsentForm is a form that was turned away for a reason outside it: its
 // sign-in has ended, or is in another workspace. The page holds it until the
 // person sends it again, so nothing is stored for someone who is not signed in.
-type unsentForm struct {
-	Reason string
+type UnsentForm struct {
+	Reason string `json:"-"`
 	// Action is empty if the form could not be kept.
-	Action string
+	Action string `json:"action"`
 	// Workspace is the one that the form was filled in for.
-	Workspace string
+	Workspace string `json:"workspace"`
 	// Fields is all but the form's token.
-	Fields url.Values
+	Fields url.Values `json:"fields"`
 }
 
-// Unsent gives the hidden field with which the sign-in form carries an unsent form, if there is one.
-func (v View) Unsent() template.HTML {
-	form := v.r.unsent
-	if form == nil || form.Action == "" {
+// Carrier gives the hidden field with which the sign-in form carries the form,
+// or nothing if the form is too large for that.
+func (f *UnsentForm) Carrier() template.HTML {
+	packed := base64.RawURLEncoding.EncodeToString(text.MustJSON(f))
+	if f.Action == "" || len(packed) > maxCarriedBytes {
 		return ""
 	}
-	return hidden(unsentField, url.Values{"action": {form.Action}, "workspace": {form.Workspace}, "fields": {form.Fields.Encode()}}.Encode())
+	return hidden(unsentField, packed)
 }
 
+// Unsent is the form that the page holds, or nil.
+func (v View) Unsent() *UnsentForm { return v.r.unsent }
+
 // carriedForm returns the form that came with the sign-in form, or nil.
-func (r *Request) carriedForm() *unsentForm {
-	carried, badForm := url.ParseQuery(r.PostForm.Get(unsentField))
-	fields, badFields := url.ParseQuery(carried.Get("fields"))
-	if badForm != nil || badFields != nil || !isOwnPath(carried.Get("action")) {
+func (r *Request) carriedForm() *UnsentForm {
+	var form UnsentForm
+	packed, err := base64.RawURLEncoding.DecodeString(r.PostForm.Get(unsentField))
+	if err != nil || json.Unmarshal(packed, &form) != nil || !isOwnPath(form.Action) {
 		return nil
 	}
-	return &unsentForm{Reason: errSignedOut.Error(), Action: carried.Get("action"), Workspace: carried.Get("workspace"), Fields: fields}
+	form.Reason = errSignedOut.Error()
+	return &form
 }
 
 // turnAway answers a request that guard refuses. A person's form is not lost by that.
@@ -82,7 +92,7 @@ func (r *Request) turnAway(refusal error) (Reply, error) {
 
 func (r *Request) holdForm(reason error, status int) {
 	r.status = status
-	r.unsent = &unsentForm{Reason: reason.Error(), Workspace: r.PostForm.Get(workspaceField), Fields: maps.Clone(r.PostForm)}
+	r.unsent = &UnsentForm{Reason: reason.Error(), Workspace: r.PostForm.Get(workspaceField), Fields: maps.Clone(r.PostForm)}
 	for _, name := range []string{xsrfField, idField, workspaceField} {
 		r.unsent.Fields.Del(name)
 	}
@@ -106,15 +116,5 @@ func resumeUnsent(signIn Handler) Handler {
 		}
 		r.unsent.Reason = "You are signed in again."
 		return r.unsentPage(), r.identify(access.Read)
-	}
-}
-
-// ifSignedIn is for signing out, which needs no new sign-in once the old one has ended.
-func ifSignedIn(signOut Handler) Handler {
-	return func(r *Request) (Reply, error) {
-		if fault.Is(r.identify(access.Read), fault.KindUnauthenticated) {
-			return Redirect{To: "/login", Notice: "You are signed out."}, nil
-		}
-		return signOut(r)
 	}
 }
