@@ -1,10 +1,14 @@
-// Package redact takes secrets out of text before it is stored. It goes by the
-// shapes of well-known credentials, so it cannot find a secret that looks like
-// any other word; text without such a shape comes back byte for byte.
+// Package redact takes secrets out of text before it is stored. It knows them
+// by their own shape, such as a vendor's prefix, or by their place, such as
+// after a name like DB_PASS. It cannot find a secret that has neither. All other
+// text comes back byte for byte.
+//
+// It reads text once, word by word, and has nothing to compile or build first:
+// the hook runs it in a process that lives for milliseconds.
 package redact
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -12,88 +16,112 @@ import (
 // Mark stands where a secret was.
 const Mark = "[redacted]"
 
-// A rule replaces the last group of its pattern. Its hints, in lower case,
-// spare most text the cost of the pattern: one of them is in every match.
-type rule struct {
-	hints   []string
-	pattern *regexp.Regexp
-	// unless, if set, keeps a match that is plainly no secret.
-	unless func(match string) bool
-}
+// lookAhead is how many bytes decide whether something is a secret. It keeps
+// the time linear. A secret itself may be of any length.
+const lookAhead = 128
 
-func shape(pattern string, hints ...string) rule {
-	return rule{hints: hints, pattern: regexp.MustCompile(pattern)}
-}
+// span is a part of the text. The zero value is none.
+type span struct{ start, end int }
 
-func (r rule) except(unless func(string) bool) rule {
-	r.unless = unless
-	return r
-}
-
-const secretName = `(?:password|passwd|secret|token|(?:api|access|secret|private|account)[_-]?key)`
-
-var secretHints = []string{"passw", "secret", "token", "key"}
-
-var rules = []rule{
-	shape(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$))`, "private key"),
-	shape(`(?i)\bbearer\s+([\w.~+/-]{8,}=*)`, "bearer").except(word),
-	shape(`(?i)\bauthorization\\?["']?\s*[:=]\s*\\?["']?(?:basic|token|bearer)\s+([\w.~+/-]+=*)`, "authorization"),
-	shape(`://[^\s:/@]*:([^\s/]+)@`, "://").except(portAndQuery.MatchString),
-	shape(`(?i)[?&](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{16,})`, "sig=", "signature="),
-	shape(`\bcurl\b.*?\s(?:-u|--user)[ =]["']?[^\s:]*:([^\s"']+)`, "curl"),
-	shape(`hooks\.slack\.com/services/([\w/]+)`, "hooks.slack.com"),
-	shape(`discord(?:app)?\.com/api/webhooks/\d+/([\w-]+)`, "/api/webhooks/"),
-	shape(`api\.telegram\.org/bot(\d+:[\w-]+)`, "api.telegram.org"),
-	shape(`\b((?:AKIA|ASIA)[A-Z0-9]{16})\b`, "akia", "asia"),
-	shape(`\b(gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,})`, "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
-	shape(`\b(sk-[\w-]{20,})`, "sk-").except(word),
-	shape(`\b([sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{24,})`, "k_live_", "k_test_", "whsec_"),
-	shape(`\b(xox[a-z]-[\w-]{10,})`, "xox"),
-	shape(`\b(AIza[\w-]{35}|ya29\.[\w-]{20,})`, "aiza", "ya29."),
-	shape(`\b((?:hf|npm)_[A-Za-z0-9]{30,})`, "hf_", "npm_"),
-	shape(`\b(mcp_[\w-]{43})(?:$|[^\w-])`, "mcp_").except(word),
-	shape(`\b(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)`, "eyj"),
-	// password=x, API_KEY="x y", "token": "x", --password x
-	shape(`(?i)`+secretName+`(?:\\?["']\s*[:=]\s*|\s*=\s*|:\s*)\\?(?:"([^"\\\n]+)|'([^'\n]+))`, secretHints...),
-	shape(`(?i)(?:`+secretName+`=|--`+secretName+`\s+)([^\s"'\\&=-][^\s"'\\&]*)`, secretHints...),
-	shape(`(?i)`+secretName+`(?::\s*|\s+=\s*)([\w.~+/@!#$%^*-]{6,}=*)`, secretHints...).except(word),
-}
-
-// portAndQuery tells host:3000?to=a@b from user:password@host.
-var portAndQuery = regexp.MustCompile(`^\d{2,5}\?\w+=`)
-
-// word reports whether text reads as a word or a name, and not as random characters.
-func word(text string) bool {
-	return !strings.ContainsAny(text, "0123456789") && text[1:] == strings.ToLower(text[1:])
+// scanner is one pass over a text.
+type scanner struct {
+	text string
+	// word is the one being looked at, and previous the one before.
+	word, previous span
+	// program is the command whose arguments these are, if it takes a password.
+	program program
+	secrets []span
 }
 
 // Text returns text with each secret replaced by Mark.
 func Text(text string) string {
-	lower := strings.ToLower(text)
-	for _, r := range rules {
-		if slices.ContainsFunc(r.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
-			text = r.apply(text)
+	s := scanner{text: text}
+	for s.nextWord() {
+		s.findToken()
+		s.findNamed()
+		s.findInCommand()
+		switch s.byteAt(s.word.end) {
+		case ':', '/', '(':
+			s.findInURL()
+		case ' ':
+			s.findPrivateKey()
 		}
 	}
-	return text
+	return s.replace()
 }
 
-func (r rule) apply(text string) string {
+// nextWord moves to the next run of word bytes that is not in a secret.
+func (s *scanner) nextWord() bool {
+	s.previous = s.word
+	text, at := s.text, s.word.end
+	for ; at < len(text); at++ {
+		if text[at] == '\\' || text[at] == '%' {
+			at += max(escapeLength(text[at:])-1, 0)
+		} else if last := s.lastSecret(); last.start <= at && at < last.end {
+			at = last.end - 1
+		} else if isWordByte(text[at]) {
+			break
+		}
+	}
+	end := at
+	for end < len(text) && isWordByte(text[end]) {
+		end++
+	}
+	s.word = span{at, end}
+	return at < end
+}
+
+func (s *scanner) lastSecret() span {
+	if len(s.secrets) == 0 {
+		return span{}
+	}
+	return s.secrets[len(s.secrets)-1]
+}
+
+// escapeLength is the length of an escape such as \n or %20 at the start of text, or zero.
+func escapeLength(text string) int {
+	switch {
+	case text[0] == '\\' && len(text) > 1 && strings.IndexByte("nrt", text[1]) >= 0:
+		return 2
+	case text[0] == '%' && len(text) > 2 && isDigit(text[1]) && isAlnum(text[2]):
+		return 3
+	}
+	return 0
+}
+
+func (s *scanner) at(part span) string { return s.text[part.start:part.end] }
+
+// byteAt is zero outside the text.
+func (s *scanner) byteAt(i int) byte {
+	if i < 0 || i >= len(s.text) {
+		return 0
+	}
+	return s.text[i]
+}
+
+// ahead is the text from a place on, as far as lookAhead.
+func (s *scanner) ahead(from int) string { return s.text[from:min(from+lookAhead, len(s.text))] }
+
+func (s *scanner) found(start, end int) {
+	if start < end {
+		s.secrets = append(s.secrets, span{start, end})
+	}
+}
+
+func (s *scanner) replace() string {
+	if len(s.secrets) == 0 {
+		return s.text
+	}
+	slices.SortFunc(s.secrets, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var out strings.Builder
 	done := 0
-	for _, groups := range r.pattern.FindAllStringSubmatchIndex(text, -1) {
-		for groups[len(groups)-1] < 0 { // the group of an alternative that did not match
-			groups = groups[:len(groups)-2]
+	for i, secret := range s.secrets {
+		if i == 0 || secret.start > done {
+			out.WriteString(s.text[done:secret.start])
+			out.WriteString(Mark)
 		}
-		start, end := groups[len(groups)-2], groups[len(groups)-1]
-		if r.unless != nil && r.unless(text[start:end]) {
-			continue
-		}
-		out.WriteString(text[done:start] + Mark)
-		done = end
+		done = max(done, secret.end)
 	}
-	if done == 0 {
-		return text
-	}
-	return out.String() + text[done:]
+	out.WriteString(s.text[done:])
+	return out.String()
 }
