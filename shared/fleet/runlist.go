@@ -20,6 +20,13 @@ type RunFilter struct {
 	Healths []Health
 	// OwnerID keeps one person's runs.
 	OwnerID string
+	// AgentName keeps the runs of the agents whose name contains it, in any letter case.
+	AgentName string
+}
+
+// KeepsAgent reports whether an agent's name passes the filter.
+func (f RunFilter) KeepsAgent(name string) bool {
+	return strings.Contains(strings.ToLower(name), strings.ToLower(strings.TrimSpace(f.AgentName)))
 }
 
 func (f RunFilter) keeps(health Health, attention bool) bool {
@@ -60,7 +67,7 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 	found, err := paging.Take(r, runs, func(l listedRun) string { return l.position }, func(l listedRun) (RunView, bool, error) {
 		repeated := seen[l.position]
 		seen[l.position] = true
-		return l.view, !repeated && f.keeps(l.view.Health, l.view.Attention != ""), nil
+		return l.view, !repeated && f.keeps(l.view.Health, l.view.Attention != "") && f.KeepsAgent(l.view.AgentName), nil
 	})
 	if err != nil {
 		return found, fmt.Errorf("list runs: %w", err)

@@ -54,7 +54,7 @@ func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 	}
 	page.Follow(`.filters a[href*=silent]`).ExpectEach("#agents a.name", "quiet")
 	page.Follow("#summary a").ExpectEach("#agents a.name", "spinner", "crasher", "asker", "quiet")
-	s.admin.Open("/?health=failed&q=SHER").ExpectEach("#agents a.name", "crasher")
+	s.admin.Open("/?health=attention&q=SHER").ExpectEach("#agents a.name", "crasher")
 	s.admin.Open("/?q=nobody").Expect("#agents", "No agent matches")
 }
 

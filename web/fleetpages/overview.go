@@ -2,6 +2,7 @@ package fleetpages
 
 import (
 	"fmt"
+	"slices"
 
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
@@ -99,7 +100,7 @@ func (p pages) urgent(r *frame.Request, ownerID string, counts fleet.Counts) (li
 // overviewRuns is a page of a person's runs, or of all that needs attention.
 func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Counts) (list runList, err error) {
 	list = runList{From: fromMine, NameAgents: true, ID: "run"}
-	filter := fleet.RunFilter{OwnerID: ownerID}
+	filter := fleet.RunFilter{OwnerID: ownerID, AgentName: r.Field("q")}
 	if r.Field("health") == attentionFilter {
 		filter.Attention = new(true)
 	} else {
@@ -111,6 +112,7 @@ func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Count
 	list.From = fromAttention
 	if counts.MissedSchedules > 0 && r.Paging().Cursor == "" {
 		list.Missed, err = p.fleet.MissedSchedules(r.Context(), r.Workspace, paging.MaxLimit)
+		list.Missed = slices.DeleteFunc(list.Missed, func(agent fleet.AgentView) bool { return !filter.KeepsAgent(agent.Name) })
 	}
 	return list, err
 }
