@@ -136,7 +136,9 @@ func (s *site) samples() map[string]string {
 func (s *site) fillForForms() {
 	ctx := s.T.Context()
 	s.fill("")
-	s.Person(workspace, "edsger@example.com", access.Member)
+	for _, name := range []string{"edsger", "frances", "john"} { // one to remove, and two with a key to revoke
+		s.Person(workspace, name+"@example.com", access.Member)
+	}
 	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, workspace)) {
 		apptest.Must(s.Alerts.UpdateRule(ctx, s.person.Principal, rule.ID, alert.Fields{URL: new(answering(s.T, http.StatusOK, ""))}))
 	}

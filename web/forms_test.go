@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -73,6 +74,22 @@ func TestRepeatedFormShowsTheSameKeyAndStoresItNowhere(t *testing.T) {
 		t.Error("the key is shown again after signing out")
 	}
 	form.Submit("/logout").Expect(".notice.ok", "signed out")
+}
+
+func TestAcceptedInvitationSignsInNoOtherBrowser(t *testing.T) {
+	s := newSite(t)
+	invitation := apptest.Must(s.Access.Invite(t.Context(), access.System(workspace, "test"), "ada@example.com", "", access.Member))
+	form := webtest.Stranger(t, s.dashboard).Open(access.InvitationPath + "?token=" + invitation.Token)
+	for range 2 {
+		form.Submit(access.InvitationPath).Expect(".account", "ada@example.com")
+	}
+	fields := url.Values{}
+	for _, name := range []string{"xsrf", "form_id", "form_workspace", "token"} {
+		fields.Set(name, form.Value("[name="+name+"]"))
+	}
+	if page := webtest.Stranger(t, s.dashboard).Send(http.MethodPost, access.InvitationPath, fields); page.Status/100 != 4 {
+		t.Errorf("a copy of the form got %d: %s", page.Status, page.Says(".account"))
+	}
 }
 
 func TestSameFormWithAnotherFileIsNoRepeat(t *testing.T) {
@@ -146,6 +163,15 @@ func TestStaleFormSaysWhatChangedAndUndoesNothing(t *testing.T) {
 		refused.Submit(c.action).Expect(".notice.ok", "saved")
 		s.expectChanges(c.saves)
 	}
+}
+
+func TestFormForANewFilterDoesNotDropTheOneThatExists(t *testing.T) {
+	s := newSite(t)
+	const here = "/gateway/policy/servers"
+	stale := s.admin.Open("/gateway/policy")
+	s.admin.Open("/gateway/policy").Submit(here, "server", "files", "deny", "delete_*\nmove_*")
+	stale.Submit(here, "server", "files", "allow", "read_*").Expect(".notice.bad", "Deny is now: delete_*, move_*.").Submit(here)
+	s.expectChanges("Allow:  > read_*")
 }
 
 func TestFormStaysStaleThroughAMistakeOfItsOwn(t *testing.T) {

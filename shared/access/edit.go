@@ -114,8 +114,9 @@ func differingParts(from, to string) (string, string) {
 
 // StaleError refuses an edit that was made without seeing someone else's.
 type StaleError struct {
-	// Untouched names the settings that the other edit changed and this one left as it saw them.
-	Untouched []string
+	// Untouched has, by name, the new value of each setting that the other edit
+	// changed and this one left as it saw it.
+	Untouched map[string]string
 	// Current is the version that the message describes.
 	Current Version
 	fault   error
@@ -129,14 +130,14 @@ func (e *StaleError) Unwrap() error { return e.fault }
 // check passes an edit that alters none of the settings that changed since v.
 func (v Version) check(before, after Settings) error {
 	seen, _ := url.ParseQuery(string(v)) // what cannot be read has no marks to compare
-	stale := &StaleError{Current: before.Version()}
+	stale := &StaleError{Current: before.Version(), Untouched: map[string]string{}}
 	var news []string
 	for i, s := range before {
 		if !seen.Has(s.Name) || slices.Contains([]string{seen.Get(s.Name), after[i].mark()}, s.mark()) {
 			continue
 		}
 		if after[i].mark() == seen.Get(s.Name) {
-			stale.Untouched = append(stale.Untouched, s.Name)
+			stale.Untouched[s.Name] = s.text()
 		}
 		value := text.Chars(redact.Text(s.text()), 300)
 		if value == "" {

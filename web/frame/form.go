@@ -28,7 +28,7 @@ type returned struct {
 	// version is what the form sends next. untouched are the fields that someone
 	// else changed meanwhile and this person did not, which show their new values.
 	version   access.Version
-	untouched []string
+	untouched map[string]string
 }
 
 // withBack shows a form's page again after a fault or an Again.
@@ -50,7 +50,7 @@ func withBack(handle, back Handler) Handler {
 		}
 		if stale, ok := errors.AsType[*access.StaleError](err); ok {
 			r.returned.version, r.returned.untouched = stale.Current, stale.Untouched
-			for _, name := range stale.Untouched {
+			for name := range stale.Untouched {
 				r.Form.Del(name)
 			}
 		}
@@ -94,6 +94,8 @@ func (f Form) Value(name string, initial ...any) any {
 		return f.r.FormValue(name)
 	case len(initial) > 0:
 		return initial[0]
+	case f.Failed: // a form for something new, which has come to exist
+		return f.r.returned.untouched[name]
 	}
 	return ""
 }
@@ -101,7 +103,10 @@ func (f Form) Value(name string, initial ...any) any {
 // Chosen reports whether an option or a box was chosen if the form failed, and
 // otherwise returns initial.
 func (f Form) Chosen(name string, value any, initial bool) bool {
-	if !f.Failed || slices.Contains(f.r.returned.untouched, name) {
+	if !f.Failed {
+		return initial
+	}
+	if _, untouched := f.r.returned.untouched[name]; untouched {
 		return initial
 	}
 	return slices.Contains(f.r.Form[name], fmt.Sprint(value))
