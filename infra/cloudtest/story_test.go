@@ -67,12 +67,14 @@ func TestIntegrationCloud(t *testing.T) {
 		{"catalog", s.catalog},
 		{"dashboard", s.dashboard},
 		{"backup and restore", s.backupAndRestore},
+		{"deleting a workspace", s.deleteWorkspace},
 		{"upgrade", s.upgrade},
 		{"logs", s.logs},
 		{"no action is granted for nothing", s.grantsAreUsed},
 		{"a forbidden call is caught", s.forbiddenCall},
 		{"a bad setting stops a function by name", s.badSettings},
 		{"bedrock", s.bedrock},
+		{"single sign-on", s.singleSignOn},
 	} {
 		if !t.Run(chapter.name, chapter.run) {
 			return

@@ -114,6 +114,12 @@ func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {
 	return key, nil
 }
 
+// forgetCredentials makes this instance read every key and token again.
+func (s *Service) forgetCredentials() {
+	s.known.Purge()
+	s.knownGrants.Purge()
+}
+
 // noteUse writes the time of a key's use. A request does not fail for want of it.
 func (s *Service) noteUse(ctx context.Context, key Key, now time.Time) {
 	listed, item, err := table.Load[Key](ctx, s.table, key.listedAt())

@@ -52,7 +52,7 @@ func (s *Service) wakePurge(w Workspace, item table.Item) table.Op {
 
 // shutOut deletes a workspace's keys and memberships.
 func (s *Service) shutOut(ctx context.Context, workspace string) error {
-	defer s.known.Purge()
+	defer s.forgetCredentials()
 	keys, err := s.allKeys(ctx, workspace)
 	if err != nil {
 		return err

@@ -164,7 +164,20 @@ func keysOf(workspace string) table.Query { return table.Query{PK: workspace + "
 
 // Keys lists a workspace's keys, revoked ones too, newest first.
 func (s *Service) Keys(ctx context.Context, workspace string, r paging.Request) (paging.Of[Key], error) {
-	return paging.Read[Key](ctx, s.table, r, keysOf(workspace))
+	keys, err := paging.Read[Key](ctx, s.table, r, keysOf(workspace))
+	if err != nil || !slices.ContainsFunc(keys.Rows, func(k Key) bool { return k.Owner.ID != "" }) {
+		return keys, err
+	}
+	// An owner's address may have changed since the key was stored.
+	people, err := s.People(ctx, workspace)
+	owners := map[string]Owner{}
+	for _, m := range people {
+		owners[m.PersonID] = m.Owner()
+	}
+	for i, key := range keys.Rows {
+		keys.Rows[i].Owner = cmp.Or(owners[key.Owner.ID], key.Owner)
+	}
+	return keys, err
 }
 
 // Key returns one of a workspace's keys.

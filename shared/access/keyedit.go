@@ -179,7 +179,7 @@ func (s *Service) editKey(ctx context.Context, by Principal, id string, lastAdmi
 
 // revokeKeys ends the keys of a workspace that pick chooses, with no audit entry of their own.
 func (s *Service) revokeKeys(ctx context.Context, workspace string, pick func(Key) bool) error {
-	defer s.known.Purge()
+	defer s.forgetCredentials()
 	keys, err := s.allKeys(ctx, workspace)
 	if err != nil {
 		return err

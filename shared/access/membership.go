@@ -181,7 +181,7 @@ func (s *Service) RemovePerson(ctx context.Context, by Principal, person string)
 
 // editMembership stores what edit makes of a membership, with the audit entry that it returns.
 func (s *Service) editMembership(ctx context.Context, by Principal, person string, edit func(*Membership) (table.Op, error)) (m Membership, err error) {
-	defer s.known.Purge()
+	defer s.forgetCredentials()
 	defer s.knownGrants.Purge()
 	err = table.Retry(ctx, func() error {
 		p, err := s.findProfile(ctx, person)

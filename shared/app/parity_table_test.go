@@ -19,8 +19,10 @@ var oneFaceOnly = map[face][]string{
 		"POST /import/agents", "POST /import/agents/{id}/events", "POST /import/rules", "POST /import/keys",
 		"POST /restores", "POST /restores/{id}/clear", "POST /restores/{id}/parts", "POST /restores/{id}/finish",
 	},
-	mcpFace:       {"spawn_product_manager", "spawn_product_designer"},
-	dashboardFace: {"POST /logout", "POST /workspace", "POST /me/keys", "POST /me/keys/{key}/revoke", "POST /me/link", "POST /me/sign-ins/{id}/end"},
+	mcpFace: {"spawn_product_manager", "spawn_product_designer"},
+	dashboardFace: {"POST /logout", "POST /workspace", "POST /me/keys", "POST /me/keys/{key}/revoke", "POST /me/link",
+		"POST /me/clients/{client}/revoke", "POST /settings/people/{id}/clients/{client}/revoke", "POST /settings/keys/{id}/clients/{client}/revoke",
+		"POST /me/sign-ins/{id}/end"},
 }
 
 // operations are done on what newSeed makes.

@@ -143,7 +143,7 @@ func newVisit(t *testing.T) *visit {
 		Perch: p,
 		fill: strings.NewReplacer(
 			"/agents/{id}", "/agents/"+id, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
-			"/people/{id}", "/people/"+colleague, "{key}", key.ID,
+			"/people/{id}", "/people/"+colleague, "{key}", key.ID, "{client}", "thing",
 			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
 			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
 			"{email}", "nobody@example.com", "{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",

@@ -8,6 +8,8 @@ import (
 // accountPath is a signed-in person's own page.
 const accountPath = "/me"
 
+func ownPath(*frame.Request) string { return accountPath }
+
 type accountView struct {
 	Holdings holdings
 	SignIns  []access.SignIn
@@ -35,11 +37,6 @@ func (p pages) createOwnKey(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	return p.accountWith(r, accountView{Created: key})
-}
-
-func (p pages) revokeOwnKey(r *frame.Request) (frame.Reply, error) {
-	err := p.access.RevokeKey(r.Context(), r.Principal, r.PathValue("key"))
-	return frame.Redirect{To: accountPath, Notice: keyRevoked}, err
 }
 
 func (p pages) ownLink(r *frame.Request) (frame.Reply, error) {

@@ -1,6 +1,7 @@
 package settingspages
 
 import (
+	"net/url"
 	"slices"
 
 	"perch/shared/access"
@@ -49,15 +50,23 @@ func (p pages) createKey(r *frame.Request) (frame.Reply, error) {
 type keyView struct {
 	access.Key
 	People []access.Membership
+	// Holdings has the clients that were allowed by someone signed in with the key.
+	Holdings holdings
 }
+
+func keyPath(r *frame.Request) string { return "/settings/keys/" + url.PathEscape(r.PathValue("id")) }
 
 func (p pages) key(r *frame.Request) (frame.Reply, error) {
 	key, err := p.access.Key(r.Context(), r.Workspace, r.PathValue("id"))
 	if err != nil {
 		return nil, err
 	}
-	people, err := p.possibleOwners(r)
-	return frame.Page{Template: "key", Title: "Edit key", Data: keyView{Key: key, People: people}}, err
+	view := keyView{Key: key, Holdings: holdings{Path: keyPath(r)}}
+	if view.People, err = p.possibleOwners(r); err != nil {
+		return nil, err
+	}
+	view.Holdings.Clients, err = p.access.Grants(r.Context(), r.Workspace, key.KeyID)
+	return frame.Page{Template: "key", Title: "Edit key", Data: view}, err
 }
 
 func (p pages) changeKey(r *frame.Request) (frame.Reply, error) {

@@ -66,13 +66,18 @@ func (p pages) linkFor(r *frame.Request) (frame.Reply, error) {
 // holdings is what a person has in one workspace that can be revoked.
 type holdings struct {
 	// Path is the page that shows them, below which their forms are.
-	Path string
-	Keys []access.Key
+	Path    string
+	Keys    []access.Key
+	Clients []access.Grant
 }
 
 func (p pages) holdingsOf(r *frame.Request, personID, path string) (holdings, error) {
 	keys, err := p.access.KeysOf(r.Context(), r.Workspace, personID)
-	return holdings{Path: path, Keys: keys}, err
+	if err != nil {
+		return holdings{}, err
+	}
+	clients, err := p.access.Grants(r.Context(), r.Workspace, personID)
+	return holdings{Path: path, Keys: keys, Clients: clients}, err
 }
 
 type personView struct {
@@ -119,7 +124,17 @@ func (p pages) removePerson(r *frame.Request) (frame.Reply, error) {
 	return frame.Redirect{To: "/settings/people", Notice: "Removed. Their keys, clients and sign-ins here end within 10 seconds."}, err
 }
 
-func (p pages) revokePersonsKey(r *frame.Request) (frame.Reply, error) {
-	err := p.access.RevokeKey(r.Context(), r.Principal, r.PathValue("key"))
-	return frame.Redirect{To: personPath(r), Notice: keyRevoked}, err
+// revokeHeldKey returns the handler of a form on the page at path, as revokeClient does.
+func (p pages) revokeHeldKey(path func(*frame.Request) string) frame.Handler {
+	return func(r *frame.Request) (frame.Reply, error) {
+		err := p.access.RevokeKey(r.Context(), r.Principal, r.PathValue("key"))
+		return frame.Redirect{To: path(r), Notice: keyRevoked}, err
+	}
+}
+
+func (p pages) revokeClient(path func(*frame.Request) string) frame.Handler {
+	return func(r *frame.Request) (frame.Reply, error) {
+		err := p.access.RevokeGrant(r.Context(), r.Principal, r.PathValue("client"))
+		return frame.Redirect{To: path(r), Notice: "Client revoked. It stops working everywhere within 10 seconds."}, err
+	}
 }

@@ -30,7 +30,7 @@ func (r *reader) oidc() OIDC {
 	}
 	switch {
 	case o.Issuer == "" && (o.ClientID != "" || o.ClientSecret != "" || len(o.Domains) > 0):
-		r.refuse("PERCH_OIDC_ISSUER must be set with the other PERCH_OIDC_ settings")
+		r.refuse("PERCH_OIDC_ISSUER must be set if PERCH_OIDC_CLIENT_ID, PERCH_OIDC_CLIENT_SECRET or PERCH_OIDC_DOMAINS is")
 	case o.Issuer == "":
 	case !secureURL(o.Issuer):
 		r.refuse("PERCH_OIDC_ISSUER must be a URL that starts with https://, unless it is on this machine")

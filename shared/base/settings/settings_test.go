@@ -43,3 +43,20 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestAProviderNeedsASafeIssuerAndAClient(t *testing.T) {
+	s, err := load(map[string]string{"PERCH_OIDC_ISSUER": "https://id.example.com/", "PERCH_OIDC_CLIENT_ID": "perch", "PERCH_OIDC_DOMAINS": "@Example.com, example.org"})
+	if err != nil || s.OIDC.Issuer != "https://id.example.com/" || strings.Join(s.OIDC.Domains, " ") != "example.com example.org" {
+		t.Errorf("%+v, %v", s.OIDC, err)
+	}
+	for says, env := range map[string]map[string]string{
+		"PERCH_OIDC_ISSUER must be set":    {"PERCH_OIDC_DOMAINS": "example.com"},
+		"PERCH_OIDC_CLIENT_ID must be set": {"PERCH_OIDC_ISSUER": "http://127.0.0.1:5556"},
+		"starts with https://":             {"PERCH_OIDC_ISSUER": "http://id.example.com", "PERCH_OIDC_CLIENT_ID": "perch"},
+		"whole domains":                    {"PERCH_OIDC_ISSUER": "https://id.example.com", "PERCH_OIDC_CLIENT_ID": "perch", "PERCH_OIDC_DOMAINS": "*.example.com"},
+	} {
+		if _, err := load(env); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%v: %v", env, err)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package cli_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"perch/localdev/perchtest"
+	"perch/shared/access"
+	v1 "perch/shared/api/v1"
+	"perch/shared/app/apptest"
+	"perch/web/webtest"
+)
+
+// adminOf returns a machine whose commands use a Perch's admin key.
+func adminOf(t *testing.T, p *apptest.Perch) *perchtest.Machine {
+	m := perchtest.New(t)
+	m.Env = append(m.Env, "PERCH_URL="+p.URL, "PERCH_API_KEY="+p.Admin)
+	return m
+}
+
+// follow opens a printed link in a new browser, and presses its button.
+func follow(p *apptest.Perch, printed string) webtest.Page {
+	page := webtest.Visitor(p.T, p.URL).Open(strings.TrimPrefix(strings.TrimSpace(printed), p.URL))
+	return page.Submit(page.URL.Path)
+}
+
+func TestPeopleAreInvitedGivenKeysAndRemoved(t *testing.T) {
+	p := apptest.Start(t)
+	m := adminOf(t, p)
+	m.Run("people").Expect(0, "perch people invite")
+	m.Run("people", "invite", "ada").Expect(1, "e-mail address")
+	invitation := m.Run("people", "invite", "ada+work@example.com", "--name", "Ada", "--role", "viewer").Expect(0).Stdout
+	m.Run("people").Expect(0, "ada+work@example.com", "viewer", "invited")
+	follow(p, invitation).Expect(".account", "ada+work@example.com")
+	m.Run("people", "edit", "ada+work@example.com").Expect(1, "--role")
+	m.Run("people", "edit", "ada+work@example.com", "--role", "member").Expect(0, "member")
+
+	id := apptest.Decode[v1.Me](p.Do(p.Agent, "GET /me", nil)).KeyID
+	m.Run("keys", "edit", id, "--owner", "ada+work@example.com", "--expires", "1d").Expect(0)
+	m.Run("keys").Expect(0, "ada+work@example.com", "2077-03-02 09:00:00")
+	m.Run("keys", "edit", id, "--owner", "").Expect(0)
+	hers := strings.TrimSpace(m.Run("keys", "create", "--owner", "ada+work@example.com", "-q").Expect(0).Stdout)
+
+	m.Run("people", "remove", "ada+work@example.com").Expect(0)
+	m.Run("people", "--all").Expect(0, "removed", "Ada")
+	p.Do(hers, "GET /me", nil).Expect(http.StatusUnauthorized)
+	p.Do(p.Agent, "GET /me", nil).Expect(http.StatusOK)
+}
+
+func TestAfterARestorePeopleSignInByAnAdminsLinkAndTheRemovedStayOut(t *testing.T) {
+	old, fresh := apptest.Start(t), apptest.Start(t)
+	old.Workspace("lab")
+	ada, bo := old.Person("lab", "ada@example.com", access.Member), old.Person("lab", "bo@example.com", access.Member)
+	m := adminOf(t, old)
+	m.Run("backup", "all.gz").Expect(0)
+
+	if err := old.Access.RemovePerson(t.Context(), access.System("lab", "test"), bo.ID); err != nil {
+		t.Fatal(err)
+	}
+	m.Run("restore", "--overwrite", "all.gz").Expect(0)
+	old.Do(bo.Key, "GET /me", nil).Expect(http.StatusUnauthorized)
+	m.Run("people", "link", "bo@example.com").Expect(1, "was removed")
+	webtest.As(t, apptest.Must(old.Dashboard()), ada.SignIn).Open("/").Expect(".account", "ada@example.com")
+
+	m.Env = append(m.Env, "PERCH_URL="+fresh.URL, "PERCH_API_KEY="+fresh.Admin)
+	m.Run("restore", "all.gz").Expect(0)
+	fresh.Do(ada.Key, "GET /me", nil).Expect(http.StatusOK, "ada@example.com")
+	webtest.As(t, apptest.Must(fresh.Dashboard()), ada.SignIn).Open("/").Expect("h1", "Sign in")
+	follow(fresh, m.Run("people", "link", "ada@example.com").Expect(0).Stdout).Expect(".account", "lab", "ada@example.com")
+}
+
+func TestWorkspacesAreCreatedGivenKeysAndDeleted(t *testing.T) {
+	p := apptest.Start(t)
+	m := adminOf(t, p)
+	m.Run("workspaces", "create", "lab").Expect(0)
+	key := strings.TrimSpace(m.Run("workspaces", "key", "lab").Expect(0).Stdout)
+	m.Run("workspaces").Expect(0, "default", "lab")
+	m.Run("workspaces", "delete", "lab").Expect(1, "--yes")
+	p.Do(key, "GET /me", nil).Expect(http.StatusOK, `"workspace":"lab"`, `"role":"admin"`)
+	m.Run("workspaces", "delete", "lab", "--yes").Expect(0)
+	p.Do(key, "GET /me", nil).Expect(http.StatusUnauthorized)
+}
