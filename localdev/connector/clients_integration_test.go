@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"perch/shared/access"
 )
 
 func required(t testing.TB, variable string) string {
@@ -65,4 +67,10 @@ func TestIntegrationReferenceServerRunsUnderTheConnector(t *testing.T) {
 		s.ok("search_mcp_tools", `{"query":"sum of two numbers","limit":1}`, "get-sum")
 	}
 	equal(t, "calls", r.calls("project"), "everything__echo everything__echo")
+
+	key := must(r.perch.Access.Authenticate(t.Context(), access.KeyProof(r.perch.Agent), access.Read))
+	r.perch.Do(r.perch.Admin, "PUT /gateway/policy/keys/"+key.Via.KeyID, `{"deny":["Get-Env get-sum"]}`).Expect(200)
+	s := r.connect(clientOptions{})
+	s.lists("everything__echo", "-everything__get-env", "-everything__get-sum")
+	s.refused("everything__get-env", `{}`, "The key's filter denies")
 }

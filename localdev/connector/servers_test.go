@@ -84,7 +84,7 @@ func TestStdioServersObeyPolicyAndStop(t *testing.T) {
 	s.refused("call_mcp_tool", `{"server":"notes","tool":"notes__count"}`)
 	filter(`"ADD Count"`)
 	s.lists("-notes__add", "-notes__count")
-	s.refused("notes__count", `{}`, `denies "ADD Count"`)
+	s.refused("notes__count", `{}`, "ADD Count")
 	filter("")
 
 	r.stop("project", "")

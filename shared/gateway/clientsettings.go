@@ -103,6 +103,8 @@ func readClientSettings(text string) (clientSettings, error) {
 		return found, fault.Invalid("settings", "settings names no servers")
 	case len(found.entries) > maxPastedEntries:
 		return found, fault.TooLarge("settings", "settings has %d entries; the limit is %d", len(found.entries), maxPastedEntries)
+	case found.switches.count() > maxSwitches:
+		return found, fault.TooLarge("settings", "settings turns more than %d servers and tools on or off", maxSwitches)
 	}
 	return found, nil
 }
@@ -151,7 +153,8 @@ func (c *clientSettings) add(servers settingsObject, place string) {
 	}
 }
 
-// decodeSettings allows comments, trailing commas, and members without the braces around them.
+// decodeSettings allows comments, trailing commas, a README's code fence, and members
+// without the braces around them.
 func decodeSettings(settings string) (settingsObject, error) {
 	if err := fault.MaxBytes("settings", settings, maxPasteBytes); err != nil {
 		return nil, err
@@ -163,6 +166,7 @@ func decodeSettings(settings string) (settingsObject, error) {
 	if strings.Count(text, "{")+strings.Count(text, "[") > maxPasteBrackets {
 		return nil, fault.TooLarge("settings", "settings has more than %d objects and lists; paste only its mcpServers part", maxPasteBrackets)
 	}
+	text = codeFence.ReplaceAllString(text, "")
 	if strings.HasPrefix(strings.TrimSpace(text), `"`) {
 		text = "{" + text + "\n}"
 	}
@@ -180,4 +184,7 @@ func decodeSettings(settings string) (settingsObject, error) {
 	return top, nil
 }
 
-var lineAndColumn = regexp.MustCompile(`line \d+, column \d+`)
+var (
+	lineAndColumn = regexp.MustCompile(`line \d+, column \d+`)
+	codeFence     = regexp.MustCompile("(?m)^ *```\\w*")
+)

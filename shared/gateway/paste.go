@@ -118,17 +118,13 @@ func withServer(servers []NewServer, in NewServer) ([]NewServer, error) {
 		return servers, errors.New("the settings have a different server of that name; rename one")
 	}
 	first.Disabled = first.Disabled || in.Disabled
-	merged, err := policy.Filter{Allow: in.filter.Allow, Deny: slices.Concat(first.filter.Deny, without(in.filter.Deny, first.filter.Deny))}.Clean()
+	merged, err := policy.Filter{Allow: in.filter.Allow, Deny: slices.Concat(first.filter.Deny, in.filter.Deny)}.Clean()
 	if err != nil {
 		first.Disabled = true // as not all that is off fits in its filter
 		return servers, err
 	}
 	first.filter = merged
 	return servers, nil
-}
-
-func without(names, known []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(known, name) })
 }
 
 func (e pastedEntry) skipped(why error) Skipped {
@@ -183,7 +179,7 @@ func (o settingsObject) headers() (map[string]string, error) {
 		for name, value := range given {
 			switch value.(type) {
 			case string, json.Number, bool:
-				headers[name] = fmt.Sprint(value)
+				headers[name] = plainSpaces(fmt.Sprint(value))
 			case nil:
 			default:
 				return nil, errors.New("each header's value must be text")

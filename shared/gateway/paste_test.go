@@ -38,6 +38,7 @@ func TestPasteTakesSettingsAsClientsSaveThem(t *testing.T) {
 		"Zed":               `{"context_servers": {"docs": ` + docsEntry + `}}`,
 		"Amp":               `{"amp.mcpServers": {"docs": ` + docsEntry + `}}`,
 		"two projects":      `{"mcpServers": {}, "projects": {"/a": {"mcpServers": {"docs": ` + docsEntry + `}}, "/b": {"mcpServers": {"docs": ` + docsEntry + `}}}}`,
+		"in a code fence":   "```json\r\n" + plain + "\r\n```\r\n",
 		"a default":         strings.Replace(plain, `"k"`, `"${KEY:-k}"`, 1),
 	} {
 		servers, out, err := parsePaste(text, nil)
@@ -49,7 +50,7 @@ func TestPasteTakesSettingsAsClientsSaveThem(t *testing.T) {
 
 func TestPasteAsksForVariablesAndExplainsWhatItLeavesOut(t *testing.T) {
 	text := `{"mcpServers": {
-		"My Docs": {"url": "https://${env:HOST}/mcp", "headers": {"Authorization": "Bearer ${TOKEN}", "X-Team": "${input:team}"}},
+		"My Docs": {"url": "https://${env:HOST}/mcp", "headers": {"Authorization": "Bearer\u00a0$TOKEN", "X-Team": "${input:team}"}},
 		"files": {"command": "npx", "env": {"A": "${UNUSED}"}}, "odd": {"url": 7}}}`
 	_, out, _ := parsePaste(text, map[string]string{"HOST": "docs.example"})
 	if fmt.Sprint(out.Needs) != "[TOKEN team]" {

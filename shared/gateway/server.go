@@ -147,11 +147,16 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 // BearerToken is the header that carries a token as a person pastes it: bare,
 // or with its scheme.
 func BearerToken(token string) map[string]string {
-	token = strings.TrimSpace(token)
+	token = plainSpaces(token)
 	if !strings.Contains(token, " ") {
 		token = "Bearer " + token
 	}
 	return map[string]string{"Authorization": token}
+}
+
+// plainSpaces trims a header's value, and undoes the no-break spaces of text that is copied from a web page.
+func plainSpaces(value string) string {
+	return strings.TrimSpace(strings.ReplaceAll(value, "\u00a0", " "))
 }
 
 var (
@@ -178,7 +183,7 @@ func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
 		errs = append(errs, fault.MaxBytes("instructions", *edit.Instructions, maxInstructionsBytes))
 	}
 	for _, name := range slices.Sorted(maps.Keys(edit.Headers)) {
-		errs = append(errs, checkHeader(strings.TrimSpace(name), strings.TrimSpace(edit.Headers[name])))
+		errs = append(errs, checkHeader(strings.TrimSpace(name), plainSpaces(edit.Headers[name])))
 	}
 	return fault.First(errs...)
 }
@@ -217,7 +222,7 @@ func (r *record) apply(edit Edit) error {
 	}
 	for name, value := range edit.Headers {
 		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
-		headers[name] = strings.TrimSpace(value)
+		headers[name] = plainSpaces(value)
 		if headers[name] == "" {
 			delete(headers, name)
 		}

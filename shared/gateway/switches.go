@@ -23,6 +23,13 @@ type switches struct {
 	toolsOffAnywhere []string
 }
 
+// maxSwitches bounds the work of applying each to every server.
+const maxSwitches = 10_000
+
+func (s *switches) count() int {
+	return len(s.serversOff) + len(slices.Concat(s.serversOn...)) + len(s.toolsOff) + len(s.toolsOffAnywhere)
+}
+
 // read takes the switches among an object's own members.
 func (s *switches) read(o settingsObject) {
 	mcp, tools := o.object("mcp"), o.object("tools")
@@ -71,7 +78,7 @@ func namesSetTo[T comparable](o settingsObject, off T) (names []string) {
 }
 
 // apply turns off what the switches say of the server that its client knows by this name.
-func (s switches) apply(name string, in *NewServer) {
+func (s *switches) apply(name string, in *NewServer) {
 	omits := func(on []string) bool { return !slices.Contains(on, name) }
 	if slices.Contains(s.serversOff, name) || slices.Contains(s.toolsOff, name) || slices.ContainsFunc(s.serversOn, omits) {
 		in.Disabled = true

@@ -57,13 +57,14 @@ func (v variable) standsApart(text string) bool {
 	if v.end < len(text) {
 		after = text[v.end : v.end+1]
 	}
-	if !strings.Contains(" /&?#:@.,;", after) {
-		return false
+	endsWord := strings.Contains(" /&?#:@.,;", after)
+	switch {
+	case v.name != strings.ToUpper(v.name):
+		return endsWord && strings.Contains(" =", before)
+	case v.start > 0 && before == " ":
+		return true
 	}
-	if v.name == strings.ToUpper(v.name) {
-		return strings.Contains(" =/:@.-_", before)
-	}
-	return strings.Contains(" =", before)
+	return endsWord && strings.Contains(" =/:@.-_", before)
 }
 
 // refuseVariable keeps a variable from being sent to a server as it is written.

@@ -15,8 +15,8 @@ import (
 
 func TestIntegrationThePythonClientReports(t *testing.T) {
 	p := apptest.Start(t)
-	for _, mode := range []string{"auto", "legacy"} {
-		python := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_PYTHON"), "testdata/fleet/client.py", p.URL+"/mcp", mode)
+	for mode, path := range map[string]string{"auto": "/mcp", "legacy": "/mcp/"} {
+		python := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_PYTHON"), "testdata/fleet/client.py", p.URL+path, mode)
 		python.Env, python.Stderr = append(python.Environ(), "PERCH_API_KEY="+p.Agent), t.Output()
 		id, err := python.Output()
 		if err != nil {

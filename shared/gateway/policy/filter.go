@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"slices"
 	"strings"
 
 	"perch/shared/base/fault"
@@ -31,16 +30,18 @@ func (f Filter) Clean() (Filter, error) {
 }
 
 func cleanPatterns(field string, patterns []string) (clean []string, err error) {
-	if len(patterns) > maxPatterns {
-		return nil, fault.Invalid(field, "%s has %d patterns; the limit is %d", field, len(patterns), maxPatterns)
-	}
+	seen := map[string]bool{"": true}
 	for _, pattern := range patterns {
 		if err := fault.MaxChars(field, pattern, MaxPatternChars); err != nil {
 			return nil, err
 		}
 		pattern = strings.TrimSpace(pattern)
-		if pattern != "" && !slices.Contains(clean, pattern) {
+		if !seen[pattern] {
+			seen[pattern] = true
 			clean = append(clean, pattern)
+		}
+		if len(clean) > maxPatterns {
+			return nil, fault.Invalid(field, "%s has %d patterns; the limit is %d", field, len(patterns), maxPatterns)
 		}
 	}
 	return clean, nil

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"perch/shared/base/fault"
@@ -161,26 +162,28 @@ type candidate struct {
 	words string
 	// meant is what to write for it.
 	meant string
+	// covered reports whether the list has it already, so that nothing is amiss.
+	covered func() bool
 }
 
-// candidates leaves out the targets that a list covers already, as nothing is
-// then amiss with them. The result is never nil.
+// candidates returns the spellings of every target, and is never nil.
 func (v Vocabulary) candidates(covers func(names) (string, bool)) []candidate {
 	all := []candidate{}
 	for _, t := range v.targets {
-		if _, covered := covers(t.names); covered {
-			continue
-		}
+		covered := sync.OnceValue(func() bool {
+			_, found := covers(t.names)
+			return found
+		})
 		whole := t.Server + mcp.Separator + t.Tool
 		meant := t.Tool
 		switch {
 		case t.Tool == "":
-			all = append(all, candidate{words: wordsOf(t.Server), meant: t.Server})
+			all = append(all, candidate{words: wordsOf(t.Server), meant: t.Server, covered: covered})
 			continue
 		case v.forCaller:
 			meant = whole
 		}
-		all = append(all, candidate{words: wordsOf(t.Tool), meant: meant}, candidate{words: wordsOf(whole), meant: meant})
+		all = append(all, candidate{words: wordsOf(t.Tool), meant: meant, covered: covered}, candidate{words: wordsOf(whole), meant: meant, covered: covered})
 	}
 	return all
 }
@@ -195,9 +198,9 @@ func nearest(pattern string, candidates []candidate) (meant string, found bool) 
 	if strings.Trim(words, "*_") == "" {
 		return "", false
 	}
-	at := slices.IndexFunc(candidates, func(c candidate) bool { return match(words, c.words) })
+	at := slices.IndexFunc(candidates, func(c candidate) bool { return match(words, c.words) && !c.covered() })
 	if at < 0 && len(words) >= minTypoBytes && !strings.Contains(words, "*") {
-		at = slices.IndexFunc(candidates, func(c candidate) bool { return terms.Within(words, c.words, 1) })
+		at = slices.IndexFunc(candidates, func(c candidate) bool { return terms.Within(words, c.words, 1) && !c.covered() })
 	}
 	if at < 0 {
 		return "", false
