@@ -68,7 +68,7 @@ func TestKeysDenyBlocksWhatTheAdminMeant(t *testing.T) {
 	p.Do(p.Admin, "PUT /gateway/policy/servers", `{"server":"my notes","deny":["x"]}`).Expect(400, "my-notes")
 }
 
-func TestPersonsFilterBindsAllTheirKeys(t *testing.T) {
+func TestPersonsFilterBindsAllTheirKeysAndTokens(t *testing.T) {
 	p := apptest.Start(t)
 	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "github", URL: upstreamtest.NewMock(t, "get_issue", "delete_issue").URL}).Expect(201)
 	ana, ben := p.Person(access.DefaultWorkspace, "ana@example.com", access.Member), p.Person(access.DefaultWorkspace, "ben@example.com", access.Member)
@@ -82,8 +82,26 @@ func TestPersonsFilterBindsAllTheirKeys(t *testing.T) {
 			t.Errorf("denied %v, want %d", denied, want)
 		}
 	}
+	apptest.WantToolText(t, p.Connect(tokenOf(t, p, ana.Principal), apptest.Connection{}), "github__delete_issue", `{}`, true, "The person's filter denies")
+	apptest.WantToolText(t, p.Connect(tokenOf(t, p, ben.Principal), apptest.Connection{}), "github__delete_issue", `{}`, false)
 	p.Do(ana.Key, "POST /gateway/admit", `{"server":"files","tool":"delete_file"}`).Expect(200, "The person's filter denies")
 	p.Do(p.Admin, "GET /gateway/policy/people/ana@example.com/tools?verdict=denied", nil).Expect(200, `"tool":"delete_issue"`, `"person_filter"`)
+}
+
+// tokenOf returns an OAuth access token that someone signed in has allowed.
+func tokenOf(t *testing.T, p *apptest.Perch, by access.Principal) string {
+	tokens, write, err := p.Access.NewGrant(t.Context(), apptest.Must(p.Access.Consent(t.Context(), by, "client", "A client")))
+	if err == nil {
+		err = p.Table.Write(t.Context(), write)
+	}
+	return apptest.Must(tokens.Access, err)
+}
+
+func TestKeysFilterBindsTheTokensThatItAllowed(t *testing.T) {
+	p := apptest.Start(t)
+	key := apptest.Must(p.Access.Key(t.Context(), access.DefaultWorkspace, keyIDOf(p, p.Admin)))
+	p.Do(p.Admin, "PUT /gateway/policy/keys/"+key.KeyID, `{"deny":["wipe"]}`).Expect(200)
+	p.Do(tokenOf(t, p, key.Principal(access.ViaSignIn)), "POST /gateway/admit", `{"server":"files","tool":"wipe"}`).Expect(200, "The key's filter denies")
 }
 
 func TestChangeToThousandsOfToolsCanBeRead(t *testing.T) {
