@@ -6,8 +6,9 @@ export CGO_ENABLED := 0
 PREFIX ?= $(HOME)/.local
 PACKAGES ?= ./...
 STACK ?= perch
+FUZZTIME ?= 1m
 
-.PHONY: help dev build install test race integration lint bench cost deploy dist
+.PHONY: help dev build install test race fuzz integration lint bench cost deploy dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -27,6 +28,17 @@ test: ## Run the tests that need only Go
 
 race: ## Run them with the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race -count 1 $(PACKAGES)
+
+# go test fuzzes one target of one package at a time. A failure does not keep the others from running.
+fuzz: ## Run every fuzz target for FUZZTIME (1m)
+	@targets=$$(go test -list '^Fuzz' $(PACKAGES) | awk '/^Fuzz/ {found[n++] = $$1} /^ok/ {while (n) print $$2, found[--n]}'); \
+	[[ $$targets ]] || { echo "There is no fuzz target in $(PACKAGES)" >&2; exit 1; }; \
+	failed=; \
+	while read -r package target; do \
+		echo "== $$package $$target"; \
+		go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || failed+=" $$package:$$target"; \
+	done <<<"$$targets"; \
+	[[ ! $$failed ]] || { echo "Failed:$$failed" >&2; exit 1; }
 
 integration: ## Run the tests that need Python, Node, a browser or the model
 	source .ci/env.sh; go test -tags integration -count 1 -timeout 30m -run '^TestIntegration' $(PACKAGES)

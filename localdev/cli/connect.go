@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"perch/localdev/config"
@@ -14,6 +15,8 @@ import (
 	"perch/shared/base/settings"
 	"perch/shared/mcp"
 )
+
+const connectorMemory = 256 << 20
 
 type connectCommand struct {
 	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" help:"The workspace, for a client that names none (default: the current folder)."`
@@ -37,6 +40,8 @@ func (c connectCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) err
 	if err != nil {
 		return err
 	}
+	// Tools' limits keep what is in use below this, and the collector then keeps their garbage from doubling it.
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), connectorMemory))
 	// A client that has died ends the input, and the connector then ends its runs. A
 	// broken pipe must not end it sooner, and may only be that of a server.
 	brokenPipes := make(chan os.Signal, 1)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -72,7 +73,7 @@ func TestLayersMergeMapsReplaceListsAndMergeMappingsByName(t *testing.T) {
 		shown[v.Key] = v
 	}
 	for _, want := range []Value{
-		{"api_key", hidden, LayerUser}, {"daemon.port", 3000, LayerDefault}, {"team.lead", "sam", LayerLocal},
+		{"api_key", hidden, LayerUser}, {"daemon.port", json.Number("3000"), LayerDefault}, {"team.lead", "sam", LayerLocal},
 		{"team.tags", []any{"c"}, LayerProject}, {"value_mappings.docs", "manual", LayerProject}, {"value_mappings.out", "dist", LayerUser},
 	} {
 		if diff := cmp.Diff(want, shown[want.Key]); diff != "" {

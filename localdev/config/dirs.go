@@ -7,8 +7,10 @@ package config
 import (
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -60,8 +62,16 @@ func Locate(getenv func(string) string) (Dirs, error) {
 	return d, nil
 }
 
-// SettingsFile is the user's own settings.
-func (d Dirs) SettingsFile() string { return filepath.Join(d.Config, "settings.yml") }
+// SettingsFile is the user's own settings: the file that has the last word, or else where to make one.
+func (d Dirs) SettingsFile() string {
+	for _, extension := range slices.Backward(extensions) {
+		path := filepath.Join(d.Config, settingsName+extension)
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return filepath.Join(d.Config, "settings.yml")
+}
 
 // Expand replaces a leading ~ with the home folder.
 func (d Dirs) Expand(path string) string {

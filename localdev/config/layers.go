@@ -17,7 +17,10 @@ import (
 	"perch/localdev/config/yamlfile"
 )
 
-const maxSettingsBytes = 1 << 20
+const (
+	maxSettingsBytes = 1 << 20
+	maxWarnings      = 100
+)
 
 // Layer is where a value was set.
 type Layer string
@@ -54,18 +57,41 @@ type setting struct {
 	layer    Layer
 }
 
+const settingsName = "settings"
+
+// extensions are those of a layer's file. If both exist, the later overrides the earlier.
+var extensions = []string{".yaml", ".yml"}
+
+// projectFiles are the files that a project's .perch may have, lowest first.
+func projectFiles() (files []File) {
+	for _, base := range []File{{Layer: LayerProject, Path: settingsName}, {Layer: LayerLocal, Path: settingsName + ".local"}} {
+		for _, extension := range extensions {
+			files = append(files, File{Layer: base.Layer, Path: base.Path + extension})
+		}
+	}
+	return files
+}
+
+// IsProjectFile reports whether a file of this name, in a project's .perch, holds settings.
+func IsProjectFile(name string) bool {
+	return slices.ContainsFunc(projectFiles(), func(file File) bool { return file.Path == name })
+}
+
 // Load merges the defaults, the user's settings and, unless project is "", the
-// two files in that folder's .perch.
+// files in that folder's .perch.
 func Load(dirs Dirs, project string) (Config, error) {
 	c := Config{tree: &setting{}}
 	if err := c.add(File{Layer: LayerDefault}, []byte(defaults)); err != nil {
 		return Config{}, err
 	}
-	files := []File{{LayerUser, dirs.SettingsFile()}}
+	var files []File
+	for _, extension := range extensions {
+		files = append(files, File{Layer: LayerUser, Path: filepath.Join(dirs.Config, settingsName+extension)})
+	}
 	if project != "" {
-		files = append(files,
-			File{LayerProject, filepath.Join(project, ".perch", "settings.yml")},
-			File{LayerLocal, filepath.Join(project, ".perch", "settings.local.yml")})
+		for _, file := range projectFiles() {
+			files = append(files, File{Layer: file.Layer, Path: filepath.Join(project, ".perch", file.Path)})
+		}
 	}
 	for _, file := range files {
 		data, err := file.read()
@@ -80,7 +106,7 @@ func Load(dirs Dirs, project string) (Config, error) {
 		}
 		c.Files = append(c.Files, file)
 	}
-	if err := c.tree.node().Decode(&c.Settings); err != nil {
+	if err := decodeSettings(c.tree.node(), &c.Settings); err != nil {
 		return Config{}, fmt.Errorf("merge the settings: %w", err)
 	}
 	return c, nil
@@ -119,7 +145,12 @@ func (c *Config) add(file File, data []byte) error {
 		return fmt.Errorf("line %d: settings are keys with values, such as `tools: {files: false}`", root.Line)
 	}
 	warn := func(key *yaml.Node, why string) {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%s line %d: %s is ignored: %s", file.Path, key.Line, key.Value, why))
+		switch {
+		case len(c.Warnings) < maxWarnings:
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%s line %d: %.200s is ignored: %s", file.Path, key.Line, key.Value, why))
+		case len(c.Warnings) == maxWarnings:
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%s line %d: more keys are ignored from here on", file.Path, key.Line))
+		}
 	}
 	schema := reflect.TypeFor[Settings]()
 	var kept []*yaml.Node
@@ -139,7 +170,7 @@ func (c *Config) add(file File, data []byte) error {
 	}
 	root.Content = kept
 	// Decoding each file alone is what lets an error name its file and line.
-	if err := yamlfile.Decode(root, new(Settings)); err != nil {
+	if err := decodeSettings(root, new(Settings)); err != nil {
 		return err
 	}
 	for key, value := range yamlfile.Pairs(root) {
@@ -149,13 +180,33 @@ func (c *Config) add(file File, data []byte) error {
 		}
 		for _, item := range value.Content {
 			var m Mapping
-			if err := item.Decode(&m); err != nil {
+			if err := m.UnmarshalYAML(item); err != nil {
 				return err
 			}
 			*c.tree.child(key.Value).child(m.Name) = setting{value: item, layer: file.Layer}
 		}
 	}
 	return nil
+}
+
+// decodeSettings keeps the user's own keys and the values of mappings, which may be large, from the library's decoder.
+func decodeSettings(root *yaml.Node, into *Settings) error {
+	known := &yaml.Node{Kind: yaml.MappingNode}
+	for key, value := range yamlfile.Pairs(root) {
+		_, isSetting := yamlfile.Field(reflect.TypeFor[Settings](), key.Value)
+		switch {
+		case key.Value == "value_mappings" && value.Kind == yaml.SequenceNode:
+			into.ValueMappings = make([]Mapping, len(value.Content))
+			for i, item := range value.Content {
+				if err := into.ValueMappings[i].UnmarshalYAML(item); err != nil {
+					return err
+				}
+			}
+		case isSetting:
+			known.Content = append(known.Content, key, value)
+		}
+	}
+	return yamlfile.Decode(known, into)
 }
 
 func (s *setting) child(key string) *setting {

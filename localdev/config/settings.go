@@ -121,12 +121,10 @@ func (l *Logging) UnmarshalYAML(node *yaml.Node) error {
 
 // UnmarshalYAML refuses a mapping that nothing could refer to.
 func (m *Mapping) UnmarshalYAML(node *yaml.Node) error {
-	var plain struct{ Name string }
-	err := node.Decode(&plain)
-	if err != nil {
-		return err
+	if name := yamlfile.Lookup(node, "name"); name != nil && name.Tag != "!!null" {
+		m.Name = name.Value
 	}
-	m.Name = plain.Name
+	var err error
 	if m.Value, err = yamlfile.Value(yamlfile.Lookup(node, "value")); err != nil {
 		return err
 	}

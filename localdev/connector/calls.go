@@ -17,6 +17,7 @@ import (
 	"perch/localdev/connector/toolkit/workspace"
 	mcpapi "perch/shared/api/mcp"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -158,10 +159,18 @@ func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
+	if toolkit.LoadsFile(name) {
+		if err := h.fileTurn.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer h.fileTurn.Release(1)
+	}
 	return resultOf(t.Call(ctx, toolkit.Call{
 		Workspace: workspace.New(h.folders, h.Dirs, settings.Settings), Config: settings, Dirs: h.Dirs, Engine: h.engine, Host: h, Now: time.Now,
 	}, args))
 }
+
+const maxRecordedPath = 4096
 
 // privateCall is the record of a call whose input and output may be the user's
 // files. It has the path, and a digest by which a loop is known.
@@ -171,8 +180,10 @@ func privateCall(name string, args json.RawMessage, result mcp.Object, began tim
 		Digest string `json:"digest"`
 	}
 	_ = json.Unmarshal(args, &kept) // other arguments have no path
-	sum := sha256.Sum256(slices.Concat(args, result["content"]))
-	kept.Digest = hex.EncodeToString(sum[:6])
+	sum := sha256.New()
+	sum.Write(args)
+	sum.Write(result["content"])
+	kept.Path, kept.Digest = text.Bytes(kept.Path, maxRecordedPath), hex.EncodeToString(sum.Sum(nil)[:6])
 	call := gateway.LocalCall{LocalTool: gateway.LocalTool{Tool: name}, Arguments: mcp.Encode(kept), DurationMS: time.Since(began).Milliseconds()}
 	if result.Flag("isError") {
 		call.Error = "The call failed"

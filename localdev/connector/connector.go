@@ -13,6 +13,7 @@ import (
 	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/sync/semaphore"
 
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
@@ -47,6 +48,8 @@ type connector struct {
 	engine  *jinja.Engine
 	runs    *runs
 	warned  sync.Map
+	// fileTurn has one tool at a time hold a file, which can take many times its size once parsed.
+	fileTurn *semaphore.Weighted
 	// session is set once a client has made the handshake, and so takes notifications.
 	session atomic.Bool
 	// offered is the config.Tools of the last list.
@@ -63,6 +66,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	}
 	c := &connector{
 		Options: o, perch: newRemote(o), hooks: hook.Open(o.Dirs.State), engine: jinja.New(toolkit.ExpressionTimeout), runs: newRuns(),
+		fileTurn:   semaphore.NewWeighted(1),
 		bridgeOnly: o.Getenv("MCPOLLY_URL") != "" && o.Getenv("PERCH_URL") == "",
 	}
 	if c.bridgeOnly {

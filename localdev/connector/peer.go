@@ -1,7 +1,6 @@
 package connector
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -13,15 +12,16 @@ import (
 	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
+	"golang.org/x/sync/semaphore"
 
 	"perch/shared/mcp"
 )
 
 const (
-	// maxLine leaves room for the largest file that a tool writes, escaped.
-	maxLine = 64 << 20
 	// drainTimeout is how long requests under way have to finish once the client has gone.
 	drainTimeout = 5 * time.Second
+	// Requests of over largeLine bytes take turns once those under way have maxLine together.
+	largeLine = 256 << 10
 )
 
 // peer is the client at the other end of stdio. Results pass through it
@@ -37,6 +37,7 @@ type peer struct {
 	serial  atomic.Int64
 	waiting mcp.Waiting
 	running mcp.Running
+	large   *semaphore.Weighted
 }
 
 // serve answers until the input or ctx ends.
@@ -44,6 +45,7 @@ func (p *peer) serve(ctx context.Context, in io.Reader) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var requests sync.WaitGroup
+	p.large = semaphore.NewWeighted(maxLine)
 	lines, failed := readLines(ctx, in)
 	for {
 		select {
@@ -55,39 +57,29 @@ func (p *peer) serve(ctx context.Context, in io.Reader) error {
 		case err := <-failed:
 			defer time.AfterFunc(drainTimeout, cancel).Stop()
 			requests.Wait()
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
 			return err
 		}
 	}
 }
 
-func readLines(ctx context.Context, in io.Reader) (<-chan []byte, <-chan error) {
-	lines, failed := make(chan []byte), make(chan error, 1)
-	go func() {
-		scanner := bufio.NewScanner(in)
-		scanner.Buffer(nil, maxLine)
-		for scanner.Scan() {
-			select {
-			case lines <- bytes.Clone(scanner.Bytes()):
-			case <-ctx.Done():
-				return
-			}
-		}
-		err := scanner.Err()
-		if errors.Is(err, bufio.ErrTooLong) {
-			err = fmt.Errorf("the client sent a message over the limit of %d MiB", maxLine>>20)
-		}
-		failed <- err
-	}()
-	return lines, failed
-}
-
-func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGroup) {
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
-	if len(line) == 0 {
+func (p *peer) receive(ctx context.Context, l line, requests *sync.WaitGroup) {
+	text := bytes.TrimSpace(bytes.TrimPrefix(l.text, []byte("\ufeff")))
+	if len(text) == 0 {
+		return
+	}
+	err := mcp.CheckSize(text)
+	if l.tooLong {
+		err = fmt.Errorf("the request is over the limit of %d MiB", maxLine>>20)
+	}
+	if err != nil {
+		p.send(mcp.Message{ID: l.id(), Error: &mcp.Error{Code: mcpgo.INVALID_REQUEST, Message: err.Error()}})
 		return
 	}
 	var m mcp.Message
-	err := json.Unmarshal(line, &m)
+	err = json.Unmarshal(text, &m)
 	switch id := string(m.ID); {
 	case err != nil && id == "":
 		p.send(mcp.Unparsable("Each line must be one JSON-RPC message: " + err.Error()))
@@ -102,8 +94,16 @@ func (p *peer) receive(ctx context.Context, line []byte, requests *sync.WaitGrou
 		if id == "" {
 			return
 		}
+		weight := int64(0)
+		if len(text) > largeLine {
+			weight = int64(len(text))
+		}
+		if p.large.Acquire(ctx, weight) != nil {
+			return // the session is over
+		}
 		ctx, finish := p.running.Start(ctx, "", m)
 		requests.Go(func() {
+			defer p.large.Release(weight)
 			reply := m.Reply(p.answer(ctx, m))
 			if finish() {
 				p.send(reply)

@@ -44,3 +44,24 @@ func FuzzPeerAnswersOnlyInJSONRPC(f *testing.F) {
 		}
 	})
 }
+
+func TestARequestPastALimitIsRefusedByItsIDAndTheSessionGoesOn(t *testing.T) {
+	long := `"params":{"id":0,"text":"` + strings.Repeat("a", maxLine) + `","more":{"id":0}}`
+	input := strings.Join([]string{
+		`{"id":1,"method":"a",` + long + `}`,
+		`{"method":"a",` + long + `,"id":"two","jsonrpc":"2.0"}`,
+		`{"method":"a","params":{"list":[` + strings.Repeat("0,", mcp.MaxValues) + `0]},"id":3}`,
+		`{"id":4,"method":"a"}`,
+	}, "\n")
+	var out bytes.Buffer
+	p := peer{out: &out, notice: func(mcp.Message) {}, request: func(context.Context, mcp.Message) (mcp.Object, error) { return mcp.Object{}, nil }}
+	err := p.serve(t.Context(), strings.NewReader(input))
+	const want = `{"jsonrpc":"2.0","id":1,"error":{"code":-32600,"message":"the request is over the limit of 34 MiB"}}
+{"jsonrpc":"2.0","id":"two","error":{"code":-32600,"message":"the request is over the limit of 34 MiB"}}
+{"jsonrpc":"2.0","id":3,"error":{"code":-32600,"message":"The request has too many keys and values; the limit is 250000"}}
+{"jsonrpc":"2.0","id":4,"result":{}}
+`
+	if err != nil || out.String() != want {
+		t.Errorf("%v: %s", err, &out)
+	}
+}

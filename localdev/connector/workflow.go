@@ -15,6 +15,7 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
+	"perch/shared/gateway"
 	"perch/shared/mcp"
 )
 
@@ -55,6 +56,18 @@ func (h *host) Signature(ctx context.Context, name string) (signature workflow.S
 // Invoke is part of the calling tool's own work, and so is not recorded apart from it.
 func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
 	return valueOf(h.perch.forward(ctx, toolCall(name, args), h.on))
+}
+
+// CustomInstructions reads the gateway's prompt, which every key may.
+func (h *host) CustomInstructions(ctx context.Context) (string, error) {
+	result, err := h.perch.forward(ctx, mcp.Message{Method: mcpgo.MethodPromptsGet, Params: mcp.Object{}.With("name", gateway.InstructionsPrompt)}, h.on)
+	if refusal, ok := mcp.AsError(err); ok && refusal.Code == mcpgo.INVALID_PARAMS { // there are none
+		return "", nil
+	}
+	if messages := result.Objects("messages"); len(messages) > 0 {
+		return messages[0].Object("content").Text("text"), nil
+	}
+	return "", err
 }
 
 func toolCall(name string, args json.RawMessage) mcp.Message {

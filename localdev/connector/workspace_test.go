@@ -218,3 +218,19 @@ func TestIndexedFileIsFoundAndCountsAsOneCall(t *testing.T) {
 	r.perch.Do(r.perch.Admin, "GET /embeddings/search?q=marmalade", nil).Expect(200, "docs/design.md")
 	equal(t, "calls", r.calls("nightly"), "index_file")
 }
+
+func TestInstructionsCoverTheToolsThatAreOnAndAddTheTeams(t *testing.T) {
+	r := newRig(t)
+	r.Write(".perch/settings.yaml", "tools: {logging: false}")
+	s := r.connect(clientOptions{})
+	s.lists("instructions", "-write_log")
+	if text := s.ok("instructions", `{}`, "expected_version", "set_value", "dry_run"); strings.Contains(text, "write_log") || strings.Contains(text, "notice") {
+		t.Error(text)
+	}
+	r.perch.Do(r.perch.Admin, "PUT /gateway/instructions", `{"instructions":"Never edit vendor/."}`).Expect(200)
+	s.ok("instructions", `{}`, `"custom_instructions":"Never edit vendor/."`)
+	s.refused("write_file", `{"path":".perch/settings.yaml","content":""}`, "Perch's own settings")
+
+	r.Use(apptest.Down(t), "key")
+	r.connect(clientOptions{}).ok("instructions", `{}`, "expected_version", "could not be read")
+}

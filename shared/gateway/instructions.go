@@ -13,8 +13,8 @@ import (
 	"perch/shared/store/table"
 )
 
-// instructionsPrompt is the name of the workspace's prompt. A server's has its prefix.
-const instructionsPrompt = "custom_instructions"
+// InstructionsPrompt is the name of the workspace's prompt. A server's has its prefix.
+const InstructionsPrompt = "custom_instructions"
 
 // Instructions returns the workspace's custom instructions, or "".
 func (s *Service) Instructions(ctx context.Context, workspace string) (string, error) {

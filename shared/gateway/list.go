@@ -61,7 +61,7 @@ func (v View) listPrompts() (all []json.RawMessage) {
 		return mcp.Encode(mcpgo.Prompt{Name: name, Description: describeInstructions(server)})
 	}
 	if v.instructions != "" {
-		all = append(all, custom(instructionsPrompt, ""))
+		all = append(all, custom(InstructionsPrompt, ""))
 	}
 	for _, srv := range v.servers {
 		own := srv.customPrompt()
@@ -83,7 +83,7 @@ func (srv Offer) customPrompt() string {
 	if srv.Instructions == "" {
 		return ""
 	}
-	name := instructionsPrompt
+	name := InstructionsPrompt
 	for srv.prompts.byKey[mcp.Prefixed(srv.Name, name)] != nil {
 		name += "_"
 	}

@@ -120,7 +120,7 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Objec
 	server, prefixed := mcp.ServerOf(name)
 	if !prefixed {
 		text, err := s.Instructions(ctx, caller.Workspace)
-		if err == nil && (name != instructionsPrompt || text == "") {
+		if err == nil && (name != InstructionsPrompt || text == "") {
 			err = fault.NotFound("Unknown prompt %.200q", name)
 		}
 		return instructionsResult("", text), err

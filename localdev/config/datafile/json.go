@@ -4,15 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
+
+	"perch/shared/base/rawjson"
 
 	"github.com/tailscale/hujson"
 )
 
 // ParseJSON reads one value. Text with only space and comments gives a null that is placed past its end.
 func ParseJSON(source string) (hujson.Value, error) {
-	if err := checkDepth(source); err != nil {
+	if _, err := standardize(source); err != nil { // the parser recurses without a limit
 		return hujson.Value{}, err
 	}
 	root, err := hujson.Parse([]byte(source + "\n")) // a last comment needs its line end
@@ -27,42 +28,10 @@ func ParseJSON(source string) (hujson.Value, error) {
 	return hujson.Value{}, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
 }
 
-// checkDepth comes first because the parser recurses without a limit.
-func checkDepth(source string) error {
-	depth := 0
-	skipTo := func(i int, end string) int {
-		if n := strings.Index(source[i:], end); n >= 0 {
-			return i + n + len(end) - 1
-		}
-		return len(source)
-	}
-	for i := 0; i < len(source); i++ {
-		switch c := source[i]; {
-		case c == '"':
-			for i++; i < len(source) && source[i] != '"'; i++ {
-				if source[i] == '\\' {
-					i++
-				}
-			}
-		case strings.HasPrefix(source[i:], "//"):
-			i = skipTo(i, "\n")
-		case strings.HasPrefix(source[i:], "/*"):
-			i = skipTo(i+2, "*/")
-		case c == ']' || c == '}':
-			depth--
-		case c == '[' || c == '{':
-			depth++
-			if depth > MaxDepth {
-				return fmt.Errorf("line %d: nested more than %d levels deep", LineAt(source, i), MaxDepth)
-			}
-		}
-	}
-	return nil
-}
-
 func decodeJSON(source string) (any, error) {
 	if value, err := plainJSON([]byte(source)); err == nil { // the usual case, and the faster one
-		return value, checkDepth(source)
+		_, err := standardize(source) // for its limit on nesting
+		return value, err
 	}
 	root, err := ParseJSON(source)
 	if err != nil {
@@ -98,23 +67,18 @@ func entries(container *hujson.Value, key string) (all []entry, found int) {
 	return all, found
 }
 
-// descendJSON follows path for as long as its keys exist, and returns how many did.
-func descendJSON(at *hujson.Value, path []string) (*hujson.Value, int) {
-	for depth, key := range path {
-		all, i := entries(at, key)
-		if i < 0 {
-			return at, depth
-		}
-		at = all[i].value
-	}
-	return at, len(path)
-}
-
 // findJSON returns the value at path in a valid source, or the nearest one above it.
 func findJSON(source string, path []string) *hujson.Value {
 	root, _ := ParseJSON(source)
-	found, _ := descendJSON(&root, path)
-	return found
+	at := &root
+	for _, key := range path {
+		all, i := entries(at, key)
+		if i < 0 {
+			break
+		}
+		at = all[i].value
+	}
+	return at
 }
 
 func offsetJSON(source string, path []string) int {
@@ -122,54 +86,56 @@ func offsetJSON(source string, path []string) int {
 }
 
 func setJSON(source string, path []string, value hujson.Value) (string, error) {
-	root, err := ParseJSON(source)
+	at, err := ReadJSON(source)
 	if err != nil {
 		return "", err
 	}
-	if root.StartOffset > len(source) {
+	if at.First() == 0 {
 		return AppendParagraph(source, layOut(value, "", "  ")+"\n"), nil
 	}
 	unit := "  " // one level of indentation, or "" in a file on one line
-	if top, _ := entries(&root, ""); len(top) > 0 {
-		unit = indentAt(source, top[len(top)-1].name.StartOffset)
+	if name, _ := lastEntry(at); name.First() != 0 {
+		unit = indentAt(source, name.Start)
 	}
-	at, depth := descendJSON(&root, path)
-	if depth < len(path) {
-		return addJSON(source, at, path[depth], value, unit), nil
+	for _, key := range path {
+		inner, found := member(at, key)
+		if !found {
+			return addJSON(source, at, key, value, unit), nil
+		}
+		at = inner
 	}
-	if old := source[at.StartOffset:at.EndOffset]; at.Value.Kind() == '[' && len(old) > 2 && !strings.Contains(old, "\n") {
+	if old := source[at.Start:at.End]; at.First() == '[' && len(old) > 2 && !strings.Contains(old, "\n") {
 		unit = "" // a list on one line stays on one
 	}
-	return Splice(source, at.StartOffset, at.EndOffset, layOut(value, indentAt(source, at.StartOffset), unit)), nil
+	return Splice(source, at.Start, at.End, layOut(value, indentAt(source, at.Start), unit)), nil
 }
 
 // addJSON appends an entry to a container, laid out like the one before it.
-func addJSON(source string, container *hujson.Value, key string, value hujson.Value, unit string) string {
+func addJSON(source string, container rawjson.Value, key string, value hujson.Value, unit string) string {
 	name := ""
-	if container.Value.Kind() == '{' {
+	if container.First() == '{' {
 		name = string(encode(key)) + ": "
 	}
-	closing := container.EndOffset - 1
+	closing := container.End - 1
 	end := len(strings.TrimRight(source[:closing], space)) // past any comment on the last entry
-	oneLine := !strings.Contains(source[container.StartOffset:closing], "\n")
-	all, _ := entries(container, key)
-	if len(all) == 0 {
+	oneLine := !strings.Contains(source[container.Start:closing], "\n")
+	lastName, last := lastEntry(container)
+	if last.First() == 0 {
 		if oneLine && unit == "" {
 			return Splice(source, end, end, name+string(value.Pack()))
 		}
-		outer := indentAt(source, container.StartOffset)
+		outer := indentAt(source, container.Start)
 		return Splice(source, end, closing, "\n"+outer+unit+name+layOut(value, outer+unit, unit)+"\n"+outer)
 	}
-	last := all[len(all)-1]
-	indent := indentAt(source, last.name.StartOffset)
+	indent := indentAt(source, lastName.Start)
 	text := "\n" + indent + name + layOut(value, indent, unit)
 	if oneLine {
 		text = " " + name + string(value.Pack())
 	}
-	if last.value.AfterExtra != nil { // the file has trailing commas
+	if hasTrailingComma(source[last.End:closing]) {
 		return Splice(source, end, end, text+",")
 	}
-	return Splice(Splice(source, end, end, text), last.value.EndOffset, last.value.EndOffset, ",")
+	return Splice(Splice(source, end, end, text), last.End, last.End, ",")
 }
 
 // removeJSON deletes an entry with its comma, and keeps the comments around it.
@@ -203,10 +169,18 @@ func removeJSON(source string, path []string) string {
 	return head + tail[closing:]
 }
 
+// maxIndentation bounds the space that laying out one value may add.
+const maxIndentation = 16 << 20
+
+// layOut puts a value on indented lines, unless that would multiply its size.
 func layOut(value hujson.Value, indent, unit string) string {
+	packed, indentation := value.Pack(), 0
+	for _, depth := range rawjson.Tokens(packed) {
+		indentation += len(indent) + depth*len(unit)
+	}
 	var out bytes.Buffer
-	if unit == "" || json.Indent(&out, value.Pack(), indent, unit) != nil {
-		return string(value.Pack())
+	if unit == "" || indentation > maxIndentation || json.Indent(&out, packed, indent, unit) != nil {
+		return string(packed)
 	}
 	return out.String()
 }

@@ -2,36 +2,15 @@ package datafile
 
 import (
 	"errors"
-	"fmt"
 	"iter"
-	"math"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 	"github.com/tailscale/hujson"
 )
-
-func decodeTOML(source string) (any, error) {
-	values := map[string]any{}
-	err := toml.Unmarshal([]byte(source), &values)
-	if mistake, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := mistake.Position()
-		err = fmt.Errorf("line %d: %s", line, strings.TrimPrefix(mistake.Error(), "toml: "))
-		if strings.Contains(strings.Split(source+"\n", "\n")[line-1], "\u00a0") { // which no editor shows
-			err = fmt.Errorf("%w (the line has a no-break space; use a plain one)", err)
-		}
-	}
-	return ReplaceAll(values, func(f float64) any {
-		if math.IsInf(f, 0) || math.IsNaN(f) { // JSON has neither, so they become text
-			return strings.ToLower(fmt.Sprint(f))
-		}
-		return f
-	}), err
-}
 
 // statement is a table's header, or a key and its value. A comment on a line of its own is in none.
 type statement struct {
@@ -135,14 +114,16 @@ var openingComments = regexp.MustCompile(`^(?:#.*\n)+(?:\r?\n|$)`)
 
 // tablePath puts the index of each [[array]]'s current item into a header's key.
 func tablePath(key []string, isArray bool, counts map[string]int) (path []string) {
+	var id []byte
 	for i, name := range key {
 		path = append(path, name)
-		id := tomlKey(path...)
+		id = strconv.AppendQuote(id, name)
 		if isArray && i == len(key)-1 {
-			counts[id]++
+			counts[string(id)]++
 		}
-		if counts[id] > 0 {
-			path = append(path, strconv.Itoa(counts[id]-1))
+		if n := counts[string(id)]; n > 0 {
+			path = append(path, strconv.Itoa(n-1))
+			id = strconv.AppendInt(id, int64(n), 10)
 		}
 	}
 	return path

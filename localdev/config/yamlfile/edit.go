@@ -2,55 +2,93 @@ package yamlfile
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"reflect"
+	"hash"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"perch/localdev/config/datafile"
+	"perch/shared/base/fault"
 )
 
-// Edit returns the file after change has altered its document, with comments
+// maxEncoded bounds the keys and values that one edit writes anew. The encoder keeps about 1 KB for each.
+const maxEncoded = 100_000
+
+var errTooMuchToWrite = fmt.Errorf("more than %d keys and values would be written anew; edit the file's text instead", maxEncoded)
+
+// Edit returns the file after change has altered its one document, with comments
 // and order kept. A file that holds nothing starts as an empty mapping.
 //
 // The encoder drops blank lines and spacing, so only the entries that changed
-// go through it. Where that would not mean the same, the whole document does.
+// go through it. Where that would not mean the same, the whole file does.
 func Edit(data []byte, change func(root *yaml.Node) error) ([]byte, error) {
-	doc, err := parseDocument(data)
+	docs, err := parseDocuments(data)
+	if err := fault.First(err, onlyOne(docs)); err != nil {
+		return nil, err
+	}
+	return edit(data, docs, 0, clone, change)
+}
+
+// EditAt is Edit for a change that alters only the nodes on one path, and so
+// needs no copy of the others. In a file of several documents, the path starts
+// with a document's index, and change gets that document and the rest of the path.
+func EditAt(data []byte, path []string, change func(root *yaml.Node, path []string) error) ([]byte, error) {
+	docs, err := parseDocuments(data)
 	if err != nil {
 		return nil, err
 	}
-	if doc == nil {
-		root := &yaml.Node{Kind: yaml.MappingNode}
-		if err := change(root); err != nil || len(root.Content) == 0 {
-			return data, err
+	index := 0
+	if len(docs) > 1 {
+		if len(path) == 0 || datafile.Index(path[0]) < 0 || datafile.Index(path[0]) >= len(docs) {
+			return nil, fmt.Errorf("the file has %d documents; to add one, edit its text", len(docs))
 		}
-		if len(data) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
-			data = append(slices.Clip(data), '\n')
-		}
-		text, err := encode(root, 2)
-		return append(slices.Clip(data), text...), err
+		index, path = datafile.Index(path[0]), path[1:]
 	}
-	before := clone(doc.Content[0])
-	if err := change(doc.Content[0]); err != nil {
+	remember := func(root *yaml.Node) *yaml.Node { return clonePath(root, path) }
+	return edit(data, docs, index, remember, func(root *yaml.Node) error { return change(root, path) })
+}
+
+func edit(data []byte, docs []*yaml.Node, index int, remember func(*yaml.Node) *yaml.Node, change func(*yaml.Node) error) ([]byte, error) {
+	if len(docs) == 0 {
+		return begin(data, change)
+	}
+	root := docs[index].Content[0]
+	before := remember(root)
+	if err := change(root); err != nil {
 		return nil, err
 	}
+	meaning := digest(docs)
 	s := splicer{lines: slices.Collect(strings.Lines(string(data))), indent: indentOf(before)}
-	var meaning any
-	if err := Decode(doc, &meaning); err != nil {
-		return nil, err
+	spliced := s.mapping(before, root) || s.sequence(before, root)
+	if s.err != nil {
+		return nil, s.err
 	}
-	if s.mapping(before, doc.Content[0]) {
-		if spliced := []byte(strings.Join(s.lines, "")); means(spliced, meaning) {
-			return spliced, nil
-		}
+	// The whole is encoded first, so that a large tree is not kept while another is parsed.
+	whole, err := encode(s.indent, docs...)
+	if text := []byte(strings.Join(s.lines, "")); spliced && means(text, meaning) {
+		return text, nil
 	}
-	whole, err := encode(doc, s.indent)
 	if err == nil && !means([]byte(whole), meaning) {
 		return nil, errors.New("the file cannot be written again without changing another value; edit its text instead")
 	}
 	return []byte(whole), err
+}
+
+// begin adds the first keys to a file that has at most comments.
+func begin(data []byte, change func(*yaml.Node) error) ([]byte, error) {
+	root := &yaml.Node{Kind: yaml.MappingNode}
+	if err := change(root); err != nil || len(root.Content) == 0 {
+		return data, err
+	}
+	if len(data) > 0 && !bytes.HasSuffix(data, []byte("\n")) {
+		data = append(slices.Clip(data), '\n')
+	}
+	text, err := encode(2, root)
+	return append(slices.Clip(data), text...), err
 }
 
 func clone(node *yaml.Node) *yaml.Node {
@@ -62,23 +100,87 @@ func clone(node *yaml.Node) *yaml.Node {
 	return &out
 }
 
-func same(a, b *yaml.Node) bool {
-	return a.Kind == b.Kind && a.Value == b.Value && a.Tag == b.Tag && slices.EqualFunc(a.Content, b.Content, same)
+// clonePath copies the nodes on a path, and shares the others.
+func clonePath(node *yaml.Node, path []string) *yaml.Node {
+	out := *node
+	out.Content = slices.Clone(node.Content)
+	if len(path) > 0 {
+		if i := slices.Index(out.Content, Child(node, path[0])); i >= 0 {
+			out.Content[i] = clonePath(out.Content[i], path[1:])
+		}
+	}
+	return &out
 }
 
-// means compares in Go's own notation, in which NaN equals itself.
-func means(text []byte, meaning any) bool {
-	var read any
-	return yaml.Unmarshal(text, &read) == nil && (reflect.DeepEqual(read, meaning) || fmt.Sprintf("%#v", read) == fmt.Sprintf("%#v", meaning))
+// Child returns what a key names in a mapping, or an index in a list, or nil.
+func Child(node *yaml.Node, key string) *yaml.Node {
+	if i := datafile.Index(key); node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
+		return node.Content[i]
+	}
+	return Lookup(node, key)
 }
 
-func encode(node *yaml.Node, indent int) (string, error) {
-	prepare(node, false)
+// digest is the same for documents that differ only in layout, quotes and comments.
+func digest(docs []*yaml.Node) string {
+	sum := sha256.New()
+	for _, doc := range docs {
+		addToDigest(sum, doc.Content[0])
+	}
+	return string(sum.Sum(nil))
+}
+
+func addToDigest(sum hash.Hash, node *yaml.Node) {
+	tag, value := node.ShortTag(), node.Value
+	if tag == "!!null" && node.Kind == yaml.ScalarNode {
+		value = ""
+	}
+	fmt.Fprintln(sum, tag, node.Anchor, len(node.Content), len(value), value)
+	for _, child := range node.Content {
+		addToDigest(sum, child)
+	}
+}
+
+func means(text []byte, meaning string) bool {
+	docs, err := decodeDocuments(text)
+	return err == nil && digest(docs) == meaning
+}
+
+func encode(indent int, nodes ...*yaml.Node) (string, error) {
+	if count(nodes) > maxEncoded {
+		return "", errTooMuchToWrite
+	}
 	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
+	encoder := yaml.NewEncoder(limited{&out})
 	encoder.SetIndent(indent)
-	err := encoder.Encode(node)
-	return out.String(), plain(err)
+	for _, node := range nodes {
+		prepare(node, false)
+		if err := encoder.Encode(node); err != nil {
+			return "", plain(err)
+		}
+	}
+	return out.String(), nil
+}
+
+// limited stops the encoder where indentation would multiply a text's size.
+type limited struct{ text *strings.Builder }
+
+const maxEncodedBytes = 17 << 20
+
+var errTooLong = errors.New("the result is too large")
+
+func (l limited) Write(p []byte) (int, error) {
+	if l.text.Len() > maxEncodedBytes {
+		return 0, errTooLong
+	}
+	return l.text.Write(p)
+}
+
+func count(nodes []*yaml.Node) int {
+	n := len(nodes)
+	for _, node := range nodes {
+		n += count(node.Content)
+	}
+	return n
 }
 
 // prepare keeps the encoder from writing << as !!merge <<, and an empty value between braces as empty text.
@@ -92,144 +194,4 @@ func prepare(node *yaml.Node, inFlow bool) {
 	for _, child := range node.Content {
 		prepare(child, inFlow || node.Style&yaml.FlowStyle != 0)
 	}
-}
-
-func indentOf(root *yaml.Node) int {
-	for key, value := range Pairs(root) {
-		if isBlock(value, yaml.MappingNode) && value.Content[0].Column > key.Column {
-			return value.Content[0].Column - key.Column
-		}
-	}
-	return 2
-}
-
-func isBlock(node *yaml.Node, kind yaml.Kind) bool {
-	return node.Kind == kind && node.Style&yaml.FlowStyle == 0 && len(node.Content) > 0
-}
-
-// splicer rewrites lines in place. It works from the end of the file, and
-// leaves an emptied slot for each line that goes, so line numbers hold.
-type splicer struct {
-	lines  []string
-	indent int
-}
-
-// mapping rewrites the entries that differ between two block mappings, if it can.
-func (s *splicer) mapping(before, after *yaml.Node) bool {
-	if !isBlock(before, yaml.MappingNode) || !isBlock(after, yaml.MappingNode) {
-		return false
-	}
-	added := &yaml.Node{Kind: yaml.MappingNode}
-	for key, value := range Pairs(after) {
-		if Lookup(before, key.Value) == nil {
-			added.Content = append(added.Content, key, value)
-		}
-	}
-	lastKey := before.Content[len(before.Content)-2]
-	end := s.endOf(lastKey.Line, lastKey.Column-1, before.Content[len(before.Content)-1])
-	for i := len(before.Content) - 2; i >= 0; i -= 2 {
-		key, old := before.Content[i], before.Content[i+1]
-		value := Lookup(after, key.Value)
-		if key.Line > len(s.lines) || key.Column > len(s.lines[key.Line-1]) {
-			return false // the file is not UTF-8
-		}
-		if value != nil && (same(old, value) || s.mapping(old, value) || s.sequence(old, value)) {
-			continue
-		}
-		lead, text := s.lines[key.Line-1][:key.Column-1], ""
-		if value != nil {
-			bare := *key
-			bare.HeadComment, bare.FootComment = "", "" // those lines stay where they are
-			text = lead + s.render(&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{&bare, value}}, len(lead))
-		}
-		s.put(key.Line, s.endOf(key.Line, len(lead), old), text)
-	}
-	s.add(end, added, lastKey.Column-1)
-	return true
-}
-
-// sequence rewrites the items that differ between two block sequences, if it can.
-func (s *splicer) sequence(before, after *yaml.Node) bool {
-	if !isBlock(before, yaml.SequenceNode) || !isBlock(after, yaml.SequenceNode) || len(after.Content) < len(before.Content) {
-		return false
-	}
-	first, last := before.Content[0], before.Content[len(before.Content)-1]
-	dash := strings.IndexByte(s.lines[first.Line-1], '-')
-	if dash < 0 || strings.TrimSpace(s.lines[first.Line-1][:dash]) != "" {
-		return false
-	}
-	end := s.endOf(last.Line, dash+1, last)
-	for i, old := range slices.Backward(before.Content) {
-		if item := *after.Content[i]; !same(old, &item) && !s.mapping(old, &item) {
-			item.HeadComment = ""
-			text := s.render(&yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{&item}}, dash)
-			s.put(old.Line, s.endOf(old.Line, dash+1, old), strings.Repeat(" ", dash)+text)
-		}
-	}
-	s.add(end, &yaml.Node{Kind: yaml.SequenceNode, Content: after.Content[len(before.Content):]}, dash)
-	return true
-}
-
-// endOf returns the last line of an entry that starts on a line, at an
-// indentation, and has this value. Comments that follow it are not part of it.
-func (s *splicer) endOf(start, indent int, value *yaml.Node) int {
-	deepest := value
-	for len(deepest.Content) > 0 {
-		deepest = deepest.Content[len(deepest.Content)-1]
-	}
-	end := start
-	for n := start + 1; n <= len(s.lines); n++ {
-		line := s.lines[n-1]
-		text, depth := strings.TrimSpace(line), len(line)-len(strings.TrimLeft(line, " "))
-		inText := deepest.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && depth > indent && strings.Contains(deepest.Value, text)
-		switch {
-		case text == "", text[0] == '#' && !inText:
-		case depth > indent, n <= deepest.Line, value.Style&yaml.FlowStyle != 0 && strings.ContainsAny(text[:1], "]}"):
-			end = n
-		default:
-			return end
-		}
-	}
-	return end
-}
-
-// render encodes a node whose first line is already indented, without the comments that follow it.
-func (s *splicer) render(node *yaml.Node, indent int) string {
-	for last := node; len(last.Content) > 0; last = last.Content[len(last.Content)-1] {
-		for _, child := range last.Content[max(0, len(last.Content)-2):] {
-			child.FootComment = ""
-		}
-	}
-	text, _ := encode(node, s.indent) // the whole document has encoded already
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		if out.Len() > 0 && line != "\n" {
-			out.WriteString(strings.Repeat(" ", indent))
-		}
-		out.WriteString(line)
-	}
-	if strings.HasSuffix(s.lines[0], "\r\n") {
-		return strings.ReplaceAll(out.String(), "\n", "\r\n")
-	}
-	return out.String()
-}
-
-// put replaces the lines from first to last, counted from 1.
-func (s *splicer) put(first, last int, text string) {
-	if !strings.HasSuffix(s.lines[last-1], "\n") && s.lines[last-1] != "" {
-		text = strings.TrimSuffix(text, "\n")
-	}
-	clear(s.lines[first-1 : last])
-	s.lines[first-1] = text
-}
-
-// add writes the entries of a node after a line.
-func (s *splicer) add(after int, node *yaml.Node, indent int) {
-	if len(node.Content) == 0 || after > len(s.lines) {
-		return
-	}
-	if text := strings.Join(s.lines[:after], ""); text != "" && !strings.HasSuffix(text, "\n") {
-		s.lines[after-1] += "\n"
-	}
-	s.lines[after-1] += strings.Repeat(" ", indent) + s.render(node, indent)
 }

@@ -4,137 +4,42 @@
 package yamlfile
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
-	"sort"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// Parse returns the file's one document with aliases and merge keys written
-// out, or nil when the file holds nothing.
-func Parse(data []byte) (*yaml.Node, error) {
-	doc, err := parseDocument(data)
-	if err != nil || doc == nil {
-		return nil, err
-	}
-	root := doc.Content[0]
-	if line := bareTemplate(root); line > 0 {
-		return nil, fmt.Errorf("line %d: put quotes around text that starts with {{", line)
-	}
-	// The library's own decoding refuses repeated keys, cycles and alias bombs.
-	if err := Decode(root, new(any)); err != nil {
-		return nil, err
-	}
-	return expand(root), nil
-}
-
-// parseDocument gives each error a line. The library gives none for the first
-// line, a bad character or an unknown anchor: the fault is then on the first
-// line after which the text fails in that way.
-func parseDocument(data []byte) (*yaml.Node, error) {
-	doc, err := onlyDocument(data)
-	if err == nil {
-		return doc, nil
-	}
-	lines := bytes.SplitAfter(data, []byte("\n"))
-	var number int
-	if _, unnumbered := fmt.Sscanf(err.Error(), "line %d:", &number); unnumbered != nil {
-		number = 1 + sort.Search(len(lines)-1, func(i int) bool {
-			_, sooner := onlyDocument(bytes.Join(lines[:i+1], nil))
-			return sooner != nil && sooner.Error() == err.Error()
-		})
-		err = fmt.Errorf("line %d: %w", number, err)
-	}
-	// The fault can be a character that no editor shows, on that line or beside it.
-	for i := max(number-2, 0); i < min(number+1, len(lines)); i++ {
-		if bytes.HasPrefix(bytes.TrimLeft(lines[i], " "), []byte("\t")) {
-			return nil, fmt.Errorf("%w (line %d is indented with a tab; use spaces)", err, i+1)
-		}
-		if bytes.ContainsRune(lines[i], '\u00a0') {
-			return nil, fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
-		}
-	}
-	return nil, err
-}
-
-func onlyDocument(data []byte) (*yaml.Node, error) {
-	var found *yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for {
-		var doc yaml.Node
-		err := decoder.Decode(&doc)
-		switch {
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, plain(err)
-		case doc.Content[0].Tag == "!!null":
-		case found != nil:
-			return nil, fmt.Errorf("line %d: a second YAML document starts here; only one is read", doc.Line)
-		default:
-			found = &doc
-		}
-	}
-}
-
-// bareTemplate returns the first line on which a map is a key, as in {{ name }}, or 0.
-func bareTemplate(node *yaml.Node) int {
-	for i, inner := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 0 && inner.Kind == yaml.MappingNode {
-			return inner.Line
-		}
-		if line := bareTemplate(inner); line > 0 {
-			return line
-		}
-	}
-	return 0
-}
-
-// expand returns a copy of node without aliases or merge keys.
-func expand(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return expand(node.Alias)
-	}
-	out := *node
-	out.Anchor, out.Content = "", nil
-	if node.Kind != yaml.MappingNode {
-		for _, item := range node.Content {
-			out.Content = append(out.Content, expand(item))
-		}
-		return &out
-	}
-	var merged []*yaml.Node
-	for key, value := range Pairs(node) {
-		value = expand(value)
-		switch {
-		case key.Tag != "!!merge":
-			out.Content = append(out.Content, expand(key), value)
-		case value.Kind == yaml.SequenceNode:
-			merged = value.Content
-		default:
-			merged = []*yaml.Node{value}
-		}
-	}
-	for _, source := range merged {
-		for key, value := range Pairs(source) {
-			if Lookup(&out, key.Value) == nil {
-				out.Content = append(out.Content, key, value)
-			}
-		}
-	}
-	return &out
-}
+// maxDecodedKeys bounds a mapping that the library decodes, as it compares each key with every other.
+const maxDecodedKeys = 5000
 
 // Decode is node.Decode with an error that reads as one line.
-func Decode(node *yaml.Node, into any) error { return plain(node.Decode(into)) }
+func Decode(node *yaml.Node, into any) error {
+	if err := checkKeys(node); err != nil {
+		return err
+	}
+	return plain(node.Decode(into))
+}
+
+// checkKeys also finds the keys that Conform has made the same.
+func checkKeys(node *yaml.Node) error {
+	keys, err := keysOf(node)
+	if len(keys) > maxDecodedKeys {
+		return fmt.Errorf("line %d: there are %d keys here; the limit is %d", node.Line, len(keys), maxDecodedKeys)
+	}
+	for i := 0; i < len(node.Content) && err == nil; i++ {
+		err = checkKeys(node.Content[i])
+	}
+	return err
+}
 
 func plain(err error) error {
 	if err == nil {
@@ -146,8 +51,9 @@ func plain(err error) error {
 	return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
 }
 
-// Value returns an expanded node as the Go values that JSON has. Dates stay
-// the text that was written.
+// Value returns an expanded node as the Go values that JSON has. A number is
+// a json.Number with the digits that were written. What only YAML takes for a
+// date or a number, such as 02134, +4930123 or 0xAB12, stays text.
 func Value(node *yaml.Node) (any, error) {
 	var err error
 	switch {
@@ -169,8 +75,10 @@ func Value(node *yaml.Node) (any, error) {
 			}
 		}
 		return list, nil
-	case node.Tag == "!!timestamp":
+	case node.Tag == "!!str", node.Tag == "!!timestamp":
 		return node.Value, nil
+	case (node.Tag == "!!int" || node.Tag == "!!float") && node.Style&yaml.TaggedStyle == 0:
+		return number(node.Value), nil
 	}
 	var value any
 	err = Decode(node, &value)
@@ -178,6 +86,23 @@ func Value(node *yaml.Node) (any, error) {
 		return node.Value, nil
 	}
 	return value, err
+}
+
+// thousands is a number whose digits are grouped, as in 10_000.
+var thousands = regexp.MustCompile(`^-?[1-9]\d{0,2}(_\d{3})+(\.\d+)?$`)
+
+func number(written string) any {
+	digits := written
+	if strings.Contains(written, "_") && thousands.MatchString(written) {
+		digits = strings.ReplaceAll(written, "_", "")
+	}
+	if sign, fraction, _ := strings.Cut(written, "."); sign == "" || sign == "-" {
+		digits = sign + "0." + fraction
+	}
+	if json.Valid([]byte(digits)) {
+		return json.Number(digits)
+	}
+	return written
 }
 
 // Pairs yields the keys and values of a mapping, and nothing for another node.
@@ -215,14 +140,23 @@ var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 // Field finds the field of a struct that a key means, however it is cased or
 // its words are joined: api_key, apiKey and API-Key are one key.
 func Field(structType reflect.Type, key string) (reflect.StructField, bool) {
-	for field := range structType.Fields() {
-		name := field.Tag.Get("yaml")
-		if name != "" && name != "-" && strings.EqualFold(separators.Replace(name), separators.Replace(key)) {
-			return field, true
+	fields, known := fieldsByType.Load(structType)
+	if !known {
+		byName := map[string]reflect.StructField{}
+		for field := range structType.Fields() {
+			if name := field.Tag.Get("yaml"); name != "" && name != "-" {
+				byName[separators.Replace(name)] = field
+			}
 		}
+		fields = byName
+		fieldsByType.Store(structType, fields)
 	}
-	return reflect.StructField{}, false
+	field, found := fields.(map[string]reflect.StructField)[strings.ToLower(separators.Replace(key))]
+	return field, found
 }
+
+// fieldsByType spares Field a walk of the struct for each key of a large file.
+var fieldsByType sync.Map
 
 // Conform respells the keys under an expanded node as the type spells them, and
 // removes and returns those that the type lacks. It takes the quotes off a

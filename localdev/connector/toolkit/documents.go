@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"strconv"
 
 	"perch/localdev/connector/toolkit/document"
 	"perch/localdev/connector/toolkit/workspace"
+	"perch/shared/base/fault"
 	"perch/shared/knowledge"
 	"perch/shared/mcp/tool"
 )
@@ -62,6 +64,12 @@ type Heading struct {
 	Line    int    `json:"line,omitempty" doc:"The heading's line, if several have this text"`
 }
 
+const (
+	maxOutlineBytes = 1 << 20
+	// sectionBytes is about what a section takes in a result, beside its heading.
+	sectionBytes = 50
+)
+
 type outlineResult struct {
 	Source
 	Sections []document.Section `json:"sections"`
@@ -73,6 +81,13 @@ func outline(_ context.Context, c Call, in pathInput) (outlineResult, error) {
 		return outlineResult{}, err
 	}
 	sections, err := document.Outline(text.Content)
+	size := 0
+	for _, section := range sections {
+		size += len(section.Heading) + sectionBytes
+	}
+	if size > maxOutlineBytes {
+		return outlineResult{}, fault.TooLarge("path", "%s has %d headings, which are past the limit of %d KiB for an outline. search_files finds some of them", text.Path, len(sections), maxOutlineBytes>>10)
+	}
 	return outlineResult{Source{text.Path, text.Version}, sections}, err
 }
 
@@ -95,7 +110,7 @@ func readSection(_ context.Context, c Call, in struct {
 		return sectionResult{}, err
 	}
 	body := section.Body(text.Content)
-	if len(body) > maxReplyBytes {
+	if len(section.Heading)+len(body) > maxReplyBytes {
 		return sectionResult{}, tooLarge("The section", "Read a subsection, or its lines with read_file")
 	}
 	return sectionResult{Source{text.Path, text.Version}, section, body}, nil
@@ -117,8 +132,8 @@ func replaceSection(_ context.Context, c Call, in struct {
 
 type frontMatterResult struct {
 	Source
-	Content string `json:"content"`
-	Values  any    `json:"values"`
+	Content string          `json:"content"`
+	Values  json.RawMessage `json:"values"`
 }
 
 func readFrontMatter(_ context.Context, c Call, in pathInput) (frontMatterResult, error) {
@@ -127,7 +142,10 @@ func readFrontMatter(_ context.Context, c Call, in pathInput) (frontMatterResult
 		return frontMatterResult{}, err
 	}
 	front := document.FrontMatterOf(text.Content)
-	values, err := front.Values()
+	if len(front.Text) > maxReplyBytes {
+		return frontMatterResult{}, tooLarge("The front matter", "get_value gives parts of it")
+	}
+	values, err := document.Markdown.Get(text.Content, "")
 	return frontMatterResult{Source{text.Path, text.Version}, front.Text, values}, err
 }
 
@@ -142,12 +160,22 @@ func replaceFrontMatter(_ context.Context, c Call, in struct {
 
 type valueResult struct {
 	Source
-	Value any `json:"value"`
+	Value json.RawMessage `json:"value"`
+	// Digits is a number as the file has it, if a client that parses it would show it otherwise.
+	Digits string `json:"digits,omitempty"`
+}
+
+func digitsOf(value json.RawMessage) string {
+	n, err := strconv.ParseFloat(string(value), 64)
+	if err != nil || strconv.FormatFloat(n, 'f', -1, 64) == string(value) {
+		return ""
+	}
+	return string(value)
 }
 
 func getValue(_ context.Context, c Call, in struct {
 	Path string `json:"path"`
-	Key  string `json:"key,omitempty" doc:"Such as a.b[0].c; without one, the whole file"`
+	Key  string `json:"key,omitempty" doc:"Such as a.b[0].c, or [1].kind in YAML of several documents; without one, the whole file"`
 }) (valueResult, error) {
 	format, err := document.FormatOf(in.Path)
 	if err != nil {
@@ -158,10 +186,7 @@ func getValue(_ context.Context, c Call, in struct {
 		return valueResult{}, err
 	}
 	value, err := format.Get(text.Content, in.Key)
-	if encoded, _ := json.Marshal(value); len(encoded) > maxReplyBytes {
-		return valueResult{}, tooLarge("The value", "Give the key of a part of it")
-	}
-	return valueResult{Source{text.Path, text.Version}, value}, err
+	return valueResult{Source: Source{text.Path, text.Version}, Value: value, Digits: digitsOf(value)}, err
 }
 
 func setValue(_ context.Context, c Call, in struct {
@@ -184,7 +209,7 @@ func indexFile(ctx context.Context, c Call, in struct {
 	Name string `json:"source_name,omitempty" doc:"The file's path by default"`
 }) (json.RawMessage, error) {
 	text, err := c.Workspace.Read(in.Path)
-	if err != nil {
+	if err := fault.First(err, fault.MaxBytes(text.Path, text.Content, knowledge.MaxDocumentBytes)); err != nil {
 		return nil, err
 	}
 	args, err := json.Marshal(struct {

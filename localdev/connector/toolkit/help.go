@@ -4,10 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
-	"fmt"
-	"strings"
 
-	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/workspace"
 	"perch/shared/mcp/tool"
 )
@@ -22,12 +19,10 @@ const workflowFormat = `A workflow has description, inputs (type, required, defa
 	`if, for_each (with as; if is tested for each item), retries, catch (steps that handle a failure) and on_error: continue. ` +
 	`Text may hold Jinja, which can name inputs, steps.ID (its result), errors.ID, item, index, error, run (id, agent, agent_id) and all that evaluate can.`
 
-const helpName = "help"
-
 // helpTool is a function because help describes the table that it is in.
 func helpTool() Tool {
 	return tool.Define(tool.Spec{
-		Name: helpName, ReadOnly: true, Example: `{"tool":"run_workflow"}`,
+		Name: "help", ReadOnly: true, Example: `{"tool":"run_workflow"}`,
 		Description: "Show the workspace's roots, and the arguments and an example of each workspace tool, or of one.",
 	}, help)
 }
@@ -69,18 +64,4 @@ func help(_ context.Context, c Call, in helpInput) (helpPage, error) {
 		}
 	}
 	return page, nil
-}
-
-// Instructions introduce the tools that are on, briefly: clients cut instructions at about 2 KB.
-func Instructions(on config.Tools) string {
-	tools := Tools(on)
-	if len(tools) == 0 {
-		return ""
-	}
-	var text strings.Builder
-	text.WriteString("These tools work on the user's files. Paths are relative to the workspace; help has each contract.")
-	for _, t := range tools {
-		fmt.Fprintf(&text, "\n%s %s", t.Name, t.Example)
-	}
-	return text.String()
 }

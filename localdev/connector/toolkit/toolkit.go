@@ -36,6 +36,8 @@ type Host interface {
 	Signature(ctx context.Context, tool string) (workflow.Signature, error)
 	// Invoke calls a tool of the Perch.
 	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
+	// CustomInstructions returns those that the Perch has for the key's workspace, or "".
+	CustomInstructions(ctx context.Context) (string, error)
 	// Begin starts the run of a workflow.
 	Begin(ctx context.Context, workflow string) (Run, error)
 }
@@ -64,19 +66,24 @@ type group struct {
 	name  string
 	on    bool
 	tools []Tool
+	// guide says how its tools work together.
+	guide string
 }
 
 func groups(on config.Tools) []group {
 	return []group{
-		{"files", on.Files, fileTools},
-		{"documents", on.Documents, documentTools},
-		{"evaluate", on.Evaluate, evaluateTools},
-		{"workflows", on.Workflows, workflowTools},
-		{"logging", on.Logging, logTools},
+		{name: "files", on: on.Files, tools: fileTools, guide: filesGuide},
+		{name: "documents", on: on.Documents, tools: documentTools, guide: documentsGuide},
+		{name: "evaluate", on: on.Evaluate, tools: evaluateTools, guide: evaluateGuide},
+		{name: "workflows", on: on.Workflows, tools: workflowTools, guide: workflowsGuide},
+		{name: "logging", on: on.Logging, tools: logTools, guide: loggingGuide},
 	}
 }
 
-// Tools returns the tools of the groups that are on, and help if there are any.
+// aboutTools describe the others, and belong to no group.
+func aboutTools() []Tool { return []Tool{helpTool(), instructionsTool()} }
+
+// Tools returns the tools of the groups that are on and, if there are any, those that describe them.
 func Tools(on config.Tools) []Tool {
 	var tools []Tool
 	for _, g := range groups(on) {
@@ -85,9 +92,15 @@ func Tools(on config.Tools) []Tool {
 		}
 	}
 	if len(tools) > 0 {
-		tools = append(tools, helpTool())
+		tools = append(tools, aboutTools()...)
 	}
 	return tools
+}
+
+// LoadsFile reports whether a tool holds a whole file in memory, and waits for nothing else meanwhile.
+func LoadsFile(name string) bool {
+	isDocumentTool := slices.ContainsFunc(documentTools, func(t Tool) bool { return t.Name == name })
+	return isDocumentTool && name != "index_file" || slices.Contains([]string{"read_file", "write_file", "edit_file"}, name)
 }
 
 // Has reports whether a name is that of a tool here, on or off.
@@ -98,9 +111,6 @@ func Has(name string) bool {
 
 // Find returns a tool, or says which setting has turned it off.
 func Find(on config.Tools, name string) (Tool, error) {
-	if name == helpName {
-		return helpTool(), nil
-	}
 	for _, g := range groups(on) {
 		i := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
 		if i >= 0 && g.on {
@@ -110,5 +120,10 @@ func Find(on config.Tools, name string) (Tool, error) {
 			return Tool{}, fault.Forbidden("%s is turned off by the setting tools.%s", name, g.name)
 		}
 	}
-	return Tool{}, fault.NotFound("There is no workspace tool %q", name)
+	for _, t := range aboutTools() {
+		if t.Name == name {
+			return t, nil
+		}
+	}
+	return Tool{}, fault.NotFound("There is no workspace tool %.200q", name)
 }

@@ -1,6 +1,7 @@
 package toolkit
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,10 +53,16 @@ func newBench(t *testing.T, files ...string) bench {
 	return b
 }
 
+type noPerch struct{ Host }
+
+func (noPerch) CustomInstructions(context.Context) (string, error) {
+	return "", errors.New("there is no Perch")
+}
+
 func (b bench) call(name, args string) (string, error) {
 	settings := must(config.Load(b.dirs, b.dir))
 	out, err := must(Find(settings.Tools, name)).Call(b.t.Context(), Call{
-		Workspace: workspace.New([]string{b.dir}, b.dirs, settings.Settings), Config: settings, Dirs: b.dirs, Engine: b.engine,
+		Workspace: workspace.New([]string{b.dir}, b.dirs, settings.Settings), Config: settings, Dirs: b.dirs, Engine: b.engine, Host: noPerch{},
 		Now: func() time.Time { return time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC) },
 	}, json.RawMessage(args))
 	if err != nil {
@@ -202,6 +209,13 @@ func TestWorkflowsAreListedWithTheirFaults(t *testing.T) {
 		{"list_workflows", `{}`, "a.YAML: line 2"},
 		{"run_workflow", `{"name":"a"}`, "error: give the file's whole name"},
 		{"run_workflow", `{"name":"../../a"}`, "error: Those there are"},
+	}...)
+}
+
+func TestANumberThatAClientWouldShortenComesWithItsDigits(t *testing.T) {
+	newBench(t, "a.json", `{"v": 3.10, "n": 2.5}`).expect([][3]string{
+		{"get_value", `{"path":"a.json","key":"v"}`, `"value":3.10,"digits":"3.10"}`},
+		{"get_value", `{"path":"a.json","key":"n"}`, `"value":2.5}`},
 	}...)
 }
 

@@ -102,7 +102,7 @@ func (c Call) findWorkflow(ctx context.Context, name string) (workflowSummary, e
 		}
 	}
 	if len(found) == 0 {
-		return workflowSummary{}, fault.NotFound("There is no workflow %q in %s. Those there are: [%s]", name, workflowDir, strings.Join(names, ", "))
+		return workflowSummary{}, fault.NotFound("There is no workflow %.200q in %s. Those there are: [%s]", name, workflowDir, strings.Join(names, ", "))
 	}
 	if len(found) > 1 {
 		return workflowSummary{}, fault.Invalid("name", "%q could be %s or %s; give the file's whole name", name, found[0].path, found[1].path)

@@ -49,12 +49,12 @@ var Internal = &Error{Kind: KindInternal, Message: "Perch failed to do this; its
 
 // Invalid refuses the value of one field.
 func Invalid(field, format string, args ...any) error {
-	return &Error{Kind: KindInvalid, Field: field, Message: fmt.Sprintf(format, args...)}
+	return &Error{Kind: KindInvalid, Field: field, Message: message(format, args...)}
 }
 
 // TooLarge refuses a field that is past its limit.
 func TooLarge(field, format string, args ...any) error {
-	return &Error{Kind: KindTooLarge, Field: field, Message: fmt.Sprintf(format, args...)}
+	return &Error{Kind: KindTooLarge, Field: field, Message: message(format, args...)}
 }
 
 // Unauthenticated refuses a caller with no valid key.
@@ -73,7 +73,7 @@ func Conflict(format string, args ...any) error { return of(KindConflict, format
 
 // Taken refuses a name that is in use.
 func Taken(format string, args ...any) error {
-	return &Error{Kind: KindConflict, Field: "name", Message: fmt.Sprintf(format, args...)}
+	return &Error{Kind: KindConflict, Field: "name", Message: message(format, args...)}
 }
 
 // TooMany refuses a caller that is past a rate limit.
@@ -83,7 +83,18 @@ func TooMany(format string, args ...any) error { return of(KindTooMany, format, 
 func Unavailable(format string, args ...any) error { return of(KindUnavailable, format, args...) }
 
 func of(kind Kind, format string, args ...any) error {
-	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+	return &Error{Kind: kind, Message: message(format, args...)}
+}
+
+// keptBytes is how much is kept of each end of a message that repeats a caller's long input.
+const keptBytes = 4 << 10
+
+func message(format string, args ...any) string {
+	whole := fmt.Sprintf(format, args...)
+	if len(whole) <= 2*keptBytes {
+		return whole
+	}
+	return strings.ToValidUTF8(whole[:keptBytes]+"…"+whole[len(whole)-keptBytes:], "")
 }
 
 // As returns the fault inside err, without the trail wrapped around it.

@@ -2,7 +2,10 @@
 // writes JSON as text that people can read.
 package text
 
-import "unicode/utf8"
+import (
+	"strings"
+	"unicode/utf8"
+)
 
 // Ellipsis marks a cut.
 const Ellipsis = "…"
@@ -40,4 +43,16 @@ func marked(whole, start string) string {
 		return start + Ellipsis
 	}
 	return whole
+}
+
+// Squeeze returns the words of s with one space between them.
+func Squeeze(s string) string {
+	var out strings.Builder
+	for word := range strings.FieldsSeq(s) {
+		if out.Len() > 0 {
+			out.WriteByte(' ')
+		}
+		out.WriteString(word)
+	}
+	return out.String()
 }

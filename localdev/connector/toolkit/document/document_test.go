@@ -1,12 +1,12 @@
 package document
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
-
-	"perch/localdev/config/datafile"
 )
 
 const guide = "---\ntitle: Guide # shown\n# no heading\n---\n# Guide\n\nIntro.\n\n## Install\n\n~~~sh\n# rotate\n~~~\n\n### Linux\napt\n\n> # quoted\n\nUse\n---\n\n### Linux ##\n\n## `Last`"
@@ -115,8 +115,57 @@ func TestSettingAValueChangesOnlyItsOwnText(t *testing.T) {
 			t.Errorf("%s %s: %v\n%s", c.format, c.key, err, got)
 		}
 	}
-	if id, _ := JSON.Get(samples[JSON], "id"); fmt.Sprint(id) != "12345678901234567890" {
+	if id, _ := JSON.Get(samples[JSON], "id"); string(id) != "12345678901234567890" {
 		t.Errorf("a large number became %v", id)
+	}
+}
+
+func TestAKeyIsReadAsTheFileNamesItsMembers(t *testing.T) {
+	const manifests = "# both\nkind: Service\n---\n\nkind: Deployment\nspec:\n  replicas: 1 # few\n---\n"
+	for _, c := range []struct {
+		format                   Format
+		source, key, value, want string
+	}{
+		{JSON, `{"editor.tabSize": 2}`, "editor.tabSize", "4", `{"editor.tabSize": 4}`},
+		{JSON, `{"editor.tabSize": 2}`, "files.autoSave", "true", `{"editor.tabSize": 2, "files.autoSave": true}`},
+		{JSON, `{"a": 1, "b": 1, "x.y": 2}`, "x.z", "3", `{"a": 1, "b": 1, "x.y": 2, "x.z": 3}`},
+		{JSON, `{"a": 1, "x.y": 2}`, "b.c", "3", `{"a": 1, "x.y": 2, "b": {"c":3}}`},
+		{JSON, `{"x.y": 2}`, `["x"]["y"]`, "3", `{"x.y": 2, "x": {"y":3}}`},
+		{JSON, `{"x": {"z": 1}, "x.y": {"k": [2]}}`, "x.y.k[0]", "3", `{"x": {"z": 1}, "x.y": {"k": [3]}}`},
+		{JSON, `{"x": {"y": 1}, "x.y": 2}`, "x.y", "3", `{"x": {"y": 3}, "x.y": 2}`},
+		{YAML, "labels:\n  app.kubernetes.io/name: a\n", "labels.app.kubernetes.io/name", `"b"`, "labels:\n  app.kubernetes.io/name: b\n"},
+		{TOML, "[hosts]\n\"a.example\" = 1\n", "hosts.a.example", "2", "[hosts]\n\"a.example\" = 2\n"},
+		{YAML, "python: 3.1\n", "python", "3.10", "python: 3.10\n"},
+		{YAML, "zip: 02134\n", "zip", `"02134"`, "zip: 02134\n"},
+		{YAML, "- a\n\n- b\n", "[1]", `"c"`, "- a\n\n- c\n"},
+		{YAML, manifests, "[1].spec.replicas", "2", strings.Replace(manifests, "1 #", "2 #", 1)},
+		{YAML, manifests, "spec.replicas", "2", strings.Replace(manifests, "1 #", "2 #", 1)},
+		{YAML, manifests, "[0].name", `"web"`, strings.Replace(manifests, "Service\n", "Service\nname: web\n", 1)},
+	} {
+		if got, err := c.format.Set(c.source, c.key, json.RawMessage(c.value)); got != c.want {
+			t.Errorf("%s in %q: got %q, %v", c.key, c.source, got, err)
+		}
+		if got, err := c.format.Get(c.want, c.key); strings.Trim(string(got), `"`) != strings.Trim(c.value, `"`) {
+			t.Errorf("%s in %q: read %s, %v", c.key, c.want, got, err)
+		}
+	}
+}
+
+func TestValuesKeepTheDigitsThatWereWritten(t *testing.T) {
+	for _, c := range []struct {
+		format       Format
+		source, want string
+	}{
+		{YAML, "[3.10, 02134, +4930123, 0xAB12, 2024_01, 1:30, .inf]", `["3.10","02134","+4930123","0xAB12","2024_01","1:30",".inf"]`},
+		{YAML, "[8080, -0.5, .5, 1.0, 1e3, 10_000, 123456789012345678901, !!int 0x10, true, ~]", `[8080,-0.5,0.5,1.0,1e3,10000,123456789012345678901,16,true,null]`},
+		{YAML, "a: 1\n---\n---\nb: 2\n", `[{"a":1},{"b":2}]`},
+		{JSON, `{"z": 3.10, /* c */ "a": [9007199254740993,]}`, `{"z":3.10,"a":[9007199254740993]}`},
+		{TOML, "a = [3.10, 1_000, 0x10, -inf, 1979-05-27 07:32:00Z]", `{"a":[3.10,1000,16,"-inf","1979-05-27 07:32:00Z"]}`},
+		{Markdown, "---\nversion: 1.20\n---\n", `{"version":"1.20"}`},
+	} {
+		if got, err := c.format.Get(c.source, ""); string(got) != c.want {
+			t.Errorf("%s: got %s, %v", c.source, got, err)
+		}
 	}
 }
 
@@ -128,7 +177,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{JSON, "{\n\"a\": 1\n\"b\": 2}", "a", "1", "not valid JSON: line 3"},
 		{JSON, strings.Repeat("[", 1<<20), "a", "1", "nested more than"},
 		{YAML, "a: 1\nb: 2\n c: 3\n", "a", "1", "not valid YAML: line 3"},
-		{YAML, "a: 1\n---\nb: 2\n", "a", "2", "line 2: a second YAML document"},
+		{YAML, "a: 1\n---\nb: 2\n", "c", "2", "of them have c"},
 		{Markdown, "---\na: 1\na: 2\n---\n", "a", "1", "line 3"},
 		{TOML, "a = 1\nb = \n", "a", "1", "not valid TOML: line 2"},
 		{TOML, "a = 1\n", "a", "null", "no null"},
@@ -136,6 +185,12 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{YAML, "a: &x {b: 1}\nc: *x\n", "c.b", "2", "anchor"},
 		{JSON, `{"a": [1]}`, "a[5]", "1", "list of 1"},
 		{JSON, `{"a": 1}`, "a.b", "1", "single value"},
+		{YAML, "a: 1\n---\na: 2\n", "a", "3", "as in [0].a"},
+		{YAML, "a: 1\n---\na: 2\n", "[2]", "3", "has 2 documents"},
+		{YAML, "a: &a [*a]", "a", "1", "contains itself"},
+		{YAML, "a: &a [" + strings.Repeat("0,", 999) + "]\nb: [" + strings.Repeat("*a,", 999) + "]", "a", "1", "aliases stand for too many"},
+		{YAML, strings.Repeat("- 0\n", 1<<20), "a", "1", "too many keys and values"},
+		{TOML, "a = [" + strings.Repeat("0,", 1<<20) + "]", "a", "1", "too many keys and values"},
 		{JSON, `{}`, "a..b", "1", "not a key"},
 	} {
 		if _, err := c.format.Set(c.source, c.key, json.RawMessage(c.value)); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -160,12 +215,14 @@ func FuzzSetKeepsOtherValues(f *testing.F) {
 		if err != nil || strings.Contains(source, "*") { // an alias rightly follows its anchor
 			return
 		}
-		before, _ := format.decode(source)
-		after, err := format.decode(result)
+		var before, after map[string]json.RawMessage
+		whole, _ := format.Get(source, "")
+		_ = json.Unmarshal(whole, &before) // what is no object has no members to keep
+		whole, _ = format.Get(result, "")
+		_ = json.Unmarshal(whole, &after)
 		steps, _ := parseKey(key)
-		members, _ := before.(map[string]any)
-		for name, member := range members {
-			if got, _ := datafile.Descend(after, name); err != nil || name != steps[0].name && !datafile.Equal(got, member) {
+		for name, member := range before {
+			if !slices.Contains(readings(steps), name) && !bytes.Equal(after[name], member) {
 				t.Fatalf("setting %s changed %s:\n%s", key, name, result)
 			}
 		}

@@ -9,16 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	"perch/shared/base/text"
+
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/text"
+	marktext "github.com/yuin/goldmark/text"
 
 	"perch/shared/base/fault"
 )
-
-// maxBlockMarks bounds the quote and list marks that start one line. The
-// parser's time grows with the square of their number.
-const maxBlockMarks = 200
 
 // Section is a heading and all up to the next heading of its level or a higher one.
 type Section struct {
@@ -27,8 +25,8 @@ type Section struct {
 	Line    int    `json:"line"`
 	EndLine int    `json:"end_line"`
 
-	// trail is the headings above this one, then its own.
-	trail []string
+	// parent is the index of the section that this one is in, or -1.
+	parent int
 	// body and end are the offsets of the text under the heading.
 	body, end int
 }
@@ -36,13 +34,12 @@ type Section struct {
 // Outline lists a Markdown text's sections. A heading inside a code block, a
 // quote, a list or the front matter starts none.
 func Outline(source string) ([]Section, error) {
+	if err := checkSize(source); err != nil {
+		return nil, err
+	}
 	skip := FrontMatterOf(source).end
 	starts := []int{0}
 	for line := range strings.Lines(source) {
-		marks := line[:len(line)-len(strings.TrimLeft(line, " \t>-+*.)0123456789"))]
-		if strings.Count(marks, ">") > maxBlockMarks || strings.Count(marks, "- ")+strings.Count(marks, "+ ")+strings.Count(marks, "* ")+strings.Count(marks, ". ")+strings.Count(marks, ") ") > maxBlockMarks {
-			return nil, fault.Invalid("path", "line %d nests more than %d quotes or lists", len(starts), maxBlockMarks)
-		}
 		starts = append(starts, starts[len(starts)-1]+len(line))
 	}
 	lineOf := func(offset int) int {
@@ -50,7 +47,7 @@ func Outline(source string) ([]Section, error) {
 		return line
 	}
 	body := []byte(source[skip:])
-	root := parser.NewParser(parser.WithBlockParsers(parser.DefaultBlockParsers()...)).Parse(text.NewReader(body))
+	root := parser.NewParser(parser.WithBlockParsers(parser.DefaultBlockParsers()...)).Parse(marktext.NewReader(body))
 	sections := []Section{}
 	var open []int
 	for node := root.FirstChild(); node != nil; node = node.NextSibling() {
@@ -60,7 +57,7 @@ func Outline(source string) ([]Section, error) {
 		}
 		lines := heading.Lines()
 		s := Section{
-			Heading: strings.Join(strings.Fields(string(lines.Value(body))), " "), Level: heading.Level,
+			Heading: text.Squeeze(string(lines.Value(body))), Level: heading.Level, parent: -1,
 			Line: lineOf(lines.At(0).Start), EndLine: len(starts) - 1, end: len(source),
 		}
 		last := lineOf(lines.At(lines.Len() - 1).Start)
@@ -72,10 +69,9 @@ func Outline(source string) ([]Section, error) {
 			closed := &sections[open[len(open)-1]]
 			closed.EndLine, closed.end, open = s.Line-1, starts[s.Line-1], open[:len(open)-1]
 		}
-		for _, i := range open {
-			s.trail = append(s.trail, sections[i].Heading)
+		if len(open) > 0 {
+			s.parent = open[len(open)-1]
 		}
-		s.trail = append(s.trail, s.Heading)
 		open, sections = append(open, len(sections)), append(sections, s)
 	}
 	return sections, nil
@@ -88,15 +84,17 @@ func FindSection(source, heading string, line int) (Section, error) {
 	if err != nil {
 		return Section{}, err
 	}
-	heading = strings.Join(strings.Fields(heading), " ")
+	heading = text.Squeeze(heading)
 	level := 0
 	if marks, rest, ok := strings.Cut(heading, " "); ok && strings.Trim(marks, "#") == "" {
 		level, heading = len(marks), rest
 	}
 	var found []Section
 	for _, spelling := range []func(string) string{strings.TrimSpace, loosely} {
-		for _, s := range sections {
-			named := strings.HasSuffix(" > "+spelling(strings.Join(s.trail, " > ")), " > "+spelling(heading))
+		wanted, spelled := spelling(heading), make([]string, len(sections))
+		for i, s := range sections {
+			spelled[i] = spelling(s.Heading)
+			named := endsTrail(wanted, i, sections, spelled)
 			if named && (line == 0 || line == s.Line) && (level == 0 || level == s.Level) {
 				found = append(found, s)
 			}
@@ -105,31 +103,56 @@ func FindSection(source, heading string, line int) (Section, error) {
 			return found[0], nil
 		}
 		if len(found) > 1 {
-			return Section{}, fault.Invalid("heading", "%d sections are headed %q: %s. Give the trail, or the line", len(found), heading, listSections(found))
+			return Section{}, fault.Invalid("heading", "%d sections are headed %.200q: %s. Give the trail, or the line", len(found), heading, listSections(found, sections))
 		}
 	}
-	return Section{}, fault.NotFound("No section is headed %q. The sections are: %s", heading, listSections(sections))
+	return Section{}, fault.NotFound("No section is headed %.200q. The sections are: %s", heading, listSections(sections, sections))
+}
+
+// endsTrail reports whether wanted is how the trail of headings down to section i ends.
+func endsTrail(wanted string, i int, sections []Section, spelled []string) bool {
+	for ; i >= 0; i = sections[i].parent {
+		if wanted == spelled[i] {
+			return true
+		}
+		above, ends := strings.CutSuffix(wanted, spelled[i])
+		if !ends || !strings.HasSuffix(above, " > ") {
+			return false
+		}
+		wanted = strings.TrimSuffix(above, " > ")
+	}
+	return false
 }
 
 var emphasis = strings.NewReplacer("*", "", "`", "", "_", "")
 
 func loosely(heading string) string { return strings.ToLower(emphasis.Replace(heading)) }
 
-func listSections(sections []Section) string {
+func listSections(listed, all []Section) string {
 	var names []string
-	for _, s := range sections {
-		names = append(names, fmt.Sprintf("%q (line %d)", strings.Join(s.trail, " > "), s.Line))
+	for _, s := range listed[:min(len(listed), mostListed)] {
+		trail := text.Chars(s.Heading, mostChars)
+		for i := s.parent; i >= 0; i = all[i].parent {
+			trail = text.Chars(all[i].Heading, mostChars) + " > " + trail
+		}
+		names = append(names, fmt.Sprintf("%q (line %d)", trail, s.Line))
 	}
-	return listSome(names)
+	return listSome(names, len(listed))
 }
 
-func listSome(names []string) string {
-	const most = 30
-	if len(names) == 0 {
+// An error lists this many names, of this length.
+const (
+	mostListed = 30
+	mostChars  = 200
+)
+
+// listSome lists the first names of count.
+func listSome(names []string, count int) string {
+	if count == 0 {
 		return "none"
 	}
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	if count > len(names) {
+		names = append(names, fmt.Sprintf("and %d more", count-len(names)))
 	}
 	return strings.Join(names, ", ")
 }
@@ -208,11 +231,6 @@ func FrontMatterOf(source string) FrontMatter {
 	return FrontMatter{Format: YAML}
 }
 
-// Values parses the front matter. A mistake is named by its line in the whole text.
-func (f FrontMatter) Values() (any, error) {
-	return f.Format.Get("\n"+f.Text, "")
-}
-
 // Replace returns source with this text as its front matter, or with none if text is blank.
 func (f FrontMatter) Replace(source, text string) (string, error) {
 	if fenced := FrontMatterOf(text); fenced.end > 0 && strings.TrimSpace(text[fenced.end:]) == "" {
@@ -222,7 +240,7 @@ func (f FrontMatter) Replace(source, text string) (string, error) {
 		return source[f.end:], nil
 	}
 	text = strings.TrimSuffix(text, "\n") + "\n"
-	values, err := f.Format.Get(text, "")
+	values, err := f.Format.locate(text, nil)
 	if err != nil {
 		return "", fault.Invalid("content", "The new front matter is %v", err)
 	}
@@ -230,7 +248,7 @@ func (f FrontMatter) Replace(source, text string) (string, error) {
 	if f.end > 0 {
 		result = source[:f.start] + text + source[f.start+len(f.Text):]
 	}
-	if _, ok := values.(map[string]any); !ok || FrontMatterOf(result).Text != text {
+	if values.shape() != object || FrontMatterOf(result).Text != text {
 		return "", fault.Invalid("content", "Front matter is keys with values, with no line of --- or +++ among them")
 	}
 	return result, nil

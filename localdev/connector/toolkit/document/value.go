@@ -1,10 +1,10 @@
 package document
 
 import (
+	"bytes"
 	"encoding/json"
-	"maps"
+	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +26,14 @@ const (
 	Markdown Format = "markdown"
 )
 
-var syntaxes = map[Format]*datafile.Syntax{JSON: datafile.JSON, TOML: datafile.TOML, YAML: {Decode: decodeYAML, Set: setYAML}}
+var syntaxes = map[Format]struct {
+	read func(source string) (node, error)
+	set  func(source string, path []string, value hujson.Value) (string, error)
+}{
+	JSON: {readJSON, datafile.JSON.Set},
+	TOML: {readTOML, datafile.TOML.Set},
+	YAML: {readYAML, setYAML},
+}
 
 var extensions = map[string]Format{
 	".json": JSON, ".jsonc": JSON, ".yaml": YAML, ".yml": YAML, ".toml": TOML,
@@ -42,92 +49,52 @@ func FormatOf(name string) (Format, error) {
 	return format, nil
 }
 
-// step is one part of a key such as servers[0].name.
-type step struct {
-	name string
-	// index is set when the step was written as [0], and so can only mean an item of a list.
-	index bool
-}
+// MaxValueBytes bounds a value that is read, as JSON.
+const MaxValueBytes = 256 << 10
 
-var stepSyntax = regexp.MustCompile(`^(?:\.?\[(\d+)\]|\.?\[?"((?:[^"\\]|\\.)*)"\]?|\.?\[?'([^']*)'\]?|\.?([^.\[\]"]+))`)
+var errTooLarge = fault.TooLarge("key", "The value is too large: the limit for one result is %d KiB. Give the key of a part of it", MaxValueBytes>>10)
 
-func parseKey(key string) (steps []step, err error) {
-	if key == "$" || key == "." {
-		return nil, nil
-	}
-	for rest := strings.TrimPrefix(key, "$."); rest != ""; {
-		m := stepSyntax.FindStringSubmatch(rest)
-		if m != nil && m[2] != "" {
-			m[2], err = strconv.Unquote(`"` + m[2] + `"`)
-		}
-		if m == nil || err != nil || len(steps) == datafile.MaxDepth {
-			return nil, fault.Invalid("key", `%.200q is not a key like server.ports[0] or scripts["build.prod"], of at most %d parts`, key, datafile.MaxDepth)
-		}
-		steps = append(steps, step{name: m[1] + m[2] + m[3] + m[4], index: m[1] != ""})
-		rest = rest[len(m[0]):]
-	}
-	return steps, nil
-}
-
-func spell(steps []step) string {
-	var b strings.Builder
-	for _, s := range steps {
-		if s.index {
-			b.WriteString("[" + s.name + "]")
-		} else {
-			b.WriteString("." + s.name)
-		}
-	}
-	if b.Len() == 0 {
-		return "the top level"
-	}
-	return strings.TrimPrefix(b.String(), ".")
-}
-
-func names(steps []step) (path []string) {
-	for _, s := range steps {
-		path = append(path, s.name)
-	}
-	return path
-}
-
-func missing(parent any, steps []step, depth int) error {
-	where, name := spell(steps[:depth]), steps[depth].name
-	switch parent := parent.(type) {
-	case map[string]any:
-		return fault.NotFound("%s has no key %q. Its keys are: %s", where, name, listSome(slices.Sorted(maps.Keys(parent))))
-	case []any:
-		return fault.NotFound("%s has no item %s: it is a list of %d, counted from 0", where, name, len(parent))
-	}
-	return fault.NotFound("%s has no key %q: it is a single value", where, name)
-}
-
-func (f Format) decode(source string) (value any, err error) {
+// locate reads a source, and follows steps as far as they lead.
+func (f Format) locate(source string, steps []step) (place, error) {
 	if f == Markdown {
-		return FrontMatterOf(source).Values()
+		front := FrontMatterOf(source)
+		return front.Format.locate("\n"+front.Text, steps) // so that a mistake is named by its line in the whole text
 	}
-	value, err = syntaxes[f].Decode(source)
+	root, err := syntaxes[f].read(source)
+	if fault.Is(err, fault.KindTooLarge) {
+		return place{}, fault.TooLarge("path", "too large to read as %s: %v. read_file, search_files and edit_file work on its text", strings.ToUpper(string(f)), err)
+	}
 	if err != nil {
-		return nil, fault.Invalid("path", "not valid %s: %v", strings.ToUpper(string(f)), err)
+		return place{}, fault.Invalid("path", "not valid %s: %v", strings.ToUpper(string(f)), err)
 	}
-	return value, nil
+	if all, several := root.(yamlDocuments); several {
+		return all.find(steps)
+	}
+	return place{node: root, rest: steps}.find(), nil
 }
 
 // Get returns the value at a key, or the whole document for "".
-func (f Format) Get(source, key string) (any, error) {
+func (f Format) Get(source, key string) (json.RawMessage, error) {
 	steps, err := parseKey(key)
 	if err != nil {
 		return nil, err
 	}
-	root, err := f.decode(source)
+	found, err := f.locate(source, steps)
 	if err != nil {
 		return nil, err
 	}
-	value, depth := datafile.Descend(root, names(steps)...)
-	if depth < len(steps) {
-		return nil, missing(value, steps, depth)
+	return found.value()
+}
+
+func (p place) value() (json.RawMessage, error) {
+	if len(p.rest) > 0 {
+		return nil, p.missing()
 	}
-	return value, nil
+	value, err := p.encode(MaxValueBytes)
+	if len(value) > MaxValueBytes {
+		return nil, errTooLarge
+	}
+	return value, err
 }
 
 // Set returns source with a JSON value at a key. It creates the keys that are
@@ -140,7 +107,7 @@ func (f Format) Set(source, key string, value json.RawMessage) (string, error) {
 	if len(steps) == 0 {
 		return "", fault.Invalid("key", "key is empty; to replace the whole file, use write_file")
 	}
-	root, err := f.decode(source)
+	found, err := f.locate(source, steps)
 	if err != nil {
 		return "", err
 	}
@@ -152,52 +119,87 @@ func (f Format) Set(source, key string, value json.RawMessage) (string, error) {
 		}
 		return front.Replace(source, text)
 	}
-	parent, depth := datafile.Descend(root, names(steps)...)
-	if depth == len(steps) && datafile.Equal(parent, value) {
+	if old, err := found.value(); err == nil && sameValue(old, value) {
 		return source, nil
 	}
-	at, nested, err := graft(parent, steps, depth, value)
+	found = found.likeItsNeighbours()
+	whole := slices.Concat(found.path, found.rest)
+	at, nested, err := found.graft(value)
 	if err != nil {
 		return "", err
 	}
-	result, err := syntaxes[f].Set(source, names(at), nested)
+	result, err := syntaxes[f].set(source, names(at), nested)
 	if err != nil {
 		return "", fault.Invalid("key", "Cannot set %s: %v", key, err)
 	}
-	if got, err := f.Get(result, key); err != nil || !datafile.Equal(got, value) {
+	if !f.holds(result, whole, value) {
 		return "", fault.Invalid("key", "Cannot set %s without rewriting more of the file, so nothing was changed; use edit_file", key)
 	}
 	return result, nil
 }
 
+// sameValue tells 3.10 from 3.1, either of which may be a version.
+func sameValue(old, value json.RawMessage) bool {
+	if _, err := strconv.ParseFloat(string(old), 64); err == nil {
+		return bytes.Equal(old, bytes.TrimSpace(value))
+	}
+	return datafile.Equal(old, value)
+}
+
+// holds reports whether an edited source is valid, and has the value that was set.
+func (f Format) holds(source string, path []step, value json.RawMessage) bool {
+	for i := range path {
+		path[i].bare = false
+	}
+	found, err := f.locate(source, path)
+	if err != nil || len(found.rest) > 0 {
+		return false
+	}
+	if f == YAML { // whose editor has compared every value already
+		return true
+	}
+	got, err := found.encode(len(source))
+	return err == nil && datafile.Equal(got, value)
+}
+
 // graft reduces a change to one step from something that exists: it returns
 // where to put a value, and the value wrapped in the keys that are missing.
-func graft(parent any, steps []step, depth int, value json.RawMessage) ([]step, hujson.Value, error) {
-	keep := depth
-	if depth < len(steps) {
-		list, isList := parent.([]any)
-		_, isObject := parent.(map[string]any)
-		switch {
-		case isObject && !steps[depth].index, isList && datafile.Index(steps[depth].name) == len(list):
-			keep++
-		case parent != nil:
-			return nil, hujson.Value{}, missing(parent, steps, depth)
+func (p place) graft(value json.RawMessage) ([]step, hujson.Value, error) {
+	at, wrapping := p.path, p.rest
+	if len(p.rest) > 0 && p.shape() != null {
+		if !p.canAdd(p.rest[0]) {
+			return nil, hujson.Value{}, p.missing()
 		}
+		at, wrapping = append(at, p.rest[0]), p.rest[1:]
 	}
-	for i, s := range slices.Backward(steps[keep:]) {
+	var opening, closing []byte
+	for i, s := range wrapping {
 		switch {
 		case !s.index:
-			value = slices.Concat[[]byte]([]byte("{"), hujson.String(s.name), []byte(":"), value, []byte("}"))
+			opening, closing = fmt.Appendf(opening, "{%s:", []byte(hujson.String(s.name))), append(closing, '}')
 		case s.name == "0":
-			value = slices.Concat([]byte("["), value, []byte("]"))
+			opening, closing = append(opening, '['), append(closing, ']')
 		default:
-			return nil, hujson.Value{}, missing([]any{}, steps, keep+i)
+			return nil, hujson.Value{}, place{node: decodedNode{[]any{}}, path: slices.Concat(at, wrapping[:i]), rest: wrapping[i:]}.missing()
 		}
 	}
-	nested, err := datafile.ParseJSON(string(value))
+	slices.Reverse(closing)
+	nested, err := datafile.ParseJSON(string(opening) + string(value) + string(closing))
 	if err != nil {
 		return nil, hujson.Value{}, fault.Invalid("value", "value is not usable: %v", err)
 	}
 	nested.Minimize()
-	return steps[:keep], nested, nil
+	return at, nested, nil
+}
+
+// canAdd reports whether a step can name a new member, or the item after the last.
+func (p place) canAdd(next step) bool {
+	if p.shape() != list {
+		return p.shape() == object && !next.index
+	}
+	length := 0
+	for range p.entries() {
+		length++
+	}
+	return datafile.Index(next.name) == length
 }

@@ -1,8 +1,15 @@
 package document
 
 import (
+	"encoding/json"
 	"errors"
+	"iter"
+	"regexp"
+	"strconv"
 	"strings"
+
+	"perch/shared/base/fault"
+	"perch/shared/base/text"
 
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
@@ -11,22 +18,96 @@ import (
 	"perch/localdev/config/yamlfile"
 )
 
-func decodeYAML(source string) (any, error) {
-	root, err := yamlfile.Parse([]byte(source))
-	if err != nil {
-		return nil, err
+type yamlNode struct{ *yaml.Node }
+
+// yamlDocuments is a file of several documents, read as a list of them.
+type yamlDocuments struct{ yamlNode }
+
+func readYAML(source string) (node, error) {
+	docs, err := yamlfile.ParseAll([]byte(source))
+	switch {
+	case err != nil || len(docs) == 0:
+		return decodedNode{}, err
+	case len(docs) == 1:
+		return yamlNode{docs[0]}, nil
 	}
-	return yamlfile.Value(root)
+	return yamlDocuments{yamlNode{&yaml.Node{Kind: yaml.SequenceNode, Content: docs}}}, nil
+}
+
+// find also takes a key with no document's index, if only one document has it.
+func (d yamlDocuments) find(steps []step) (place, error) {
+	if len(steps) == 0 || datafile.Index(steps[0].name) >= 0 {
+		return place{node: d, rest: steps}.find(), nil
+	}
+	var first place
+	matches := 0
+	for index, doc := range d.entries() {
+		if found := (place{node: doc, path: []step{{name: index, index: true}}, rest: steps}).find(); len(found.rest) == 0 {
+			matches++
+			if matches == 1 {
+				first = found
+			}
+		}
+	}
+	if matches != 1 {
+		example := spell(append([]step{{name: "0", index: true}}, steps...))
+		return place{}, fault.Invalid("key", "The file has %d documents, and %d of them have %s. Start the key with a document's index, as in %s", len(d.Content), matches, spell(steps), example)
+	}
+	return first, nil
+}
+
+func (n yamlNode) shape() shape {
+	switch {
+	case n.Kind == yaml.MappingNode:
+		return object
+	case n.Kind == yaml.SequenceNode:
+		return list
+	case n.Tag == "!!null":
+		return null
+	}
+	return single
+}
+
+func (n yamlNode) entries() iter.Seq2[string, node] {
+	return func(yield func(string, node) bool) {
+		for key, value := range yamlfile.Pairs(n.Node) {
+			if !yield(key.Value, yamlNode{value}) {
+				return
+			}
+		}
+		for i := 0; n.Kind == yaml.SequenceNode && i < len(n.Content); i++ {
+			if !yield(strconv.Itoa(i), yamlNode{n.Content[i]}) {
+				return
+			}
+		}
+	}
+}
+
+// lastZero matches a decimal that loses a digit as a number. YAML needs no quotes around text, so it may be a version.
+var lastZero = regexp.MustCompile(`\.\d+0$`)
+
+func (n yamlNode) encode(limit int) (json.RawMessage, error) {
+	if !fits(n, &limit) {
+		return nil, errTooLarge
+	}
+	value, err := yamlfile.Value(n.Node)
+	if err != nil {
+		return nil, fault.Invalid("path", "not valid YAML: %v", err)
+	}
+	return text.JSON(datafile.ReplaceAll(value, func(number json.Number) any {
+		if lastZero.MatchString(string(number)) {
+			return string(number)
+		}
+		return number
+	}))
 }
 
 func setYAML(source string, path []string, value hujson.Value) (string, error) {
-	result, err := yamlfile.Edit([]byte(source), func(at *yaml.Node) error {
+	result, err := yamlfile.EditAt([]byte(source), path, func(at *yaml.Node, path []string) error {
 		for i, key := range path {
-			child := yamlfile.Lookup(at, key)
+			child := yamlfile.Child(at, key)
 			last := i == len(path)-1
 			switch {
-			case at.Kind == yaml.SequenceNode && datafile.Index(key) < len(at.Content):
-				child = at.Content[datafile.Index(key)]
 			case child == nil && (at.Kind == yaml.AliasNode || !last):
 				return errors.New(strings.Join(path[:i+1], ".") + " comes from an anchor that other keys may share; set it there")
 			case child == nil:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -45,6 +46,7 @@ type evaluation struct {
 func evaluate(r request) (any, error) {
 	names := exec.EmptyContext().Update(builtins.GlobalFunctions)
 	names.Set("range", boundedRange)
+	names.Set(computeName, compute)
 	for name, value := range r.Values {
 		names.Set(name, withNumbers(value))
 	}
@@ -100,6 +102,7 @@ func (e evaluation) render(source string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	replaceOperators(reflect.ValueOf(template.Root()), map[*nodes.BinaryExpression]bool{})
 	e.resolveMappings(source)
 	if parts := template.Root().Nodes; len(parts) == 1 {
 		if output, ok := parts[0].(*nodes.Output); ok {
@@ -159,6 +162,9 @@ var unknownName = regexp.MustCompile(`Unable to evaluate name "([^"]+)"`)
 func reword(err error) error {
 	if m := unknownName.FindStringSubmatch(err.Error()); m != nil {
 		return fmt.Errorf("%s is undefined", m[1])
+	}
+	if at := strings.LastIndex(err.Error(), cannotCompute); at >= 0 {
+		return errors.New(err.Error()[at:])
 	}
 	return err
 }

@@ -43,6 +43,26 @@ func TestExpressionsKeepTheirTypeAndTemplatesAreText(t *testing.T) {
 	}
 }
 
+// The results are those of Jinja 3.1.
+func TestOperatorsGiveJinjasResultOrAnError(t *testing.T) {
+	e := engine(t, time.Minute)
+	for source, want := range map[string]string{
+		"[1] * 3": `[1,1,1]`, "2 * who.items": `["a","b","a","b"]`, "3 * 'ab'": `"ababab"`, "'a' * -1": `""`, "[[1]] + who.items": `[[1],"a","b"]`,
+		"-7 // 2": `-4`, "-7 % 3": `2`, "7.5 % 2": `1.5`, "7 / 2": `3.5`, "2 ** -1": `0.5`, "3 ** 39": `4052555153018976267`, "true + 1": `2`,
+		"[1, 10] > [1, 9]": `true`, "n - 3": `0`, "who.items[0 - 1 + 1].upper()": `"A"`, "([2] * 2) | sum": `4`, "(nobody + 1) | default(5)": `5`,
+		"{% set x = [0] * 2 %}{% for i in x * 2 if i < 1 %}{{ i + 1 }}{% endfor %}": `"1111"`,
+		"{% macro m(a=-1 // 2) %}{{ a % 3 }}{% endmacro %}{{ m() }} {{ 2 ** 3 }}":   `"2 8"`,
+
+		"[1] - 1": "cannot compute a list - 1", "'a' + 1.5": `cannot compute "a" + 1.5`, "who.none + 1": "cannot compute none + 1", "'10' > 9": `cannot compute "10" > 9`,
+		"'%d' % 1": "cannot compute", "'1.50' * 2": "cannot compute", "2 ** 64": "64 bits", "3 > 2 > 1": "a < b and b < c", "{% if who * 2 %}{% endif %}": "an object * 2",
+	} {
+		got, err := e.Render(t.Context(), Expression(source), scope)
+		if err == nil && string(got) != want || err != nil && (json.Valid([]byte(want)) || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: got %s, %v", source, got, err)
+		}
+	}
+}
+
 func TestTemplatesAreConfinedAndBounded(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "secret")
 	if err := os.WriteFile(file, []byte("secret"), 0o600); err != nil {
@@ -57,11 +77,11 @@ func TestTemplatesAreConfinedAndBounded(t *testing.T) {
 		"a":                                "needs itself",
 		"n +":                              "syntax error",
 		"1 / 0":                            "divided by zero",
-		"1 % 0":                            "divide by zero",
+		"1 % 0":                            "divided by zero",
 		"range(1000000000)":                "limited to",
 		"'x' * 2000000":                    "limit of 1 MiB",
 		"{% for i in range(9999) %}{{ 'x' * 999 }}{% endfor %}":       "limit of 1 MiB",
-		"('x' * 400000000) | length":                                  "memory",
+		"range(999) | map('center', 1000000) | list | length":         "memory",
 		"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}":             "too deep",
 		strings.Repeat("(", 50000) + "1" + strings.Repeat(")", 50000): "too deep",
 	} {

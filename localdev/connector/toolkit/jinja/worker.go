@@ -60,7 +60,7 @@ var errOutput = fmt.Errorf("the result is larger than the limit of %d MiB", maxO
 
 func answer(r request) (a reply) {
 	defer func() {
-		if cause := recover(); cause != nil { // gonja panics on x % 0, for one
+		if cause := recover(); cause != nil {
 			a = reply{Error: fmt.Sprintf("cannot evaluate: %v", cause)}
 		}
 	}()

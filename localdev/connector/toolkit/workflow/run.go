@@ -10,12 +10,18 @@ import (
 	"slices"
 
 	"perch/localdev/connector/toolkit/jinja"
+	"perch/shared/base/text"
 )
 
 const (
 	maxStepsRun   = 10_000
 	maxStepsShown = 200
 	maxLoopBytes  = 16 << 20
+	// maxKeptBytes bounds the results of all the steps that have an id.
+	maxKeptBytes = 24 << 20
+	// maxPreviewBytes bounds what a dry run works out. Past it, arguments are shown as written.
+	maxPreviewBytes = 1 << 20
+	maxErrorBytes   = 4 << 10
 )
 
 // Halt is an error that ends the workflow whatever a step says about errors.
@@ -99,6 +105,7 @@ func (w *Workflow) Run(ctx context.Context, host Host, inputs map[string]any) (R
 // Plan lists the steps without running any.
 func (w *Workflow) Plan(ctx context.Context, host Host, inputs map[string]any) Report {
 	r := w.runner(host)
+	previewed := 0
 	var preview func(source any) any
 	preview = func(source any) any {
 		if object, ok := source.(map[string]any); ok {
@@ -111,8 +118,9 @@ func (w *Workflow) Plan(ctx context.Context, host Host, inputs map[string]any) R
 		if source == nil || source == "" {
 			return nil
 		}
-		if names := jinja.Names(source); !names["steps"] && !names["errors"] {
+		if names := jinja.Names(source); !names["steps"] && !names["errors"] && previewed < maxPreviewBytes {
 			if value, err := r.render(ctx, source, vars{"inputs": inputs}); err == nil {
+				previewed += len(value)
 				return value
 			}
 		}
@@ -174,11 +182,27 @@ func (r *runner) steps(ctx context.Context, steps []Step, v vars) (last json.Raw
 		if result != nil {
 			last = result
 		}
-		if s.ID != "" {
-			r.results[s.ID] = result
+		if err := r.keep(s, result); err != nil {
+			return nil, err
 		}
 	}
 	return last, nil
+}
+
+// keep makes a step's result known to later steps, if it has an id.
+func (r *runner) keep(s Step, result json.RawMessage) error {
+	if s.ID == "" {
+		return nil
+	}
+	r.results[s.ID] = result
+	size := 0
+	for _, kept := range r.results {
+		size += len(kept)
+	}
+	if size > maxKeptBytes {
+		return &Halt{Reason: fmt.Sprintf("with step %s (line %d), the results of steps that have an id passed the limit of %d MiB", s.label(), s.line, maxKeptBytes>>20)}
+	}
+	return nil
 }
 
 func (r *runner) step(ctx context.Context, s Step, v vars) (json.RawMessage, error) {
@@ -281,7 +305,7 @@ func (e *stepError) Error() string {
 func (e *stepError) Unwrap() error { return e.cause }
 
 func (r *runner) failed(s Step, err error) error {
-	r.Steps = append(r.Steps, Outcome{Step: s.label(), Tool: s.Tool, Status: "failed", Error: err.Error()})
+	r.Steps = append(r.Steps, Outcome{Step: s.label(), Tool: s.Tool, Status: "failed", Error: text.Bytes(err.Error(), maxErrorBytes)})
 	return &stepError{s, err}
 }
 
@@ -290,7 +314,7 @@ func (r *runner) handleError(ctx context.Context, s Step, v vars, err error) (re
 	if isHalt(err) {
 		return nil, err
 	}
-	message := errors.Unwrap(err).Error()
+	message := text.Bytes(errors.Unwrap(err).Error(), maxErrorBytes)
 	if s.ID != "" {
 		r.errors[s.ID] = message
 	}

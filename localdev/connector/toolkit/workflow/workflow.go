@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,6 +16,8 @@ import (
 
 	"perch/localdev/config/yamlfile"
 	"perch/shared/base/fault"
+	"perch/shared/base/input"
+	"perch/shared/base/text"
 )
 
 // Workflow is one file.
@@ -123,7 +124,7 @@ func (w *Workflow) Bind(given json.RawMessage) (map[string]any, error) {
 	names := slices.Sorted(maps.Keys(w.Inputs))
 	for name := range inputs {
 		if !slices.Contains(names, name) {
-			return nil, fault.Invalid("inputs", "The workflow has no input %q. Its inputs are: %s", name, strings.Join(names, ", "))
+			return nil, fault.Invalid("inputs", "The workflow has no input %.200q. Its inputs are: %s", name, strings.Join(names, ", "))
 		}
 	}
 	for _, name := range names {
@@ -135,35 +136,28 @@ func (w *Workflow) Bind(given json.RawMessage) (map[string]any, error) {
 		if value == nil && input.Required {
 			return nil, fault.Invalid("inputs", "The input %s is required", name)
 		}
-		if inputs[name], err = input.conform(value); err != nil {
-			return nil, fault.Invalid("inputs", "The input %s %v", name, err)
+		if inputs[name], err = input.conform(name, value); err != nil {
+			return nil, err
 		}
 	}
 	return inputs, nil
 }
 
-// conform takes text for another type where it parses cleanly, as tools do with their arguments.
-func (i Input) conform(value any) (any, error) {
-	if value == nil || i.Type == "" {
+// conform reads a value as its type, just as tools read their arguments.
+func (i Input) conform(name string, value any) (any, error) {
+	typed := map[string]any{
+		"string": new(string), "number": new(float64), "integer": new(int64), "boolean": new(bool),
+		"array": new([]json.RawMessage), "object": new(map[string]json.RawMessage),
+	}[i.Type]
+	if _, isNumber := value.(json.Number); value == nil || typed == nil || isNumber && i.Type == "number" {
 		return value, nil
 	}
-	if text, ok := value.(string); ok && i.Type != "string" && json.Valid([]byte(text)) {
-		_ = decode([]byte(text), &value) // it is valid
-	}
-	data, err := json.Marshal(value)
-	if err != nil {
+	if err := input.Decode("The input "+name, text.MustJSON(value), typed); err != nil {
 		return nil, err
 	}
-	var n float64
-	isNumber := data[0] != 'n' && json.Unmarshal(data, &n) == nil
-	fits := map[string]bool{
-		"string": data[0] == '"', "array": data[0] == '[', "object": data[0] == '{', "boolean": data[0] == 't' || data[0] == 'f',
-		"number": isNumber, "integer": isNumber && n == math.Trunc(n),
-	}
-	if !fits[i.Type] {
-		return nil, fmt.Errorf("must be of type %s, not %.100s", i.Type, data)
-	}
-	return value, nil
+	var conformed any
+	err := decode(text.MustJSON(typed), &conformed)
+	return conformed, err
 }
 
 // decode keeps numbers as they were written, so that large ones pass through.

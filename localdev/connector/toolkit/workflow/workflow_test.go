@@ -130,7 +130,7 @@ func TestInputsAreTypedAndHaveDefaults(t *testing.T) {
 	f := newTools(t)
 	const text = "inputs:\n  n: {type: integer, required: true}\n  tag: {type: string, default: 1.10}\n  any:\nsteps: [{tool: say, with: {v: '{{ [inputs.n, inputs.tag, inputs.any] }}'}}]"
 	for inputs, want := range map[string]string{
-		`{"n":"7"}`: `= [7,"1.10",null]`, `{"n":1,"tag":"a","any":[]}`: `= [1,"a",[]]`, `{}`: "The input n is required", `{"n":1.5}`: "must be of type integer", `{"n":1,"m":2}`: `no input "m"`,
+		`{"n":"7"}`: `= [7,"1.10",null]`, `{"n":1,"tag":"a","any":[]}`: `= [1,"a",[]]`, `{}`: "The input n is required", `{"n":1.5}`: "must be a whole number", `{"n":1,"m":2}`: `no input "m"`,
 	} {
 		if got := f.run(t.Context(), text, inputs); !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", inputs, got, want)

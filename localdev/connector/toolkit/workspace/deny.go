@@ -53,7 +53,7 @@ func (w *Workspace) permit(abs string, u use) error {
 	for name := range strings.SplitSeq(rel, string(filepath.Separator)) {
 		name = canonical(name)
 		switch {
-		case parent == ".perch" && (name == "settings.yml" || name == "settings.local.yml"):
+		case parent == ".perch" && config.IsProjectFile(name):
 			return w.perchOwn(abs)
 		case name == ".git" && u != reading:
 			return fault.Forbidden("%s is part of .git, where tools do not write", w.display(abs))

@@ -12,17 +12,12 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"perch/localdev/config"
 	"perch/shared/base/fault"
-	"perch/shared/base/text"
 )
 
 // MaxFileBytes bounds a file that is read or changed whole.
 const MaxFileBytes = 16 << 20
-
-const maxDiffBytes = 32 << 10
 
 // readFlags keep an open from waiting for ever on a named pipe.
 const readFlags = os.O_RDONLY | syscall.O_NONBLOCK
@@ -139,6 +134,9 @@ func (w *Workspace) update(path, version string, create bool, change func(Text) 
 	if !created && content == old.Content {
 		return Change{Path: p.name, Version: old.Version}, nil
 	}
+	if len(content) > MaxFileBytes {
+		return Change{}, tooLarge("the result", int64(len(content)))
+	}
 	if strings.ContainsRune(content, 0) {
 		return Change{}, fault.Invalid("content", "The text holds a NUL character, which would make %s a binary file", p.name)
 	}
@@ -153,10 +151,7 @@ func (w *Workspace) update(path, version string, create bool, change func(Text) 
 		return Change{}, describe(p.name, err)
 	}
 	c := Change{Path: p.name, Created: created, Changed: true, Version: versionOf(data)}
-	c.Diff = udiff.Unified(p.name, p.name, old.Content, content)
-	if len(c.Diff) > maxDiffBytes {
-		c.Diff, c.DiffCut = text.FirstBytes(c.Diff, maxDiffBytes), true
-	}
+	c.Diff, c.DiffCut = unified(p.name, old.Content, content)
 	return c, nil
 }
 

@@ -17,11 +17,17 @@ type ignoreRule struct {
 	anchored, onlyDirs, negated bool
 }
 
+// maxIgnoreRules bounds the rules that apply in one folder, each of which is tried on every entry.
+const maxIgnoreRules = 50_000
+
 // Braces are plain characters to git.
 var escapeBraces = strings.NewReplacer(`\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 
 func parseIgnore(text, dir string) (rules []ignoreRule) {
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		if len(rules) > maxIgnoreRules {
+			break // the walk refuses them
+		}
 		line = strings.TrimRight(line, " \r\n")
 		if line == "" || line[0] == '#' {
 			continue

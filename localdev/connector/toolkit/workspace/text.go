@@ -13,6 +13,7 @@ import (
 
 	"perch/localdev/config/datafile"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 )
 
 // Text is a file's content as if it had been saved as UTF-8 with \n line ends.
@@ -85,7 +86,11 @@ func (t Text) encode(content string) ([]byte, error) {
 	case crlf == strings.Count(t.Content, "\n"):
 		content = strings.ReplaceAll(content, "\n", "\r\n")
 	default:
-		content = t.keepMixedEnds(content)
+		edits, err := t.lineEdits(content)
+		if err != nil {
+			return nil, err
+		}
+		content = t.keepMixedEnds(edits)
 	}
 	if t.encoding == nil {
 		return []byte(content), nil
@@ -93,9 +98,24 @@ func (t Text) encode(content string) ([]byte, error) {
 	return t.encoding.NewEncoder().Bytes([]byte(content))
 }
 
+// lineEdits returns the edits of whole lines that turn the text into content.
+func (t Text) lineEdits(content string) ([]udiff.Edit, error) {
+	head, tail := commonEnds(t.Content, content)
+	before, after := t.Content[head:len(t.Content)-tail], content[head:len(content)-tail]
+	if max(strings.Count(before, "\n"), strings.Count(after, "\n")) > maxComparedLines {
+		return nil, fault.TooLarge("path", "%s mixes \\n and \\r\\n line ends, which can be kept only in a change that spans at most %d lines", t.Path, maxComparedLines)
+	}
+	edits := udiff.Lines(before, after)
+	for i := range edits {
+		edits[i].Start += head
+		edits[i].End += head
+	}
+	return edits, nil
+}
+
 // keepMixedEnds leaves each untouched line its own end, and gives a new line
 // the end of the line that it replaces or follows.
-func (t Text) keepMixedEnds(content string) string {
+func (t Text) keepMixedEnds(edits []udiff.Edit) string {
 	var out strings.Builder
 	rest, offset, end := t.raw, 0, "\n"
 	next := func() string {
@@ -109,7 +129,7 @@ func (t Text) keepMixedEnds(content string) string {
 		rest, offset = rest[len(line):], offset+len(Unix(line))
 		return line
 	}
-	for _, edit := range udiff.Lines(t.Content, content) {
+	for _, edit := range edits {
 		for offset < edit.Start {
 			out.WriteString(next())
 		}
@@ -136,7 +156,7 @@ func Replace(content, oldText, newText string, all bool) (string, error) {
 	first := strings.Index(content, oldText)
 	if first < 0 {
 		hint := "Read the file again and copy the text exactly"
-		if squeezed := squeeze(oldText); squeezed != "" && strings.Contains(squeeze(content), squeezed) {
+		if squeezed := text.Squeeze(oldText); squeezed != "" && strings.Contains(text.Squeeze(content), squeezed) {
 			hint = "The same words are there with other spaces, tabs or line breaks"
 		}
 		return "", fault.Invalid("old_text", "old_text matches nothing, so nothing was changed. %s", hint)
@@ -152,5 +172,3 @@ func Replace(content, oldText, newText string, all bool) (string, error) {
 	}
 	return strings.ReplaceAll(content, oldText, newText), nil
 }
-
-func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -65,8 +65,8 @@ type walker struct {
 // visit returns false. It follows no links, and stays out of .git.
 func (w *Workspace) Walk(ctx context.Context, walk Walk, visit func(Folder) bool) error {
 	walk.Glob = strings.TrimPrefix(walk.Glob, "./")
-	if !doublestar.ValidatePattern(walk.Glob) {
-		return fault.Invalid("glob", "%q is not a glob like **/*.go or *.{md,txt}", walk.Glob)
+	if err := fault.First(checkGlob(walk.Glob), fault.MaxChars("cursor", walk.From, maxPathBytes)); err != nil {
+		return err
 	}
 	p, err := w.locate(walk.Path, reading)
 	if err != nil {
@@ -93,6 +93,29 @@ func (w *Workspace) Walk(ctx context.Context, walk Walk, visit func(Folder) bool
 	}
 	k.folder(ctx, p.root, p.rel, "", k.rulesAbove(), from)
 	return ctx.Err()
+}
+
+const (
+	maxGlobChars = 2000
+	// maxAlternatives bounds the globs that one with braces stands for, each of which may be tried on every entry.
+	maxAlternatives = 1000
+)
+
+func checkGlob(glob string) error {
+	if err := fault.MaxChars("glob", glob, maxGlobChars); err != nil {
+		return err
+	}
+	if !doublestar.ValidatePattern(glob) {
+		return fault.Invalid("glob", "%q is not a glob like **/*.go or *.{md,txt}", glob)
+	}
+	alternatives := 1 << min(max(strings.Count(glob, "**")-1, 0), 10)
+	for _, group := range strings.Split(glob, "{")[1:] {
+		alternatives = min(alternatives*(1+strings.Count(group, ",")), maxAlternatives+1)
+	}
+	if alternatives > maxAlternatives {
+		return fault.Invalid("glob", "The glob's braces and ** give more than %d alternatives, which is the limit", maxAlternatives)
+	}
+	return nil
 }
 
 // rulesAbove reads the ignore files between the root and the walk's folder.
@@ -149,6 +172,9 @@ func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, 
 	inRoot := strings.TrimPrefix(path.Join(filepath.ToSlash(k.start.rel), rel)+"/", "./")
 	if !k.Ignored && holds(".gitignore") {
 		rules = append(slices.Clip(rules), parseIgnore(readSmall(root, ".gitignore"), inRoot)...)
+	}
+	if len(rules) > maxIgnoreRules {
+		return k.visit(Folder{Path: f.Path, Err: fault.TooLarge("path", "%s has more than %d ignore rules, which is the limit; include_ignored reads none", f.Path, maxIgnoreRules)})
 	}
 	var folders []string
 	abs := strings.TrimSuffix(filepath.Join(k.start.abs, rel), string(filepath.Separator)) + string(filepath.Separator)
