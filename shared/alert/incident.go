@@ -89,8 +89,10 @@ type incidentList struct {
 	rules     ruleList
 	item      table.Item
 	changed   bool
-	windows   map[string]*window
-	ops       []table.Op
+	// agentDeleted marks the alerts that tell of the deletion.
+	agentDeleted bool
+	windows      map[string]*window
+	ops          []table.Op
 }
 
 func (s *Service) loadIncidents(ctx context.Context, workspace string, key table.Key) (*incidentList, error) {
@@ -207,7 +209,7 @@ func (l *incidentList) queue(r Rule, d delivery.Delivery) string {
 	if l.now().After(l.Stamp) {
 		l.Stamp = l.now().UTC()
 	}
-	d.Alert.ID = delivery.NewID(l.Stamp)
+	d.Alert.ID, d.Alert.AgentDeleted = delivery.NewID(l.Stamp), l.agentDeleted
 	d.Thread = delivery.NewThread(l.Lane, table.Hash(l.item.PK, l.item.SK, r.ID))
 	l.ops = append(l.ops, l.Deliveries.Enqueue(l.workspace, r.forDelivery(), d))
 	l.changed = true

@@ -254,7 +254,7 @@ func TestAChangeThatMatchesNoRuleCostsNoWrite(t *testing.T) {
 	w.restart()
 	w.rule("generic", `"condition":"agent_error","agent_pattern":"other"`)
 	w.rule("generic", `"condition":"agent_silent"`)
-	for _, kind := range []fleet.ChangeKind{fleet.ChangeError, fleet.ChangeStatus, fleet.ChangeHeard, fleet.ChangeUsage, fleet.ChangeAbandoned, fleet.ChangeDeleted} {
+	for _, kind := range []fleet.ChangeKind{fleet.ChangeError, fleet.ChangeStatus, fleet.ChangeHeard, fleet.ChangeUsage, fleet.ChangeAbandoned} {
 		meter.Take()
 		ops, err := w.alerts.Effects(t.Context(), []fleet.Change{{Kind: kind, Workspace: ws, AgentID: "a", AgentName: "etl", RunID: "r", Severity: fleet.SeverityError, Health: fleet.Failed}})
 		w.must(err)

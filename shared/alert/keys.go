@@ -14,9 +14,10 @@ var RecordKinds = kind.Declare("alert", kind.List{
 	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: delivery.Queue},
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
 	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: delivery.Queue},
+	{Name: "alert erasing task", PK: "{ws}#INC#{hash}", SK: eraseSK, Retention: kind.Temporary, Queue: delivery.Queue},
 })
 
-const runPrefix, deletedSK = "R#", "DELETED"
+const runPrefix, deletedSK, eraseSK = "R#", "DELETED", "ERASE"
 
 func rulesKey(workspace string) table.Key { return table.Key{PK: workspace + "#ALERT", SK: "RULES"} }
 

@@ -36,7 +36,8 @@ func (s *Service) Watches(ctx context.Context, agent fleet.Agent, run fleet.Run)
 func (s *Service) Effects(ctx context.Context, changes []fleet.Change) ([]table.Op, error) {
 	last := changes[len(changes)-1]
 	if last.Kind == fleet.ChangeDeleted {
-		return s.noteDeleted(ctx, last)
+		ops, err := s.noteDeleted(ctx, last)
+		return append(ops, s.queueErasure(last)), err
 	}
 	l, err := s.loadIncidents(ctx, last.Workspace, runKey(last.Workspace, last.AgentID, last.RunID))
 	if err != nil {

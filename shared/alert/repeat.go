@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -24,6 +25,8 @@ type lastSent struct {
 	At      time.Time `json:"at"`
 	AlertID string    `json:"alert"`
 	Repeats int       `json:"repeats,omitempty"`
+	// Fingerprint, in a window of format 1, is the one that its error has now.
+	Fingerprint string `json:"fingerprint,omitempty"`
 }
 
 func (l *incidentList) window(ctx context.Context, fingerprint string) (*window, error) {
@@ -49,6 +52,7 @@ func (w *window) shutUntil(r Rule, t time.Time) time.Time {
 
 func (w *window) note(r Rule, last lastSent) {
 	if r.SilenceMinutes > 0 {
+		last.Fingerprint = cmp.Or(last.Fingerprint, w.byRule[r.ID].Fingerprint)
 		w.byRule[r.ID], w.changed = last, true
 	}
 }
@@ -69,8 +73,10 @@ func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) e
 	}
 	a := l.alert(event, c.Message, c.At)
 	a.Severity = string(c.Severity)
-	// An error that has grown worse is not a repeat.
-	subject := c.Fingerprint + " " + a.Severity
+	subject, err := l.subjectOf(ctx, r, c)
+	if err != nil {
+		return err
+	}
 	w, err := l.window(ctx, subject)
 	if err != nil {
 		return err

@@ -17,6 +17,9 @@ func (s *Service) runTimer(ctx context.Context, workspace string, key table.Key,
 	if key.SK == deletedSK {
 		return s.closeDeleted(ctx, workspace, key, follow)
 	}
+	if key.SK == eraseSK {
+		return s.erase(ctx, workspace, key)
+	}
 	l, err := s.loadIncidents(ctx, workspace, key)
 	if err != nil {
 		return next, err
@@ -86,6 +89,7 @@ func (s *Service) closeDeleted(ctx context.Context, workspace string, note table
 	if err != nil {
 		return next, err
 	}
+	l.agentDeleted, l.Origin = true, fleet.Origin{}
 	for _, in := range l.Open {
 		l.announceEnd(in, closed("the agent was deleted"), s.now().UTC())
 	}

@@ -13,12 +13,12 @@ import (
 	"perch/shared/store/table"
 )
 
-// deleteBatch leaves room in a write for as many error groups as events.
-const deleteBatch = table.MaxOps / 2
+// deleteBatch leaves room in a write for each event's error group.
+const deleteBatch = table.MaxOps / (1 + errorgroup.OpsPerError)
 
 // DeleteAgent removes an agent at once and frees its name. Its history goes
 // before this returns if it is short, and by the sweep if not. The workspace's
-// rollups keep what the agent added to them.
+// rollups keep what the agent added to them, under its id alone.
 func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID string) (agent Agent, err error) {
 	at, err := agentRef(by.Workspace, agentID)
 	if err != nil {
@@ -96,14 +96,37 @@ func removeRuns(at ref, pointers []table.Item) ([]table.Op, error) {
 }
 
 func (s *Service) ungroup(ctx context.Context, workspace string, items []table.Item) ([]table.Op, error) {
-	events := make([]Event, len(items))
-	for i, it := range items {
-		var err error
-		if events[i], err = table.Decode[Event](it); err != nil {
-			return nil, err
+	events, err := table.DecodeAll[Event](items)
+	if err != nil {
+		return nil, err
+	}
+	return s.groups(workspace).Remove(ctx, errorsAmong(events))
+}
+
+// leaveGroups takes a deleted agent out of the next few error groups. Some
+// still name it when its events are gone, as those whose events had expired.
+func (s *Service) leaveGroups(ctx context.Context, at ref, t *task) (done bool, err error) {
+	found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: errorgroup.ListPK(at.workspace, t.Resolved), Limit: 500, Cursor: t.Cursor})
+	if err != nil {
+		return false, err
+	}
+	groups, err := table.DecodeAll[errorgroup.Group](found.Items)
+	if err != nil {
+		return false, err
+	}
+	for _, group := range groups {
+		if !group.Names(at.id) {
+			continue
+		}
+		if err := s.groups(at.workspace).Forget(ctx, group.Fingerprint, at.id); err != nil {
+			return false, err
 		}
 	}
-	return s.regroup(ctx, workspace, events, (*errorgroup.Group).Remove)
+	t.Cursor = found.Next
+	if found.Next == "" {
+		done, t.Resolved = t.Resolved, true
+	}
+	return done, nil
 }
 
 // cutoff is the time before which history is no longer kept.
@@ -155,12 +178,20 @@ func (s *Service) pruneRollups(ctx context.Context, workspace, agentID string) (
 // cutoff, and reports whether none was left.
 func (s *Service) pruneGroups(ctx context.Context, workspace string) (bool, error) {
 	for _, resolved := range []bool{false, true} {
-		found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: errorgroup.ListPK(workspace, resolved), Max: table.Stamp(s.cutoff()), Limit: table.MaxOps})
+		found, err := s.table.Query(ctx, table.Query{Index: table.ByA, PK: errorgroup.ListPK(workspace, resolved), Max: table.Stamp(s.cutoff()), Limit: deleteBatch})
 		if err != nil {
 			return false, err
 		}
-		if len(found.Items) > 0 {
-			return false, s.deleteAll(ctx, found.Items)
+		var ops []table.Op
+		for _, it := range found.Items {
+			group, err := table.Decode[errorgroup.Group](it)
+			if err != nil {
+				return false, err
+			}
+			ops = append(ops, s.groups(workspace).Delete(errorgroup.Stored{Group: group, Item: it})...)
+		}
+		if len(ops) > 0 {
+			return false, s.deleteAll(ctx, nil, ops...)
 		}
 	}
 	return true, nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
 )
 
@@ -19,7 +18,7 @@ func (s *Service) derive(ctx context.Context, state *agentState, changes []Chang
 			errs = append(errs, Event{Kind: KindError, At: c.At, AgentID: c.AgentID, AgentName: c.AgentName, Message: c.Message, Severity: c.Severity, Fingerprint: c.Fingerprint})
 		}
 	}
-	ops, err := s.regroup(ctx, state.agent.Workspace, errs, (*errorgroup.Group).Add)
+	ops, err := s.regroup(ctx, state.agent.Workspace, errs)
 	succeeded := slices.ContainsFunc(changes, Change.succeeded)
 	if err != nil || (!last && !succeeded) {
 		return ops, err

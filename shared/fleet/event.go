@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"math/rand/v2"
@@ -55,14 +56,28 @@ type ToolCall struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
+// IsError reports whether the event is an error report, or a status that tells of a new failure.
+func (e Event) IsError() bool { return e.Fingerprint != "" }
+
+// ErrorSeverity is the severity of an error. A status has none of its own.
+func (e Event) ErrorSeverity() Severity { return cmp.Or(e.Severity, SeverityError) }
+
+// filedAs is the kind that the event is stored and listed with.
+func (e Event) filedAs() Kind {
+	if e.IsError() {
+		return KindError
+	}
+	return e.Kind
+}
+
 // item places the event in its agent's history, its run's timeline, a feed
 // and its error group.
 func (e Event) item(workspace, timelineSK string, received time.Time) table.Item {
 	agent := ref{workspace, e.AgentID}
-	it := table.Item{Key: agent.eventKey(e.Kind, e.ID), A: table.Key{PK: agent.runPK(e.RunID), SK: timelineSK}}
+	it := table.Item{Key: agent.eventKey(e.filedAs(), e.ID), A: table.Key{PK: agent.runPK(e.RunID), SK: timelineSK}}
 	// Feeds go by receipt, so that an event that comes late is still seen.
 	arrival := table.Stamp(received) + e.ID
-	switch e.Kind {
+	switch e.filedAs() {
 	case KindError:
 		it.B = table.Key{PK: errorFeedPK(workspace), SK: arrival}
 		it.C = table.Key{PK: errorgroup.Key(workspace, e.Fingerprint).PK, SK: e.ID}
@@ -108,7 +123,7 @@ func (p Preview) Cut() bool { return p.EventID != "" }
 func (e Event) preview() Preview {
 	p := Preview{Text: text.Bytes(e.Message, previewBytes)}
 	if len(e.Message) > previewBytes {
-		p.Kind, p.EventID = e.Kind, e.ID
+		p.Kind, p.EventID = e.filedAs(), e.ID
 	}
 	return p
 }

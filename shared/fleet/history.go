@@ -2,14 +2,15 @@ package fleet
 
 import (
 	"context"
+	"slices"
 
-	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
 
 // Events lists an agent's events of some kinds, newest first. With no kinds it
-// is the agent's activity: statuses, errors and tool calls.
+// is the agent's activity: statuses, errors and tool calls. A status that is an
+// error comes with KindError.
 func (s *Service) Events(ctx context.Context, workspace, agentID string, r paging.Request, kinds ...Kind) (paging.Of[Event], error) {
 	agent, err := s.Profile(ctx, workspace, agentID)
 	if err != nil {
@@ -21,6 +22,9 @@ func (s *Service) Events(ctx context.Context, workspace, agentID string, r pagin
 	queries := make([]table.Query, len(kinds))
 	for i, kind := range kinds {
 		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: eventPrefixes[kind], Reverse: true}
+	}
+	if slices.Equal(kinds, []Kind{KindError}) {
+		return s.readErrors(ctx, workspace, r, queries...)
 	}
 	return paging.Read[Event](ctx, s.table, r, queries...)
 }
@@ -48,21 +52,9 @@ func (s *Service) Feed(ctx context.Context, workspace string, r paging.Request) 
 
 // Errors lists the errors of all a workspace's agents, the latest to arrive first.
 func (s *Service) Errors(ctx context.Context, workspace string, r paging.Request) (paging.Of[Event], error) {
-	return paging.Read[Event](ctx, s.table, r, errorFeed(workspace))
+	return s.readErrors(ctx, workspace, r, errorFeed(workspace))
 }
 
 func errorFeed(workspace string) table.Query {
 	return table.Query{Index: table.ByB, PK: errorFeedPK(workspace), Reverse: true}
-}
-
-// Stats returns the rollups of an agent or, with no id, of the workspace.
-func (s *Service) Stats(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error) {
-	if agentID != "" {
-		agent, err := s.Profile(ctx, workspace, agentID)
-		if err != nil {
-			return rollup.Series{}, err
-		}
-		agentID = agent.ID
-	}
-	return rollup.Read(ctx, s.table, workspace, agentID, span, s.now())
 }

@@ -118,6 +118,7 @@ func (s *Service) ImportEvents(ctx context.Context, by access.Principal, agentID
 		e.ID, e.At = uuid7(e.At, uint64(imported.Order), crc32.ChecksumIEEE([]byte(e.ID))), e.At.UTC()
 		e.AgentID, e.AgentName, e.RunID = agent.ID, agent.Name, ImportedRunID
 		e.Message, e.StackTrace, e.Call, e.Metadata = redact.Text(e.Message), redact.Text(e.StackTrace), e.Call.redacted(), cleanMetadata(e.Metadata)
+		e.Fingerprint = ""
 		if e.Kind == KindError {
 			e.Fingerprint = errorgroup.Fingerprint(e.Message)
 		}
@@ -153,7 +154,7 @@ func (s *Service) importSome(ctx context.Context, agent Agent, events []Event) (
 	var fresh []Event
 	var sums unrolled
 	groups, bytes := 0, 0
-	for ; taken < len(events) && len(ops)+groups+4*sums.batch.Hours()+6 <= table.MaxOps && bytes < table.MaxWriteBytes/4; taken++ {
+	for ; taken < len(events) && len(ops)+groups+4*sums.batch.Hours()+5+errorgroup.OpsPerError <= table.MaxOps && bytes < table.MaxWriteBytes/4; taken++ {
 		e := events[taken]
 		if present[taken].Exists() {
 			continue
@@ -163,17 +164,17 @@ func (s *Service) importSome(ctx context.Context, agent Agent, events []Event) (
 		ops, fresh, bytes = append(ops, table.Put(item)), append(fresh, e), bytes+item.Size()
 		sums.add(e)
 		if e.Kind == KindError {
-			groups++
+			groups += errorgroup.OpsPerError
 		}
 	}
 	if len(fresh) == 0 {
 		return taken, 0, nil
 	}
-	grouped, err := s.regroup(ctx, agent.Workspace, fresh, (*errorgroup.Group).Add)
+	grouped, err := s.regroup(ctx, agent.Workspace, fresh)
 	if err != nil {
 		return 0, 0, err
 	}
-	rolled, err := sums.batch.Ops(ctx, s.table, agent.Workspace, agent.ID, agent.Name)
+	rolled, err := sums.batch.Ops(ctx, s.table, agent.Workspace, agent.ID)
 	if err != nil {
 		return 0, 0, err
 	}

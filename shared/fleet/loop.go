@@ -28,14 +28,22 @@ type loop struct {
 	Steps []byte `json:"steps,omitempty"`
 	// Last is the Unix second of the newest step.
 	Last int64 `json:"last,omitempty"`
+	// Format2 is unset while the steps have the fingerprints of format 1.
+	Format2 bool `json:"f2,omitempty"`
 }
 
 func (l *loop) observe(e Event) {
 	gap := e.At.Sub(time.Unix(l.Last, 0))
+	// A loop that began before the upgrade must not seem to end because of it.
+	fingerprint := errorgroup.Format1Fingerprint
+	format2 := l.Format2 || !l.repeating()
+	if format2 {
+		fingerprint = errorgroup.Fingerprint
+	}
 	var step string
 	switch call := e.Call; {
 	case e.Kind == KindStatus && e.State.Health() == Failed:
-		step = errorgroup.Fingerprint(e.Message)
+		step = fingerprint(e.Message)
 	case e.Kind == KindStatus:
 		// "Retrying" between two failures breaks no loop.
 		if e.State.Health() != Working || gap >= movedOn {
@@ -43,7 +51,7 @@ func (l *loop) observe(e Event) {
 		}
 		return
 	case e.Kind == KindError && e.Severity != SeverityWarning:
-		step = e.Fingerprint
+		step = fingerprint(e.Message)
 	case e.Kind != KindToolCall || (call.InputHash == "" && valueOf(call.Input) == ""):
 		return
 	case vocab.IsOwnTool(call.Name): // agents are told to call these over and over
@@ -51,7 +59,7 @@ func (l *loop) observe(e Event) {
 	default:
 		outcome := valueOf(call.Output)
 		if call.Status != CallSuccess {
-			outcome = errorgroup.Fingerprint(outcome)
+			outcome = fingerprint(outcome)
 		} else if gap >= pollGap {
 			*l = loop{}
 		}
@@ -59,7 +67,7 @@ func (l *loop) observe(e Event) {
 	}
 	kept := l.Steps[max(0, len(l.Steps)-(longestCycle*cycleTimes-1)*stepBytes):]
 	l.Steps = binary.BigEndian.AppendUint32(bytes.Clone(kept), crc32.ChecksumIEEE([]byte(step)))
-	l.Last = e.At.Unix()
+	l.Last, l.Format2 = e.At.Unix(), format2
 }
 
 // repeating reports whether the latest steps go round in a circle.

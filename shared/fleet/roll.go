@@ -31,10 +31,10 @@ func (u *unrolled) add(e Event) {
 	if e.Usage != (Usage{}) {
 		u.batch.Used(e.At, e.Model, e.Usage)
 	}
-	switch e.Kind {
-	case KindError:
+	if e.IsError() {
 		u.batch.Erred(e.At)
-	case KindToolCall:
+	}
+	if e.Kind == KindToolCall {
 		u.batch.Called(e.At, e.Call.Name, e.Call.DurationMS, e.Call.Status != CallSuccess)
 	}
 }
@@ -101,7 +101,7 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 		e.visitBy(e.now)
 	}
 	run.Internal.Rolled, run.Internal.Counted = u.through, counted
-	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID, e.agent.Name)
+	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ type task struct {
 	// Health and Cursor are how far a walk through the workspace's agents has come.
 	Health int    `json:"health,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
+	// Resolved and Cursor are how far one through its error groups has.
+	Resolved bool `json:"resolved,omitempty"`
 }
 
 // The tasks, by sort key.
@@ -70,6 +72,9 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 		switch key.SK {
 		case purgeTask:
 			done, err = s.purgeSome(ctx, at)
+			if done {
+				done, err = s.leaveGroups(ctx, at, &t)
+			}
 		case recheckTask:
 			done, err = s.walk(ctx, at.workspace, &t, s.recheckAgent)
 		case pruneTask:

@@ -2,6 +2,7 @@ package fleetpages
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -23,6 +24,7 @@ type statsView struct {
 	Span    rollup.Span
 	Spans   []rollup.Span
 	Total   rollup.Sums
+	Names   map[string]string
 	Periods []labelledPeriod
 	Charts  []chart
 }
@@ -32,7 +34,9 @@ type labelledPeriod struct {
 	rollup.Sums
 }
 
-func (p pages) stats(r *frame.Request, fallback rollup.Span) (view statsView, err error) {
+type readStats func(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error)
+
+func (p pages) stats(r *frame.Request, read readStats, fallback rollup.Span) (view statsView, err error) {
 	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), fallback), Spans: rollup.Spans}
 	if id := r.Field("agent"); id != "" {
 		view.Agent, err = p.fleet.Profile(r.Context(), r.Workspace, id)
@@ -40,8 +44,8 @@ func (p pages) stats(r *frame.Request, fallback rollup.Span) (view statsView, er
 			return view, err
 		}
 	}
-	series, err := p.fleet.Stats(r.Context(), r.Workspace, view.Agent.ID, view.Span)
-	view.Total = series.Total
+	series, err := read(r.Context(), r.Workspace, view.Agent.ID, view.Span)
+	view.Total, view.Names = series.Total, series.Names
 	for i, period := range series.Periods {
 		label := period.Start.Format("Mon 2 Jan")
 		if series.Step == time.Hour {
@@ -84,7 +88,7 @@ type chartsView struct {
 }
 
 func (p pages) charts(r *frame.Request) (frame.Page, error) {
-	v, err := p.stats(r, rollup.Day)
+	v, err := p.stats(r, p.fleet.Stats, rollup.Day)
 	if err != nil {
 		return frame.Page{}, err
 	}
@@ -114,7 +118,7 @@ type usageView struct {
 }
 
 func (p pages) usage(r *frame.Request) (frame.Page, error) {
-	v, err := p.stats(r, rollup.Week)
+	v, err := p.stats(r, p.fleet.StatsByAgent, rollup.Week)
 	if err != nil {
 		return frame.Page{}, err
 	}

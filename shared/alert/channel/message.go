@@ -66,6 +66,8 @@ type Alert struct {
 	Incidents []string `json:"incidents,omitempty"`
 	// Repeats counts the times that this error was not sent since it last was.
 	Repeats int `json:"repeats,omitempty"`
+	// AgentDeleted is set once the agent is gone, with its text and its pages.
+	AgentDeleted bool `json:"agent_deleted,omitempty"`
 	// URL is the run's page.
 	URL string `json:"-"`
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"perch/shared/access"
+	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -144,6 +145,12 @@ func (s *Service) Resend(ctx context.Context, by access.Principal, id string) er
 		}
 		return s.table.Write(ctx, ops...)
 	})
+}
+
+// Alert returns what a delivery says, which is zero if history no longer has it.
+func (s *Service) Alert(ctx context.Context, workspace, id string) (channel.Alert, error) {
+	d, err := s.firstListed(ctx, table.Query{Index: table.ByA, PK: historyPK(workspace), Min: id, Max: id})
+	return d.Alert, err
 }
 
 // firstListed returns the first delivery that q selects, or the zero one.

@@ -21,6 +21,8 @@ func PagePath(a channel.Alert) string {
 	switch {
 	case a.AgentID == "":
 		return "/alerts"
+	case a.AgentDeleted:
+		return "/alerts/history"
 	case a.RunID == "":
 		return "/agents/" + url.PathEscape(a.AgentID)
 	}

@@ -25,7 +25,7 @@ func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struc
 	return listOf(&in.Paging, events, translate.Activity), err
 }
 
-// ErrorEvent is a reported error.
+// ErrorEvent is a reported error, or a status that tells of a failure.
 type ErrorEvent struct {
 	ID          string         `json:"id"`
 	AgentID     string         `json:"agent_id"`
@@ -39,7 +39,7 @@ type ErrorEvent struct {
 }
 
 func errorEventOf(e fleet.Event) ErrorEvent {
-	return ErrorEvent{e.ID, e.AgentID, e.Message, e.Severity, v1.Optional(e.StackTrace), v1.TimestampOf(e.At), e.AgentName, e.RunID, e.Fingerprint}
+	return ErrorEvent{e.ID, e.AgentID, e.Message, e.ErrorSeverity(), v1.Optional(e.StackTrace), v1.TimestampOf(e.At), e.AgentName, e.RunID, e.Fingerprint}
 }
 
 func (f fleetRoutes) agentErrors(ctx context.Context, c access.Principal, in *agentList) (*list[ErrorEvent], error) {
@@ -88,7 +88,7 @@ func (f fleetRoutes) toolCalls(ctx context.Context, c access.Principal, in *agen
 	return listOf(&in.Paging, events, toolCallEventOf), err
 }
 
-// ErrorGroup is the errors that differ only in ids, numbers and paths.
+// ErrorGroup is the errors that differ only in what varies between repeats.
 type ErrorGroup struct {
 	Fingerprint string             `json:"fingerprint"`
 	Title       string             `json:"title" doc:"The start of the latest message"`
@@ -101,7 +101,14 @@ type ErrorGroup struct {
 }
 
 func errorGroupOf(g errorgroup.Group) ErrorGroup {
-	return ErrorGroup{g.Fingerprint, g.Title, g.Severity, g.Count, g.FirstSeen, g.LastSeen, g.Resolved(), g.Agents}
+	agents := make([]errorgroup.Agent, len(g.Agents))
+	for i, hit := range g.Agents {
+		agents[i] = hit.Agent
+	}
+	return ErrorGroup{
+		Fingerprint: g.Fingerprint, Title: g.Title, Severity: g.Severity, Count: g.Count,
+		FirstSeenAt: g.FirstSeen, LastSeenAt: g.LastSeen, Resolved: g.Resolved(), Agents: agents,
+	}
 }
 
 func (f fleetRoutes) errorGroups(ctx context.Context, c access.Principal, in *struct {
@@ -137,22 +144,34 @@ type StatsPeriod struct {
 	Errors          int64               `json:"errors"`
 	Usage           v1.Usage            `json:"usage"`
 	ByModel         map[string]v1.Usage `json:"usage_by_model,omitempty" doc:"The empty name has usage with no model"`
-	ByAgent         map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"The empty name has the agents past the hundred that cost most"`
+	ByAgent         map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"By name. Agents that are gone are under '(deleted agents)', and those past the hundred that cost most under the empty name"`
 }
 
 func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 	Span    rollup.Span `query:"span" enum:"day,week,month" default:"day"`
 	AgentID string      `query:"agent_id"`
 }) (*reply[[]StatsPeriod], error) {
-	series, err := f.fleet.Stats(ctx, c.Workspace, in.AgentID, in.Span)
+	series, err := f.fleet.StatsByAgent(ctx, c.Workspace, in.AgentID, in.Span)
 	periods := make([]StatsPeriod, len(series.Periods))
 	for i, p := range series.Periods {
 		periods[i] = StatsPeriod{
 			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Errors,
-			translate.Usage(p.Usage), usageByName(p.Models), usageByName(p.Agents),
+			translate.Usage(p.Usage), usageByName(p.Models), usageByAgent(p.Agents, series.Names),
 		}
 	}
 	return answer(periods, err)
+}
+
+func usageByAgent(byID map[string]fleet.Usage, names map[string]string) map[string]v1.Usage {
+	byName := make(map[string]fleet.Usage, len(byID))
+	for id, u := range byID {
+		name := names[id]
+		if id == rollup.Deleted {
+			name = "(deleted agents)"
+		}
+		byName[name] = byName[name].Plus(u)
+	}
+	return usageByName(byName)
 }
 
 func usageByName(usage map[string]fleet.Usage) map[string]v1.Usage {

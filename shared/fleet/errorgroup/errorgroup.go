@@ -4,13 +4,11 @@ package errorgroup
 
 import (
 	"context"
-	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/fleet/rollup"
 	"perch/shared/fleet/vocab"
@@ -25,6 +23,10 @@ const (
 	titleBytes = 300
 	// searchedGroups bounds a search of groups, newest first.
 	searchedGroups = 5000
+
+	// The titles of a group that has no text to show.
+	noMessage = "Failed without a message"
+	notKept   = "The text of this error is no longer kept"
 )
 
 // Group is all the errors of a workspace that share a fingerprint.
@@ -39,11 +41,22 @@ type Group struct {
 	// ResolvedAt is zero while the group is open. Reopened is set if it came back.
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 	Reopened   bool      `json:"reopened,omitempty"`
-	// Agents are those most recently hit; MoreAgents is set if others were too.
-	Agents     []Agent `json:"agents"`
-	MoreAgents bool    `json:"more_agents,omitempty"`
+	// Agents are those most recently hit, and the title is the first one's.
+	// MoreAgents is set if others were hit too.
+	Agents     []Hit `json:"agents"`
+	MoreAgents bool  `json:"more_agents,omitempty"`
 	// Trend counts the errors of each hour.
 	Trend rollup.Hours `json:"trend"`
+	// Alias, in a group of format 1, is the fingerprint that its error has now.
+	Alias string `json:"alias,omitempty"`
+}
+
+// Hit is an agent in a group.
+type Hit struct {
+	Agent
+	// Count is how many of the group's errors are the agent's. It is zero if that
+	// is not known: in format 1, and for an agent that may have dropped off the list.
+	Count int `json:"n,omitempty"`
 }
 
 // Agent is an agent that an error hit.
@@ -63,76 +76,89 @@ type Error struct {
 	Agent                Agent
 }
 
-// Add counts an error, which reopens a resolved group.
-func (g *Group) Add(e Error) {
-	g.Fingerprint = e.Fingerprint
+// Names reports whether the group lists an agent.
+func (g Group) Names(agentID string) bool { return g.placeOf(agentID) >= 0 }
+
+func (g Group) placeOf(agentID string) int {
+	return slices.IndexFunc(g.Agents, func(h Hit) bool { return h.ID == agentID })
+}
+
+// add counts an error, which reopens a resolved group.
+func (g *Group) add(e Error) {
 	if g.FirstSeen.IsZero() || e.At.Before(g.FirstSeen) {
 		g.FirstSeen = e.At
 	}
 	g.Count++
 	g.Trend = g.Trend.Plus(rollup.One(e.At))
-	if !e.At.Before(g.LastSeen) {
-		g.Title, g.Severity, g.LastSeen = text.Bytes(e.Message, titleBytes), e.Severity, e.At
-	}
 	if g.Resolved() && !e.At.Before(g.ResolvedAt) {
 		g.ResolvedAt, g.Reopened = time.Time{}, true
 	}
-	g.forget(e.Agent.ID)
-	g.Agents = slices.Insert(g.Agents, 0, e.Agent)
+	isFirst := !g.Names(e.Agent.ID) && !g.MoreAgents
+	if !e.At.Before(g.LastSeen) {
+		g.show(e)
+	} else if !g.Names(e.Agent.ID) {
+		g.list(e.Agent, min(1, len(g.Agents)))
+	}
+	if hit := &g.Agents[g.placeOf(e.Agent.ID)]; isFirst || hit.Count > 0 {
+		hit.Count++
+	}
+}
+
+// show makes an error the group's latest.
+func (g *Group) show(e Error) {
+	g.Title, g.Severity, g.LastSeen = titleOf(e), e.Severity, e.At
+	g.list(e.Agent, 0)
+}
+
+func titleOf(e Error) string {
+	if strings.TrimSpace(e.Message) == "" {
+		return noMessage
+	}
+	return text.Bytes(e.Message, titleBytes)
+}
+
+// list puts an agent at a place among the group's.
+func (g *Group) list(agent Agent, place int) {
+	hit := Hit{Agent: agent}
+	if i := g.placeOf(agent.ID); i >= 0 {
+		hit = g.Agents[i]
+		g.Agents = slices.Delete(g.Agents, i, i+1)
+	}
+	g.Agents = slices.Insert(g.Agents, place, hit)
 	if len(g.Agents) > groupAgents {
 		g.Agents, g.MoreAgents = g.Agents[:groupAgents], true
 	}
 }
 
-// Remove takes out an error of an agent that is being deleted.
-func (g *Group) Remove(e Error) {
+// remove takes out an error of a deleted agent, and reports whether it is known
+// to be that agent's last. An error that was still in the outbox at the deletion
+// was never counted, so this takes out no more than the agent put in.
+func (g *Group) remove(e Error) (last bool) {
+	i, others := g.placeOf(e.Agent.ID), len(g.Agents)
+	if i >= 0 {
+		others--
+	}
+	if (i < 0 && !g.MoreAgents) || g.Count <= others {
+		return false
+	}
 	g.Count--
 	g.Trend = g.Trend.Less(e.At)
-	g.forget(e.Agent.ID)
+	if i < 0 || g.Agents[i].Count == 0 {
+		return false
+	}
+	g.Agents[i].Count--
+	return g.Agents[i].Count == 0
 }
 
+// forget takes out an agent that the group names, with those of its errors that are no longer kept.
 func (g *Group) forget(agentID string) {
-	g.Agents = slices.DeleteFunc(g.Agents, func(a Agent) bool { return a.ID == agentID })
-}
-
-// Put stores the group, or deletes it if it has no error left.
-func (g Group) Put(item table.Item, workspace string) table.Op {
-	if g.Count <= 0 {
-		return table.Delete(item)
+	i := g.placeOf(agentID)
+	left := g.Agents[i].Count
+	g.Agents = slices.Delete(g.Agents, i, i+1)
+	g.Count = max(g.Count-left, len(g.Agents))
+	if len(g.Agents) == 0 && !g.MoreAgents {
+		g.Count = 0
 	}
-	item.A = table.Key{PK: ListPK(workspace, g.Resolved()), SK: table.Stamp(g.LastSeen) + g.Fingerprint}
-	return table.Put(item.With(g))
-}
-
-// Update applies each error to its group, and returns the writes.
-func Update(ctx context.Context, t table.Table, workspace string, errs []Error, apply func(*Group, Error)) ([]table.Op, error) {
-	var keys []table.Key
-	for _, e := range errs {
-		if key := Key(workspace, e.Fingerprint); !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
-	}
-	if len(keys) == 0 {
-		return nil, nil
-	}
-	items, err := t.Get(ctx, keys...)
-	if err != nil {
-		return nil, err
-	}
-	ops := make([]table.Op, len(items))
-	for i, item := range items {
-		group, err := table.Decode[Group](item)
-		if err != nil {
-			return nil, err
-		}
-		for _, e := range errs {
-			if Key(workspace, e.Fingerprint) == item.Key {
-				apply(&group, e)
-			}
-		}
-		ops[i] = group.Put(item, workspace)
-	}
-	return ops, nil
 }
 
 // Filter narrows a list of error groups.
@@ -172,19 +198,6 @@ func List(ctx context.Context, t table.Table, workspace string, f Filter, r pagi
 		found.Next = paging.Cursor(stoppedAt)
 	}
 	return found, err
-}
-
-// Load returns one group, and its item.
-func Load(ctx context.Context, t table.Table, workspace, fingerprint string) (Group, table.Item, error) {
-	missing := fault.NotFound("Error group not found")
-	if _, err := hex.DecodeString(fingerprint); err != nil || len(fingerprint) != 16 {
-		return Group{}, table.Item{}, missing
-	}
-	group, item, err := table.Load[Group](ctx, t, Key(workspace, fingerprint))
-	if err == nil && !item.Exists() {
-		err = missing
-	}
-	return group, item, err
 }
 
 // Key is where a group is stored. Its partition of index C lists the group's errors.

@@ -112,13 +112,13 @@ func period(step time.Duration, t time.Time) string {
 
 // Ops reads the periods that the batch touches, and returns the conditional
 // writes that add it to them.
-func (b *Batch) Ops(ctx context.Context, t table.Table, workspace, agentID, agentName string) ([]table.Op, error) {
+func (b *Batch) Ops(ctx context.Context, t table.Table, workspace, agentID string) ([]table.Op, error) {
 	var keys []table.Key
 	added := map[table.Key]*Sums{}
 	for hour, sums := range b.hours {
 		named := *sums
 		if sums.Usage != (Usage{}) {
-			named.Agents = map[string]Usage{agentName: sums.Usage}
+			named.Agents = map[string]Usage{agentID: sums.Usage}
 		}
 		for _, pk := range []string{AgentPK(workspace, agentID), workspacePK(workspace, table.Shard(agentID, workspaceShards))} {
 			for _, step := range []time.Duration{time.Hour, day} {

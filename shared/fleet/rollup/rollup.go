@@ -66,11 +66,13 @@ type Sums struct {
 	Calls  Tally `json:"calls,omitzero"`
 	Errors int64 `json:"errors,omitempty"`
 	Usage  Usage `json:"usage,omitzero"`
-	// Tools, Models and Agents break the above down by name. Names past the
-	// limit of a period are added up under Other; so is usage with no model.
+	// Tools and Models break the above down by name, and Agents by id. Those past
+	// the limit of a period are added up under Other; so is usage with no model.
 	Tools  map[string]Tally `json:"tools,omitempty"`
 	Models map[string]Usage `json:"models,omitempty"`
-	Agents map[string]Usage `json:"agents,omitempty"`
+	Agents map[string]Usage `json:"agent_ids,omitempty"`
+	// AgentsByName has what format 1 added. Series.Attribute moves it to Agents.
+	AgentsByName map[string]Usage `json:"agents,omitempty"`
 }
 
 const (
@@ -83,6 +85,7 @@ const (
 func (s *Sums) add(t Sums) {
 	s.Runs, s.Calls, s.Errors, s.Usage = s.Runs.Plus(t.Runs), s.Calls.Plus(t.Calls), s.Errors+t.Errors, s.Usage.Plus(t.Usage)
 	s.Tools, s.Models, s.Agents = merge(s.Tools, t.Tools), merge(s.Models, t.Models), merge(s.Agents, t.Agents)
+	s.AgentsByName = merge(s.AgentsByName, t.AgentsByName)
 }
 
 type summable[T any] interface{ Plus(T) T }

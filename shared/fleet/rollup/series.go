@@ -31,6 +31,8 @@ type Series struct {
 	// Periods has every period of the span, empty ones too, oldest first.
 	Periods []Period
 	Total   Sums
+	// Names has the name of each agent, by its id, once Attribute has run.
+	Names map[string]string
 }
 
 // Period is one hour or day.
