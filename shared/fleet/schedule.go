@@ -5,14 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 	_ "time/tzdata" // Lambda and small containers have no zone files
 
-	"github.com/robfig/cron/v3"
-
 	"perch/shared/base/fault"
+	"perch/shared/fleet/cron"
 	"perch/shared/store/table"
 )
 
@@ -34,89 +31,64 @@ func (s Schedule) Grace() time.Duration {
 	return cmp.Or(time.Duration(s.GraceSeconds)*time.Second, DefaultGrace)
 }
 
+// ZoneName is the time zone that the schedule follows.
+func (s Schedule) ZoneName() string {
+	line, _ := cron.Parse(s.Cron) // it has the zone even if the rest is wrong
+	return cmp.Or(line.Zone, s.Timezone, "UTC")
+}
+
 func (s Schedule) zone() (*time.Location, error) {
-	zone, err := time.LoadLocation(s.Timezone)
-	if err != nil || s.Timezone == "Local" {
-		return nil, fault.Invalid("timezone", "timezone '%.200s' is not a time zone; use a name such as Europe/Berlin", s.Timezone)
+	name := s.ZoneName()
+	if s.Timezone != "" && s.Timezone != name {
+		return nil, fault.Invalid("timezone", "timezone is '%.200s' but the schedule names '%.200s'; make them the same, or set timezone to ''", s.Timezone, name)
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "Local" {
+		return nil, fault.Invalid("timezone", "timezone '%.200s' is not a time zone; use a name such as Europe/Berlin", name)
 	}
 	return zone, nil
 }
 
-// sundaySeven finds a 7 that ends an entry of the last field. Crontabs allow
-// it for Sunday, and the parser does not.
-var sundaySeven = regexp.MustCompile(`([\s,])(?:([0-6])-)?7((?:,\S*)?)$`)
-
-func (s Schedule) parse() (cron.Schedule, error) {
-	if err := fault.MaxChars("schedule", s.Cron, MaxName); err != nil {
-		return nil, err
-	}
-	if strings.Contains(s.Cron, "=") || strings.HasPrefix(s.Cron, "@every") {
-		return nil, fault.Invalid("schedule", "schedule must be a cron line such as '0 9 * * 1-5'; give its zone as timezone, and an interval as expect_within_seconds")
-	}
-	line := sundaySeven.ReplaceAllStringFunc(s.Cron, func(entry string) string {
-		part := sundaySeven.FindStringSubmatch(entry)
-		if from := part[2]; from != "" {
-			return part[1] + from + "-6,0" + part[3]
-		}
-		return part[1] + "0" + part[3]
-	})
-	spec, err := cron.ParseStandard("TZ=UTC " + line)
-	if err != nil {
-		return nil, fault.Invalid("schedule", "schedule is not a cron line: %v", err)
-	}
-	return spec, nil
-}
-
-// Next returns the first scheduled instant after t. It follows the zone's
-// wall clock: a time that a clock change skips comes as the change ends, and
-// one that it repeats comes only the first time.
+// Next returns the first scheduled instant after t, by the zone's clocks.
 func (s Schedule) Next(t time.Time) (time.Time, error) {
-	spec, err := s.parse()
-	if err != nil {
+	if err := fault.MaxChars("schedule", s.Cron, MaxName); err != nil {
 		return time.Time{}, err
+	}
+	line, err := cron.Parse(s.Cron)
+	if err != nil {
+		return time.Time{}, fault.Invalid("schedule", "schedule is not a cron line that Perch can follow: %v", err)
 	}
 	zone, err := s.zone()
 	if err != nil {
 		return time.Time{}, err
 	}
-	for wall := wallClock(t, zone); ; {
-		if wall = spec.Next(wall); wall.IsZero() {
-			return time.Time{}, fault.Invalid("schedule", "schedule '%s' names a day that never comes", s.Cron)
-		}
-		if at := firstShown(wall, zone); at.After(t) {
-			return at, nil
-		}
+	next := line.Next(t, zone)
+	if next.IsZero() {
+		return next, fault.Invalid("schedule", "schedule '%s' names a day that never comes", s.Cron)
 	}
+	return next, nil
 }
 
-// wallClock is what a zone's clocks show at t, as if that were UTC.
-func wallClock(t time.Time, zone *time.Location) time.Time {
-	_, offset := t.In(zone).Zone()
-	return t.UTC().Add(time.Duration(offset) * time.Second)
-}
-
-// firstShown is when a zone's clocks first show wall, or jump over it.
-func firstShown(wall time.Time, zone *time.Location) time.Time {
-	dayBefore := wall.AddDate(0, 0, -1).In(zone)
-	for _, near := range []time.Time{dayBefore, wall.AddDate(0, 0, 1).In(zone)} {
-		_, offset := near.Zone()
-		if at := wall.Add(-time.Duration(offset) * time.Second); wallClock(at, zone).Equal(wall) {
-			return at
-		}
-	}
-	_, jump := dayBefore.ZoneBounds()
-	return jump.UTC()
+// includes reports whether an instant is scheduled. One that an earlier release
+// stored may not be, as that read some lines otherwise.
+func (s Schedule) includes(at time.Time) bool {
+	next, err := s.Next(at.Add(-time.Second))
+	return err == nil && next.Equal(at)
 }
 
 // scheduleWatch is the scheduled run that the sweep is waiting for.
 type scheduleWatch struct {
-	Next time.Time `json:"next"`
+	// Next is zero once the schedule has run out.
+	Next time.Time `json:"next,omitzero"`
 	// Missed is the first scheduled time that passed with no run, until one comes.
 	Missed time.Time `json:"missed,omitzero"`
 }
 
 func (w scheduleWatch) put(item table.Item, due time.Time) table.Op {
-	item.Due, item.B = table.Due{Queue: SweepQueue, At: due}, table.Key{}
+	item.Due, item.B = table.Due{}, table.Key{}
+	if !due.IsZero() {
+		item.Due = table.Due{Queue: SweepQueue, At: due}
+	}
 	if agent := refOf(item.Key); !w.Missed.IsZero() {
 		item.B = table.Key{PK: missedPK(agent.workspace), SK: table.Stamp(w.Missed) + agent.id}
 	}
@@ -148,10 +120,10 @@ func (s *Service) checkSchedule(ctx context.Context, at ref, down outage) error 
 			return nil
 		}
 		now, watch, schedule := s.now(), state.watch, state.agent.Schedule
-		if err != nil || !state.watchItem.Exists() || now.Before(state.watchItem.Due.At) {
+		if err != nil || watch.Next.IsZero() || now.Before(state.watchItem.Due.At) {
 			return err
 		}
-		met := metBy(state.lastSeen(), watch.Next)
+		met := metBy(state.lastSeen(), watch.Next) || !schedule.includes(watch.Next)
 		if again := down.End.Add(schedule.Grace()); !met && watch.Next.Before(down.End) && now.Before(again) {
 			return s.table.Write(ctx, watch.put(state.watchItem, again))
 		}
@@ -162,9 +134,12 @@ func (s *Service) checkSchedule(ctx context.Context, at ref, down outage) error 
 			ops = append(ops, state.agent.announce(Change{Kind: ChangeMissed, Health: Silent, LastSeen: state.lastSeen(), Preview: Preview{Text: text}}, now))
 			watch.Missed = watch.Next
 		}
+		var due time.Time
 		if watch.Next, err = schedule.Next(later(watch.Next, now.Add(-schedule.Grace()))); err != nil {
-			return err
+			s.log.Info("a schedule has no further runs", "agent_id", at.id, "err", err)
+		} else {
+			due = watch.Next.Add(schedule.Grace())
 		}
-		return s.table.Write(ctx, append(ops, watch.put(state.watchItem, watch.Next.Add(schedule.Grace())))...)
+		return s.table.Write(ctx, append(ops, watch.put(state.watchItem, due))...)
 	})
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -18,6 +19,8 @@ func TestASchedulesTimesFollowItsZonesClocks(t *testing.T) {
 		{"30 2 * * *", "Europe/Berlin", []string{"2027-03-27 12:00", "2027-03-28 01:00", "2027-03-29 00:30"}},
 		{"30 2 * * *", "Europe/Berlin", []string{"2027-10-30 12:00", "2027-10-31 00:30", "2027-11-01 01:30"}},
 		{"*/30 * * * *", "Europe/Berlin", []string{"2027-03-28 00:15", "2027-03-28 00:30", "2027-03-28 01:00", "2027-03-28 01:30"}},
+		{"CRON_TZ=Asia/Tokyo 0 9 * * *", "", []string{"2027-01-01 01:00", "2027-01-02 00:00"}},
+		{"TZ=Asia/Tokyo @daily", "Asia/Tokyo", []string{"2027-01-01 01:00", "2027-01-01 15:00"}},
 		{"@daily", "Asia/Kolkata", []string{"2027-01-01 00:00", "2027-01-01 18:30"}},
 		{"0 0 * * 6-7", "", []string{"2027-01-01 00:00", "2027-01-02 00:00", "2027-01-03 00:00", "2027-01-09 00:00"}},
 		{"0 0 29 2 *", "", []string{"2027-01-01 00:00", "2028-02-29 00:00"}},
@@ -33,8 +36,21 @@ func TestASchedulesTimesFollowItsZonesClocks(t *testing.T) {
 	}
 }
 
+func TestAScheduleWithAWrongZoneOrNoDayIsRefused(t *testing.T) {
+	for schedule, want := range map[Schedule]string{
+		{Cron: "CRON_TZ=Asia/Tokyo @daily", Timezone: "Europe/Berlin"}: "make them the same",
+		{Cron: "CRON_TZ=Mars/Olympus @daily"}:                          "not a time zone",
+		{Cron: "0 0 30 2 *"}:                                           "never comes",
+	} {
+		if _, err := schedule.Next(time.Now()); !fault.Is(err, fault.KindInvalid) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: got %v, want %q", schedule, err, want)
+		}
+	}
+}
+
 func FuzzSchedule(f *testing.F) {
-	for _, line := range []string{"0 9 * * 1-5", "*/0 * * * *", "@every 1s", "TZ=", "* * *", "0 0 31 4 *", "0 0 * * 7,1", "@", ", , , , ,"} {
+	for _, line := range []string{"0 9 * * 1-5", "*/0 * * * *", "@every 1s", "TZ=", "* * *", "0 0 31 4 *", "0 0 * * 7,1", "@", ", , , , ,",
+		"cron(0 9 ? * 6L 2030)", "0 0 9 LW * ?", "CRON_TZ=Asia/Tokyo 0 22-2/2 L-3,15W nov-feb FRI#2"} {
 		f.Add(line, "America/Santiago", uint32(1_806_000_000))
 	}
 	f.Add("@hourly", "../UTC", uint32(0))
