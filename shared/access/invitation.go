@@ -63,6 +63,7 @@ func (s *Service) Invite(ctx context.Context, by Principal, email, name string, 
 		}
 		m.Name, m.Role = cmp.Or(name, m.Name), role
 		m.InvitationHash, m.InvitationEnds = text.SHA256(invitation.Token), s.now().Add(InvitationLasts)
+		m.InvitedBy = by.ID
 		p.set(m)
 		invitation.Membership = p.in(by.Workspace)
 		record := table.Item{Key: invitationAt(m.InvitationHash), Expires: m.InvitationEnds}
@@ -80,6 +81,37 @@ var errInvitation = fault.NotFound("This invitation has been used, has expired o
 
 func (m Membership) invitationOpen(now time.Time) bool {
 	return m.State == Invited && now.Before(m.InvitationEnds)
+}
+
+// endInvitationsFrom makes a removed person's invitations expire, since they know the links.
+func (s *Service) endInvitationsFrom(ctx context.Context, inviter Membership) error {
+	theirs := func(m Membership) bool { return m.InvitedBy == inviter.PersonID && m.invitationOpen(s.now()) }
+	people, err := s.People(ctx, inviter.Workspace)
+	if err != nil {
+		return err
+	}
+	for _, listed := range people {
+		if !theirs(listed) {
+			continue
+		}
+		err := table.Retry(ctx, func() error {
+			p, err := s.loadProfile(ctx, listed.PersonID)
+			if err != nil {
+				return err
+			}
+			m := p.in(inviter.Workspace)
+			if !theirs(m) {
+				return nil
+			}
+			m.InvitationHash, m.InvitationEnds = "", s.now()
+			p.set(m)
+			return s.table.Write(ctx, p.save()...)
+		})
+		if err != nil {
+			return fmt.Errorf("end the invitation of %q: %w", listed.PersonID, err)
+		}
+	}
+	return nil
 }
 
 // invited returns the person and the membership that a token invites to.

@@ -24,6 +24,9 @@ type linkRecord struct {
 	Until      time.Time `json:"until"`
 	// Parent is the sign-in that made the link. An admin's link has none.
 	Parent string `json:"parent,omitempty"`
+	// AdminID and AdminKeyID are the person and the key behind an admin's link. Either can be empty.
+	AdminID    string `json:"admin_id,omitempty"`
+	AdminKeyID string `json:"admin_key_id,omitempty"`
 }
 
 func linkAt(token string) table.Key { return table.Key{PK: "LINK#" + text.SHA256(token), SK: "LINK"} }
@@ -71,7 +74,9 @@ func (s *Service) LinkFor(ctx context.Context, by Principal, person string) (New
 	if len(active) == 0 {
 		return NewLink{}, &fault.Error{Kind: fault.KindConflict, Field: "email", Message: p.Email + " has not joined a workspace, or was removed. Send an invitation instead."}
 	}
-	return s.storeLink(ctx, by, p, linkRecord{Workspace: active[0].Workspace, Until: s.now().Add(AdminLinkLasts)})
+	return s.storeLink(ctx, by, p, linkRecord{
+		Workspace: active[0].Workspace, Until: s.now().Add(AdminLinkLasts), AdminID: by.Owner.ID, AdminKeyID: by.Via.KeyID,
+	})
 }
 
 func (s *Service) storeLink(ctx context.Context, by Principal, p *profile, record linkRecord) (NewLink, error) {
@@ -106,7 +111,7 @@ func (s *Service) openLink(ctx context.Context, token string) (link openLink, er
 		return link, errLink
 	}
 	if link.Parent == "" {
-		return link, nil
+		return link, s.checkAdmin(ctx, link.linkRecord)
 	}
 	parent, _, err := s.loadSignIn(ctx, link.Parent)
 	if fault.Is(err, fault.KindUnauthenticated) {
@@ -114,6 +119,21 @@ func (s *Service) openLink(ctx context.Context, token string) (link openLink, er
 	}
 	link.parentEnds = parent.Until
 	return link, err
+}
+
+// checkAdmin refuses a link whose maker is no longer an admin, and may have kept it.
+func (s *Service) checkAdmin(ctx context.Context, link linkRecord) error {
+	if link.AdminID != "" {
+		if m, err := s.Membership(ctx, DefaultWorkspace, link.AdminID); err != nil || !m.activeAdmin() {
+			return fault.First(err, errLink)
+		}
+	}
+	if link.AdminKeyID != "" {
+		if key, err := s.Key(ctx, DefaultWorkspace, link.AdminKeyID); err != nil || key.Revoked {
+			return fault.First(err, errLink)
+		}
+	}
+	return nil
 }
 
 // LinkOwner returns whom a link would sign in, and changes nothing.

@@ -41,6 +41,8 @@ type Membership struct {
 	// InvitationHash and InvitationEnds describe the one invitation that can be accepted.
 	InvitationHash string    `json:"invitation_hash,omitempty"`
 	InvitationEnds time.Time `json:"invitation_ends,omitzero"`
+	// InvitedBy is the ID of the principal who made it.
+	InvitedBy string `json:"invited_by,omitempty"`
 }
 
 var errNoPerson = fault.NotFound("Person not found")
@@ -164,8 +166,8 @@ func (s *Service) ChangePerson(ctx context.Context, by Principal, person string,
 	})
 }
 
-// RemovePerson takes someone out of the workspace of by. Their invitation,
-// sign-ins, keys and tokens there end, and their history stays.
+// RemovePerson takes someone out of the workspace of by. Their sign-ins, keys
+// and tokens there end, as do the invitations to and from them. Their history stays.
 func (s *Service) RemovePerson(ctx context.Context, by Principal, person string) error {
 	removed, err := s.editMembership(ctx, by, person, func(m *Membership) (table.Op, error) {
 		m.State = Removed
@@ -173,6 +175,9 @@ func (s *Service) RemovePerson(ctx context.Context, by Principal, person string)
 		return by.Audit(s.now(), "removed person", m.Email), nil
 	})
 	if err != nil {
+		return err
+	}
+	if err := s.endInvitationsFrom(ctx, removed); err != nil {
 		return err
 	}
 	// The keys have ended with the term. This makes the lists and a restore agree.

@@ -179,3 +179,28 @@ func TestOfRacingUsesOfAnInvitationOrALinkOneWins(t *testing.T) {
 	link := apptest.Must(p.Access.LinkFor(t.Context(), operator, "ada@example.com"))
 	race(func() (access.NewSignIn, error) { return p.Access.UseLink(t.Context(), link.Token, "") })
 }
+
+func TestARemovedAdminCannotComeBackByALinkThatTheyKept(t *testing.T) {
+	p := apptest.Start(t)
+	ctx := t.Context()
+	ada, bo := p.Person("default", "ada@example.com", access.Admin), p.Person("default", "bo@example.com", access.Admin)
+	adas := apptest.Must(p.Access.Invite(ctx, ada.Principal, "cy@example.com", "", access.Admin))
+	bos := apptest.Must(p.Access.Invite(ctx, bo.Principal, "di@example.com", "", access.Admin))
+	byPerson := apptest.Must(p.Access.LinkFor(ctx, ada.Principal, bo.ID))
+	key := apptest.Must(p.Access.CreateKey(ctx, ada.Principal, "spare", access.Admin))
+	byKey := apptest.Must(p.Access.LinkFor(ctx, key.Principal(access.ViaKey), bo.ID))
+
+	p.Do(p.Admin, "DELETE /people/"+ada.ID, nil).Expect(http.StatusNoContent)
+	p.Do(p.Admin, "DELETE /keys/"+key.KeyID, nil).Expect(http.StatusNoContent)
+	for _, link := range []access.NewLink{byPerson, byKey} {
+		if _, err := p.Access.UseLink(ctx, link.Token, ""); !fault.Is(err, fault.KindNotFound) {
+			t.Errorf("her link: %v", err)
+		}
+	}
+	if _, err := p.Access.Accept(ctx, adas.Token, access.Principal{}, ""); !fault.Is(err, fault.KindNotFound) {
+		t.Errorf("her invitation: %v", err)
+	}
+	if _, err := p.Access.Accept(ctx, bos.Token, access.Principal{}, ""); err != nil {
+		t.Errorf("another admin's invitation: %v", err)
+	}
+}

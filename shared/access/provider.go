@@ -55,6 +55,9 @@ func (s *Service) SignInWithProvider(ctx context.Context, a Arrival) (signIn New
 		if err != nil {
 			return err
 		}
+		if len(p.active()) == 0 { // sign-ins from before a removal stay ended
+			p.Generation = newID()
+		}
 		workspace, joined, err := s.admit(ctx, p, a)
 		if err != nil {
 			return err

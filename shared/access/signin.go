@@ -47,6 +47,8 @@ type NewSignIn struct {
 	Token string
 	// KeepFor is how long the browser should keep the cookie.
 	KeepFor time.Duration
+	// Role is a person's, in the workspace that the sign-in opens.
+	Role Role
 }
 
 func signInAt(id string) table.Key { return table.Key{PK: "SIGNIN#" + id, SK: "SIGNIN"} }
@@ -80,7 +82,7 @@ func (s *Service) SignInWithKey(ctx context.Context, secret string) (NewSignIn, 
 // provider it ends at ends, unless that is zero.
 func (s *Service) startSignIn(p *profile, workspace, device string, ends time.Time) (NewSignIn, table.Op) {
 	now := s.now()
-	made := NewSignIn{Token: randomText(), KeepFor: SignInLasts}
+	made := NewSignIn{Token: randomText(), KeepFor: SignInLasts, Role: p.in(workspace).Role}
 	record := SignIn{
 		ID: text.SHA256(made.Token), PersonID: p.ID, Generation: p.Generation, Workspace: workspace,
 		Device: text.Chars(device, 100), CreatedAt: now, LastUsedAt: now, Until: now.Add(SignInLasts),
@@ -108,8 +110,7 @@ func (s *Service) loadSignIn(ctx context.Context, id string) (SignIn, table.Item
 	return record, item, nil
 }
 
-// signedIn returns the principal of a sign-in's token. A person who is no longer
-// in the workspace that they chose is in the first of their others.
+// signedIn returns the principal of a sign-in's token.
 func (s *Service) signedIn(ctx context.Context, token string) (Principal, error) {
 	if token == "" {
 		return Principal{}, errSignIn
@@ -122,20 +123,33 @@ func (s *Service) signedIn(ctx context.Context, token string) (Principal, error)
 		key, err := s.activeKey(ctx, record.KeyHash)
 		return key.Principal(ViaSignIn), err
 	}
-	p, err := s.loadProfile(ctx, record.PersonID)
+	m, err := s.membershipOf(ctx, record)
 	if err != nil {
 		return Principal{}, err
 	}
-	active := p.active()
-	if len(active) == 0 || record.Generation != p.Generation {
-		return Principal{}, errSignIn
-	}
-	m := p.in(record.Workspace)
-	if m.State != Active {
-		m = active[0]
-	}
 	s.noteSignInUse(ctx, record, item)
 	return m.Principal(Credential{Kind: ViaSignIn, SignInID: record.ID}), nil
+}
+
+// membershipOf returns where a person's sign-in is: in the workspace that they
+// chose or, if they are no longer in that, the first of their others.
+func (s *Service) membershipOf(ctx context.Context, in SignIn) (Membership, error) {
+	items, err := s.table.Get(ctx, personAt(in.PersonID), membershipAt(in.Workspace, in.PersonID))
+	if err != nil {
+		return Membership{}, fmt.Errorf("load person %q: %w", in.PersonID, err)
+	}
+	person, err := table.Decode[Person](items[0])
+	if err != nil || person.Generation != in.Generation {
+		return Membership{}, fault.First(err, errSignIn)
+	}
+	if chosen, err := table.Decode[Membership](items[1]); err != nil || chosen.State == Active {
+		return chosen, err
+	}
+	p, err := s.loadProfile(ctx, in.PersonID)
+	if err != nil || len(p.active()) == 0 {
+		return Membership{}, fault.First(err, errSignIn)
+	}
+	return p.active()[0], nil
 }
 
 // noteSignInUse writes the time of a sign-in's use. A request does not fail for want of it.

@@ -11,9 +11,6 @@ import (
 	"perch/shared/base/fault"
 )
 
-// welcomePath is where someone who has just accepted an invitation goes.
-const welcomePath = "/setup"
-
 // mountEntrances adds the ways of signing in and out, and the switcher.
 func (d *Dashboard) mountEntrances() {
 	d.mux.Handle("GET /login", d.serve(d.templates, d.signInPage))
@@ -68,6 +65,14 @@ func (r *Request) enter(made access.NewSignIn, next string) (Reply, error) {
 	return Redirect{To: ownPathOr(next, "/")}, nil
 }
 
+// welcome is enter for someone who has just accepted an invitation.
+func (r *Request) welcome(made access.NewSignIn) (Reply, error) {
+	if made.Role == access.Viewer { // who has no agents to connect
+		return r.enter(made, "/")
+	}
+	return r.enter(made, "/setup")
+}
+
 func ownPathOr(address, fallback string) string {
 	if isOwnPath(address) {
 		return address
@@ -112,7 +117,7 @@ func (d *Dashboard) accept(r *Request) (Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.enter(made, welcomePath)
+	return r.welcome(made)
 }
 
 type linkView struct {

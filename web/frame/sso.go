@@ -84,7 +84,7 @@ func (d *Dashboard) finishSSO(r *Request) (Reply, error) {
 		return nil, err
 	}
 	if v.invitation != "" {
-		return r.enter(made, welcomePath)
+		return r.welcome(made)
 	}
 	return r.enter(made, v.next)
 }

@@ -175,14 +175,16 @@ func TestAnAnswerWorksOnlyOnceAndInTheBrowserThatAsked(t *testing.T) {
 
 func TestIdentityIsTheAccountAndNotTheAddress(t *testing.T) {
 	c := newCompany(t)
-	c.signIn("1", "ada@example.com")
+	laptop, _ := c.signIn("1", "ada@example.com")
 	ada := c.people()[0]
 
 	browser, page := c.signIn("2", "ada@example.com")
 	expectRefusal(t, browser, page, http.StatusForbidden, "another account")
 
+	c.Do(c.Admin, "POST /keys", `{"owner":"ada@example.com"}`).Expect(http.StatusCreated)
 	_, page = c.signIn("1", "lovelace@example.com")
 	page.Expect("main", "lovelace@example.com")
+	c.Do(c.Admin, "GET /keys", nil).Expect(http.StatusOK, `"owner":"lovelace@example.com"`)
 	if people := c.people(); len(people) != 1 || people[0].ID != ada.ID || people[0].Email != "lovelace@example.com" {
 		t.Errorf("after a change of address: %+v", people)
 	}
@@ -198,6 +200,7 @@ func TestIdentityIsTheAccountAndNotTheAddress(t *testing.T) {
 	c.invite(c.Admin, "lovelace@example.com", "viewer")
 	_, page = c.signIn("1", "lovelace@example.com")
 	page.Expect("main", "viewer of default")
+	laptop.Open("/").Expect("h1", "Sign in")
 }
 
 func TestWithAProviderAnInvitationNeedsItsOwnAccountThere(t *testing.T) {
