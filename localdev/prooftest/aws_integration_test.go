@@ -29,7 +29,7 @@ func onAWS(t *testing.T) func(*app.Options) {
 func TestIntegrationRetentionOnDynamoDB(t *testing.T) { checkRetention(t, onAWS(t)) }
 
 func TestIntegrationABackupUnderLoadRestoresAStateThatExistedOnDynamoDB(t *testing.T) {
-	checkBackupUnderLoad(t, 0, onAWS(t))
+	checkBackupUnderLoad(t, 0, 2, 2, onAWS(t)) // small, as the emulator copies the table for each transaction
 }
 
 func TestIntegrationAMigrationKilledAtEachWriteFinishesOnDynamoDB(t *testing.T) {

@@ -2,11 +2,18 @@ package prooftest
 
 import (
 	"bytes"
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
+	"perch/localdev/client"
+	"perch/localdev/perchtest"
 	"perch/shared/alert"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
@@ -119,4 +126,27 @@ func expire(t *testing.T, p *apptest.Perch) {
 			must(t, p.Options.Table.Write(t.Context(), table.Remove(it.Key)))
 		}
 	}
+}
+
+func TestDeletedHistoryGivesTheDiskBack(t *testing.T) {
+	t.Parallel()
+	m := perchtest.New(t)
+	perch := m.Serve("--tick", "20ms").Admin
+	agent := apptest.Must(client.Post[v1.Registered](t.Context(), perch, "/agents/register", v1.Registration{Name: "wordy"})).ID
+	random, noise := rand.NewChaCha8([32]byte{}), make([]byte, 40<<10)
+	for range 150 {
+		apptest.Must(random.Read(noise))
+		report := v1.Report{AgentID: agent, Message: "failed", StackTrace: base64.StdEncoding.EncodeToString(noise)}
+		apptest.Must(client.Post[v1.Receipt](t.Context(), perch, "/errors", report))
+	}
+	size := func() (bytes int64) {
+		for _, name := range apptest.Must(filepath.Glob(filepath.Join(m.Dirs.Data, "perch.db*"))) {
+			bytes += apptest.Must(os.Stat(name)).Size()
+		}
+		return bytes
+	}
+	full := size()
+	_, _, err := perch.Send(t.Context(), client.Request{Method: http.MethodDelete, Path: "/agents/" + agent})
+	must(t, err)
+	perchtest.Eventually(t, fmt.Sprint("the file to shrink from ", full), func() bool { return size() < full/4 })
 }

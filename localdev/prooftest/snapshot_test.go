@@ -27,22 +27,21 @@ import (
 func TestABackupUnderLoadRestoresAStateThatExisted(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkBackupUnderLoad(t, seed, func(*app.Options) {}) })
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkBackupUnderLoad(t, seed, 3, 4, func(*app.Options) {}) })
 	}
 }
 
 // checkBackupUnderLoad backs up, in many small parts, while agents and jobs work on two instances.
-func checkBackupUnderLoad(t *testing.T, seed uint64, storage func(*app.Options)) {
-	const runsBefore, runsDuring = 2, 5
+func checkBackupUnderLoad(t *testing.T, seed uint64, agents, runsDuring int, storage func(*app.Options)) {
+	const runsBefore = 1
 	c := newCluster(t, func(o *app.Options) {
 		storage(o)
-		o.Table = tabletest.ShortScans(o.Table, 40)
+		o.Table = tabletest.ShortScans(o.Table, 10*agents)
 	}, 0, 0)
-	l := newLoad(t, 3, func() *client.Client {
+	l := newLoad(t, agents, func() *client.Client {
 		c.clock.Add(100 * time.Millisecond)
 		return adminOf(c.next())
 	})
-	stopJobs := c.keepJobsRunning(t.Context())
 	l.work(runsBefore)
 
 	var over atomic.Bool
@@ -57,16 +56,18 @@ func checkBackupUnderLoad(t *testing.T, seed uint64, storage func(*app.Options))
 			time.Sleep(time.Millisecond)
 		}
 	}
-	letWork(5 + random.IntN(20))
+	letWork(agents * (1 + random.IntN(6)))
 	var archive []byte
 	for cursor, more := "", true; more; more = cursor != "" {
 		p := c.next()
 		part := p.Do(p.Admin, "GET /backup?cursor="+url.QueryEscape(cursor), nil).Expect(http.StatusOK)
 		archive, cursor = append(archive, part.Body...), part.Header.Get(rest.NextPartHeader)
-		letWork(5 + random.IntN(15))
+		letWork(agents * (1 + random.IntN(3)))
+		if job := []string{"alerts", "silence", "indexer"}[random.IntN(3)]; !over.Load() {
+			c.next().RunJobs(job)
+		}
 	}
 	wait()
-	stopJobs()
 	l.audit(10, c.settle) // the backup cost the Perch that it was taken of nothing
 
 	file := filepath.Join(t.TempDir(), "perch.jsonl.gz")

@@ -137,9 +137,21 @@ func (s *Service) cutoff() time.Time {
 	return s.now().Add(-s.config.Retention)
 }
 
-// pruneAgent deletes a batch of an agent's old events and runs, and reports
+// pruneBatches is how much of one agent's history a step of the walk deletes,
+// as each step first reads again the agents that come before it.
+const pruneBatches = 100
+
+// pruneAgent deletes an agent's old history, and reports whether none is left.
+func (s *Service) pruneAgent(ctx context.Context, state *agentState) (done bool, err error) {
+	for batch := 0; batch < pruneBatches && !done && err == nil && timeLeft(ctx); batch++ {
+		done, err = s.pruneSome(ctx, state)
+	}
+	return done, err
+}
+
+// pruneSome deletes a batch of an agent's old events and runs, and reports
 // whether none was left. The agent keeps its latest run, which is its state.
-func (s *Service) pruneAgent(ctx context.Context, state *agentState) (bool, error) {
+func (s *Service) pruneSome(ctx context.Context, state *agentState) (bool, error) {
 	at, cutoff := state.agent.ref(), s.cutoff()
 	old, err := s.children(at).Old(ctx, s.table, cutoff)
 	if err != nil {
