@@ -139,7 +139,7 @@ func (s *site) fillForForms() {
 	for _, name := range []string{"edsger", "frances", "john"} { // one to remove, and two with a key to revoke
 		s.Person(workspace, name+"@example.com", access.Member)
 	}
-	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, workspace)) {
+	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, access.System(workspace, "test"))) {
 		apptest.Must(s.Alerts.UpdateRule(ctx, s.person.Principal, rule.ID, alert.Fields{URL: new(answering(s.T, http.StatusOK, ""))}))
 	}
 }

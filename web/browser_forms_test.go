@@ -77,7 +77,7 @@ func TestIntegrationFormsOutliveClumsyUse(t *testing.T) {
 	b.poll()
 	b.sees("#banner", "This page still shows “default”")
 	b.sees("main", "Reading")
-	if rules := apptest.Must(s.Alerts.Rules(t.Context(), workspace)); len(rules) != 1 {
+	if rules := apptest.Must(s.Alerts.Rules(t.Context(), access.System(workspace, "test"))); len(rules) != 1 {
 		t.Errorf("there are %d rules, want the one that was sent after signing in", len(rules))
 	}
 }

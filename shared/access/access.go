@@ -66,9 +66,10 @@ func (p Permission) String() string {
 
 // Service keeps workspaces, people, keys, sign-ins and the audit list.
 type Service struct {
-	table table.Table
-	now   func() time.Time
-	log   *slog.Logger
+	table     table.Table
+	now       func() time.Time
+	log       *slog.Logger
+	farewells []Farewell
 	// What is kept of PERCH_ADMIN_KEY, if it is set.
 	adminHash, adminSuffix string
 	known                  *lru.Cache[string, knownKey]

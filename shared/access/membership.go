@@ -166,6 +166,13 @@ func (s *Service) ChangePerson(ctx context.Context, by Principal, person string,
 	})
 }
 
+// Farewell returns the writes that end what another domain keeps for a person
+// whom by is removing. They are committed with the removal.
+type Farewell func(ctx context.Context, by Principal, personID string) ([]table.Op, error)
+
+// OnRemoval adds a farewell. It is for the wiring, before any request.
+func (s *Service) OnRemoval(f Farewell) { s.farewells = append(s.farewells, f) }
+
 // RemovePerson takes someone out of the workspace of by. Their sign-ins, keys
 // and tokens there end, as do the invitations to and from them. Their history stays.
 func (s *Service) RemovePerson(ctx context.Context, by Principal, person string) error {
@@ -203,6 +210,15 @@ func (s *Service) editMembership(ctx context.Context, by Principal, person strin
 		}
 		p.set(m)
 		ops := append(p.save(), entry)
+		if m.State == Removed {
+			for _, farewell := range s.farewells {
+				more, err := farewell(ctx, by, m.PersonID)
+				if err != nil {
+					return err
+				}
+				ops = append(ops, more...)
+			}
+		}
 		if wasAdmin && !m.activeAdmin() {
 			successor, err := s.successorOf(ctx, by, m)
 			if err != nil {

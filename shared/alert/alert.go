@@ -11,6 +11,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
 	"perch/shared/base/fair"
@@ -30,6 +31,7 @@ type Service struct {
 
 	table  table.Table
 	fleet  *fleet.Service
+	people *access.Service
 	guard  Guard
 	sender *channel.Sender
 	now    func() time.Time
@@ -41,9 +43,9 @@ type Service struct {
 }
 
 // New returns the service.
-func New(t table.Table, f *fleet.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
+func New(t table.Table, f *fleet.Service, people *access.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
 	decoded, _ := lru.New[string, ruleList](64) // fails only for a size below 1
-	s := &Service{table: t, fleet: f, guard: guard, sender: sender, now: now, log: log, decoded: decoded, timers: newTimers()}
+	s := &Service{table: t, fleet: f, people: people, guard: guard, sender: sender, now: now, log: log, decoded: decoded, timers: newTimers()}
 	s.Deliveries = delivery.New(t, s.readForDelivery, sender, config, now, log)
 	return s
 }

@@ -148,7 +148,7 @@ func TestDeliveryBacksOffFor24HoursThenCanBeSentAgain(t *testing.T) {
 	w.equal(outcome(recovery), "failed: not sent, because the alert that it ends failed")
 	w.equal(strings.Count(w.log.String(), `level=ERROR msg="alert delivery given up"`), "1")
 	w.equal(strings.Contains(w.log.String(), channeltest.Token), "false")
-	failed, err := w.alerts.Deliveries.History(t.Context(), ws, true, paging.Request{})
+	failed, err := w.alerts.Deliveries.History(t.Context(), admin, true, paging.Request{})
 	w.must(err)
 	w.equal(len(failed.Rows), "2")
 
@@ -214,6 +214,44 @@ func TestABacklogLeavesTheDueIndexAndGoesAtOnceToANewTarget(t *testing.T) {
 	h.got("5 alerts for 5 agents")
 }
 
+func TestMutingOrDisablingHoldsBackRetriesButNoRecovery(t *testing.T) {
+	for _, kind := range []string{"generic", "slack"} {
+		for hold, release := range map[string]string{
+			`"enabled":false`:                      `"enabled":true`,
+			`"muted_until":"2027-02-01T00:00:00Z"`: `"muted_until":""`,
+			`"muted_until":"2027-01-04T15:02:00Z"`: "",
+		} {
+			t.Run(kind+hold, func(t *testing.T) {
+				w := newWorld(t)
+				h := w.rule(kind, `"condition":"agent_error"`)
+				w.report("told/r", failure("boom"))
+				h.got("told")
+				w.pass(time.Minute)
+				h.Fail(1, http.StatusBadGateway)
+				w.report("retried/r", failure("boom"))
+				h.edit(hold)
+				w.pass(time.Minute)
+				w.report("retried/r", status(fleet.Running))
+				w.pass(2 * time.Hour)
+				w.equal(h.Requests(), "2")
+				w.equal(w.history()[1].Held, "true")
+
+				w.report("told/r", status(fleet.Running))
+				h.got("told|No longer failing")
+				w.pass(time.Hour - time.Second)
+				h.got()
+				if release == "" {
+					w.pass(time.Second)
+				} else {
+					h.edit(release)
+				}
+				w.equal(h.alerted("agent_errored"), "[r r]")
+				w.equal(h.alerted("agent_recovered"), "[r r]")
+			})
+		}
+	}
+}
+
 func TestAHungReceiverDelaysNoOther(t *testing.T) {
 	w := newWorld(t)
 	hung, other := w.rule("generic", `"condition":"agent_error"`), w.rule("generic", `"condition":"agent_error"`)
@@ -252,7 +290,7 @@ func TestHistoryPagesNewestFirst(t *testing.T) {
 	}
 	var names []string
 	for req, more := (paging.Request{Limit: 2}), true; more; {
-		found, err := w.alerts.Deliveries.History(t.Context(), ws, false, req)
+		found, err := w.alerts.Deliveries.History(t.Context(), admin, false, req)
 		w.must(err)
 		for _, e := range found.Rows {
 			names = append(names, e.Alert.AgentName)

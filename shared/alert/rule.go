@@ -70,8 +70,10 @@ type Rule struct {
 	AgentID      string `json:"agent_id,omitempty"`
 	AgentPattern string `json:"agent_pattern,omitempty"`
 	// Owner, unless zero, limits the rule to that person's runs.
-	Owner       access.Owner `json:"owner,omitzero"`
-	MinSeverity string       `json:"min_severity,omitempty"`
+	Owner access.Owner `json:"owner,omitzero"`
+	// Personal means that the rule is its Owner's own, and not the workspace's.
+	Personal    bool   `json:"personal,omitempty"`
+	MinSeverity string `json:"min_severity,omitempty"`
 
 	// SilenceMinutes is how long a run may be quiet or, on a rule for errors,
 	// how long repeats of one error are counted and not sent.
@@ -88,6 +90,12 @@ type Rule struct {
 	Channel string `json:"channel"`
 	// Target is masked in every rule that leaves this package.
 	Target channel.Target `json:"target"`
+
+	// The rest is looked up when the rule is shown. A rule whose agent was deleted
+	// can never fire again: a new agent of that name has another id.
+	AgentName    string `json:"-"`
+	AgentDeleted bool   `json:"-"`
+	OwnerRemoved bool   `json:"-"`
 }
 
 // Fields is what a caller sets on a rule. Those that are nil stay as they are.
@@ -101,6 +109,7 @@ type Fields struct {
 	MutedUntil     *string  `json:"muted_until,omitempty" doc:"An RFC 3339 time. An empty string ends the mute."`
 	AgentID        *string  `json:"agent_id,omitempty" doc:"Limits the rule to one agent. An empty string lifts the limit."`
 	AgentPattern   *string  `json:"agent_pattern,omitempty" doc:"Limits the rule to names that match, such as etl-*."`
+	Owner          *string  `json:"owner,omitempty" doc:"Limits the rule to the runs of the person with this e-mail address. An empty string lifts the limit."`
 	MinSeverity    *string  `json:"min_severity,omitempty" doc:"The least severity of error to send: warning, error or critical."`
 	SilenceMinutes *int     `json:"silence_minutes,omitempty" doc:"On a silence rule, how long a run may be quiet. On others, how long repeats of one error are counted and not sent. 5 by default."`
 	Interactive    *bool    `json:"include_interactive,omitempty" doc:"Lets a silence rule fire for sessions with a person at them."`
@@ -141,7 +150,7 @@ func setText(field, value *string) {
 }
 
 // with returns the rule as f would leave it, or the first thing wrong with it.
-// Its target and its agent are for the service to check.
+// Its target, its agent and its owner are for the service to check.
 func (r Rule) with(f Fields) (Rule, error) {
 	if f.Condition != nil && Condition(*f.Condition) != r.Condition {
 		r.Condition = Condition(*f.Condition)
@@ -248,9 +257,10 @@ func between(field string, n, least, most int) error {
 
 // matchName ignores case, and lets * match a slash, which is no separator in a name.
 func matchName(pattern, name string) (bool, error) {
-	fold := func(s string) string { return strings.ReplaceAll(strings.ToLower(s), "/", "\x00") }
-	return path.Match(fold(pattern), fold(name))
+	return path.Match(foldName(pattern), foldName(name))
 }
+
+func foldName(s string) string { return strings.ReplaceAll(strings.ToLower(s), "/", "\x00") }
 
 // covers reports whether the rule is switched on for a run of an agent.
 func (r Rule) covers(agentID, name string, owner access.Owner) bool {
@@ -281,7 +291,11 @@ func (r Rule) Kind() channel.Kind {
 }
 
 func (r Rule) forDelivery() delivery.Rule {
-	return delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target, MutedUntil: r.MutedUntil, Disabled: !r.Enabled}
+	rule := delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target, MutedUntil: r.MutedUntil, Disabled: !r.Enabled}
+	if r.Personal {
+		rule.PersonID = r.Owner.ID
+	}
+	return rule
 }
 
 func (r Rule) masked() Rule {

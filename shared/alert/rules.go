@@ -19,13 +19,6 @@ import (
 	"perch/shared/store/table"
 )
 
-const (
-	maxRules = 1000
-	// maxRulesPerAgent keeps a change's effects, at most two for a rule, within fleet.MaxEffects.
-	maxRulesPerAgent = 40
-	maxRuleListBytes = 350 << 10
-)
-
 var (
 	errNoRule     = fault.NotFound("Alert rule not found")
 	errRuleExists = fault.Conflict("An alert rule has this id already")
@@ -73,23 +66,6 @@ func (rules ruleList) watching() (parts []Rule) {
 		}
 	}
 	return parts
-}
-
-func (rules ruleList) checkSize() error {
-	byAgent, most := map[string]int{}, 0
-	for _, r := range rules {
-		byAgent[r.AgentID]++
-		if r.AgentID != "" {
-			most = max(most, byAgent[r.AgentID])
-		}
-	}
-	switch {
-	case byAgent[""]+most > maxRulesPerAgent:
-		return fault.Conflict("At most %d rules may apply to one agent, counting every rule that has no agent_id", maxRulesPerAgent)
-	case len(rules) > maxRules || len(table.Encode(rules)) > maxRuleListBytes:
-		return fault.Conflict("A workspace holds at most %d rules, and %d KiB of them", maxRules, maxRuleListBytes>>10)
-	}
-	return nil
 }
 
 // decodeRules returns the rules in an item. They are shared: copy to change them.
@@ -155,35 +131,27 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 	})
 }
 
-// Rules lists a workspace's rules, newest first.
-func (s *Service) Rules(ctx context.Context, workspace string) ([]Rule, error) {
-	rules, _, err := s.read(ctx, workspace)
-	masked := make([]Rule, len(rules))
-	for i, r := range rules {
-		masked[i] = r.masked()
+// loadToChange returns a rule with its secrets, if the principal may change it.
+func (s *Service) loadToChange(ctx context.Context, by access.Principal, id string) (Rule, error) {
+	rules, _, err := s.read(ctx, by.Workspace)
+	if err != nil {
+		return Rule{}, err
 	}
-	return masked, err
-}
-
-// Rule returns one rule.
-func (s *Service) Rule(ctx context.Context, workspace, id string) (Rule, error) {
-	r, err := s.load(ctx, workspace, id)
-	return r.masked(), err
-}
-
-func (s *Service) load(ctx context.Context, workspace, id string) (Rule, error) {
-	rules, _, err := s.read(ctx, workspace)
-	r, found := rules.find(id)
-	if err == nil && !found {
-		err = errNoRule
+	i, err := rules.changeable(by, id)
+	if err != nil {
+		return Rule{}, err
 	}
-	return r, err
+	return rules[i], nil
 }
 
-// CreateRule adds a rule. On a signed channel it also returns the signing
-// secret, which cannot be read again.
+// CreateRule adds a rule, which is personal unless an admin makes it. On a signed
+// channel it also returns the signing secret, which cannot be read again.
 func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields) (r Rule, secret string, err error) {
-	r, err = s.add(ctx, by, "created alert rule", Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}, f)
+	blank := Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}
+	if !by.Can(access.Manage) {
+		blank.Personal, blank.Owner = true, by.Owner
+	}
+	r, err = s.add(ctx, by, "created alert rule", blank, f)
 	return r.masked(), r.Target.Secret, err
 }
 
@@ -193,7 +161,7 @@ func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string
 	if !idForm.MatchString(id) {
 		return false, fault.Invalid("id", "A rule's id must be up to 64 letters, digits, - and _")
 	}
-	if _, err := s.load(ctx, by.Workspace, id); !fault.Is(err, fault.KindNotFound) {
+	if _, err := s.loadToChange(ctx, by, id); !fault.Is(err, fault.KindNotFound) {
 		return false, err
 	}
 	_, err = s.add(ctx, by, "imported alert rule", Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
@@ -206,7 +174,7 @@ func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string
 func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, err error) {
 	blank.Enabled, blank.SilenceMinutes, blank.Channel = true, DefaultMinutes, "discord"
 	setText(&blank.Channel, f.Channel)
-	if r, err = s.revise(ctx, by.Workspace, blank, f); err != nil {
+	if r, err = s.revise(ctx, by, blank, f); err != nil {
 		return Rule{}, err
 	}
 	if r.Kind().Signed {
@@ -216,10 +184,13 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 		if rules.index(r.ID) >= 0 {
 			return nil, errRuleExists
 		}
+		if err := s.requireStillHere(ctx, by.Workspace, r); err != nil {
+			return nil, err
+		}
 		rules = slices.Insert(rules, 0, r)
 		rules.number()
 		slices.SortStableFunc(rules, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
-		return rules, rules.checkSize()
+		return rules, s.checkRoom(ctx, by.Workspace, rules, Rule{}, r)
 	})
 	if err != nil {
 		return Rule{}, err
@@ -229,13 +200,19 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 
 // revise returns the rule as f would leave it, if it could be saved. It checks
 // only a target or an agent that changes, so a rule can always be switched off.
-func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fields) (Rule, error) {
+func (s *Service) revise(ctx context.Context, by access.Principal, was Rule, f Fields) (Rule, error) {
 	r, err := was.with(f)
 	if err != nil {
 		return r, err
 	}
 	kind, err := channel.Find(r.Channel)
 	if err != nil {
+		return r, err
+	}
+	if r.Owner, err = s.reviseOwner(ctx, by.Workspace, was, f.Owner); err != nil {
+		return r, err
+	}
+	if err := addressToSelf(by, was, &r); err != nil {
 		return r, err
 	}
 	r.Target.URL = cmp.Or(r.Target.URL, kind.DefaultURL)
@@ -251,7 +228,7 @@ func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fiel
 		}
 	}
 	if r.AgentID != "" && r.AgentID != was.AgentID {
-		if _, err = s.fleet.Profile(ctx, workspace, r.AgentID); fault.Is(err, fault.KindNotFound) {
+		if _, err = s.fleet.Profile(ctx, by.Workspace, r.AgentID); fault.Is(err, fault.KindNotFound) {
 			err = fault.Invalid("agent_id", "agent_id '%s' is not the id of an agent; to match by name, use agent_pattern", r.AgentID)
 		}
 	}
@@ -261,26 +238,26 @@ func (s *Service) revise(ctx context.Context, workspace string, was Rule, f Fiel
 // UpdateRule changes the fields that f sets. Pending deliveries go to the new target.
 func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string, f Fields) (Rule, error) {
 	var was, r Rule
-	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(rules ruleList) (_ ruleList, err error) {
-		i := rules.index(id)
-		if i < 0 {
-			return nil, errNoRule
+	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(rules ruleList) (ruleList, error) {
+		i, err := rules.changeable(by, id)
+		if err != nil {
+			return nil, err
 		}
 		was = rules[i]
 		if f.Channel != nil && *f.Channel != was.Channel {
 			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
 		}
-		if r, err = s.revise(ctx, by.Workspace, was, f); err != nil {
+		if r, err = s.revise(ctx, by, was, f); err != nil {
 			return nil, err
 		}
 		rules[i] = r
-		return rules, rules.checkSize()
+		return rules, s.checkRoom(ctx, by.Workspace, rules, was, r)
 	})
 	if err != nil {
 		return Rule{}, err
 	}
 	s.follow(ctx, by.Workspace, was, r)
-	return r.masked(), nil
+	return s.show(ctx, by.Workspace, r)
 }
 
 // follow brings forward the work that an edit makes due. The rule stands
@@ -305,9 +282,9 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 // RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
 func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id string) (r Rule, secret string, err error) {
 	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(rules ruleList) (ruleList, error) {
-		i := rules.index(id)
-		if i < 0 {
-			return nil, errNoRule
+		i, err := rules.changeable(by, id)
+		if err != nil {
+			return nil, err
 		}
 		if !rules[i].Kind().Signed {
 			return nil, fault.Conflict("%s messages are not signed, so this rule has no secret", rules[i].Channel)
@@ -322,9 +299,9 @@ func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id stri
 // DeleteRule removes a rule, its history and whatever it has yet to send.
 func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (r Rule, err error) {
 	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(rules ruleList) (ruleList, error) {
-		i := rules.index(id)
-		if i < 0 {
-			return nil, errNoRule
+		i, err := rules.changeable(by, id)
+		if err != nil {
+			return nil, err
 		}
 		r = rules[i]
 		return slices.Delete(rules, i, i+1), nil
@@ -344,8 +321,8 @@ func (s *Service) Prune(ctx context.Context, workspace string) error {
 }
 
 // TestRule sends a test message now, even if the rule is disabled or muted.
-func (s *Service) TestRule(ctx context.Context, workspace, id string) (delivery.Attempt, error) {
-	r, err := s.load(ctx, workspace, id)
+func (s *Service) TestRule(ctx context.Context, by access.Principal, id string) (delivery.Attempt, error) {
+	r, err := s.loadToChange(ctx, by, id)
 	if err != nil {
 		return delivery.Attempt{}, err
 	}

@@ -41,7 +41,7 @@ func TestABadRuleIsRefusedWithItsCause(t *testing.T) {
 		_, _, err := w.alerts.CreateRule(t.Context(), access.System(ws, "test"), fields(t, validRule+","+text))
 		w.refused(err, want)
 	}
-	rules, err := w.alerts.Rules(t.Context(), ws)
+	rules, err := w.alerts.Rules(t.Context(), admin)
 	w.must(err)
 	w.equal(len(rules), "0")
 }
@@ -54,7 +54,7 @@ func TestSecretsCanBeWrittenButNotRead(t *testing.T) {
 	_, rotated, err := w.alerts.RotateSecret(t.Context(), access.System(ws, "test"), signed.ID)
 	w.must(err)
 	w.equal(strings.HasPrefix(secret, "whsec_") && strings.HasPrefix(rotated, "whsec_") && rotated != secret, "true")
-	rules, err := w.alerts.Rules(t.Context(), ws)
+	rules, err := w.alerts.Rules(t.Context(), admin)
 	w.must(err)
 	if shown := fmt.Sprint(signed, rules); strings.Contains(shown, channeltest.Token) || strings.Contains(shown, "whsec_") {
 		t.Errorf("shown: %s", shown)
@@ -82,7 +82,7 @@ func TestATestMessageTellsItsResultAndLeavesNobodyPaged(t *testing.T) {
 	h := w.rule("pagerduty", `"condition":"agent_error","enabled":false`)
 	h.Fail(1, http.StatusBadGateway)
 	for _, want := range []string{"502 Bad Gateway", ""} {
-		attempt, err := w.alerts.TestRule(t.Context(), ws, h.id)
+		attempt, err := w.alerts.TestRule(t.Context(), admin, h.id)
 		w.must(err)
 		w.equal(attempt.Error, want)
 	}
@@ -116,9 +116,38 @@ func TestAsManyRulesAsAreAllowedFitOneWrite(t *testing.T) {
 	}
 	w.refused(err, "At most 40 rules may apply to one agent")
 	w.report("a/r", failure(strings.Repeat("long ", 20_000)))
-	w.report("a/r", fleet.Report{Kind: fleet.KindError, Severity: fleet.SeverityWarning, Message: "a warning"})
+	w.send("a/r", fleet.Report{Kind: fleet.KindError, Severity: fleet.SeverityWarning, Message: "a warning"})
+	w.send("a/r", failure("another way"))
 	w.report("a/r", status(fleet.Running))
-	w.equal(len(r.Accepted()), "120")
+	w.equal(len(r.Accepted()), "160")
+}
+
+func TestOnlyRulesThatCanMeetOnARunCountTowardsTheLimit(t *testing.T) {
+	w := newWorld(t)
+	create := func(scope string) (alert.Rule, error) {
+		r, _, err := w.alerts.CreateRule(t.Context(), admin, fields(t, validRule+scope))
+		return r, err
+	}
+	for i := range 60 {
+		_, err := create(fmt.Sprintf(`,"agent_pattern":"team-%d-*"`, i))
+		w.must(err)
+	}
+	for range 39 {
+		_, err := create("")
+		w.must(err)
+	}
+	billing := w.report("billing/r", status(fleet.Running)).AgentID
+	spare, err := create(`,"agent_id":"` + billing + `"`)
+	w.must(err)
+	teamAgent := w.report("Team-7-etl/r", status(fleet.Running)).AgentID
+	for _, scope := range []string{"", `,"agent_pattern":"*-etl"`, `,"agent_pattern":"bill?ng"`, `,"agent_id":"` + teamAgent + `"`} {
+		_, err = create(scope)
+		w.refused(err, "At most 40 rules may apply to one agent")
+	}
+	_, err = w.alerts.UpdateRule(t.Context(), admin, spare.ID, fields(t, `"agent_id":"","agent_pattern":"team-*"`))
+	w.refused(err, "At most 40 rules")
+	_, err = w.alerts.UpdateRule(t.Context(), admin, spare.ID, fields(t, `"agent_id":"","agent_pattern":"web-*"`))
+	w.must(err)
 }
 
 func TestAnImportedRuleKeepsItsIDAndTimeAndIsAddedOnce(t *testing.T) {
@@ -130,7 +159,7 @@ func TestAnImportedRuleKeepsItsIDAndTimeAndIsAddedOnce(t *testing.T) {
 		w.must(err)
 		w.equal(added, want)
 	}
-	rules, err := w.alerts.Rules(t.Context(), ws)
+	rules, err := w.alerts.Rules(t.Context(), admin)
 	w.must(err)
 	w.equal(fmt.Sprint(len(rules), " ", rules[1].ID, " ", rules[1].CreatedAt.Year(), " ", rules[1].SilenceMinutes), "2 7d0c 2026 5")
 	_, err = w.alerts.ImportRule(t.Context(), access.System(ws, "test"), "a#b", made, fields(t, validRule))

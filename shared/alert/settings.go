@@ -18,6 +18,7 @@ func (r Rule) Settings() access.Settings {
 		{Name: "muted_until", Label: "Muted until", Value: r.MutedUntil},
 		{Name: "agent_id", Label: "Agent", Value: r.AgentID},
 		{Name: "agent_pattern", Label: "Agent name pattern", Value: r.AgentPattern},
+		{Name: "owner", Label: "Owner", Value: r.Owner.Email},
 		{Name: "min_severity", Label: "Minimum severity", Value: r.MinSeverity},
 		{Name: "silence_minutes", Label: "Minutes", Value: strconv.Itoa(r.SilenceMinutes)},
 		{Name: "include_interactive", Label: "Include interactive sessions", Value: r.Interactive},
@@ -32,12 +33,12 @@ func (r Rule) Settings() access.Settings {
 }
 
 // TestEdit sends a test message to where an edit would send the rule's alerts. It saves nothing.
-func (s *Service) TestEdit(ctx context.Context, workspace, id string, f Fields) (delivery.Attempt, error) {
-	was, err := s.load(ctx, workspace, id)
+func (s *Service) TestEdit(ctx context.Context, by access.Principal, id string, f Fields) (delivery.Attempt, error) {
+	was, err := s.loadToChange(ctx, by, id)
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	r, err := s.revise(ctx, workspace, was, f)
+	r, err := s.revise(ctx, by, was, f)
 	if err != nil {
 		return delivery.Attempt{}, err
 	}

@@ -138,7 +138,7 @@ func services(t table.Table, network http.RoundTripper, now func() time.Time, li
 	log := slog.New(slog.DiscardHandler)
 	agents := fleet.New(t, fleet.Config{StopTimeout: time.Minute, RollEvery: 24 * time.Hour}, now, log)
 	sender := channel.NewSender(&http.Client{Transport: network}, nil, now)
-	return agents, alert.New(t, agents, anyURL{}, sender, delivery.Config{Linger: linger}, now, log)
+	return agents, alert.New(t, agents, access.New(t, "", now, log), anyURL{}, sender, delivery.Config{Linger: linger}, now, log)
 }
 
 // audit checks that nothing was lost, and that history agrees with the receivers.
@@ -148,7 +148,7 @@ func (s *simulation) audit(alerts *alert.Service, incidents int) {
 		arrived += min(a.accepted, 1)
 	}
 	for req, more := (paging.Request{Limit: paging.Whole}), true; more; {
-		found, err := alerts.Deliveries.History(s.Context(), ws, false, req)
+		found, err := alerts.Deliveries.History(s.Context(), admin, false, req)
 		if err != nil {
 			s.Fatal(err)
 		}

@@ -25,6 +25,8 @@ import (
 
 const ws = "default"
 
+var admin = access.System(ws, "test")
+
 var noon = time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
 
 // world is a fleet and its alerts on SQLite, with a clock that the test moves.
@@ -51,7 +53,7 @@ func (w *world) restart() {
 	w.must(err)
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	w.fleet = fleet.New(w.table, fleet.Config{StopTimeout: 5 * time.Minute, RollEvery: time.Hour}, w.now, log)
-	w.alerts = alert.New(w.table, w.fleet, guard, channel.NewSender(guard.Client(), nil, w.now), delivery.Config{PublicURL: "https://perch.test"}, w.now, log)
+	w.alerts = alert.New(w.table, w.fleet, access.New(w.table, "", w.now, log), guard, channel.NewSender(guard.Client(), nil, w.now), delivery.Config{PublicURL: "https://perch.test"}, w.now, log)
 }
 
 func (w *world) now() time.Time {
@@ -67,12 +69,23 @@ func (w *world) must(err error) {
 	}
 }
 
+// check is must for a goroutine other than the test's.
+func (w *world) check(err error) {
+	if err != nil {
+		w.Error(err)
+	}
+}
+
+func (w *world) move(d time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.clock = w.clock.Add(d)
+}
+
 // pass moves the clock and runs the jobs until they have nothing left to do.
 func (w *world) pass(d time.Duration) {
 	w.Helper()
-	w.mu.Lock()
-	w.clock = w.clock.Add(d)
-	w.mu.Unlock()
+	w.move(d)
 	for range 2 {
 		w.must(w.fleet.Sweep(w.Context(), w.alerts))
 		w.must(w.alerts.Job(w.Context(), nil))
@@ -100,9 +113,14 @@ type hook struct {
 // rule makes a rule for a channel from fields in JSON.
 func (w *world) rule(kind, text string) *hook {
 	w.Helper()
+	return w.ruleOf(admin, kind, text)
+}
+
+func (w *world) ruleOf(by access.Principal, kind, text string) *hook {
+	w.Helper()
 	r, f := channeltest.New(w, kind), fields(w, text)
 	f.Name, f.Channel, f.URL, f.Recipient = new("On call"), &kind, &r.URL, &r.Recipient
-	rule, _, err := w.alerts.CreateRule(w.Context(), access.System(ws, "test"), f)
+	rule, _, err := w.alerts.CreateRule(w.Context(), by, f)
 	w.must(err)
 	return &hook{Receiver: r, w: w, id: rule.ID}
 }
@@ -155,7 +173,7 @@ func failure(message string) fleet.Report {
 
 func (w *world) history() []delivery.Entry {
 	w.Helper()
-	found, err := w.alerts.Deliveries.History(w.Context(), ws, false, paging.Request{Limit: paging.Whole})
+	found, err := w.alerts.Deliveries.History(w.Context(), admin, false, paging.Request{Limit: paging.Whole})
 	w.must(err)
 	return found.Rows
 }

@@ -121,8 +121,9 @@ func New(o Options) (*App, error) {
 		a.Access.UseProvider(o.Settings.OIDC.Domains)
 	}
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
-	a.Alerts = alert.New(a.Table, a.Fleet, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
+	a.Alerts = alert.New(a.Table, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
+	a.Access.OnRemoval(a.Alerts.EndRulesOf)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
 	a.Archive = archive.New(o.Table, o.Blobs, snapshots, RecordKinds, o.Now)

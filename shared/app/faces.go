@@ -32,7 +32,7 @@ func (a *App) declareFaces() {
 	}
 	a.Pages = []frame.Section{
 		fleetpages.Section(a.Fleet, a.Access),
-		alertpages.Section(a.Alerts, a.Fleet),
+		alertpages.Section(a.Alerts, a.Fleet, a.Access),
 		knowledgepages.Section(a.Knowledge),
 		gatewaypages.Section(a.Gateway, a.Access),
 		catalogpages.Section(a.Catalog, a.Gateway),

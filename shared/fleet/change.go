@@ -23,7 +23,8 @@ const (
 	// ChangeQuiet says that the run has been quiet for as long as Watch asked.
 	ChangeQuiet ChangeKind = "quiet"
 	// ChangeHeard ends every ChangeQuiet of the run. With no RunID it ends a
-	// ChangeMissed. If the report also changed the run, that change follows.
+	// ChangeMissed. If the report also changed the run, that change follows. With
+	// a Watch, nothing was heard: it ends only that one, which no longer applies.
 	ChangeHeard ChangeKind = "heard"
 	// ChangeStopIgnored says that a stop request expired unanswered.
 	ChangeStopIgnored ChangeKind = "stop_ignored"

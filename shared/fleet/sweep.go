@@ -122,11 +122,7 @@ func (e *edit) passTime(down outage, watches []Watch) {
 
 func (e *edit) fireWatches(watches []Watch) {
 	run := &e.run
-	if run.Health(e.now) != Silent && len(run.Internal.Quiet) > 0 && !slices.ContainsFunc(watches, e.passed) {
-		// Its interval was lengthened, or its watches withdrawn.
-		run.Internal.Quiet = nil
-		e.announce(Change{Kind: ChangeHeard, Preview: run.Message})
-	}
+	e.takeBackWatches(watches)
 	for _, w := range watches {
 		// What does not fit in this write is due at once, for the next.
 		if e.passed(w) && !slices.Contains(run.Internal.Quiet, w.Name) && len(e.ops) < table.MaxOps/4 {
@@ -135,6 +131,29 @@ func (e *edit) fireWatches(watches []Watch) {
 		}
 	}
 	e.visitBy(run.nextWatch(watches))
+}
+
+// takeBackWatches ends each fired watch that was since lengthened, and so may
+// fire again. One that was withdrawn stands for as long as the run is silent.
+func (e *edit) takeBackWatches(watches []Watch) {
+	run := &e.run
+	var standing []string
+	for _, name := range run.Internal.Quiet {
+		stands := run.Health(e.now) == Silent
+		if i := slices.IndexFunc(watches, func(w Watch) bool { return w.Name == name }); i >= 0 {
+			stands = e.passed(watches[i])
+		}
+		switch {
+		case stands:
+			standing = append(standing, name)
+		case len(e.ops) >= table.MaxOps/4: // it is left for the next write
+			standing = append(standing, name)
+			e.visitBy(e.now)
+		default:
+			e.announce(Change{Kind: ChangeHeard, Watch: Watch{Name: name}, Preview: run.Message})
+		}
+	}
+	run.Internal.Quiet = standing
 }
 
 // passed reports whether the run has been quiet for as long as a watch asks.

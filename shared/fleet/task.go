@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"perch/shared/store/table"
 )
@@ -146,8 +147,17 @@ func (s *Service) recheckAgent(ctx context.Context, state *agentState) (bool, er
 			e.visitBy(e.now)
 		}
 		if health := e.run.Health(e.now); health == Waiting || health == Looping || e.run.Usage != (Usage{}) {
-			e.announce(Change{Kind: ChangeRecheck, Preview: e.run.Message, Since: e.run.Internal.Latest})
+			e.announce(Change{Kind: ChangeRecheck, Preview: e.run.Message, Since: e.run.inStateSince()})
 		}
 	})
 	return true, err
+}
+
+// inStateSince is when the run first said what it says now. A status that
+// only says so again moves Latest, but seldom the run's marker.
+func (r Run) inStateSince() time.Time {
+	if r.Internal.Filed == 0 {
+		return r.Internal.Latest
+	}
+	return earlier(r.Internal.Latest, time.UnixMilli(r.Internal.Filed).UTC())
 }

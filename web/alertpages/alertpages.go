@@ -23,8 +23,8 @@ import (
 var templates embed.FS
 
 // Section returns the pages.
-func Section(alerts *alert.Service, agents *fleet.Service) frame.Section {
-	p := pages{alerts: alerts, agents: agents}
+func Section(alerts *alert.Service, agents *fleet.Service, people *access.Service) frame.Section {
+	p := pages{alerts: alerts, agents: agents, people: people}
 	list, history := frame.Live(p.version, p.list), frame.Live(p.version, p.history)
 	return frame.Section{
 		Templates: templates,
@@ -33,16 +33,16 @@ func Section(alerts *alert.Service, agents *fleet.Service) frame.Section {
 		Routes: []frame.Route{
 			{Pattern: "GET /alerts", Need: access.View, Handle: list},
 			{Pattern: "GET /alerts/history", Need: access.View, Handle: history},
-			{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Handle: p.resend, Back: history},
-			{Pattern: "GET /alerts/new", Need: access.Manage, Handle: p.form},
-			{Pattern: "GET /alerts/{id}", Need: access.Manage, Handle: p.form},
-			{Pattern: "POST /alerts", Need: access.Manage, Handle: p.create, Back: p.form},
-			{Pattern: "POST /alerts/{id}", Need: access.Manage, Handle: p.update, Back: p.form},
-			{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Handle: p.test, Back: list},
-			{Pattern: "POST /alerts/{id}/mute", Need: access.Manage, Handle: p.mute, Back: list},
-			{Pattern: "POST /alerts/{id}/enabled", Need: access.Manage, Handle: p.enable, Back: list},
-			{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Handle: p.rotate, Back: list},
-			{Pattern: "POST /alerts/{id}/delete", Need: access.Manage, Handle: p.delete, Back: list},
+			{Pattern: "POST /alerts/history/{id}/resend", Need: access.Act, Handle: p.resend, Back: history},
+			{Pattern: "GET /alerts/new", Need: access.Act, Handle: p.form},
+			{Pattern: "GET /alerts/{id}", Need: access.Act, Handle: p.form},
+			{Pattern: "POST /alerts", Need: access.Act, Handle: p.create, Back: p.form},
+			{Pattern: "POST /alerts/{id}", Need: access.Act, Handle: p.update, Back: p.form},
+			{Pattern: "POST /alerts/{id}/test", Need: access.Act, Handle: p.test, Back: list},
+			{Pattern: "POST /alerts/{id}/mute", Need: access.Act, Handle: p.mute, Back: list},
+			{Pattern: "POST /alerts/{id}/enabled", Need: access.Act, Handle: p.enable, Back: list},
+			{Pattern: "POST /alerts/{id}/secret", Need: access.Act, Handle: p.rotate, Back: list},
+			{Pattern: "POST /alerts/{id}/delete", Need: access.Act, Handle: p.delete, Back: list},
 		},
 	}
 }
@@ -50,7 +50,10 @@ func Section(alerts *alert.Service, agents *fleet.Service) frame.Section {
 type pages struct {
 	alerts *alert.Service
 	agents *fleet.Service
+	people *access.Service
 }
+
+const deletedAgent = "a deleted agent"
 
 type listView struct {
 	Rules   []ruleView
@@ -61,7 +64,16 @@ type listView struct {
 
 type ruleView struct {
 	alert.Rule
-	Scope string
+	// Changeable is set if the reader may edit the rule.
+	Changeable bool
+}
+
+// Scope names the agents that the rule covers.
+func (v ruleView) Scope() string {
+	if v.AgentDeleted {
+		return deletedAgent
+	}
+	return cmp.Or(v.AgentName, v.AgentPattern, "every agent")
 }
 
 // After is how long a run has to wait before the rule fires.
@@ -89,45 +101,27 @@ func (v entryView) HadFailures() bool {
 // version follows the newest alert. Repeats of an older one, and what another
 // admin does to a rule, show within five minutes.
 func (p pages) version(r *frame.Request) (string, error) {
-	newest, err := p.alerts.Deliveries.History(r.Context(), r.Workspace, false, paging.Request{Limit: 1})
+	newest, err := p.alerts.Deliveries.History(r.Context(), r.Principal, false, paging.Request{Limit: 1})
 	return table.Hash(string(table.Encode(newest.Rows)), table.Stamp(r.Now().Truncate(5*time.Minute))), err
 }
 
 func anyPending(entries paging.Of[entryView]) bool {
-	return slices.ContainsFunc(entries.Rows, func(e entryView) bool { return e.State == delivery.Pending })
+	return slices.ContainsFunc(entries.Rows, func(e entryView) bool { return e.State == delivery.Pending && !e.Held })
 }
 
 func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, "") }
 
 func (p pages) listWith(r *frame.Request, secret string) (frame.Page, error) {
-	rules, err := p.alerts.Rules(r.Context(), r.Workspace)
+	rules, err := p.alerts.Rules(r.Context(), r.Principal)
 	if err != nil {
 		return frame.Page{}, err
 	}
 	view := listView{Secret: secret}
 	for _, rule := range rules {
-		shown, err := p.ruleView(r, rule)
-		if err != nil {
-			return frame.Page{}, err
-		}
-		view.Rules = append(view.Rules, shown)
+		view.Rules = append(view.Rules, ruleView{Rule: rule, Changeable: rule.ChangeableBy(r.Principal)})
 	}
 	view.History, err = p.entries(r, false, paging.Request{Limit: 20})
 	return frame.Page{Template: "alerts", Title: "Alerts", Data: view, Changing: anyPending(view.History)}, err
-}
-
-func (p pages) ruleView(r *frame.Request, rule alert.Rule) (ruleView, error) {
-	view := ruleView{Rule: rule, Scope: cmp.Or(rule.AgentPattern, "every agent")}
-	if rule.AgentID == "" {
-		return view, nil
-	}
-	agent, err := p.agents.Profile(r.Context(), r.Workspace, rule.AgentID)
-	if fault.Is(err, fault.KindNotFound) {
-		view.Scope = "a deleted agent"
-		return view, nil
-	}
-	view.Scope = agent.Name
-	return view, err
 }
 
 func (p pages) history(r *frame.Request) (frame.Page, error) {
@@ -136,7 +130,7 @@ func (p pages) history(r *frame.Request) (frame.Page, error) {
 }
 
 func (p pages) entries(r *frame.Request, onlyFailed bool, request paging.Request) (paging.Of[entryView], error) {
-	entries, err := p.alerts.Deliveries.History(r.Context(), r.Workspace, onlyFailed, request)
+	entries, err := p.alerts.Deliveries.History(r.Context(), r.Principal, onlyFailed, request)
 	return paging.Map(entries, func(e delivery.Entry) entryView {
 		nextIn := max(0, e.NextAttempt.Sub(r.Now())).Round(time.Second)
 		return entryView{Entry: e, Label: e.Alert.Label(), Path: delivery.PagePath(e.Alert), NextIn: nextIn}
@@ -149,7 +143,7 @@ func (p pages) resend(r *frame.Request) (frame.Reply, error) {
 }
 
 func (p pages) test(r *frame.Request) (frame.Reply, error) {
-	attempt, err := p.alerts.TestRule(r.Context(), r.Workspace, r.PathValue("id"))
+	attempt, err := p.alerts.TestRule(r.Context(), r.Principal, r.PathValue("id"))
 	return frame.Redirect{To: "/alerts", Notice: "The channel accepted the test message."}, testFailure(attempt, err)
 }
 

@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/api/rest"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
 )
@@ -109,5 +112,42 @@ func TestListSaysWhatEachRuleWaitsFor(t *testing.T) {
 		"A run exceeds a budget of 1,500,000 tokens ·": {"condition", "budget_exceeded", "max_tokens", "1500000"},
 	} {
 		form.Submit("/alerts", append(fields, "channel_type", "generic", "webhook_url", target.URL)...).Expect("#alerts-rules", want)
+	}
+}
+
+func TestABudgetRulesRowShowsBothLimitsAndThatItStopsRunsEvenWhenMuted(t *testing.T) {
+	s := newSite(t)
+	rule := s.addRule(newReceiver(t, http.StatusOK, ""))
+	budget := `{"condition":"budget_exceeded","max_cost_usd":2.5,"max_tokens":1999,"stop_run":true,"muted_until":"2078-01-01T00:00:00Z"}`
+	s.Do(s.Admin, "PATCH /alerts/"+rule.ID, budget).Expect(http.StatusOK)
+	s.admin.Open("/alerts").Expect("#rule-"+rule.ID, "a budget of $2.50 or 1,999 tokens, and is stopped", "muted", "still stops runs")
+}
+
+func TestTheRuleOfADeletedAgentSaysSo(t *testing.T) {
+	s := newSite(t)
+	rule, id := s.addRule(newReceiver(t, http.StatusOK, "")), s.Register("etl")
+	s.Do(s.Admin, "PATCH /alerts/"+rule.ID, alert.Fields{AgentID: &id}).Expect(http.StatusOK)
+	s.admin.Open("/alerts").Expect("#rule-"+rule.ID, "etl", "enabled")
+	s.Do(s.Admin, "DELETE /agents/"+id, nil).Expect(http.StatusNoContent)
+	if row := s.admin.Open("/alerts").Expect("#rule-"+rule.ID, "agent deleted").Says("#rule-" + rule.ID); strings.Contains(row, "enabled") {
+		t.Errorf("the row says %q", row)
+	}
+	s.admin.Open("/alerts/"+rule.ID).Expect("[name=agent_id]", "a deleted agent").Expect("main", "it cannot fire")
+}
+
+func TestAnAdminLimitsARuleToAnOwnerAndAMemberMakesTheirOwn(t *testing.T) {
+	s, target := newSite(t), newReceiver(t, http.StatusOK, "")
+	dashboard := apptest.Must(s.Dashboard())
+	ada := webtest.As(t, dashboard, s.Person(workspace, "ada@example.com", access.Member).SignIn)
+	bob := webtest.As(t, dashboard, s.Person(workspace, "bob@example.com", access.Member).SignIn)
+	s.admin.Open("/alerts/new").Submit("/alerts", "name", "Shared", "webhook_url", target.URL, "owner", "bob@example.com").Expect("#alerts-rules", "runs of bob@example.com")
+
+	list := ada.Open("/alerts/new").Expect("main", "only the runs of ada@example.com").Submit("/alerts", "name", "Ada's phone", "webhook_url", target.URL)
+	list.Expect("#alerts-rules", "Shared", "personal", "runs of ada@example.com").ExpectEach("#alerts-rules a.name", "Ada's phone")
+	own := "/alerts/" + apptest.Get[[]rest.Rule](s.Perch, "/alerts")[0].ID
+	ada.Open(own).Submit(own, "name", "Renamed").Expect("#alerts-rules", "Renamed")
+	s.admin.Open(own).Submit(own, "name", "By an admin").Expect("#alerts-rules", "By an admin", "personal")
+	if rules := bob.Open("/alerts").Says("#alerts-rules"); strings.Contains(rules, "ada@") || !strings.Contains(rules, "Shared") {
+		t.Errorf("bob sees %q", rules)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
@@ -66,8 +67,10 @@ type formView struct {
 	Page, Action string
 	Conditions   []choice[alert.Condition]
 	Agents       []choice[string]
-	Channels     []channel.Kind
-	Severities   []fleet.Severity
+	// Owners are the addresses that the rule can be limited to.
+	Owners     []string
+	Channels   []channel.Kind
+	Severities []fleet.Severity
 }
 
 // form shows a rule to make or edit or, to htmx, the fields that follow from
@@ -76,19 +79,21 @@ func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 	view := formView{Page: "/alerts/new", Action: "/alerts", Conditions: conditions, Channels: channel.Kinds(), Severities: fleet.Severities}
 	rule := alert.Rule{Condition: alert.OnError, SilenceMinutes: alert.DefaultMinutes, AgentID: r.Field("agent_id")}
 	if id := r.PathValue("id"); id != "" {
-		rule, err = p.alerts.Rule(r.Context(), r.Workspace, id)
+		rule, err = p.alerts.Rule(r.Context(), r.Principal, id)
 		if err != nil {
 			return nil, err
 		}
+		if !rule.ChangeableBy(r.Principal) {
+			return nil, r.Require(access.Manage)
+		}
 		view.Page = "/alerts/" + url.PathEscape(id)
 		view.Action = view.Page
+	} else if !r.Can(access.Manage) {
+		rule.Personal, rule.Owner = true, r.Owner
 	}
 	rule.Condition = canonical(cmp.Or(alert.Condition(r.Field("condition")), rule.Condition))
 	rule.Channel = cmp.Or(rule.Channel, r.Field("channel_type"), view.Channels[0].Name)
-	view.Rule, err = p.ruleView(r, rule)
-	if err != nil {
-		return nil, err
-	}
+	view.Rule = ruleView{Rule: rule}
 	switch {
 	case r.Partial() && r.Field("condition") != "":
 		return frame.Fragment{Template: "alerts-options", Data: view}, nil
@@ -96,19 +101,49 @@ func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 		return frame.Fragment{Template: "alerts-target", Data: view}, nil
 	}
 
+	if view.Agents, err = p.agentChoices(r, rule.AgentID); err != nil {
+		return nil, err
+	}
+	view.Owners, err = p.ownerChoices(r, rule)
+	return frame.Page{Template: "alerts-rule", Title: cmp.Or(rule.Name, "New rule"), Data: view}, err
+}
+
+// agentChoices lists agents by name, with the chosen one even if it was deleted.
+func (p pages) agentChoices(r *frame.Request, chosenID string) (choices []choice[string], err error) {
 	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: agentsOffered})
+	if err != nil {
+		return nil, err
+	}
 	for _, agent := range agents.Rows {
-		if agent.ID != rule.AgentID {
-			view.Agents = append(view.Agents, choice[string]{Value: agent.ID, Label: agent.Name})
+		if agent.ID != chosenID {
+			choices = append(choices, choice[string]{Value: agent.ID, Label: agent.Name})
 		}
 	}
-	if rule.AgentID != "" {
-		view.Agents = append(view.Agents, choice[string]{Value: rule.AgentID, Label: view.Rule.Scope})
+	if chosenID != "" {
+		chosen, err := p.agents.Profile(r.Context(), r.Workspace, chosenID)
+		if err != nil && !fault.Is(err, fault.KindNotFound) {
+			return nil, err
+		}
+		choices = append(choices, choice[string]{Value: chosenID, Label: cmp.Or(chosen.Name, deletedAgent)})
 	}
-	slices.SortFunc(view.Agents, func(a, b choice[string]) int {
+	slices.SortFunc(choices, func(a, b choice[string]) int {
 		return cmp.Compare(strings.ToLower(a.Label), strings.ToLower(b.Label))
 	})
-	return frame.Page{Template: "alerts-rule", Title: cmp.Or(rule.Name, "New rule"), Data: view}, err
+	return choices, nil
+}
+
+// ownerChoices lists the workspace's people, with the rule's owner even if they were removed.
+func (p pages) ownerChoices(r *frame.Request, rule alert.Rule) (addresses []string, err error) {
+	if rule.Personal {
+		return nil, nil
+	}
+	people, err := p.people.People(r.Context(), r.Workspace)
+	for _, m := range people {
+		if m.State != access.Removed || m.PersonID == rule.Owner.ID {
+			addresses = append(addresses, m.Email)
+		}
+	}
+	return addresses, err
 }
 
 // readFields reads the form. An empty secret keeps the saved one.
@@ -131,7 +166,7 @@ func readFields(r *frame.Request) (alert.Fields, error) {
 	return alert.Fields{
 		Name:      new(cmp.Or(r.Field("name"), conditionLabel(alert.Condition(r.Field("condition"))))),
 		Condition: text("condition"), Channel: given("channel_type"), URL: given("webhook_url"), Recipient: given("recipient"),
-		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), MinSeverity: text("min_severity"),
+		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), Owner: text("owner"), MinSeverity: text("min_severity"),
 		SilenceMinutes: &minutes, Interactive: checked("include_interactive"),
 		AfterSeconds: &after, PermissionOnly: checked("permission_only"),
 		MaxCostUSD: &cost, MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"),
@@ -159,7 +194,7 @@ func (p pages) update(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	if r.Field("do") == "test" {
-		attempt, err := p.alerts.TestEdit(r.Context(), r.Workspace, r.PathValue("id"), f)
+		attempt, err := p.alerts.TestEdit(r.Context(), r.Principal, r.PathValue("id"), f)
 		return frame.Again{Notice: "The channel accepted the test message. The rule is not saved yet."}, testFailure(attempt, err)
 	}
 	return p.change(r, f, "saved")

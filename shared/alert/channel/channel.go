@@ -26,6 +26,8 @@ type Kind struct {
 	ForPeople bool
 	// Pages is set where the service keeps calling someone until it gets a recovery.
 	Pages bool
+	// Mails is set where the recipient is an e-mail address.
+	Mails bool
 	// URLHint and RecipientHint describe those parts of a Target. An empty one
 	// means that the channel has no use for that part.
 	URLHint, RecipientHint string

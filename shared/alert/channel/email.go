@@ -9,7 +9,7 @@ import (
 )
 
 var email = Kind{
-	Name: "email", Title: "E-mail", ForPeople: true,
+	Name: "email", Title: "E-mail", ForPeople: true, Mails: true,
 	RecipientHint: "an e-mail address",
 	check:         checkEmail,
 	send:          sendEmail,

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/alert/channel"
 	"perch/shared/base/fair"
 	"perch/shared/store/table"
@@ -32,6 +33,21 @@ type Rule struct {
 	// A rule that is muted or disabled sends only the ends of incidents.
 	MutedUntil time.Time
 	Disabled   bool
+	// PersonID is set if the rule is one person's own.
+	PersonID string
+}
+
+// VisibleTo reports whether a principal may see the rule and its deliveries.
+func (r Rule) VisibleTo(p access.Principal) bool {
+	return r.PersonID == "" || r.PersonID == p.Owner.ID || p.Can(access.Manage)
+}
+
+// RequireControl refuses a principal who may not change the rule, or send through it.
+func (r Rule) RequireControl(p access.Principal) error {
+	if r.PersonID != "" && r.PersonID == p.Owner.ID {
+		return p.Require(access.Act)
+	}
+	return p.Require(access.Manage)
 }
 
 func (r Rule) holdsBack(now time.Time) bool { return r.Disabled || now.Before(r.MutedUntil) }

@@ -26,12 +26,15 @@ type Entry struct {
 	Repeats int
 	// NextAttempt is zero unless a pending delivery is waiting for a time.
 	NextAttempt time.Time
+	// Resendable is set if the delivery has failed, and the reader may send it again.
+	Resendable bool
 	// Held is set on a pending alert whose rule is muted or disabled.
 	Held bool
 }
 
-// History lists a workspace's deliveries, or only the failed ones, newest first.
-func (s *Service) History(ctx context.Context, workspace string, onlyFailed bool, req paging.Request) (paging.Of[Entry], error) {
+// History lists the deliveries that a principal may see, or only the failed ones, newest first.
+func (s *Service) History(ctx context.Context, by access.Principal, onlyFailed bool, req paging.Request) (paging.Of[Entry], error) {
+	workspace := by.Workspace
 	findRule, _, err := s.readRules(ctx, workspace)
 	if err != nil {
 		return paging.Of[Entry]{}, err
@@ -46,8 +49,8 @@ func (s *Service) History(ctx context.Context, workspace string, onlyFailed bool
 		d, err := table.Decode[Delivery](it)
 		r, kept := findRule(d.RuleID)
 		// For a moment the index can show a delivery both pending and finished.
-		kept, last = kept && d.Alert.ID != last, d.Alert.ID
-		return Entry{Delivery: d, RuleName: r.Name, Channel: r.Kind.Title}, kept, err
+		kept, last = kept && r.VisibleTo(by) && d.Alert.ID != last, d.Alert.ID
+		return Entry{Delivery: d, RuleName: r.Name, Channel: r.Kind.Title, Resendable: d.State == Failed && r.RequireControl(by) == nil}, kept, err
 	})
 	if err != nil {
 		return entries, err
@@ -114,8 +117,11 @@ func (s *Service) Resend(ctx context.Context, by access.Principal, id string) er
 		return err
 	}
 	r, exists := findRule(d.RuleID)
-	if !exists {
+	if !exists || !r.VisibleTo(by) {
 		return errNoDelivery
+	}
+	if err := r.RequireControl(by); err != nil {
+		return err
 	}
 	keys := []table.Key{finishedKey(by.Workspace, r.ID, id)}
 	recovery, err := s.firstListed(ctx, table.Query{Index: table.ByB, PK: threadPK(by.Workspace, d.Thread), Min: id})

@@ -20,14 +20,14 @@ func AlertRoutes(alerts *alert.Service) []Route {
 	a := alertRoutes{alerts}
 	return []Route{
 		route(Spec{Pattern: "GET /alerts", Need: access.View, Summary: "List alert rules, newest first"}, a.list),
-		route(Spec{Pattern: "POST /alerts", Need: access.Manage, Summary: "Create an alert rule", Status: http.StatusCreated}, a.create),
+		route(Spec{Pattern: "POST /alerts", Need: access.Act, Summary: "Create an alert rule; a member's covers only their own runs", Status: http.StatusCreated}, a.create),
 		route(Spec{Pattern: "GET /alerts/{id}", Need: access.View, Summary: "Get a rule"}, a.get),
-		route(Spec{Pattern: "PATCH /alerts/{id}", Need: access.Manage, Summary: "Edit, disable or mute a rule"}, a.update),
-		route(Spec{Pattern: "DELETE /alerts/{id}", Need: access.Manage, Summary: "Delete a rule with its history"}, a.delete),
-		route(Spec{Pattern: "POST /alerts/{id}/test", Need: access.Manage, Summary: "Send a test message, and get the result"}, a.test),
-		route(Spec{Pattern: "POST /alerts/{id}/secret", Need: access.Manage, Summary: "Replace a generic rule's signing secret"}, a.rotate),
+		route(Spec{Pattern: "PATCH /alerts/{id}", Need: access.Act, Summary: "Edit, disable or mute a rule"}, a.update),
+		route(Spec{Pattern: "DELETE /alerts/{id}", Need: access.Act, Summary: "Delete a rule with its history"}, a.delete),
+		route(Spec{Pattern: "POST /alerts/{id}/test", Need: access.Act, Summary: "Send a test message, and get the result"}, a.test),
+		route(Spec{Pattern: "POST /alerts/{id}/secret", Need: access.Act, Summary: "Replace a generic rule's signing secret"}, a.rotate),
 		route(Spec{Pattern: "GET /alerts/history", Need: access.View, Summary: "List deliveries with their attempts, newest first"}, a.history),
-		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Manage, Summary: "Send a failed delivery again"}, a.resend),
+		route(Spec{Pattern: "POST /alerts/history/{id}/resend", Need: access.Act, Summary: "Send a failed delivery again"}, a.resend),
 	}
 }
 
@@ -46,6 +46,10 @@ type Rule struct {
 	Recipient      string    `json:"recipient,omitempty" doc:"Masked where it is a credential"`
 	MutedUntil     time.Time `json:"muted_until,omitzero"`
 	AgentPattern   string    `json:"agent_pattern,omitempty"`
+	AgentDeleted   bool      `json:"agent_deleted,omitempty" doc:"The agent in agent_id was deleted, so the rule can no longer fire"`
+	Owner          string    `json:"owner,omitempty" doc:"The e-mail address of the person to whose runs the rule is limited"`
+	OwnerRemoved   bool      `json:"owner_removed,omitempty" doc:"That person was removed from the workspace"`
+	Personal       bool      `json:"personal,omitempty" doc:"The rule is its owner's own: only they and admins see it"`
 	MinSeverity    string    `json:"min_severity,omitempty"`
 	Interactive    bool      `json:"include_interactive,omitempty"`
 	AfterSeconds   int       `json:"after_seconds,omitempty"`
@@ -62,6 +66,7 @@ func ruleOf(r alert.Rule) Rule {
 		Enabled: r.Enabled, SilenceMinutes: r.SilenceMinutes, CreatedAt: v1.TimestampOf(r.CreatedAt),
 		Recipient: r.Target.Recipient, MutedUntil: r.MutedUntil, AgentPattern: r.AgentPattern, MinSeverity: r.MinSeverity, Interactive: r.Interactive,
 		AfterSeconds: r.AfterSeconds, PermissionOnly: r.PermissionOnly, MaxCostUSD: r.MaxCostUSD, MaxTokens: r.MaxTokens, StopRun: r.StopRun,
+		AgentDeleted: r.AgentDeleted, Owner: r.Owner.Email, OwnerRemoved: r.OwnerRemoved, Personal: r.Personal,
 	}
 }
 
@@ -76,7 +81,7 @@ type ByID struct {
 }
 
 func (a alertRoutes) list(ctx context.Context, c access.Principal, in *Paging) (*list[Rule], error) {
-	rules, err := a.alerts.Rules(ctx, c.Workspace)
+	rules, err := a.alerts.Rules(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +95,7 @@ func (a alertRoutes) create(ctx context.Context, c access.Principal, in *request
 }
 
 func (a alertRoutes) get(ctx context.Context, c access.Principal, in *ByID) (*reply[Rule], error) {
-	rule, err := a.alerts.Rule(ctx, c.Workspace, in.ID)
+	rule, err := a.alerts.Rule(ctx, c, in.ID)
 	return answer(ruleOf(rule), err)
 }
 
@@ -119,7 +124,7 @@ type TestResult struct {
 }
 
 func (a alertRoutes) test(ctx context.Context, c access.Principal, in *ByID) (*reply[TestResult], error) {
-	attempt, err := a.alerts.TestRule(ctx, c.Workspace, in.ID)
+	attempt, err := a.alerts.TestRule(ctx, c, in.ID)
 	return answer(TestResult{attempt.Error == "", attempt.Error}, err)
 }
 
@@ -135,6 +140,9 @@ type Delivery struct {
 	CreatedAt v1.Timestamp `json:"created_at"`
 
 	RunID       string             `json:"run_id,omitempty"`
+	Owner       string             `json:"owner,omitempty" doc:"The e-mail address of the run's owner"`
+	Resolution  string             `json:"resolution,omitempty" doc:"On the end of an incident: recovered or closed"`
+	Held        bool               `json:"held,omitempty" doc:"It waits because its rule is muted or disabled"`
 	Attempts    []delivery.Attempt `json:"attempts" nullable:"false"`
 	Repeats     int                `json:"repeats" doc:"Times that the error came again and was not sent"`
 	NextAttempt time.Time          `json:"next_attempt_at,omitzero"`
@@ -146,6 +154,7 @@ func deliveryOf(e delivery.Entry) Delivery {
 		ID: a.ID, RuleID: e.RuleID, AgentID: v1.Optional(a.AgentID), AgentName: v1.Optional(a.AgentName), Condition: a.Condition,
 		Message: fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), Status: deliveryStatus(e.Delivery), CreatedAt: v1.TimestampOf(a.At),
 		RunID: a.RunID, Attempts: append([]delivery.Attempt{}, e.Attempts...), Repeats: e.Repeats, NextAttempt: e.NextAttempt,
+		Owner: a.Owner, Resolution: string(a.Resolution), Held: e.Held,
 	}
 }
 
@@ -164,7 +173,7 @@ func (a alertRoutes) history(ctx context.Context, c access.Principal, in *struct
 	Paging
 	Failed bool `query:"given_up" doc:"Only the failed deliveries"`
 }) (*list[Delivery], error) {
-	entries, err := a.alerts.Deliveries.History(ctx, c.Workspace, in.Failed, in.page())
+	entries, err := a.alerts.Deliveries.History(ctx, c, in.Failed, in.page())
 	return listOf(&in.Paging, entries, deliveryOf), err
 }
 
