@@ -129,11 +129,15 @@ func TestAnotherAgentsAlertIsInTheNextMessageOfAChannelWithABacklog(t *testing.T
 	w.restart()
 	h := w.rule("slack", `"condition":"agent_warning","silence_minutes":0`)
 	warning := fleet.Report{Kind: fleet.KindError, Severity: fleet.SeverityWarning, Message: "slow"}
+	w.report("pool/r", warning)
+	h.got("slow")
 	for range 1200 {
 		w.send("pool/r", warning)
 	}
-	w.move(time.Minute)
+	w.pass(0)
+	w.pass(5 * time.Second)
 	w.report("billing/r", warning)
+	w.pass(5 * time.Second)
 	h.got("901 alerts for 2 agents|billing (Agent Warning): slow")
 	w.pass(10 * time.Second)
 	h.got("300 alerts for 1 agent")

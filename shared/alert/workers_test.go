@@ -31,7 +31,7 @@ func (o *overtakenTable) Write(ctx context.Context, ops ...table.Op) error {
 func TestAWorkerThatIsOvertakenBeforeAnyOfItsWritesSendsNoSecondAlert(t *testing.T) {
 	for _, kind := range []string{"generic", "slack"} {
 		fast := apptest.Start(t)
-		held := &overtakenTable{Table: fast.Table, meanwhile: func() { fast.RunJobs("alerts") }}
+		held := &overtakenTable{Table: fast.Options.Table, meanwhile: func() { fast.RunJobs("alerts") }}
 		slow := apptest.Start(t, fast.Beside, func(o *app.Options) { o.Table = held })
 		_, receiver := alertRuleTo(fast, kind, "agent_error", "")
 		for write := 1; write == 1 || held.countdown.Load() <= 0; write++ {

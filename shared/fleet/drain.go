@@ -69,7 +69,7 @@ func (b *outbox) drainSome(ctx context.Context) (more bool, err error) {
 			}
 			ops := slices.Concat(effects, own)
 			b.batch = min(max(n*maxBatch/len(ops), 1), maxBatch)
-			if n > 1 && table.CheckWrite(ops) != nil {
+			if n > 1 && (len(ops) > table.MaxOps || table.CheckWrite(ops) != nil) {
 				b.batch = min(b.batch, n*3/4)
 				continue
 			}

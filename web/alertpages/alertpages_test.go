@@ -62,7 +62,7 @@ func TestMistakeInARuleNamesItsField(t *testing.T) {
 	}
 	// An address is a secret, so it alone is not written back.
 	form.Submit("/alerts", "webhook_url", "ftp://example.com/private-path").ExpectMistake("webhook_url", "", "http")
-	if rules := apptest.Must(s.Alerts.Rules(t.Context(), workspace)); len(rules) > 0 {
+	if rules := apptest.Must(s.Alerts.Rules(t.Context(), access.System(workspace, "test"))); len(rules) > 0 {
 		t.Errorf("a refused form made %v", rules)
 	}
 }
