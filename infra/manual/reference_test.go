@@ -23,7 +23,8 @@ import (
 var update = flag.Bool("update", false, "rewrite the generated docs and the snapshots")
 
 var roles = map[access.Permission]string{
-	access.Read: "any", access.Report: "agent, admin", access.View: "viewer, admin", access.Manage: "admin", access.Operate: "admin of `default`",
+	access.Read: "any", access.Report: "agent, admin", access.View: "viewer, admin", access.Act: "member, admin",
+	access.Manage: "admin", access.Operate: "admin of `default`",
 }
 
 func TestReferenceMatchesTheCode(t *testing.T) {
