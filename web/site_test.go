@@ -126,7 +126,6 @@ func (s *site) fillServers(suffix string) {
 	tickets.Offer("purge"+suffix, "Deletes old tickets.")
 	apptest.Must(s.Gateway.Refresh(ctx, access.System(workspace, "test"), "tickets"))
 	apptest.Must(s.Gateway.SetServerFilter(ctx, access.System(workspace, "test"), "tickets", policy.Filter{Deny: []string{"delete_*", "purge" + suffix}}))
-	s.Person(workspace, "filtered@example.com", access.Member)
 	s.check(s.Gateway.SetInstructions(ctx, access.System(workspace, "test"), "Open a ticket first."+suffix))
 
 	s.publish("com.example/refunds", "Looks up payments and issues refunds."+suffix, "https://refunds.example.com/mcp")

@@ -219,6 +219,18 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	refused(t, err, fault.KindForbidden, "agent or admin key")
 }
 
+func TestEachKeyHasItsOwnSessionWithAServer(t *testing.T) {
+	r, mock := newRig(t), upstreamtest.NewMock(t, "work")
+	r.add("docs", mock.URL)
+	other := gateway.Caller{Principal: must(r.config.Access.CreateKey(t.Context(), admin, "other", access.Agent)).Principal(access.ViaKey)}
+	for _, caller := range []gateway.Caller{r.agent, other, r.agent} {
+		must(r.callAs(caller, "docs", "work", "{}"))
+	}
+	expect(t, "sessions", mock.Counts().Open, 2)
+	expect(t, "remove", r.Remove(t.Context(), admin, "docs"), nil)
+	expect(t, "sessions once it is removed", mock.Counts().Open, 0)
+}
+
 func TestImportedKeyGetsNothingUntilAllowed(t *testing.T) {
 	r := newRig(t)
 	mock := upstreamtest.NewMock(t, "read")

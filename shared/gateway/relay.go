@@ -30,6 +30,10 @@ func (srv Offer) destination(s *Service) destination {
 	return to
 }
 
+// sessionOwner keeps apart the sessions of people and of unowned keys, as a
+// server may keep in one what its caller did. With no principal it is the prefix of a workspace's.
+func sessionOwner(workspace, principalID string) string { return workspace + "#" + principalID }
+
 // relayRequest is a request on its way to a server.
 type relayRequest struct {
 	upstream.Request
@@ -55,7 +59,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	calling, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	began := time.Now()
-	result, err := to.pool.Do(calling, caller.Workspace, to.endpoint, req.Request)
+	result, err := to.pool.Do(calling, sessionOwner(caller.Workspace, caller.ID), to.endpoint, req.Request)
 	entry.took = time.Since(began)
 
 	failure := err

@@ -118,7 +118,7 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 		return Server{}, err
 	}
 	if !before.reaches(after.Endpoint) || before.Disabled != after.Disabled {
-		s.pool.Drop(by.Workspace, before.Endpoint)
+		s.pool.Drop(sessionOwner(by.Workspace, ""), before.Endpoint)
 		return s.reread(ctx, by.Workspace, name)
 	}
 	s.reindex(ctx, by.Workspace)
@@ -133,7 +133,7 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 		if err != nil {
 			return err
 		}
-		s.pool.Drop(by.Workspace, r.Endpoint)
+		s.pool.Drop(sessionOwner(by.Workspace, ""), r.Endpoint)
 		s.meter.forget(usageKey(by.Workspace, name))
 		return s.Table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
 			by.Audit(s.Now(), "removed server", name))...)

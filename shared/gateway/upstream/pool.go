@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,7 +36,7 @@ func NewPool(via *http.Client, size int, connectTimeout time.Duration) *Pool {
 }
 
 // Do sends a request on the owner's session with an endpoint. A session can
-// hold state, so owners (workspaces) never share one.
+// hold state, so owners never share one.
 func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Request) (mcp.Object, error) {
 	entry := p.acquire(poolKey(owner, endpoint), endpoint)
 	defer p.release(entry)
@@ -51,7 +52,7 @@ func (p *Pool) Lists(ctx context.Context, endpoint Endpoint) (Lists, error) {
 }
 
 func poolKey(owner string, endpoint Endpoint) string {
-	return owner + string(mcp.Encode(endpoint))
+	return owner + " " + string(mcp.Encode(endpoint))
 }
 
 func (p *Pool) acquire(key string, endpoint Endpoint) *pooled {
@@ -93,19 +94,19 @@ func (p *Pool) takeSurplus() (surplus []*Client) {
 	return surplus
 }
 
-// Drop ends the owner's session with an endpoint, unless it is in use.
-func (p *Pool) Drop(owner string, endpoint Endpoint) {
-	key := poolKey(owner, endpoint)
+// Drop ends the idle sessions with an endpoint of the owners whose names have a prefix.
+func (p *Pool) Drop(ownerPrefix string, endpoint Endpoint) {
+	var idle []*Client
+	suffix := poolKey("", endpoint)
 	p.mu.Lock()
-	entry := p.open[key]
-	idle := entry != nil && entry.users == 0
-	if idle {
-		delete(p.open, key)
+	for key, entry := range p.open {
+		if entry.users == 0 && strings.HasPrefix(key, ownerPrefix) && strings.HasSuffix(key, suffix) {
+			idle = append(idle, entry.client)
+			delete(p.open, key)
+		}
 	}
 	p.mu.Unlock()
-	if idle {
-		entry.client.Close()
-	}
+	closeAll(idle)
 }
 
 // Close ends the idle sessions now, and the others as their calls return.
