@@ -262,7 +262,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: go1.x}
     Properties:
-      Description: Serves the REST API and OpenTelemetry intake.
+      Description: Serves the REST API, OAuth and OpenTelemetry intake.
       FunctionName: !Sub ${AWS::StackName}-api
       CodeUri: functions/api
       MemorySize: 1024
@@ -513,6 +513,12 @@ Resources:
   HealthRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref Gateway, RouteKey: "ANY /health", Target: !Sub "integrations/${ApiIntegration}"}
+  OAuthRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref Gateway, RouteKey: "ANY /oauth/{proxy+}", Target: !Sub "integrations/${ApiIntegration}"}
+  MetadataRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref Gateway, RouteKey: "ANY /.well-known/{proxy+}", Target: !Sub "integrations/${ApiIntegration}"}
   TelemetryRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref Gateway, RouteKey: "ANY /v1/{proxy+}", Target: !Sub "integrations/${ApiIntegration}"}

@@ -16,7 +16,7 @@ import (
 )
 
 // unlinked are the addresses that a form, a script or a bookmark leads to.
-var unlinked = []string{"/search?q=refund", "/knowledge/search?q=refund", "/catalog?q=refund", "/setup/arrival", "/embeddings", "/embeddings/search?q=refund"}
+var unlinked = []string{"/search?q=refund", "/knowledge/search?q=refund", "/catalog?q=refund", "/setup/arrival", "/device", "/embeddings", "/embeddings/search?q=refund"}
 
 // crawl follows every link from the overview, and returns the pages by address.
 func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
@@ -41,6 +41,16 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 func (s *site) crawlAll() map[string]webtest.Page {
 	pages := crawl(s.T, s.admin)
 	pages["/me"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/me")
+	// A client, and no link, leads to these.
+	client := apptest.Must(s.Authorize.Register(s.T.Context(), "Editor"+s.suffix, []string{"https://editor.example/callback"}))
+	userCode, _, err := s.Authorize.StartDevice(s.T.Context(), client.ID, "")
+	s.check(err)
+	for _, address := range []string{
+		"/authorize?response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("c", 43) + "&client_id=" + client.ID,
+		"/device?user_code=" + userCode,
+	} {
+		pages[address] = s.admin.Open(address).Expect("main button", "Allow")
+	}
 	return pages
 }
 
@@ -111,8 +121,8 @@ func TestEveryPage(t *testing.T) {
 	t.Run("shows another workspace nothing", func(t *testing.T) {
 		other := s.signIn(s.Workspace("other"))
 		for _, address := range slices.Sorted(maps.Keys(pages)) {
-			// The catalog is everyone's, and a page may repeat its own address.
-			if strings.HasPrefix(address, "/catalog") || strings.Contains(address, "x-injected") {
+			// The catalog and OAuth clients are everyone's, and a page may repeat its own address.
+			if strings.HasPrefix(address, "/catalog") || strings.HasPrefix(address, "/authorize") || strings.HasPrefix(address, "/device") || strings.Contains(address, "x-injected") {
 				continue
 			}
 			if says := other.Open(address).Says("main"); strings.Contains(says, "x-injected") {

@@ -31,6 +31,8 @@ type site struct {
 	registry  *catalogtest.Registry
 	// person is an admin whom fill adds.
 	person apptest.Person
+	// suffix is what fill was given.
+	suffix string
 }
 
 func newSite(t testing.TB, adjust ...func(*app.Options)) *site {
@@ -73,6 +75,7 @@ func (s *site) publish(name, description, url string) {
 // fill gives every page something to show, and ends every text that a user,
 // an agent or another server supplies with suffix.
 func (s *site) fill(suffix string) {
+	s.suffix = suffix
 	ctx := s.T.Context()
 	for name, code := range map[string]int{"On call": http.StatusOK, "Old channel": http.StatusGone, "Flaky relay": http.StatusBadGateway} {
 		_, _, err := s.Alerts.CreateRule(ctx, access.System(workspace, "test"), alert.Fields{

@@ -1,4 +1,4 @@
-// The api function serves the REST API and the OpenTelemetry intake.
+// The api function serves the REST API, OAuth and the OpenTelemetry intake.
 package main
 
 import (

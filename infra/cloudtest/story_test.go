@@ -48,6 +48,8 @@ type story struct {
 	user              *perchtest.Machine
 	admin, agent      string // keys
 	agentID, mailRule string
+	// secrets are the others that no log may hold.
+	secrets []string
 }
 
 func TestIntegrationCloud(t *testing.T) {
@@ -66,6 +68,7 @@ func TestIntegrationCloud(t *testing.T) {
 		{"gateway", s.gateway},
 		{"catalog", s.catalog},
 		{"dashboard", s.dashboard},
+		{"OAuth", s.oauth},
 		{"backup and restore", s.backupAndRestore},
 		{"deleting a workspace", s.deleteWorkspace},
 		{"upgrade", s.upgrade},
@@ -279,7 +282,7 @@ func (s *story) logs(t *testing.T) {
 			if err := json.Unmarshal(line, &entry); err != nil || entry.Level == "" {
 				t.Errorf("%s logged a line that is not structured: %s", name, line)
 			}
-			for _, secret := range []string{s.admin, s.agent, channeltest.Token} {
+			for _, secret := range append([]string{s.admin, s.agent, channeltest.Token}, s.secrets...) {
 				if bytes.Contains(line, []byte(secret)) {
 					t.Errorf("%s logged a secret: %s", name, line)
 				}

@@ -20,7 +20,8 @@ func TestEveryRouteReachesItsFunction(t *testing.T) {
 	template := resolver(t)
 	want := map[string]string{
 		"/mcp": "Mcp", "/health": "Api", "/api/v1/openapi.json": "Api", "/v1/traces": "Api", "/v1/logs": "Api", "/v1/metrics": "Api",
-		"/": "Dashboard", "/login": "Dashboard", "/agents/x": "Dashboard", "/assets/x.css": "Dashboard", "/.well-known/oauth-protected-resource": "Dashboard",
+		"/": "Dashboard", "/login": "Dashboard", "/agents/x": "Dashboard", "/assets/x.css": "Dashboard", "/authorize": "Dashboard", "/device": "Dashboard",
+		"/.well-known/oauth-protected-resource/mcp": "Api", "/.well-known/oauth-authorization-server": "Api", "/oauth/token": "Api",
 	}
 	wildcard := regexp.MustCompile(`\{.*?\}`)
 	for _, route := range apptest.Start(t).Routes {

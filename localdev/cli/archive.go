@@ -123,7 +123,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 	if c.Overwrite && endpoint.Source == config.FromSettings {
 		return fmt.Errorf("--overwrite would delete all that %s holds, which is the Perch in your settings: name the one that you mean in PERCH_URL", endpoint.URL)
 	}
-	perch := client.New(endpoint.URL, endpoint.Key)
+	perch := client.For(endpoint)
 	order.Overwrite = c.Overwrite
 	restore, err := client.Post[archive.Progress](ctx, perch, "/restores", order)
 	if err != nil {

@@ -34,6 +34,8 @@ type Env struct {
 // commands is the whole command line.
 type commands struct {
 	Serve      serveCommand      `cmd:"" help:"Run Perch on this machine."`
+	Login      loginCommand      `cmd:"" help:"Sign in to your team's Perch."`
+	Logout     logoutCommand     `cmd:"" help:"End this machine's sign-in."`
 	Setup      setupCommand      `cmd:"" help:"Connect a coding client to Perch."`
 	Run        runCommand        `cmd:"" help:"Run any program, and report on it."`
 	Agents     agentsCommand     `cmd:"" help:"Show the agents and their health."`
@@ -61,6 +63,7 @@ func (commands) Help() string {
 	return `Examples:
 
   perch serve
+  perch login https://perch.example.com
   perch setup claude
   perch agents --watch`
 }
@@ -159,5 +162,5 @@ func (e *Env) client(role config.Role) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(endpoint.URL, endpoint.Key), nil
+	return client.For(endpoint), nil
 }

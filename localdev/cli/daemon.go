@@ -49,7 +49,7 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	perch := client.New(endpoint.URL, endpoint.Key)
+	perch := client.For(endpoint)
 	me, err := client.Get[v1.Me](ctx, perch, "/me")
 	if err != nil {
 		return err
@@ -58,7 +58,12 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"Perch is running at", endpoint.URL + " (from " + string(endpoint.Source) + ")"}, {"Key", fmt.Sprintf("%s, of workspace %s", me.Role, me.Workspace)}}
+	rows := [][]string{{"Perch is running at", endpoint.URL + " (from " + string(endpoint.Source) + ")"}}
+	if endpoint.Login == "" {
+		rows = append(rows, []string{"Key", fmt.Sprintf("%s, of workspace %s", me.Role, me.Workspace)})
+	} else {
+		rows = append(rows, []string{"Signed in", describeLogin(me)})
+	}
 	// Only a daemon has a status, and only for an operator.
 	if status, err := client.Get[daemon.Status](ctx, perch, "/status"); err == nil {
 		rows = append(rows, []string{"Daemon", fmt.Sprintf("version %s, process %d, started %s", status.Version, status.PID, humanize.Time(status.StartedAt))},
@@ -71,8 +76,12 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 		rows = append(rows, []string{"Unknown record", "last met " + humanize.Time(*at) + "; the log names it"})
 	}
 	err = printTable(env.Stdout, rows)
+	env.warnOfLapse(endpoint)
 	if health.Restore != nil {
 		return errors.Join(err, errors.New(health.Restore.Explain()))
+	}
+	if endpoint.Login != "" {
+		return err
 	}
 	fmt.Fprintf(env.Stdout, "\nTo sign in, open %s/login and paste an admin or viewer key.\n", endpoint.URL)
 	if principalOf(me).Can(access.Manage) {

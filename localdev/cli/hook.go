@@ -135,7 +135,7 @@ func (hookStatusCommand) Run(env *Env, dirs config.Dirs) error {
 	return nil
 }
 
-// otelHeadersCommand gives Claude Code the key for its telemetry, so that no file of its own holds it.
+// otelHeadersCommand gives Claude Code the credential for its telemetry, so that no file of its own holds it.
 type otelHeadersCommand struct {
 	URL string `arg:""`
 }
@@ -146,7 +146,11 @@ func (c otelHeadersCommand) Run(ctx context.Context, env *Env, dirs config.Dirs)
 		return err
 	}
 	if endpoint.URL != c.URL {
-		return fmt.Errorf("telemetry goes to %s, but the key is for %s: run `perch setup claude` again", c.URL, endpoint.URL)
+		return fmt.Errorf("telemetry goes to %s, but the Perch in use is %s: run `perch setup claude` again", c.URL, endpoint.URL)
 	}
-	return printJSON(env.Stdout, map[string]string{"Authorization": "Bearer " + endpoint.Key})
+	token, err := client.For(endpoint).Bearer(ctx)
+	if err != nil {
+		return err
+	}
+	return printJSON(env.Stdout, map[string]string{"Authorization": "Bearer " + token})
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +14,10 @@ import (
 
 	mcpclient "github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/mcp"
-	"golang.org/x/term"
 
-	"perch/localdev/client"
 	"perch/localdev/coding"
 	"perch/localdev/coding/setup"
 	"perch/localdev/config"
-	"perch/localdev/server/daemon"
-	"perch/shared/access"
-	v1 "perch/shared/api/v1"
 	perchmcp "perch/shared/mcp"
 )
 
@@ -31,7 +25,7 @@ type setupCommand struct {
 	Client         string `arg:"" enum:"${clients}" help:"One of ${enum}."`
 	Project        bool   `help:"Set up the current folder only."`
 	URL            string `help:"A team's Perch (default: PERCH_URL, else the saved one, else this machine's)."`
-	Key            string `help:"An agent key for it. At a terminal, setup asks."`
+	Key            string `help:"An agent key for it. With neither that nor a sign-in, setup signs you in."`
 	DryRun         bool   `help:"Show each change, and make none."`
 	ReplaceMcpolly bool   `help:"Remove the client's mcpolly entry."`
 	Undo           bool   `help:"Take Perch out again."`
@@ -77,14 +71,8 @@ func (c *setupCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) erro
 	if plan, err = setup.Install(o); err != nil {
 		return err
 	}
-	if endpoint.Source != config.FromDaemon {
-		if !c.DryRun {
-			err = config.SaveEndpoint(dirs, endpoint.URL, endpoint.Key)
-		}
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(env.Stdout, "The URL and key go in %s\n", dirs.SettingsFile())
+	if err := c.save(env, dirs, endpoint); err != nil {
+		return err
 	}
 	if err := c.apply(env, plan); err != nil || c.DryRun {
 		return err
@@ -107,60 +95,6 @@ func (c *setupCommand) options(env *Env, dirs config.Dirs) (o coding.Options, er
 	}
 	o.Project, err = os.Getwd()
 	return o, err
-}
-
-// getenv lays --url and --key over the environment, whose key is not for another URL than its own.
-func (c *setupCommand) getenv(env *Env) func(string) string {
-	return func(name string) string {
-		own, _ := config.BaseURL(env.Getenv("PERCH_URL")) // empty if there is none
-		given, _ := config.BaseURL(c.URL)
-		switch {
-		case name == "PERCH_URL":
-			return cmp.Or(c.URL, env.Getenv(name))
-		case name == "PERCH_API_KEY" && (c.Key != "" || c.URL != "" && own != "" && own != given):
-			return c.Key
-		}
-		return env.Getenv(name)
-	}
-}
-
-// endpoint finds the Perch, and checks that its key can report.
-func (c *setupCommand) endpoint(ctx context.Context, env *Env, dirs config.Dirs) (config.Endpoint, error) {
-	if c.Key != "" && c.URL == "" { // a new key for the Perch in use
-		user, err := config.Load(dirs, "")
-		if err != nil {
-			return config.Endpoint{}, err
-		}
-		c.URL = cmp.Or(env.Getenv("PERCH_URL"), user.URL)
-		if c.URL == "" {
-			return config.Endpoint{}, errors.New("--key needs --url; this machine's Perch needs neither")
-		}
-	}
-	getenv := c.getenv(env)
-	endpoint, err := config.Resolve(getenv, dirs, config.AsAgent)
-	if errors.Is(err, config.ErrNoDaemon) && c.DryRun {
-		user, err := config.Load(dirs, "")
-		return config.Endpoint{URL: fmt.Sprintf("http://127.0.0.1:%d", user.Daemon.Port), Source: config.FromDaemon}, err
-	}
-	if terminal, _ := env.Stdin.(*os.File); err != nil && c.URL != "" && c.Key == "" && isTerminal(env.Stdin) {
-		fmt.Fprintf(env.Stderr, "An agent key for %s: ", c.URL)
-		typed, _ := term.ReadPassword(int(terminal.Fd())) // without one, Ensure says what is missing
-		c.Key = string(typed)
-		fmt.Fprintln(env.Stderr)
-	}
-	if endpoint, err = daemon.Ensure(ctx, getenv, dirs, config.AsAgent); err != nil && c.URL != "" && c.Key == "" {
-		return endpoint, fmt.Errorf("%w (setup takes a key as --key too)", err)
-	} else if err != nil || c.DryRun {
-		return endpoint, err
-	}
-	me, err := client.Get[v1.Me](ctx, client.New(endpoint.URL, endpoint.Key), "/me")
-	if err == nil && !principalOf(me).Can(access.Report) {
-		err = errors.New("that is a viewer key, which cannot report: ask an admin for an agent key")
-	}
-	if principalOf(me).Role == access.Admin {
-		fmt.Fprintln(env.Stderr, "That is an admin key. Agents need only an agent key, from `perch keys create`.")
-	}
-	return endpoint, err
 }
 
 func (c *setupCommand) apply(env *Env, plan setup.Plan) error {

@@ -1,5 +1,5 @@
 // Package client is how Perch's own commands call a running Perch over REST.
-// It adds the key, retries what is safe to repeat, and turns refusals into
+// It adds the credential, renews a login, retries what is safe to repeat, and turns refusals into
 // errors that say what to do. The shapes are those of api/v1.
 package client
 
@@ -10,19 +10,24 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
 )
 
-// Client calls one Perch with one key.
+// Client calls one Perch with one key or login.
 type Client struct {
 	URL, Key string
-	HTTP     *http.Client
+	// Login, unless empty, takes the place of Key.
+	Login config.LoginFile
+	HTTP  *http.Client
 	// NoRetry is for a caller that retries in its own way.
 	NoRetry bool
 	// Now is the clock that times the caller's reports. Perch is told it with each request.
@@ -36,6 +41,13 @@ func New(baseURL, key string) *Client {
 		// A redirect would turn a POST into a GET, and seem to succeed.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+}
+
+// For returns a client of an endpoint.
+func For(e config.Endpoint) *Client {
+	c := New(e.URL, e.Key)
+	c.Login = e.Login
+	return c
 }
 
 // Request is one call.
@@ -72,29 +84,62 @@ func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.
 }
 
 func (c *Client) once(ctx context.Context, r Request, payload []byte) ([]byte, http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, r.Method, c.URL+v1.Prefix+r.Path, bytes.NewReader(payload))
+	reply, err := c.Exchange(ctx, r.Method, v1.Prefix+r.Path, r.Header, payload)
 	if err != nil {
 		return nil, nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	for name, values := range r.Header {
-		request.Header[name] = values
+	if reply.Status >= 300 {
+		return nil, nil, c.Refusal(reply)
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Key)
+	return reply.Body, reply.Header, nil
+}
+
+// Reply is an answer of any status, read whole.
+type Reply struct {
+	Status int
+	Header http.Header
+	Body   []byte
+}
+
+// Exchange sends a request with the credential, to a path from Perch's root. It
+// is sent again only if Perch refused a login's token, and so did nothing.
+func (c *Client) Exchange(ctx context.Context, method, path string, header http.Header, payload []byte) (Reply, error) {
+	token, err := c.Bearer(ctx)
+	if err != nil {
+		return Reply{}, err
+	}
+	reply, err := c.roundTrip(ctx, method, path, header, payload, token)
+	if err != nil || reply.Status != http.StatusUnauthorized || c.Login == "" {
+		return reply, err
+	}
+	if token, err = c.renew(ctx, token); err != nil {
+		return Reply{}, err
+	}
+	return c.roundTrip(ctx, method, path, header, payload, token)
+}
+
+func (c *Client) roundTrip(ctx context.Context, method, path string, header http.Header, payload []byte, token string) (Reply, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(payload))
+	if err != nil {
+		return Reply{}, err
+	}
+	request.GetBody = nil // or net/http would itself repeat a request that has an Idempotency-Key
+	request.Header.Set("Content-Type", "application/json")
+	maps.Copy(request.Header, header)
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	request.Header.Set(v1.SentAtHeader, c.Now().UTC().Format(time.RFC3339Nano))
 	response, err := c.HTTP.Do(request)
 	if err != nil {
-		return nil, nil, c.Unreachable(err)
+		return Reply{}, c.Unreachable(err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return nil, nil, fmt.Errorf("read the reply of %s: %w", c.URL, err)
+		return Reply{}, c.Unreachable(err)
 	}
-	if response.StatusCode >= 300 {
-		return nil, nil, c.Refusal(response, body)
-	}
-	return body, response.Header, nil
+	return Reply{Status: response.StatusCode, Header: response.Header, Body: body}, nil
 }
 
 // Unreachable explains an error of the HTTP client.
@@ -106,15 +151,24 @@ func (c *Client) Unreachable(err error) error {
 }
 
 // Refusal explains a reply that is not the one asked for.
-func (c *Client) Refusal(response *http.Response, body []byte) error {
-	refusal := &v1.Error{Status: response.StatusCode}
+func (c *Client) Refusal(reply Reply) error {
+	refusal := &v1.Error{Status: reply.Status}
 	switch {
-	case json.Unmarshal(body, refusal) != nil || refusal.Message == "":
-		refusal.Message = fmt.Sprintf("%s answered %s; is PERCH_URL the address of a Perch?", c.URL, response.Status)
-	case refusal.Status == http.StatusUnauthorized:
-		refusal.Message = fmt.Sprintf("%s does not accept this key; set PERCH_API_KEY to one that an admin made with `perch keys create`", c.URL)
+	case json.Unmarshal(reply.Body, refusal) != nil || refusal.Message == "":
+		refusal.Message = fmt.Sprintf("%s answered %d %s; is PERCH_URL the address of a Perch?", c.URL, reply.Status, http.StatusText(reply.Status))
+	case reply.Status == http.StatusUnauthorized && c.Login == "":
+		why := strings.TrimRight(strings.TrimSuffix(refusal.Message, vocab.HowToSendKey), ". ")
+		refusal.Message = fmt.Sprintf("%s does not accept this key (%s); run `perch login %[1]s`, or set PERCH_API_KEY to one that an admin made with `perch keys create`", c.URL, why)
+	case reply.Status == http.StatusForbidden && c.Login != "":
+		refusal.Message += ". `perch login` gives an agent's rights only; for more, set PERCH_URL and PERCH_API_KEY"
 	}
 	return refusal
+}
+
+// Unauthorized reports whether err says that the credential no longer works.
+func Unauthorized(err error) bool {
+	refusal, refused := errors.AsType[*v1.Error](err)
+	return refused && refusal.Status == http.StatusUnauthorized
 }
 
 // Do makes a request, and decodes its reply.

@@ -16,6 +16,7 @@ var claude = Client{
 	files:         claudeFiles,
 	read:          readClaude,
 	answer:        answerClaude,
+	warn:          warnClaude,
 	shellTools:    []string{"bash", "powershell"},
 	fileArguments: []string{"file_path", "notebook_path"},
 }
@@ -128,3 +129,5 @@ func answerClaude(_ Event, denial string) any {
 	decision := map[string]string{"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": denial}
 	return map[string]any{"hookSpecificOutput": decision}
 }
+
+func warnClaude(_ Event, message string) any { return map[string]string{"systemMessage": message} }

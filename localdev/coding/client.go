@@ -24,6 +24,8 @@ type Client struct {
 	read func(Fields) Event
 	// answer gives the hook's output, or nil for none. denial is empty unless the call is refused.
 	answer func(e Event, denial string) any
+	// warn gives the output that shows the person a message, at a session's start or a prompt.
+	warn func(e Event, message string) any
 	// ownFields tell the client's input apart when it runs another client's hooks.
 	ownFields []string
 	// shellTools, in lower case, take a command line. fileArguments name a tool's file.

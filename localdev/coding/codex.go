@@ -12,6 +12,7 @@ var codex = Client{
 	files:      codexFiles,
 	read:       readClaude,
 	answer:     answerClaude,
+	warn:       warnClaude,
 	shellTools: []string{"exec_command"},
 	exitCode:   "exit_code",
 }

@@ -12,6 +12,7 @@ var cursor = Client{
 	files:      cursorFiles,
 	read:       readCursor,
 	answer:     answerCursor,
+	warn:       warnCursor,
 	ownFields:  []string{"conversation_id"},
 	shellTools: []string{"shell"},
 	exitCode:   "exitCode",
@@ -88,4 +89,12 @@ func answerCursor(e Event, denial string) any {
 		return struct{}{} // on these, some versions of Cursor take silence for invalid JSON, and block
 	}
 	return nil
+}
+
+// warnCursor goes through the model, since Cursor shows a hook's own message only when it blocks.
+func warnCursor(e Event, message string) any {
+	if e.Name == SessionStart {
+		return map[string]string{"additional_context": "Tell the user this, once: " + message}
+	}
+	return struct{}{}
 }

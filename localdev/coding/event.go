@@ -37,6 +37,7 @@ type Event struct {
 	TimedOut, Background bool
 
 	answer func(Event, string) any
+	warn   func(Event, string) any
 }
 
 // Fields is a JSON object.
@@ -63,7 +64,7 @@ func Read(name string, in Fields) Event {
 		sender = clients[i]
 	}
 	e := sender.read(in)
-	e.answer = sender.answer
+	e.answer, e.warn = sender.answer, sender.warn
 	return e
 }
 
@@ -74,6 +75,12 @@ func (e Event) Answer(denial string) []byte {
 		return nil
 	}
 	text, _ := json.Marshal(e.answer(e, denial)) // strings always encode
+	return append(text, '\n')
+}
+
+// Warn is what the hook prints at a session's start or a prompt, to show its person a message and block nothing.
+func (e Event) Warn(message string) []byte {
+	text, _ := json.Marshal(e.warn(e, message)) // strings always encode
 	return append(text, '\n')
 }
 

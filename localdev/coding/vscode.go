@@ -11,6 +11,7 @@ var vscode = Client{
 	files:         vscodeFiles,
 	read:          readVSCode,
 	answer:        answerClaude,
+	warn:          warnClaude,
 	ownFields:     []string{"hookEventName", "sessionId"},
 	shellTools:    []string{"run_in_terminal"},
 	fileArguments: []string{"filePath"},

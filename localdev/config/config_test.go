@@ -158,10 +158,10 @@ func TestKeyGoesOnlyToItsOwnURL(t *testing.T) {
 		want Endpoint
 		err  string
 	}{
-		{nil, Endpoint{"https://saved.example", "saved", FromSettings}, ""},
-		{[]string{"PERCH_URL", "https://a.example/mcp/", "PERCH_API_KEY", "a", "MCPOLLY_URL", "https://b.example"}, Endpoint{"https://a.example", "a", FromPerchEnv}, ""},
-		{[]string{"MCPOLLY_URL", "https://b.example", "MCPOLLY_API_KEY", "b", "PERCH_API_KEY", "a"}, Endpoint{"https://b.example", "b", FromMCPollyEnv}, ""},
-		{[]string{"PERCH_URL", "https://SAVED.example/"}, Endpoint{"https://saved.example", "saved", FromPerchEnv}, ""},
+		{nil, Endpoint{URL: "https://saved.example", Key: "saved", Source: FromSettings}, ""},
+		{[]string{"PERCH_URL", "https://a.example/mcp/", "PERCH_API_KEY", "a", "MCPOLLY_URL", "https://b.example"}, Endpoint{URL: "https://a.example", Key: "a", Source: FromPerchEnv}, ""},
+		{[]string{"MCPOLLY_URL", "https://b.example", "MCPOLLY_API_KEY", "b", "PERCH_API_KEY", "a"}, Endpoint{URL: "https://b.example", Key: "b", Source: FromMCPollyEnv}, ""},
+		{[]string{"PERCH_URL", "https://SAVED.example/"}, Endpoint{URL: "https://saved.example", Key: "saved", Source: FromPerchEnv}, ""},
 		{[]string{"PERCH_URL", "https://a.example", "MCPOLLY_API_KEY", "b"}, Endpoint{}, "no key for https://a.example"},
 		{[]string{"PERCH_API_KEY", "a"}, Endpoint{}, "without PERCH_URL"},
 		{[]string{"PERCH_URL", "a.example", "PERCH_API_KEY", "a"}, Endpoint{}, "not an address"},

@@ -26,7 +26,7 @@ func IsDataDir(holds func(name string) bool) bool {
 }
 
 // ErrNoDaemon means that no `perch serve` is using the data folder.
-var ErrNoDaemon = errors.New("no local Perch is running: start one with `perch serve`, or set PERCH_URL and PERCH_API_KEY")
+var ErrNoDaemon = errors.New("no local Perch is running: start one with `perch serve`, sign in to your team's with `perch login URL`, or set PERCH_URL and PERCH_API_KEY")
 
 // Daemon is what a running `perch serve` tells the commands of the same user.
 // Every version reads it, so fields may be added but never changed.

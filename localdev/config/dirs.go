@@ -22,7 +22,7 @@ type Dirs struct {
 	Config string
 	// Data holds the daemon's records.
 	Data string
-	// State holds what can be lost without harm: logs, spools, workspace state.
+	// State holds what can be lost without harm: logs, spools, logins, workspace state.
 	State string
 }
 

@@ -26,12 +26,33 @@ const (
 	AsAdmin
 )
 
-// Endpoint is a Perch and the key for it.
+// Endpoint is a Perch and the credential for it: a key, or else a login.
 type Endpoint struct {
 	// URL is the base, with no trailing slash.
 	URL    string
 	Key    string
+	Login  LoginFile
 	Source Source
+}
+
+// SavedLogin returns the endpoint's login, which is zero if it has a key or the file is damaged.
+func (e Endpoint) SavedLogin() Login {
+	if e.Login == "" {
+		return Login{}
+	}
+	login, _ := e.Login.Read() // a request reports the damage
+	return login
+}
+
+// NoCredentialError says that a Perch is named, but neither a key nor a login for it.
+type NoCredentialError struct {
+	URL string
+	// keyIn is where a key for the URL would go.
+	keyIn string
+}
+
+func (e *NoCredentialError) Error() string {
+	return fmt.Sprintf("there is no key or sign-in for %s: run `perch login %[1]s`, or set %s", e.URL, e.keyIn)
 }
 
 // Resolve finds the Perch to talk to: PERCH_URL, else MCPOLLY_URL, else the
@@ -39,8 +60,20 @@ type Endpoint struct {
 //
 // A key goes only to the URL that it came with. So a URL with no key of its own
 // borrows one only from a source that names the same URL, and PERCH_API_KEY
-// with no PERCH_URL is for the local daemon alone.
+// with no PERCH_URL is for the local daemon alone. A key that the user gave outranks a login.
 func Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error) {
+	return resolve(getenv, dirs, role, func() (Settings, error) {
+		c, err := Load(dirs, "")
+		return c.Settings, err
+	})
+}
+
+// Resolve is the package's Resolve, for a caller that has loaded the settings already.
+func (s Settings) Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error) {
+	return resolve(getenv, dirs, role, func() (Settings, error) { return s, nil })
+}
+
+func resolve(getenv func(string) string, dirs Dirs, role Role, load func() (Settings, error)) (Endpoint, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	e := Endpoint{URL: env("PERCH_URL"), Key: env("PERCH_API_KEY"), Source: FromPerchEnv}
 	looseKey := e.Key
@@ -48,12 +81,11 @@ func Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error)
 		e = Endpoint{URL: env("MCPOLLY_URL"), Key: env("MCPOLLY_API_KEY"), Source: FromMCPollyEnv}
 	}
 	var saved Settings
+	var err error
 	if e.URL == "" || e.Key == "" {
-		c, err := Load(dirs, "")
-		if err != nil {
+		if saved, err = load(); err != nil {
 			return Endpoint{}, err
 		}
-		saved = c.Settings
 	}
 	if e.URL == "" && saved.URL != "" {
 		if looseKey != "" && looseKey != saved.APIKey {
@@ -69,22 +101,32 @@ func Resolve(getenv func(string) string, dirs Dirs, role Role) (Endpoint, error)
 		return local, err
 	}
 
-	var err error
 	if e.URL, err = BaseURL(e.URL); err != nil {
 		return Endpoint{}, fmt.Errorf("%s: %w", e.Source, err)
 	}
 	if e.Key == "" && sameURL(e.URL, saved.URL) {
 		e.Key = saved.APIKey
 	}
-	if e.Key == "" {
-		if local, err := localEndpoint(dirs, role); err == nil && sameURL(e.URL, local.URL) {
-			// The daemon's own spelling: localhost may lead to another listener, on IPv6.
-			e.URL, e.Key = local.URL, local.Key
-		}
+	if e.Key != "" {
+		return e, nil
 	}
-	if e.Key == "" {
-		where := map[Source]string{FromPerchEnv: "PERCH_API_KEY", FromMCPollyEnv: "MCPOLLY_API_KEY", FromSettings: "api_key in " + dirs.SettingsFile()}
-		return Endpoint{}, fmt.Errorf("there is no key for %s: set %s", e.URL, where[e.Source])
+	return e.borrowCredential(dirs, role)
+}
+
+// borrowCredential gives an endpoint with no key its login, or the local daemon's key if it is that daemon.
+func (e Endpoint) borrowCredential(dirs Dirs, role Role) (Endpoint, error) {
+	local, err := localEndpoint(dirs, role)
+	isLocal := err == nil && sameURL(e.URL, local.URL)
+	login := dirs.LoginFile(e.URL)
+	switch {
+	case isLocal && (role == AsAdmin || !login.Exists()): // a login has only an agent's role
+		// The daemon's own spelling: localhost may lead to another listener, on IPv6.
+		e.URL, e.Key = local.URL, local.Key
+	case login.Exists():
+		e.Login = login
+	default:
+		keyIn := map[Source]string{FromPerchEnv: "PERCH_API_KEY", FromMCPollyEnv: "MCPOLLY_API_KEY", FromSettings: "api_key in " + dirs.SettingsFile()}
+		return Endpoint{}, &NoCredentialError{URL: e.URL, keyIn: keyIn[e.Source]}
 	}
 	return e, nil
 }

@@ -48,7 +48,7 @@ func (r *remote) instructions(ctx context.Context, m mcp.Message) string {
 
 	latest := make(chan string, 1)
 	go func() { // outlives the handshake, so that a late answer is saved for the next session
-		result, _ := post(context.WithoutCancel(ctx), client.New(endpoint.URL, endpoint.Key), m, r.header(run{}, m)) // the first call reports a failure
+		result, _ := post(context.WithoutCancel(ctx), client.For(endpoint), m, r.header(run{}, m)) // the first call reports a failure
 		text := cmp.Or(result.Text("instructions"), string(saved))
 		if text != string(saved) {
 			if err := config.WritePrivate(path, []byte(text)); err != nil {

@@ -1,13 +1,11 @@
 package connector
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -65,7 +63,7 @@ func (r *remote) client(ctx context.Context, start bool) (*client.Client, error)
 		if err != nil {
 			return nil, err
 		}
-		r.found = client.New(endpoint.URL, endpoint.Key)
+		r.found = client.For(endpoint)
 	}
 	return r.found, nil
 }
@@ -84,10 +82,15 @@ func (r *remote) unsent(err error) bool {
 	if !ok || failure.Op != "dial" {
 		return false
 	}
+	r.forget()
+	return true
+}
+
+// forget makes the next request look for Perch, and its credential, anew.
+func (r *remote) forget() {
 	r.finding <- struct{}{}
 	r.found = nil
 	<-r.finding
-	return true
 }
 
 func (r *remote) introduce(clientName string) {
@@ -143,6 +146,9 @@ func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object
 			return err
 		}
 		result, err = post(ctx, perch, m, header)
+		if client.Unauthorized(err) {
+			r.forget() // the user may sign in, or save another key, without restarting the client
+		}
 		if _, answered := mcp.AsError(err); answered || !client.Passing(err) {
 			return err
 		}
@@ -169,26 +175,13 @@ func (r *remote) remember(tools []mcp.Object) {
 
 func post(ctx context.Context, perch *client.Client, m mcp.Message, header http.Header) (mcp.Object, error) {
 	m.ID = mcp.Encode(1)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, perch.URL+"/mcp", bytes.NewReader(m.Encode()))
+	answer, err := perch.Exchange(ctx, http.MethodPost, "/mcp", header, m.Encode())
 	if err != nil {
 		return nil, err
 	}
-	request.GetBody = nil // or net/http would itself repeat a request that has an Idempotency-Key
-	request.Header = header.Clone()
-	request.Header.Set("Authorization", "Bearer "+perch.Key)
-	request.Header.Set("Content-Type", "application/json")
-	response, err := perch.HTTP.Do(request)
-	if err != nil {
-		return nil, perch.Unreachable(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, perch.Unreachable(err)
-	}
 	var reply mcp.Message
-	if json.Unmarshal(body, &reply) != nil || (reply.Result == nil && reply.Error == nil) {
-		return nil, perch.Refusal(response, body)
+	if json.Unmarshal(answer.Body, &reply) != nil || (reply.Result == nil && reply.Error == nil) {
+		return nil, perch.Refusal(answer)
 	}
 	return reply.Outcome()
 }

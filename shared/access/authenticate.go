@@ -10,6 +10,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
@@ -22,11 +23,7 @@ const (
 	useEvery = 10 * time.Minute
 )
 
-// HowToSendKey ends every refusal of a request without a valid key.
-const HowToSendKey = `Send a Perch API key in the header "Authorization: Bearer <key>" or "X-API-Key: <key>". ` +
-	`A person can instead sign in with their client's OAuth, or with "perch login".`
-
-var errInvalidKey = fault.Unauthenticated("Invalid API key. " + HowToSendKey)
+var errInvalidKey = fault.Unauthenticated("Invalid API key. " + vocab.HowToSendKey)
 
 type knownKey struct {
 	key             Key
@@ -68,7 +65,7 @@ func (s *Service) principal(ctx context.Context, proof Proof) (Principal, error)
 	case strings.HasPrefix(proof.Secret, accessPrefix):
 		return s.tokenPrincipal(ctx, proof.Secret)
 	case proof.Secret == "":
-		return Principal{}, fault.Unauthenticated("No API key. " + HowToSendKey)
+		return Principal{}, fault.Unauthenticated("No API key. " + vocab.HowToSendKey)
 	}
 	key, err := s.activeKey(ctx, text.SHA256(proof.Secret))
 	return key.Principal(ViaKey), err
@@ -100,10 +97,10 @@ func (s *Service) activeKey(ctx context.Context, hash string) (Key, error) {
 		key.Owner = holder.Owner()
 	}
 	if key.Revoked {
-		return Key{}, fault.Unauthenticated("Invalid API key. It has been revoked. " + HowToSendKey)
+		return Key{}, fault.Unauthenticated("Invalid API key. It has been revoked. " + vocab.HowToSendKey)
 	}
 	if key.Expired(now) {
-		return Key{}, fault.Unauthenticated("Invalid API key. It expired at %s. %s", key.ExpiresAt.Format(time.RFC3339), HowToSendKey)
+		return Key{}, fault.Unauthenticated("Invalid API key. It expired at %s. %s", key.ExpiresAt.Format(time.RFC3339), vocab.HowToSendKey)
 	}
 	known.key, known.readAt = key, now
 	if now.Sub(known.notedAt) >= useEvery {

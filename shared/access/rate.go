@@ -63,6 +63,15 @@ func (s *Service) LimitOpen(w http.ResponseWriter, r *http.Request, rate Rate) e
 	return nil
 }
 
+// LimitPrincipal counts an action of someone who is signed in, and returns a fault of KindTooMany past the rate.
+func (s *Service) LimitPrincipal(ctx context.Context, by Principal, rate Rate) error {
+	wait, err := s.count(ctx, rate, by.ID)
+	if err == nil && wait > 0 {
+		return fault.TooMany("Too many attempts. Try again in %s.", wait.Round(time.Second))
+	}
+	return err
+}
+
 // count adds a request to its counters, or returns how long its sender must wait.
 func (s *Service) count(ctx context.Context, rate Rate, sender string) (wait time.Duration, err error) {
 	counter := func(slot string) table.Key { return table.Key{PK: "RATE#" + rate.Name + "#" + slot, SK: "COUNT"} }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/access/authorize"
 	"perch/shared/access/oidc"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
@@ -75,6 +76,7 @@ type App struct {
 	Blobs blob.Store
 
 	Access    *access.Service
+	Authorize *authorize.Service
 	Fleet     *fleet.Service
 	Alerts    *alert.Service
 	Knowledge *knowledge.Service
@@ -120,6 +122,7 @@ func New(o Options) (*App, error) {
 		a.provider = oidc.New(o.Settings.OIDC, o.Now, o.Log)
 		a.Access.UseProvider(o.Settings.OIDC.Domains)
 	}
+	a.Authorize = authorize.New(authorize.Config{Access: a.Access, Table: a.Table, Egress: guard.Client(), PublicURL: o.Settings.PublicURL, Now: o.Now})
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
 	a.Alerts = alert.New(a.Table, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)

@@ -7,6 +7,7 @@ import (
 
 	"perch/shared/api/lambdahttp"
 	mcpapi "perch/shared/api/mcp"
+	"perch/shared/api/oauth"
 	"perch/shared/api/otlp"
 	"perch/shared/api/rest"
 	"perch/shared/knowledge/brief"
@@ -16,6 +17,7 @@ import (
 	"perch/web/frame"
 	"perch/web/gatewaypages"
 	"perch/web/knowledgepages"
+	"perch/web/oauthpages"
 	"perch/web/settingspages"
 )
 
@@ -24,10 +26,10 @@ func (a *App) declareFaces() {
 	a.Routes = slices.Concat(
 		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
-		rest.AccessRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive),
+		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive),
 		rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive))
 	a.Tools = mcpapi.Config{
-		Access: a.Access, Gateway: a.Gateway, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
+		Access: a.Access, Gateway: a.Gateway, Now: a.Now, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
 		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
 	a.Pages = []frame.Section{
@@ -36,18 +38,29 @@ func (a *App) declareFaces() {
 		knowledgepages.Section(a.Knowledge),
 		gatewaypages.Section(a.Gateway, a.Access),
 		catalogpages.Section(a.Catalog, a.Gateway),
+		oauthpages.Section(a.Authorize),
 		settingspages.Section(a.Access, a.JobStatus),
 	}
 }
 
 // MCP returns the handler of /mcp.
-func (a *App) MCP() http.Handler { return a.unlessRestoring(mcpapi.New(a.Tools)) }
+func (a *App) MCP() http.Handler { return a.unlessRestoring(a.oauth().Challenge(mcpapi.New(a.Tools))) }
 
-// API returns the handler of /api/, /v1/ and /health.
+func (a *App) oauth() *oauth.Server { return oauth.New(a.Access, a.Authorize, a.Log) }
+
+// API returns the handler of /api/, /v1/, /health and OAuth's endpoints.
 func (a *App) API() http.Handler {
 	mux := rest.New(a.Access, a.Log, a.Routes)
 	otlp.New(a.Access, a.Fleet, a.Table, a.Now, a.Log).Mount(mux)
-	return a.unlessRestoring(mux)
+	tokens := a.oauth()
+	routes := tokens.Challenge(mux)
+	return a.unlessRestoring(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if oauth.Owns(r.URL.Path) {
+			tokens.ServeHTTP(w, r)
+		} else {
+			routes.ServeHTTP(w, r)
+		}
+	}))
 }
 
 // Dashboard returns the handler of every other path.
@@ -56,14 +69,7 @@ func (a *App) Dashboard() (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	pagesOrStrays := a.catchStrays(pages)
-	return a.unlessRestoring(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if rest.IsOAuthProbe(r) {
-			rest.NoOAuth(w, r)
-		} else {
-			pagesOrStrays.ServeHTTP(w, r)
-		}
-	})), nil
+	return a.unlessRestoring(a.catchStrays(pages)), nil
 }
 
 // Handler returns all three handlers behind one address, routed as
@@ -78,7 +84,7 @@ func (a *App) Handler() (http.Handler, error) {
 		switch path := r.URL.Path; {
 		case path == "/mcp":
 			mcp.ServeHTTP(w, r)
-		case path == "/health" || strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/v1/"):
+		case path == "/health" || strings.HasPrefix(path, "/api/") || strings.HasPrefix(path, "/v1/") || oauth.Owns(path):
 			api.ServeHTTP(w, r)
 		default:
 			dashboard.ServeHTTP(w, r)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"perch/shared/access"
+	"perch/shared/access/authorize"
 	"perch/shared/alert"
 	"perch/shared/alert/delivery"
 	"perch/shared/api/otlp"
@@ -21,7 +22,7 @@ import (
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
-	access.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
+	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 	once.RecordKinds,
 )

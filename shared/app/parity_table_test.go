@@ -21,7 +21,7 @@ var oneFaceOnly = map[face][]string{
 	},
 	mcpFace: {"spawn_product_manager", "spawn_product_designer"},
 	dashboardFace: {"POST /logout", "POST /workspace", "POST /me/keys", "POST /me/keys/{key}/revoke", "POST /me/link",
-		"POST /me/clients/{client}/revoke", "POST /settings/people/{id}/clients/{client}/revoke", "POST /settings/keys/{id}/clients/{client}/revoke",
+		"POST /me/clients/{client}/revoke", "POST /authorize", "POST /device", "POST /device/deny",
 		"POST /me/sign-ins/{id}/end"},
 }
 
@@ -716,6 +716,16 @@ var operations = []operation{
 		},
 		stores: `"admin"`,
 		audits: "changed person bo@example.com",
+	},
+	{
+		name: "revoke a client",
+		requests: []request{
+			viaREST("DELETE /grants/{id}", ""),
+			viaForm("POST /settings/people/{id}/clients/{client}/revoke", ""),
+			viaForm("POST /settings/keys/{id}/clients/{client}/revoke", ""),
+		},
+		stores: "deleted",
+		audits: "revoked client Editor",
 	},
 	{
 		name: "remove a person",

@@ -179,7 +179,7 @@ func newSeed(t *testing.T) *seed {
 		"$agent", id, "$rule", rule.ID, "$key", key.ID, "$ana", s.ana.ID, "$open", open, "$resolved", resolved,
 		"$delivery", apptest.Get[[]rest.Delivery](s.Perch, "/alerts/history?given_up=true")[0].ID,
 		"$digest", apptest.Get[gateway.Review](s.Perch, "/servers/held/changes").Digest,
-		"$person", person.ID, "$webhook", receiver.URL, "$upstream", steady.URL,
+		"$person", person.ID, "$client", s.Grant(person.Principal, "Editor").GrantID, "$webhook", receiver.URL, "$upstream", steady.URL,
 	}
 	return s
 }
@@ -214,7 +214,7 @@ var (
 	// usualTargets fill a pattern when its operation names no target.
 	usualTargets = strings.NewReplacer(
 		"/agents/{id}", "/agents/$agent", "/alerts/{id}", "/alerts/$rule", "/history/{id}", "/history/$delivery", "/keys/{id}", "/keys/$key",
-		"/people/{id}", "/people/$person", "{key}", "$key",
+		"/people/{id}", "/people/$person", "{key}", "$key", "/grants/{id}", "/grants/$client", "{client}", "$client",
 		"/catalog/servers/{name}", "/catalog/servers/io.test%2Fweather", "/grants/{name}", "/grants/io.test%2Fweather",
 		"/servers/{name}", "/servers/work", "/sources/{name}", "/sources/notes.md")
 	// random matches what differs each time that it is made.

@@ -123,6 +123,8 @@ var routeAudience = map[string]audience{
 	"GET /keys":                       admins,
 	"POST /keys":                      admins,
 	"PATCH /keys/{id}":                admins,
+	"GET /grants":                     admins,
+	"DELETE /grants/{id}":             admins,
 	"DELETE /keys/{id}":               admins,
 	"GET /audit":                      admins,
 	"POST /import/agents":             admins,
@@ -297,4 +299,10 @@ var pageAudience = map[string]audience{
 	"POST /settings/workspaces/{name}/keys":   operators,
 	"POST /settings/workspaces/{name}/delete": operators,
 	"GET /daemon":                             operators,
+
+	"GET /authorize":    viewers,
+	"POST /authorize":   members,
+	"GET /device":       viewers,
+	"POST /device":      members,
+	"POST /device/deny": members,
 }

@@ -70,6 +70,8 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 		workspace string
 		// person is set for someone who is signed in as themselves, and so has only the dashboard.
 		person bool
+		// token is set for a client that such a person has allowed.
+		token bool
 	}{
 		{who: noKey},
 		{who: agent, role: access.Agent, workspace: "default"},
@@ -81,6 +83,8 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 		{who: member, role: access.Member, workspace: "default", person: true},
 		{who: member, role: access.Member, workspace: "other", person: true},
 		{who: admin, role: access.Admin, workspace: "other", person: true},
+		{who: agent, role: access.Admin, workspace: "default", token: true},
+		{who: agent, role: access.Admin, workspace: "other", token: true},
 	} {
 		for face, walk := range map[string]func(*visit){"REST": (*visit).routes, "MCP": (*visit).tools, "dashboard": (*visit).pages} {
 			if c.person && face != "dashboard" {
@@ -91,6 +95,8 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 				v.who, v.foreign = c.who, c.workspace != access.DefaultWorkspace
 				if c.person {
 					v.person = v.Person(c.workspace, "visitor@example.com", c.role)
+				} else if c.token {
+					v.key = v.Grant(v.Person(c.workspace, "visitor@example.com", c.role).Principal, "Editor").Access
 				} else if c.who != noKey {
 					v.key = v.Key(c.workspace, c.role)
 				}

@@ -67,11 +67,3 @@ func TestAnAgentReportsAndAPersonSeesItOnEveryRevision(t *testing.T) {
 		agentsMainJob(t, p, revision)
 	}
 }
-
-func TestOAuthProbesSayHowToSendAKey(t *testing.T) {
-	p := apptest.Start(t)
-	p.Do("", "POST //mcp", `{}`).Expect(http.StatusUnauthorized, `"error"`, "Authorization: Bearer")
-	for _, probe := range []string{"GET //.well-known/oauth-protected-resource/mcp", "GET //.well-known/oauth-authorization-server", "GET //mcp/.well-known/openid-configuration", "POST //register"} {
-		p.Do("", probe, nil).Expect(http.StatusNotFound, `"error":"oauth_not_supported"`, `"error_description":"Send a Perch API key`)
-	}
-}

@@ -3,7 +3,6 @@ package frame
 import (
 	"cmp"
 	"net/http"
-	"strings"
 
 	"github.com/mileusna/useragent"
 
@@ -96,12 +95,8 @@ type invitationView struct {
 
 func (d *Dashboard) invitationPage(r *Request) (Reply, error) {
 	invited, err := d.Access.Invitation(r.Context(), r.Field("token"))
-	if d.Provider != nil {
-		// Browsers apply form-action to each redirect after Accept, and a provider's lead to hosts of its choosing.
-		header := r.writer.Header()
-		header.Set("Content-Security-Policy", strings.Replace(contentPolicy, "form-action 'self'; ", "", 1))
-	}
-	return Page{Template: "invitation", Title: "Invitation", Data: invitationView{Membership: invited, Token: r.Field("token")}}, err
+	view := invitationView{Membership: invited, Token: r.Field("token")}
+	return Page{Template: "invitation", Title: "Invitation", Data: view, LeavesSite: d.Provider != nil}, err
 }
 
 func (d *Dashboard) accept(r *Request) (Reply, error) {

@@ -33,7 +33,12 @@ type Page struct {
 	// Changing is for a page that shows work under way, which its version would
 	// miss. Live then builds it for each poll.
 	Changing bool
-	etag     string
+	// Alone leaves out the navigation, for a page that asks one question.
+	Alone bool
+	// LeavesSite lets the page's form be answered by a redirect to another site.
+	// Browsers apply form-action to that redirect, and to each that follows it.
+	LeavesSite bool
+	etag       string
 }
 
 // Fragment is a template sent alone, for htmx to put in a page.
@@ -86,6 +91,9 @@ type navView struct {
 }
 
 func (p Page) send(r *Request) error {
+	if p.LeavesSite {
+		r.writer.Header().Set("Content-Security-Policy", strings.Replace(contentPolicy, "form-action 'self'; ", "", 1))
+	}
 	var content strings.Builder
 	if err := r.templates().ExecuteTemplate(&content, p.Template, r.view(p.Data)); err != nil {
 		return fmt.Errorf("render %s: %w", p.Template, err)

@@ -227,15 +227,6 @@ func TestDeletingAWorkspaceNeedsItsName(t *testing.T) {
 	ada.Open("/").Expect(".account", "default")
 }
 
-// allow gives a client tokens, as the consent page would for whoever is signed in.
-func (m team) allow(by access.Principal, name string) (token string) {
-	tokens, store, err := m.Access.NewGrant(m.T.Context(), apptest.Must(m.Access.Consent(m.T.Context(), by, "client", name)))
-	if err == nil {
-		err = m.Table.Write(m.T.Context(), store)
-	}
-	return apptest.Must(tokens, err).Access
-}
-
 func TestAClientIsRevokedByItsPersonOrAnAdmin(t *testing.T) {
 	m := newTeam(t)
 	ada, own := m.join("default", "ada@example.com", access.Member)
@@ -247,7 +238,7 @@ func TestAClientIsRevokedByItsPersonOrAnAdmin(t *testing.T) {
 		path    string
 		holder  access.Principal
 	}{{own, "/me", ada.Principal}, {admin, "/settings/people/" + ada.ID, ada.Principal}, {admin, "/settings/keys/" + key.ID, key}} {
-		token := m.allow(c.holder, "Editor"+webtest.Markup)
+		token := m.Grant(c.holder, "Editor"+webtest.Markup).Access
 		page := c.browser.Open(c.path).Expect("#clients", "Editor", "just now")
 		revoke := page.Find("#clients form").AttrOr("action", "")
 		bo.Send(http.MethodPost, "/me"+strings.TrimPrefix(revoke, c.path), url.Values{"xsrf": {bo.Open("/").Value("[name=xsrf]")}}).Expect("body", "Client not found")
@@ -256,7 +247,7 @@ func TestAClientIsRevokedByItsPersonOrAnAdmin(t *testing.T) {
 		m.Do(token, "GET /me", nil).Expect(http.StatusUnauthorized)
 	}
 
-	token := m.allow(ada.Principal, "Editor")
+	token := m.Grant(ada.Principal, "Editor").Access
 	m.Do(token, "GET /me", nil).Expect(http.StatusOK)
 	admin.Open("/settings/people/" + ada.ID).Submit("/settings/people/" + ada.ID + "/remove")
 	m.Do(token, "GET /me", nil).Expect(http.StatusUnauthorized, "its owner was removed")

@@ -38,23 +38,6 @@ func Stranger(t testing.TB, dashboard http.Handler) *Person {
 	return &Person{t: t, base: origin, client: &http.Client{Jar: jar, Transport: direct{dashboard}}}
 }
 
-// Visitor returns a stranger to the Perch at an address, who follows redirects to other servers too.
-func Visitor(t testing.TB, address string) *Person {
-	p := Stranger(t, nil)
-	p.base, p.client.Transport = address, nil
-	return p
-}
-
-// StopBefore makes the person follow no redirect to a path.
-func (p *Person) StopBefore(path string) {
-	p.client.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
-		if next.URL.Path == path {
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}
-}
-
 // SignIn returns a person who has signed in with a key.
 func SignIn(t testing.TB, dashboard http.Handler, key string) *Person {
 	t.Helper()
@@ -67,9 +50,7 @@ func SignIn(t testing.TB, dashboard http.Handler, key string) *Person {
 
 // As returns a person who holds a sign-in, such as that of an apptest.Person.
 func As(t testing.TB, dashboard http.Handler, signIn string) *Person {
-	p := Stranger(t, dashboard)
-	p.client.Jar.SetCookies(&url.URL{Scheme: "http", Host: "localhost"}, []*http.Cookie{{Name: "perch_signin", Value: signIn, Path: "/"}})
-	return p
+	return Stranger(t, dashboard).Holding(signIn)
 }
 
 type direct struct{ handler http.Handler }
@@ -108,7 +89,7 @@ func (p *Person) Send(method, path string, fields url.Values, headers ...string)
 
 func (p *Person) send(method, path string, body io.Reader, headers ...string) Page {
 	p.t.Helper()
-	request, err := http.NewRequestWithContext(p.t.Context(), method, p.base+path, body)
+	request, err := http.NewRequestWithContext(p.t.Context(), method, p.base+strings.TrimPrefix(path, p.base), body)
 	p.must(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	maps.Copy(request.Header, http.Header(pairs(headers, http.CanonicalHeaderKey)))
@@ -120,7 +101,9 @@ func (p *Person) send(method, path string, body io.Reader, headers ...string) Pa
 	page := Page{Status: response.StatusCode, URL: response.Request.URL, Header: response.Header, Source: string(source), person: p}
 	page.Document, err = goquery.NewDocumentFromReader(strings.NewReader(page.Source))
 	p.must(err)
-	page.checkRules()
+	if strings.HasPrefix(page.URL.String(), p.base+"/") {
+		page.checkRules()
+	}
 	return page
 }
 

@@ -39,9 +39,14 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 	}
 	// All that takes time for a large input is done before the lock.
 	project := in.project(e)
-	settings, settingsErr := config.Load(in.Dirs, project) // a mistake in a file is no reason to lose events
+	settings, settingsErr := config.Load(in.Dirs, project)              // a mistake in a file is no reason to lose events
+	endpoint, _ := settings.Resolve(in.Getenv, in.Dirs, config.AsAgent) // the sender reports a failure
+	login := endpoint.SavedLogin()
+	if login.SignedOut { // so that no later sign-in sends what happened meanwhile
+		return e.Answer(""), settingsErr
+	}
 	kept := keep(e, project, settings.Hooks)
-	denial := ""
+	denial, warning := "", ""
 	err = s.locked(func() error {
 		now, path := s.now(), s.sessionPath(e.Session)
 		session := load[session](path)
@@ -54,11 +59,20 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		if !session.listensTo(in.Client, now) {
 			return nil
 		}
+		if session.mayWarn(e, now) {
+			warning = s.credentialWarning(Destination(in.Getenv), login, now)
+		}
+		if warning != "" {
+			session.Warned = now
+		}
 		step := step{session: &session, event: e, kept: kept, now: now}
 		step.joined, err = s.track(&session, e, kept.hash, now)
 		step.apply()
 		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
 	})
+	if warning != "" {
+		return e.Warn("Perch: " + warning), errors.Join(settingsErr, err)
+	}
 	return e.Answer(denial), errors.Join(settingsErr, err)
 }
 

@@ -77,7 +77,7 @@ func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) er
 
 // flush delivers all that waits, without waiting out a failure.
 func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
-	failure := filepath.Join(sp.dir, failureFile)
+	failure, refusal := filepath.Join(sp.dir, failureFile), filepath.Join(sp.dir, refusalFile)
 	for sp.waiting() {
 		// The open segment stays open during an outage, so that the spool fills by size and not by attempts.
 		sealed, err := sp.sealed()
@@ -87,11 +87,14 @@ func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
 		if err == nil && len(sealed) > 0 {
 			err = s.sendBatch(ctx, sealed[0], deliver)
 		}
+		if client.Unauthorized(err) {
+			return errors.Join(err, save(failure, err.Error()), save(refusal, err.Error()))
+		}
 		if err != nil {
 			return errors.Join(err, save(failure, err.Error()))
 		}
 	}
-	return os.RemoveAll(failure)
+	return errors.Join(os.RemoveAll(failure), os.RemoveAll(refusal))
 }
 
 // sendBatch delivers the first reports of a segment, and only then takes them out of it.

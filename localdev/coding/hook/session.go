@@ -33,8 +33,10 @@ type session struct {
 	Client   string    `json:"client"`
 	Heard    time.Time `json:"heard"`
 	Prompted time.Time `json:"prompted"`
-	Ended    bool      `json:"ended"`
-	Failed   bool      `json:"failed"`
+	// Warned is when the person was last told of trouble with their credential.
+	Warned time.Time `json:"warned,omitzero"`
+	Ended  bool      `json:"ended"`
+	Failed bool      `json:"failed"`
 	// Waiting is why the session waits for its person. Asker is the subagent
 	// that needs a permission, if one does, and Asked is the call's input hash.
 	Waiting vocab.WaitReason `json:"waiting"`

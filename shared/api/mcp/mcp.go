@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -71,6 +72,7 @@ type Prompt struct {
 type Config struct {
 	Access  *access.Service
 	Gateway *gateway.Service
+	Now     func() time.Time
 	Log     *slog.Logger
 	// PublicURL is an origin that browsers may call from, beside the request's own host.
 	PublicURL string

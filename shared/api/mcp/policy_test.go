@@ -82,26 +82,17 @@ func TestPersonsFilterBindsAllTheirKeysAndTokens(t *testing.T) {
 			t.Errorf("denied %v, want %d", denied, want)
 		}
 	}
-	apptest.WantToolText(t, p.Connect(tokenOf(t, p, ana.Principal), apptest.Connection{}), "github__delete_issue", `{}`, true, "The person's filter denies")
-	apptest.WantToolText(t, p.Connect(tokenOf(t, p, ben.Principal), apptest.Connection{}), "github__delete_issue", `{}`, false)
+	apptest.WantToolText(t, p.Connect(p.Grant(ana.Principal, "A client").Access, apptest.Connection{}), "github__delete_issue", `{}`, true, "The person's filter denies")
+	apptest.WantToolText(t, p.Connect(p.Grant(ben.Principal, "A client").Access, apptest.Connection{}), "github__delete_issue", `{}`, false)
 	p.Do(ana.Key, "POST /gateway/admit", `{"server":"files","tool":"delete_file"}`).Expect(200, "The person's filter denies")
 	p.Do(p.Admin, "GET /gateway/policy/people/ana@example.com/tools?verdict=denied", nil).Expect(200, `"tool":"delete_issue"`, `"person_filter"`)
-}
-
-// tokenOf returns an OAuth access token that someone signed in has allowed.
-func tokenOf(t *testing.T, p *apptest.Perch, by access.Principal) string {
-	tokens, write, err := p.Access.NewGrant(t.Context(), apptest.Must(p.Access.Consent(t.Context(), by, "client", "A client")))
-	if err == nil {
-		err = p.Table.Write(t.Context(), write)
-	}
-	return apptest.Must(tokens.Access, err)
 }
 
 func TestKeysFilterBindsTheTokensThatItAllowed(t *testing.T) {
 	p := apptest.Start(t)
 	key := apptest.Must(p.Access.Key(t.Context(), access.DefaultWorkspace, keyIDOf(p, p.Admin)))
 	p.Do(p.Admin, "PUT /gateway/policy/keys/"+key.KeyID, `{"deny":["wipe"]}`).Expect(200)
-	p.Do(tokenOf(t, p, key.Principal(access.ViaSignIn)), "POST /gateway/admit", `{"server":"files","tool":"wipe"}`).Expect(200, "The key's filter denies")
+	p.Do(p.Grant(key.Principal(access.ViaSignIn), "A client").Access, "POST /gateway/admit", `{"server":"files","tool":"wipe"}`).Expect(200, "The key's filter denies")
 }
 
 func TestChangeToThousandsOfToolsCanBeRead(t *testing.T) {

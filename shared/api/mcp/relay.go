@@ -3,12 +3,15 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
+	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/base/fault"
+	"perch/shared/fleet/vocab"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
 )
@@ -38,11 +41,12 @@ func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.
 	searchOnly := r.URL.Query().Get("tools") == "search"
 	switch m.Method {
 	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
+		own := lapseWarning(call.Via.LapsesAt, e.Now()) + Instructions
 		if searchOnly {
-			return m.Handshake(Instructions, false), nil
+			return m.Handshake(own, false), nil
 		}
 		theirs, err := e.Gateway.ServerInstructions(ctx, call.Principal)
-		return m.Handshake(Instructions+theirs, false), err
+		return m.Handshake(own+theirs, false), err
 	case mcpgo.MethodToolsCall:
 		return e.relayCall(ctx, r.Header, call, m)
 	case mcpgo.MethodPromptsGet:
@@ -57,6 +61,14 @@ func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.
 		return result, err
 	}
 	return e.list(ctx, call, m, searchOnly && m.Method == mcpgo.MethodToolsList)
+}
+
+// lapseWarning is how a client with no hook tells its person that their token will soon lapse. It is usually "".
+func lapseWarning(lapsesAt, now time.Time) string {
+	if lapsesAt.IsZero() || lapsesAt.Sub(now) > vocab.WarnOfLapse {
+		return ""
+	}
+	return fmt.Sprintf("Tell your user once: their access to Perch lapses on %s (UTC), unless they sign in to its dashboard with single sign-on before then.\n\n", lapsesAt.UTC().Format(time.DateOnly))
 }
 
 // list puts Perch's own entries at the start of the first page of the gateway's.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"perch/shared/access"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/base/input"
@@ -65,21 +64,6 @@ func (a *api) Unmarshal(_ string, body []byte, into any) error {
 		return batch.decode(body)
 	}
 	return input.Decode("the body", body, into)
-}
-
-// IsOAuthProbe reports whether a request is one that MCP clients try after a 401.
-func IsOAuthProbe(r *http.Request) bool {
-	path := r.URL.Path
-	return strings.Contains(path, "/.well-known/") || path == "/register" || path == "/authorize" || path == "/token"
-}
-
-// NoOAuth answers a probe in OAuth's own error format, which clients show to the
-// person, so that the real problem is not hidden behind a parse error.
-func NoOAuth(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusNotFound, struct {
-		Error       string `json:"error"`
-		Description string `json:"error_description"`
-	}{"oauth_not_supported", access.HowToSendKey})
 }
 
 // WriteError answers with a fault, for a route that is served apart from the others.

@@ -77,10 +77,10 @@ var shapes = [128][]shape{
 	},
 	'o': {{prefixes: "ops_eyJ ", length: 100, class: isTokenByte}}, // 1Password
 	'p': {
+		{prefixes: "perch_at_ perch_rt_ ", length: 60, class: isWordByte},                   // Perch's OAuth tokens
 		{prefixes: "pplx- pnu_ pul- p8e- ", length: 32, class: isAlnum},                     // Perplexity, Prefect, Pulumi, Adobe
 		{prefixes: "pypi-AgE pcsk_ ", length: 50, class: isURLSafe},                         // PyPI, Pinecone
 		{prefixes: "pscale_tkn_ pscale_oauth_ pscale_pw_ ", length: 32, class: isTokenByte}, // PlanetScale
-		{prefixes: "perch_at_ perch_rt_ ", length: 20, class: isURLSafe},                    // Perch
 		{prefixes: "pat-na1- pat-eu1- ", length: 36, class: isURLSafe},                      // HubSpot
 	},
 	'r': {

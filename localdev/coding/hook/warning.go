@@ -1,0 +1,29 @@
+package hook
+
+import (
+	"cmp"
+	"path/filepath"
+	"time"
+
+	"perch/localdev/coding"
+	"perch/localdev/config"
+)
+
+const (
+	// refusalFile holds why Perch refused the credential, until a sender is accepted again.
+	refusalFile = "refusal"
+	warnEvery   = time.Hour
+)
+
+// mayWarn reports whether an event is a moment to tell the session's person of trouble.
+func (s *session) mayWarn(e coding.Event, now time.Time) bool {
+	return (e.Name == coding.SessionStart || e.Name == coding.PromptSubmit) && now.Sub(s.Warned) >= warnEvery
+}
+
+// credentialWarning says that the credential has died or soon will, or is "". login is zero for a key.
+func (s *Store) credentialWarning(destination string, login config.Login, now time.Time) string {
+	if login.URL != "" {
+		return cmp.Or(login.Ended(), login.Lapsing(now))
+	}
+	return load[string](filepath.Join(s.spool(destination).dir, refusalFile))
+}
