@@ -603,7 +603,7 @@ var operations = []operation{
 			viaREST("PUT /catalog/policy", `{"policy":"everything"}`),
 			viaForm("POST /catalog/policy", "policy=everything"),
 		},
-		refuses: "policy must be",
+		refuses: `must be one of ["approved", "remote", "discovery"]`,
 	},
 	{
 		name: "approve a public server",
