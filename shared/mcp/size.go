@@ -2,12 +2,13 @@ package mcp
 
 import (
 	"perch/shared/base/fault"
+	"perch/shared/base/input"
 	"perch/shared/base/rawjson"
 )
 
-// Decoding takes up to a few hundred bytes for each value, however short it is written.
+// The limits on one request, which mcp-go decodes into maps.
 const (
-	MaxValues = 250_000
+	MaxValues = input.MaxValues
 	MaxDepth  = 500
 )
 

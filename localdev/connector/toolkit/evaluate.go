@@ -44,6 +44,9 @@ type evaluated struct {
 
 func evaluate(ctx context.Context, c Call, in evaluateInput) (evaluated, error) {
 	source := in.Expression
+	if err := fault.MaxBytes("expression", source, jinja.MaxSourceBytes); err != nil {
+		return evaluated{}, err
+	}
 	if !jinja.IsTemplate(source) {
 		source = jinja.Expression(source)
 	}

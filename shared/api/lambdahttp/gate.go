@@ -22,30 +22,48 @@ const (
 	// maxCost is what the handlers' own limits on counts allow one request.
 	maxCost = 100 << 20
 
-	// A request that costs up to freeCost never waits, and one up to lightCost never waits behind a heavy one.
+	// A write that costs up to freeCost never waits, and one up to lightCost never waits behind a heavy one.
 	freeCost    = 256 << 10
 	lightCost   = 4 << 20
 	lightBudget = 48 << 20
 	heavyBudget = 128 << 20
 	maxWait     = 25 * time.Second
+
+	// A GET has no body to judge by, and may read a page of some megabytes. One that
+	// takes longer than readTurn is waiting for something, and gives up its place.
+	maxReads = 32
+	readTurn = 2 * time.Second
 )
 
 // gate lets as many requests be handled at once as there is memory for.
-type gate struct{ light, heavy *semaphore.Weighted }
+type gate struct{ light, heavy, reads *semaphore.Weighted }
 
 func newGate() gate {
-	return gate{light: semaphore.NewWeighted(lightBudget), heavy: semaphore.NewWeighted(heavyBudget)}
+	return gate{light: semaphore.NewWeighted(lightBudget), heavy: semaphore.NewWeighted(heavyBudget), reads: semaphore.NewWeighted(maxReads)}
 }
 
 // enter waits for a request's turn, and returns the function that ends it.
-func (g gate) enter(ctx context.Context, cost int64) (leave func(), err error) {
-	if cost <= freeCost {
+func (g gate) enter(ctx context.Context, method string, cost int64) (leave func(), err error) {
+	switch {
+	case cost > lightCost:
+		return take(ctx, g.heavy, cost)
+	case cost > freeCost:
+		return take(ctx, g.light, cost)
+	case method != http.MethodGet:
 		return func() {}, nil
 	}
-	lane := g.light
-	if cost > lightCost {
-		lane = g.heavy
+	if leave, err = take(ctx, g.reads, 1); err != nil {
+		return nil, err
 	}
+	timer := time.AfterFunc(readTurn, leave)
+	return func() {
+		if timer.Stop() {
+			leave()
+		}
+	}, nil
+}
+
+func take(ctx context.Context, lane *semaphore.Weighted, cost int64) (release func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	if lane.Acquire(ctx, cost) != nil {

@@ -25,6 +25,10 @@ import (
 // input, together. A value that is kept as JSON, such as metadata, counts as one.
 const MaxEntries = 20_000
 
+// MaxValues bounds the keys and values of JSON that may be decoded into maps,
+// which takes up to a few hundred bytes for each, however short it is written.
+const MaxValues = 250_000
+
 // schemas holds a *Schema for each type that Decode has filled.
 var schemas sync.Map
 
@@ -168,6 +172,9 @@ func (r *reader) members(s *Schema, field string, object rawjson.Value) error {
 			}
 			continue
 		}
+		if property.Type == "" && hasTooManyValues(member) {
+			return fault.TooLarge(path, "%s has too many keys and values; the limit is %d", path, MaxValues)
+		}
 		r.out = append(strconv.AppendQuote(r.out, name), ':')
 		if err := r.value(property, path, member); err != nil {
 			return err
@@ -176,6 +183,14 @@ func (r *reader) members(s *Schema, field string, object rawjson.Value) error {
 	}
 	r.out = append(bytes.TrimSuffix(r.out, []byte(",")), '}')
 	return nil
+}
+
+func hasTooManyValues(v rawjson.Value) bool {
+	values := 0
+	for range rawjson.Tokens(v.Bytes()) {
+		values++
+	}
+	return values > MaxValues
 }
 
 // absent reports whether a member says nothing. An empty string does so where it

@@ -90,6 +90,10 @@ func TestEntriesAreCountedBeforeTheyAreDecoded(t *testing.T) {
 	if !fault.Is(err, fault.KindTooLarge) || lists != nil {
 		t.Errorf("got %v and %d lists", err, len(lists))
 	}
+	err = input.Decode("the body", []byte(`{"metadata":[0`+strings.Repeat(",0", input.MaxValues)+"]}"), new(body))
+	if !fault.Is(err, fault.KindTooLarge) {
+		t.Errorf("got %v", err)
+	}
 }
 
 // What is read, and written again by encoding/json, reads as the same.

@@ -24,8 +24,10 @@ import (
 // WorkerArg is the argument with which the program must call Serve.
 const WorkerArg = "jinja-worker"
 
+// MaxSourceBytes bounds one template.
+const MaxSourceBytes = 256 << 10
+
 const (
-	maxSourceBytes = 256 << 10
 	maxOutputBytes = 1 << 20
 	maxMemoryBytes = 256 << 20
 	maxStackBytes  = 8 << 20
@@ -115,7 +117,7 @@ func (e *Engine) Check(ctx context.Context, source any) error {
 func (e *Engine) run(ctx context.Context, r request) (json.RawMessage, error) {
 	templates := Templates(r.Source)
 	for _, template := range templates {
-		if err := fault.MaxBytes("expression", template, maxSourceBytes); err != nil {
+		if err := fault.MaxBytes("expression", template, MaxSourceBytes); err != nil {
 			return nil, err
 		}
 	}
