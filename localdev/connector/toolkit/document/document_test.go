@@ -22,6 +22,18 @@ func TestOutlineSeesOnlyRealHeadings(t *testing.T) {
 	}
 }
 
+func TestOutlineRefusesWhatItCannotRead(t *testing.T) {
+	for source, want := range map[string]string{
+		"# A\r\r# B\r":                     `end in \r alone`,
+		strings.Repeat("#\n", maxBlocks+1): "too many lines",
+		strings.Repeat("> ", 201):          "nests more than 200",
+	} {
+		if _, err := Outline(source); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q: %v", source, err)
+		}
+	}
+}
+
 func TestSectionsAreNamedByTextTrailOrLine(t *testing.T) {
 	for _, c := range []struct {
 		heading string

@@ -133,18 +133,19 @@ func (p place) likeItsNeighbours() place {
 
 // missing says why the key leads no further.
 func (p place) missing() error {
-	var some []string
+	var first []string // in alphabetical order
 	count := 0
 	for name := range p.entries() {
 		count++
-		if len(some) < mostListed {
-			some = append(some, text.Chars(name, mostChars))
+		if i, _ := slices.BinarySearch(first, name); i < mostListed {
+			first = slices.Insert(first, i, text.Chars(name, mostChars))
+			first = first[:min(len(first), mostListed)]
 		}
 	}
 	where, name := spell(p.path), p.rest[0].name
 	switch p.shape() {
 	case object:
-		return fault.NotFound("%s has no key %q. Its keys are: %s", where, name, listSome(some, count))
+		return fault.NotFound("%s has no key %q. Its keys are: %s", where, name, listSome(first, count))
 	case list:
 		return fault.NotFound("%s has no item %s: it is a list of %d, counted from 0", where, name, count)
 	}

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"iter"
-	"maps"
-	"slices"
 	"strconv"
 
 	"perch/localdev/config/datafile"
@@ -111,8 +109,8 @@ func (n decodedNode) shape() shape {
 func (n decodedNode) entries() iter.Seq2[string, node] {
 	return func(yield func(string, node) bool) {
 		members, _ := n.value.(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(members)) {
-			if !yield(name, decodedNode{members[name]}) {
+		for name, member := range members {
+			if !yield(name, decodedNode{member}) {
 				return
 			}
 		}

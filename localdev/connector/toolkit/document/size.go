@@ -17,6 +17,9 @@ const (
 )
 
 func checkSize(source string) error {
+	if strings.Contains(source, "\r") && !strings.Contains(source, "\n") {
+		return fault.Invalid("path", `The text's lines end in \r alone; save it with \n or \r\n`)
+	}
 	number, blocks, depth, open := 0, 0, 0, 0
 	for line := range strings.Lines(source) {
 		number++
