@@ -62,7 +62,9 @@ func (p probe) try(ctx context.Context, url, key string) error {
 	if err != nil {
 		return err
 	}
-	r.Header.Set("Content-Type", "application/json")
+	if p.body != "" {
+		r.Header.Set("Content-Type", "application/json")
+	}
 	if p.withKey {
 		r.Header.Set("Authorization", "Bearer "+key)
 	}
