@@ -72,7 +72,7 @@ func TestIntegrationClaudeCodeSignsInByItself(t *testing.T) {
 		n, model := arrive(t), codingtest.NewModel(t)
 		claude := codingtest.Claude(n.Machine, model)
 		claude.Run("mcp", "add", "--transport", "http", "perch", n.perch.URL+"/mcp").Expect(0)
-		n.ownSignIn(model, claude.Command("mcp", "login", "perch"), "Claude Code", func() perchtest.Result {
+		n.ownSignIn(model, claude.AtTerminal("mcp", "login", "perch"), "Claude Code", func() perchtest.Result {
 			return claude.Run("-p", "Report.", "--allowedTools", "mcp__perch__post_status")
 		})
 	})
@@ -83,7 +83,7 @@ func TestIntegrationCodexSignsInByItself(t *testing.T) {
 		n, model := arrive(t), codingtest.NewModel(t)
 		codex := codingtest.Codex(n.Machine, model)
 		n.ownSignIn(model, codex.Command("mcp", "add", "perch", "--url", n.perch.URL+"/mcp"), "Codex", func() perchtest.Result {
-			return codex.Run("exec", "--trust", "-c", `mcp_servers.perch.tools.post_status.approval_mode="approve"`, "-c", "mcp_servers.perch.required=true", "Report.")
+			return codex.Run("exec", "--skip-git-repo-check", "-c", `mcp_servers.perch.tools.post_status.approval_mode="approve"`, "-c", "mcp_servers.perch.required=true", "Report.")
 		})
 	})
 }

@@ -1,6 +1,7 @@
 package codingtest
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"perch/localdev/perchtest"
 )
@@ -65,6 +68,17 @@ func (c Client) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.program, args...)
 	cmd.Dir, cmd.Env = c.machine.Project, slices.Clone(c.machine.Env)
 	cmd.WaitDelay = time.Second // for output that a process which it left behind holds open
+	return cmd
+}
+
+// AtTerminal is Command with a terminal as its input, at which nobody types.
+func (c Client) AtTerminal(args ...string) *exec.Cmd {
+	c.machine.T.Helper()
+	keyboard, terminal, err := pty.Open()
+	must(c.machine.T, err)
+	c.machine.T.Cleanup(func() { _ = errors.Join(terminal.Close(), keyboard.Close()) })
+	cmd := c.Command(args...)
+	cmd.Stdin = terminal
 	return cmd
 }
 

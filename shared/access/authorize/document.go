@@ -36,6 +36,14 @@ type cachedClient struct {
 	until  time.Time
 }
 
+// standIns take the place of two documents that Perch cannot fetch, as on a
+// network with no way out. Their clients try no other way of registering. With
+// redirects to loopback alone, they allow nothing that a registration does not.
+var standIns = map[string]string{
+	"https://claude.ai/oauth/claude-code-client-metadata": "Claude Code",
+	"https://chatgpt.com/oauth/codex/client.json":         "Codex",
+}
+
 func isDocumentURL(id string) bool { return strings.Contains(id, "://") }
 
 // describedClient reads a client's document, or the copy that its headers let this instance keep.
@@ -47,6 +55,11 @@ func (s *Service) describedClient(ctx context.Context, id string) (Client, error
 		return Client{}, Refuse(InvalidClient, "The client_id '%.200s' must be an https URL with a plain path, and no fragment or user name.", id)
 	}
 	body, header, err := s.fetch(ctx, id)
+	if name, known := standIns[id]; known && err != nil {
+		client := Client{ID: id, Name: name, RedirectURIs: []string{"http://127.0.0.1/callback", "http://localhost/callback"}}
+		s.documents.Add(id, cachedClient{client: client, until: s.Now().Add(time.Minute)}) // so that Allow does not wait again
+		return client, nil
+	}
 	if err != nil {
 		return Client{}, Refuse(InvalidClient, "Perch cannot fetch the client's metadata document, %s: %v.", id, egress.Scrub(err))
 	}

@@ -1,7 +1,10 @@
 package oauth_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -175,4 +178,15 @@ func TestADocumentIsFetchedOnlyThroughTheGuardAndForSomeoneSignedIn(t *testing.T
 	if n := site.fetches.Load(); n > 0 {
 		t.Errorf("%d fetches", n)
 	}
+}
+
+func TestWithNoWayOutOnlyAKnownDocumentHasAStandInAndOnlyOnLoopback(t *testing.T) {
+	c := newClient(t)
+	c.Authorize.Egress = &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("no route")
+	}}}
+	const codex, local = "https://chatgpt.com/oauth/codex/client.json", "http://127.0.0.1:1455/callback"
+	c.browser.Open(c.link("client_id", codex, "redirect_uri", local)).Expect("h1", "Allow Codex?")
+	c.browser.Open(c.link("client_id", codex)).Expect("main", "will not send you there")
+	c.browser.Open(c.link("client_id", "https://client.example/metadata", "redirect_uri", local)).Expect("main", "cannot fetch")
 }
