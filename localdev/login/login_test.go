@@ -144,7 +144,7 @@ func TestFromAnInvitationToAnOwnedRunWithNoKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			n := arrive(t)
-			n.browser.Open("/setup").Expect("#no-key", "perch login '"+n.perch.URL)
+			n.browser.Open("/setup").Expect("#no-key", "perch login '"+n.perch.Settings.PublicURL)
 			opened := filepath.Join(n.Home, "opened")
 			opener := n.Write("open.sh", `echo "$1" >`+opened+".new && mv "+opened+".new "+opened)
 			dialog, link := n.begin(c.env, "BROWSER=sh "+opener)
