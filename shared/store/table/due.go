@@ -51,7 +51,12 @@ func ParseDue(key Key) (Due, error) {
 func Shard(s string, n int) int { return int(crc32.ChecksumIEEE([]byte(s))>>1) % n }
 
 // Stamp writes t, to the millisecond, so that sort keys order by time.
-func Stamp(t time.Time) string { return fmt.Sprintf("%014d", max(t.UnixMilli(), 0)) }
+func Stamp(t time.Time) string {
+	// Listing a backlog calls this many times for each item, and fmt is slow.
+	const zeros = "00000000000000"
+	digits := strconv.FormatInt(max(t.UnixMilli(), 0), 10)
+	return zeros[min(len(digits), len(zeros)):] + digits
+}
 
 // DueItems yields the items of a queue that are due by a time, earliest first,
 // as the ByDue index returns them.
