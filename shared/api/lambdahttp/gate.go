@@ -52,13 +52,14 @@ func (g gate) enter(ctx context.Context, method string, cost int64) (leave func(
 	case method != http.MethodGet:
 		return func() {}, nil
 	}
-	if leave, err = take(ctx, g.reads, 1); err != nil {
+	release, err := take(ctx, g.reads, 1)
+	if err != nil {
 		return nil, err
 	}
-	timer := time.AfterFunc(readTurn, leave)
+	timer := time.AfterFunc(readTurn, release)
 	return func() {
 		if timer.Stop() {
-			leave()
+			release()
 		}
 	}, nil
 }
