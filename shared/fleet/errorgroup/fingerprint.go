@@ -133,6 +133,9 @@ func (all tokens) isBareCode(i int, before string) bool {
 	if all.at(i-1).text == "of" || all.at(i-1).text == "is" || all.at(i-1).text == "was" {
 		return codeNouns[all.wordBefore(i-1)] && !all.isCount(i)
 	}
+	if next := all.at(i + 1); (before == "with" || before == "returned") && next.word && !clauseStarts[next.text] {
+		return false // "with 3 open handles"
+	}
 	return codeLeads[before] && len(all[i].text) <= longestBareCode && !all.isCount(i)
 }
 
@@ -158,7 +161,7 @@ func (all tokens) isStatus(i int, before string) bool {
 		return status >= 300
 	case all.isCount(i):
 		return false
-	case statusLeads[before]:
+	case statusLeads[before] || codeLeads[before]:
 		return true
 	}
 	if !all[i].spaced && i > 0 && !strings.Contains("([\"'", previous.text) && !isIdeograph(previous.text) {

@@ -9,6 +9,8 @@ var (
 		exitcode returncode retcode errcode errorcode statuscode winerror`)
 	// codeLeads are followed by a code, or by a count.
 	codeLeads = setOf(`error err exited returned with httperror`)
+	// clauseStarts follow a number that counts nothing.
+	clauseStarts = setOf(`after and at because but during for from in on when while`)
 	// statusLeads are followed by an HTTP status, or by a count.
 	statusLeads = setOf(`got gave received responded response replied answered said a`)
 	// statusFollowers follow an HTTP status.
