@@ -239,7 +239,7 @@ var operations = []operation{
 		},
 		target: "$open",
 		stores: "no rows",
-		audits: "resolved error group no rows",
+		audits: "resolved error group $open",
 	},
 	{
 		name: "reopen an error",
@@ -249,7 +249,7 @@ var operations = []operation{
 		},
 		target: "$resolved",
 		stores: "slow disk",
-		audits: "reopened error group slow disk",
+		audits: "reopened error group $resolved",
 	},
 	{
 		name: "resolve an unknown error",
