@@ -37,5 +37,5 @@ func (a *App) catchStrays(pages http.Handler) http.Handler {
 // isFromProgram reports whether a request cannot be meant for a page: no page takes JSON or sends events.
 func isFromProgram(r *http.Request) bool {
 	sent, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // a bad one matches nothing
-	return sent == "application/json" || strings.Contains(r.Header.Get("Accept"), "text/event-stream")
+	return (sent == "application/json" && r.ContentLength != 0) || strings.Contains(r.Header.Get("Accept"), "text/event-stream")
 }
