@@ -136,12 +136,26 @@ func (s *site) samples() map[string]string {
 func (s *site) fillForForms() {
 	ctx := s.T.Context()
 	s.fill("")
-	for _, name := range []string{"edsger", "frances", "john"} { // one to remove, and two with a key to revoke
-		s.Person(workspace, name+"@example.com", access.Member)
+	key := apptest.Must(s.Access.Authenticate(ctx, access.KeyProof(s.Admin), access.Manage))
+	for _, holder := range []access.Principal{s.person.Principal, s.Person(workspace, "edsger@example.com", access.Member).Principal, key} {
+		s.Grant(holder, "Editor")
 	}
 	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, access.System(workspace, "test"))) {
 		apptest.Must(s.Alerts.UpdateRule(ctx, s.person.Principal, rule.ID, alert.Fields{URL: new(answering(s.T, http.StatusOK, ""))}))
 	}
+}
+
+// consentPages are those that a client leads to. A device's code is answered
+// once, so there is one to allow and one to deny.
+func (s *site) consentPages() []string {
+	client := apptest.Must(s.Authorize.Register(s.T.Context(), "Editor", []string{answering(s.T, http.StatusOK, "Connected")}))
+	pages := []string{"/authorize?response_type=code&code_challenge_method=S256&code_challenge=" + strings.Repeat("c", 43) + "&client_id=" + client.ID}
+	for range 2 {
+		userCode, _, err := s.Authorize.StartDevice(s.T.Context(), client.ID, "")
+		s.check(err)
+		pages = append(pages, "/device?user_code="+userCode)
+	}
+	return pages
 }
 
 // TestIntegrationEveryFormRunsOnceOnADoubleClick finds the forms on the pages
@@ -165,6 +179,10 @@ func TestIntegrationEveryFormRunsOnceOnADoubleClick(t *testing.T) {
 	// The browser is now the person's. It stays in this workspace, and signed in, until the end.
 	b.clicked["/workspace"], b.clicked["/logout"] = true, true
 	person := webtest.As(t, s.dashboard, s.person.SignIn)
+	for _, address := range s.consentPages() {
+		consents, _ := s.buttonsOf(map[string]webtest.Page{address: person.Open(address)})
+		b.clickAll(person, consents)
+	}
 	harmless, destroying := s.buttonsOf(crawl(t, person))
 	for b.clickAll(person, harmless) { // a form may bring others, as Resolve does Reopen
 		harmless, destroying = s.buttonsOf(crawl(t, person))
@@ -173,6 +191,8 @@ func TestIntegrationEveryFormRunsOnceOnADoubleClick(t *testing.T) {
 	destroying = slices.DeleteFunc(destroying, func(b button) bool {
 		return strings.Contains(b.action, "/people/"+s.person.Owner.ID) || strings.HasPrefix(b.action, "/me/sign-ins/")
 	})
+	// What belongs to something has the longer path, and goes before it does.
+	slices.SortStableFunc(destroying, func(a, b button) int { return strings.Count(b.action, "/") - strings.Count(a.action, "/") })
 	b.clickAll(person, destroying)
 	for _, last := range []button{
 		{page: "/me", route: "POST /me/sign-ins/{id}/end", selector: "form[action^='/me/sign-ins/'] button"},

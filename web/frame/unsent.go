@@ -102,8 +102,9 @@ func (r *Request) holdForm(reason error, status int) {
 	}
 }
 
+// unsentPage may hold any form, so also one that is answered by a redirect to another site.
 func (r *Request) unsentPage() Page {
-	return Page{Template: "unsent", Title: "Form not sent", Data: r.unsent}
+	return Page{Template: "unsent", Title: "Form not sent", Data: r.unsent, LeavesSite: true}
 }
 
 // resumeUnsent makes signing in lead to the form that the sign-in form carried.
