@@ -16,6 +16,7 @@ import (
 
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
+	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -95,6 +96,9 @@ func TestEachRoleMayUseWhatItsTableSaysAndOnlyInItsWorkspace(t *testing.T) {
 				v.who, v.foreign = c.who, c.workspace != access.DefaultWorkspace
 				if c.person {
 					v.person = v.Person(c.workspace, "visitor@example.com", c.role)
+					if c.role == access.Member && !v.foreign {
+						v.useOwnRule()
+					}
 				} else if c.token {
 					v.key = v.Grant(v.Person(c.workspace, "visitor@example.com", c.role).Principal, "Editor").Access
 				} else if c.who != noKey {
@@ -157,6 +161,22 @@ func newVisit(t *testing.T) *visit {
 		body:  `{"agent_id":"` + id + `","run_id":"run","state":"running","message":"m","tool_name":"t","resolved":true,"query":"thing","task":"thing","source_name":"thing"}`,
 		query: "?agent_id=" + id + "&source_type=prd&source_name=thing&q=thing",
 	}
+}
+
+// useOwnRule leads the visit to a rule of the person's own, and to an alert of
+// it: a member may change no other.
+func (v *visit) useOwnRule() {
+	f := alert.Fields{Name: new("mine"), Condition: new("agent_error"), Channel: new("generic"), URL: &channeltest.New(v.T, "generic").URL}
+	rule, _, err := v.Alerts.CreateRule(v.T.Context(), v.person.Principal, f)
+	if err != nil {
+		v.T.Fatal(err)
+	}
+	v.Do(v.person.Key, "POST /errors", `{"agent":"mine","message":"m"}`).Expect(http.StatusOK)
+	v.RunJobs()
+	history := apptest.Get[[]rest.Delivery](v.Perch, "/alerts/history")
+	sent := history[slices.IndexFunc(history, func(d rest.Delivery) bool { return d.RuleID == rule.ID })]
+	own, others := strings.NewReplacer("/alerts/{id}", "/alerts/"+rule.ID, "/history/{id}", "/history/"+sent.ID), v.fill
+	v.fill = func(pattern string) string { return others(own.Replace(pattern)) }
 }
 
 // readsFirst orders a table's patterns so that nothing is deleted before it is read.
