@@ -36,7 +36,7 @@ fuzz: ## Run every fuzz target for FUZZTIME (1m)
 	failed=; \
 	while read -r package target; do \
 		echo "== $$package $$target"; \
-		go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || failed+=" $$package:$$target"; \
+		go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s </dev/null || failed+=" $$package:$$target"; \
 	done <<<"$$targets"; \
 	[[ ! $$failed ]] || { echo "Failed:$$failed" >&2; exit 1; }
 
