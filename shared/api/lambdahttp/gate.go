@@ -31,8 +31,8 @@ const (
 
 	// A GET has no body to judge by, and may read a page of some megabytes. One that
 	// takes longer than readTurn is waiting for something, and gives up its place.
-	maxReads = 32
-	readTurn = 2 * time.Second
+	maxReads = 16
+	readTurn = 3 * time.Second
 )
 
 // gate lets as many requests be handled at once as there is memory for.
