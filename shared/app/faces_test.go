@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"perch/shared/app/apptest"
+	"perch/shared/store/once"
 	"perch/shared/store/table"
 	"perch/web/webtest"
 )
@@ -49,11 +50,12 @@ func formToken(person *webtest.Person) url.Values {
 var lastUse = regexp.MustCompile(`,"last_used\w*":"[^"]*"`)
 
 // storedRecords returns the records whose partition starts with prefix, by key.
-// It leaves out the time at which each API key was last used.
+// It leaves out the time at which each API key was last used, and the answers that
+// are kept for repeats of forms.
 func storedRecords(p *apptest.Perch, prefix string) map[string]string {
 	records := map[string]string{}
 	for _, it := range storedItems(p) {
-		if strings.HasPrefix(it.PK, prefix) {
+		if strings.HasPrefix(it.PK, prefix) && !once.RecordKinds.Of(it.Key).Known() {
 			data := lastUse.ReplaceAllString(string(it.Data), "")
 			records[it.PK+" "+it.SK] = fmt.Sprint(data, " indexed ", it.A, it.B, it.C, " due ", it.Due, " expires ", it.Expires)
 		}
