@@ -357,3 +357,18 @@ func TestCountsForgetADeletedAgentsRuns(t *testing.T) {
 	p.Do(p.Viewer, "GET /counts", nil).Expect(http.StatusOK, `"need_attention":0`, `"live_runs":{}`)
 	p.Do(p.Viewer, "GET /runs", nil).Expect(http.StatusOK, "[]")
 }
+
+func TestANewRuleAppliesToEveryWaitUnderWayThatIsNotDismissed(t *testing.T) {
+	p := newPool(t)
+	for i := range 31 {
+		p.send(fmt.Sprint("asks-", i), says+`"waiting"`)
+	}
+	p.Do(p.Admin, "POST /agents/"+p.id+"/dismiss", `{"run_id":"asks-7"}`).Expect(http.StatusNoContent)
+	p.Advance(time.Minute)
+	receiver := p.rule(`"condition":"agent_waiting"`)
+	p.Advance(10 * time.Minute)
+	p.Advance(time.Minute)
+	if n := countSent(t, receiver, "agent_waiting"); n != 30 {
+		t.Errorf("%d alerts", n)
+	}
+}

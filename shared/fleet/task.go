@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"perch/shared/store/table"
 )
@@ -19,6 +18,9 @@ type task struct {
 	Cursor string `json:"cursor,omitempty"`
 	// Resolved and Cursor are how far one through its error groups has.
 	Resolved bool `json:"resolved,omitempty"`
+	// List and ListCursor are how far one through its lists of runs has.
+	List       int    `json:"list,omitempty"`
+	ListCursor string `json:"list_cursor,omitempty"`
 }
 
 // The tasks, by sort key.
@@ -77,7 +79,7 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 				done, err = s.leaveGroups(ctx, at, &t)
 			}
 		case recheckTask:
-			done, err = s.walk(ctx, at.workspace, &t, s.recheckAgent)
+			done, err = s.recheckSome(ctx, at.workspace, &t)
 		case pruneTask:
 			done, err = s.walk(ctx, at.workspace, &t, s.pruneAgent)
 			if done {
@@ -135,29 +137,4 @@ func (s *Service) walk(ctx context.Context, workspace string, t *task, visit fun
 		t.Health++
 	}
 	return false, nil
-}
-
-func (s *Service) recheckAgent(ctx context.Context, state *agentState) (bool, error) {
-	runs, err := s.allRuns(ctx, state)
-	if err != nil {
-		return false, err
-	}
-	_, err = s.updateRuns(ctx, state.agent, runs, Run.Live, func(e *edit) {
-		if e.run.canFallSilent() {
-			e.visitBy(e.now)
-		}
-		if health := e.run.Health(e.now); health == Waiting || health == Looping || e.run.Usage != (Usage{}) {
-			e.announce(Change{Kind: ChangeRecheck, Preview: e.run.Message, Since: e.run.inStateSince()})
-		}
-	})
-	return true, err
-}
-
-// inStateSince is when the run first said what it says now. A status that
-// only says so again moves Latest, but seldom the run's marker.
-func (r Run) inStateSince() time.Time {
-	if r.Internal.Filed == 0 {
-		return r.Internal.Latest
-	}
-	return earlier(r.Internal.Latest, time.UnixMilli(r.Internal.Filed).UTC())
 }
