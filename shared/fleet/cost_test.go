@@ -26,7 +26,7 @@ func startMetered(t testing.TB) meteredPerch {
 	var meter *tabletest.Meter
 	p := apptest.Start(t, func(o *app.Options) {
 		meter = tabletest.NewMeter(o.Table)
-		o.Table = meter
+		o.Table, o.BackupNotice = meter, app.CloudBackupNotice
 	})
 	return meteredPerch{p, meter}
 }
