@@ -47,8 +47,9 @@ func idlePollUnits(t testing.TB) (most float64, where string) {
 	return most, where
 }
 
-func TestIdlePollCostsAtMostFiveReadUnits(t *testing.T) {
-	if units, where := idlePollUnits(t); units > 5 {
+// One of the units asks whether a restore has begun.
+func TestIdlePollCostsAtMostSixReadUnits(t *testing.T) {
+	if units, where := idlePollUnits(t); units > 6 {
 		t.Errorf("an idle poll of %s costs %v read units", where, units)
 	}
 }

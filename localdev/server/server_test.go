@@ -36,7 +36,7 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 	server := m.Serve()
 	id := apptest.Must(server.Agent.Register(t.Context(), "worker", v1.Expectation{}))
 	send := func(c *client.Client, run, n int) (v1.Receipt, error) {
-		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, NoRetry: true}
+		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, Now: c.Now, NoRetry: true}
 		return client.Do[v1.Receipt](t.Context(), c, client.Request{
 			Method: http.MethodPost, Path: "/status", Header: http.Header{"Idempotency-Key": {fmt.Sprint(run, "/", n)}},
 			Body: v1.Report{AgentID: id, RunID: fmt.Sprint(run), State: fleet.Running, Message: fmt.Sprint(run, "/", n)},
