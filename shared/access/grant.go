@@ -42,7 +42,7 @@ type Grant struct {
 	Consent
 	ID        string    `json:"id"`
 	CreatedAt time.Time `json:"created_at"`
-	// LastUsedAt can be ten minutes behind.
+	// LastUsedAt can be twenty minutes behind.
 	LastUsedAt time.Time `json:"last_used_at,omitzero"`
 	// LapsesAt, unless zero, is when the holder must have signed in at the provider again.
 	LapsesAt time.Time `json:"lapses_at,omitzero"`

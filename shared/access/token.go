@@ -22,6 +22,8 @@ const (
 	// RefreshRace is how long a refresh token that has been used still gives the
 	// answer that it gave. Within it a second use is a race, and after it, theft.
 	RefreshRace = 30 * time.Second
+	// grantUseEvery spaces the writes of a grant's last use more than a key's, since each refresh is one too.
+	grantUseEvery = 2 * useEvery
 	// maxAccessTokens work at once, since a client's other processes may hold earlier ones.
 	maxAccessTokens = 4
 
@@ -248,7 +250,7 @@ func (s *Service) tokenPrincipal(ctx context.Context, secret string) (Principal,
 
 // noteGrantUse writes the time of a grant's use. A request does not fail for want of it.
 func (s *Service) noteGrantUse(ctx context.Context, g storedGrant, item table.Item, now time.Time) {
-	if now.Sub(g.LastUsedAt) < useEvery {
+	if now.Sub(g.LastUsedAt) < grantUseEvery {
 		return
 	}
 	g.LastUsedAt = now

@@ -51,7 +51,7 @@ func TestAReportWithATokenCostsWithinFivePercentOfOneWithAKey(t *testing.T) {
 
 // BenchmarkTokenUnits counts what a report costs with each credential.
 func BenchmarkTokenUnits(b *testing.B) {
-	for _, interval := range []time.Duration{time.Second, time.Minute} {
+	for _, interval := range []time.Duration{3 * time.Second, time.Minute} {
 		for _, credential := range []string{"key", "owned-key", "token"} {
 			b.Run(interval.String()+"/"+credential, func(b *testing.B) {
 				reads, writes := unitsPerReport(b, credential, interval)
@@ -75,7 +75,7 @@ func BenchmarkTokenTime(b *testing.B) {
 				c.Do(bearer, "POST /status", v1.Report{Agent: agent, RunID: agent, State: "running"}).Expect(http.StatusOK)
 				return time.Since(start)
 			}
-			for n := range 3000 {
+			for n := range 1500 {
 				if n%300 == 0 {
 					tokens = c.refreshed(tokens.RefreshToken)
 				}

@@ -25,7 +25,7 @@ type OAuthGrant struct {
 	ClientName string    `json:"client_name" doc:"What the client calls itself"`
 	AllowedBy  string    `json:"allowed_by" doc:"The person's e-mail address, or the label of the key that was signed in with"`
 	CreatedAt  time.Time `json:"created_at"`
-	LastUsedAt time.Time `json:"last_used_at" doc:"Up to ten minutes behind"`
+	LastUsedAt time.Time `json:"last_used_at" doc:"Up to twenty minutes behind"`
 	LapsesAt   time.Time `json:"lapses_at,omitzero" doc:"When the person must have signed in at the provider again"`
 }
 
