@@ -162,7 +162,7 @@ func TestKeyGoesOnlyToItsOwnURL(t *testing.T) {
 		{[]string{"PERCH_URL", "https://a.example/mcp/", "PERCH_API_KEY", "a", "MCPOLLY_URL", "https://b.example"}, Endpoint{URL: "https://a.example", Key: "a", Source: FromPerchEnv}, ""},
 		{[]string{"MCPOLLY_URL", "https://b.example", "MCPOLLY_API_KEY", "b", "PERCH_API_KEY", "a"}, Endpoint{URL: "https://b.example", Key: "b", Source: FromMCPollyEnv}, ""},
 		{[]string{"PERCH_URL", "https://SAVED.example/"}, Endpoint{URL: "https://saved.example", Key: "saved", Source: FromPerchEnv}, ""},
-		{[]string{"PERCH_URL", "https://a.example", "MCPOLLY_API_KEY", "b"}, Endpoint{}, "no key for https://a.example"},
+		{[]string{"PERCH_URL", "https://a.example", "MCPOLLY_API_KEY", "b"}, Endpoint{}, "no key or sign-in for https://a.example"},
 		{[]string{"PERCH_API_KEY", "a"}, Endpoint{}, "without PERCH_URL"},
 		{[]string{"PERCH_URL", "a.example", "PERCH_API_KEY", "a"}, Endpoint{}, "not an address"},
 	} {
