@@ -271,7 +271,7 @@ func (s *seed) perform(t *testing.T, op operation, r request) outcome {
 
 	after := storedRecords(p, "")
 	for _, line := range changedRecords(before, after) {
-		if !strings.Contains(line, "#AUDIT ") {
+		if !strings.Contains(line, "#AUDIT ") && !strings.HasPrefix(line, "ONCE#") { // only forms keep their answers
 			got.changed = append(got.changed, s.comparable(line, op.ignore))
 		}
 	}
