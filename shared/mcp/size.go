@@ -3,7 +3,7 @@ package mcp
 import (
 	"perch/shared/base/fault"
 	"perch/shared/base/input"
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 )
 
 // The limits on one request, which mcp-go decodes into maps.
@@ -15,7 +15,7 @@ const (
 // CheckSize refuses a request that would take too much memory to decode.
 func CheckSize(request []byte) error {
 	values := 0
-	for _, depth := range rawjson.Tokens(request) {
+	for _, depth := range text.JSONTokens(request) {
 		values++
 		if values > MaxValues {
 			return fault.TooLarge("", "The request has too many keys and values; the limit is %d", MaxValues)

@@ -20,6 +20,9 @@ import (
 // MaxDepth limits the nesting of JSON, whose parser recurses.
 const MaxDepth = 200
 
+// ErrTooMany is in the error for a text that would take too much memory to read.
+var ErrTooMany = errors.New("too many")
+
 // Syntax is a file format.
 type Syntax struct {
 	// Decode returns maps, lists and single values. Its errors name the line.

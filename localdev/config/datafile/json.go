@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 
 	"github.com/tailscale/hujson"
 )
@@ -111,7 +111,7 @@ func setJSON(source string, path []string, value hujson.Value) (string, error) {
 }
 
 // addJSON appends an entry to a container, laid out like the one before it.
-func addJSON(source string, container rawjson.Value, key string, value hujson.Value, unit string) string {
+func addJSON(source string, container text.JSONValue, key string, value hujson.Value, unit string) string {
 	name := ""
 	if container.First() == '{' {
 		name = string(encode(key)) + ": "
@@ -175,7 +175,7 @@ const maxIndentation = 16 << 20
 // layOut puts a value on indented lines, unless that would multiply its size.
 func layOut(value hujson.Value, indent, unit string) string {
 	packed, indentation := value.Pack(), 0
-	for _, depth := range rawjson.Tokens(packed) {
+	for _, depth := range text.JSONTokens(packed) {
 		indentation += len(indent) + depth*len(unit)
 	}
 	var out bytes.Buffer

@@ -7,19 +7,19 @@ import (
 	"fmt"
 	"strings"
 
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 )
 
 // ReadJSON checks a text and returns its value undecoded, which takes no more
 // memory than the text. Offsets are those of source. The value is empty if
 // source has only space and comments.
-func ReadJSON(source string) (rawjson.Value, error) {
+func ReadJSON(source string) (text.JSONValue, error) {
 	data, err := standardize(source)
 	if err != nil {
-		return rawjson.Value{}, err
+		return text.JSONValue{}, err
 	}
 	if len(bytes.Trim(data, space)) == 0 || json.Valid(data) {
-		return rawjson.Root(data), nil
+		return text.WalkJSON(data), nil
 	}
 	err = json.Unmarshal(data, new(struct{}))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -29,7 +29,7 @@ func ReadJSON(source string) (rawjson.Value, error) {
 			err = fmt.Errorf("%w (it is a no-break space; use a plain one)", err)
 		}
 	}
-	return rawjson.Value{}, err
+	return text.JSONValue{}, err
 }
 
 // standardize turns comments and trailing commas into spaces, and refuses deep nesting.
@@ -50,7 +50,7 @@ func standardize(source string) ([]byte, error) {
 				continue
 			}
 		case '"':
-			at = rawjson.EndOfString(data, at) - 1
+			at = text.EndOfJSONString(data, at) - 1
 		case '[', '{':
 			depth++
 			if depth > MaxDepth {
@@ -89,7 +89,7 @@ func commentAt(data []byte) []byte {
 }
 
 // member returns what a key names in an object or a list. Of two members with one name, the later counts.
-func member(container rawjson.Value, key string) (found rawjson.Value, ok bool) {
+func member(container text.JSONValue, key string) (found text.JSONValue, ok bool) {
 	i, wanted := 0, Index(key)
 	for name, value := range container.Entries() {
 		if container.First() == '[' && i == wanted {
@@ -104,7 +104,7 @@ func member(container rawjson.Value, key string) (found rawjson.Value, ok bool) 
 }
 
 // lastEntry returns the last entry of a container, which is empty if it has none.
-func lastEntry(container rawjson.Value) (name, value rawjson.Value) {
+func lastEntry(container text.JSONValue) (name, value text.JSONValue) {
 	for eachName, eachValue := range container.Entries() {
 		name, value = eachName, eachValue
 	}

@@ -9,8 +9,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-
-	"perch/shared/base/fault"
 )
 
 // These bound the memory that a TOML text takes once it is read.
@@ -27,7 +25,7 @@ func decodeTOML(source string) (any, error) {
 		marks += strings.Count(source, mark)
 	}
 	if marks > maxTOMLMarks {
-		return nil, fault.TooLarge("path", "it has too many keys and values: the limit is about %d", maxTOMLMarks)
+		return nil, fmt.Errorf("it has %w keys and values: the limit is about %d", ErrTooMany, maxTOMLMarks)
 	}
 	var parser unstable.Parser
 	parser.Reset([]byte(source))
@@ -90,7 +88,7 @@ type tomlReader struct {
 }
 
 var (
-	errTooManyTables = fault.TooLarge("path", "it has too many tables: the limit is %d", maxTOMLTables)
+	errTooManyTables = fmt.Errorf("it has %w tables: the limit is %d", ErrTooMany, maxTOMLTables)
 	errTooDeep       = fmt.Errorf("nested more than %d levels deep", MaxDepth)
 )
 

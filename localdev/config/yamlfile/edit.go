@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"perch/localdev/config/datafile"
-	"perch/shared/base/fault"
 )
 
 // maxEncoded bounds the keys and values that one edit writes anew. The encoder keeps about 1 KB for each.
@@ -27,7 +27,7 @@ var errTooMuchToWrite = fmt.Errorf("more than %d keys and values would be writte
 // go through it. Where that would not mean the same, the whole file does.
 func Edit(data []byte, change func(root *yaml.Node) error) ([]byte, error) {
 	docs, err := parseDocuments(data)
-	if err := fault.First(err, onlyOne(docs)); err != nil {
+	if err := cmp.Or(err, onlyOne(docs)); err != nil {
 		return nil, err
 	}
 	return edit(data, docs, 0, clone, change)

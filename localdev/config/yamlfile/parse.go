@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"perch/shared/base/fault"
+	"perch/localdev/config/datafile"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 // out, or nil when the file holds nothing.
 func Parse(data []byte) (*yaml.Node, error) {
 	docs, err := parseDocuments(data)
-	if err := fault.First(err, onlyOne(docs)); err != nil || len(docs) == 0 {
+	if err := cmp.Or(err, onlyOne(docs)); err != nil || len(docs) == 0 {
 		return nil, err
 	}
 	return newExpander().expand(docs[0].Content[0])
@@ -73,7 +74,7 @@ func estimateNodes(data []byte) int {
 // line after which the text fails in that way.
 func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	if estimateNodes(data) > maxNodes {
-		return nil, fault.TooLarge("path", "it has too many keys and values: the limit is about %d", maxNodes)
+		return nil, fmt.Errorf("it has %w keys and values: the limit is about %d", datafile.ErrTooMany, maxNodes)
 	}
 	docs, err := decodeDocuments(data)
 	if err == nil || len(data) > maxSearchedBytes {
@@ -135,7 +136,7 @@ func (e *expander) expand(node *yaml.Node) (_ *yaml.Node, err error) {
 		if copied := e.copy(node.Alias); e.copied <= maxCopied {
 			return copied, nil
 		}
-		return nil, fault.TooLarge("path", "line %d: its aliases stand for too many keys and values: the limit is %d", node.Line, maxCopied)
+		return nil, fmt.Errorf("line %d: its aliases stand for %w keys and values: the limit is %d", node.Line, datafile.ErrTooMany, maxCopied)
 	}
 	if node.Anchor != "" {
 		e.open[node] = true

@@ -5,7 +5,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"perch/shared/base/fault"
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 )
 
 // An empty span is two bytes of protobuf, and hundreds once decoded, so an
@@ -50,7 +50,7 @@ func (c *census) check() error {
 }
 
 func (c *census) countJSON(data []byte) error {
-	for first, depth := range rawjson.Tokens(data) {
+	for first, depth := range text.JSONTokens(data) {
 		c.values++
 		c.deepest = max(c.deepest, depth/2) // a message is an object, in a list of them
 		if first == '{' {

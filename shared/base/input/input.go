@@ -17,7 +17,6 @@ import (
 	"unicode/utf8"
 
 	"perch/shared/base/fault"
-	"perch/shared/base/rawjson"
 	"perch/shared/base/text"
 )
 
@@ -71,7 +70,7 @@ func (r *reader) decode(s *Schema, data []byte, into any) error {
 		return fault.Invalid("", "%s is not valid JSON: %v (at byte %d)", r.name, syntax, syntax.Offset)
 	}
 	r.out = make([]byte, 0, len(data))
-	if err := r.value(s, "", rawjson.Root(data)); err != nil {
+	if err := r.value(s, "", text.WalkJSON(data)); err != nil {
 		return err
 	}
 	err := json.Unmarshal(r.out, into)
@@ -95,7 +94,7 @@ var typeNames = map[string]string{
 	"string": "a string", "boolean": "true or false", "array": "an array", "object": "an object", "number": "a number", "integer": "a whole number",
 }
 
-func (r *reader) mismatch(field, want string, v rawjson.Value) error {
+func (r *reader) mismatch(field, want string, v text.JSONValue) error {
 	if field == "" {
 		return fault.Invalid("", "%s must be %s", r.name, want)
 	}
@@ -106,7 +105,7 @@ func (r *reader) mismatch(field, want string, v rawjson.Value) error {
 	return fault.Invalid(field, "%s must be %s, not %s", field, want, got)
 }
 
-func (r *reader) value(s *Schema, field string, v rawjson.Value) error {
+func (r *reader) value(s *Schema, field string, v text.JSONValue) error {
 	if s.Type == "object" || s.Type == "array" {
 		v = unwrap(v)
 	}
@@ -136,11 +135,11 @@ func (r *reader) value(s *Schema, field string, v rawjson.Value) error {
 }
 
 // unwrap returns the object or array that a string holds, as clients often send them, or else v.
-func unwrap(v rawjson.Value) rawjson.Value {
+func unwrap(v text.JSONValue) text.JSONValue {
 	if v.First() != '"' {
 		return v
 	}
-	inner := rawjson.Root([]byte(v.String()))
+	inner := text.WalkJSON([]byte(v.String()))
 	if (inner.First() == '{' || inner.First() == '[') && json.Valid(inner.Text) {
 		return inner
 	}
@@ -148,8 +147,8 @@ func unwrap(v rawjson.Value) rawjson.Value {
 }
 
 // members writes the members that the schema has.
-func (r *reader) members(s *Schema, field string, object rawjson.Value) error {
-	given := map[string]rawjson.Value{}
+func (r *reader) members(s *Schema, field string, object text.JSONValue) error {
+	given := map[string]text.JSONValue{}
 	for written, member := range object.Entries() {
 		name := written.String()
 		if s.Properties[name] != nil {
@@ -185,9 +184,9 @@ func (r *reader) members(s *Schema, field string, object rawjson.Value) error {
 	return nil
 }
 
-func hasTooManyValues(v rawjson.Value) bool {
+func hasTooManyValues(v text.JSONValue) bool {
 	values := 0
-	for range rawjson.Tokens(v.Bytes()) {
+	for range text.JSONTokens(v.Bytes()) {
 		values++
 	}
 	return values > MaxValues
@@ -195,7 +194,7 @@ func hasTooManyValues(v rawjson.Value) bool {
 
 // absent reports whether a member says nothing. An empty string does so where it
 // can be no value, as when a script fills in a variable that is not set.
-func (r *reader) absent(s *Schema, member rawjson.Value, required bool) bool {
+func (r *reader) absent(s *Schema, member text.JSONValue, required bool) bool {
 	switch {
 	case member.First() == 0:
 		return true
@@ -209,7 +208,7 @@ func (r *reader) absent(s *Schema, member rawjson.Value, required bool) bool {
 }
 
 // collection writes a list or a map, whose entries all have one schema.
-func (r *reader) collection(each *Schema, field string, v rawjson.Value) error {
+func (r *reader) collection(each *Schema, field string, v text.JSONValue) error {
 	r.entries += v.Len()
 	if r.entries > MaxEntries {
 		return fault.TooLarge(field, "%s has too many entries; the limit for all lists and maps together is %d", field, MaxEntries)
@@ -237,7 +236,7 @@ func (s *Schema) check(field string, spelled []byte) error {
 	if s.Enum == nil && s.Minimum == nil && s.Maximum == nil {
 		return nil
 	}
-	value := rawjson.Root(spelled).String()
+	value := text.WalkJSON(spelled).String()
 	n, _ := strconv.ParseFloat(value, 64) // only numbers have bounds
 	switch {
 	case s.Enum != nil && s.Type == "string" && !slices.Contains(s.Enum, any(value)):

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 )
 
 // How a field's name ends says more of it than its type does.
@@ -29,7 +29,7 @@ func endsIn(field string, endings []string) bool {
 const maxSpelling = 100
 
 // respell returns a single value as JSON of the schema's type, or nil and what it must be.
-func (s *Schema) respell(field string, v rawjson.Value) (spelled []byte, want string) {
+func (s *Schema) respell(field string, v text.JSONValue) (spelled []byte, want string) {
 	isString, isNumber := v.First() == '"', v.First() == '-' || '0' <= v.First() && v.First() <= '9'
 	var text string
 	if v.End-v.Start <= maxSpelling {

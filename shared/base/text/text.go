@@ -1,5 +1,5 @@
-// Package text cuts text to a length, never inside a character, hashes it, and
-// writes JSON as text that people can read.
+// Package text cuts text to a length, never inside a character, hashes it,
+// writes JSON as text that people can read, and walks JSON without decoding it.
 package text
 
 import (

@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"perch/localdev/config/datafile"
-	"perch/shared/base/rawjson"
 	"perch/shared/base/text"
 )
 
@@ -40,7 +39,7 @@ func fits(n node, left *int) bool {
 	return true
 }
 
-type jsonNode rawjson.Value
+type jsonNode text.JSONValue
 
 func readJSON(source string) (node, error) {
 	root, err := datafile.ReadJSON(source)
@@ -48,7 +47,7 @@ func readJSON(source string) (node, error) {
 }
 
 func (n jsonNode) shape() shape {
-	switch rawjson.Value(n).First() {
+	switch text.JSONValue(n).First() {
 	case 0, 'n':
 		return null
 	case '{':
@@ -62,7 +61,7 @@ func (n jsonNode) shape() shape {
 func (n jsonNode) entries() iter.Seq2[string, node] {
 	return func(yield func(string, node) bool) {
 		i, isList := 0, n.shape() == list
-		for written, member := range rawjson.Value(n).Entries() {
+		for written, member := range text.JSONValue(n).Entries() {
 			var name string
 			if isList {
 				name = strconv.Itoa(i)
@@ -82,7 +81,7 @@ func (n jsonNode) encode(int) (json.RawMessage, error) {
 		return json.RawMessage("null"), nil
 	}
 	var out bytes.Buffer
-	err := json.Compact(&out, rawjson.Value(n).Bytes())
+	err := json.Compact(&out, text.JSONValue(n).Bytes())
 	return out.Bytes(), err
 }
 

@@ -3,6 +3,7 @@ package document
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -61,7 +62,7 @@ func (f Format) locate(source string, steps []step) (place, error) {
 		return front.Format.locate("\n"+front.Text, steps) // so that a mistake is named by its line in the whole text
 	}
 	root, err := syntaxes[f].read(source)
-	if fault.Is(err, fault.KindTooLarge) {
+	if errors.Is(err, datafile.ErrTooMany) {
 		return place{}, fault.TooLarge("path", "too large to read as %s: %v. read_file, search_files and edit_file work on its text", strings.ToUpper(string(f)), err)
 	}
 	if err != nil {

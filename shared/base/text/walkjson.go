@@ -1,7 +1,4 @@
-// Package rawjson walks JSON text without decoding or copying it, so that a
-// caller can count it, or find one part, before spending memory on it. It checks
-// no syntax: on text that json.Valid refuses it still ends, but its results mean nothing.
-package rawjson
+package text
 
 import (
 	"bytes"
@@ -9,9 +6,9 @@ import (
 	"iter"
 )
 
-// Tokens yields the first byte of each value and of each member's name, with
+// JSONTokens yields the first byte of each value and of each member's name, with
 // the number of arrays and objects around it.
-func Tokens(data []byte) iter.Seq2[byte, int] {
+func JSONTokens(data []byte) iter.Seq2[byte, int] {
 	return func(yield func(byte, int) bool) {
 		depth := 0
 		for at := skipFiller(data, 0); at < len(data); at = skipFiller(data, at) {
@@ -34,23 +31,25 @@ func Tokens(data []byte) iter.Seq2[byte, int] {
 	}
 }
 
-// Value is where a value is written in a text.
-type Value struct {
+// JSONValue is where a value is written in a text. It lets a caller count JSON,
+// or find one part, without decoding or copying it. No syntax is checked: on
+// text that json.Valid refuses a walk still ends, but its results mean nothing.
+type JSONValue struct {
 	Text       []byte
 	Start, End int
 }
 
-// Root returns the value that a text holds. It is empty if the text is blank.
-func Root(data []byte) Value {
+// WalkJSON returns the value that a text holds. It is empty if the text is blank.
+func WalkJSON(data []byte) JSONValue {
 	start := skipFiller(data, 0)
-	return Value{Text: data, Start: start, End: max(start, len(bytes.TrimRight(data, " \t\r\n")))}
+	return JSONValue{Text: data, Start: start, End: max(start, len(bytes.TrimRight(data, " \t\r\n")))}
 }
 
 // Bytes returns the value as it is written.
-func (v Value) Bytes() []byte { return v.Text[v.Start:v.End] }
+func (v JSONValue) Bytes() []byte { return v.Text[v.Start:v.End] }
 
 // First returns the value's first byte, which tells its type, or 0 if it is empty.
-func (v Value) First() byte {
+func (v JSONValue) First() byte {
 	if v.Start == v.End {
 		return 0
 	}
@@ -58,7 +57,7 @@ func (v Value) First() byte {
 }
 
 // String returns the text that a string stands for, or any other value as it is written.
-func (v Value) String() string {
+func (v JSONValue) String() string {
 	written := v.Bytes()
 	if v.First() != '"' || len(written) < 2 {
 		return string(written)
@@ -73,15 +72,15 @@ func (v Value) String() string {
 
 // Entries yields an object's names and members, or an array's items, each of
 // which is its own name. Any other value has none.
-func (v Value) Entries() iter.Seq2[Value, Value] {
-	return func(yield func(name, value Value) bool) {
+func (v JSONValue) Entries() iter.Seq2[JSONValue, JSONValue] {
+	return func(yield func(name, value JSONValue) bool) {
 		if v.First() != '{' && v.First() != '[' {
 			return
 		}
 		inside := v.Text[:v.End-1]
-		next := func(from int) Value {
+		next := func(from int) JSONValue {
 			start := skipFiller(inside, min(from, len(inside)))
-			return Value{Text: v.Text, Start: start, End: endOf(inside, start)}
+			return JSONValue{Text: v.Text, Start: start, End: endOf(inside, start)}
 		}
 		for name := next(v.Start + 1); name.First() != 0; {
 			value := name
@@ -97,7 +96,7 @@ func (v Value) Entries() iter.Seq2[Value, Value] {
 }
 
 // Len counts the entries.
-func (v Value) Len() (n int) {
+func (v JSONValue) Len() (n int) {
 	for range v.Entries() {
 		n++
 	}
@@ -120,7 +119,7 @@ func endOf(data []byte, at int) int {
 	}
 	switch data[at] {
 	case '"':
-		return EndOfString(data, at)
+		return EndOfJSONString(data, at)
 	case '[', '{':
 		return endOfContainer(data, at)
 	}
@@ -131,8 +130,8 @@ func endOf(data []byte, at int) int {
 	return at
 }
 
-// EndOfString returns the offset just past the string whose opening quote is at an offset.
-func EndOfString(data []byte, at int) int {
+// EndOfJSONString returns the offset just past the string whose opening quote is at an offset.
+func EndOfJSONString(data []byte, at int) int {
 	for at++; at < len(data); at++ {
 		switch data[at] {
 		case '\\':
@@ -148,7 +147,7 @@ func endOfContainer(data []byte, at int) int {
 	for depth := 0; at < len(data); at++ {
 		switch data[at] {
 		case '"':
-			at = EndOfString(data, at) - 1
+			at = EndOfJSONString(data, at) - 1
 		case '[', '{':
 			depth++
 		case ']', '}':

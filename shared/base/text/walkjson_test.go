@@ -1,4 +1,4 @@
-package rawjson_test
+package text_test
 
 import (
 	"bytes"
@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"perch/shared/base/rawjson"
+	"perch/shared/base/text"
 )
 
 func decoderOf(data []byte) *json.Decoder {
@@ -17,7 +17,7 @@ func decoderOf(data []byte) *json.Decoder {
 }
 
 // rebuild decodes a value by walking it.
-func rebuild(v rawjson.Value) (value any) {
+func rebuild(v text.JSONValue) (value any) {
 	object, list := map[string]any{}, []any{}
 	for name, member := range v.Entries() {
 		list = append(list, rebuild(member))
@@ -40,8 +40,8 @@ func FuzzAWalkSeesWhatTheDecoderDoes(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, tokens := rebuild(rawjson.Root(data)), 0
-		for range rawjson.Tokens(data) {
+		got, tokens := rebuild(text.WalkJSON(data)), 0
+		for range text.JSONTokens(data) {
 			tokens++
 		}
 		if !json.Valid(data) || !utf8.Valid(data) {
