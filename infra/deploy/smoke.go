@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/shared/access"
 )
 
@@ -48,7 +48,7 @@ func smokeTest(ctx context.Context, keys *access.Service, url string) (err error
 	ctx, cancel := context.WithTimeout(ctx, smokeTimeout)
 	defer cancel()
 	for _, p := range probes {
-		err := client.Retry{MaxPause: smokePause}.Do(ctx, func(error) bool { return true }, func() error { return p.try(ctx, url, key.Secret) })
+		err := retry.Policy{MaxPause: smokePause}.Do(ctx, func(error) bool { return true }, func() error { return p.try(ctx, url, key.Secret) })
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", p.method, p.path, err)
 		}

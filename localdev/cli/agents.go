@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
@@ -44,7 +45,7 @@ func (c agentsCommand) Run(ctx context.Context, env *Env) error {
 		if errors.Is(err, context.Canceled) {
 			break
 		}
-		if err != nil && !client.Passing(err) {
+		if err != nil && !retry.Passing(err) {
 			return err
 		}
 		if isTerminal(env.Stdout) {

@@ -14,6 +14,7 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
+	"perch/localdev/coding/setup"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
 	v1 "perch/shared/api/v1"
@@ -82,7 +83,7 @@ func spoolEvent(args []string, env *Env, answered chan<- []byte) error {
 		err := fmt.Errorf("it takes one of %v, not %q", coding.HookNames(), args)
 		return errors.Join(err, store.Unreadable(err))
 	}
-	answer, err := store.Handle(hook.Invocation{Client: args[0], Dirs: dirs, Getenv: env.Getenv}, env.Stdin)
+	answer, err := store.Handle(setup.HookInvocation(args[0], dirs, env.Getenv), env.Stdin)
 	answered <- answer
 	return errors.Join(err, wakeSender(env, dirs))
 }

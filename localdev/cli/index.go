@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -191,7 +192,7 @@ func (r *indexRun) upload(ctx context.Context, env *Env, paths map[string]string
 		text, err := readDocument(paths[name])
 		if err == nil {
 			err = r.put(ctx, name, text)
-			if said, ok := errors.AsType[*v1.Error](err); ctx.Err() != nil || client.Passing(err) || ok && (said.Status == http.StatusUnauthorized || said.Status == http.StatusForbidden) {
+			if said, ok := errors.AsType[*v1.Error](err); ctx.Err() != nil || retry.Passing(err) || ok && (said.Status == http.StatusUnauthorized || said.Status == http.StatusForbidden) {
 				return cmp.Or(err, ctx.Err())
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
@@ -71,12 +72,12 @@ func (c *Client) Send(ctx context.Context, r Request) (body []byte, header http.
 			return nil, nil, fmt.Errorf("encode request: %w", err)
 		}
 	}
-	policy := Brief
+	policy := retry.Brief
 	repeatable := r.Repeatable || r.Method == http.MethodGet || r.Header.Get("Idempotency-Key") != ""
 	if c.NoRetry || !repeatable {
 		policy.Attempts = 1
 	}
-	err = policy.Do(ctx, Passing, func() (err error) {
+	err = policy.Do(ctx, retry.Passing, func() (err error) {
 		body, header, err = c.once(ctx, r, payload)
 		return err
 	})
@@ -163,12 +164,6 @@ func (c *Client) Refusal(reply Reply) error {
 		refusal.Message += ". `perch login` gives an agent's rights only; for more, set PERCH_URL and PERCH_API_KEY"
 	}
 	return refusal
-}
-
-// Unauthorized reports whether err says that the credential no longer works.
-func Unauthorized(err error) bool {
-	refusal, refused := errors.AsType[*v1.Error](err)
-	return refused && refusal.Status == http.StatusUnauthorized
 }
 
 // Do makes a request, and decodes its reply.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet/vocab"
@@ -54,7 +55,7 @@ func (c *Client) Bearer(ctx context.Context) (string, error) {
 		return login.AccessToken, nil
 	}
 	token, err := c.renew(ctx, login.AccessToken)
-	if Passing(err) && time.Now().Before(login.ExpiresAt) {
+	if retry.Passing(err) && time.Now().Before(login.ExpiresAt) {
 		return login.AccessToken, nil
 	}
 	return token, err

@@ -17,6 +17,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
 	"perch/shared/fleet/vocab"
@@ -139,17 +140,17 @@ func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object
 	defer cancel()
 	var result mcp.Object
 	again := false
-	err := client.Brief.Do(ctx, func(error) bool { return again }, func() error {
+	err := retry.Brief.Do(ctx, func(error) bool { return again }, func() error {
 		again = false
 		perch, err := r.client(ctx, true)
 		if err != nil {
 			return err
 		}
 		result, err = post(ctx, perch, m, header)
-		if client.Unauthorized(err) {
+		if retry.Unauthorized(err) {
 			r.forget() // the user may sign in, or save another key, without restarting the client
 		}
-		if _, answered := mcp.AsError(err); answered || !client.Passing(err) {
+		if _, answered := mcp.AsError(err); answered || !retry.Passing(err) {
 			return err
 		}
 		again = r.unsent(err) || repeatable(m)

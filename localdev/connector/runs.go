@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
@@ -208,9 +209,9 @@ func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) e
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case client.Passing(err) && c.runs.stops[on.key()] != "":
+	case retry.Passing(err) && c.runs.stops[on.key()] != "":
 		return fault.Forbidden("%s", c.runs.stops[on.key()])
-	case client.Passing(err):
+	case retry.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
 		return fmt.Errorf("%w: %w", errNoAnswer, err)
 	case err != nil:

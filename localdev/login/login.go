@@ -16,6 +16,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
@@ -111,7 +112,7 @@ func revoke(ctx context.Context, login config.Login) error {
 	perch := client.New(login.URL, "")
 	form := url.Values{"client_id": {vocab.LoginClientID}, "token": {login.RefreshToken}}
 	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
-	return client.Brief.Do(ctx, client.Passing, func() error {
+	return retry.Brief.Do(ctx, retry.Passing, func() error {
 		reply, err := perch.Exchange(ctx, http.MethodPost, v1.RevokePath, header, []byte(form.Encode()))
 		if err == nil && reply.Status != http.StatusOK {
 			return perch.Refusal(reply)
@@ -155,8 +156,8 @@ func (a attempt) byCode(ctx context.Context) (*oauth2.Token, error) {
 	}
 	var token *oauth2.Token
 	// A wait of minutes outlasts a dropped connection or a restart of Perch.
-	err = client.Retry{MaxPause: time.Second}.Do(ctx, func(err error) bool {
-		return client.Passing(err) && !errors.Is(err, context.DeadlineExceeded)
+	err = retry.Policy{MaxPause: time.Second}.Do(ctx, func(err error) bool {
+		return retry.Passing(err) && !errors.Is(err, context.DeadlineExceeded)
 	}, func() error {
 		if token, err = endpoints.DeviceAccessToken(ctx, device); err != nil {
 			return a.perch.OAuthFailure(err)

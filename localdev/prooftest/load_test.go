@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	"perch/localdev/perchtest"
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
@@ -116,7 +117,7 @@ func (l *load) try(r client.Request, reply any) error {
 	perch := *l.perch()
 	perch.NoRetry = true
 	body, _, err := perch.Send(context.Background(), r)
-	if client.Passing(err) {
+	if retry.Passing(err) {
 		l.failed.Add(1)
 		return err
 	}
@@ -131,7 +132,7 @@ func (l *load) insist(r client.Request, reply any) error {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(l.pause) {
 		if err := l.try(r, reply); err == nil {
 			return nil
-		} else if !client.Passing(err) || time.Now().After(deadline) {
+		} else if !retry.Passing(err) || time.Now().After(deadline) {
 			return fmt.Errorf("%s %s: %w", r.Method, r.Path, err)
 		}
 	}
@@ -178,7 +179,7 @@ func (w *worker) doRun() error {
 		}
 		err := send(request, nil)
 		r.events = append(r.events, event{text, err == nil})
-		if once && client.Passing(err) {
+		if once && retry.Passing(err) {
 			return nil
 		}
 		return err

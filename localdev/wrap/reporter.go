@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode"
 
-	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
 )
@@ -73,7 +73,7 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	if err == nil && !r.registered {
 		r.target.AgentID, err = perch.Register(ctx, r.command.Name, r.command.Expect)
 		// Reports name their agent, so a refused schedule need not hide the run.
-		r.registered = !client.Passing(err)
+		r.registered = !retry.Passing(err)
 		if r.registered {
 			r.warn(err)
 			err = nil
@@ -131,7 +131,7 @@ func (r *reporter) end(ctx context.Context, code int, last v1.Report) Result {
 	r.queue(last)
 	ctx, cancel := context.WithTimeout(ctx, endWait)
 	defer cancel()
-	err := client.Retry{MaxPause: time.Second}.Do(ctx, client.Passing, func() error {
+	err := retry.Policy{MaxPause: time.Second}.Do(ctx, retry.Passing, func() error {
 		_, _, err := r.send(ctx)
 		return err
 	})

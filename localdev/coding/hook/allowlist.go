@@ -11,7 +11,6 @@ import (
 	"regexp"
 
 	"perch/localdev/coding"
-	"perch/localdev/config"
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
@@ -30,7 +29,7 @@ type kept struct {
 	prompt, output string
 }
 
-func keep(e coding.Event, project string, allowed config.Hooks) kept {
+func keep(e coding.Event, project string, allowed Settings) kept {
 	k := kept{hash: inputHash(e.Session, e.Input), subject: subject(e, project), outcome: outcome(e)}
 	if allowed.RecordPrompts {
 		k.prompt = excerpt(e.Prompt)

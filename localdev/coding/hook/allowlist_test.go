@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"perch/localdev/coding/hook"
+	"perch/localdev/coding/setup"
 	"perch/localdev/perchtest"
 )
 
@@ -87,7 +88,7 @@ func FuzzHandle(f *testing.F) {
 	m := perchtest.New(f)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		store := hook.Open(t.TempDir())
-		answer, err := store.Handle(hook.Invocation{Client: "claude", Dirs: m.Dirs, Getenv: m.Getenv}, bytes.NewReader(input))
+		answer, err := store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), bytes.NewReader(input))
 		if len(answer) > 0 && string(answer) != "{}\n" {
 			t.Fatalf("printed %q", answer)
 		}

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"perch/localdev/coding"
-	"perch/localdev/config"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
 )
@@ -20,8 +19,19 @@ import (
 type Invocation struct {
 	// Client is one of coding.HookNames.
 	Client string
-	Dirs   config.Dirs
 	Getenv func(string) string
+	// Settings reads the user's settings for a project. What it returns holds even with an error.
+	Settings func(project string) (Settings, error)
+}
+
+// Settings is what the user has chosen, and how they are signed in.
+type Settings struct {
+	// Agent, unless empty, names the sessions' agent.
+	Agent                       string
+	RecordPrompts, RecordOutput bool
+	// Login is nil for a key.
+	Login     Login
+	SignedOut bool
 }
 
 // Destination tells apart the Perches that sessions' environments name, so
@@ -39,13 +49,11 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 	}
 	// All that takes time for a large input is done before the lock.
 	project := in.project(e)
-	settings, settingsErr := config.Load(in.Dirs, project)              // a mistake in a file is no reason to lose events
-	endpoint, _ := settings.Resolve(in.Getenv, in.Dirs, config.AsAgent) // the sender reports a failure
-	login := endpoint.SavedLogin()
-	if login.SignedOut { // so that no later sign-in sends what happened meanwhile
+	settings, settingsErr := in.Settings(project) // a mistake in a file is no reason to lose events
+	if settings.SignedOut {                       // so that no later sign-in sends what happened meanwhile
 		return e.Answer(""), settingsErr
 	}
-	kept := keep(e, project, settings.Hooks)
+	kept := keep(e, project, settings)
 	denial, warning := "", ""
 	err = s.locked(func() error {
 		now, path := s.now(), s.sessionPath(e.Session)
@@ -60,7 +68,7 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 			return nil
 		}
 		if session.mayWarn(e, now) {
-			warning = s.credentialWarning(Destination(in.Getenv), login, now)
+			warning = s.credentialWarning(Destination(in.Getenv), settings.Login, now)
 		}
 		if warning != "" {
 			session.Warned = now

@@ -13,6 +13,7 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/coding/hook"
+	"perch/localdev/coding/setup"
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -46,7 +47,7 @@ func bash(id, command string) string {
 func (r *replay) spool(from, input string) string {
 	r.T.Helper()
 	r.Clock.Add(time.Second)
-	answer, err := r.store.Handle(hook.Invocation{Client: from, Dirs: r.machine.Dirs, Getenv: r.machine.Getenv}, strings.NewReader(input))
+	answer, err := r.store.Handle(setup.HookInvocation(from, r.machine.Dirs, r.machine.Getenv), strings.NewReader(input))
 	if err != nil {
 		r.T.Fatalf("%.200s: %v", input, err)
 	}

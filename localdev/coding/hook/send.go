@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"perch/localdev/client"
+	"perch/localdev/client/retry"
 	v1 "perch/shared/api/v1"
 )
 
@@ -58,7 +58,7 @@ func (s *Store) Send(ctx context.Context, destination string, deliver Deliver) e
 }
 
 func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) error {
-	outage := client.Retry{For: patience, MaxPause: maxBackoff}
+	outage := retry.Policy{For: patience, MaxPause: maxBackoff}
 	for busy := time.Now(); time.Since(busy) < linger && !sp.removed(); {
 		if sp.waiting() {
 			if err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, sp, deliver) }); err != nil {
@@ -87,7 +87,7 @@ func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
 		if err == nil && len(sealed) > 0 {
 			err = s.sendBatch(ctx, sealed[0], deliver)
 		}
-		if client.Unauthorized(err) {
+		if retry.Unauthorized(err) {
 			return errors.Join(err, save(failure, err.Error()), save(refusal, err.Error()))
 		}
 		if err != nil {

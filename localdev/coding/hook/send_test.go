@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"perch/localdev/coding/hook"
+	"perch/localdev/coding/setup"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
@@ -120,7 +121,7 @@ func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
 				event := claudeEvent(fmt.Sprint("s", session), "PostToolUse", bash(fmt.Sprint("t", i), "ls"))
 				// On a busy machine a hook may give up on the lock, and says so.
 				for err := errors.New("not tried"); err != nil && t.Context().Err() == nil; {
-					_, err = r.store.Handle(hook.Invocation{Client: "claude", Dirs: r.machine.Dirs, Getenv: r.machine.Getenv}, strings.NewReader(event))
+					_, err = r.store.Handle(setup.HookInvocation("claude", r.machine.Dirs, r.machine.Getenv), strings.NewReader(event))
 				}
 			}
 		})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/localdev/coding/hook"
+	"perch/localdev/coding/setup"
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -229,7 +230,7 @@ func TestConnectorFollowsItsSessionPastAClear(t *testing.T) {
 	store := hook.Open(m.Dirs.State)
 	joins := func(event string, call hook.Call, want string) {
 		t.Helper()
-		apptest.Must(store.Handle(hook.Invocation{Client: "claude", Dirs: m.Dirs, Getenv: m.Getenv}, strings.NewReader(event)))
+		apptest.Must(store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), strings.NewReader(event)))
 		if run, _ := store.Join(call); run.RunID != want {
 			t.Errorf("after %s: joined %q, want %q", event, run.RunID, want)
 		}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"perch/localdev/coding"
-	"perch/localdev/config"
 )
 
 const (
@@ -15,14 +14,20 @@ const (
 	warnEvery   = time.Hour
 )
 
+// Login is what `perch login` left. Each method returns what to tell its person, or "".
+type Login interface {
+	Ended() string
+	Lapsing(now time.Time) string
+}
+
 // mayWarn reports whether an event is a moment to tell the session's person of trouble.
 func (s *session) mayWarn(e coding.Event, now time.Time) bool {
 	return (e.Name == coding.SessionStart || e.Name == coding.PromptSubmit) && now.Sub(s.Warned) >= warnEvery
 }
 
-// credentialWarning says that the credential has died or soon will, or is "". login is zero for a key.
-func (s *Store) credentialWarning(destination string, login config.Login, now time.Time) string {
-	if login.URL != "" {
+// credentialWarning says that the credential has died or soon will, or is "".
+func (s *Store) credentialWarning(destination string, login Login, now time.Time) string {
+	if login != nil {
 		return cmp.Or(login.Ended(), login.Lapsing(now))
 	}
 	return load[string](filepath.Join(s.spool(destination).dir, refusalFile))
