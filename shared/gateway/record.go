@@ -19,7 +19,9 @@ import (
 )
 
 const (
-	recordTimeout = 2 * time.Second
+	// recordReserve is the end of a request's time that its call leaves for being
+	// recorded. recordTimeout is how long that may take on a busy Perch.
+	recordReserve, recordTimeout = 2 * time.Second, 20 * time.Second
 	// summaryChars each for input and output keep an event near one write unit.
 	summaryChars = 300
 	// redactedChars of a long text are searched for secrets. It is far more

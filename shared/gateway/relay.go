@@ -54,7 +54,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 
 	limit := s.CallTimeout
 	if deadline, ok := ctx.Deadline(); ok {
-		limit = min(limit, time.Until(deadline)-recordTimeout)
+		limit = min(limit, time.Until(deadline)-recordReserve)
 	}
 	calling, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
