@@ -4,6 +4,9 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilerr, unconvert, usestdlibvars]
+  settings:
+    misspell:
+      ignore-rules: [mosquitto, signins] # a program, and sign-ins
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -190,7 +190,7 @@ func TestOnlyPerchsOwnAnswerEndsASignIn(t *testing.T) {
 		if !params.Has("state") {
 			params.Set("state", asked.Get("state"))
 		}
-		response := apptest.Must(http.Get(asked.Get("redirect_uri") + "?" + params.Encode()))
+		response := apptest.Must(http.Get(asked.Get("redirect_uri") + "?" + params.Encode())) //nolint:bodyclose // the next line does
 		defer response.Body.Close()
 		_, _ = io.Copy(io.Discard, response.Body)
 		return response.StatusCode
@@ -203,7 +203,7 @@ func TestOnlyPerchsOwnAnswerEndsASignIn(t *testing.T) {
 	dialog.Wait().Expect(1, "issuer")
 
 	dialog, link = n.begin()
-	apptest.Must(http.Get(n.browser.Open(link).Find("main a.button").AttrOr("href", ""))).Body.Close()
+	apptest.Must(http.Get(n.browser.Open(link).Find("main a.button").AttrOr("href", ""))).Body.Close() //nolint:bodyclose // this line does
 	dialog.Wait().Expect(1, "denied")
 	if n.tokenRequests.Load() > 0 || n.file().Exists() {
 		t.Error("a refused answer was redeemed, or saved")

@@ -180,7 +180,7 @@ func TestAfterAnUpgradeErrorsThatSharedAGroupPart(t *testing.T) {
 func TestAfterAnUpgradeAScheduleIsMissedOnlyWhenCronWouldRunIt(t *testing.T) {
 	forEachUpgrade(t, func(t *testing.T, p upgraded) {
 		for date := 3; date <= 11; date++ {
-			p.Clock.Add(time.Date(2027, time.January, date, 10, 0, 0, 0, time.UTC).Sub(p.Options.Now()))
+			p.Clock.Add(time.Date(2027, time.January, date, 10, 0, 0, 0, time.UTC).Sub(p.Now()))
 			for range 2 { // the first sweep may take the gap for an outage
 				p.RunJobs("silence", "alerts")
 				p.Clock.Add(6 * time.Minute)

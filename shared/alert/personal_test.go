@@ -44,7 +44,7 @@ func TestARuleLimitedToAnOwnerCoversOnlyTheirRunsAndNamesThem(t *testing.T) {
 	failAs(p, admin, "nobodys")
 	failAs(p, ada.Principal, "adas")
 	bodies := channeltest.Bodies[channel.Webhook](t, receiver)
-	if len(bodies) != 1 || bodies[0].Owner != "ada@example.com" || bodies[0].Origin.String() != "codex, on laptop, in acme/shop, branch main" {
+	if len(bodies) != 1 || bodies[0].Owner != "ada@example.com" || bodies[0].String() != "codex, on laptop, in acme/shop, branch main" {
 		t.Errorf("sent %+v", bodies)
 	}
 

@@ -58,7 +58,7 @@ func (s *Service) describedClient(ctx context.Context, id string) (Client, error
 	if name, known := standIns[id]; known && err != nil {
 		client := Client{ID: id, Name: name, RedirectURIs: []string{"http://127.0.0.1/callback", "http://localhost/callback"}}
 		s.documents.Add(id, cachedClient{client: client, until: s.Now().Add(time.Minute)}) // so that Allow does not wait again
-		return client, nil
+		return client, nil                                                                 //nolint:nilerr // the stand-in answers for the document
 	}
 	if err != nil {
 		return Client{}, Refuse(InvalidClient, "Perch cannot fetch the client's metadata document, %s: %v.", id, egress.Scrub(err))

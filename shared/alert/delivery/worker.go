@@ -60,7 +60,7 @@ func (w *Worker) Send(keys []table.Key) {
 func (w *Worker) Go(pool *fair.Pool, path []string, step func() (next time.Time, err error)) {
 	w.tasks.Queue(pool, path, func() error {
 		if w.ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // the task stays due for the next run
 		}
 		var next time.Time
 		err := table.Retry(w.ctx, func() (err error) {

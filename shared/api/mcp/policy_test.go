@@ -133,7 +133,7 @@ func TestSlipsInTheEndpointsAddressAreServedOrExplained(t *testing.T) {
 		request := apptest.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, p.URL+path, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)))
 		request.Header.Set("Authorization", "Bearer "+p.Agent)
 		request.Header.Set("Content-Type", "application/json")
-		response := apptest.Must(noRedirects.Do(request))
+		response := apptest.Must(noRedirects.Do(request)) //nolint:bodyclose // it is closed once read
 		body := apptest.Must(io.ReadAll(response.Body))
 		response.Body.Close()
 		if !strings.Contains(string(body), want) {

@@ -178,7 +178,7 @@ func (s *scanner) isSecret(named sense, how link, v value) bool {
 	case v.quote != "":
 		return named != bareWord || len(text) >= 4
 	case how == flag:
-		return text[0] != '-' && !remark(text) && !(all(text, isUpper) && senseOf(text) > ordinary)
+		return text[0] != '-' && !remark(text) && (!all(text, isUpper) || senseOf(text) <= ordinary)
 	case named == bareWord && s.at(s.word) == "PASS": // of a test
 		return long(text) && !strings.HasPrefix(text, "Test")
 	case !plainWords(text):
