@@ -70,6 +70,30 @@ func (s *Service) Known(ctx context.Context, workspace string, names []string) (
 	return listings, nil
 }
 
+// Matching implements gateway.Directory. It starts no sync.
+func (s *Service) Matching(ctx context.Context, workspace string, wanted func(name string) bool) (listings []gateway.Listing, err error) {
+	entries, err := s.index.Entries(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the catalog: %w", err)
+	}
+	var names []string
+	for _, indexed := range entries {
+		if !strings.HasPrefix(indexed.Kind, kindTools) && wanted(indexed.ID) {
+			names = append(names, indexed.ID)
+		}
+	}
+	for some := range slices.Chunk(names, MaxLimit) {
+		standings, err := s.standingsByName(ctx, workspace, some)
+		if err != nil {
+			return nil, err
+		}
+		for _, st := range standings {
+			listings = append(listings, st.listing)
+		}
+	}
+	return listings, nil
+}
+
 // seenTools names the tools that a workspace last saw a server offer.
 func (s *Service) seenTools(ctx context.Context, workspace, server string) (names []string, err error) {
 	seen, _, err := s.index.Get(ctx, toolsID(workspace, server))

@@ -115,6 +115,48 @@ func TestCatalogNameLeadsToTheGatewaysServerAndItsDeniesFollow(t *testing.T) {
 	apptest.WantToolText(t, r.agent, "sky__forecast", `{}`, true, "The filter of server io.test/weather denies")
 }
 
+func TestDenyOfACatalogNameFollowsItsAddressIntoTheGateway(t *testing.T) {
+	adds := map[string]func(catalogRig){
+		"added": func(r catalogRig) {
+			r.Do(r.Admin, "POST /servers", gateway.NewServer{Name: "sky", URL: r.server.URL + "/mcp", Headers: gateway.BearerToken("right-token")}).Expect(201)
+		},
+		"pasted": func(r catalogRig) {
+			settings := fmt.Sprintf(`{"mcpServers":{"sky":{"url":%q,"headers":{"Authorization":"Bearer right-token"}}}}`, r.server.URL)
+			r.Do(r.Admin, "POST /gateway/import", map[string]string{"settings": settings}).Expect(200)
+		},
+	}
+	for how, add := range adds {
+		for _, pattern := range []string{"io.test/weather", "IO.test/Weather__forecast", "io.test/*", "io.*"} {
+			for _, denyFirst := range []bool{true, false} {
+				t.Run(fmt.Sprint(how, " ", pattern, " ", denyFirst), func(t *testing.T) {
+					r := newCatalogRig(t)
+					r.sync()
+					if !denyFirst {
+						add(r)
+						apptest.WantToolText(t, r.agent, "sky__forecast", `{}`, false)
+					}
+					r.Do(r.Admin, "PUT /gateway/policy/keys/"+r.agentKeyID(), map[string][]string{"deny": {pattern}}).Expect(200)
+					if denyFirst {
+						add(r)
+					}
+					apptest.WantToolText(t, r.agent, "sky__forecast", `{}`, true, "denies", pattern)
+				})
+			}
+		}
+	}
+}
+
+func TestFilterOfACatalogNameLeavesAServerThatMoves(t *testing.T) {
+	r := newCatalogRig(t)
+	r.sync()
+	r.Do(r.Admin, "PUT /gateway/policy/servers", `{"server":"io.test/weather","deny":["forecast"]}`).Expect(200)
+	r.Do(r.Admin, "POST /servers", gateway.NewServer{Name: "sky", URL: r.server.URL, Headers: gateway.BearerToken("right-token")}).Expect(201)
+	verdict := "GET /gateway/policy/keys/" + r.agentKeyID() + "/tools?server=sky&tool=forecast"
+	r.Do(r.Admin, verdict, nil).Expect(200, `"verdict":"denied"`)
+	r.Do(r.Admin, "PATCH /servers/sky", map[string]string{"url": r.server.URL + "/other"}).Expect(200)
+	r.Do(r.Admin, verdict, nil).Expect(200, `"verdict":"allowed"`)
+}
+
 func TestCatalogServersAreExplainedWithTheRest(t *testing.T) {
 	r := newCatalogRig(t)
 	r.syncAndBind()

@@ -25,6 +25,8 @@ type Directory interface {
 	// Known returns the servers that the workspace has approved or bound secrets
 	// to, and those of these names that exist, with their Tools.
 	Known(ctx context.Context, workspace string, names []string) ([]Listing, error)
+	// Matching returns the servers of which some name is wanted.
+	Matching(ctx context.Context, workspace string, wanted func(name string) bool) ([]Listing, error)
 	// Saw is told of each tool list that is read from a server.
 	Saw(ctx context.Context, workspace, name string, tools []mcp.Object) error
 	// SearchTools ranks its own tools together with the workspace's.

@@ -71,8 +71,7 @@ func (s *Service) knownListings(ctx context.Context, workspace string, p policy.
 // that were added from its entry, and those at one of its addresses.
 func (v View) copiesOf(l Listing) (copies []Offer) {
 	for _, srv := range v.all {
-		atAddress := func(address string) bool { return sameServer(address, srv.Endpoint.URL) }
-		if slices.Contains(l.names(), srv.CatalogName) || slices.ContainsFunc(l.Addresses, atAddress) {
+		if srv.isCopyOf(l) {
 			copies = append(copies, srv)
 		}
 	}

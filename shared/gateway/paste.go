@@ -57,6 +57,9 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 		}
 	}
 
+	if err := s.recognise(ctx, by.Workspace); err != nil {
+		return Imported{}, err
+	}
 	// All at once, so that the reply waits for one slow server's time at most.
 	var reads errgroup.Group
 	for _, name := range names {

@@ -198,6 +198,9 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 	if err != nil {
 		return Policy{}, err
 	}
+	if err := s.recognise(ctx, by.Workspace); err != nil {
+		return Policy{}, err
+	}
 	return s.Policy(ctx, by.Workspace)
 }
 

@@ -51,6 +51,9 @@ func (s *Service) reread(ctx context.Context, workspace, name string, first ...t
 	if err != nil {
 		return Server{}, err
 	}
+	if err := s.recognise(ctx, workspace); err != nil {
+		return Server{}, err
+	}
 	if err := s.refresh(ctx, r); err != nil {
 		return Server{}, err
 	}
@@ -87,6 +90,7 @@ func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
 	}
 	failure = errors.Join(failure, reads.Wait())
 	for workspace := range workspaces.Range {
+		failure = errors.Join(failure, s.recognise(ctx, workspace.(string)))
 		s.reindex(ctx, workspace.(string))
 	}
 	return failure

@@ -234,6 +234,9 @@ func (r *record) apply(edit Edit) error {
 	if edit.URL != nil {
 		r.Endpoint.URL = strings.TrimSpace(*edit.URL)
 	}
+	if !sameServer(before.URL, r.Endpoint.URL) {
+		r.ListedAs = nil
+	}
 	if !r.reaches(before) {
 		r.EndpointVersion++
 	}

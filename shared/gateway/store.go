@@ -64,6 +64,8 @@ type record struct {
 	CreatedAt    time.Time         `json:"created_at"`
 	// CatalogName is the catalog entry that it was added from, if any.
 	CatalogName string `json:"catalog_name,omitempty"`
+	// ListedAs are the other names in the catalog that filters have known it by.
+	ListedAs []string `json:"listed_as,omitempty"`
 	// EndpointVersion counts the changes to Endpoint.
 	EndpointVersion int `json:"endpoint_version,omitempty"`
 

@@ -1,18 +1,20 @@
 package gateway
 
 import (
+	"slices"
+
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 )
 
 // target is one of the server's tools or, for "", the server as a whole.
 func (srv Offer) target(tool string) policy.Target {
-	t := policy.Target{Server: srv.Name, Aliases: srv.aliases, Tool: tool, Disabled: srv.Disabled}
+	t := policy.Target{Server: srv.Name, Aliases: slices.Concat(srv.aliases, srv.ListedAs), Tool: tool, Disabled: srv.Disabled}
 	if srv.public != nil {
 		t.CatalogRefusal = srv.public.Refusal
 	}
-	if len(t.Aliases) == 0 && srv.CatalogName != "" {
-		t.Aliases = []string{srv.CatalogName}
+	if srv.CatalogName != "" {
+		t.Aliases = append(t.Aliases, srv.CatalogName)
 	}
 	t.Held = tool != "" && srv.held[listedName{List: Tools, Name: tool}]
 	return t
