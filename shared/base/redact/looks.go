@@ -100,9 +100,9 @@ func placeholder(text string) bool {
 }
 
 // remarks are the words that say something of a secret where its value could stand.
-const remarks = " a an and any are argument as at bool boolean bytes can cannot changed configured correct denied disabled does empty " +
+const remarks = " a again an and any are argument as at await bool boolean bytes can cannot changed configured correct denied disabled does empty " +
 	"enabled error expired failed field flag for found from has header hidden if in incorrect instead int invalid is mismatch missing " +
-	"must needed no not number of off ok on option optional or parameter provided rejected required reset revoked set should " +
-	"str string text that the to token too unknown unset updated valid value was when which will with wrong yes "
+	"must needed no not number of off ok on option optional or parameter please provided rejected required reset revoked set should " +
+	"str string text that the to token too unbound unknown unset updated valid value variable was when which will with wrong yes "
 
 func remark(text string) bool { return listed(text, remarks) }

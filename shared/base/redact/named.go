@@ -55,6 +55,7 @@ func (s *scanner) findNamed() {
 	case named == cookie && how != spaced:
 		s.findCookies(v)
 	case named == password && how == tight && s.findInConnectionString(at):
+	case s.findInBlock(named, v), s.findPhrase(named, how, v):
 	case s.isSecret(named, how, v) && !placeholder(v.text) && !s.code(v):
 		s.foundValue(v)
 	}
@@ -107,6 +108,10 @@ func (s *scanner) valueAfterName() (at int, how link, ok bool) {
 			return at, flag, true
 		}
 		return at, spaced, s.quoteAt(at) != ""
+	case hasPrefixFold(s.text[nameEnd:], "%3D"): // in an address within an address
+		return nameEnd + len("%3D"), tight, true
+	case listed(s.wordBefore(), " env setenv setx ") && all(s.at(s.word), func(b byte) bool { return !isLower(b) }): // as in a Dockerfile
+		return at, flag, at > nameEnd
 	case isFlag:
 		return at, flag, at > nameEnd && !quoted
 	case strings.HasPrefix(s.text[at:], "is "):

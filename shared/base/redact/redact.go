@@ -40,6 +40,7 @@ func Text(text string) string {
 		s.findToken()
 		s.findNamed()
 		s.findInCommand()
+		s.findPiped()
 		switch s.byteAt(s.word.end) {
 		case ':', '/', '(':
 			s.findInURL()
