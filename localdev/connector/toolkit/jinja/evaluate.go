@@ -46,6 +46,7 @@ type evaluation struct {
 func evaluate(r request) (any, error) {
 	names := exec.EmptyContext().Update(builtins.GlobalFunctions)
 	names.Set("range", boundedRange)
+	names.Set("none", nil) // gonja knows only None
 	names.Set(computeName, compute)
 	for name, value := range r.Values {
 		names.Set(name, withNumbers(value))

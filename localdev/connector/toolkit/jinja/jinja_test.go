@@ -34,7 +34,7 @@ func TestExpressionsKeepTheirTypeAndTemplatesAreText(t *testing.T) {
 	for source, want := range map[string]string{
 		"n * 2 + 1": `7`, "n > 2 and 'a' in who.items": `true`, "who.items | map('upper') | list": `["A","B"]`,
 		"'many' if n > 1 else 'one'": `"many"`, "{'k': {'n': n}}": `{"k":{"n":3}}`, "range(1, n) | sum": `3`,
-		"who.age | default(7)": `7`, "nobody is defined": `false`, "who.none is none": `true`, "api": `"kim/docs/api"`, "text": `"{{ n }}"`,
+		"who.age | default(7)": `7`, "nobody is defined": `false`, "none or 1": `1`, "who.none == none": `true`, "n == none": `false`, "who.none is none": `true`, "api": `"kim/docs/api"`, "text": `"{{ n }}"`,
 		"{{ n }} of {% for x in who.items %}{{ x }}{% endfor %}": `"3 of ab"`,
 	} {
 		if got, err := e.Render(t.Context(), Expression(source), scope); string(got) != want {
