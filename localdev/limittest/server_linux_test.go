@@ -59,7 +59,8 @@ func startServer(t testing.TB) *server {
 	}
 	s.ids = map[string]string{"sources": "guide", "chunks": "0"}
 	s.ids["agents"] = create("/agents/register", members{"name": `"worker"`})
-	for _, collection := range []string{"alerts", "keys", "servers", "people"} {
+	s.ids["servers"] = create("/servers", members{"name": `"sample"`, "url": quote(s.upstream)})
+	for _, collection := range []string{"alerts", "keys", "people"} {
 		s.ids[collection] = create("/"+collection, s.usual())
 	}
 	return s
@@ -185,7 +186,14 @@ func (s *server) body(op operation, resolve func(*schema) *schema) {
 		s.t.Errorf("%s %s took more than 6 MB", op.method, op.path)
 	}
 	if described := op.RequestBody.Content["application/json"].Schema; described != nil {
-		attack{send: send, usual: s.usual, resolve: resolve, largest: largestBody}.run(resolve(described))
+		usual := func() members {
+			body := s.usual()
+			if strings.HasPrefix(op.path, "/api/v1/servers") || strings.HasPrefix(op.path, "/api/v1/gateway/policy") { // they refuse unknown fields
+				maps.DeleteFunc(body, func(name string, _ raw) bool { return resolve(described).Properties[name] == nil })
+			}
+			return body
+		}
+		attack{send: send, usual: usual, resolve: resolve, largest: largestBody}.run(resolve(described))
 	} else {
 		send("no body", "")
 		send("an unread body", textOf("", largestBody))

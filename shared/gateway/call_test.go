@@ -291,6 +291,10 @@ func (d *directory) Known(context.Context, string, []string) ([]gateway.Listing,
 	return nil, nil
 }
 
+func (d *directory) Matching(context.Context, string, func(string) bool) ([]gateway.Listing, error) {
+	return nil, nil
+}
+
 func (d *directory) Saw(_ context.Context, _, _ string, tools []mcp.Object) error {
 	d.saw = len(tools)
 	return nil

@@ -44,6 +44,20 @@ func checkExplanationIsTrue(t *testing.T, p *apptest.Perch, key string) (denied 
 	return denied
 }
 
+func TestAMistypedFieldOpensNothing(t *testing.T) {
+	p, mock := apptest.Start(t), upstreamtest.NewMock(t, "delete_issue")
+	p.Do(p.Admin, "POST /servers", fmt.Sprintf(`{"name":"github","url":%q,"enabled":false}`, mock.URL)).Expect(400, "enabled", "disabled")
+	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "github", URL: mock.URL}).Expect(201)
+	p.Do(p.Admin, "PATCH /servers/github", `{"hold":true}`).Expect(400, "hold_changes")
+	p.Do(p.Admin, "PUT /gateway/policy/servers", `{"server":"github","denied":["delete_issue"]}`).Expect(400, "denied")
+	filter := "PUT /gateway/policy/keys/" + keyIDOf(p, p.Agent)
+	p.Do(p.Admin, filter, `{"Deny":["delete_issue","later"],"unmatched":["later"]}`).Expect(200)
+	p.Do(p.Admin, filter, `{"denied":["delete_issue"]}`).Expect(400, "denied")
+	if denied := checkExplanationIsTrue(t, p, p.Agent); len(denied) != 1 {
+		t.Errorf("the filter denies %v", denied)
+	}
+}
+
 func TestKeysDenyBlocksWhatTheAdminMeant(t *testing.T) {
 	p, mock := apptest.Start(t), upstreamtest.NewMock(t, "get_issue", "delete_issue", "close_issue")
 	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "github", URL: mock.URL}).Expect(201)
@@ -52,6 +66,7 @@ func TestKeysDenyBlocksWhatTheAdminMeant(t *testing.T) {
 	for pattern, want := range map[string]string{
 		"delete_issue": "[github__delete_issue]", "GitHub__Delete_Issue": "[github__delete_issue]",
 		"github__delete_issue close_issue": "[github__delete_issue github__close_issue]",
+		"github__":                         "[github__get_issue github__delete_issue github__close_issue]",
 	} {
 		p.Do(p.Admin, filter, policy.Filter{Deny: []string{pattern}}).Expect(200)
 		if got := fmt.Sprint(checkExplanationIsTrue(t, p, p.Agent)); got != want {

@@ -13,6 +13,8 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/base/input"
+	"perch/shared/gateway"
+	"perch/shared/gateway/policy"
 )
 
 func refuse(w http.ResponseWriter, e *v1.Error) { writeJSON(w, e.Status, e) }
@@ -60,8 +62,11 @@ var useOwnErrors = sync.OnceFunc(func() {
 // Unmarshal reads a body as JSON whatever its Content-Type, since curl's default is another.
 func (a *api) Unmarshal(_ string, body []byte, into any) error {
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
-	if batch, ok := into.(*reportBatch); ok {
-		return batch.decode(body)
+	switch into := into.(type) {
+	case *reportBatch:
+		return into.decode(body)
+	case *policy.Filter, *ServerFilter, *gateway.NewServer, *gateway.Edit: // a field that is passed over here would leave tools open
+		return input.DecodeKnown("the body", body, into, "unmatched")
 	}
 	return input.Decode("the body", body, into)
 }

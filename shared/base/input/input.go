@@ -34,14 +34,37 @@ var schemas sync.Map
 // Decode fills a pointer from a request's body, or from the part of one that
 // errors call name. Unknown members are ignored, and the type's tags are not enforced.
 func Decode(name string, data []byte, into any) error {
+	r := reader{name: name}
+	return r.decode(schemaFor(into), data, into)
+}
+
+// DecodeKnown is Decode for a body in which a mistyped name must not pass for
+// an absent one. It refuses a member that the type lacks, unless that is among ignored.
+func DecodeKnown(name string, data []byte, into any, ignored ...string) error {
+	if err := Decode(name, data, into); err != nil {
+		return err
+	}
+	schema, object := schemaFor(into), unwrap(text.WalkJSON(data))
+	if object.First() != '{' {
+		return nil
+	}
+	for written := range object.Entries() {
+		member := strings.ToLower(written.String())
+		if schema.Properties[member] == nil && !slices.Contains(ignored, member) {
+			return fault.Invalid("", "%s has the unknown field %.100q; it takes %s", name, written.String(), strings.Join(schema.names, ", "))
+		}
+	}
+	return nil
+}
+
+func schemaFor(into any) *Schema {
 	t := reflect.TypeOf(into).Elem()
 	schema, known := schemas.Load(t)
 	if !known {
 		schema = SchemaOf(t)
 		schemas.Store(t, schema)
 	}
-	r := reader{name: name}
-	return r.decode(schema.(*Schema), data, into)
+	return schema.(*Schema)
 }
 
 // DecodeArguments fills a pointer from a tool's arguments, and enforces the

@@ -92,6 +92,9 @@ func (n names) matches(pattern string, spellings []string) bool {
 		return n.inCatalog
 	}
 	pattern = strings.ToLower(pattern)
+	if server, tool, qualified := strings.Cut(pattern, mcp.Separator); qualified && server != "" && tool == "" {
+		pattern += "*" // github__ is the prefix of that server's tools
+	}
 	return slices.ContainsFunc(spellings, func(name string) bool { return match(pattern, name) })
 }
 
