@@ -92,6 +92,16 @@ func TestAcceptedInvitationSignsInNoOtherBrowser(t *testing.T) {
 	}
 }
 
+func TestInvitationIsNotReplayedByThoseWhoKeepNoCookies(t *testing.T) {
+	s := newSite(t)
+	invitation := apptest.Must(s.Access.Invite(t.Context(), access.System(workspace, "test"), "ada@example.com", "", access.Member))
+	fields := url.Values{"form_id": {"same"}, "token": {invitation.Token}}
+	webtest.Stranger(t, s.dashboard).Send(http.MethodPost, access.InvitationPath, fields).Expect(".account", "ada@example.com")
+	if page := webtest.Stranger(t, s.dashboard).Send(http.MethodPost, access.InvitationPath, fields); page.Status != http.StatusNotFound {
+		t.Errorf("a copy of the form got %d", page.Status)
+	}
+}
+
 func TestSameFormWithAnotherFileIsNoRepeat(t *testing.T) {
 	s := newSite(t)
 	form := s.admin.Open("/knowledge")

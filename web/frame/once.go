@@ -40,8 +40,10 @@ func (v View) TokenFor(workspace string) template.HTML {
 // The answer to a stranger's form may be a sign-in, which no other browser should get.
 const browserCookie = "perch_browser"
 
+func (r *Request) unmarked() bool { return r.Role == "" && r.cookie(browserCookie) == "" }
+
 func (r *Request) markBrowser() {
-	if r.Role == "" && r.cookie(browserCookie) == "" {
+	if r.unmarked() {
 		r.setCookie(browserCookie, rand.Text(), 0)
 	}
 }
@@ -86,10 +88,11 @@ func (r *Request) checkWorkspace() error {
 const kindOtherWorkspace = fault.Kind(http.StatusPreconditionFailed)
 
 // answerOnce gives a repeated submission the first one's answer. A request
-// with no form id, which no page sends, is never taken for a repeat.
+// with no form id, which no page sends, is never taken for a repeat. Nor is that
+// of a stranger with no browser cookie, who could be anyone.
 func answerOnce(handle Handler) Handler {
 	return func(r *Request) (Reply, error) {
-		if !r.writes() || r.PostFormValue(idField) == "" {
+		if !r.writes() || r.PostFormValue(idField) == "" || r.unmarked() {
 			return handle(r)
 		}
 		submission, err := r.digest()
