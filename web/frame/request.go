@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -157,6 +158,9 @@ func (r *Request) accept() error {
 func guard(route Route) Handler {
 	handle := route.handler()
 	return func(r *Request) (Reply, error) {
+		if r.framed() {
+			return nil, fault.Forbidden("Perch cannot be used from inside a frame. Open this page in a tab of its own.")
+		}
 		err := r.identify(route.Need)
 		if route.signedOut != nil && fault.Is(err, fault.KindUnauthenticated) {
 			return route.signedOut(r)
@@ -169,6 +173,12 @@ func guard(route Route) Handler {
 		}
 		return handle(r)
 	}
+}
+
+// framed reports whether the request is from inside a frame, where another page could
+// hide what is being done. The content security policy already keeps pages out of one.
+func (r *Request) framed() bool {
+	return slices.Contains([]string{"iframe", "frame", "fencedframe", "embed", "object"}, r.Header.Get("Sec-Fetch-Dest"))
 }
 
 func (d *Dashboard) notFound(r *Request) (Reply, error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"html/template"
 	"net/url"
-	"slices"
 
 	"perch/shared/access"
 	"perch/shared/access/authorize"
@@ -27,23 +26,12 @@ func Section(clients *authorize.Service) frame.Section {
 	return frame.Section{
 		Templates: templates,
 		Routes: []frame.Route{
-			{Pattern: "GET " + v1.AuthorizePath, Need: access.View, Handle: unframed(p.ask)},
-			{Pattern: "POST " + v1.AuthorizePath, Need: access.Act, Handle: unframed(p.allow)},
-			{Pattern: "GET " + v1.DevicePath, Need: access.View, Handle: unframed(p.askForDevice)},
-			{Pattern: "POST " + v1.DevicePath, Need: access.Act, Handle: unframed(p.allowDevice)},
-			{Pattern: "POST " + v1.DevicePath + "/deny", Need: access.Act, Handle: unframed(p.denyDevice)},
+			{Pattern: "GET " + v1.AuthorizePath, Need: access.View, Handle: p.ask},
+			{Pattern: "POST " + v1.AuthorizePath, Need: access.Act, Handle: p.allow},
+			{Pattern: "GET " + v1.DevicePath, Need: access.View, Handle: p.askForDevice},
+			{Pattern: "POST " + v1.DevicePath, Need: access.Act, Handle: p.allowDevice},
+			{Pattern: "POST " + v1.DevicePath + "/deny", Need: access.Act, Handle: p.denyDevice},
 		},
-	}
-}
-
-// unframed refuses a request from inside a frame, where another page could hide
-// what is being allowed. The content security policy already keeps the page out of one.
-func unframed(handle frame.Handler) frame.Handler {
-	return func(r *frame.Request) (frame.Reply, error) {
-		if slices.Contains([]string{"iframe", "frame", "fencedframe", "embed", "object"}, r.Header.Get("Sec-Fetch-Dest")) {
-			return nil, fault.Forbidden("A client cannot be allowed from inside a frame. Open this page in a tab of its own.")
-		}
-		return handle(r)
 	}
 }
 

@@ -168,7 +168,7 @@ func TestConsentIsRefusedFromAnotherSiteInAFrameAndToAViewer(t *testing.T) {
 	if policy := page.Header.Get("Content-Security-Policy"); !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "form-action") {
 		t.Errorf("the page's policy is %s", policy)
 	}
-	form := url.Values{"xsrf": {page.Value("main [name=xsrf]")}, "request": {page.Value("[name=request]")}}
+	form := url.Values{"xsrf": {page.Value("main [name=xsrf]")}, "form_id": {page.Value("main [name=form_id]")}, "request": {page.Value("[name=request]")}}
 	viewer := webtest.Visitor(t, c.URL).Holding(c.Person(access.DefaultWorkspace, "vi@example.com", access.Viewer).SignIn)
 	viewed := viewer.Open(c.link()).Expect("main", "a viewer can only read")
 	viewed.ExpectEach("main button, main a.button", "Deny")
