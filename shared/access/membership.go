@@ -105,7 +105,7 @@ func (s *Service) Holder(ctx context.Context, workspace, personID, term string, 
 	case err != nil && !fault.Is(err, fault.KindNotFound):
 		return Membership{}, err
 	case err != nil || m.State == Removed || m.Term != term:
-		return Membership{}, fault.Unauthenticated("This credential has ended: its owner was removed from workspace %s.", workspace)
+		return Membership{}, fault.Unauthenticated("This credential's owner was removed from workspace %s.", workspace)
 	case !m.mayHold(role):
 		return Membership{}, fault.Unauthenticated("This credential has the role %s, which its owner may not hold as a %s of workspace %s.", role, m.Role, workspace)
 	}

@@ -50,7 +50,7 @@ func TestRemovalEndsAllThatIsAPersonsAndKeepsTheirName(t *testing.T) {
 
 	p.Do(p.Admin, "DELETE /people/"+ada.ID, nil).Expect(http.StatusNoContent)
 	p.Clock.Add(10 * time.Second)
-	elsewhere.Do(ada.Key, "GET /me", nil).Expect(http.StatusUnauthorized, "its owner was removed")
+	elsewhere.Do(ada.Key, "GET /me", nil).Expect(http.StatusUnauthorized, "owner was removed")
 	p.Do(p.Admin, "GET /people", nil).Expect(http.StatusOK, "[]")
 	p.Do(p.Admin, "GET /people?include_removed=true", nil).Expect(http.StatusOK, `"status":"removed"`)
 	p.Do(p.Admin, "POST /keys", `{"owner":"ada@example.com"}`).Expect(http.StatusBadRequest, "invite them first")

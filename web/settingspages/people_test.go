@@ -250,5 +250,5 @@ func TestAClientIsRevokedByItsPersonOrAnAdmin(t *testing.T) {
 	token := m.Grant(ada.Principal, "Editor").Access
 	m.Do(token, "GET /me", nil).Expect(http.StatusOK)
 	admin.Open("/settings/people/" + ada.ID).Submit("/settings/people/" + ada.ID + "/remove")
-	m.Do(token, "GET /me", nil).Expect(http.StatusUnauthorized, "its owner was removed")
+	m.Do(token, "GET /me", nil).Expect(http.StatusUnauthorized, "owner was removed")
 }
