@@ -1,9 +1,12 @@
 package cli_test
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"perch/localdev/perchtest"
 	"perch/shared/access"
@@ -68,6 +71,44 @@ func TestAfterARestorePeopleSignInByAnAdminsLinkAndTheRemovedStayOut(t *testing.
 	fresh.Do(ada.Key, "GET /me", nil).Expect(http.StatusOK, "ada@example.com")
 	webtest.As(t, apptest.Must(fresh.Dashboard()), ada.SignIn).Open("/").Expect("h1", "Sign in")
 	follow(fresh, m.Run("people", "link", "ada@example.com").Expect(0).Stdout).Expect(".account", "lab", "ada@example.com")
+}
+
+func TestARestoreLeavesOnePersonForEachAddress(t *testing.T) {
+	old, fresh := apptest.Start(t), apptest.Start(t)
+	old.Workspace("lab")
+	ada := old.Person(access.DefaultWorkspace, "ada@example.com", access.Member)
+	bo := old.Person(access.DefaultWorkspace, "bo@example.com", access.Member)
+	cy := old.Person("lab", "cy@example.com", access.Member)
+	m := adminOf(t, old)
+	m.Run("backup", "all.gz").Expect(0)
+
+	early := fresh.Person(access.DefaultWorkspace, "ada@example.com", access.Admin)
+	fresh.Person(access.DefaultWorkspace, "bo@example.com", access.Member)
+	fresh.Person(access.DefaultWorkspace, "cy@example.com", access.Viewer)
+	m.Env = append(m.Env, "PERCH_URL="+fresh.URL, "PERCH_API_KEY="+fresh.Admin)
+	m.Run("people", "remove", "bo@example.com").Expect(0)
+	hers := strings.TrimSpace(m.Run("keys", "create", "--role", "admin", "--owner", "ada@example.com", "-q").Expect(0).Stdout)
+	m.Env = append(m.Env, "PERCH_API_KEY="+hers)
+	m.Run("restore", "all.gz").Expect(0)
+	fresh.Clock.Add(10 * time.Second)
+
+	var got []string
+	for _, person := range apptest.Must(fresh.Access.People(t.Context(), access.DefaultWorkspace)) {
+		got = append(got, fmt.Sprintf("%s %s %s", person.PersonID, person.Role, person.State))
+	}
+	if want := []string{ada.ID + " admin active", bo.ID + " member removed", cy.ID + " viewer active"}; !slices.Equal(got, want) {
+		t.Errorf("the people are %q, want %q", got, want)
+	}
+	fresh.Do(bo.Key, "GET /me", nil).Expect(http.StatusUnauthorized)
+	fresh.Do(cy.Key, "GET /me", nil).Expect(http.StatusOK, "lab")
+	keys := []string{ada.Key, early.Key, hers}
+	for _, key := range keys {
+		fresh.Do(key, "GET /me", nil).Expect(http.StatusOK, "ada@example.com")
+	}
+	fresh.Do(fresh.Admin, "DELETE /people/ada@example.com", nil).Expect(http.StatusNoContent)
+	for _, key := range keys {
+		fresh.Do(key, "GET /me", nil).Expect(http.StatusUnauthorized)
+	}
 }
 
 func TestWorkspacesAreCreatedGivenKeysAndDeleted(t *testing.T) {

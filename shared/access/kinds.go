@@ -15,7 +15,7 @@ var RecordKinds = kind.Declare("access", kind.List{
 	{Name: "key, by hash", PK: "K#{hash}", SK: "KEY", Keep: keepKey, Restore: restoreKey},
 	{Name: "key, listed", PK: "{ws}#KEYS", SK: "{created}", Keep: keepKey, Restore: restoreKey},
 	{Name: "person", PK: "PERSON#{person}", SK: "PERSON", Keep: keepAll, Restore: restorePerson},
-	{Name: "person, by address", PK: "EMAIL#{hash}", SK: "PERSON", Keep: keepAll},
+	{Name: "person, by address", PK: "EMAIL#{hash}", SK: "PERSON", Keep: keepAll, Restore: restoreAddress},
 	{Name: "person, by account", PK: "ACCOUNT#{hash}", SK: "PERSON", Keep: keepAll},
 	{Name: "membership", PK: "{ws}#PEOPLE", SK: "{person}", Keep: keepMembership, Restore: restoreMembership},
 	{Name: "invitation", PK: "INVITATION#{hash}", SK: "INVITATION", Backup: kind.HostOnly, Retention: kind.Temporary},

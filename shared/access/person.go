@@ -47,6 +47,8 @@ type Account struct {
 // personPointer is what an address or an account leads to.
 type personPointer struct {
 	PersonID string `json:"person_id"`
+	// Duplicates are the people whom an address led to before a restore, until that has merged them.
+	Duplicates []string `json:"duplicates,omitempty"`
 }
 
 func personAt(id string) table.Key { return table.Key{PK: "PERSON#" + id, SK: "PERSON"} }

@@ -3,6 +3,7 @@ package alert
 import (
 	"strings"
 
+	"perch/shared/access"
 	"perch/shared/alert/delivery"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
@@ -10,7 +11,7 @@ import (
 
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("alert", kind.List{
-	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true},
+	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true, Keep: keepNoRules},
 	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: delivery.Queue},
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
 	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: delivery.Queue},
@@ -20,6 +21,13 @@ var RecordKinds = kind.Declare("alert", kind.List{
 const runPrefix, deletedSK, eraseSK = "R#", "DELETED", "ERASE"
 
 func rulesKey(workspace string) table.Key { return table.Key{PK: workspace + "#ALERT", SK: "RULES"} }
+
+// keepNoRules keeps the empty list that removing a person leaves in the default
+// workspace, so that a restore does not take it for data.
+func keepNoRules(it table.Item) bool {
+	rules, err := table.Decode[ruleList](it)
+	return err == nil && len(rules) == 0 && it.Key == rulesKey(access.DefaultWorkspace)
+}
 
 // mutedPK lists, in index B, the incidents that a mute holds back.
 func mutedPK(workspace string) string { return workspace + "#INC-MUTED" }

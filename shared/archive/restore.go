@@ -319,6 +319,9 @@ func (s *Service) Finish(ctx context.Context, by access.Principal, id string) er
 	if r.Stored < r.Total {
 		return fault.Conflict("This restore has only %d of its %d records and documents", r.Stored, r.Total)
 	}
+	if err := access.MergeDuplicates(ctx, s.table, s.now); err != nil {
+		return err
+	}
 	stale, err := s.listBlobs(ctx, kind.Rebuilt, 0)
 	if err == nil {
 		err = s.deleteBlobs(ctx, stale)

@@ -1,6 +1,7 @@
 package frame_test
 
 import (
+	"bytes"
 	"net/http"
 	"net/url"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/archive"
 	"perch/web/webtest"
 )
 
@@ -65,6 +67,38 @@ func TestAnOpenDomainLetsItsPeopleInAsMembers(t *testing.T) {
 	}
 	if page := webtest.Visitor(t, c.URL).Open("/login/sso?next=" + url.QueryEscape("//example.com/")); page.URL.String() != c.URL+"/" {
 		t.Errorf("signing in led to %s", page.URL)
+	}
+}
+
+func TestWhoSignedInBeforeARestoreSignsInAsTheBackupsPerson(t *testing.T) {
+	old, c := apptest.Start(t), newCompany(t)
+	ada := old.Person(access.DefaultWorkspace, "ada@example.com", access.Member)
+	c.signIn("1", "ada@example.com")
+
+	ctx, by := t.Context(), access.System(access.DefaultWorkspace, "test")
+	var file []byte
+	for cursor := ""; ; {
+		part, next, err := old.Archive.Backup(ctx, by, cursor)
+		file = append(file, apptest.Must(part, err)...)
+		if cursor = next; next == "" {
+			break
+		}
+	}
+	header, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
+	restore := apptest.Must(c.Archive.Begin(ctx, by, archive.Order{Header: apptest.Must(header, err)}))
+	for part, err := range archive.Parts(bytes.NewReader(file), 0) {
+		if err := c.Archive.Restore(ctx, by, restore.ID, apptest.Must(part, err)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := c.Archive.Finish(ctx, by, restore.ID); err != nil {
+		t.Fatal(err)
+	}
+
+	_, page := c.signIn("1", "ada@example.com")
+	page.Expect("main", "ada@example.com, member of default", "laptop")
+	if people := c.people(); len(people) != 1 || people[0].ID != ada.ID {
+		t.Errorf("the people are %+v, want only %s", people, ada.ID)
 	}
 }
 
