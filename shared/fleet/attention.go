@@ -95,6 +95,13 @@ func (e *edit) dismiss(by string) {
 	}
 }
 
+// lapseDismissal forgets a dismissal whose trouble is over.
+func (e *edit) lapseDismissal() {
+	if e.run.trouble(e.run.Health(e.now)) != e.run.Dismissal.Of {
+		e.run.Dismissal = Dismissal{}
+	}
+}
+
 func (s *Service) dismissMissed(ctx context.Context, by access.Principal, agent Agent) error {
 	return table.Retry(ctx, func() error {
 		watch, item, err := table.Load[scheduleWatch](ctx, s.table, agent.ref().key(scheduleSK))

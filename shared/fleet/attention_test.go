@@ -372,3 +372,26 @@ func TestANewRuleAppliesToEveryWaitUnderWayThatIsNotDismissed(t *testing.T) {
 		t.Errorf("%d alerts", n)
 	}
 }
+
+func TestADismissedSilenceRaisesNoLaterAlert(t *testing.T) {
+	p := newPool(t)
+	receiver := p.rule(`"condition":"agent_silent","silence_minutes":30`)
+	pass := func(minutes int) {
+		for range minutes {
+			p.Advance(time.Minute)
+		}
+	}
+	p.send("a", works)
+	pass(20)
+	p.Do(p.Admin, "POST /agents/"+p.id+"/dismiss", `{"run_id":"a"}`).Expect(http.StatusNoContent)
+	pass(15)
+	p.send("a", works)
+	pass(1)
+	if bodies := channeltest.Bodies[channel.Webhook](t, receiver); len(bodies) != 0 {
+		t.Errorf("sent %+v", bodies)
+	}
+	pass(30)
+	if n := countSent(t, receiver, "agent_silent"); n != 1 {
+		t.Errorf("%d alerts of its next silence", n)
+	}
+}

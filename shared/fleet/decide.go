@@ -53,9 +53,7 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	if event.Call.Refused && run.Stop.InForce() {
 		e.obeyStop()
 	}
-	if run.trouble(run.Health(e.now)) != run.Dismissal.Of {
-		run.Dismissal = Dismissal{}
-	}
+	e.lapseDismissal()
 	e.announceReport(event, heard)
 	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked, Stop: run.Stop}
 }

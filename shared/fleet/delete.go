@@ -61,7 +61,7 @@ func (s *Service) purgeSome(ctx context.Context, at ref) (done bool, err error) 
 	var ops []table.Op
 	switch items[0].PK {
 	case at.runsPK():
-		ops, err = removeRuns(at, items)
+		ops, err = s.removeRuns(ctx, at, items)
 	case at.eventsPK():
 		ops, err = s.ungroup(ctx, at.workspace, items)
 	}
@@ -83,14 +83,18 @@ func (s *Service) deleteAll(ctx context.Context, items []table.Item, ops ...tabl
 	return nil
 }
 
-func removeRuns(at ref, pointers []table.Item) ([]table.Op, error) {
+func (s *Service) removeRuns(ctx context.Context, at ref, pointers []table.Item) ([]table.Op, error) {
 	ops := make([]table.Op, len(pointers))
 	for i, it := range pointers {
 		pointer, err := table.Decode[entry](it)
 		if err != nil {
 			return nil, err
 		}
-		ops[i] = table.Remove(at.runKey(pointer.RunID))
+		key := at.runKey(pointer.RunID)
+		if err := s.rollUpRest(ctx, key); err != nil {
+			return nil, err
+		}
+		ops[i] = table.Remove(key)
 	}
 	return ops, nil
 }

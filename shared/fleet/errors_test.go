@@ -185,11 +185,15 @@ func TestADeletedAgentsSpendIsLabelledAndNotInherited(t *testing.T) {
 	spend("kept", 4)
 	p.Do(p.Admin, "DELETE /agents/"+spend("etl", 2), nil).Expect(http.StatusNoContent)
 	spend("etl", 0.25)
+	// This one is deleted before its spend has reached the rollups.
+	runaway := p.Do(p.Agent, "POST /status", `{"agent":"runaway","state":"running","usage":{"cost_usd":50}}`)
+	p.Do(p.Admin, "DELETE /agents/"+apptest.Decode[v1.Receipt](runaway).AgentID, nil).Expect(http.StatusNoContent)
+	p.Advance(5 * time.Minute)
 
 	week := apptest.Get[[]rest.StatsPeriod](p, "/stats?span=week")
 	today := week[len(week)-1]
 	by := today.ByAgent
-	if today.Usage.CostUSD != 6.25 || len(by) != 3 || by["kept"].CostUSD != 4 || by["etl"].CostUSD != 0.25 || by["(deleted agents)"].CostUSD != 2 {
+	if today.Usage.CostUSD != 56.25 || len(by) != 3 || by["kept"].CostUSD != 4 || by["etl"].CostUSD != 0.25 || by["(deleted agents)"].CostUSD != 52 {
 		t.Errorf("today has %+v", today)
 	}
 }

@@ -130,6 +130,37 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	return nil
 }
 
+// rollUpRest adds to the rollups what they lack of a deleted agent's run, so
+// that the workspace keeps the spend of its last minutes too.
+func (s *Service) rollUpRest(ctx context.Context, key table.Key) error {
+	at := refOf(key)
+	for more := true; more; {
+		err := table.Retry(ctx, func() error {
+			more = false
+			run, item, err := table.Load[Run](ctx, s.table, key)
+			if err != nil || run.Internal.Rolled == run.Internal.Events {
+				return err
+			}
+			u, err := s.readUnrolled(ctx, Agent{Workspace: at.workspace, ID: at.id}, run)
+			if err != nil {
+				return err
+			}
+			counted := run.asCounted(s.now())
+			u.batch.Concluded(run.StartedAt, run.Internal.Counted, counted)
+			ops, err := u.batch.Ops(ctx, s.table, at.workspace, at.id)
+			if err != nil {
+				return err
+			}
+			run.Internal.Rolled, run.Internal.Counted, more = u.through, counted, u.more
+			return s.table.Write(ctx, append(ops, table.Put(item.With(run)))...)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // asCounted is how the run counts in the rollups, for now.
 func (r Run) asCounted(now time.Time) rollup.Outcome {
 	o := rollup.Outcome{Result: rollup.Unfinished}

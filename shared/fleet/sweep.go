@@ -72,6 +72,9 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Ob
 	}
 	agent, _, err := s.loadAgent(ctx, refOf(key))
 	if errors.Is(err, errNoAgent) {
+		if err := s.rollUpRest(ctx, key); err != nil {
+			return err
+		}
 		return s.table.Write(ctx, table.Remove(key))
 	} else if err != nil {
 		return err
@@ -108,6 +111,7 @@ func (e *edit) passTime(down outage, watches []Watch) {
 	run := &e.run
 	e.excuse(down)
 	e.expireStop()
+	e.lapseDismissal()
 	if run.open() && !e.now.Before(run.unheardFor(abandonAfter)) {
 		e.abandon("Not heard from for 7 days")
 	}
@@ -127,7 +131,10 @@ func (e *edit) fireWatches(watches []Watch) {
 		// What does not fit in this write is due at once, for the next.
 		if e.passed(w) && !slices.Contains(run.Internal.Quiet, w.Name) && len(e.ops) < table.MaxOps/4 {
 			run.Internal.Quiet = append(run.Internal.Quiet, w.Name)
-			e.announce(Change{Kind: ChangeQuiet, Watch: w, Preview: run.Message})
+			// A person has seen a dismissed silence, and could not close a new incident of it.
+			if run.Dismissal.Of != Attention(Silent) {
+				e.announce(Change{Kind: ChangeQuiet, Watch: w, Preview: run.Message})
+			}
 		}
 	}
 	e.visitBy(run.nextWatch(watches))
