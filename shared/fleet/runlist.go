@@ -20,13 +20,14 @@ type RunFilter struct {
 	Healths []Health
 	// OwnerID keeps one person's runs.
 	OwnerID string
-	// AgentName keeps the runs of the agents whose name contains it, in any letter case.
-	AgentName string
+	// Text keeps the runs whose id or agent's name contains it, in any letter case, or whose agent's id it is.
+	Text string
 }
 
-// KeepsAgent reports whether an agent's name passes the filter.
-func (f RunFilter) KeepsAgent(name string) bool {
-	return strings.Contains(strings.ToLower(name), strings.ToLower(strings.TrimSpace(f.AgentName)))
+// Finds reports whether the filter's text is the agent's id, or a part of one of the names.
+func (f RunFilter) Finds(agentID string, names ...string) bool {
+	typed := strings.ToLower(strings.TrimSpace(f.Text))
+	return typed == agentID || slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), typed) })
 }
 
 func (f RunFilter) keeps(health Health, attention bool) bool {
@@ -67,7 +68,8 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 	found, err := paging.Take(r, runs, func(l listedRun) string { return l.position }, func(l listedRun) (RunView, bool, error) {
 		repeated := seen[l.position]
 		seen[l.position] = true
-		return l.view, !repeated && f.keeps(l.view.Health, l.view.Attention != "") && f.KeepsAgent(l.view.AgentName), nil
+		run := l.view
+		return run, !repeated && f.keeps(run.Health, run.Attention != "") && f.Finds(run.AgentID, run.AgentName, run.ID, RunLabel(run.ID)), nil
 	})
 	if err != nil {
 		return found, fmt.Errorf("list runs: %w", err)

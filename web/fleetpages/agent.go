@@ -26,8 +26,10 @@ type agentView struct {
 	Status statusView
 	// Others are the current runs beside the one that Status shows.
 	Others runList
-	Recent []fleet.RunView
-	Week   rollup.Sums
+	// HasUnlistedRuns is set if there are too many of those to show them all.
+	HasUnlistedRuns bool
+	Recent          []fleet.RunView
+	Week            rollup.Sums
 	// Tab says which of Runs and Timeline is filled in.
 	Tab      string
 	Tabs     []string
@@ -61,6 +63,7 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 	}
 	view := agentView{AgentView: agent, Status: agentStatus(agent), Recent: recent.Rows, Week: week.Total, Tab: tab, Tabs: agentTabs}
 	view.Others = runList{ID: "other", From: fromAgent}
+	view.HasUnlistedRuns = len(agent.Current) < max(agent.LiveRuns, agent.AttentionRuns)
 	view.Others.Rows = slices.DeleteFunc(agent.Current, func(run fleet.RunView) bool { return run.ID == agent.Lead.ID })
 	switch tab {
 	case "runs":

@@ -43,6 +43,8 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 			"runFacts":   runFacts,
 			"lastWords":  lastWords,
 			"healthLook": healthLook,
+			"runLook":    runLook,
+			"stopResult": stopResult,
 			"eventLook":  eventLook,
 			"callTime":   callTime,
 			"metadata":   metadataFacts,

@@ -22,6 +22,31 @@ func healthLook(h fleet.Health) look {
 	return l
 }
 
+// runLook is a run's health, unless that would hide why the run needs attention.
+func runLook(run fleet.RunView) look {
+	if run.Attention == fleet.StopIgnored {
+		return look{Word: "stop ignored", Tone: "warn", Icon: "stop"}
+	}
+	return healthLook(run.Health)
+}
+
+// stopResult says what has come of a run's stop. Only a run that ended itself has obeyed.
+func stopResult(run fleet.RunView) string {
+	switch stop := run.Stop; {
+	case stop.Finished:
+		return "finished anyway"
+	case stop.Pending():
+		return "stop requested"
+	case stop.Forced:
+		return "stop enforced"
+	case !run.MayBeExecuting():
+		return "stop obeyed"
+	case stop.Status == fleet.StopExpired:
+		return "stop ignored"
+	}
+	return "stop in force"
+}
+
 func eventLook(e fleet.Event) look {
 	switch {
 	case e.Kind == fleet.KindError && e.Severity == fleet.SeverityWarning, e.State == fleet.Warning:

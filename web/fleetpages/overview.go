@@ -100,7 +100,7 @@ func (p pages) urgent(r *frame.Request, ownerID string, counts fleet.Counts) (li
 // overviewRuns is a page of a person's runs, or of all that needs attention.
 func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Counts) (list runList, err error) {
 	list = runList{From: fromMine, NameAgents: true, ID: "run"}
-	filter := fleet.RunFilter{OwnerID: ownerID, AgentName: r.Field("q")}
+	filter := fleet.RunFilter{OwnerID: ownerID, Text: r.Field("q")}
 	if r.Field("health") == attentionFilter {
 		filter.Attention = new(true)
 	} else {
@@ -112,7 +112,7 @@ func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Count
 	list.From = fromAttention
 	if counts.MissedSchedules > 0 && r.Paging().Cursor == "" {
 		list.Missed, err = p.fleet.MissedSchedules(r.Context(), r.Workspace, paging.MaxLimit)
-		list.Missed = slices.DeleteFunc(list.Missed, func(agent fleet.AgentView) bool { return !filter.KeepsAgent(agent.Name) })
+		list.Missed = slices.DeleteFunc(list.Missed, func(agent fleet.AgentView) bool { return !filter.Finds(agent.ID, agent.Name) })
 	}
 	return list, err
 }

@@ -105,4 +105,40 @@ func TestSearchPutsExactMatchesFirstAndFindsIDs(t *testing.T) {
 		}
 	}
 	s.admin.Open("/?q="+runID).Expect("#agents", "api", fleet.RunLabel(runID))
+
+	s.report("api", runID, webtest.Failure("Disk is full", ""))
+	s.report("other", "unrelated", webtest.Failure("Disk is full", ""))
+	s.RunJobs()
+	for _, typed := range []string{"API", id, runID, fleet.RunLabel(runID)} {
+		s.admin.Open("/?health=attention&q="+url.QueryEscape(typed)).ExpectEach("#agents .run-id", fleet.RunLabel(runID))
+	}
+}
+
+func TestOnlyARunThatEndsItselfHasObeyedAStop(t *testing.T) {
+	s := newSite(t)
+	var here string
+	for _, run := range []string{"closed", "deaf", "late"} {
+		here = "/agents/" + s.report("coder", run, webtest.Status(fleet.Running, ""))
+	}
+	s.report("coder", "late", webtest.Failure("Disk is full", ""))
+	s.Do(s.Admin, "POST "+here+"/stop", `{}`).Expect(http.StatusOK)
+	s.admin.Open(here+"/run?run_id=closed").Submit(here+"/set-status", "state", "completed").Expect("#status", "Closed by hand", "stop in force")
+
+	s.Advance(5 * time.Minute)
+	s.report("coder", "late", webtest.Status(fleet.Stopped, ""))
+	s.RunJobs()
+	s.admin.Open(here+"/run?run_id=late").Expect("#stop-request", "stop obeyed")
+	s.admin.Open("/").ExpectEach("#attention .pill", "failed", "stop ignored")
+	s.admin.Open(here+"/run?run_id=deaf").Submit(here+"/set-status", "state", "stopped").Expect("#stop-request", "stop ignored")
+}
+
+func TestAnAgentWithManyRunsShowsItsLeadAndLeadsToTheRest(t *testing.T) {
+	s := newSite(t)
+	id := s.report("pool", "asks", webtest.Status(fleet.Awaiting, ""))
+	for i := range 30 {
+		s.report("pool", fmt.Sprint("works-", i), webtest.Status(fleet.Running, ""))
+	}
+	s.RunJobs()
+	s.admin.Open("/").ExpectEach("#agents td.wide-only", "waiting")
+	s.admin.Open("/agents/"+id).Expect("#others footer", "See all runs")
 }
