@@ -84,6 +84,13 @@ func TestIntegrationPollKeepsWhatThePersonWasDoing(t *testing.T) {
 	b.until(`document.activeElement === row && row.parentElement.open && scrollY > 0 && Math.abs(row.getBoundingClientRect().top - top0) < 2`)
 	b.until(`document.querySelector("#stop [name=reason]").value === "half a thought"`)
 	b.until(`document.querySelector("time").title.includes("2077")`)
+
+	// The card moves on to a more urgent run, and the form still says whose it is.
+	s.report("coder", "2", webtest.Failure("Disk is full", ""))
+	s.RunJobs()
+	b.poll()
+	b.sees("#status", "Run 2")
+	b.sees("#stop", "For the run 1.")
 }
 
 func TestIntegrationBannerSaysWhyThePageIsStale(t *testing.T) {
