@@ -56,13 +56,14 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// progress returns a bar on stderr. With a total of -1 it is a spinner. Where
-// stderr is a file, it is drawn every few seconds.
+// progress returns a bar, which is drawn only if stderr is a terminal. With a
+// total of -1 it is a spinner.
 func (e *Env) progress(label string, total int64, options ...progressbar.Option) *progressbar.ProgressBar {
-	every, end := 5*time.Second, progressbar.OptionOnCompletion(func() { fmt.Fprintln(e.Stderr) })
+	screen := io.Discard
 	if isTerminal(e.Stderr) {
-		every, end = 100*time.Millisecond, progressbar.OptionClearOnFinish()
+		screen = e.Stderr
 	}
-	return progressbar.NewOptions64(total, append(options, progressbar.OptionSetWriter(e.Stderr), progressbar.OptionSetDescription(label),
-		progressbar.OptionShowCount(), progressbar.OptionThrottle(every), progressbar.OptionSetSpinnerChangeInterval(0), end)...)
+	return progressbar.NewOptions64(total, append(options, progressbar.OptionSetWriter(screen), progressbar.OptionSetDescription(label),
+		progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionClearOnFinish())...)
 }

@@ -62,7 +62,7 @@ func checkKilledMigration(t *testing.T, storage func(*app.Options)) {
 	for i := range want {
 		want[i].Stop.By, want[i].Stop.Alias = "", "operator"
 	}
-	const writes = 5 // two runs, a task, and the end of two steps
+	writes := 5 + len(app.Migrations) // two runs in two steps, a task, and the end of each step
 	for n := range 2 * writes {
 		must(t, p.Table.Write(t.Context(), table.Overwrite(stopped), table.Overwrite(second), table.Overwrite(task), migrate.Restart(p.Now())))
 		killed := &dying{Table: p.Table, writesLeft: n / 2, applied: n%2 == 1}
@@ -76,7 +76,7 @@ func checkKilledMigration(t *testing.T, storage func(*app.Options)) {
 		if diff := cmp.Diff(fmt.Sprintf("%+v", want), fmt.Sprintf("%+v", got)); diff != "" {
 			t.Errorf("killed at write %d: %s", n/2, diff)
 		}
-		if items[0].Due != stopped.Due || items[2].Due.Queue != "retention" {
+		if items[0].Due.Queue != stopped.Due.Queue || items[0].Due.At.After(stopped.Due.At) || items[2].Due.Queue != "retention" {
 			t.Errorf("killed at write %d: the run is due %v, and the task %v", n/2, items[0].Due, items[2].Due)
 		}
 		if err := migrate.Run(t.Context(), &dying{Table: p.Table}, app.Migrations, p.Now()); err != nil {

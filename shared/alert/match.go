@@ -215,6 +215,8 @@ func waitText(c fleet.Change) string {
 	switch {
 	case c.WaitReason == fleet.WaitPermission:
 		return sentence("Waiting for permission", c.Message)
+	case c.WaitReason == fleet.WaitTurn && strings.HasPrefix(c.Message, "Waiting"):
+		return c.Message
 	case c.WaitReason == fleet.WaitTurn:
 		return sentence("Waiting for your next prompt", c.Message)
 	case c.State == fleet.Paused:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/base/fault"
 )
 
 type peopleRoutes struct {
@@ -85,14 +86,18 @@ func (p peopleRoutes) get(ctx context.Context, c access.Principal, in *PersonPat
 
 // PersonEdit is the body that changes a person. A field that is left out stays as it is.
 type PersonEdit struct {
-	Name *string      `json:"name,omitempty"`
-	Role *access.Role `json:"role,omitempty" enum:"member,viewer,admin"`
+	Name  *string      `json:"name,omitempty"`
+	Role  *access.Role `json:"role,omitempty" enum:"member,viewer,admin"`
+	Email *string      `json:"email,omitempty" hidden:"true"`
 }
 
 func (p peopleRoutes) change(ctx context.Context, c access.Principal, in *struct {
 	PersonPath
 	Body PersonEdit
 }) (*reply[Person], error) {
+	if in.Body.Email != nil {
+		return nil, fault.Invalid("email", "email cannot be changed here: it follows the sign-in provider. Without one, invite the new address")
+	}
 	m, err := p.access.ChangePerson(ctx, c, in.ID, access.PersonChange{Name: in.Body.Name, Role: in.Body.Role})
 	return answer(personOf(m), err)
 }

@@ -108,6 +108,7 @@ func Time(text string) (time.Time, bool) {
 	if n, ok := number(text); ok {
 		return unixTime(n)
 	}
+	text, _, _ = strings.Cut(text, " m=") // Go prints its monotonic clock after a time
 	text = zoneName.ReplaceAllString(strings.ToUpper(text), "$1")
 	for _, layout := range timeLayouts {
 		if at, err := time.Parse(layout, text); err == nil {

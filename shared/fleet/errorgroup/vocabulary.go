@@ -8,7 +8,7 @@ var (
 	codeNouns = setOf(`code status errno signal sig exit http https sqlstate rc ora hresult
 		exitcode returncode retcode errcode errorcode statuscode winerror`)
 	// codeLeads are followed by a code, or by a count.
-	codeLeads = setOf(`error err exited returned with httperror`)
+	codeLeads = setOf(`error err exited returned with httperror curl`)
 	// clauseStarts follow a number that counts nothing.
 	clauseStarts = setOf(`after and at because but during for from in on when while`)
 	// statusLeads are followed by an HTTP status, or by a count.
