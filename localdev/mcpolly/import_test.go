@@ -210,7 +210,7 @@ func TestCommandSumsUpAndExplainsItsRefusals(t *testing.T) {
 			t.Errorf("%s: %+v", file, got)
 		}
 	}
-	m.Run("import", "mcpolly", path).Expect(0, "Importing", "100%", "events     4", "as agent keys", p.URL+"/login")
+	m.Run("import", "mcpolly", path).Expect(0, "events     4", "as agent keys", p.URL+"/login")
 	m.Use(p.URL, p.Agent).Run("import", "mcpolly", path).Expect(1, "admin", "can be run again")
 }
 

@@ -58,9 +58,10 @@ func TestIntegrationSchemathesisGetsNo5xx(t *testing.T) {
 	}
 
 	// The first pass leaves out what would delete the things that those ids name.
+	// Neither begins a restore, until whose end every request rightly gets 503.
 	for _, pass := range []struct{ name, config, phases, examples, spared string }{
 		{"real ids", known.String(), "coverage,fuzzing", "15", "^DELETE |/restores"},
-		{"made-up ids", "", "fuzzing", "8", "^$"},
+		{"made-up ids", "", "fuzzing", "8", "^POST /restores$"},
 	} {
 		t.Run(pass.name, func(t *testing.T) {
 			dir := t.TempDir()

@@ -64,7 +64,7 @@ func checkBackupUnderLoad(t *testing.T, seed uint64, agents, runsDuring int, sto
 		archive, cursor = append(archive, part.Body...), part.Header.Get(rest.NextPartHeader)
 		letWork(agents * (1 + random.IntN(3)))
 		if job := []string{"alerts", "silence", "indexer"}[random.IntN(3)]; !over.Load() {
-			c.next().RunJobs(job)
+			c.runJobs(job)
 		}
 	}
 	wait()

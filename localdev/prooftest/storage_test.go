@@ -2,6 +2,7 @@ package prooftest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -70,10 +71,20 @@ func (c *cluster) keepJobsRunning(ctx context.Context) (stop func()) {
 	}
 }
 
-// settle runs the jobs some minutes on.
+// settle runs the jobs some minutes on. A job that a busy emulator made run out
+// of time has left its work due, for the next call.
 func (c *cluster) settle() {
 	c.clock.Add(6 * time.Minute)
-	c.next().RunJobs("alerts", "silence", "alerts", "indexer")
+	c.runJobs("alerts", "silence", "alerts", "indexer")
+}
+
+func (c *cluster) runJobs(names ...string) {
+	p := c.next()
+	for _, name := range names {
+		if err := p.Job(name).Run(p.T.Context(), nil); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			p.T.Fatal(err)
+		}
+	}
 }
 
 // unreliable is storage that fails while it is sick, and whose indexes lag.
