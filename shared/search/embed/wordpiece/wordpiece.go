@@ -65,7 +65,7 @@ func Encode(text string) []int32 {
 }
 
 func (e *encoder) words(text string) {
-	for _, r := range norm.NFD.String(text) {
+	for _, r := range norm.NFD.String(strings.ToValidUTF8(text, "\uFFFD")) { // NFD leaves what follows a cut sequence
 		switch classify(r) {
 		case space:
 			e.endWord()

@@ -33,6 +33,7 @@ func FuzzPartsAddUp(f *testing.F) {
 	f.Add("unaffable", "\u0301café")
 	f.Add("\xe4\xb8", "\xad[SEP")
 	f.Add("[MASK]北", "")
+	f.Add("\xf4Ή", "0")
 	f.Fuzz(func(t *testing.T, a, b string) {
 		whole := Encode(a + "\n" + b)
 		if parts := slices.Concat(Encode(a), Encode(b)); !slices.Equal(whole, parts) {
