@@ -82,7 +82,8 @@ func parseToken(secret string) (token, bool) {
 	want := 3
 	if !isAccess {
 		var isRefresh bool
-		if rest, isRefresh = strings.CutPrefix(secret, refreshPrefix); !isRefresh {
+		rest, isRefresh = strings.CutPrefix(secret, refreshPrefix)
+		if !isRefresh {
 			return token{}, false
 		}
 		want = 4

@@ -35,7 +35,8 @@ func (s *Service) ReportAll(ctx context.Context, by access.Principal, reports []
 	var batches [][]pending
 	for i, r := range reports {
 		r.onPerchClock(arrived)
-		if results[i].Refusal = r.prepare(); results[i].Refusal == nil {
+		results[i].Refusal = r.prepare()
+		if results[i].Refusal == nil {
 			batches = addToBatch(batches, pending{Report: &r, result: &results[i]})
 		}
 	}

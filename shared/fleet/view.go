@@ -90,7 +90,8 @@ func (a *agentState) view(now time.Time) AgentView {
 			runs[i].Attention = "" // as the sweep is about to find
 		}
 	}
-	if v.Run = latest(runs); v.Run.ID != "" {
+	v.Run = latest(runs)
+	if v.Run.ID != "" {
 		v.State, v.Message = v.Run.State, v.Run.Message
 	}
 	for _, run := range runs {

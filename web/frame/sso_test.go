@@ -80,7 +80,8 @@ func TestWhoSignedInBeforeARestoreSignsInAsTheBackupsPerson(t *testing.T) {
 	for cursor := ""; ; {
 		part, next, err := old.Archive.Backup(ctx, by, cursor)
 		file = append(file, apptest.Must(part, err)...)
-		if cursor = next; next == "" {
+		cursor = next
+		if next == "" {
 			break
 		}
 	}

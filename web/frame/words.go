@@ -17,7 +17,8 @@ type vocabulary map[string]string
 func vocabularyOf(form *html.Node) vocabulary {
 	words := vocabulary{}
 	add := func(name, label string) {
-		if label = strings.Join(strings.Fields(label), " "); name != "" && label != "" {
+		label = strings.Join(strings.Fields(label), " ")
+		if name != "" && label != "" {
 			words[name] = label
 		}
 	}

@@ -219,7 +219,8 @@ func TestTokensFromBeforeTheProviderGetThirtyDaysAndEndWithTheFirstSignInThere(t
 	c.gainProvider()
 	tokens = c.refreshed(tokens.RefreshToken)
 	c.Clock.Add(day)
-	if tokens = c.refreshed(tokens.RefreshToken); tokens.LapsesIn != int((29 * day).Seconds()) {
+	tokens = c.refreshed(tokens.RefreshToken)
+	if tokens.LapsesIn != int((29 * day).Seconds()) {
 		t.Errorf("a day later they lapse in %d s", tokens.LapsesIn)
 	}
 	c.signInAtProvider() // nothing shows that whoever accepted the invitation was this account's holder

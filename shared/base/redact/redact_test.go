@@ -18,7 +18,8 @@ func corpus(t testing.TB, name string) (texts []string) {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimRight(line, "\r\n"); line != "" && !strings.HasPrefix(line, "# ") {
+		line = strings.TrimRight(line, "\r\n")
+		if line != "" && !strings.HasPrefix(line, "# ") {
 			texts = append(texts, strings.ReplaceAll(line, "⏎", "\n"))
 		}
 	}
@@ -133,7 +134,8 @@ func checkText(t *testing.T, text string) {
 	rest := text
 	for kept := range strings.SplitSeq(got, redact.Mark) {
 		var found bool
-		if _, rest, found = strings.Cut(rest, kept); !found {
+		_, rest, found = strings.Cut(rest, kept)
+		if !found {
 			t.Fatalf("%q became %q, which is more than taking parts out", text, got)
 		}
 	}
