@@ -64,13 +64,15 @@ func (g gate) enter(ctx context.Context, method string, cost int64) (leave func(
 	}, nil
 }
 
-func take(ctx context.Context, lane *semaphore.Weighted, cost int64) (release func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, maxWait)
-	defer cancel()
-	if lane.Acquire(ctx, cost) != nil {
-		return nil, errBusy
+func take(ctx context.Context, budget *semaphore.Weighted, cost int64) (release func(), err error) {
+	if !budget.TryAcquire(cost) { // most requests do not wait, and need no timer
+		ctx, cancel := context.WithTimeout(ctx, maxWait)
+		defer cancel()
+		if budget.Acquire(ctx, cost) != nil {
+			return nil, errBusy
+		}
 	}
-	return func() { lane.Release(cost) }, nil
+	return func() { budget.Release(cost) }, nil
 }
 
 // costOf estimates the memory that handling a body takes, without holding the body.
