@@ -7,9 +7,5 @@ if ! command -v chromium >/dev/null; then
 	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium fonts-liberation >/dev/null
 fi
 
-axe_version=4.14.1
-export PERCH_TEST_AXE="$CI_CACHE/axe-core-$axe_version/node_modules/axe-core/axe.min.js"
-if [ ! -f "$PERCH_TEST_AXE" ]; then
-	npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts \
-		--prefix "$CI_CACHE/axe-core-$axe_version" "axe-core@$axe_version"
-fi
+PERCH_TEST_AXE="$(install_npm axe-core axe-core@4.14.1)/axe-core/axe.min.js"
+export PERCH_TEST_AXE
