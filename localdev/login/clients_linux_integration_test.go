@@ -10,6 +10,7 @@ import (
 
 	"perch/infra/awstest"
 	"perch/localdev/coding/codingtest"
+	"perch/localdev/modeltest"
 	"perch/localdev/perchtest"
 	"perch/shared/access"
 	v1 "perch/shared/api/v1"
@@ -27,8 +28,8 @@ func (n *newcomer) allowInBrowser(cmd *exec.Cmd, says ...string) perchtest.Resul
 	return dialog.Wait()
 }
 
-func postStatus(agentID, runID string) codingtest.Call {
-	return codingtest.Call{Tool: "post_status", Arguments: fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running"}`, agentID, runID)}
+func postStatus(agentID, runID string) modeltest.Call {
+	return modeltest.Call{Tool: "post_status", Arguments: fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running"}`, agentID, runID)}
 }
 
 // Each script signs in, and reports on a run. It then has its SDK refresh, and reports on another.
@@ -55,7 +56,7 @@ func TestIntegrationTheOfficialSDKsSignInAndRefresh(t *testing.T) {
 }
 
 // ownSignIn has a client sign in by itself, report, and report again once its access token has expired.
-func (n *newcomer) ownSignIn(model *codingtest.Model, signIn *exec.Cmd, name string, prompt func() perchtest.Result) {
+func (n *newcomer) ownSignIn(model *modeltest.Model, signIn *exec.Cmd, name string, prompt func() perchtest.Result) {
 	n.allowInBrowser(signIn, name).Expect(0)
 	agent := n.perch.Register("shop")
 	for _, run := range []string{"first", "refreshed"} {
@@ -69,7 +70,7 @@ func (n *newcomer) ownSignIn(model *codingtest.Model, signIn *exec.Cmd, name str
 
 func TestIntegrationClaudeCodeSignsInByItself(t *testing.T) {
 	codingtest.Isolate(t, func(t *testing.T) {
-		n, model := arrive(t), codingtest.NewModel(t)
+		n, model := arrive(t), modeltest.New(t)
 		claude := codingtest.Claude(n.Machine, model)
 		claude.Run("mcp", "add", "--transport", "http", "perch", n.perch.URL+"/mcp").Expect(0)
 		n.ownSignIn(model, claude.AtTerminal("mcp", "login", "perch"), "Claude Code", func() perchtest.Result {
@@ -80,7 +81,7 @@ func TestIntegrationClaudeCodeSignsInByItself(t *testing.T) {
 
 func TestIntegrationCodexSignsInByItself(t *testing.T) {
 	codingtest.Isolate(t, func(t *testing.T) {
-		n, model := arrive(t), codingtest.NewModel(t)
+		n, model := arrive(t), modeltest.New(t)
 		codex := codingtest.Codex(n.Machine, model)
 		n.ownSignIn(model, codex.Command("mcp", "add", "perch", "--url", n.perch.URL+"/mcp"), "Codex", func() perchtest.Result {
 			return codex.Run("exec", "--skip-git-repo-check", "-c", `mcp_servers.perch.tools.post_status.approval_mode="approve"`, "-c", "mcp_servers.perch.required=true", "Report.")
@@ -90,15 +91,15 @@ func TestIntegrationCodexSignsInByItself(t *testing.T) {
 
 func TestIntegrationClaudeCodeNeedsNoKeyAfterPerchLogin(t *testing.T) {
 	codingtest.Isolate(t, func(t *testing.T) {
-		n, model := arrive(t).signIn(), codingtest.NewModel(t)
+		n, model := arrive(t).signIn(), modeltest.New(t)
 		claude := codingtest.Claude(n.Machine, model)
 		n.Run("setup", "claude").Expect(0, "Connected")
-		model.Play(codingtest.Call{Tool: "search_embeddings", Arguments: `{"query":"refunds"}`})
+		model.Play(modeltest.Call{Tool: "search_embeddings", Arguments: `{"query":"refunds"}`})
 		claude.Run("-p", "Search.").Expect(0, "Done.")
 		var run v1.Run
 		perchtest.Eventually(t, "the session's telemetry", func() bool {
 			run = awaitOwnedRun(n.perch, "")
-			return run.Usage.OutputTokens == 2*codingtest.OutputTokens
+			return run.Usage.OutputTokens == 2*modeltest.OutputTokens
 		})
 		n.perch.Do(n.perch.Admin, "GET /agents/"+run.AgentID+"/tool-calls", nil).Expect(200, "search_embeddings")
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"perch/localdev/modeltest"
 	"perch/localdev/perchtest"
 )
 
@@ -36,7 +37,7 @@ func newClient(m *perchtest.Machine, programVariable string, env ...string) Clie
 }
 
 // Claude points Claude Code at a model.
-func Claude(m *perchtest.Machine, model *Model) Client {
+func Claude(m *perchtest.Machine, model *modeltest.Model) Client {
 	m.T.Helper()
 	return newClient(m, "PERCH_TEST_CLAUDE",
 		"ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=dummy", "ENABLE_TOOL_SEARCH=false", "DISABLE_AUTOUPDATER=1",
@@ -57,7 +58,7 @@ env_key = "SCRIPTED_KEY"
 `
 
 // Codex points Codex at a model. Call it before anything else writes Codex's settings.
-func Codex(m *perchtest.Machine, model *Model) Client {
+func Codex(m *perchtest.Machine, model *modeltest.Model) Client {
 	m.T.Helper()
 	m.Write(filepath.Join(m.Home, ".codex", "config.toml"), fmt.Sprintf(codexConfig, model.URL))
 	return newClient(m, "PERCH_TEST_CODEX", "SCRIPTED_KEY=dummy")
