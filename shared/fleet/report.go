@@ -42,6 +42,8 @@ type Report struct {
 	Metadata   json.RawMessage
 	Model      string
 	Usage      Usage
+	// Priced keeps Perch from estimating Usage: the sender has done so, or tells the cost in another report.
+	Priced bool
 	// Origin replaces the run's, in the fields that it gives.
 	Origin Origin
 

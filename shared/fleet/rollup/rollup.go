@@ -9,21 +9,29 @@ import (
 	"slices"
 )
 
-// Usage is tokens and cost, as Perch was told them. InputTokens leaves out the
-// cached ones.
+// Usage is tokens and their cost. InputTokens leaves out the cached ones.
 type Usage struct {
-	InputTokens      int64   `json:"in,omitempty"`
-	OutputTokens     int64   `json:"out,omitempty"`
-	CacheReadTokens  int64   `json:"cache_read,omitempty"`
-	CacheWriteTokens int64   `json:"cache_write,omitempty"`
-	CostUSD          float64 `json:"usd,omitempty"`
+	InputTokens      int64 `json:"in,omitempty"`
+	OutputTokens     int64 `json:"out,omitempty"`
+	CacheReadTokens  int64 `json:"cache_read,omitempty"`
+	CacheWriteTokens int64 `json:"cache_write,omitempty"`
+	// CostUSD is what Perch was told, and EstimatedUSD its estimate for the tokens that came with no cost.
+	CostUSD      float64 `json:"usd,omitempty"`
+	EstimatedUSD float64 `json:"est,omitempty"`
+	// UnpricedTokens are those of the tokens that came with no cost, for a model with no known price.
+	UnpricedTokens int64 `json:"unpriced,omitempty"`
 }
 
 // Plus returns the sum of two usages.
 func (u Usage) Plus(v Usage) Usage {
 	return Usage{
-		u.InputTokens + v.InputTokens, u.OutputTokens + v.OutputTokens,
-		u.CacheReadTokens + v.CacheReadTokens, u.CacheWriteTokens + v.CacheWriteTokens, u.CostUSD + v.CostUSD,
+		InputTokens:      u.InputTokens + v.InputTokens,
+		OutputTokens:     u.OutputTokens + v.OutputTokens,
+		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
+		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
+		CostUSD:          u.CostUSD + v.CostUSD,
+		EstimatedUSD:     u.EstimatedUSD + v.EstimatedUSD,
+		UnpricedTokens:   u.UnpricedTokens + v.UnpricedTokens,
 	}
 }
 
