@@ -18,9 +18,10 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
 	before := e.run
-	run, event := &e.run, r.event()
+	run := &e.run
+	event, kept := run.metered(r)
 	event.Fingerprint = run.fingerprintOf(event)
-	if event.Kind != KindHeartbeat {
+	if kept {
 		event = e.record(event, at)
 	}
 	run.Usage, run.Origin = run.Usage.Plus(event.Usage), run.Origin.with(r.Origin)

@@ -44,6 +44,10 @@ type Report struct {
 	Usage      Usage
 	// Priced keeps Perch from estimating Usage: the sender has done so, or tells the cost in another report.
 	Priced bool
+	// Meter names the way in which Usage was measured, where a run may be measured
+	// in several. Only the first meter that gives a run usage counts for it.
+	// Usage with no meter always counts.
+	Meter string
 	// Origin replaces the run's, in the fields that it gives.
 	Origin Origin
 
@@ -91,6 +95,7 @@ func (r *Report) prepare() error {
 		r.validateKind(),
 		r.validate(),
 		fault.MaxChars("Idempotency-Key", r.IdempotencyKey, MaxName),
+		fault.MaxChars("meter", r.Meter, MaxName),
 		checkExpect(r.ExpectSeconds, 1),
 		checkTime("at", r.At),
 		checkTime("finish_by", r.FinishBy),

@@ -18,7 +18,7 @@ func Report(r v1.Report, from fleet.Sender) fleet.Report {
 		Kind:   r.Kind, At: r.At, SentAt: from.SentAt, Origin: fleet.Origin(r.Origin), IdempotencyKey: r.IdempotencyKey,
 		State: r.State, WaitReason: r.WaitReason, Message: r.Message, Severity: r.Severity, StackTrace: r.StackTrace,
 		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: r.Usage.Model, Usage: Counts(r.Usage),
-		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy,
+		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy, Meter: r.Meter,
 		Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
 	}
 }

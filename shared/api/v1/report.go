@@ -60,6 +60,7 @@ type Control struct {
 	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop"`
 	Resume      bool      `json:"resume,omitempty" doc:"A person has prompted the run, which lifts an earlier stop"`
 	Background  bool      `json:"background,omitempty" doc:"The tool call ran in the background, and does not end a wait"`
+	Meter       string    `json:"meter,omitempty" doc:"How usage was measured. Only the first meter that gives a run usage counts for it; usage with no meter always counts"`
 	End         bool      `json:"end,omitempty" doc:"The run's process or session is over"`
 }
 
