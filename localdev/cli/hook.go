@@ -79,11 +79,13 @@ func spoolEvent(args []string, env *Env, answered chan<- []byte) error {
 		return err
 	}
 	store := hook.Open(dirs.State)
-	if len(args) != 1 || !slices.Contains(coding.HookNames(), args[0]) {
+	if len(args) == 0 || !slices.Contains(coding.HookNames(), args[0]) {
 		err := fmt.Errorf("it takes one of %v, not %q", coding.HookNames(), args)
 		return errors.Join(err, store.Unreadable(err))
 	}
-	answer, err := store.Handle(setup.HookInvocation(args[0], dirs, env.Getenv), env.Stdin)
+	invocation := setup.HookInvocation(args[0], dirs, env.Getenv)
+	invocation.Args = args[1:]
+	answer, err := store.Handle(invocation, env.Stdin)
 	answered <- answer
 	return errors.Join(err, wakeSender(env, dirs))
 }

@@ -12,13 +12,14 @@ import (
 )
 
 var claude = Client{
-	name:          "claude",
-	files:         claudeFiles,
-	read:          readClaude,
-	answer:        answerClaude,
-	warn:          warnClaude,
-	shellTools:    []string{"bash", "powershell"},
-	fileArguments: []string{"file_path", "notebook_path"},
+	name:       "claude",
+	program:    "claude-code",
+	files:      claudeFiles,
+	read:       readClaude,
+	gates:      []Kind{BeforeCall},
+	reply:      replyCommon,
+	handshakes: []string{"claude-code"},
+	caller:     claudeCaller,
 }
 
 func claudeDir(o Options) string {
@@ -110,24 +111,38 @@ func claudeTelemetry(o Options, note func(string)) part {
 	return part{install: install, remove: remove}
 }
 
-// readClaude reads the format on which the other clients' are based.
-func readClaude(in Fields) Event {
-	return Event{
-		Name: strings.ToLower(in.text("hook_event_name")), Session: in.text("session_id"), Dir: in.text("cwd"),
-		Source: in.text("source"), Prompt: in.text("prompt"), Notification: in.text("notification_type"),
-		Subagent: in.text("agent_id"), SubagentType: in.text("agent_type"),
-		Tool: in.text("tool_name"), CallID: in.text("tool_use_id"), Input: in["tool_input"], Output: in["tool_response"],
-		Millis: get[*float64](in, "duration_ms"), Error: in.text("error"),
+func readClaude(in Input) Event {
+	name := in.text("hook_event_name")
+	e := readCommon(name, in)
+	e.Dir = claudeProject(in.Getenv("CLAUDE_PROJECT_DIR"), e.Dir)
+	e.Unattended = strings.HasPrefix(in.Getenv("CLAUDE_CODE_ENTRYPOINT"), "sdk")
+	switch e.Call.Tool {
+	case "Bash", "PowerShell":
+		e.Call.Command = in.object("tool_input").text("command")
+	case "AskUserQuestion", "ExitPlanMode":
+		e.Call.Asks = true
 	}
+	switch notification := in.text("notification_type"); {
+	case name == "StopFailure":
+		e.Kind, e.Failed, e.Error = TurnEnd, true, in.text("error")
+	case notification == "permission_prompt" || notification == "elicitation_dialog":
+		e.Kind = Permission
+	case notification == "idle_prompt":
+		e.Kind = Idle
+	}
+	return e
 }
 
-func answerClaude(_ Event, denial string) any {
-	if denial == "" {
-		return nil
+// claudeProject is the folder that the session was opened in, though the agent may have moved below it since.
+func claudeProject(root, dir string) string {
+	below, err := filepath.Rel(root, cmp.Or(dir, root))
+	if root != "" && err == nil && filepath.IsLocal(below) {
+		return root
 	}
-	// No "continue": Codex would fail the hook for it, and run the tool.
-	decision := map[string]string{"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": denial}
-	return map[string]any{"hookSpecificOutput": decision}
+	return dir
 }
 
-func warnClaude(_ Event, message string) any { return map[string]string{"systemMessage": message} }
+// claudeCaller gives the session in which the server was started, which goes stale at /clear or a resume.
+func claudeCaller(in Input) Caller {
+	return Caller{Session: in.Getenv("CLAUDE_CODE_SESSION_ID"), CallID: in.text("claudecode/toolUseId")}
+}

@@ -5,16 +5,17 @@ import (
 	"path/filepath"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/fleet/vocab"
 )
 
 var codex = Client{
 	name:       "codex",
+	program:    "codex",
 	files:      codexFiles,
-	read:       readClaude,
-	answer:     answerClaude,
-	warn:       warnClaude,
-	shellTools: []string{"exec_command"},
-	exitCode:   "exit_code",
+	read:       readCodex,
+	gates:      []Kind{BeforeCall},
+	reply:      replyCommon,
+	handshakes: []string{"codex-mcp-client"},
 }
 
 func codexFiles(o Options, note func(string)) []File {
@@ -41,4 +42,15 @@ func codexFiles(o Options, note func(string)) []File {
 	events := []string{"SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "SubagentStart", "SubagentStop", "Stop", "SessionEnd"}
 	hooks := o.hooks(events, func(string) any { return handlerGroup{Hooks: []handler{o.handler("command")}} })
 	return []File{config, jsonFile(filepath.Join(dir, "hooks.json"), "hooks", hooks), instructionFile(agents, "")}
+}
+
+func readCodex(in Input) Event {
+	e := readCommon(in.text("hook_event_name"), in)
+	if e.Call.Tool == "Bash" {
+		e.Call.Command = in.object("tool_input").text("command")
+	}
+	if get[int](in.object("tool_response"), "exit_code") != 0 {
+		e.Call.Outcome = vocab.CallError
+	}
+	return e
 }

@@ -5,17 +5,17 @@ import (
 	"path/filepath"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/fleet/vocab"
 )
 
 var cursor = Client{
-	name:       "cursor",
-	files:      cursorFiles,
-	read:       readCursor,
-	answer:     answerCursor,
-	warn:       warnCursor,
-	ownFields:  []string{"conversation_id"},
-	shellTools: []string{"shell"},
-	exitCode:   "exitCode",
+	name:    "cursor",
+	program: "cursor",
+	files:   cursorFiles,
+	read:    readCursor,
+	sent:    func(in Input) bool { return in.has("conversation_id") },
+	gates:   []Kind{BeforeCall},
+	reply:   replyCursor,
 }
 
 func cursorFiles(o Options, note func(string)) []File {
@@ -55,23 +55,35 @@ func cursorFiles(o Options, note func(string)) []File {
 	return append(files, instructionFile(filepath.Join(dir, "rules", "perch.mdc"), "---\ndescription: Reporting to Perch\nalwaysApply: true\n---\n"))
 }
 
-func readCursor(in Fields) Event {
-	e := readClaude(in)
-	if e.Name == "beforesubmitprompt" {
-		e.Name = PromptSubmit
+func readCursor(in Input) Event {
+	name := in.text("hook_event_name")
+	if name == "beforeSubmitPrompt" {
+		name = "UserPromptSubmit"
 	}
-	if roots := get[[]string](in, "workspace_roots"); len(roots) > 0 {
+	e := readCommon(name, in)
+	if roots := get[[]string](in.Fields, "workspace_roots"); len(roots) > 0 {
 		e.Dir = roots[0]
-	}
-	if e.Output == nil {
-		e.Output = in["tool_output"]
 	}
 	e.Session = cmp.Or(in.text("parent_conversation_id"), in.text("conversation_id"), e.Session)
 	e.Subagent, e.SubagentType = cmp.Or(e.Subagent, in.text("subagent_id")), cmp.Or(e.SubagentType, in.text("subagent_type"))
-	e.Millis = cmp.Or(e.Millis, get[*float64](in, "duration"))
-	e.Status, e.Error = in.text("status"), cmp.Or(e.Error, in.text("error_message"))
-	e.TimedOut = in.text("failure_type") == "timeout"
-	e.Background = get[bool](in, "is_background_agent")
+	e.Failed = in.text("status") == "error"
+	e.Unattended = get[bool](in.Fields, "is_background_agent")
+
+	e.Call.Millis = cmp.Or(e.Call.Millis, get[*float64](in.Fields, "duration"))
+	if e.Call.Tool == "Shell" {
+		e.Call.Command = in.object("tool_input").text("command")
+	}
+	for _, field := range []string{"tool_output", "error_message"} {
+		if in.has(field) {
+			e.Call.Output = in.Fields[field]
+		}
+	}
+	switch output := in.object("tool_output"); {
+	case in.text("failure_type") == "timeout":
+		e.Call.Outcome = vocab.CallTimeout
+	case get[int](output, "exitCode") != 0 || get[bool](output, "isError"):
+		e.Call.Outcome = vocab.CallError
+	}
 	return e
 }
 
@@ -81,20 +93,14 @@ type cursorDenial struct {
 	AgentMessage string `json:"agent_message"`
 }
 
-func answerCursor(e Event, denial string) any {
+func replyCursor(e Event, v Verdict) any {
 	switch {
-	case denial != "":
-		return cursorDenial{Permission: "deny", UserMessage: denial, AgentMessage: denial}
-	case e.Name == PreToolUse || e.Name == SubagentStart || e.Name == PromptSubmit:
+	case v.Stop != "":
+		return cursorDenial{Permission: "deny", UserMessage: v.Stop, AgentMessage: v.Stop}
+	case v.Warning != "" && e.Kind == SessionStart: // through the model, since Cursor shows a hook's own message only when it blocks
+		return map[string]string{"additional_context": "Tell the user this, once: " + v.Warning}
+	case e.Kind == BeforeCall || e.Kind == SubagentStart || e.Kind == Prompt:
 		return struct{}{} // on these, some versions of Cursor take silence for invalid JSON, and block
 	}
 	return nil
-}
-
-// warnCursor goes through the model, since Cursor shows a hook's own message only when it blocks.
-func warnCursor(e Event, message string) any {
-	if e.Name == SessionStart {
-		return map[string]string{"additional_context": "Tell the user this, once: " + message}
-	}
-	return struct{}{}
 }

@@ -1,121 +1,118 @@
 package coding
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/json"
-	"slices"
-	"strings"
+
+	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
 )
 
-// The events that Perch acts on: Claude Code's names, in lower case.
+// Kind says what happened in a session.
+type Kind string
+
+// The kinds of event.
 const (
-	SessionStart      = "sessionstart"
-	PromptSubmit      = "userpromptsubmit"
-	PreToolUse        = "pretooluse"
-	PermissionRequest = "permissionrequest"
-	PostToolUse       = "posttooluse"
-	PostToolFailure   = "posttoolusefailure"
-	Notification      = "notification"
-	SubagentStart     = "subagentstart"
-	SubagentStop      = "subagentstop"
-	TurnEnd           = "stop"
-	TurnFailure       = "stopfailure"
-	SessionEnd        = "sessionend"
+	// Other only shows that the session is alive, and may carry Usage.
+	Other Kind = "other"
+	// SessionStart is not for a session that goes on after its context was compacted.
+	SessionStart Kind = "session_start"
+	Prompt       Kind = "prompt"
+	// BeforeModel comes before a request to the model.
+	BeforeModel Kind = "before_model"
+	BeforeCall  Kind = "before_call"
+	// Permission is a wait for the person's answer, about the Call if there is one.
+	Permission    Kind = "permission"
+	AfterCall     Kind = "after_call"
+	SubagentStart Kind = "subagent_start"
+	SubagentEnd   Kind = "subagent_end"
+	TurnEnd       Kind = "turn_end"
+	// Idle says that the client waits for a prompt, though its turn may have had no end: it was interrupted.
+	Idle       Kind = "idle"
+	SessionEnd Kind = "session_end"
 )
 
-// Event is a hook's input from any client. It is never stored.
+// Event is what a hook's input or a transcript's line says, from any client. It is never stored.
 type Event struct {
-	Name, Session, Dir           string
-	Source, Prompt, Notification string
-	Subagent, SubagentType       string
-	Tool, CallID                 string
-	Input, Output                json.RawMessage
-	Millis                       *float64
-	// Status is "error" at the end of a turn or a session that failed.
-	Status, Error        string
-	TimedOut, Background bool
+	// Kind is "" if the input does not say what happened.
+	Kind Kind
+	// Session is the same for a session and its subagents. Dir is the folder that it was opened in.
+	Session, Dir string
+	// Unattended says that no person is at the session. One such event is enough.
+	Unattended bool
+	// Subagent is the id of the subagent that acts, starts or ends, or "" for the session itself.
+	Subagent, SubagentType string
+	// Transcript is a file of lines for Client.readLine: that of the Subagent, if there is one.
+	Transcript string
 
-	answer func(Event, string) any
-	warn   func(Event, string) any
+	// Resumed is set at the SessionStart of a session that has run before.
+	Resumed bool
+	// Prompt is the text of a Prompt. Typed says that a person wrote it, and not the client or a model.
+	Prompt string
+	Typed  bool
+	// Call is that of a BeforeCall, a Permission or an AfterCall.
+	Call Call
+	// Failed says that a TurnEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
+	Failed bool
+	Error  string
+	// Usage may come with an event of any kind.
+	Usage []Usage
 }
 
-// Fields is a JSON object.
-type Fields map[string]json.RawMessage
+// Call is a call of a tool.
+type Call struct {
+	// ID is "" if the client gives none.
+	ID, Tool string
+	// Input is the arguments. For a tool of an MCP server they are those that the server gets.
+	Input json.RawMessage
+	// Command is the command line of a shell tool, and File the file that another tool names.
+	Command, File string
+	// MCP is set if the tool may be an MCP server's. Tool then ends with the name that the server gave it.
+	MCP bool
+	// Asks is set for a tool that puts a question to the person, whose answer then changes its Input.
+	Asks bool
+	// Delegates is set for a tool that starts a subagent.
+	Delegates bool
 
-// get returns the zero T for a field that is missing or has another type, since clients change monthly.
-func get[T any](in Fields, name string) (value T) {
-	if in[name] == nil || json.Unmarshal(in[name], &value) != nil {
-		return *new(T)
-	}
-	return value
+	// The rest is known after the call. Outcome is "" if the client does not tell.
+	Outcome vocab.CallStatus
+	// Output is the result, or the text of an error.
+	Output json.RawMessage
+	// Millis is the duration, if the client tells.
+	Millis *float64
 }
 
-func (in Fields) text(name string) string { return get[string](in, name) }
-
-// Read translates the input of the hook installed for one of HookNames. The
-// input's own fields outrank that name: some clients run Claude Code's hooks too.
-func Read(name string, in Fields) Event {
-	sent := func(c Client) bool {
-		return slices.ContainsFunc(c.ownFields, func(field string) bool { return in[field] != nil })
-	}
-	sender, _ := find(name)
-	if i := slices.IndexFunc(clients, sent); i >= 0 && !sent(sender) {
-		sender = clients[i]
-	}
-	e := sender.read(in)
-	e.answer, e.warn = sender.answer, sender.warn
-	return e
+// Usage is a count of tokens. InputTokens leaves out those read from a cache or written to one.
+type Usage struct {
+	// Counter names what is counted, such as a message or a whole thread. The
+	// figures are then its totals so far, and only their growth is reported, so
+	// they may be told any number of times. With no Counter they are simply added.
+	Counter string
+	v1.Usage
 }
 
-// Answer is what the hook prints: a denial if there is a reason, else nothing
-// that could be taken for an approval, which would skip the user's own prompt.
-func (e Event) Answer(denial string) []byte {
-	if e.answer == nil || e.answer(e, denial) == nil {
+// Memo is what a client keeps from one line of a transcript to the next.
+type Memo struct {
+	Model string `json:"model,omitempty"`
+}
+
+// Verdict is what the hook has to tell a client.
+type Verdict struct {
+	// Stop is why the run may not go on, or "". It is only given at one of the client's gates.
+	// The reply then refuses the call or the prompt and, where the client can, ends the turn.
+	Stop string
+	// Warning is for the person, and blocks nothing. It is only given at a SessionStart or a Prompt, and never with Stop.
+	Warning string
+}
+
+// Reply is what the hook prints.
+func (c Client) Reply(e Event, v Verdict) []byte {
+	if c.reply == nil {
 		return nil
 	}
-	text, _ := json.Marshal(e.answer(e, denial)) // strings always encode
-	return append(text, '\n')
-}
-
-// Warn is what the hook prints at a session's start or a prompt, to show its person a message and block nothing.
-func (e Event) Warn(message string) []byte {
-	text, _ := json.Marshal(e.warn(e, message)) // strings always encode
-	return append(text, '\n')
-}
-
-// Unquoted returns the text inside a JSON string, in which some clients wrap a tool's input and output, and any other value as it is.
-func Unquoted(value json.RawMessage) []byte {
-	var text string
-	if bytes.HasPrefix(value, []byte(`"`)) && json.Unmarshal(value, &text) == nil {
-		return []byte(text)
+	reply := c.reply(e, v)
+	if reply == nil {
+		return nil
 	}
-	return value
-}
-
-func fieldsOf(value json.RawMessage) (in Fields) {
-	_ = json.Unmarshal(Unquoted(value), &in) // a value of another shape has no fields
-	return in
-}
-
-// Subject returns the command line of a call to any client's shell tool, or else the file that the call names.
-func (e Event) Subject() (command, file string) {
-	arguments := fieldsOf(e.Input)
-	for _, c := range clients {
-		if slices.Contains(c.shellTools, strings.ToLower(e.Tool)) {
-			return arguments.text("command"), ""
-		}
-		for _, name := range c.fileArguments {
-			file = cmp.Or(file, arguments.text(name))
-		}
-	}
-	return "", file
-}
-
-// Failed reports whether a finished call went wrong. Some clients say so only in its output.
-func (e Event) Failed() bool {
-	result := fieldsOf(e.Output)
-	return e.Name == PostToolFailure || get[bool](result, "isError") || slices.ContainsFunc(clients, func(c Client) bool {
-		return c.exitCode != "" && get[int](result, c.exitCode) != 0
-	})
+	return append(text.MustJSON(reply), '\n')
 }

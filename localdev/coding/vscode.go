@@ -3,18 +3,16 @@ package coding
 import (
 	"cmp"
 	"path/filepath"
-	"strings"
 )
 
 var vscode = Client{
-	name:          "vscode",
-	files:         vscodeFiles,
-	read:          readVSCode,
-	answer:        answerClaude,
-	warn:          warnClaude,
-	ownFields:     []string{"hookEventName", "sessionId"},
-	shellTools:    []string{"run_in_terminal"},
-	fileArguments: []string{"filePath"},
+	name:    "vscode",
+	program: "vscode",
+	files:   vscodeFiles,
+	read:    readVSCode,
+	sent:    func(in Input) bool { return in.has("hookEventName") || in.has("sessionId") },
+	gates:   []Kind{BeforeCall},
+	reply:   replyCommon,
 }
 
 func vscodeFiles(o Options, note func(string)) []File {
@@ -31,9 +29,11 @@ func vscodeFiles(o Options, note func(string)) []File {
 	}
 }
 
-func readVSCode(in Fields) Event {
-	e := readClaude(in)
-	e.Name = cmp.Or(e.Name, strings.ToLower(in.text("hookEventName")))
+func readVSCode(in Input) Event {
+	e := readCommon(cmp.Or(in.text("hook_event_name"), in.text("hookEventName")), in)
 	e.Session = cmp.Or(e.Session, in.text("sessionId"))
+	if e.Call.Tool == "run_in_terminal" {
+		e.Call.Command = in.object("tool_input").text("command")
+	}
 	return e
 }

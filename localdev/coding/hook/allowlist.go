@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -30,12 +29,12 @@ type kept struct {
 }
 
 func keep(e coding.Event, project string, allowed Settings) kept {
-	k := kept{hash: inputHash(e.Session, e.Input), subject: subject(e, project), outcome: outcome(e)}
+	k := kept{hash: inputHash(e.Session, e.Call.Input), subject: subject(e, project), outcome: e.Call.Outcome}
 	if allowed.RecordPrompts {
 		k.prompt = excerpt(e.Prompt)
 	}
 	if allowed.RecordOutput {
-		k.output = excerpt(cmp.Or(e.Error, string(coding.Unquoted(e.Output))))
+		k.output = excerpt(string(coding.Unquoted(e.Call.Output)))
 	}
 	return k
 }
@@ -66,7 +65,7 @@ var program = regexp.MustCompile(`^\s*(?:cd\s+(?:[\w./~-]+|"[^"\\$` + "`" + `]*"
 
 // subject is the file that a call touches or the program that it runs, or "".
 func subject(e coding.Event, project string) string {
-	command, file := e.Subject()
+	command, file := e.Call.Command, e.Call.File
 	if match := program.FindStringSubmatch(command); match != nil && len(match[1]) <= maxName {
 		return redact.Text(path.Base(match[1]))
 	}
@@ -74,17 +73,6 @@ func subject(e coding.Event, project string) string {
 		file = filepath.ToSlash(inside)
 	}
 	return excerpt(file)
-}
-
-// outcome says how a finished call went.
-func outcome(e coding.Event) vocab.CallStatus {
-	switch {
-	case e.TimedOut:
-		return vocab.CallTimeout
-	case e.Failed():
-		return vocab.CallError
-	}
-	return vocab.CallSuccess
 }
 
 // errorKind matches the name of a kind of error, such as rate_limit, and no free text.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"perch/localdev/coding"
@@ -19,6 +18,8 @@ import (
 type Invocation struct {
 	// Client is one of coding.HookNames.
 	Client string
+	// Args follow it in the command line.
+	Args   []string
 	Getenv func(string) string
 	// Settings reads the user's settings for a project. What it returns holds even with an error.
 	Settings func(project string) (Settings, error)
@@ -43,15 +44,15 @@ func Destination(getenv func(string) string) string {
 // Handle spools the reports for one event, and returns what to print for the
 // client. The answer holds even when there is an error.
 func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error) {
-	e, err := parse(in.Client, input)
+	client, e, err := parse(in, input)
 	if err != nil {
-		return e.Answer(""), errors.Join(err, s.Unreadable(err))
+		return client.Reply(e, coding.Verdict{}), errors.Join(err, s.Unreadable(err))
 	}
 	// All that takes time for a large input is done before the lock.
-	project := in.project(e)
+	project := e.Dir
 	settings, settingsErr := in.Settings(project) // a mistake in a file is no reason to lose events
 	if settings.SignedOut {                       // so that no later sign-in sends what happened meanwhile
-		return e.Answer(""), settingsErr
+		return client.Reply(e, coding.Verdict{}), settingsErr
 	}
 	kept := keep(e, project, settings)
 	denial, warning := "", ""
@@ -61,7 +62,7 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		if session.ID == "" {
 			session = in.begin(e, project, settings.Agent)
 		}
-		if e.Name == coding.PreToolUse && session.Stop != "" {
+		if client.Gates(e.Kind) && session.Stop != "" {
 			denial = session.Stop + " Do not try other tools: tell the user, whose next prompt lets you go on."
 		}
 		if !session.listensTo(in.Client, now) {
@@ -79,18 +80,9 @@ func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error
 		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
 	})
 	if warning != "" {
-		return e.Warn("Perch: " + warning), errors.Join(settingsErr, err)
+		return client.Reply(e, coding.Verdict{Warning: "Perch: " + warning}), errors.Join(settingsErr, err)
 	}
-	return e.Answer(denial), errors.Join(settingsErr, err)
-}
-
-// project is the folder that the session was opened in, though the agent may have moved below it since.
-func (in Invocation) project(e coding.Event) string {
-	root := in.Getenv("CLAUDE_PROJECT_DIR")
-	if below, err := filepath.Rel(root, cmp.Or(e.Dir, root)); root != "" && err == nil && filepath.IsLocal(below) {
-		return root
-	}
-	return e.Dir
+	return client.Reply(e, coding.Verdict{Stop: denial}), errors.Join(settingsErr, err)
 }
 
 func (in Invocation) begin(e coding.Event, project, name string) session {
@@ -98,7 +90,7 @@ func (in Invocation) begin(e coding.Event, project, name string) session {
 	if id, name, run := in.Getenv("PERCH_AGENT_ID"), in.Getenv("PERCH_AGENT_NAME"), in.Getenv("PERCH_RUN_ID"); id+name != "" && run != "" {
 		s.Wrapped, s.Agent, s.AgentID, s.RunID = true, name, id, run
 	}
-	s.Headless = e.Background || strings.HasPrefix(in.Getenv("CLAUDE_CODE_ENTRYPOINT"), "sdk")
+	s.Headless = e.Unattended
 	return s
 }
 

@@ -50,16 +50,16 @@ func (s *Store) notesPath() string { return filepath.Join(s.dir, "calls") }
 
 // track notes the start of an MCP call. At its end it reports whether a connector took the note. It needs the lock.
 func (s *Store) track(session *session, e coding.Event, hash string, now time.Time) (taken bool, err error) {
-	starts := e.Name == coding.PreToolUse && session.Stop == ""
-	if !strings.HasPrefix(strings.ToLower(e.Tool), "mcp") || !starts && e.Name != coding.PostToolUse && e.Name != coding.PostToolFailure {
+	starts := e.Kind == coding.BeforeCall && session.Stop == ""
+	if !e.Call.MCP || !starts && e.Kind != coding.AfterCall {
 		return false, nil
 	}
 	notes := load[[]note](s.notesPath())
 	if starts {
 		run := Run{Agent: session.Agent, RunID: session.RunID, ParentSpanID: e.Subagent}
-		notes = append(notes, note{Session: e.Session, CallID: e.CallID, Tool: e.Tool, Hash: hash, Run: run, At: now})
+		notes = append(notes, note{Session: e.Session, CallID: e.Call.ID, Tool: e.Call.Tool, Hash: hash, Run: run, At: now})
 	} else if i := slices.IndexFunc(notes, func(n note) bool {
-		return n.Session == e.Session && n.Tool == e.Tool && n.CallID == e.CallID && (e.CallID != "" || n.Hash == hash)
+		return n.Session == e.Session && n.Tool == e.Call.Tool && n.CallID == e.Call.ID && (e.Call.ID != "" || n.Hash == hash)
 	}); i >= 0 {
 		taken = notes[i].Taken
 		notes = slices.Delete(notes, i, i+1)

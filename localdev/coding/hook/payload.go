@@ -16,7 +16,7 @@ import (
 const maxPayload = 64 << 20
 
 // parse reads one event, without waiting for the input to end. Its errors quote nothing of the input.
-func parse(client string, input io.Reader) (coding.Event, error) {
+func parse(in Invocation, input io.Reader) (coding.Client, coding.Event, error) {
 	limited := &io.LimitedReader{R: input, N: maxPayload}
 	reader := bufio.NewReaderSize(limited, 64<<10)
 	for mark := []byte("\ufeff"); ; _, _ = reader.Discard(len(mark)) {
@@ -27,20 +27,22 @@ func parse(client string, input io.Reader) (coding.Event, error) {
 	var fields coding.Fields
 	if err := json.NewDecoder(reader).Decode(&fields); err != nil {
 		if limited.N == 0 {
-			return coding.Event{}, fmt.Errorf("the input is larger than %d MiB", maxPayload>>20)
+			return coding.Client{}, coding.Event{}, fmt.Errorf("the input is larger than %d MiB", maxPayload>>20)
 		}
-		return coding.Event{}, errors.New("the input is not JSON in UTF-8, or not an object")
+		return coding.Client{}, coding.Event{}, errors.New("the input is not JSON in UTF-8, or not an object")
 	}
-	e := coding.Read(client, fields)
+	given := coding.Input{Fields: fields, Args: in.Args, Getenv: in.Getenv}
+	client := coding.Sender(in.Client, given)
+	e := client.Read(given)
 	switch {
-	case e.Name == "":
-		return e, errors.New("the input has no hook_event_name")
+	case e.Kind == "":
+		return client, e, errors.New("the input has no hook_event_name")
 	case e.Session == "":
-		return e, errors.New("the input has no session_id or conversation_id")
-	case max(len(e.Session), len(e.Tool), len(e.Subagent), len(e.SubagentType)) > maxName:
-		return e, fmt.Errorf("a name or id in the input is longer than %d bytes", maxName)
+		return client, e, errors.New("the input has no session_id or conversation_id")
+	case max(len(e.Session), len(e.Call.Tool), len(e.Subagent), len(e.SubagentType)) > maxName:
+		return client, e, fmt.Errorf("a name or id in the input is longer than %d bytes", maxName)
 	}
-	return e, nil
+	return client, e, nil
 }
 
 // maxName is the longest name or run id that Perch takes.

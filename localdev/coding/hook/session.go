@@ -71,10 +71,10 @@ type step struct {
 func (s *step) apply() {
 	e, first := s.event, s.Heard.IsZero()
 	s.Heard = s.now
-	switch e.Name {
+	switch e.Kind {
 	case coding.SessionStart:
-		// Compaction, and a start that arrives after the first prompt, change nothing.
-		if e.Source == "compact" || !first && !s.Ended && e.Source != "resume" {
+		// A start that arrives after the first prompt changes nothing.
+		if !first && !s.Ended && !e.Resumed {
 			break
 		}
 		s.Ended = false
@@ -83,34 +83,34 @@ func (s *step) apply() {
 		} else {
 			s.status(vocab.Awaiting, vocab.WaitTurn, "Session started")
 		}
-	case coding.PromptSubmit:
+	case coding.Prompt:
 		s.Ended = false
-		if !s.Wrapped {
+		if !s.Wrapped && e.Typed {
 			s.Stop, s.Prompted = "", s.now
 			s.status(vocab.Running, "", cmp.Or(s.kept.prompt, "Working on a prompt"))
 			s.reports[0].Resume = true
 		}
-	case coding.PreToolUse:
+	case coding.BeforeCall:
 		s.beforeCall()
-	case coding.PostToolUse, coding.PostToolFailure:
+	case coding.AfterCall:
 		s.afterCall()
-	case coding.PermissionRequest:
-		s.askPermission(strings.TrimSpace("Needs permission for " + e.Tool + " " + s.kept.subject))
-	case coding.Notification:
-		switch {
-		case s.Waiting != "":
-		case e.Notification == "permission_prompt" || e.Notification == "elicitation_dialog":
+	case coding.Permission:
+		if e.Call.Tool != "" {
+			s.askPermission(strings.TrimSpace("Needs permission for " + e.Call.Tool + " " + s.kept.subject))
+		} else if s.Waiting == "" {
 			s.askPermission("Needs an answer")
-		case e.Notification == "idle_prompt" && !s.Failed: // the only sign that a turn was interrupted
+		}
+	case coding.Idle:
+		if s.Waiting == "" && !s.Failed {
 			s.endTurn()
 		}
 	case coding.SubagentStart:
 		s.begin(e.Subagent)
-	case coding.SubagentStop:
+	case coding.SubagentEnd:
 		if ms := s.finish(e.Subagent); ms != nil {
 			s.call(v1.ToolCall{Name: "subagent", Input: optional(e.SubagentType), DurationMS: ms, SpanID: e.Subagent}, "")
 		}
-	case coding.TurnEnd, coding.TurnFailure:
+	case coding.TurnEnd:
 		s.endTurn()
 	case coding.SessionEnd:
 		s.endSession()
@@ -121,14 +121,16 @@ func (s *step) apply() {
 }
 
 // callKey pairs the start of a call with its end, also where the client gives no id.
-func (s *step) callKey() string { return text.Hash(cmp.Or(s.event.CallID, s.event.Tool+s.kept.hash)) }
+func (s *step) callKey() string {
+	return text.Hash(cmp.Or(s.event.Call.ID, s.event.Call.Tool+s.kept.hash))
+}
 
 func (s *step) beforeCall() {
 	e := s.event
 	if s.Stop != "" {
 		call := s.toolCall()
 		call.Status, call.Refused, call.Output = vocab.CallError, true, optional(s.Stop)
-		s.call(call, e.CallID)
+		s.call(call, e.Call.ID)
 		return
 	}
 	s.begin(s.callKey())
@@ -144,26 +146,26 @@ func (s *step) beforeCall() {
 func (s *step) afterCall() {
 	e, call := s.event, s.toolCall()
 	call.Status, call.Output, call.DurationMS = s.kept.outcome, optional(s.kept.output), s.finish(s.callKey())
-	if e.Millis != nil && *e.Millis >= 0 && *e.Millis < 1e12 {
-		call.DurationMS = new(int64(*e.Millis)) // the client's own leaves out the wait for permission
+	if e.Call.Millis != nil && *e.Call.Millis >= 0 && *e.Call.Millis < 1e12 {
+		call.DurationMS = new(int64(*e.Call.Millis)) // the client's own leaves out the wait for permission
 	}
 	if s.Waiting == vocab.WaitPermission && e.Subagent == s.Asker && (s.Asked == "" || s.Asked == s.kept.hash) {
 		s.status(vocab.Running, "", "Working")
 	}
 	// Perch itself records the calls that it serves or relays.
-	known := s.joined || strings.HasPrefix(e.Tool, vocab.ServerPrefix) || slices.Contains(vocab.ReportTools, vocab.ToolName(e.Tool))
-	if e.Tool != "" && !known {
-		s.call(call, e.CallID)
+	known := s.joined || strings.HasPrefix(e.Call.Tool, vocab.ServerPrefix) || slices.Contains(vocab.ReportTools, vocab.ToolName(e.Call.Tool))
+	if e.Call.Tool != "" && !known {
+		s.call(call, e.Call.ID)
 	}
 }
 
 func (s *step) toolCall() v1.ToolCall {
 	e := s.event
-	call := v1.ToolCall{Name: cmp.Or(e.Tool, "unknown"), Input: optional(s.kept.subject), ParentSpanID: e.Subagent}
-	if len(e.CallID) <= maxName {
-		call.SpanID = e.CallID
+	call := v1.ToolCall{Name: cmp.Or(e.Call.Tool, "unknown"), Input: optional(s.kept.subject), ParentSpanID: e.Subagent}
+	if len(e.Call.ID) <= maxName {
+		call.SpanID = e.Call.ID
 	}
-	if len(e.Input) > 0 {
+	if len(e.Call.Input) > 0 {
 		call.InputHash = s.kept.hash
 	}
 	return call
@@ -176,7 +178,7 @@ func (s *step) askPermission(message string) {
 	s.status(vocab.Awaiting, vocab.WaitPermission, message)
 	s.Asker = s.event.Subagent
 	// The answer to a question comes back as part of its input, which changes the hash.
-	if s.event.Tool != "" && s.event.Tool != "AskUserQuestion" && s.event.Tool != "ExitPlanMode" {
+	if s.event.Call.Tool != "" && !s.event.Call.Asks {
 		s.Asked = s.kept.hash
 	}
 }
@@ -187,7 +189,7 @@ func (s *step) endTurn() {
 	case s.Ended || s.Wrapped:
 	case s.Stop != "":
 		s.status(vocab.Stopped, "", s.Stop)
-	case e.Name == coding.TurnFailure || e.Status == "error":
+	case e.Failed:
 		message := "The turn ended in an error"
 		if errorKind.MatchString(e.Error) {
 			message += ": " + e.Error
@@ -206,7 +208,7 @@ func (s *step) endSession() {
 		state = vocab.Stopped
 	case s.Failed:
 		state, message = vocab.Errored, "" // the turn's error stays the reason
-	case s.event.Status == "error":
+	case s.event.Failed:
 		state, message = vocab.Errored, "The session ended in an error"
 	}
 	s.Ended, s.Open = true, nil

@@ -22,7 +22,7 @@ type Login interface {
 
 // mayWarn reports whether an event is a moment to tell the session's person of trouble.
 func (s *session) mayWarn(e coding.Event, now time.Time) bool {
-	return (e.Name == coding.SessionStart || e.Name == coding.PromptSubmit) && now.Sub(s.Warned) >= warnEvery
+	return (e.Kind == coding.SessionStart || e.Kind == coding.Prompt) && now.Sub(s.Warned) >= warnEvery
 }
 
 // credentialWarning says that the credential has died or soon will, or is "".

@@ -1,0 +1,99 @@
+package coding
+
+import (
+	"cmp"
+	"strings"
+
+	"perch/shared/fleet/vocab"
+)
+
+// This file has the hook format that Claude Code began, and on which several clients' are based.
+
+// commonKind translates the name of an event, in any case.
+func commonKind(name string) Kind {
+	switch strings.ToLower(name) {
+	case "":
+		return ""
+	case "sessionstart":
+		return SessionStart
+	case "userpromptsubmit":
+		return Prompt
+	case "pretooluse":
+		return BeforeCall
+	case "permissionrequest":
+		return Permission
+	case "posttooluse", "posttoolusefailure":
+		return AfterCall
+	case "subagentstart":
+		return SubagentStart
+	case "subagentstop":
+		return SubagentEnd
+	case "stop":
+		return TurnEnd
+	case "sessionend":
+		return SessionEnd
+	}
+	return Other
+}
+
+// readCommon reads an event of that name. It takes the prompt of a session for
+// typed, and a finished call for a success unless the name or an MCP result says otherwise.
+func readCommon(name string, in Input) Event {
+	e := Event{
+		Kind: commonKind(name), Session: in.text("session_id"), Dir: in.text("cwd"),
+		Subagent: in.text("agent_id"), SubagentType: in.text("agent_type"),
+		Resumed: in.text("source") == "resume", Prompt: in.text("prompt"),
+		Call: Call{
+			ID: in.text("tool_use_id"), Tool: in.text("tool_name"), Input: in.Fields["tool_input"],
+			Output: in.Fields["tool_response"], Millis: get[*float64](in.Fields, "duration_ms"),
+		},
+	}
+	e.Typed = e.Kind == Prompt && e.Subagent == ""
+	if e.Kind == SessionStart && in.text("source") == "compact" {
+		e.Kind = Other
+	}
+
+	arguments := in.object("tool_input")
+	e.Call.MCP = strings.HasPrefix(strings.ToLower(e.Call.Tool), "mcp")
+	e.Call.File = cmp.Or(arguments.text("file_path"), arguments.text("filePath"), arguments.text("notebook_path"))
+	switch {
+	case e.Kind != AfterCall:
+	case strings.EqualFold(name, "PostToolUseFailure"):
+		e.Call.Outcome, e.Call.Output = vocab.CallError, in.Fields["error"]
+	case get[bool](in.object("tool_response"), "isError"):
+		e.Call.Outcome = vocab.CallError
+	default:
+		e.Call.Outcome = vocab.CallSuccess
+	}
+	return e
+}
+
+// commonReply is a hook's output. A client may take only some of its fields.
+type commonReply struct {
+	Continue      *bool           `json:"continue,omitempty"`
+	StopReason    string          `json:"stopReason,omitempty"`
+	SystemMessage string          `json:"systemMessage,omitempty"`
+	Specific      *specificOutput `json:"hookSpecificOutput,omitempty"`
+}
+
+type specificOutput struct {
+	Event      string `json:"hookEventName"`
+	Permission string `json:"permissionDecision,omitempty"`
+	Reason     string `json:"permissionDecisionReason,omitempty"`
+}
+
+// denyCall refuses a call, and leaves the turn to go on.
+func denyCall(reason string) *specificOutput {
+	return &specificOutput{Event: "PreToolUse", Permission: "deny", Reason: reason}
+}
+
+// replyCommon refuses a call or shows a warning, which every client of this format can do.
+func replyCommon(e Event, v Verdict) any {
+	switch {
+	case v.Stop != "" && e.Kind == BeforeCall:
+		return commonReply{Specific: denyCall(v.Stop)}
+	case v.Warning != "":
+		return commonReply{SystemMessage: v.Warning}
+	}
+	return nil
+}
