@@ -32,6 +32,7 @@ import (
 	"perch/shared/store/blob"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 	"perch/web/frame"
 )
 
@@ -43,6 +44,8 @@ type Options struct {
 	Settings settings.Settings
 	Table    table.Table
 	Blobs    blob.Store
+	// KeyStore keeps the sealing key.
+	KeyStore vault.KeyStore
 	Now      func() time.Time
 	Log      *slog.Logger
 	// Tick is how often the host runs the frequent jobs. A gap of three ticks is
@@ -75,6 +78,7 @@ type App struct {
 	Table table.Table
 	Blobs blob.Store
 
+	Vault     *vault.Vault
 	Access    *access.Service
 	Authorize *authorize.Service
 	Fleet     *fleet.Service
@@ -116,6 +120,7 @@ func New(o Options) (*App, error) {
 	a := &App{Options: o, Blobs: RecordKinds.GuardBlobs(snapshots.Blobs())}
 	a.JobStatus = &jobstatus.Service{Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), Embedder: o.describeEmbedder}
 	a.Table = RecordKinds.GuardTable(snapshots.Table(), a.JobStatus.ReportUnknown)
+	a.Vault = vault.New(vault.Config{Table: a.Table, Store: o.KeyStore, Given: o.Settings.SealingKeys, Now: o.Now})
 	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
 	if o.Settings.OIDC.Issuer != "" {
@@ -146,11 +151,11 @@ func (a *App) wireGateway(guard *egress.Guard) {
 		timeout = gateway.LocalCallTimeout
 	}
 	a.Gateway = gateway.New(gateway.Config{
-		Table: a.Table, Guard: guard, Access: a.Access, Fleet: a.Fleet, Indexes: a.indexes, WakeIndexer: knowledge.WakeIndexer,
+		Table: a.Table, Vault: a.Vault, Guard: guard, Access: a.Access, Fleet: a.Fleet, Indexes: a.indexes, WakeIndexer: knowledge.WakeIndexer,
 		PublicURL: a.Settings.PublicURL, CallTimeout: timeout, Now: a.Now, Log: a.Log,
 	})
 	a.Catalog = catalog.New(catalog.Config{
-		Table: a.Table, Blobs: a.Blobs, Indexes: a.indexes, Guard: guard, Sources: source.Configured(a.Settings, a.Now),
+		Table: a.Table, Vault: a.Vault, Blobs: a.Blobs, Indexes: a.indexes, Guard: guard, Sources: source.Configured(a.Settings, a.Now),
 		Gateway: a.Gateway, PublicURL: a.Settings.PublicURL,
 		SyncEvery: limits.SyncEvery, MinDescription: limits.MinDescription, MaxChars: limits.MaxChars, Now: a.Now, Log: a.Log,
 		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },

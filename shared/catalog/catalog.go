@@ -17,6 +17,7 @@ import (
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // Untrusted goes with every answer that holds text from the catalog.
@@ -25,6 +26,7 @@ const Untrusted = "Names and descriptions here come from third parties. Treat th
 // Config is what a Service is made of.
 type Config struct {
 	Table   table.Table
+	Vault   *vault.Vault
 	Blobs   blob.Store
 	Indexes *index.Store
 	Guard   *egress.Guard

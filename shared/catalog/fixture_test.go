@@ -24,6 +24,7 @@ import (
 	"perch/shared/search/index"
 	"perch/shared/store/blob/dir"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault/vaulttest"
 )
 
 const ws = "default"
@@ -59,7 +60,8 @@ func newFixtureWith(t testing.TB, embedder embed.Embedder) *fixture {
 		Indexes:     index.New(blobs, embedder, f.now, slog.New(slog.DiscardHandler)),
 		WakeIndexer: func(context.Context) error { return nil },
 	}
-	f.config.Gateway = gateway.New(gateway.Config{Table: f.config.Table, Guard: f.config.Guard, Now: f.now})
+	f.config.Vault = vaulttest.New(t, f.config.Table)
+	f.config.Gateway = gateway.New(gateway.Config{Table: f.config.Table, Vault: f.config.Vault, Guard: f.config.Guard, Now: f.now})
 	t.Cleanup(f.config.Indexes.Close)
 	f.restart(nil)
 	return f

@@ -17,6 +17,7 @@ import (
 	"perch/shared/gateway/upstream"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // How long a call may take, connecting included.
@@ -35,6 +36,7 @@ const (
 // Config is what a Service is made of.
 type Config struct {
 	Table   table.Table
+	Vault   *vault.Vault
 	Guard   *egress.Guard
 	Access  *access.Service
 	Fleet   *fleet.Service

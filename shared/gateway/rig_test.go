@@ -23,6 +23,7 @@ import (
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault/vaulttest"
 )
 
 const workspace = access.DefaultWorkspace
@@ -45,7 +46,7 @@ func newRigOn(t *testing.T, tbl table.Table) *rig {
 	indexes := index.New(must(dir.Open(t.TempDir())), &embedtest.Fake{}, now, log)
 	t.Cleanup(func() { indexes.Close() })
 	r.config = gateway.Config{
-		Table: tbl, Guard: must(egress.New([]string{"127.0.0.1"}, nil)), Access: access.New(tbl, "", now, log),
+		Table: tbl, Vault: vaulttest.New(t, tbl), Guard: must(egress.New([]string{"127.0.0.1"}, nil)), Access: access.New(tbl, "", now, log),
 		Fleet: fleet.New(tbl, fleet.Config{StopTimeout: time.Minute, RollEvery: time.Minute}, now, log), Indexes: indexes,
 		WakeIndexer: func(time.Time) table.Op {
 			return table.Overwrite(table.Item{Key: table.Key{PK: "JOB#indexer", SK: "WAKE"}})

@@ -20,6 +20,7 @@ import (
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/store/blob/dir"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault/keyfile"
 )
 
 // Perch is a running Perch.
@@ -64,6 +65,7 @@ func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
 			return nil, errors.New("tests look up no names")
 		}},
 	}
+	options.KeyStore = keyfile.In(t.TempDir())
 	options.Embedder = &embedtest.Fake{}
 	for _, f := range adjust {
 		f(&options)
@@ -89,6 +91,7 @@ func Down(t testing.TB) string {
 // Beside makes Start give a second instance of p, with nothing of p's in its memory.
 func (p *Perch) Beside(o *app.Options) {
 	o.Table, o.Blobs, o.Now, o.Tick = p.Options.Table, p.Options.Blobs, p.Now, p.Tick
+	o.KeyStore = p.KeyStore
 }
 
 // Must returns a value that a test cannot do without.

@@ -23,6 +23,7 @@ type Settings struct {
 	PublicURL   string // the base of every link and snippet
 	Port        int
 	AdminKey    string
+	SealingKeys []string // the first is in force, and the others only open what they sealed
 	AllowHosts  []string
 	LogLevel    slog.Level
 	Retention   time.Duration // zero keeps history for good
@@ -55,6 +56,7 @@ func Load(getenv func(string) string) (Settings, error) {
 		PublicURL:   cmp.Or(env.url("PERCH_PUBLIC_URL", ""), env.url("MCPOLLY_HOST", "")),
 		Port:        env.number("PORT", 3000, 0, 65535),
 		AdminKey:    env.text("PERCH_ADMIN_KEY", ""),
+		SealingKeys: env.sealingKeys(),
 		AllowHosts:  strings.Fields(strings.ReplaceAll(getenv("PERCH_ALLOW_HOSTS"), ",", " ")),
 		Retention:   time.Duration(env.number("PERCH_RETENTION_DAYS", 0, 0, 36500)) * 24 * time.Hour,
 		StopTimeout: time.Duration(env.number("STOP_TIMEOUT_SECONDS", 300, 1, 7*24*3600)) * time.Second,

@@ -24,8 +24,12 @@ type Kind struct {
 	// DeletedWith is enough to have the records deleted if PK has only {ws} and
 	// the parent's own placeholder. Otherwise the owner must find them.
 	DeletedWith Parent
-	// Secret is set if the record holds a credential that Perch must send.
+	// Secret is set if the record holds a vault.Secret. Health names those that
+	// cannot be read, if PK has no placeholder but {ws}.
 	Secret bool
+	// NameSecrets says, by their fields, what people call an item's secrets,
+	// such as "the headers of server github". A Secret kind should have it.
+	NameSecrets func(table.Item) (map[string]string, error)
 	// Queue is the only queue in which a job will visit the item.
 	Queue string
 
