@@ -20,6 +20,7 @@ const connectorMemory = 256 << 20
 
 type connectCommand struct {
 	Root []string `placeholder:"DIR" type:"existingdir" sep:"none" help:"The workspace, for a client that names none (default: the current folder)."`
+	Lean bool     `help:"List few of Perch's own tools, for a client that has file tools itself."`
 }
 
 func (connectCommand) Help() string {
@@ -50,7 +51,7 @@ func (c connectCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) err
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer stop()
 	log := slog.New(slog.NewTextHandler(env.Stderr, &slog.HandlerOptions{Level: user.Logging.Level}))
-	return connector.Serve(ctx, connector.Options{Roots: c.Root, Default: projectFolder(dirs), Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)
+	return connector.Serve(ctx, connector.Options{Roots: c.Root, Lean: c.Lean, Default: projectFolder(dirs), Dirs: dirs, Getenv: env.Getenv, Environ: env.Environ, Limits: limits, Log: log}, env.Stdin, env.Stdout)
 }
 
 // projectFolder is the current folder, unless that is the home folder or one

@@ -26,6 +26,7 @@ type setupCommand struct {
 	Project        bool   `help:"Set up the current folder only."`
 	URL            string `help:"A team's Perch (default: PERCH_URL, else the saved one, else this machine's)."`
 	Key            string `help:"An agent key for it. With neither that nor a sign-in, setup signs you in."`
+	AllTools       bool   `help:"Give the client all of Perch's tools, and not the lean list."`
 	DryRun         bool   `help:"Show each change, and make none."`
 	ReplaceMcpolly bool   `help:"Remove the client's mcpolly entry."`
 	Undo           bool   `help:"Take Perch out again."`
@@ -85,7 +86,7 @@ func (c *setupCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) erro
 }
 
 func (c *setupCommand) options(env *Env, dirs config.Dirs) (o coding.Options, err error) {
-	o = coding.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
+	o = coding.Options{Client: c.Client, ReplaceMCPolly: c.ReplaceMcpolly, AllTools: c.AllTools, Home: dirs.Home, StateDir: dirs.State, OS: runtime.GOOS, Getenv: env.Getenv}
 	if o.Program, err = os.Executable(); err != nil || !c.Project {
 		return o, err
 	}

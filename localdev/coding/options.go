@@ -20,6 +20,9 @@ type Options struct {
 	URL string
 	// ReplaceMCPolly removes the MCP entry named mcpolly, until setup is undone.
 	ReplaceMCPolly bool
+	// AllTools gives the client every tool of Perch, and not the lean list. A
+	// client with no file tools of its own sets it for itself.
+	AllTools bool
 
 	Home     string
 	StateDir string
@@ -39,6 +42,17 @@ func (o Options) Files(note func(string)) ([]File, error) {
 		return nil, fmt.Errorf("%s has no settings for a project; leave out --project", c.name)
 	}
 	return c.files(o, note), nil
+}
+
+// leanFlag has the connector offer the lean list of tools.
+const leanFlag = "--lean"
+
+// connectArgs are the arguments with which the client starts the connector.
+func (o Options) connectArgs() []string {
+	if o.AllTools {
+		return []string{"connect"}
+	}
+	return []string{"connect", leanFlag}
 }
 
 // appData is where desktop applications keep a user's settings.

@@ -74,7 +74,7 @@ func (o Options) jsonServerFile(path, group, kind string) File {
 // serverFile keeps Perch's entry in the object of servers named group. An
 // entry that already runs the connector keeps its other arguments and settings.
 func (o Options) serverFile(syntax *datafile.Syntax, path, group string, entry server, more ...part) File {
-	entry.Command, entry.Args = o.Program, []string{"connect"}
+	entry.Command, entry.Args = o.Program, o.connectArgs()
 	connector := part{
 		install: func(f *datafile.File) {
 			if f.Get(group, serverName, "args", "0") == "connect" {

@@ -29,8 +29,10 @@ type Options struct {
 	Roots []string
 	// Default, if there are no Roots, is the workspace of a client that cannot name any.
 	Default []string
-	Dirs    config.Dirs
-	Getenv  func(string) string
+	// Lean lists only the tools that a client with its own file tools needs.
+	Lean   bool
+	Dirs   config.Dirs
+	Getenv func(string) string
 	// Environ is passed on, less Perch's keys, to the user's stdio servers.
 	Environ []string
 	// Limits bound the packages from the catalog.

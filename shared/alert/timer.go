@@ -56,7 +56,7 @@ func (l *incidentList) stop(ctx context.Context, in *incident) error {
 	if in.StopReason == "" {
 		return nil
 	}
-	_, err := l.fleet.RequestStop(ctx, access.System(l.workspace, "budget rule"), fleet.Stop{AgentID: l.AgentID, RunID: l.RunID, Reason: in.StopReason})
+	_, err := l.fleet.RequestStop(ctx, access.System(l.workspace, "budget rule"), fleet.Stop{AgentID: l.AgentID, RunID: l.RunID, Reason: in.StopReason, Budget: true})
 	if err != nil && !fault.Is(err, fault.KindConflict) && !fault.Is(err, fault.KindNotFound) {
 		return fmt.Errorf("stop a run over budget: %w", err)
 	}

@@ -32,7 +32,7 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 			e.ops = append(e.ops, table.Overwrite(owner.With(named{e.agent.ID})))
 		}
 	}
-	if r.Resume && run.Stop.InForce() && at.After(run.Stop.CreatedAt) {
+	if r.Resume && run.Stop.InForce() && !run.Stop.Budget && at.After(run.Stop.CreatedAt) {
 		e.liftStop()
 		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", e.agent.auditSubject(run.ID)))
 	}

@@ -58,7 +58,7 @@ func (l *loop) observe(e Event) {
 		return
 	default:
 		outcome := valueOf(call.Output)
-		if call.Status != CallSuccess {
+		if call.Status.Failed() {
 			outcome = fingerprint(outcome)
 		} else if gap >= pollGap {
 			*l = loop{}

@@ -35,7 +35,7 @@ func (u *unrolled) add(e Event) {
 		u.batch.Erred(e.At)
 	}
 	if e.Kind == KindToolCall {
-		u.batch.Called(e.At, e.Call.Name, e.Call.DurationMS, e.Call.Status != CallSuccess)
+		u.batch.Called(e.At, e.Call.Name, e.Call.DurationMS, e.Call.Status)
 	}
 }
 

@@ -33,6 +33,8 @@ type StopRequest struct {
 	Status     StopStatus `json:"status"`
 	CreatedAt  time.Time  `json:"created"`
 	ResolvedAt time.Time  `json:"resolved,omitzero"`
+	// Budget is set if a budget made the request, or one that it replaced.
+	Budget bool `json:"budget,omitempty"`
 	// Interrupted is the state that "stopping" replaced, until the run says another.
 	Interrupted State `json:"interrupted,omitempty"`
 	// Forced is set if a refused tool call, and not the agent, acknowledged it.
@@ -61,6 +63,8 @@ type Stop struct {
 	Alias string
 	// Heading begins the run's status message. It is "Stop requested by" the principal, unless given.
 	Heading string
+	// Budget says that a budget makes the stop. No prompt lifts such a stop.
+	Budget bool
 }
 
 // Stoppable reports whether a new stop that names the run would reach it.
@@ -74,7 +78,7 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	}
 	request := StopRequest{
 		ID: uuid.NewString(), Status: StopPending, CreatedAt: s.now(),
-		By: by.Name, ByID: by.ID, Verified: true, Alias: stop.Alias,
+		By: by.Name, ByID: by.ID, Verified: true, Alias: stop.Alias, Budget: stop.Budget,
 		Reason: cmp.Or(redact.Text(strings.TrimSpace(stop.Reason)), "Stop requested"),
 	}
 	message := cmp.Or(stop.Heading, "Stop requested by "+by.Name) + ": " + request.Reason

@@ -50,6 +50,7 @@ const (
 	CallSuccess = vocab.CallSuccess
 	CallError   = vocab.CallError
 	CallTimeout = vocab.CallTimeout
+	CallUnknown = vocab.CallUnknown
 
 	WaitPermission = vocab.WaitPermission
 	WaitTurn       = vocab.WaitTurn

@@ -57,7 +57,9 @@ func eventLook(e fleet.Event) look {
 		return look{Word: "usage", Tone: "plain", Icon: "coin"}
 	case e.Call.Refused:
 		return look{Word: "refused", Tone: "warn", Icon: "stop"}
-	case e.Kind == fleet.KindToolCall && e.Call.Status != fleet.CallSuccess:
+	case e.Call.Status == fleet.CallUnknown:
+		return look{Word: "tool, outcome unknown", Tone: "plain", Icon: "terminal"}
+	case e.Call.Status.Failed():
 		return look{Word: "tool " + string(e.Call.Status), Tone: "bad", Icon: "terminal"}
 	case e.Kind == fleet.KindToolCall:
 		return look{Word: "tool", Tone: "plain", Icon: "terminal"}

@@ -209,7 +209,7 @@ func TestClaudeGetsServerHooksPermissionsTelemetryAndInstructions(t *testing.T) 
 	run(t, Install, o)
 	files := tree(o)
 	settings := files[".claude/settings.json"]
-	if diff := cmp.Diff(server{"stdio", "/opt/my tools/perch", []string{"connect"}}, at[server](files[".claude.json"], "mcpServers", "perch")); diff != "" {
+	if diff := cmp.Diff(server{"stdio", "/opt/my tools/perch", []string{"connect", "--lean"}}, at[server](files[".claude.json"], "mcpServers", "perch")); diff != "" {
 		t.Error(diff)
 	}
 	hooks := at[map[string][]handlerGroup](settings, "hooks")

@@ -102,6 +102,7 @@ func Signal(r fleet.Receipt) v1.Signal {
 	s := v1.Signal{RunID: r.RunID, StopRequested: r.StopRequested, StopInForce: r.Stop.InForce()}
 	if s.StopInForce {
 		s.Reason, s.RequestedAt = r.Stop.Reason, v1.TimestampOf(r.Stop.CreatedAt)
+		s.StopID, s.StoppedBy, s.PromptLifts = r.Stop.ID, r.Stop.Requester(), !r.Stop.Budget
 	}
 	return s
 }

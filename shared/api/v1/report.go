@@ -2,6 +2,7 @@ package v1
 
 import (
 	"encoding/json"
+	"net/url"
 	"slices"
 	"time"
 
@@ -47,7 +48,7 @@ type ToolCall struct {
 	Output       *string          `json:"output_summary,omitempty"`
 	InputHash    string           `json:"input_hash,omitempty" doc:"Stands for the whole input in loop detection"`
 	DurationMS   *int64           `json:"duration_ms,omitempty" minimum:"0"`
-	Status       vocab.CallStatus `json:"status,omitempty" enum:"success,error,timeout"`
+	Status       vocab.CallStatus `json:"status,omitempty" enum:"success,error,timeout,unknown"`
 	SpanID       string           `json:"span_id,omitempty"`
 	ParentSpanID string           `json:"parent_span_id,omitempty" doc:"The id of the call that this one is part of"`
 	Refused      bool             `json:"refused,omitempty" doc:"The call was turned away because of a stop request, which this acknowledges"`
@@ -58,7 +59,7 @@ type Control struct {
 	FinishBy    time.Time `json:"finish_by,omitzero" doc:"When the run turns silent whatever it reports"`
 	Interactive *bool     `json:"interactive,omitempty" doc:"A person is at the run"`
 	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop"`
-	Resume      bool      `json:"resume,omitempty" doc:"A person has prompted the run, which lifts an earlier stop"`
+	Resume      bool      `json:"resume,omitempty" doc:"A person typed a prompt, which lifts an earlier stop of their own interactive run, unless a budget made it"`
 	Background  bool      `json:"background,omitempty" doc:"The tool call ran in the background, and does not end a wait"`
 	Meter       string    `json:"meter,omitempty" doc:"How usage was measured. Only the first meter that gives a run usage counts for it; usage with no meter always counts"`
 	End         bool      `json:"end,omitempty" doc:"The run's process or session is over"`
@@ -103,6 +104,13 @@ type Receipt struct {
 	Signal
 }
 
+// StopSignalPath is the request, a GET below Prefix, by which a hook asks about
+// its run before a call. The answer is a Signal, read consistently in one table
+// call. For an agent or a run that Perch does not have yet, it has no stop and no RunID.
+func StopSignalPath(agentName, runID string) string {
+	return "/stop-signal?" + url.Values{"agent": {agentName}, "run_id": {runID}}.Encode()
+}
+
 // Signal says whether a run is to stop.
 type Signal struct {
 	RunID         string    `json:"run_id,omitempty"`
@@ -110,6 +118,10 @@ type Signal struct {
 	StopInForce   bool      `json:"stop_in_force,omitempty" doc:"The run's tool calls are refused, as they are from a stop request until it is cancelled"`
 	Reason        string    `json:"reason,omitempty"`
 	RequestedAt   Timestamp `json:"requested_at,omitempty"`
+	// The rest describe a stop that is in force.
+	StopID      string `json:"stop_request_id,omitempty"`
+	StoppedBy   string `json:"stopped_by,omitempty" doc:"The person, key or rule that asked for the stop"`
+	PromptLifts bool   `json:"prompt_lifts,omitempty" doc:"A report with resume from this credential, timed after the stop, would lift it"`
 }
 
 // MaxReports is how many reports one request may carry.

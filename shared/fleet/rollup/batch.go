@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
@@ -76,10 +77,12 @@ func (b *Batch) Used(at time.Time, model string, u Usage) {
 }
 
 // Called adds a tool call, whose duration may be unknown.
-func (b *Batch) Called(at time.Time, tool string, ms *int64, failed bool) {
+func (b *Batch) Called(at time.Time, tool string, ms *int64, status vocab.CallStatus) {
 	call := Tally{Count: 1}
-	if failed {
+	if status.Failed() {
 		call.Failed = 1
+	} else if status == vocab.CallUnknown {
+		call.Unknown = 1
 	}
 	if ms != nil {
 		call.Timing = Timing{1, *ms, *ms}

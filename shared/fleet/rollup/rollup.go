@@ -58,12 +58,14 @@ func (t Timing) plus(u Timing) Timing {
 type Tally struct {
 	Count  int64 `json:"n,omitempty"`
 	Failed int64 `json:"failed,omitempty"`
+	// Unknown counts the calls whose outcome was not told.
+	Unknown int64 `json:"unknown,omitempty"`
 	Timing
 }
 
 // Plus returns the sum of two tallies.
 func (t Tally) Plus(u Tally) Tally {
-	return Tally{t.Count + u.Count, t.Failed + u.Failed, t.plus(u.Timing)}
+	return Tally{Count: t.Count + u.Count, Failed: t.Failed + u.Failed, Unknown: t.Unknown + u.Unknown, Timing: t.plus(u.Timing)}
 }
 
 // Sums is what happened in one period.

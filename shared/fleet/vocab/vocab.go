@@ -99,10 +99,16 @@ const (
 	CallSuccess CallStatus = "success"
 	CallError   CallStatus = "error"
 	CallTimeout CallStatus = "timeout"
+	// CallUnknown is a call that ended, and whose client does not tell how. It is
+	// neither a success nor a failure.
+	CallUnknown CallStatus = "unknown"
 )
 
 // CallStatuses lists them all.
-var CallStatuses = []CallStatus{CallSuccess, CallError, CallTimeout}
+var CallStatuses = []CallStatus{CallSuccess, CallError, CallTimeout, CallUnknown}
+
+// Failed reports whether the call is known to have failed.
+func (s CallStatus) Failed() bool { return s == CallError || s == CallTimeout }
 
 // WaitReason is what a waiting run waits for, where that is known.
 type WaitReason string
