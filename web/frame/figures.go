@@ -21,10 +21,6 @@ func compact(n any) template.HTML {
 	return rounded(figure.Compact(float64(whole(n))), figure.Count(whole(n)))
 }
 
-func dollars(amount float64) template.HTML {
-	return rounded(figure.Dollars(amount), figure.ExactDollars(amount))
-}
-
 func duration(d time.Duration) template.HTML {
 	return rounded(figure.Duration(d), figure.ExactDuration(d))
 }

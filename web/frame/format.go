@@ -29,7 +29,7 @@ func (d *Dashboard) funcs() template.FuncMap {
 		"bytes":        func(n any) string { return humanize.IBytes(uint64(whole(n))) },
 		"plural":       func(n any, noun string) string { return figure.Plural(whole(n), noun) },
 		"percent":      percent,
-		"dollars":      dollars,
+		"shortCost":    shortCost,
 		"exactDollars": figure.ExactDollars,
 		"clip":         func(chars int, s string) string { return text.Chars(s, chars) },
 		"json":         IndentJSON,

@@ -3,6 +3,8 @@ package frame
 import (
 	"testing"
 	"time"
+
+	"perch/shared/base/figure"
 )
 
 func TestFiguresReadAsAPersonWouldSayThem(t *testing.T) {
@@ -14,8 +16,8 @@ func TestFiguresReadAsAPersonWouldSayThem(t *testing.T) {
 		{relative(49 * time.Hour), "2d ago"},
 		{string(compact(999)), "999"},
 		{string(compact(1999)), `<span class="rounded" title="1,999">2k</span>`},
-		{string(dollars(0.00003)), "$0.00003"},
-		{string(dollars(1.2345)), `<span class="rounded" title="$1.2345">$1.23</span>`},
+		{string(shortCost(figure.Cost{Told: 0.00003})), "$0.00003"},
+		{string(shortCost(figure.Cost{Told: 1.2345})), `<span class="rounded" title="$1.2345">$1.23</span>`},
 		{string(millis(1999)), `<span class="rounded" title="1.999s">2s</span>`},
 		{string(percent(0.001)), `<span class="rounded" title="0.1%">&lt;1%</span>`},
 		{string(diff("-<a>\n+b\n c")), "<pre class=\"diff\"><del>-&lt;a&gt;\n</del><ins>+b\n</ins> c</pre>"},

@@ -40,6 +40,9 @@ func Compact(n float64) string {
 // Dollars rounds an amount to cents, or to two significant digits if it is
 // below ten cents: $1,234.50, $0.015, $0.00003.
 func Dollars(amount float64) string {
+	if amount < 0 {
+		return "-" + Dollars(-amount)
+	}
 	if amount < 0.1 {
 		return dollars(significant(amount, 2))
 	}
@@ -50,6 +53,9 @@ func Dollars(amount float64) string {
 // ExactDollars gives every digit of an amount, but for the noise that adding
 // floats leaves: 0.1 + 0.2 is $0.30.
 func ExactDollars(amount float64) string {
+	if amount < 0 {
+		return "-" + ExactDollars(-amount)
+	}
 	if amount >= 1e9 {
 		return Dollars(amount)
 	}

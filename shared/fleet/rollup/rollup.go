@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"perch/shared/base/figure"
 )
 
 // Usage is tokens and their cost. InputTokens leaves out the cached ones.
@@ -38,6 +40,11 @@ func (u Usage) Plus(v Usage) Usage {
 // Tokens is the count of all kinds together.
 func (u Usage) Tokens() int64 {
 	return u.InputTokens + u.OutputTokens + u.CacheReadTokens + u.CacheWriteTokens
+}
+
+// Cost is the usage's cost, for showing.
+func (u Usage) Cost() figure.Cost {
+	return figure.Cost{Told: u.CostUSD, Estimated: u.EstimatedUSD, UnpricedTokens: u.UnpricedTokens}
 }
 
 // Timing is the durations of the runs or calls that had one.
@@ -113,7 +120,7 @@ func merge[T summable[T]](into, from map[string]T) map[string]T {
 // trim keeps the names that weigh most, so that an item stays small.
 func (s *Sums) trim() {
 	byCost := func(a, b Usage) int {
-		return cmp.Or(cmp.Compare(b.CostUSD, a.CostUSD), cmp.Compare(b.Tokens(), a.Tokens()))
+		return cmp.Or(cmp.Compare(b.Cost().Total(), a.Cost().Total()), cmp.Compare(b.Tokens(), a.Tokens()))
 	}
 	trim(s.Tools, func(a, b Tally) int { return cmp.Or(cmp.Compare(b.TotalMS, a.TotalMS), cmp.Compare(b.Count, a.Count)) })
 	trim(s.Models, byCost)
