@@ -24,6 +24,7 @@ archives:
       - README.md
       - CHANGELOG.md
       - LICENSE
+      - {src: shared/trace/price/table.LICENSE, dst: licenses/genai-prices.txt}
       - {src: infra/packaging/perch.service, strip_parent: true}
       - {src: infra/packaging/nginx.conf, strip_parent: true}
 
@@ -39,6 +40,7 @@ nfpms:
       - {src: infra/packaging/perch.service, dst: /usr/lib/systemd/system/perch.service}
       - {src: infra/packaging/nginx.conf, dst: /usr/share/doc/perch/examples/nginx.conf}
       - {src: LICENSE, dst: /usr/share/doc/perch/copyright}
+      - {src: shared/trace/price/table.LICENSE, dst: /usr/share/doc/perch/licenses/genai-prices.txt}
 
 # "make dist" builds a snapshot, which needs no hosted repository. That of a tagged commit has the tag's version.
 snapshot:

@@ -19,13 +19,14 @@ import (
 	"perch/shared/store/once"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/vault"
+	"perch/shared/trace/price"
 )
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
-	once.RecordKinds, vault.RecordKinds,
+	once.RecordKinds, price.RecordKinds, vault.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

@@ -557,6 +557,23 @@ var operations = []operation{
 		refuses: "work__build",
 	},
 	{
+		name: "set a model's prices",
+		requests: []request{
+			viaREST("PUT /prices", `{"model":"Ours","input":1.5,"output":6,"cache_read":0}`),
+			viaForm("POST /settings/prices", "model=Ours&input=$1.50&output=6&cache_read=0"),
+		},
+		stores: `"cache_read":0`,
+		audits: "set the price of model ours",
+	},
+	{
+		name: "remove prices that were never set",
+		requests: []request{
+			viaREST("DELETE /prices?model=ours", ""),
+			viaForm("POST /settings/prices/remove", "model=ours"),
+		},
+		refuses: "no price of its own",
+	},
+	{
 		name: "set the workspace's instructions",
 		requests: []request{
 			viaREST("PUT /gateway/instructions", `{"instructions":"Ask first."}`),

@@ -64,6 +64,10 @@ var routeAudience = map[string]audience{
 	"DELETE /agents/{id}":                admins,
 	"PATCH /errors/groups/{fingerprint}": members,
 
+	"GET /prices":    viewers,
+	"PUT /prices":    admins,
+	"DELETE /prices": admins,
+
 	"POST //v1/traces":  agents,
 	"POST //v1/logs":    agents,
 	"POST //v1/metrics": agents,
@@ -293,6 +297,9 @@ var pageAudience = map[string]audience{
 	"GET /settings/keys/{id}":                 admins,
 	"POST /settings/keys/{id}":                admins,
 	"POST /settings/keys/{id}/revoke":         admins,
+	"GET /settings/prices":                    admins,
+	"POST /settings/prices":                   admins,
+	"POST /settings/prices/remove":            admins,
 	"GET /settings/audit":                     admins,
 	"GET /settings/workspaces":                operators,
 	"POST /settings/workspaces":               operators,

@@ -16,6 +16,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
+	"perch/shared/trace/price"
 )
 
 // The queues of the due index that the jobs read.
@@ -57,6 +58,7 @@ type Service struct {
 	config Config
 	clock  func() time.Time
 	log    *slog.Logger
+	prices *price.Service
 
 	// ids remembers the agent id of a name. It is checked at each use.
 	ids *lru.Cache[table.Key, string]
@@ -73,7 +75,7 @@ func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *
 		config.Kinds = RecordKinds
 	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
-	return &Service{table: t, config: config, clock: now, log: log, ids: ids, visits: newVisits()}
+	return &Service{table: t, config: config, clock: now, log: log, prices: price.New(t, now), ids: ids, visits: newVisits()}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }

@@ -40,6 +40,9 @@ func (s *Service) ReportAll(ctx context.Context, by access.Principal, reports []
 			batches = addToBatch(batches, pending{Report: &r, result: &results[i]})
 		}
 	}
+	if err := s.estimate(ctx, by.Workspace, batches, arrived); err != nil {
+		return nil, err
+	}
 	for _, batch := range batches {
 		if err := s.storeBatch(ctx, by, batch); err != nil {
 			return nil, fmt.Errorf("store %s report: %w", batch[0].Kind, err)

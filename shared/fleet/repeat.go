@@ -31,6 +31,7 @@ func (r *Report) digest() string {
 func (r *Report) detail() string {
 	e := r.event()
 	e.Call.DurationMS, e.Metadata = nil, text.CanonicalJSON(e.Metadata)
+	e.Usage.EstimatedUSD, e.Usage.UnpricedTokens = 0, 0 // prices may have changed
 	return table.Hash(string(text.MustJSON(e)), strconv.Itoa(valueOf(r.ExpectSeconds)))
 }
 

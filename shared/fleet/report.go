@@ -42,6 +42,8 @@ type Report struct {
 	Metadata   json.RawMessage
 	Model      string
 	Usage      Usage
+	// Provider is who served Model, if that is known. Only the estimate uses it.
+	Provider string
 	// Priced keeps Perch from estimating Usage: the sender has done so, or tells the cost in another report.
 	Priced bool
 	// Meter names the way in which Usage was measured, where a run may be measured
@@ -100,6 +102,7 @@ func (r *Report) prepare() error {
 		checkTime("at", r.At),
 		checkTime("finish_by", r.FinishBy),
 		r.event().validate(),
+		fault.MaxChars("provider", r.Provider, MaxName),
 		fault.MaxChars("client", r.Origin.Client, MaxName),
 		fault.MaxChars("host", r.Origin.Host, MaxName),
 		fault.MaxChars("repository", r.Origin.Repository, MaxName),

@@ -66,6 +66,18 @@ func (r *Request) Int(name string, fallback int) (int, error) {
 	return n, nil
 }
 
+// Dollars reads an amount, with or without its sign. It is nil if the field is empty.
+func (r *Request) Dollars(name string) (*float64, error) {
+	if r.Field(name) == "" {
+		return nil, nil
+	}
+	amount, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimPrefix(r.Field(name), "$")), 64)
+	if err != nil {
+		return nil, fault.Invalid(name, "%s must be a number of dollars, such as 2.50", name)
+	}
+	return &amount, nil
+}
+
 // Paging returns the part of a list that the address asks for, as the "pager"
 // template writes it.
 func (r *Request) Paging() paging.Request {

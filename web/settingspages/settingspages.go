@@ -7,6 +7,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/jobstatus"
+	"perch/shared/trace/price"
 	"perch/web/frame"
 )
 
@@ -19,7 +20,7 @@ type pages struct {
 var templates embed.FS
 
 // Section returns the pages.
-func Section(keys *access.Service, h *jobstatus.Service) frame.Section {
+func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service) frame.Section {
 	p := pages{access: keys, health: h}
 	return frame.Section{
 		Templates: templates,
@@ -27,7 +28,7 @@ func Section(keys *access.Service, h *jobstatus.Service) frame.Section {
 			{Label: "Your access", Path: accountPath, Icon: "person", Order: 85, Need: access.Self},
 			{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90},
 		},
-		Routes: []frame.Route{
+		Routes: append([]frame.Route{
 			{Pattern: "GET /settings", Need: access.View, Handle: frame.Live(frame.EachMinute, p.server)},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
 			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
@@ -56,7 +57,7 @@ func Section(keys *access.Service, h *jobstatus.Service) frame.Section {
 			{Pattern: "POST /me/clients/{client}/revoke", Need: access.Self, Handle: p.revokeClient(ownPath), Back: p.account},
 			{Pattern: "POST /me/link", Need: access.Self, Handle: p.ownLink, Back: p.account},
 			{Pattern: "POST /me/sign-ins/{id}/end", Need: access.Self, Handle: p.endSignIn, Back: p.account},
-		},
+		}, priceRoutes(prices)...),
 	}
 }
 

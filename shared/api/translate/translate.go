@@ -3,6 +3,7 @@
 package translate
 
 import (
+	"cmp"
 	"time"
 
 	v1 "perch/shared/api/v1"
@@ -17,7 +18,7 @@ func Report(r v1.Report, from fleet.Sender) fleet.Report {
 		Target: from.Target(fleet.Target{AgentID: r.AgentID, AgentName: r.Agent, RunID: r.RunID}),
 		Kind:   r.Kind, At: r.At, SentAt: from.SentAt, Origin: fleet.Origin(r.Origin), IdempotencyKey: r.IdempotencyKey,
 		State: r.State, WaitReason: r.WaitReason, Message: r.Message, Severity: r.Severity, StackTrace: r.StackTrace,
-		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: r.Usage.Model, Usage: Counts(r.Usage),
+		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: cmp.Or(r.Usage.Model, r.Model), Provider: r.Usage.Provider, Usage: Counts(r.Usage),
 		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy, Meter: r.Meter,
 		Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
 	}
@@ -38,16 +39,6 @@ func SentAt(header string) (time.Time, error) {
 // Receipt translates a receipt.
 func Receipt(r fleet.Receipt) v1.Receipt {
 	return v1.Receipt{Status: "ok", ID: r.EventID, AgentID: r.AgentID, Signal: Signal(r)}
-}
-
-// Usage translates a usage.
-func Usage(u fleet.Usage) v1.Usage {
-	return v1.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens, CostUSD: u.CostUSD}
-}
-
-// Counts is a usage without its model.
-func Counts(u v1.Usage) fleet.Usage {
-	return fleet.Usage{InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CacheReadTokens: u.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens, CostUSD: u.CostUSD}
 }
 
 // Agent translates an agent.

@@ -22,6 +22,7 @@ type Report struct {
 	At            time.Time       `json:"at,omitzero" doc:"When it happened, if not just now"`
 	Metadata      json.RawMessage `json:"metadata,omitempty"`
 	Usage         Usage           `json:"usage,omitzero" doc:"Since the last report, if known"`
+	Model         string          `json:"model,omitempty" writeOnly:"true" doc:"For a usage that names none, as a provider's does not"`
 
 	State      vocab.State      `json:"state,omitempty" enum:"starting,running,warning,error,completed,offline,paused,errored,stopping,stopped,waiting"`
 	WaitReason vocab.WaitReason `json:"wait_reason,omitempty" enum:"permission,turn"`
@@ -66,7 +67,7 @@ type Control struct {
 }
 
 var (
-	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage", "client", "host", "repository", "branch"}
+	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage", "model", "client", "host", "repository", "branch"}
 	kindFields   = map[vocab.Kind][]string{
 		vocab.KindStatus:   {"state", "message", "wait_reason"},
 		vocab.KindError:    {"message", "severity", "stack_trace"},
@@ -83,16 +84,6 @@ func Fields(kind vocab.Kind) (all []string, required string) {
 func (r Report) As(kind vocab.Kind, idempotencyKey string) Report {
 	r.Kind, r.IdempotencyKey, r.Control = kind, idempotencyKey, Control{}
 	return r
-}
-
-// Usage is tokens and cost. In a report it is what was used since the last.
-type Usage struct {
-	Model            string  `json:"model,omitempty"`
-	InputTokens      int64   `json:"input_tokens,omitempty"`
-	OutputTokens     int64   `json:"output_tokens,omitempty"`
-	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
-	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
-	CostUSD          float64 `json:"cost_usd,omitempty"`
 }
 
 // Receipt answers a report.

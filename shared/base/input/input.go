@@ -49,8 +49,7 @@ func DecodeKnown(name string, data []byte, into any, ignored ...string) error {
 		return nil
 	}
 	for written := range object.Entries() {
-		member := strings.ToLower(written.String())
-		if schema.Properties[member] == nil && !slices.Contains(ignored, member) {
+		if schema.ownName(written.String()) == "" && !slices.Contains(ignored, strings.ToLower(written.String())) {
 			return fault.Invalid("", "%s has the unknown field %.100q; it takes %s", name, written.String(), strings.Join(schema.names, ", "))
 		}
 	}
@@ -173,16 +172,14 @@ func unwrap(v text.JSONValue) text.JSONValue {
 func (r *reader) members(s *Schema, field string, object text.JSONValue) error {
 	given := map[string]text.JSONValue{}
 	for written, member := range object.Entries() {
-		name := written.String()
-		if s.Properties[name] != nil {
+		spelled := written.String()
+		if name := s.ownName(spelled); name == spelled || given[name].First() == 0 {
 			given[name] = member
-		} else if lower := strings.ToLower(name); s.Properties[lower] != nil && given[lower].First() == 0 {
-			given[lower] = member
 		}
 	}
 	r.out = append(r.out, '{')
 	for _, name := range s.names {
-		property, member := s.Properties[name], given[name]
+		property, member := s.member(name), given[name]
 		required := r.enforce && slices.Contains(s.Required, name)
 		if property == nil || !required && member.First() == 0 {
 			continue
@@ -219,7 +216,7 @@ func hasTooManyValues(v text.JSONValue) bool {
 // can be no value, as when a script fills in a variable that is not set.
 func (r *reader) absent(s *Schema, member text.JSONValue, required bool) bool {
 	switch {
-	case member.First() == 0:
+	case member.First() == 0, s.foreign && member.First() == '[':
 		return true
 	case s.Type == "":
 		return false

@@ -1,9 +1,11 @@
 package input
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 )
@@ -23,12 +25,18 @@ type Schema struct {
 	// Loose makes the Type of an object only advice: any other value is kept as it is.
 	Loose bool `json:"-"`
 
-	// names are the keys of Properties, in order.
+	// unlisted has the members that are read, but not worth a model's attention: those that are only read or only written.
+	unlisted map[string]*Schema
+	// names are the keys of Properties and unlisted, in order.
 	names []string
+	// spellings has each of names under itself, and without its underscores.
+	spellings map[string]string
 	// values is the schema of a map's members.
 	values   *Schema
 	maxItems *int
 	isTime   bool
+	// foreign marks a member of another program's format, which some give a list where Perch takes an object.
+	foreign bool
 }
 
 // SchemaOf describes a type that does not contain itself. Fields without
@@ -60,9 +68,29 @@ func plain(registry huma.Registry, from *huma.Schema) *Schema {
 	}
 	for name, property := range from.Properties {
 		if s.Properties == nil {
-			s.Properties = map[string]*Schema{}
+			s.Properties, s.unlisted, s.spellings = map[string]*Schema{}, map[string]*Schema{}, map[string]string{}
 		}
-		s.Properties[name] = plain(registry, property)
+		s.spellings[name], s.spellings[strings.ReplaceAll(name, "_", "")] = name, name
+		if property.ReadOnly || property.WriteOnly {
+			s.unlisted[name] = plain(registry, property)
+			s.unlisted[name].foreign = property.WriteOnly
+		} else {
+			s.Properties[name] = plain(registry, property)
+		}
 	}
 	return s
+}
+
+func (s *Schema) member(name string) *Schema { return cmp.Or(s.Properties[name], s.unlisted[name]) }
+
+// ownName returns the member that a name stands for, in any case or in camelCase, or "".
+func (s *Schema) ownName(written string) string {
+	if s.member(written) != nil {
+		return written
+	}
+	name := s.spellings[strings.ToLower(written)]
+	if s.member(name) == nil {
+		return ""
+	}
+	return name
 }
