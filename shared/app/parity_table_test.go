@@ -566,12 +566,13 @@ var operations = []operation{
 		audits: "set the price of model ours",
 	},
 	{
-		name: "remove prices that were never set",
+		name: "remove a model's prices",
 		requests: []request{
-			viaREST("DELETE /prices?model=ours", ""),
-			viaForm("POST /settings/prices/remove", "model=ours"),
+			viaREST("DELETE /prices", "?model=tuned"),
+			viaForm("POST /settings/prices/remove", "model=tuned"),
 		},
-		refuses: "no price of its own",
+		stores: "PRICES",
+		audits: "removed the price of model tuned",
 	},
 	{
 		name: "set the workspace's instructions",

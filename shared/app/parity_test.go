@@ -172,6 +172,7 @@ func newSeed(t *testing.T) *seed {
 	do("PUT /catalog/grants/io.test%2Fweather", `{"secrets":{"token":"old"}}`)
 	person := s.Person(access.DefaultWorkspace, "bo@example.com", access.Member)
 	do("POST /people", `{"email":"cy@example.com"}`)
+	do("PUT /prices", `{"model":"tuned","input":1,"output":2}`)
 	s.Workspace("lab")
 	s.Advance(2 * time.Minute)
 
