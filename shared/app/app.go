@@ -33,6 +33,7 @@ import (
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 	"perch/shared/store/vault"
+	"perch/shared/trace"
 	"perch/shared/trace/price"
 	"perch/web/frame"
 )
@@ -84,6 +85,7 @@ type App struct {
 	Authorize *authorize.Service
 	Fleet     *fleet.Service
 	Prices    *price.Service
+	Traces    *trace.Service
 	Alerts    *alert.Service
 	Knowledge *knowledge.Service
 	Gateway   *gateway.Service
@@ -132,6 +134,7 @@ func New(o Options) (*App, error) {
 	a.Authorize = authorize.New(authorize.Config{Access: a.Access, Table: a.Table, Egress: guard.Client(), PublicURL: o.Settings.PublicURL, Now: o.Now})
 	a.Prices = price.New(a.Table, o.Now)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
+	a.Traces = trace.New(trace.Config{Table: a.Table, Blobs: a.Blobs, Fleet: a.Fleet, Retention: o.Settings.Retention, Now: o.Now, Log: o.Log})
 	a.Alerts = alert.New(a.Table, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
 	a.Access.OnRemoval(a.Alerts.EndRulesOf)

@@ -37,6 +37,8 @@ type Span struct {
 	ParentID string `json:"parent,omitempty"`
 	// RemoteParent is set if the sender says that the parent is in another process. Not all SDKs say.
 	RemoteParent bool `json:"remote,omitempty"`
+	// LocalParent is set if the sender says that the parent is in the same process, so that its span is likely to follow.
+	LocalParent bool `json:"local,omitempty"`
 
 	Name string `json:"name"`
 	Kind Kind   `json:"kind"`
