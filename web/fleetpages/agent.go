@@ -10,6 +10,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
+	"perch/shared/trace"
 	"perch/web/frame"
 )
 
@@ -78,8 +79,10 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 
 type runView struct {
 	fleet.RunView
-	Agent     fleet.Agent
-	Status    statusView
+	Agent  fleet.Agent
+	Status statusView
+	// Trace is nil unless the run has spans.
+	Trace     *traceView
 	Waterfall waterfall
 	Timeline  timeline
 }
@@ -94,10 +97,17 @@ func (p pages) run(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
+	spans, err := p.traceOf(r, run)
+	if err != nil {
+		return frame.Page{}, err
+	}
 	events, err := p.fleet.Timeline(ctx, r.Workspace, agent.ID, run.ID, paging.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
 	view := runView{
 		RunView: run, Agent: agent, Status: statusView{control: control{RunView: run}, Health: run.Health},
-		Waterfall: newWaterfall(events.Rows), Timeline: timeline{Events: events, SingleRun: true},
+		Trace: spans, Timeline: timeline{Events: events, SingleRun: true},
+	}
+	if spans == nil || !slices.ContainsFunc(spans.Tree.Nodes, func(n trace.Node) bool { return n.Kind == trace.KindTool }) {
+		view.Waterfall = newWaterfall(events.Rows)
 	}
 	return frame.Page{Template: "run", Title: fleet.RunLabel(run.ID) + " · " + agent.Name, Under: "/", Data: view}, err
 }

@@ -9,11 +9,13 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/fleet"
+	"perch/shared/trace"
 	"perch/web/frame"
 )
 
 type pages struct {
 	fleet  *fleet.Service
+	traces *trace.Service
 	access *access.Service
 }
 
@@ -21,8 +23,8 @@ type pages struct {
 var templates embed.FS
 
 // Section returns the pages.
-func Section(agents *fleet.Service, keys *access.Service) frame.Section {
-	p := pages{fleet: agents, access: keys}
+func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service) frame.Section {
+	p := pages{fleet: agents, traces: traces, access: keys}
 	show := func(path string, page func(*frame.Request) (frame.Page, error)) frame.Route {
 		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.version, page)}
 	}
@@ -50,6 +52,8 @@ func Section(agents *fleet.Service, keys *access.Service) frame.Section {
 			"metadata":   metadataFacts,
 			"failRate":   failureRate,
 			"sparkline":  newSparkline,
+			"kindIcon":   kindIcon,
+			"payload":    payload,
 			"seconds":    formatSeconds,
 		},
 		Nav: []frame.NavLink{

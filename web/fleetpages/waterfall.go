@@ -19,8 +19,20 @@ type waterfall struct {
 type span struct {
 	fleet.Event
 	Depth int
-	// X and Width are in percent of the waterfall's length.
-	X, Width float64
+	stretch
+}
+
+// extent is an axis of time.
+type extent struct{ start, end time.Time }
+
+// stretch is a place on an axis, in percent of its length.
+type stretch struct{ X, Width float64 }
+
+// place is wide enough to be seen, however short the time.
+func (e extent) place(start, end time.Time) stretch {
+	percentOf := func(d time.Duration) float64 { return 100 * float64(d) / float64(max(e.end.Sub(e.start), 1)) }
+	width := max(percentOf(end.Sub(start)), 0.6)
+	return stretch{X: min(percentOf(start.Sub(e.start)), 100-width), Width: width}
 }
 
 func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
@@ -44,9 +56,8 @@ func newWaterfall(events []fleet.Event) waterfall {
 	}
 	slices.Reverse(calls) // calls that began together stay in the order that they came
 	slices.SortStableFunc(calls, func(a, b fleet.Event) int { return callStart(a).Compare(callStart(b)) })
-	start := callStart(calls[0])
-	w := waterfall{Length: slices.MaxFunc(calls, func(a, b fleet.Event) int { return a.At.Compare(b.At) }).At.Sub(start)}
-	percentOf := func(d time.Duration) float64 { return 100 * float64(d) / float64(max(w.Length, 1)) }
+	axis := extent{callStart(calls[0]), slices.MaxFunc(calls, func(a, b fleet.Event) int { return a.At.Compare(b.At) }).At}
+	w := waterfall{Length: axis.end.Sub(axis.start)}
 
 	known, children := map[string]bool{}, map[string][]int{}
 	for i, e := range calls {
@@ -63,9 +74,7 @@ func newWaterfall(events []fleet.Event) waterfall {
 		}
 		placed[i] = true
 		e := calls[i]
-		width := max(percentOf(callTime(e.Call)), 0.6)
-		x := min(percentOf(callStart(e).Sub(start)), 100-width)
-		w.Spans = append(w.Spans, span{Event: e, Depth: min(depth, maxIndent), X: x, Width: width})
+		w.Spans = append(w.Spans, span{Event: e, Depth: min(depth, maxIndent), stretch: axis.place(callStart(e), e.At)})
 		for _, child := range children[e.Call.SpanID] {
 			place(child, depth+1)
 		}

@@ -78,6 +78,13 @@ const day = 24 * time.Hour
 
 // IndentJSON lays out JSON for reading. Anything else is shown as it is.
 func IndentJSON(raw []byte) string {
+	indents := 0
+	for _, depth := range text.JSONTokens(raw) {
+		indents += depth
+	}
+	if indents > 16*len(raw) { // nested so deeply that its indentation would dwarf it
+		return string(raw)
+	}
 	var out bytes.Buffer
 	if json.Indent(&out, raw, "", "  ") != nil {
 		return string(raw)

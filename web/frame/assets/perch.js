@@ -92,6 +92,30 @@ on("input", "form[data-filter]", (form) => {
   }, 200);
 });
 
+// A link to another view of the same page changes it in place, which keeps each scroll position.
+let openedAnother = false;
+on("click", "a[data-in-place]", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.replaceState(null, "", link.href);
+  openedAnother = true;
+  htmx.trigger("main", "filter");
+});
+
+/** Scrolls a trace's list to its open span, and that span's details to their top. */
+function showOpenSpan() {
+  const list = byId("spans");
+  const row = list?.querySelector("[aria-current]");
+  if (!row) return;
+  const top = row.offsetTop - list.scrollTop;
+  if (top < 0 || top + row.offsetHeight > list.clientHeight) list.scrollTop = row.offsetTop - list.clientHeight / 2;
+  byId("open-span").scrollTop = 0;
+}
+document.addEventListener("htmx:afterSettle", () => {
+  if (openedAnother) showOpenSpan();
+  openedAnother = false;
+});
+
 /** @param {"unreachable" | "signed-out" | "other-workspace" | "gone" | ""} problem */
 function showBanner(problem) {
   for (const notice of byId("banner").children) notice.hidden = notice.id !== problem;
@@ -173,3 +197,4 @@ if (document.body.dataset.address) history.replaceState(null, "", document.body.
 if (navigator.userAgent.includes("Mac")) document.querySelector("#find kbd")?.replaceChildren("⌘ K");
 document.querySelector(".side [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 showTimes();
+showOpenSpan();
