@@ -18,6 +18,7 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 	"perch/shared/knowledge"
+	"perch/shared/trace/price"
 	"perch/web/webtest"
 )
 
@@ -85,6 +86,7 @@ func (s *site) fill(suffix string) {
 	}
 	s.fillFleet(suffix)
 	s.fillServers(suffix)
+	apptest.Must(s.Prices.Set(ctx, access.System(workspace, "test"), price.Override{Model: "tuned" + suffix, Input: new(1.5), Output: new(6.0)}))
 
 	text := fmt.Sprintf("# Refunds %[1]s\n\nA refund goes back to the card that paid. %[1]s\n\n## Limits\n\nA refund over $500 needs a second person. %[1]s\n", suffix)
 	apptest.Must(s.Knowledge.IndexAll(ctx, access.System(workspace, "test"),

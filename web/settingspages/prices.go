@@ -44,7 +44,7 @@ func (pricesView) Typed(usd *float64) string {
 
 func (p pricePages) list(r *frame.Request) (frame.Reply, error) {
 	book, err := p.prices.Book(r.Context(), r.Workspace)
-	view := pricesView{Source: price.Source(), Overrides: book.Overrides(), Model: r.URL.Query().Get("model")}
+	view := pricesView{Source: price.Source(), Overrides: book.Overrides(), Model: r.Field("model")}
 	view.Quote, view.Known = book.Quote(price.Call{Model: view.Model, At: r.Now()})
 	if i := slices.IndexFunc(view.Overrides, func(o price.Override) bool { return o.Model == view.Model }); i >= 0 {
 		view.Own = view.Overrides[i]
