@@ -39,6 +39,9 @@ func (s *Service) Effects(ctx context.Context, changes []fleet.Change) ([]table.
 		ops, err := s.noteDeleted(ctx, last)
 		return append(ops, s.queueErasure(last)), err
 	}
+	if last.AgentGone {
+		return nil, nil
+	}
 	l, err := s.loadIncidents(ctx, last.Workspace, runKey(last.Workspace, last.AgentID, last.RunID))
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"perch/shared/archive"
 	"perch/shared/catalog"
 	"perch/shared/fleet"
+	"perch/shared/fleet/rollup"
 	"perch/shared/gateway"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
@@ -36,4 +37,6 @@ var Migrations = []migrate.Step{
 	migrate.ClearHistoryExpiry(RecordKinds),
 	fleet.FileRuns,
 	fleet.ListMissedSchedules,
+	rollup.MoveAgentUsage,
+	rollup.MoveRemainingUsage,
 }

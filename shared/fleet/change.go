@@ -34,7 +34,7 @@ const (
 	// ChangeDismissed says that a person took the run, or with no RunID a missed
 	// schedule, off the list of what needs attention. Its Message names them.
 	ChangeDismissed ChangeKind = "dismissed"
-	// ChangeUsage says that the run's Usage grew, and nothing else changed.
+	// ChangeUsage says that the run has Spent something, and nothing else changed.
 	ChangeUsage ChangeKind = "usage"
 	// ChangeRecheck says that nothing changed, but that the Observer asked to see
 	// the run again. It comes for live runs that wait, loop or have any usage.
@@ -85,6 +85,11 @@ type Change struct {
 	Since time.Time `json:"since,omitzero"`
 	// Usage is the run's total so far.
 	Usage Usage `json:"usage,omitzero"`
+	// Spent is what the run has used since its previous change. It is added to the
+	// daily usage in the write that commits the Observer's effects.
+	Spent []Spent `json:"spent,omitempty"`
+	// AgentGone is set if the agent was deleted before the change was drained. Nothing but its Spent then counts.
+	AgentGone bool `json:"-"`
 
 	// Message is the whole message of the event behind the change, or what Perch has to say.
 	Message string  `json:"-"`
@@ -131,4 +136,4 @@ type Observer interface {
 }
 
 // MaxEffects leaves room in a write for what the fleet itself adds.
-const MaxEffects = table.MaxOps - 12
+const MaxEffects = table.MaxOps - 12 - spentPerChange

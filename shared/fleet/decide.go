@@ -221,7 +221,6 @@ func (e *edit) announceReport(event Event, heard bool) {
 	case e.untold():
 		change.Kind = ChangeHealth
 	default:
-		e.usageUntold = e.usageUntold || event.Usage != (Usage{})
 		return
 	}
 	if event.Kind == KindToolCall {

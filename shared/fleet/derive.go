@@ -32,6 +32,11 @@ func (s *Service) derive(ctx context.Context, state *agentState, changes []Chang
 		}
 		ops = append(ops, filed...)
 	}
+	if len(ops) == 0 && onlyUsage(changes) && state.summaryHolds(s.now()) {
+		// As with any steady report, the sweep brings the summary up to date. This changes the Version that open pages watch.
+		count, err := s.recount(ctx, state.agent.ref(), summary{}, summary{})
+		return []table.Op{count}, err
+	}
 	summarized, err := s.summarize(ctx, state, sum, true)
 	return append(ops, summarized...), err
 }

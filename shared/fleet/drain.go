@@ -99,13 +99,19 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 		if err != nil {
 			return nil, nil, err
 		}
-		if !gone || c.Kind == ChangeDeleted {
+		c.AgentGone = gone
+		if !gone || c.Kind == ChangeDeleted || len(c.Spent) > 0 {
 			changes = append(changes, c)
 		}
 	}
 	if len(changes) == 0 {
 		return nil, own, nil
 	}
+	spent, err := b.addSpent(ctx, at.workspace, changes)
+	if err != nil {
+		return nil, nil, err
+	}
+	own = append(own, spent...)
 	if news := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Kind == ChangeFiled }); len(news) > 0 {
 		effects, err = b.observer.Effects(ctx, news)
 	}

@@ -30,10 +30,9 @@ type edit struct {
 	ops    []table.Op
 	// bytes is the size of the first measured ops.
 	measured, bytes int
-	// told is the run as the latest outbox item has it, and usageUntold says
-	// that its usage has grown since.
-	told        condition
-	usageUntold bool
+	// told is the run as the latest outbox item has it, and spent what it has used since.
+	told  condition
+	spent []Spent
 	// due is when the sweep is to visit the run, and wake starts the sweep for it.
 	due  time.Time
 	wake bool
@@ -85,6 +84,10 @@ func (s *Service) updateIfThere(ctx context.Context, agent Agent, runID string, 
 func (e *edit) record(event Event, at time.Time) Event {
 	event.ID, event.At = newID(at), at
 	event.AgentID, event.AgentName, event.RunID = e.agent.ID, e.agent.Name, e.run.ID
+	if event.Usage != (Usage{}) {
+		event.Announced = true
+		e.noteSpent(event)
+	}
 	e.run.Internal.Events++
 	e.run.Internal.Newest = later(e.run.Internal.Newest, at)
 	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now)))
@@ -101,7 +104,8 @@ func (e *edit) announce(c Change) {
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
 	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
 	c.Outcome, c.Owner, c.Origin = r.Outcome(), r.Owner, r.Origin
-	e.told, r.Internal.Told, e.usageUntold = r.condition(c.Health), c.Health, false
+	c.Spent = e.takeSpent()
+	e.told, r.Internal.Told = r.condition(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))
 }
 
@@ -127,7 +131,7 @@ func (e *edit) visitBy(at time.Time) { e.due = earlier(e.due, at) }
 // finish returns the whole write.
 func (e *edit) finish() []table.Op {
 	run := &e.run
-	if e.usageUntold {
+	for len(e.spent) > 0 {
 		e.announce(Change{Kind: ChangeUsage})
 	}
 	if !run.Internal.Newest.After(later(run.Internal.Latest, run.LastSeen)) {

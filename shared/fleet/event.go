@@ -38,6 +38,8 @@ type Event struct {
 	// Model and Usage can ride on an event of any kind.
 	Model string `json:"model,omitempty"`
 	Usage Usage  `json:"usage,omitzero"`
+	// Announced is set if the usage went into the outbox, as that of format 1 and of an import did not.
+	Announced bool `json:"announced,omitempty" hidden:"true"`
 }
 
 // ToolCall is a finished call. Its event's time is when it ended.

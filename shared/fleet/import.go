@@ -12,6 +12,7 @@ import (
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet/errorgroup"
+	"perch/shared/fleet/rollup"
 	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
@@ -118,7 +119,7 @@ func (s *Service) ImportEvents(ctx context.Context, by access.Principal, agentID
 		e.ID, e.At = uuid7(e.At, uint64(imported.Order), crc32.ChecksumIEEE([]byte(e.ID))), e.At.UTC()
 		e.AgentID, e.AgentName, e.RunID = agent.ID, agent.Name, ImportedRunID
 		e.Message, e.StackTrace, e.Call, e.Metadata = redact.Text(e.Message), redact.Text(e.StackTrace), e.Call.redacted(), cleanMetadata(e.Metadata)
-		e.Fingerprint = ""
+		e.Fingerprint, e.Announced = "", false
 		if e.Kind == KindError {
 			e.Fingerprint = errorgroup.Fingerprint(e.Message)
 		}
@@ -154,7 +155,7 @@ func (s *Service) importSome(ctx context.Context, agent Agent, events []Event) (
 	var fresh []Event
 	var sums unrolled
 	groups, bytes := 0, 0
-	for ; taken < len(events) && len(ops)+groups+4*sums.batch.Hours()+5+errorgroup.OpsPerError <= table.MaxOps && bytes < table.MaxWriteBytes/4; taken++ {
+	for ; taken < len(events) && len(ops)+groups+sums.batch.MaxOps()+rollup.OpsPerEvent+1+errorgroup.OpsPerError <= table.MaxOps && bytes < table.MaxWriteBytes/4; taken++ {
 		e := events[taken]
 		if present[taken].Exists() {
 			continue

@@ -166,5 +166,5 @@ func (e *edit) hasRoom() bool {
 		e.bytes += op.Item.Size()
 	}
 	e.measured = len(e.ops)
-	return len(e.ops)+opsToSpare <= table.MaxOps && e.bytes+2*table.MaxItemBytes <= table.MaxWriteBytes
+	return len(e.ops)+len(e.spent)/spentPerChange+opsToSpare <= table.MaxOps && e.bytes+2*table.MaxItemBytes <= table.MaxWriteBytes
 }

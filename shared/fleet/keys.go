@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"perch/shared/fleet/rollup"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -20,7 +21,8 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
 	scheduleKind,
 	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage),
-	{Name: "rollup", PK: "{ws}#ROLL#{agent}", SK: "{period}", Retention: kind.Inactive, DeletedWith: kind.Agent},
+	rollup.Kind,
+	{Name: "daily usage", PK: "{ws}#USE#{shard}", SK: "{month}", Retention: kind.Inactive},
 	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
 	{Name: "run id", PK: "{ws}#N#{hash}", SK: "RUN", Retention: kind.Temporary},
 	{Name: "MCP session", PK: "{ws}#S#{hash}", SK: "SESSION", Retention: kind.Temporary},

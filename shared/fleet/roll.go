@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// rollEvents and rollHours bound what one visit rolls up.
+	// rollEvents and rollOps bound what one visit rolls up.
 	rollEvents = 5000
-	rollHours  = 8
+	rollOps    = 32
 	// maxIndexLag is when an event that the index still lacks must have expired.
 	maxIndexLag = time.Hour
 )
@@ -30,6 +30,9 @@ func (u *unrolled) add(e Event) {
 	u.activity = u.activity.Plus(rollup.One(e.At))
 	if e.Usage != (Usage{}) {
 		u.batch.Used(e.At, e.Model, e.Usage)
+		if !e.Announced {
+			u.batch.UsedDaily(e.At, e.Model, e.Usage)
+		}
 	}
 	if e.IsError() {
 		u.batch.Erred(e.At)
@@ -65,7 +68,7 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 		}
 		u.add(event)
 		u.through = number
-		if number-run.Internal.Rolled >= rollEvents || u.batch.Hours() >= rollHours {
+		if number-run.Internal.Rolled >= rollEvents || u.batch.MaxOps() >= rollOps {
 			u.more = true
 			return u, nil
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
@@ -12,6 +13,16 @@ import (
 // Stats returns the rollups of an agent or, with no id, of the workspace. For
 // their breakdown by agent, call StatsByAgent.
 func (s *Service) Stats(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error) {
+	series, err := s.RunStats(ctx, workspace, agentID, span)
+	if err != nil {
+		return rollup.Series{}, err
+	}
+	err = series.IncludeDaily(ctx, s.table, workspace, strings.ToLower(agentID))
+	return series, err
+}
+
+// RunStats is Stats without the usage of days, which takes longer to read.
+func (s *Service) RunStats(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error) {
 	if agentID != "" {
 		agent, err := s.Profile(ctx, workspace, agentID)
 		if err != nil {

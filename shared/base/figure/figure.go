@@ -59,8 +59,11 @@ func ExactDollars(amount float64) string {
 	if amount >= 1e9 {
 		return Dollars(amount)
 	}
-	return dollars(significant(amount, 12))
+	return dollars(Denoise(amount))
 }
+
+// Denoise drops from a sum of floats the last digits, which depend on the order of adding.
+func Denoise(sum float64) float64 { return significant(sum, 12) }
 
 func significant(n float64, digits int) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(n, 'e', digits-1, 64), 64) // it parses what it wrote

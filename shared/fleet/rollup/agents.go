@@ -52,7 +52,7 @@ func (s *Series) Attribute(ctx context.Context, t table.Table, workspace string,
 			case !exists:
 				credit(Deleted, u)
 			case doubtful:
-				others := u.less(ownUsage.less(p.Agents[agent.ID]))
+				others := u.less(ownUsage)
 				credit(agent.ID, u.less(others))
 				credit(Deleted, others)
 			default:
@@ -65,7 +65,7 @@ func (s *Series) Attribute(ctx context.Context, t table.Table, workspace string,
 	return nil
 }
 
-// readDoubtful reads agents' own usage for the periods in which an earlier agent
+// readDoubtful reads agents' own usage of format 1 for the periods in which an earlier agent
 // may have had their name. An agent's own rollups are deleted with it, so they tell the two apart.
 func (s *Series) readDoubtful(ctx context.Context, t table.Table, workspace string, byName map[string]Agent) (map[table.Key]Usage, error) {
 	var keys []table.Key
@@ -89,7 +89,7 @@ func (s *Series) readDoubtful(ctx context.Context, t table.Table, workspace stri
 		if err != nil {
 			return nil, err
 		}
-		own[item.Key] = sums.Usage
+		own[item.Key] = sums.Usage.less(sums.Agents[parseKey(item.Key).owner])
 	}
 	return own, nil
 }
@@ -100,14 +100,13 @@ func (s *Series) keyOf(workspace string, agent Agent, p Period) table.Key {
 
 // less returns what is left of u without v, which is never below zero.
 func (u Usage) less(v Usage) Usage {
-	left := Usage{
-		InputTokens: max(u.InputTokens-v.InputTokens, 0), OutputTokens: max(u.OutputTokens-v.OutputTokens, 0),
-		CacheReadTokens: max(u.CacheReadTokens-v.CacheReadTokens, 0), CacheWriteTokens: max(u.CacheWriteTokens-v.CacheWriteTokens, 0),
+	return Usage{
+		InputTokens:      max(u.InputTokens-v.InputTokens, 0),
+		OutputTokens:     max(u.OutputTokens-v.OutputTokens, 0),
+		CacheReadTokens:  max(u.CacheReadTokens-v.CacheReadTokens, 0),
+		CacheWriteTokens: max(u.CacheWriteTokens-v.CacheWriteTokens, 0),
+		CostUSD:          max(addDollars(u.CostUSD, -v.CostUSD), 0),
+		EstimatedUSD:     max(addDollars(u.EstimatedUSD, -v.EstimatedUSD), 0),
+		UnpricedTokens:   max(u.UnpricedTokens-v.UnpricedTokens, 0),
 	}
-	// The same costs, added in another order, differ in their last digits.
-	const rounding = 1e-9
-	if cost := u.CostUSD - v.CostUSD; cost > rounding*u.CostUSD {
-		left.CostUSD = cost
-	}
-	return left
 }

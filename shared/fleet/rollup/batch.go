@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"context"
+	"maps"
 	"strconv"
 	"time"
 
@@ -43,6 +44,13 @@ func (o Outcome) tally(sign int64) (t Tally) {
 // Batch is what one agent has to add. Its zero value is empty.
 type Batch struct {
 	hours map[time.Time]*Sums
+	// daily is the usage that the daily usage lacks too.
+	daily map[modelDay]Usage
+}
+
+type modelDay struct {
+	model string
+	day   time.Time
 }
 
 func (b *Batch) add(at time.Time, sums Sums) {
@@ -56,12 +64,15 @@ func (b *Batch) add(at time.Time, sums Sums) {
 	b.hours[hour].add(sums)
 }
 
-// Hours is how many hours the batch touches. Each takes at most four ops.
-func (b *Batch) Hours() int { return len(b.hours) }
+// OpsPerEvent is the most that one event adds to a batch's MaxOps.
+const OpsPerEvent = 5
+
+// MaxOps is the most ops that writing the batch can take.
+func (b *Batch) MaxOps() int { return 4*len(b.hours) + len(b.daily) }
 
 // Clone returns a copy that can be added to on its own.
 func (b *Batch) Clone() *Batch {
-	var c Batch
+	c := Batch{daily: maps.Clone(b.daily)}
 	for hour, sums := range b.hours {
 		c.add(hour, *sums)
 	}
@@ -71,9 +82,18 @@ func (b *Batch) Clone() *Batch {
 // Erred adds an error.
 func (b *Batch) Erred(at time.Time) { b.add(at, Sums{Errors: 1}) }
 
-// Used adds usage.
+// Used adds usage to its hour.
 func (b *Batch) Used(at time.Time, model string, u Usage) {
 	b.add(at, Sums{Usage: u, Models: map[string]Usage{model: u}})
+}
+
+// UsedDaily adds usage to the daily usage, with no owner and no repository.
+func (b *Batch) UsedDaily(at time.Time, model string, u Usage) {
+	if b.daily == nil {
+		b.daily = map[modelDay]Usage{}
+	}
+	key := modelDay{model: model, day: DayOf(at)}
+	b.daily[key] = b.daily[key].Plus(u)
 }
 
 // Called adds a tool call, whose duration may be unknown.
@@ -100,37 +120,71 @@ func (b *Batch) Concluded(started time.Time, was, is Outcome) {
 // workspaceShards lets several agents be rolled up at once.
 const workspaceShards = 4
 
+// ShardOf is the part of its workspace's sums that an agent adds to.
+func ShardOf(agentID string) int { return table.Shard(agentID, workspaceShards) }
+
+// AllShards lists those parts.
+func AllShards() []int {
+	shards := make([]int, workspaceShards)
+	for i := range shards {
+		shards[i] = i
+	}
+	return shards
+}
+
 // AgentPK is the partition of an agent's rollups.
 func AgentPK(workspace, agentID string) string { return workspace + "#ROLL#" + agentID }
 
 func workspacePK(workspace string, shard int) string { return AgentPK(workspace, strconv.Itoa(shard)) }
 
 // period is the sort key of the hour or the day that holds t.
-func period(step time.Duration, t time.Time) string {
+func period(step time.Duration, t time.Time) string { return t.UTC().Format(layoutOf(step)) }
+
+const hourLayout, dayLayout = "H2006010215", "D20060102"
+
+func layoutOf(step time.Duration) string {
 	if step == time.Hour {
-		return t.UTC().Format(hourLayout)
+		return hourLayout
 	}
-	return t.UTC().Format("D20060102")
+	return dayLayout
 }
 
 // Ops reads the periods that the batch touches, and returns the conditional
 // writes that add it to them.
 func (b *Batch) Ops(ctx context.Context, t table.Table, workspace, agentID string) ([]table.Op, error) {
+	var used []SourceUsage
+	for key, u := range b.daily {
+		used = append(used, SourceUsage{Source: Source{AgentID: agentID, Model: key.model}, Days: []DayUsage{{Day: key.day, Usage: u}}})
+	}
+	daily, err := AddDaily(ctx, t, workspace, used)
+	if err != nil {
+		return nil, err
+	}
+	periods, err := b.periodOps(ctx, t, workspace, agentID)
+	return append(periods, daily...), err
+}
+
+func (b *Batch) periodOps(ctx context.Context, t table.Table, workspace, agentID string) ([]table.Op, error) {
 	var keys []table.Key
 	added := map[table.Key]*Sums{}
+	add := func(period string, sums Sums) {
+		for _, pk := range []string{AgentPK(workspace, agentID), workspacePK(workspace, ShardOf(agentID))} {
+			key := table.Key{PK: pk, SK: period}
+			if added[key] == nil {
+				keys, added[key] = append(keys, key), &Sums{}
+			}
+			added[key].add(sums)
+		}
+	}
 	for hour, sums := range b.hours {
 		named := *sums
 		if sums.Usage != (Usage{}) {
 			named.Agents = map[string]Usage{agentID: sums.Usage}
 		}
-		for _, pk := range []string{AgentPK(workspace, agentID), workspacePK(workspace, table.Shard(agentID, workspaceShards))} {
-			for _, step := range []time.Duration{time.Hour, day} {
-				key := table.Key{PK: pk, SK: period(step, hour)}
-				if added[key] == nil {
-					keys, added[key] = append(keys, key), &Sums{}
-				}
-				added[key].add(named)
-			}
+		add(period(time.Hour, hour), named)
+		// A day's usage is in the daily usage.
+		if sums.Runs != (Tally{}) || sums.Calls != (Tally{}) || sums.Errors != 0 {
+			add(period(day, hour), Sums{Runs: sums.Runs, Calls: sums.Calls, Errors: sums.Errors, Tools: sums.Tools})
 		}
 	}
 	if len(keys) == 0 {

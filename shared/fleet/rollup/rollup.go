@@ -1,11 +1,13 @@
 // Package rollup keeps sums by hour and by day, for each agent and each
 // workspace, so that a chart costs the same however many events lie behind it.
+// It also keeps each day's usage by agent, owner, repository and model.
 // It leaves to fleet when to add, and making sure that nothing is added twice.
 package rollup
 
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"perch/shared/base/figure"
@@ -31,10 +33,27 @@ func (u Usage) Plus(v Usage) Usage {
 		OutputTokens:     u.OutputTokens + v.OutputTokens,
 		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
 		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
-		CostUSD:          u.CostUSD + v.CostUSD,
-		EstimatedUSD:     u.EstimatedUSD + v.EstimatedUSD,
+		CostUSD:          addDollars(u.CostUSD, v.CostUSD),
+		EstimatedUSD:     addDollars(u.EstimatedUSD, v.EstimatedUSD),
 		UnpricedTokens:   u.UnpricedTokens + v.UnpricedTokens,
 	}
+}
+
+// rounding is the share by which the same costs, added in another order, may differ.
+const rounding = 1e-9
+
+// addDollars leaves nothing of an amount that is taken back, in whatever parts.
+func addDollars(a, b float64) float64 {
+	if sum := a + b; math.Abs(sum) > rounding*math.Abs(a) {
+		return sum
+	}
+	return 0
+}
+
+// Rounded is the usage without the noise that adding floats leaves in its costs.
+func (u Usage) Rounded() Usage {
+	u.CostUSD, u.EstimatedUSD = figure.Denoise(u.CostUSD), figure.Denoise(u.EstimatedUSD)
+	return u
 }
 
 // Tokens is the count of all kinds together.
@@ -82,7 +101,8 @@ type Sums struct {
 	Runs   Tally `json:"runs,omitzero"`
 	Calls  Tally `json:"calls,omitzero"`
 	Errors int64 `json:"errors,omitempty"`
-	Usage  Usage `json:"usage,omitzero"`
+	// Usage, Models and Agents are stored only for an hour. A day has them from the daily usage, or from format 1.
+	Usage Usage `json:"usage,omitzero"`
 	// Tools and Models break the above down by name, and Agents by id. Those past
 	// the limit of a period are added up under Other; so is usage with no model.
 	Tools  map[string]Tally `json:"tools,omitempty"`

@@ -3,6 +3,7 @@ package rollup
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"perch/shared/base/fault"
@@ -41,7 +42,8 @@ type Period struct {
 	Sums
 }
 
-// Read returns the series of an agent or, with no id, of the workspace.
+// Read returns the series of an agent or, with no id, of the workspace. A series
+// of days has its usage only after IncludeDaily.
 func Read(ctx context.Context, t table.Table, workspace, agentID string, span Span, now time.Time) (Series, error) {
 	if err := fault.OneOf("span", span, Spans); err != nil {
 		return Series{}, err
@@ -50,32 +52,83 @@ func Read(ctx context.Context, t table.Table, workspace, agentID string, span Sp
 	if span == Day {
 		series.Step = time.Hour
 	}
-	places := map[string]*Sums{}
 	for i := range series.Periods {
-		p := &series.Periods[i]
-		p.Start = now.UTC().Truncate(series.Step).Add(time.Duration(i+1-len(series.Periods)) * series.Step)
-		places[period(series.Step, p.Start)] = &p.Sums
+		series.Periods[i].Start = now.UTC().Truncate(series.Step).Add(time.Duration(i+1-len(series.Periods)) * series.Step)
 	}
-
-	q := table.Query{PK: AgentPK(workspace, agentID), Min: period(series.Step, series.Periods[0].Start), Max: period(series.Step, now)}
-	queries := []table.Query{q}
-	if agentID == "" {
-		queries = nil
-		for shard := range workspaceShards {
-			q.PK = workspacePK(workspace, shard)
-			queries = append(queries, q)
-		}
-	}
-	for it, err := range table.Merge(ctx, t, queries, func(it table.Item) string { return it.SK }) {
-		if err != nil {
-			return Series{}, fmt.Errorf("read rollups: %w", err)
-		}
-		sums, err := table.Decode[Sums](it)
+	for p, err := range readPeriods(ctx, t, workspace, series.selection(agentID), series.Step) {
 		if err != nil {
 			return Series{}, err
 		}
-		places[it.SK].add(sums)
-		series.Total.add(sums)
+		series.add(p.Start, p.Sums)
 	}
 	return series, nil
+}
+
+// IncludeDaily adds their usage to the days of a series. Hours have theirs already.
+func (s *Series) IncludeDaily(ctx context.Context, t table.Table, workspace, agentID string) error {
+	if s.Step != day {
+		return nil
+	}
+	for used, err := range readMonths(ctx, t, workspace, s.selection(agentID)) {
+		if err != nil {
+			return err
+		}
+		for _, d := range used.Days {
+			s.add(d.Day, Sums{Usage: d.Usage, Models: map[string]Usage{used.Model: d.Usage}, Agents: map[string]Usage{used.AgentID: d.Usage}})
+		}
+	}
+	return nil
+}
+
+func (s *Series) selection(agentID string) Selection {
+	return Selection{First: s.Periods[0].Start, Last: s.Periods[len(s.Periods)-1].Start, AgentID: agentID}
+}
+
+func (s *Series) add(start time.Time, sums Sums) {
+	s.Periods[start.Sub(s.Periods[0].Start)/s.Step].add(sums)
+	s.Total.add(sums)
+}
+
+// ReadRuns counts the runs that started on the days of a selection.
+func ReadRuns(ctx context.Context, t table.Table, workspace string, s Selection) (runs Tally, err error) {
+	for p, err := range readPeriods(ctx, t, workspace, s, day) {
+		if err != nil {
+			return Tally{}, err
+		}
+		runs = runs.Plus(p.Runs)
+	}
+	return runs, nil
+}
+
+// readPeriods yields the stored hours or days of a selection. The workspace has each once for every shard.
+func readPeriods(ctx context.Context, t table.Table, workspace string, s Selection, step time.Duration) iter.Seq2[Period, error] {
+	var queries []table.Query
+	for _, shard := range s.shards() {
+		q := table.Query{PK: workspacePK(workspace, shard), Min: period(step, s.First), Max: period(step, s.Last)}
+		if s.AgentID != "" {
+			q.PK = AgentPK(workspace, s.AgentID)
+		}
+		queries = append(queries, q)
+	}
+	return func(yield func(Period, error) bool) {
+		for it, err := range table.Merge(ctx, t, queries, sortKey) {
+			if err != nil {
+				yield(Period{}, fmt.Errorf("read rollups: %w", err))
+				return
+			}
+			p, err := decodePeriod(it, step)
+			if !yield(p, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+func decodePeriod(it table.Item, step time.Duration) (Period, error) {
+	start, err := time.Parse(layoutOf(step), it.SK)
+	if err != nil {
+		return Period{}, fmt.Errorf("read the period of item %v: %w", it.Key, err)
+	}
+	sums, err := table.Decode[Sums](it)
+	return Period{Start: start, Sums: sums}, err
 }

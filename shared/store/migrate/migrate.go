@@ -38,6 +38,8 @@ type Step struct {
 	// Change returns the conditional writes that migrate an item. It must return
 	// none for an item that needs none, as every step runs again after a restore.
 	Change func(context.Context, table.Item) ([]table.Op, error)
+	// Apply, in place of Change, is for a step that must read other items. It makes its own writes.
+	Apply func(context.Context, table.Table, table.Item) error
 }
 
 type progress struct {
@@ -121,6 +123,9 @@ func (s Step) apply(ctx context.Context, t table.Table, items []table.Item) erro
 }
 
 func (s Step) migrate(ctx context.Context, t table.Table, it table.Item) error {
+	if s.Apply != nil {
+		return s.Apply(ctx, t, it)
+	}
 	return table.Retry(ctx, func() error {
 		ops, err := s.Change(ctx, it)
 		if err != nil || len(ops) == 0 {
