@@ -44,9 +44,9 @@ func (m *bucketMeter) Swap(ctx context.Context, key, was string, data []byte) (s
 	return m.Store.Swap(ctx, key, was, data)
 }
 
-func (m *bucketMeter) List(ctx context.Context, prefix string) iter.Seq2[blob.Info, error] {
+func (m *bucketMeter) List(ctx context.Context, prefix, after string) iter.Seq2[blob.Info, error] {
 	m.writes.Add(1)
-	return m.Store.List(ctx, prefix)
+	return m.Store.List(ctx, prefix, after)
 }
 
 // partitionMeter counts the write units that each partition of the table and of its indexes takes.

@@ -18,7 +18,7 @@ import (
 // from PERCH_MODEL_DIR or the model hub.
 func placeModel(ctx context.Context, account aws.Config, bucket string) error {
 	blobs := s3.New(account, bucket)
-	for info, err := range blobs.List(ctx, minilm.File.Key()) {
+	for info, err := range blobs.List(ctx, minilm.File.Key(), "") {
 		if err != nil || info.Size == minilm.File.Size {
 			return err
 		}

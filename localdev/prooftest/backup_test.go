@@ -63,7 +63,7 @@ func TestARestoredPerchShowsTheSameAndCarriesOn(t *testing.T) {
 		from.Do(from.Admin, "GET /agents", nil).Expect(http.StatusOK, "newer")
 		restore(t, adminOf(from), "--overwrite", file).Expect(0, "Restored")
 		before.expectIn(from)
-		for info, err := range from.Blobs.List(t.Context(), "docs/") {
+		for info, err := range from.Blobs.List(t.Context(), "docs/", "") {
 			if must(t, err); bytes.Contains(apptest.Must(blob.Read(t.Context(), from.Blobs, info.Key)), []byte("More espresso")) {
 				t.Errorf("%s outlived the restore", info.Key)
 			}

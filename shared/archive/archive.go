@@ -45,13 +45,14 @@ func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, kinds kind.
 	return &Service{table: t, blobs: blobs, snapshots: snapshots, kinds: kinds, now: now}
 }
 
-// listBlobs returns the blobs of the kinds that have a Backup, up to a positive limit of each.
-func (s *Service) listBlobs(ctx context.Context, backup kind.Backup, limit int) (all []blob.Info, err error) {
+// listBlobs returns the blobs of the kinds that have a Backup: of each kind,
+// the first past a key, up to a positive limit.
+func (s *Service) listBlobs(ctx context.Context, backup kind.Backup, after string, limit int) (all []blob.Info, err error) {
 	for _, k := range s.kinds {
 		if k.Blob == "" || k.Backup != backup {
 			continue
 		}
-		found, err := table.Collect(s.blobs.List(ctx, k.Blob), limit)
+		found, err := table.Collect(s.blobs.List(ctx, k.Blob, after), limit)
 		if err != nil {
 			return nil, err
 		}

@@ -102,7 +102,8 @@ func (s *Service) addItems(ctx context.Context, p *part, at *progress) error {
 
 // addFiles adds the next documents in order of key, and reports whether they were the last.
 func (s *Service) addFiles(ctx context.Context, p *part, at *progress) (done bool, err error) {
-	left, err := s.listBlobs(ctx, kind.Included, 0)
+	// One more than a part holds shows whether they are the last.
+	left, err := s.listBlobs(ctx, kind.Included, at.AfterFile, partFiles+1)
 	if err != nil {
 		return false, err
 	}

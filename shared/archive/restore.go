@@ -208,7 +208,7 @@ func (s *Service) clearItems(ctx context.Context, r *restore, fence snapshot.Fen
 
 // clearFiles deletes some documents, and reports whether they were the last.
 func (s *Service) clearFiles(ctx context.Context) (done bool, err error) {
-	old, err := s.listBlobs(ctx, kind.Included, partFiles)
+	old, err := s.listBlobs(ctx, kind.Included, "", partFiles)
 	if err != nil {
 		return false, err
 	}
@@ -322,7 +322,7 @@ func (s *Service) Finish(ctx context.Context, by access.Principal, id string) er
 	if err := access.MergeDuplicates(ctx, s.table, s.now); err != nil {
 		return err
 	}
-	stale, err := s.listBlobs(ctx, kind.Rebuilt, 0)
+	stale, err := s.listBlobs(ctx, kind.Rebuilt, "", 0)
 	if err == nil {
 		err = s.deleteBlobs(ctx, stale)
 	}

@@ -76,7 +76,7 @@ func (t *turn) sweep(ctx context.Context) error {
 			named = append(named, held.Pass.Parts...)
 		}
 	}
-	for info, err := range t.config.Blobs.List(ctx, partPrefix) {
+	for info, err := range t.config.Blobs.List(ctx, partPrefix, "") {
 		if err == nil && !slices.Contains(named, info.Key) {
 			err = t.config.Blobs.Delete(ctx, info.Key)
 		}

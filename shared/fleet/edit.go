@@ -49,7 +49,7 @@ var errUnchanged = errors.New("unchanged")
 
 // update changes a run that exists, as a report would.
 func (s *Service) update(ctx context.Context, agent Agent, runID string, change func(*edit) error) error {
-	release, err := s.writers.take(ctx, Target{AgentID: agent.ID, RunID: runID})
+	release, err := s.writers.Take(ctx, Target{AgentID: agent.ID, RunID: runID})
 	if err != nil {
 		return err
 	}

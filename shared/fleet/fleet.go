@@ -64,7 +64,7 @@ type Service struct {
 	ids *lru.Cache[table.Key, string]
 	// writers queues this instance's writers to one run, which would otherwise
 	// make each other retry. Correctness rests on the conditional write alone.
-	writers turns[Target]
+	writers fair.Turns[Target]
 	// visits orders what this instance's jobs do.
 	visits *fair.Pool
 }

@@ -75,7 +75,7 @@ func addToBatch(batches [][]pending, p pending) [][]pending {
 
 // storeBatch stores reports that have one target.
 func (s *Service) storeBatch(ctx context.Context, by access.Principal, batch []pending) error {
-	release, err := s.writers.take(ctx, batch[0].Target)
+	release, err := s.writers.Take(ctx, batch[0].Target)
 	if err != nil {
 		return err
 	}

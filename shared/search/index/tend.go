@@ -41,7 +41,7 @@ const (
 // start with first come before the others. One that fails holds up no other.
 func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error) {
 	var urgent, others []*Index
-	for info, err := range s.blobs.List(ctx, Manifests) {
+	for info, err := range s.blobs.List(ctx, Manifests, "") {
 		if err != nil {
 			return false, fmt.Errorf("list indexes: %w", err)
 		}
@@ -259,7 +259,7 @@ func (ix *Index) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for info, err := range ix.store.blobs.List(ctx, ix.filePrefix()) {
+	for info, err := range ix.store.blobs.List(ctx, ix.filePrefix(), "") {
 		if err == nil && info.Key < oldest && !m.lists(info.Key) {
 			err = ix.store.blobs.Delete(ctx, info.Key)
 		}

@@ -1,5 +1,5 @@
-// Package blob is the port through which Perch stores files: documents and
-// search snapshots. It is the part of S3 that Perch relies on, so that a
+// Package blob is the port through which Perch stores files: documents, spans
+// and search snapshots. It is the part of S3 that Perch relies on, so that a
 // folder can stand in for it. The backends are in s3 and dir; blobtest defines
 // what they must do. What the keys mean belongs to the domains.
 package blob
@@ -30,9 +30,9 @@ type Store interface {
 	// Delete removes a blob. A missing one is no error.
 	Delete(ctx context.Context, key string) error
 
-	// List yields the blobs whose keys start with prefix, in no promised
-	// order. An error is the last thing that it yields.
-	List(ctx context.Context, prefix string) iter.Seq2[Info, error]
+	// List yields the blobs whose keys start with prefix and are greater than
+	// after, in order of key. An error is the last thing that it yields.
+	List(ctx context.Context, prefix, after string) iter.Seq2[Info, error]
 
 	// Load reads a small blob with a tag that stands for its content. It
 	// returns ErrNotModified if that tag is still known, or ErrNotFound.

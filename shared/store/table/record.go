@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
 
 	"perch/shared/base/text"
 )
@@ -23,6 +24,34 @@ func Encode(record any) []byte {
 		return data
 	}
 	return Gzip(data)
+}
+
+// packAbove is about what fits one write unit beside an item's keys.
+const packAbove = 600
+
+// Making a compressor costs more than using it on a small record.
+var (
+	packers = sync.Pool{New: func() any {
+		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+		return w
+	}}
+	unpackers = sync.Pool{New: func() any { return new(gzip.Reader) }}
+)
+
+// Pack is Encode for a record that is written in bulk and repeats itself. It
+// compresses much smaller records, and does so quickly.
+func Pack(record any) []byte {
+	data := text.MustJSON(record)
+	if len(data) <= packAbove {
+		return data
+	}
+	var packed bytes.Buffer
+	w := packers.Get().(*gzip.Writer)
+	defer packers.Put(w)
+	w.Reset(&packed)
+	_, _ = w.Write(data) // a Buffer accepts every write
+	_ = w.Close()
+	return packed.Bytes()
 }
 
 // Gzip compresses data.
@@ -63,8 +92,9 @@ func DecodeAll[T any](items []Item) (records []T, err error) {
 }
 
 func gunzip(data []byte) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
+	r := unpackers.Get().(*gzip.Reader)
+	defer unpackers.Put(r)
+	if err := r.Reset(bytes.NewReader(data)); err != nil {
 		return nil, err
 	}
 	return io.ReadAll(r)

@@ -21,6 +21,7 @@ func Run(t *testing.T, open func(*testing.T) blob.Store) {
 	for name, check := range map[string]func(*testing.T, blob.Store){
 		"PutReplacesAndDeleteRemoves": putReplacesAndDeleteRemoves,
 		"RangesAreExact":              rangesAreExact,
+		"ListResumesInOrder":          listResumesInOrder,
 		"ListKeepsToItsPrefix":        listKeepsToItsPrefix,
 		"SwapNeedsTheCurrentTag":      swapNeedsTheCurrentTag,
 		"RivalSwapsLoseNothing":       rivalSwapsLoseNothing,
@@ -70,6 +71,23 @@ func rangesAreExact(t *testing.T, s blob.Store) {
 	want(t, "read nothing there", s.ReadAt(ctx, "none", make([]byte, 4), 0), blob.ErrNotFound)
 }
 
+func listResumesInOrder(t *testing.T, s blob.Store) {
+	keys := []string{"a/b-c", "a/b.d", "a/b/c", "a/b/d", "a/b0", "a/c/a"}
+	for _, key := range append([]string{"b"}, keys...) {
+		want(t, "put", s.Put(t.Context(), key, strings.NewReader(key)), nil)
+	}
+	for after, expected := range map[string][]string{"": keys, "a/b.d": keys[2:], "a/b/c": keys[3:], "a/b/~": keys[4:], "a/c/a": nil, "z": nil} {
+		var got []string
+		for info, err := range s.List(t.Context(), "a/", after) {
+			want(t, "list", err, nil)
+			got = append(got, info.Key)
+		}
+		if !slices.Equal(got, expected) {
+			t.Errorf("after %q come %v, want %v", after, got, expected)
+		}
+	}
+}
+
 func listKeepsToItsPrefix(t *testing.T, s blob.Store) {
 	keys := []string{"a/b/c", "a/b2", "ab/c", "z"}
 	for _, key := range keys {
@@ -77,14 +95,14 @@ func listKeepsToItsPrefix(t *testing.T, s blob.Store) {
 	}
 	for prefix, expected := range map[string][]string{"": keys, "a": keys[:3], "a/": keys[:2], "a/b/": keys[:1], "none/": nil} {
 		var got []string
-		for info, err := range s.List(t.Context(), prefix) {
+		for info, err := range s.List(t.Context(), prefix, "") {
 			want(t, "list", err, nil)
 			if info.Size != int64(len(info.Key)) || time.Since(info.Modified).Abs() > time.Hour {
 				t.Errorf("listed %+v", info)
 			}
 			got = append(got, info.Key)
 		}
-		if slices.Sort(got); !slices.Equal(got, expected) {
+		if !slices.Equal(got, expected) {
 			t.Errorf("prefix %q lists %v, want %v", prefix, got, expected)
 		}
 	}

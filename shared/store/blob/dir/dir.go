@@ -10,12 +10,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
-	"path"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -163,31 +160,6 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 		return err
 	}
 	return nil
-}
-
-// List implements blob.Store.
-func (s *Store) List(ctx context.Context, prefix string) iter.Seq2[blob.Info, error] {
-	return func(yield func(blob.Info, error) bool) {
-		err := fs.WalkDir(os.DirFS(s.root), path.Dir(prefix), func(key string, entry fs.DirEntry, err error) error {
-			var info fs.FileInfo
-			if err == nil {
-				info, err = entry.Info()
-			}
-			switch {
-			case errors.Is(err, fs.ErrNotExist): // never made, or deleted meanwhile
-				return nil
-			case err != nil:
-				return err
-			case entry.IsDir() || !strings.HasPrefix(key, prefix) || blob.CheckKey(key) != nil:
-			case !yield(blob.Info{Key: key, Size: info.Size(), Modified: info.ModTime().UTC()}, nil):
-				return fs.SkipAll
-			}
-			return ctx.Err()
-		})
-		if err != nil {
-			yield(blob.Info{}, err)
-		}
-	}
 }
 
 // Load implements blob.Store.

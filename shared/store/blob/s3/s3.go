@@ -117,9 +117,13 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 }
 
 // List implements blob.Store.
-func (s *Store) List(ctx context.Context, prefix string) iter.Seq2[blob.Info, error] {
+func (s *Store) List(ctx context.Context, prefix, after string) iter.Seq2[blob.Info, error] {
 	return func(yield func(blob.Info, error) bool) {
-		pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: s.bucket, Prefix: &prefix})
+		in := s3.ListObjectsV2Input{Bucket: s.bucket, Prefix: &prefix}
+		if after != "" {
+			in.StartAfter = &after
+		}
+		pages := s3.NewListObjectsV2Paginator(s.client, &in)
 		for pages.HasMorePages() {
 			page, err := pages.NextPage(ctx)
 			if err != nil {

@@ -1,4 +1,4 @@
-package fleet
+package fair
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 
 func TestATurnHoldsUpOnlyItsOwnKeyAndOnlyWhileTheCallerWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var queue turns[int]
+		var queue Turns[int]
 		var releases []func()
 		for key := range 10_000 {
-			release, err := queue.take(t.Context(), key)
+			release, err := queue.Take(t.Context(), key)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -22,14 +22,14 @@ func TestATurnHoldsUpOnlyItsOwnKeyAndOnlyWhileTheCallerWaits(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if _, err := queue.take(ctx, 7); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := queue.Take(ctx, 7); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatalf("a second turn at a held key gave %v, want the context's error", err)
 		}
 
 		for _, release := range releases {
 			release()
 		}
-		release, err := queue.take(t.Context(), 7)
+		release, err := queue.Take(t.Context(), 7)
 		if err != nil {
 			t.Fatal(err)
 		}

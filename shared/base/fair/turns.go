@@ -1,13 +1,13 @@
-package fleet
+package fair
 
 import (
 	"context"
 	"sync"
 )
 
-// turns queues the goroutines that work on the same thing, and no others. The
+// Turns queues the goroutines that work on the same thing, and no others. The
 // zero value is ready for use.
-type turns[K comparable] struct {
+type Turns[K comparable] struct {
 	mu     sync.Mutex
 	queues map[K]*turnQueue
 }
@@ -20,8 +20,8 @@ type turnQueue struct {
 	members int
 }
 
-// take waits for the caller's turn at key, which lasts until it calls release.
-func (t *turns[K]) take(ctx context.Context, key K) (release func(), err error) {
+// Take waits for the caller's turn at key, which lasts until it calls release.
+func (t *Turns[K]) Take(ctx context.Context, key K) (release func(), err error) {
 	queue := t.join(key)
 	select {
 	case queue.held <- struct{}{}:
@@ -35,7 +35,7 @@ func (t *turns[K]) take(ctx context.Context, key K) (release func(), err error) 
 	}
 }
 
-func (t *turns[K]) join(key K) *turnQueue {
+func (t *Turns[K]) join(key K) *turnQueue {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.queues == nil {
@@ -50,7 +50,7 @@ func (t *turns[K]) join(key K) *turnQueue {
 	return queue
 }
 
-func (t *turns[K]) leave(key K, queue *turnQueue) {
+func (t *Turns[K]) leave(key K, queue *turnQueue) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	queue.members--
