@@ -184,7 +184,7 @@ func (l *load) auditTexts(f *findings, c *cluster) {
 	}
 	c.clock.Add(2 * day)
 	c.next().RunJobs("indexer")
-	if texts := apptest.Must(table.Collect(c.next().Blobs.List(l.t.Context(), "docs/"), 0)); len(texts) != len(documents) || len(texts) == 0 {
+	if texts := apptest.Must(table.Collect(c.next().Blobs.List(l.t.Context(), "docs/", ""), 0)); len(texts) != len(documents) || len(texts) == 0 {
 		f.add("%d texts are stored for %d documents", len(texts), len(documents))
 	}
 }

@@ -28,7 +28,7 @@ func traces(p *apptest.Perch, word string) (found []string) {
 			break
 		}
 	}
-	for _, info := range apptest.Must(table.Collect(p.Blobs.List(p.T.Context(), ""), 0)) {
+	for _, info := range apptest.Must(table.Collect(p.Blobs.List(p.T.Context(), "", ""), 0)) {
 		if strings.Contains(info.Key, word) {
 			found = append(found, info.Key)
 		}

@@ -32,7 +32,7 @@ func (f *fixture) answer(status int, body string) {
 }
 
 func (f *fixture) blobKeys(prefix string) (keys []string) {
-	for _, info := range must(table.Collect(f.config.Blobs.List(f.Context(), prefix), 0)) {
+	for _, info := range must(table.Collect(f.config.Blobs.List(f.Context(), prefix, ""), 0)) {
 		keys = append(keys, info.Key)
 	}
 	return keys

@@ -53,7 +53,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) list(prefix string) []blob.Info {
-	infos, err := table.Collect(w.blobs.List(w.Context(), prefix), 0)
+	infos, err := table.Collect(w.blobs.List(w.Context(), prefix, ""), 0)
 	w.must(err)
 	return infos
 }

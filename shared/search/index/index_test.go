@@ -58,7 +58,7 @@ func (w *world) must(err error) {
 }
 
 func (w *world) files() []blob.Info {
-	files, err := table.Collect(w.blobs.List(w.Context(), "index/files/"), 0)
+	files, err := table.Collect(w.blobs.List(w.Context(), "index/files/", ""), 0)
 	w.must(err)
 	return files
 }
