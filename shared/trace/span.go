@@ -75,6 +75,12 @@ type Span struct {
 
 	// Error is nil unless the span failed.
 	Error *Error `json:"error,omitempty"`
+	// OutcomeUntold is set if the sender ends this span as a success whatever
+	// happens in it. It has failed if the last of its children to end has.
+	OutcomeUntold bool `json:"untold,omitempty"`
+	// FromEvent is set for a span that was made of a coding client's log record. The
+	// client may also send a real span with the same ResponseID or CallID, which is the one to show.
+	FromEvent bool `json:"from_event,omitempty"`
 	// Attributes are those of the other attributes that are known to hold no content.
 	Attributes []Attribute `json:"attributes,omitempty"`
 	// Cuts say, each in a sentence for the reader, what was left out or shortened.
@@ -155,13 +161,17 @@ type Part struct {
 type Supplement struct {
 	TraceID string `json:"trace"`
 	SpanID  string `json:"span"`
+	// Session and Source are as in a Span, and lead to the same run.
+	Session string `json:"session,omitempty"`
+	Source  Source `json:"source,omitzero"`
 	// ID is the same when the record is sent again.
 	ID string `json:"id"`
 	// At and then Index, the record's place in its export, order a span's supplements.
 	At    time.Time `json:"at,omitzero"`
 	Index int       `json:"index,omitempty"`
-	// Content has messages to append to the span's own.
+	// Content has messages, which count where the span has no Input, or no Output, of its own.
 	Content *Content `json:"content,omitempty"`
 	// Error fills the gaps in the error of a span that failed.
-	Error *Error `json:"error,omitempty"`
+	Error *Error   `json:"error,omitempty"`
+	Cuts  []string `json:"cuts,omitempty"`
 }
