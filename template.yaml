@@ -66,6 +66,13 @@ Parameters:
     Description: Domains, with commas between, whose people may join the default workspace with no invitation.
     Type: String
     Default: ""
+  SealingKey:
+    Description: A key of your own for sealing stored secrets, or several with commas between, the newest first. Empty means that Perch makes one, in SSM. See docs/security.md.
+    Type: String
+    Default: ""
+    NoEcho: true
+    AllowedPattern: "^$|^[!-+\\--~]{32,}(,[!-+\\--~]{32,})*$"
+    ConstraintDescription: Each key needs at least 32 characters, and no space. Make one with openssl rand -base64 32.
   RegistryUrl:
     Description: The base URL of the MCP registry that the catalog copies. Empty means the official one.
     Type: String
@@ -229,6 +236,38 @@ Resources:
         Statement:
           - {Effect: Allow, Action: [s3:PutObject], Resource: [!Sub "${Bucket.Arn}/docs/*"]}
 
+  # Perch makes the parameter when it first has a secret to seal, so it outlives the stack as the table does.
+  ReadSealingKey:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [ssm:GetParameter]
+            Resource: [!Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/perch/${Table}/sealing-key"]
+
+  CreateSealingKey:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [ssm:PutParameter]
+            Resource: [!Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/perch/${Table}/sealing-key"]
+            Condition: {StringNotEquals: {ssm:Overwrite: "true"}}
+
+  RotateSealingKey:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [ssm:PutParameter]
+            Resource: [!Sub "arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/perch/${Table}/sealing-key"]
+
   SendMail:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasMail
@@ -250,11 +289,15 @@ Resources:
       Description: Serves MCP, and passes tool calls to upstream servers.
       FunctionName: !Sub ${AWS::StackName}-mcp
       CodeUri: functions/mcp
+      Environment:
+        Variables: {PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 1024
       Timeout: 30
       LoggingConfig: {LogGroup: !Ref RequestLogs}
       Policies:
         - !Ref UseTable
+        - !Ref ReadSealingKey
+        - !Ref CreateSealingKey
         - !Ref UseSearch
         - !Ref AddDocuments
 
@@ -265,11 +308,15 @@ Resources:
       Description: Serves the REST API, OAuth and OpenTelemetry intake.
       FunctionName: !Sub ${AWS::StackName}-api
       CodeUri: functions/api
+      Environment:
+        Variables: {PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 1024
       Timeout: 30
       LoggingConfig: {LogGroup: !Ref RequestLogs}
       Policies:
         - !Ref UseTable
+        - !Ref ReadSealingKey
+        - !Ref RotateSealingKey
         - !Ref UseSearch
         - !Ref AddDocuments
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
@@ -285,12 +332,14 @@ Resources:
       FunctionName: !Sub ${AWS::StackName}-dashboard
       CodeUri: functions/dashboard
       Environment:
-        Variables: {PERCH_OIDC_CLIENT_SECRET: !Ref OidcClientSecret, PERCH_OIDC_DOMAINS: !Ref OidcDomains}
+        Variables: {PERCH_OIDC_CLIENT_SECRET: !Ref OidcClientSecret, PERCH_OIDC_DOMAINS: !Ref OidcDomains, PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 1024
       Timeout: 30
       LoggingConfig: {LogGroup: !Ref RequestLogs}
       Policies:
         - !Ref UseTable
+        - !Ref ReadSealingKey
+        - !Ref RotateSealingKey
         - !Ref UseSearch
         - !Ref AddDocuments
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
@@ -322,11 +371,14 @@ Resources:
       Description: Applies changes to summaries and rules, and delivers alerts.
       FunctionName: !Sub ${AWS::StackName}-alerts
       CodeUri: functions/alerts
+      Environment:
+        Variables: {PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 256
       Timeout: 120
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
         - !Ref UseTable
+        - !Ref ReadSealingKey
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
@@ -362,11 +414,15 @@ Resources:
       Description: Syncs the catalog, and rereads the lists of upstream servers.
       FunctionName: !Sub ${AWS::StackName}-catalog
       CodeUri: functions/catalog
+      Environment:
+        Variables: {PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 1024
       Timeout: 900
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
         - !Ref UseTable
+        - !Ref ReadSealingKey
+        - !Ref CreateSealingKey
         - !Ref UseSearch
         - Statement:
             - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/catalog/*"]}
@@ -405,10 +461,14 @@ Resources:
       Description: Brings records up to the current format.
       FunctionName: !Sub ${AWS::StackName}-migration
       CodeUri: functions/migration
+      Environment:
+        Variables: {PERCH_SEALING_KEY: !Ref SealingKey}
       MemorySize: 128
       Timeout: 900
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
+        - !Ref ReadSealingKey
+        - !Ref CreateSealingKey
         - Statement:
             - Effect: Allow
               Action: [dynamodb:Scan, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
@@ -567,12 +627,12 @@ Resources:
       LogGroupName: !Sub /perch/${AWS::StackName}/jobs
       RetentionInDays: !Ref LogRetentionDays
 
-  # A job that returns an error logs it. Lambda logs one that crashes or runs out of time.
+  # A job that returns an error logs it, as does one that cannot read an alert's secrets. Lambda logs one that crashes or runs out of time.
   JobFailures:
     Type: AWS::Logs::MetricFilter
     Properties:
       LogGroupName: !Ref JobLogs
-      FilterPattern: '{ $.msg = "job failed" || $.record.status = "error" || $.record.status = "failure" || $.record.status = "timeout" }'
+      FilterPattern: '{ $.msg = "job failed" || $.msg = "alert not sent" || $.record.status = "error" || $.record.status = "failure" || $.record.status = "timeout" }'
       MetricTransformations:
         - {MetricNamespace: !Sub "Perch/${AWS::StackName}", MetricName: JobFailures, MetricValue: "1"}
   GivenUpDeliveries:

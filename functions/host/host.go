@@ -1,5 +1,5 @@
-// Package host runs one part of Perch as a Lambda function, on DynamoDB, S3 and
-// SES. Each main beside it names its part. What the parts do belongs to app.
+// Package host runs one part of Perch as a Lambda function, on DynamoDB, S3, SSM
+// and SES. Each main beside it names its part. What the parts do belongs to app.
 package host
 
 import (
@@ -26,6 +26,7 @@ import (
 	"perch/shared/store/blob/s3"
 	"perch/shared/store/table"
 	"perch/shared/store/table/dynamo"
+	"perch/shared/store/vault/ssm"
 )
 
 // Serve answers API Gateway events with one of the app's handlers.
@@ -101,6 +102,7 @@ func open(o app.Options, account aws.Config) (*app.App, error) {
 		return nil, err
 	}
 	o.Table, o.Blobs = records, s3.New(account, o.Settings.Bucket)
+	o.KeyStore = ssm.Parameter{Account: account, Name: "/perch/" + o.Settings.Table + "/sealing-key"}
 	if o.Settings.MailFrom != "" && o.Settings.SMTPURL == "" {
 		o.Mailer = ses.New(sesv2.NewFromConfig(account), o.Settings.MailFrom)
 	}

@@ -16,10 +16,22 @@ import (
 // call is what IAM is asked about a request.
 type call struct{ action, resource string }
 
+// overwriteParameter stands for ssm:PutParameter with the condition key ssm:Overwrite set.
+const overwriteParameter = "ssm:PutParameter, overwriting"
+
 type statement struct {
 	Effect   string   `yaml:"Effect"`
 	Action   []string `yaml:"Action"`
 	Resource []string `yaml:"Resource"`
+	// Condition has values by operator and key. Only that on ssm:Overwrite is judged.
+	Condition map[string]map[string]string `yaml:"Condition"`
+}
+
+func (s statement) covers(action string) bool {
+	if action == overwriteParameter && s.Condition["StringNotEquals"]["ssm:Overwrite"] != "true" && s.covers("ssm:PutParameter") {
+		return true
+	}
+	return slices.Contains(s.Action, action)
 }
 
 type policy struct {
@@ -43,12 +55,12 @@ func policyOf(r awstest.Resolver, f awstest.Function) (all policy) {
 }
 
 func allowing(action string, resources ...string) policy {
-	return policy{[]statement{{"Allow", []string{action}, resources}}}
+	return policy{[]statement{{Effect: "Allow", Action: []string{action}, Resource: resources}}}
 }
 
 func (p policy) allows(c call) bool {
 	return slices.ContainsFunc(p.Statement, func(s statement) bool {
-		return s.Effect == "Allow" && slices.Contains(s.Action, c.action) && slices.ContainsFunc(s.Resource, func(pattern string) bool {
+		return s.Effect == "Allow" && s.covers(c.action) && slices.ContainsFunc(s.Resource, func(pattern string) bool {
 			prefix, wild := strings.CutSuffix(pattern, "*")
 			return c.resource == pattern || (wild && strings.HasPrefix(c.resource, prefix))
 		})
@@ -56,12 +68,13 @@ func (p policy) allows(c call) bool {
 }
 
 const (
-	account   = "123456789012"
-	tableARN  = "arn:aws:dynamodb:" + awstest.Region + ":" + account + ":table/"
-	bucketARN = "arn:aws:s3:::"
-	senderARN = "arn:aws:ses:" + awstest.Region + ":" + account + ":identity/"
-	modelARN  = "arn:aws:bedrock:" + awstest.Region + "::foundation-model/"
-	lambdaARN = "arn:aws:lambda:" + awstest.Region + ":" + account + ":function:"
+	account      = "123456789012"
+	tableARN     = "arn:aws:dynamodb:" + awstest.Region + ":" + account + ":table/"
+	bucketARN    = "arn:aws:s3:::"
+	senderARN    = "arn:aws:ses:" + awstest.Region + ":" + account + ":identity/"
+	modelARN     = "arn:aws:bedrock:" + awstest.Region + "::foundation-model/"
+	parameterARN = "arn:aws:ssm:" + awstest.Region + ":" + account + ":parameter"
+	lambdaARN    = "arn:aws:lambda:" + awstest.Region + ":" + account + ":function:"
 )
 
 // tableRequest is the part of any DynamoDB request that IAM and the stream see.
@@ -79,6 +92,8 @@ func callsOf(r *http.Request, body []byte) []call {
 	switch service := scope[min(3, len(scope)-1)]; {
 	case service == "dynamodb":
 		return tableCalls(r, body)
+	case service == "ssm":
+		return []call{parameterCall(r, body)}
 	case service == "s3" && r.URL.Query().Has("list-type"):
 		return []call{{"s3:ListBucket", bucketARN + strings.Trim(r.URL.Path, "/")}}
 	case service == "s3":
@@ -122,4 +137,17 @@ func tableCalls(r *http.Request, body []byte) (calls []call) {
 		calls = append(calls, call{"dynamodb:" + operation, tableARN + request.TableName})
 	}
 	return calls
+}
+
+func parameterCall(r *http.Request, body []byte) call {
+	var request struct {
+		Name      string
+		Overwrite bool
+	}
+	_ = json.Unmarshal(body, &request) // an empty request is allowed nothing
+	if request.Overwrite {
+		return call{overwriteParameter, parameterARN + request.Name}
+	}
+	_, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
+	return call{"ssm:" + operation, parameterARN + request.Name}
 }

@@ -69,6 +69,7 @@ func TestIntegrationCloud(t *testing.T) {
 		{"catalog", s.catalog},
 		{"dashboard", s.dashboard},
 		{"OAuth", s.oauth},
+		{"the sealing key", s.sealingKey},
 		{"backup and restore", s.backupAndRestore},
 		{"deleting a workspace", s.deleteWorkspace},
 		{"upgrade", s.upgrade},
@@ -135,6 +136,11 @@ type withID struct{ ID string }
 
 func (s *story) reportsAndAlerts(t *testing.T) {
 	p := s.client(t)
+	p.Do(p.Admin, "GET /health", nil).Expect(200)
+	s.tick("Migration")
+	if got := s.keyReaders(); len(got) > 0 {
+		t.Errorf("%v read the sealing key, though there is no secret", got)
+	}
 	_, err := sesv2.NewFromConfig(s.Config).CreateEmailIdentity(t.Context(), &sesv2.CreateEmailIdentityInput{EmailIdentity: new(mailFrom)})
 	must(t, err)
 	p.Do(p.Admin, "POST /alerts", fmt.Sprintf(`{"name":"errors","condition":"agent_error","channel_type":"generic","webhook_url":%q}`, s.hook.URL)).Expect(201)
@@ -166,6 +172,10 @@ func (s *story) reportsAndAlerts(t *testing.T) {
 	s.background.Wait()
 	p.Do(p.Admin, "GET /alerts/history?given_up=true", nil).Expect(200, "nobody hears this")
 
+	if got := s.keyReaders(); !slices.Equal(got, []string{"Alerts", "Api"}) {
+		t.Errorf("%v read the sealing key, which only saving and sending need", got)
+	}
+
 	p.Do(p.Agent, "POST //v1/traces", `{}`).Expect(200)
 	if loaded := s.modelReaders(); len(loaded) > 0 {
 		t.Errorf("%v loaded the model, though nothing was searched", loaded)
@@ -192,8 +202,13 @@ func (s *story) search(t *testing.T) {
 
 func (s *story) gateway(t *testing.T) {
 	p := s.client(t)
-	p.Do(p.Admin, "POST /servers", fmt.Sprintf(`{"name":"weather","url":%q}`, s.upstream.URL)).Expect(201)
+	p.Do(p.Admin, "POST /servers", fmt.Sprintf(`{"name":"weather","url":%q,"headers":{"X-Token":%q}}`, s.upstream.URL, serverToken)).Expect(201)
+	s.secrets = append(s.secrets, serverToken)
 	session := p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Agent": {"importer"}, "X-Perch-Run": {"two"}}})
+	apptest.Must(session.ListTools(t.Context(), nil))
+	if slices.Contains(s.keyReaders(), "Mcp") {
+		t.Error("Mcp read the sealing key before any call needed it")
+	}
 	tool(t, session, "weather__forecast", `{}`, "forecast")
 	tool(t, session, "search_mcp_tools", `{"query":"forecast"}`, "weather")
 	tool(t, session, "stop_agent", fmt.Sprintf(`{"agent_id":%q}`, s.agentID))
@@ -301,7 +316,7 @@ func (s *story) grantsAreUsed(t *testing.T) {
 	// Lambda itself reads the stream. Old files are deleted after an hour, which no test waits for.
 	unseen := regexp.MustCompile(`^Wake dynamodb:(DescribeStream|GetRecords|GetShardIterator|ListStreams)$|^(Indexer|Catalog) s3:DeleteObject$`)
 	// These come as a set, of which one day's story need not use all in each function.
-	shared := regexp.MustCompile(`^dynamodb:(DeleteItem|ConditionCheckItem)$|^s3:ListBucket$`)
+	shared := regexp.MustCompile(`^dynamodb:(DeleteItem|ConditionCheckItem)$|^s3:ListBucket$|^ssm:(Get|Put)Parameter$`)
 	for name, f := range s.functions {
 		for _, granted := range policyOf(s.template, f.Function).Statement {
 			for _, action := range granted.Action {
@@ -331,6 +346,7 @@ func (s *story) badSettings(t *testing.T) {
 		{"Alerts", "PERCH_RETENTION_DAYS=soon", ""},
 		{"Indexer", "PERCH_EMBEDDER=magic", ""},
 		{"Catalog", "PERCH_ALLOW_HOSTS=10.0.0.0/99", ""},
+		{"Migration", "PERCH_SEALING_KEY=secret", "PERCH_SEALING_KEY has 6 characters"},
 		{"Wake", "PERCH_STACK=", "PERCH_STACK is not set"},
 	} {
 		f := s.functions[c.function]

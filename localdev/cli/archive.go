@@ -50,46 +50,58 @@ func (c backupCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 		cursor = header.Get(rest.NextPartHeader)
 	}
 	_ = bar.Finish()
-	totals, err := placeBackup(file, c.File)
+	contents, err := placeBackup(file, c.File)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", totals.Items, totals.Files, perch.URL, c.File)
+	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", contents.Items, contents.Files, perch.URL, c.File)
+	printLacks(env, contents, "Put the sealing key back, or enter them again, and take another backup.")
 	return nil
+}
+
+func printLacks(env *Env, contents archive.Contents, advice string) {
+	if len(contents.Lacks) == 0 {
+		return
+	}
+	fmt.Fprintln(env.Stderr, "Warning: the backup lacks these secrets, which Perch could not read without the key that sealed them:")
+	for _, name := range contents.Lacks {
+		fmt.Fprintln(env.Stderr, "  "+oneLine(name))
+	}
+	fmt.Fprintln(env.Stderr, advice)
 }
 
 const backupPattern = ".perch-backup-*"
 
 // placeBackup copies an archive to path, which it replaces only with a copy that is whole.
-func placeBackup(from *os.File, path string) (archive.Totals, error) {
-	_, totals, err := verify(from)
+func placeBackup(from *os.File, path string) (archive.Contents, error) {
+	_, contents, err := verify(from)
 	if err != nil {
-		return archive.Totals{}, err
+		return archive.Contents{}, err
 	}
 	file, err := tempfile.Create(filepath.Dir(path), backupPattern)
 	if err != nil {
-		return archive.Totals{}, err
+		return archive.Contents{}, err
 	}
 	defer tempfile.Discard(file)
 	_, err = io.Copy(file, from)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return archive.Totals{}, err
+		return archive.Contents{}, err
 	}
-	return totals, os.Rename(file.Name(), path)
+	return contents, os.Rename(file.Name(), path)
 }
 
 // verify checks a whole archive, and leaves the file at its start. It returns
 // the order that restores it.
-func verify(file *os.File) (archive.Order, archive.Totals, error) {
+func verify(file *os.File) (archive.Order, archive.Contents, error) {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return archive.Order{}, archive.Totals{}, err
+		return archive.Order{}, archive.Contents{}, err
 	}
 	sum := sha256.New()
-	header, totals, err := archive.Verify(io.TeeReader(file, sum), app.RecordKinds)
+	contents, err := archive.Verify(io.TeeReader(file, sum), app.RecordKinds)
 	if err == nil {
 		_, err = file.Seek(0, io.SeekStart)
 	}
-	return archive.Order{Header: header, Checksum: hex.EncodeToString(sum.Sum(nil)), Total: totals.Sum()}, totals, err
+	return archive.Order{Header: contents.Header, Checksum: hex.EncodeToString(sum.Sum(nil)), Total: contents.Sum()}, contents, err
 }
 
 type restoreCommand struct {
@@ -112,7 +124,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 		return err
 	}
 	defer file.Close()
-	order, totals, err := verify(file)
+	order, contents, err := verify(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
@@ -135,7 +147,8 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 	if err := load(ctx, env, perch, restore, file); err != nil {
 		return fmt.Errorf("the restore is not finished, and Perch serves nothing until it is; run the same command again to resume it: %w", err)
 	}
-	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents to %s.\nThe backup's keys work again, and so does the one that you used.\n", totals.Items, totals.Files, perch.URL)
+	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents to %s.\nThe backup's keys work again, and so does the one that you used.\n", contents.Items, contents.Files, perch.URL)
+	printLacks(env, contents, "Enter again those that perch status names.")
 	return nil
 }
 

@@ -48,6 +48,7 @@ type commands struct {
 	Import     importCommand     `cmd:"" help:"Bring in the data of another tool."`
 	Backup     backupCommand     `cmd:"" help:"Write a whole Perch to one file."`
 	Restore    restoreCommand    `cmd:"" help:"Load a backup."`
+	SealingKey sealingKeyCommand `cmd:"" help:"Show or rotate the key that seals stored secrets."`
 	Connect    connectCommand    `cmd:"" help:"Serve MCP on stdio, for a client to start."`
 	Hook       hookCommand       `cmd:"" help:"Take a coding client's hook event."`
 	Config     configCommand     `cmd:"" help:"Show each setting and where it comes from."`

@@ -72,6 +72,12 @@ func (c statusCommand) Run(ctx context.Context, env *Env) error {
 	for _, job := range health.FailingJobs {
 		rows = append(rows, []string{"Failing job", job})
 	}
+	for _, secret := range health.UnreadableSecrets {
+		rows = append(rows, []string{"Unreadable secret", secret})
+	}
+	if len(health.UnreadableSecrets) > 0 {
+		rows = append(rows, []string{"", "Put the sealing key back, or enter each of these again."})
+	}
 	if at := health.UnknownRecordAt; at != nil {
 		rows = append(rows, []string{"Unknown record", "last met " + humanize.Time(*at) + "; the log names it"})
 	}

@@ -93,7 +93,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}
 	jobs := &scheduler{Table: records, tick: o.Tick, log: log}
 	perch, err := app.New(app.Options{
-		Settings: o.Settings, Table: jobs, Blobs: blobs, KeyStore: keyfile.In(o.DataDir), Now: time.Now, Log: log,
+		Settings: o.Settings, Table: jobs, Blobs: blobs, Scrub: records.Scrub, KeyStore: keyfile.In(o.DataDir), Now: time.Now, Log: log,
 		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: notice,
 	})
 	if err != nil {

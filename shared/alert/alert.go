@@ -6,6 +6,7 @@ package alert
 
 import (
 	"context"
+	"hash/maphash"
 	"log/slog"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"perch/shared/base/fair"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // Guard refuses a URL that may not be reached. *egress.Guard is one.
@@ -30,6 +32,7 @@ type Service struct {
 	Deliveries *delivery.Service
 
 	table  table.Table
+	vault  *vault.Vault
 	fleet  *fleet.Service
 	people *access.Service
 	guard  Guard
@@ -37,15 +40,16 @@ type Service struct {
 	now    func() time.Time
 	log    *slog.Logger
 
-	// decoded holds rules by the version of their item, so it is never stale.
-	decoded *lru.Cache[string, ruleList]
+	// decoded holds rules by a hash of their item's data, so it is never stale.
+	decoded *lru.Cache[uint64, ruleList]
+	seed    maphash.Seed
 	timers  *fair.Pool
 }
 
 // New returns the service.
-func New(t table.Table, f *fleet.Service, people *access.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
-	decoded, _ := lru.New[string, ruleList](64) // fails only for a size below 1
-	s := &Service{table: t, fleet: f, people: people, guard: guard, sender: sender, now: now, log: log, decoded: decoded, timers: newTimers()}
+func New(t table.Table, v *vault.Vault, f *fleet.Service, people *access.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
+	decoded, _ := lru.New[uint64, ruleList](64) // fails only for a size below 1
+	s := &Service{table: t, vault: v, fleet: f, people: people, guard: guard, sender: sender, now: now, log: log, decoded: decoded, seed: maphash.MakeSeed(), timers: newTimers()}
 	s.Deliveries = delivery.New(t, s.readForDelivery, sender, config, now, log)
 	return s
 }

@@ -11,12 +11,14 @@ import (
 
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("alert", kind.List{
-	{Name: "alert rules", PK: "{ws}#ALERT", SK: "RULES", Secret: true, Keep: keepNoRules},
+	{Name: rulesKind, PK: "{ws}#ALERT", SK: "RULES", Secret: true, NameSecrets: nameRuleSecrets, Keep: keepNoRules},
 	{Name: "incidents of a run", PK: "{ws}#INC#{hash}", SK: runPrefix + "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent, Queue: delivery.Queue},
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
 	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: delivery.Queue},
 	{Name: "alert erasing task", PK: "{ws}#INC#{hash}", SK: eraseSK, Retention: kind.Temporary, Queue: delivery.Queue},
 })
+
+const rulesKind = "alert rules"
 
 const runPrefix, deletedSK, eraseSK = "R#", "DELETED", "ERASE"
 

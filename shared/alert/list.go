@@ -18,7 +18,7 @@ func (s *Service) Rules(ctx context.Context, by access.Principal) ([]Rule, error
 	shown := []Rule{}
 	for _, r := range rules {
 		if r.visibleTo(by) {
-			shown = append(shown, r.masked())
+			shown = append(shown, s.forShowing(ctx, by.Workspace, r))
 		}
 	}
 	return shown, s.describe(ctx, by.Workspace, shown)
@@ -39,7 +39,7 @@ func (s *Service) Rule(ctx context.Context, by access.Principal, id string) (Rul
 
 // show returns a rule as it leaves this package.
 func (s *Service) show(ctx context.Context, workspace string, r Rule) (Rule, error) {
-	shown := []Rule{r.masked()}
+	shown := []Rule{s.forShowing(ctx, workspace, r)}
 	err := s.describe(ctx, workspace, shown)
 	return shown[0], err
 }

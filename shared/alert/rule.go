@@ -88,14 +88,17 @@ type Rule struct {
 	StopRun    bool    `json:"stop_run,omitempty"`
 
 	Channel string `json:"channel"`
-	// Target is masked in every rule that leaves this package.
+	// Target is masked in every rule that leaves this package, and is stored masked where Sealed has the rest.
 	Target channel.Target `json:"target"`
+	Sealed sealedTarget   `json:"sealed,omitzero"`
 
 	// The rest is looked up when the rule is shown. A rule whose agent was deleted
 	// can never fire again: a new agent of that name has another id.
 	AgentName    string `json:"-"`
 	AgentDeleted bool   `json:"-"`
 	OwnerRemoved bool   `json:"-"`
+	// Unreadable, unless empty, says which of its secrets cannot be read, so that nothing can be sent.
+	Unreadable string `json:"-"`
 }
 
 // Fields is what a caller sets on a rule. Those that are nil stay as they are.
@@ -291,7 +294,7 @@ func (r Rule) Kind() channel.Kind {
 }
 
 func (r Rule) forDelivery() delivery.Rule {
-	rule := delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), Target: r.Target, MutedUntil: r.MutedUntil, Disabled: !r.Enabled}
+	rule := delivery.Rule{ID: r.ID, Name: r.Name, Kind: r.Kind(), MutedUntil: r.MutedUntil, Disabled: !r.Enabled}
 	if r.Personal {
 		rule.PersonID = r.Owner.ID
 	}
@@ -300,6 +303,7 @@ func (r Rule) forDelivery() delivery.Rule {
 
 func (r Rule) masked() Rule {
 	r.Target.URL, r.Target.Secret = egress.Mask(r.Target.URL), ""
+	r.Sealed = sealedTarget{}
 	if r.Kind().SecretRecipient && r.Target.Recipient != "" {
 		r.Target.Recipient = "…"
 	}

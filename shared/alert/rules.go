@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,7 +62,7 @@ func (rules ruleList) find(id string) (Rule, bool) {
 func (rules ruleList) watching() (parts []Rule) {
 	for _, r := range rules {
 		if r.Enabled && (r.Condition.Silence() || r.Condition == OnWaiting || r.Condition == OnLooping || r.Condition == OnBudget) {
-			r.Name, r.MutedUntil, r.Target = "", time.Time{}, channel.Target{}
+			r.Name, r.MutedUntil, r.Target, r.Sealed = "", time.Time{}, channel.Target{}, sealedTarget{}
 			parts = append(parts, r)
 		}
 	}
@@ -70,13 +71,14 @@ func (rules ruleList) watching() (parts []Rule) {
 
 // decodeRules returns the rules in an item. They are shared: copy to change them.
 func (s *Service) decodeRules(it table.Item) (ruleList, error) {
-	if rules, ok := s.decoded.Get(it.Version); ok {
+	hash := maphash.Bytes(s.seed, it.Data) // a restore seals the data again, and keeps the version
+	if rules, ok := s.decoded.Get(hash); ok {
 		return rules, nil
 	}
 	rules, err := table.Decode[ruleList](it)
 	if err == nil {
 		rules.number()
-		s.decoded.Add(it.Version, rules)
+		s.decoded.Add(hash, rules)
 	}
 	return rules, err
 }
@@ -98,7 +100,7 @@ func (s *Service) readForDelivery(ctx context.Context, workspace string, keys ..
 		if !found {
 			return delivery.Rule{}, false
 		}
-		return r.forDelivery(), true
+		return s.forSending(workspace, r), true
 	}, items, err
 }
 
@@ -131,7 +133,7 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 	})
 }
 
-// loadToChange returns a rule with its secrets, if the principal may change it.
+// loadToChange returns a rule as it is stored, if the principal may change it.
 func (s *Service) loadToChange(ctx context.Context, by access.Principal, id string) (Rule, error) {
 	rules, _, err := s.read(ctx, by.Workspace)
 	if err != nil {
@@ -151,8 +153,8 @@ func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields)
 	if !by.Can(access.Manage) {
 		blank.Personal, blank.Owner = true, by.Owner
 	}
-	r, err = s.add(ctx, by, "created alert rule", blank, f)
-	return r.masked(), r.Target.Secret, err
+	r, secret, err = s.add(ctx, by, "created alert rule", blank, f)
+	return r.masked(), secret, err
 }
 
 // ImportRule adds a rule that was made elsewhere, with its own id and time. It
@@ -164,21 +166,22 @@ func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string
 	if _, err := s.loadToChange(ctx, by, id); !fault.Is(err, fault.KindNotFound) {
 		return false, err
 	}
-	_, err = s.add(ctx, by, "imported alert rule", Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
+	_, _, err = s.add(ctx, by, "imported alert rule", Rule{ID: id, CreatedAt: createdAt.UTC()}, f)
 	if errors.Is(err, errRuleExists) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, err error) {
+func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, secret string, err error) {
 	blank.Enabled, blank.SilenceMinutes, blank.Channel = true, DefaultMinutes, "discord"
 	setText(&blank.Channel, f.Channel)
-	if r, err = s.revise(ctx, by, blank, f); err != nil {
-		return Rule{}, err
+	r, err = s.edit(ctx, by, blank, f)
+	if err == nil && r.Kind().Signed {
+		secret, err = s.renewSecret(ctx, by.Workspace, &r)
 	}
-	if r.Kind().Signed {
-		r.Target.Secret = channel.NewSecret()
+	if err != nil {
+		return Rule{}, "", err
 	}
 	err = s.rewrite(ctx, by, action, &r, func(rules ruleList) (ruleList, error) {
 		if rules.index(r.ID) >= 0 {
@@ -193,9 +196,9 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 		return rules, s.checkRoom(ctx, by.Workspace, rules, Rule{}, r)
 	})
 	if err != nil {
-		return Rule{}, err
+		return Rule{}, "", err
 	}
-	return r, nil
+	return r, secret, nil
 }
 
 // revise returns the rule as f would leave it, if it could be saved. It checks
@@ -247,7 +250,8 @@ func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string
 		if f.Channel != nil && *f.Channel != was.Channel {
 			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
 		}
-		if r, err = s.revise(ctx, by, was, f); err != nil {
+		r, err = s.edit(ctx, by, was, f)
+		if err != nil {
 			return nil, err
 		}
 		rules[i] = r
@@ -271,7 +275,7 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 	if muteShortened || (r.Enabled && !was.Enabled) {
 		errs = append(errs, s.Deliveries.Release(ctx, workspace, r.ID))
 	}
-	if r.Target != was.Target {
+	if r.Target != was.Target || r.Sealed != was.Sealed {
 		errs = append(errs, s.Deliveries.RetryNow(ctx, workspace, r.ID))
 	}
 	if err := fault.First(errs...); err != nil {
@@ -281,6 +285,7 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 
 // RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
 func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id string) (r Rule, secret string, err error) {
+	var was Rule
 	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(rules ruleList) (ruleList, error) {
 		i, err := rules.changeable(by, id)
 		if err != nil {
@@ -289,11 +294,16 @@ func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id stri
 		if !rules[i].Kind().Signed {
 			return nil, fault.Conflict("%s messages are not signed, so this rule has no secret", rules[i].Channel)
 		}
-		rules[i].Target.Secret = channel.NewSecret()
+		was = rules[i]
+		secret, err = s.renewSecret(ctx, by.Workspace, &rules[i])
 		r = rules[i]
-		return rules, nil
+		return rules, err
 	})
-	return r.masked(), r.Target.Secret, err
+	if err != nil {
+		return Rule{}, "", err
+	}
+	s.follow(ctx, by.Workspace, was, r)
+	return r.masked(), secret, nil
 }
 
 // DeleteRule removes a rule, its history and whatever it has yet to send.
@@ -326,5 +336,5 @@ func (s *Service) TestRule(ctx context.Context, by access.Principal, id string) 
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	return s.Deliveries.Test(ctx, r.forDelivery()), nil
+	return s.Deliveries.Test(ctx, s.forSending(by.Workspace, r)), nil
 }

@@ -27,8 +27,8 @@ func (r Rule) Settings() access.Settings {
 		{Name: "max_cost_usd", Label: "Cost limit per run (USD)", Value: r.MaxCostUSD},
 		{Name: "max_tokens", Label: "Token limit per run", Value: r.MaxTokens},
 		{Name: "stop_run", Label: "Also stop the run", Value: r.StopRun},
-		{Name: "webhook_url", Label: "Webhook URL", Value: shown.URL, Secret: r.Target.URL},
-		{Name: "recipient", Label: "Recipient", Value: shown.Recipient, Secret: r.Target.Recipient},
+		{Name: "webhook_url", Label: "Webhook URL", Value: shown.URL, Secret: r.Target.URL + r.Sealed.URL.Sealed},
+		{Name: "recipient", Label: "Recipient", Value: shown.Recipient, Secret: r.Target.Recipient + r.Sealed.Recipient.Sealed},
 	}
 }
 
@@ -38,9 +38,9 @@ func (s *Service) TestEdit(ctx context.Context, by access.Principal, id string, 
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	r, err := s.revise(ctx, by, was, f)
+	r, err := s.edit(ctx, by, was, f)
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	return s.Deliveries.Test(ctx, r.forDelivery()), nil
+	return s.Deliveries.Test(ctx, s.forSending(by.Workspace, r)), nil
 }

@@ -24,6 +24,8 @@ import (
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault"
+	"perch/shared/store/vault/vaulttest"
 )
 
 func TestSimulation(t *testing.T) { simulate(t, 1, 1000) }
@@ -138,7 +140,8 @@ func services(t table.Table, network http.RoundTripper, now func() time.Time, li
 	log := slog.New(slog.DiscardHandler)
 	agents := fleet.New(t, fleet.Config{StopTimeout: time.Minute, RollEvery: 24 * time.Hour}, now, log)
 	sender := channel.NewSender(&http.Client{Transport: network}, nil, now)
-	return agents, alert.New(t, agents, access.New(t, "", now, log), anyURL{}, sender, delivery.Config{Linger: linger}, now, log)
+	secrets := vault.New(vault.Config{Table: t, Given: []string{vaulttest.Key}, Now: now})
+	return agents, alert.New(t, secrets, agents, access.New(t, "", now, log), anyURL{}, sender, delivery.Config{Linger: linger}, now, log)
 }
 
 // audit checks that nothing was lost, and that history agrees with the receivers.

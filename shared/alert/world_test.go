@@ -21,6 +21,7 @@ import (
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault/vaulttest"
 )
 
 const ws = "default"
@@ -53,7 +54,7 @@ func (w *world) restart() {
 	w.must(err)
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	w.fleet = fleet.New(w.table, fleet.Config{StopTimeout: 5 * time.Minute, RollEvery: time.Hour}, w.now, log)
-	w.alerts = alert.New(w.table, w.fleet, access.New(w.table, "", w.now, log), guard, channel.NewSender(guard.Client(), nil, w.now), delivery.Config{PublicURL: "https://perch.test"}, w.now, log)
+	w.alerts = alert.New(w.table, vaulttest.New(w, w.table), w.fleet, access.New(w.table, "", w.now, log), guard, channel.NewSender(guard.Client(), nil, w.now), delivery.Config{PublicURL: "https://perch.test"}, w.now, log)
 }
 
 func (w *world) now() time.Time {

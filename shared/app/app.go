@@ -26,6 +26,7 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
+	"perch/shared/sealing"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/minilm"
 	"perch/shared/search/index"
@@ -46,6 +47,8 @@ type Options struct {
 	Settings settings.Settings
 	Table    table.Table
 	Blobs    blob.Store
+	// Scrub, unless nil, rids the table's storage of what items once held. It must be cheap once it has been done.
+	Scrub func(context.Context) error
 	// KeyStore keeps the sealing key.
 	KeyStore vault.KeyStore
 	Now      func() time.Time
@@ -91,6 +94,7 @@ type App struct {
 	Gateway   *gateway.Service
 	Catalog   *catalog.Service
 	Archive   *archive.Service
+	Sealing   sealing.Service
 	JobStatus *jobstatus.Service
 
 	// Routes, Tools and Pages are what the faces serve. A host may add its own
@@ -120,11 +124,18 @@ func New(o Options) (*App, error) {
 			return nil, err
 		}
 	}
-	snapshots := snapshot.New(snapshot.Config{Table: o.Table, Blobs: o.Blobs, Kinds: RecordKinds, Now: o.Now, Notice: o.BackupNotice})
-	a := &App{Options: o, Blobs: RecordKinds.GuardBlobs(snapshots.Blobs())}
+	a := &App{Options: o}
+	snapshots := snapshot.New(snapshot.Config{
+		Table: o.Table, Blobs: o.Blobs, Kinds: RecordKinds, Now: o.Now, Notice: o.BackupNotice,
+		Conceal: func(ctx context.Context, it table.Item) (table.Item, error) { return a.Vault.Conceal(ctx, it) },
+	})
+	a.Blobs = RecordKinds.GuardBlobs(snapshots.Blobs())
 	a.JobStatus = &jobstatus.Service{Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), Embedder: o.describeEmbedder}
 	a.Table = RecordKinds.GuardTable(snapshots.Table(), a.JobStatus.ReportUnknown)
-	a.Vault = vault.New(vault.Config{Table: a.Table, Store: o.KeyStore, Given: o.Settings.SealingKeys, Now: o.Now})
+	a.Vault = vault.New(vault.Config{
+		Table: a.Table, Store: o.KeyStore, Given: o.Settings.SealingKeys, Kinds: RecordKinds, Upgrades: secretUpgrades, Now: o.Now, Log: o.Log,
+	})
+	a.Sealing = sealing.Service{Vault: a.Vault, Now: o.Now}
 	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
 	if o.Settings.OIDC.Issuer != "" {
@@ -135,12 +146,12 @@ func New(o Options) (*App, error) {
 	a.Prices = price.New(a.Table, o.Now)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
 	a.Traces = trace.New(trace.Config{Table: a.Table, Blobs: a.Blobs, Fleet: a.Fleet, Retention: o.Settings.Retention, Now: o.Now, Log: o.Log})
-	a.Alerts = alert.New(a.Table, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
+	a.Alerts = alert.New(a.Table, a.Vault, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
 	a.Access.OnRemoval(a.Alerts.EndRulesOf)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)
-	a.Archive = archive.New(o.Table, o.Blobs, snapshots, RecordKinds, o.Now)
+	a.Archive = archive.New(o.Table, o.Blobs, snapshots, a.Vault, RecordKinds, o.Now)
 	a.JobStatus.Pending = []func(context.Context, string) (int, error){
 		a.Knowledge.Pending,
 		func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },

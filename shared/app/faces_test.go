@@ -56,7 +56,8 @@ func storedRecords(p *apptest.Perch, prefix string) map[string]string {
 	records := map[string]string{}
 	for _, it := range storedItems(p) {
 		if strings.HasPrefix(it.PK, prefix) && !once.RecordKinds.Of(it.Key).Known() {
-			data := lastUse.ReplaceAllString(string(it.Data), "")
+			revealed, _, err := p.Vault.Reveal(p.T.Context(), it) // as no two sealings are alike
+			data := lastUse.ReplaceAllString(string(apptest.Must(revealed, err).Data), "")
 			records[it.PK+" "+it.SK] = fmt.Sprint(data, " indexed ", it.A, it.B, it.C, " due ", it.Due, " expires ", it.Expires)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"perch/shared/store/migrate"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // Step is a domain's part of a job. It does what is due and returns before
@@ -56,7 +57,7 @@ func (a *App) declareJobs() {
 			Name: "retention", Queues: []string{fleet.RetentionQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
 			steps: []Step{a.purgeWorkspaces, a.startPruning, a.Fleet.Prune},
 		},
-		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate}},
+		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate, a.tendSecrets}},
 	}
 	for _, job := range a.jobs {
 		job.app = a
@@ -102,7 +103,19 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 func (a *App) sweep(ctx context.Context, _ []table.Key) error { return a.Fleet.Sweep(ctx, a.Alerts) }
 
 func (a *App) migrate(ctx context.Context, _ []table.Key) error {
-	return migrate.Run(ctx, a.Table, Migrations, a.Now())
+	sealing, err := a.Vault.Steps(ctx)
+	return errors.Join(err, migrate.Run(ctx, a.Table, slices.Concat(Migrations, sealing), a.Now()))
+}
+
+// tendSecrets lets a sealing key that is new to this Perch open what the last one
+// does, and removes what storage has left of the secrets that format 1 held in clear.
+func (a *App) tendSecrets(ctx context.Context, _ []table.Key) error {
+	unlockErr := a.Vault.Unlock(ctx)
+	sealed, err := migrate.Done(ctx, a.Table, vault.SealStep)
+	if sealed && a.Scrub != nil {
+		err = a.Scrub(ctx)
+	}
+	return errors.Join(unlockErr, err)
 }
 
 func (a *App) purgeWorkspaces(ctx context.Context, _ []table.Key) error {

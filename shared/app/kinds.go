@@ -40,3 +40,6 @@ var Migrations = []migrate.Step{
 	rollup.MoveAgentUsage,
 	rollup.MoveRemainingUsage,
 }
+
+// secretUpgrades seals what format 1 stored in clear.
+var secretUpgrades = []vault.Upgrade{alert.SealRules, gateway.SealServers, catalog.SealGrants}

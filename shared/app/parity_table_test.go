@@ -786,6 +786,16 @@ var operations = []operation{
 		audits: "deleted workspace lab",
 	},
 	{
+		name: "rotate the sealing key",
+		requests: []request{
+			viaREST("POST /sealing-key/rotate", ""),
+			viaForm("POST /settings/sealing-key/rotate", ""),
+		},
+		stores: "VAULT KEYS",
+		audits: "rotated the sealing key",
+		ignore: `\{"current":.*`,
+	},
+	{
 		name: "create a workspace twice",
 		requests: []request{
 			viaREST("POST /workspaces", `{"name":"default"}`),

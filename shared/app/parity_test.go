@@ -196,6 +196,9 @@ func (s *seed) copy(t *testing.T) *apptest.Perch {
 			t.Fatal(err)
 		}
 		o.Blobs, o.Settings = apptest.Must(dir.Open(blobs)), s.Settings
+		if err := o.KeyStore.Create(t.Context(), apptest.Must(s.KeyStore.Load(t.Context()))); err != nil {
+			t.Fatal(err)
+		}
 		var ops []table.Op
 		for _, it := range storedItems(s.Perch) {
 			ops = append(ops, table.Overwrite(it))

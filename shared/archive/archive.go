@@ -13,6 +13,7 @@ import (
 	"perch/shared/store/kind"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // A part is small enough for Lambda's payload, and for DynamoDB and S3 to take
@@ -36,13 +37,14 @@ type Service struct {
 	table     table.Table
 	blobs     blob.Store
 	snapshots *snapshot.Store
+	vault     *vault.Vault
 	kinds     kind.List
 	now       func() time.Time
 }
 
 // New returns the service. The table must be unguarded, to take records of unknown kinds.
-func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, kinds kind.List, now func() time.Time) *Service {
-	return &Service{table: t, blobs: blobs, snapshots: snapshots, kinds: kinds, now: now}
+func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, secrets *vault.Vault, kinds kind.List, now func() time.Time) *Service {
+	return &Service{table: t, blobs: blobs, snapshots: snapshots, vault: secrets, kinds: kinds, now: now}
 }
 
 // listBlobs returns the blobs of the kinds that have a Backup: of each kind,

@@ -25,6 +25,8 @@ import (
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 	"perch/shared/store/table/tabletest"
+	"perch/shared/store/vault"
+	"perch/shared/store/vault/keyfile"
 )
 
 // perch is the stores of one Perch, with its first key.
@@ -45,7 +47,8 @@ func start(t testing.TB) *perch {
 	p.must(err)
 	p.blobs, p.keys = blobs, access.New(p.table, "", now, slog.New(slog.DiscardHandler))
 	snapshots := snapshot.New(snapshot.Config{Table: p.table, Blobs: blobs, Kinds: app.RecordKinds, Now: now})
-	p.Service = archive.New(p.table, blobs, snapshots, app.RecordKinds, now)
+	secrets := vault.New(vault.Config{Table: p.table, Store: keyfile.In(t.TempDir()), Kinds: app.RecordKinds, Now: now})
+	p.Service = archive.New(p.table, blobs, snapshots, secrets, app.RecordKinds, now)
 	p.first, err = p.keys.FirstKey(t.Context())
 	p.must(err)
 	return p
@@ -92,7 +95,8 @@ func (p *perch) fits(part []byte) {
 }
 
 func (p *perch) restore(file []byte, overwrite bool) error {
-	header, totals, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
+	contents, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
+	header, totals := contents.Header, contents.Totals
 	if err != nil {
 		return err
 	}
@@ -256,7 +260,7 @@ func zipped(text string) []byte {
 func TestAnArchiveCutAnywhereIsRefused(t *testing.T) {
 	file := start(t).backup()
 	for n := range len(file) {
-		if _, _, err := archive.Verify(bytes.NewReader(file[:n]), app.RecordKinds); err == nil {
+		if _, err := archive.Verify(bytes.NewReader(file[:n]), app.RecordKinds); err == nil {
 			t.Fatalf("%d bytes of %d passed", n, len(file))
 		}
 	}
@@ -264,7 +268,7 @@ func TestAnArchiveCutAnywhereIsRefused(t *testing.T) {
 
 func TestBlankLinesAndWindowsLineEndsAreHarmless(t *testing.T) {
 	text := `{"perch_backup":{"format":1}}` + "\r\n \r\n" + `{"item":{"key":["a","b"],"version":"v"}}` + "\r\n" + `{"end":{"items":1}}` + "\r\n\r\n"
-	if _, totals, err := archive.Verify(bytes.NewReader(zipped(text)), app.RecordKinds); totals.Items != 1 || err != nil {
+	if totals, err := archive.Verify(bytes.NewReader(zipped(text)), app.RecordKinds); totals.Items != 1 || err != nil {
 		t.Errorf("got %+v, %v", totals, err)
 	}
 }
@@ -284,7 +288,7 @@ func TestForeignArchivesAreRefusedWithTheCause(t *testing.T) {
 		"past a limit":         zipped(header + `{"item":{"key":["p",""],"version":"v"}}`),
 		"too long":             zipped(header + strings.Repeat(" ", 7<<20)),
 	} {
-		if _, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -295,7 +299,7 @@ func FuzzVerifiedArchivesRestore(f *testing.F) {
 	f.Add(`{"file":{"key":"docs/a","data":"AA=="}}`, 0, 1)
 	f.Fuzz(func(t *testing.T, body string, items, files int) {
 		file := zipped(fmt.Sprintf(`{"perch_backup":{"format":1}}`+"\n%s\n"+`{"end":{"items":%d,"files":%d}}`, body, items, files))
-		if _, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); err == nil {
+		if _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds); err == nil {
 			p := start(t)
 			p.must(p.restore(file, false))
 		}

@@ -92,7 +92,13 @@ func (s *Service) addItems(ctx context.Context, p *part, at *progress) error {
 	}
 	at.Records = next
 	for _, it := range items {
-		if err := p.add(line{Item: pack(it)}); err != nil {
+		revealed, unreadable, err := s.vault.Reveal(ctx, it)
+		if err != nil {
+			return err
+		}
+		packed := pack(revealed)
+		packed.Lacks = unreadable
+		if err := p.add(line{Item: packed}); err != nil {
 			return err
 		}
 		at.Items++

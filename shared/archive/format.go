@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -58,6 +59,8 @@ type item struct {
 	Queue   string          `json:"queue,omitempty"`
 	Due     time.Time       `json:"due,omitzero"`
 	Expires time.Time       `json:"expires,omitzero"`
+	// Lacks names the record's secrets whose key was lost. They are still sealed.
+	Lacks []string `json:"lacks,omitempty"`
 }
 
 func pack(it table.Item) *item {
@@ -86,6 +89,15 @@ func (it *item) put() table.Op {
 		restored.Data = it.Record
 	}
 	return table.Op{Action: table.ActionPut, Item: restored}
+}
+
+// lacking is Lacks, each with its workspace.
+func (it *item) lacking() (names []string) {
+	workspace, _, _ := strings.Cut(it.Key[0], "#")
+	for _, name := range it.Lacks {
+		names = append(names, name+", in workspace "+workspace)
+	}
+	return names
 }
 
 // check refuses a line that could not be restored.
@@ -176,12 +188,21 @@ type textLine struct {
 	text []byte
 }
 
+// Contents is what an archive says of itself.
+type Contents struct {
+	Header
+	Totals
+	// Lacks names the secrets that could not be read when it was made.
+	Lacks []string
+}
+
 // Verify reads an archive to its end. It refuses one that is foreign, cut,
 // damaged or of a newer format.
-func Verify(r io.Reader, kinds kind.List) (Header, Totals, error) {
+func Verify(r io.Reader, kinds kind.List) (Contents, error) {
 	var header *Header
 	var end *Totals
 	var found Totals
+	var lacks []string
 	for l, err := range lines(r) {
 		switch {
 		case err != nil:
@@ -197,15 +218,18 @@ func Verify(r io.Reader, kinds kind.List) (Header, Totals, error) {
 		default:
 			end = l.End
 			found.add(l.line)
+			if l.Item != nil {
+				lacks = append(lacks, l.Item.lacking()...)
+			}
 		}
 		if err != nil {
-			return Header{}, Totals{}, err
+			return Contents{}, err
 		}
 	}
 	if end == nil || *end != found {
-		return Header{}, Totals{}, invalid("the backup is cut short: it has %d records and %d documents, and no closing line that counts those", found.Items, found.Files)
+		return Contents{}, invalid("the backup is cut short: it has %d records and %d documents, and no closing line that counts those", found.Items, found.Files)
 	}
-	return *header, found, nil
+	return Contents{Header: *header, Totals: found, Lacks: lacks}, nil
 }
 
 // Part is some of an archive's records and documents, as Service.Restore takes them.

@@ -238,6 +238,13 @@ func (s *Service) Restore(ctx context.Context, by access.Principal, id string, p
 		if p.Offset > r.Stored {
 			return fault.Conflict("The next part of this restore has the offset %d, not %d", r.Stored, p.Offset)
 		}
+		for i := range ops {
+			sealed, err := s.vault.Conceal(ctx, ops[i].Item)
+			if err != nil {
+				return fmt.Errorf("seal the secrets of %v: %w", sealed.Key, err)
+			}
+			ops[i].Item = sealed
+		}
 		r.Stored = max(r.Stored, p.Offset+count.Sum())
 		var writes errgroup.Group
 		writes.SetLimit(parallel)

@@ -79,7 +79,7 @@ func (s *Service) Describe(ctx context.Context, caller access.Principal, name st
 	d := Description{Entry: e, Verdict: st.verdictFor(view), URL: st.remote.URL, Approved: st.approved, Untrusted: Untrusted}
 	d.PackagesAllowed = st.listing.PackageRefusal == "" && d.Verdict.Code != InGateway && d.Verdict.Code != Denied
 	for _, input := range st.remote.Accepts() {
-		d.Secrets = append(d.Secrets, Secret{input, st.secrets[input.Name] != ""})
+		d.Secrets = append(d.Secrets, Secret{input, st.secrets[input.Name] != "" || !grants[0].unreadable[input.Name].IsZero()})
 	}
 	if chars := utf8.RuneCountInString(e.Description); chars > s.config.MaxChars {
 		d.Description = fmt.Sprintf("%s [cut: %d of %d characters are shown]", text.Chars(e.Description, s.config.MaxChars), s.config.MaxChars, chars)
@@ -121,6 +121,9 @@ func (s *Service) AsOwn(ctx context.Context, workspace, name string, a Adoption)
 	g, err := s.changed(e, grants[0], GrantChange{Secrets: a.Secrets, URL: remote.URL})
 	if err != nil {
 		return gateway.NewServer{}, err
+	}
+	if len(g.unreadable) > 0 {
+		return gateway.NewServer{}, g.explainUnreadable()
 	}
 	if required, _ := remote.lacking(g.Secrets); len(required) > 0 {
 		return gateway.NewServer{}, fault.Invalid("secrets."+required[0], "%s is required", required[0])

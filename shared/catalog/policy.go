@@ -12,6 +12,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // Policy says which of the catalog's servers a workspace's agents may use.
@@ -32,12 +33,16 @@ const maxSecretBytes = 8 << 10
 // grant is what a workspace's admins have decided about one server. All of it
 // holds for one origin only, which is empty for a server with no address.
 type grant struct {
-	Server string `json:"server"`
-	Origin string `json:"origin,omitempty"`
+	Server string
+	Origin string
 	// Listed is Origin with its slots open, as a secret may fill one.
-	Listed   string            `json:"listed,omitempty"`
-	Approved bool              `json:"approved,omitempty"`
-	Secrets  map[string]string `json:"secrets,omitempty"`
+	Listed   string
+	Approved bool
+	Secrets  map[string]string
+
+	// unreadable are the secrets whose key is missing. If one is part of the origin, Origin is Listed.
+	unreadable       map[string]vault.Secret[string]
+	unreadableOrigin vault.Secret[string]
 }
 
 // Grant is a grant without its secrets' values.
@@ -49,7 +54,7 @@ type Grant struct {
 }
 
 func (g grant) shown() Grant {
-	return Grant{Server: g.Server, Origin: g.Listed, Approved: g.Approved, Secrets: append([]string{}, slices.Sorted(maps.Keys(g.Secrets))...)}
+	return Grant{Server: g.Server, Origin: g.Listed, Approved: g.Approved, Secrets: namesIn(g.Secrets, g.unreadable)}
 }
 
 // GrantChange changes a grant. What is nil stays as it is, unless the server
@@ -60,7 +65,7 @@ type GrantChange struct {
 	URL      string            `json:"url,omitempty" doc:"The remote that is meant, as the catalog lists it. Giving it guards against a move since you looked."`
 }
 
-const grantPrefix = "GRANT#"
+const grantKind, grantPrefix = "catalog grant", "GRANT#"
 
 func policyKey(workspace string) table.Key {
 	return table.Key{PK: workspace + "#CATALOG", SK: "POLICY"}
@@ -82,7 +87,8 @@ func (s *Service) permissions(ctx context.Context, workspace string, servers ...
 	}
 	grants := make([]grant, len(servers))
 	for i := range grants {
-		if grants[i], err = table.Decode[grant](items[i+1]); err != nil {
+		grants[i], err = openGrant(ctx, s.config.Vault, items[i+1])
+		if err != nil {
 			return "", nil, err
 		}
 	}
@@ -116,7 +122,7 @@ func (s *Service) SetPolicy(ctx context.Context, by access.Principal, policy Pol
 
 // Grants lists the servers that the workspace has approved or bound secrets to.
 func (s *Service) Grants(ctx context.Context, workspace string) ([]Grant, error) {
-	stored, err := table.Records[grant](ctx, s.config.Table, table.Query{PK: policyKey(workspace).PK, Prefix: grantPrefix})
+	stored, err := table.Records[storedGrant](ctx, s.config.Table, table.Query{PK: policyKey(workspace).PK, Prefix: grantPrefix})
 	grants := make([]Grant, len(stored))
 	for i, g := range stored {
 		grants[i] = g.shown()
@@ -132,7 +138,11 @@ func (s *Service) Grant(ctx context.Context, by access.Principal, name string, c
 		return Grant{}, err
 	}
 	err = table.Retry(ctx, func() error {
-		old, item, err := table.Load[grant](ctx, s.config.Table, grantKey(by.Workspace, e.Name))
+		items, err := s.config.Table.Get(ctx, grantKey(by.Workspace, e.Name))
+		if err != nil {
+			return err
+		}
+		old, err := openGrant(ctx, s.config.Vault, items[0])
 		if err != nil {
 			return err
 		}
@@ -145,10 +155,14 @@ func (s *Service) Grant(ctx context.Context, by access.Principal, name string, c
 		if err != nil {
 			return err
 		}
-		if !g.Approved && len(g.Secrets) == 0 {
-			return s.config.Table.Write(ctx, table.Delete(item), audit)
+		if !g.Approved && len(shown.Secrets) == 0 {
+			return s.config.Table.Write(ctx, table.Delete(items[0]), audit)
 		}
-		return s.config.Table.Write(ctx, table.Put(item.With(g)), audit)
+		item, err := g.sealInto(ctx, s.config.Vault, items[0])
+		if err != nil {
+			return err
+		}
+		return s.config.Table.Write(ctx, table.Put(item), audit)
 	})
 	return shown, err
 }
@@ -162,6 +176,10 @@ func (s *Service) changed(e Entry, old grant, change GrantChange) (grant, error)
 	if remote.origin(old.Secrets) == old.Origin {
 		g.Approved = old.Approved
 		maps.Copy(g.Secrets, old.Secrets)
+		g.unreadable, g.unreadableOrigin = maps.Clone(old.unreadable), old.unreadableOrigin
+	}
+	for name := range change.Secrets {
+		delete(g.unreadable, name)
 	}
 	if err := remote.bind(g.Secrets, change.Secrets); err != nil {
 		return grant{}, err

@@ -26,7 +26,7 @@ const (
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("catalog", kind.List{
 	{Name: "catalog policy", PK: "{ws}#CATALOG", SK: "POLICY"},
-	{Name: "catalog grant", PK: "{ws}#CATALOG", SK: grantPrefix + "{server}", Secret: true},
+	{Name: grantKind, PK: "{ws}#CATALOG", SK: grantPrefix + "{server}", Secret: true, NameSecrets: nameGrantSecrets},
 	{Name: "catalog sync", PK: stateKey.PK, SK: stateKey.SK, Backup: kind.HostOnly, Queue: queue},
 	{Name: "catalog source", Blob: partPrefix, Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "catalog manifest", Blob: index.Manifests + "catalog.json", Backup: kind.HostOnly},

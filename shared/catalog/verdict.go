@@ -78,6 +78,9 @@ func (s *Service) route(e Entry, policy Policy, g grant, check judge) route {
 	for i, remote := range remotes {
 		r := route{remote: remote, secrets: g.Secrets, endpoint: remote.endpoint(g.Secrets)}
 		r.Verdict = r.judge(policy, g.Approved, check)
+		if len(g.unreadable) > 0 && (r.Connectable || r.Code == NeedsSecrets) {
+			r.Verdict = refuse(NeedsSecrets, "%s.", g.explainUnreadable())
+		}
 		if i == 0 || r.nearness() > best.nearness() {
 			best = r
 		}

@@ -109,7 +109,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.G
 	}
 	reading, cancel := context.WithTimeout(ctx, s.CallTimeout)
 	defer cancel()
-	lists, err := s.catalog.pool.Lists(reading, srv.Endpoint)
+	lists, err := s.catalog.pool.Lists(reading, srv.public.Endpoint)
 	if err != nil {
 		return Offer{}, unanswered(srv.Name, err)
 	}

@@ -44,7 +44,8 @@ func (l Listing) usable() Listing {
 
 // offer has no lists, as a catalog server is asked for them each time.
 func (l Listing) offer() Offer {
-	return Offer{record: record{Name: l.Name, Endpoint: l.Endpoint}, prepared: &prepared{}, aliases: l.Aliases, public: &l}
+	endpoint := storedEndpoint{ClearURL: l.URL, ClearHeaders: l.Headers}
+	return Offer{record: record{Name: l.Name, Endpoint: endpoint}, prepared: &prepared{}, aliases: l.Aliases, public: &l}
 }
 
 // targets returns the server as a whole, and then each tool that it is known to have.
@@ -68,10 +69,11 @@ func (s *Service) knownListings(ctx context.Context, workspace string, p policy.
 }
 
 // copiesOf returns the workspace's own servers that are the listed one: those
-// that were added from its entry, and those at one of its addresses.
+// that were added from its entry, and those at one of its addresses. One
+// at its origin whose URL cannot be read counts too, so that its filter still holds.
 func (v View) copiesOf(l Listing) (copies []Offer) {
 	for _, srv := range v.all {
-		if srv.isCopyOf(l) {
+		if isCopy, err := srv.isCopyOf(l, srv.urlOf); isCopy || err != nil {
 			copies = append(copies, srv)
 		}
 	}

@@ -102,6 +102,8 @@ type Offer struct {
 	aliases []string
 	// public is set for a server that is reached through the catalog.
 	public *Listing
+	// urlOf, in a View of a workspace, opens the URL. Most requests never need to.
+	urlOf func(record) (string, error)
 }
 
 // NewOffer is the Offer of a server that is not stored: one from the catalog,

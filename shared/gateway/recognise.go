@@ -30,11 +30,11 @@ func (s *Service) recognise(ctx context.Context, workspace string) error {
 		return fmt.Errorf("find the catalog's servers that filters name: %w", err)
 	}
 	for _, server := range c.servers {
-		if len(server.newNames(listings)) == 0 {
+		if len(server.newNames(listings, s.urlOpener(ctx))) == 0 {
 			continue
 		}
 		err := s.update(ctx, workspace, server.Name, func(r *record) ([]table.Op, error) {
-			r.ListedAs = slices.Concat(r.ListedAs, r.newNames(listings))
+			r.ListedAs = slices.Concat(r.ListedAs, r.newNames(listings, s.urlOpener(ctx)))
 			return nil, nil
 		})
 		if err != nil && !fault.Is(err, fault.KindNotFound) {
@@ -45,9 +45,9 @@ func (s *Service) recognise(ctx context.Context, workspace string) error {
 }
 
 // newNames returns the server's names among listings that it does not have yet.
-func (r record) newNames(listings []Listing) (names []string) {
+func (r record) newNames(listings []Listing, urlOf func(record) (string, error)) (names []string) {
 	for _, l := range listings {
-		if r.isCopyOf(l) {
+		if isCopy, _ := r.isCopyOf(l, urlOf); isCopy { // an unreadable URL is looked at again in an hour
 			names = append(names, l.names()...)
 		}
 	}
@@ -56,7 +56,20 @@ func (r record) newNames(listings []Listing) (names []string) {
 }
 
 // isCopyOf reports whether the server was added from a listing, or is at one of its addresses.
-func (r record) isCopyOf(l Listing) bool {
-	atAddress := func(address string) bool { return sameServer(address, r.Endpoint.URL) }
-	return slices.Contains(l.names(), r.CatalogName) || slices.ContainsFunc(l.Addresses, atAddress)
+func (r record) isCopyOf(l Listing, urlOf func(record) (string, error)) (bool, error) {
+	if slices.Contains(l.names(), r.CatalogName) {
+		return true, nil
+	}
+	if !slices.ContainsFunc(l.Addresses, func(listed string) bool { return sameOrigin(listed, r.Endpoint.ClearURL) }) {
+		return false, nil
+	}
+	address, err := urlOf(r)
+	if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(l.Addresses, func(listed string) bool { return sameServer(listed, address) }), nil
+}
+
+func (s *Service) urlOpener(ctx context.Context) func(record) (string, error) {
+	return func(r record) (string, error) { return s.urlOf(ctx, r) }
 }

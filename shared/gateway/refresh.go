@@ -14,6 +14,7 @@ import (
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 const (
@@ -101,19 +102,25 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 	if asked.Disabled {
 		return nil
 	}
+	endpoint, err := s.endpointOf(ctx, asked)
+	if vault.IsUnreadable(err) {
+		return nil // its health says so, and it stays due
+	} else if err != nil {
+		return err
+	}
 	began := s.Now().UTC()
 	reading, cancel := context.WithTimeout(ctx, s.listTimeout())
 	defer cancel()
-	lists, failure := s.pool.Lists(reading, asked.Endpoint)
+	lists, failure := s.pool.Lists(reading, endpoint)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if _, quoted := mcp.AsError(failure); quoted {
-		failure = errors.New(asked.Endpoint.Scrub(failure.Error()))
+		failure = errors.New(endpoint.Scrub(failure.Error()))
 	}
 
 	store := func(r *record) (ops []table.Op, err error) {
-		if !r.reaches(asked.Endpoint) || r.Checked.At.After(began) {
+		if !r.sameEndpoint(asked) || r.Checked.At.After(began) {
 			return nil, nil // an edit or a later read overtook this one
 		}
 		r.Checked = contactAt(began, failure)
@@ -124,7 +131,7 @@ func (s *Service) refresh(ctx context.Context, asked record) error {
 		r.ListedAt = began
 		return ops, s.approveTrivial(ctx, r, lists)
 	}
-	err := s.update(ctx, asked.Workspace, asked.Name, store)
+	err = s.update(ctx, asked.Workspace, asked.Name, store)
 	if errors.Is(err, table.ErrLimit) {
 		failure = fmt.Errorf("%w: its lists are too large to store", upstream.ErrTooLarge)
 		err = s.update(ctx, asked.Workspace, asked.Name, store)

@@ -15,15 +15,12 @@ import (
 
 // destination is where a request is sent.
 type destination struct {
-	server   string
-	endpoint upstream.Endpoint
-	pool     *upstream.Pool
-	// version is the record's EndpointVersion.
-	version int
+	server record
+	pool   *upstream.Pool
 }
 
 func (srv Offer) destination(s *Service) destination {
-	to := destination{server: srv.Name, endpoint: srv.Endpoint, pool: s.pool, version: srv.EndpointVersion}
+	to := destination{server: srv.record, pool: s.pool}
 	if srv.public != nil {
 		to.pool = s.catalog.pool
 	}
@@ -52,6 +49,15 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 		return nil, err
 	}
 
+	endpoint, err := s.endpointOf(ctx, to.server)
+	if err != nil {
+		if req.label != "" {
+			entry.failed, entry.output = true, OutcomeText(nil, err)
+			s.record(ctx, caller.Principal, run, entry)
+		}
+		return nil, err
+	}
+
 	limit := s.CallTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)-recordReserve)
@@ -59,7 +65,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	calling, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	began := time.Now()
-	result, err := to.pool.Do(calling, sessionOwner(caller.Workspace, caller.ID), to.endpoint, req.Request)
+	result, err := to.pool.Do(calling, sessionOwner(caller.Workspace, caller.ID), endpoint, req.Request)
 	entry.took = time.Since(began)
 
 	failure := err
@@ -71,22 +77,22 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 		failure = fmt.Errorf("%w. The call may have run, and Perch has not repeated it", err)
 	}
 	if failure != nil {
-		err = unanswered(to.server, failure)
+		err = unanswered(to.server.Name, failure)
 	}
 	if req.label == "" {
 		return result, err
 	}
 
 	entry.failed, entry.output = err != nil || result.Flag("isError"), OutcomeText(result, err)
-	entry.scrub = to.endpoint.Scrub
+	entry.scrub = endpoint.Scrub
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
 	s.record(after, caller.Principal, run, entry)
 	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
 		outcome := contactAt(s.Now().UTC(), failure)
-		outcome.EndpointVersion = to.version
-		s.meter.count(after, usageKey(caller.Workspace, to.server), outcome, entry.took, entry.failed)
+		outcome.EndpointVersion = to.server.EndpointVersion
+		s.meter.count(after, usageKey(caller.Workspace, to.server.Name), outcome, entry.took, entry.failed)
 	}
 	return result, err
 }

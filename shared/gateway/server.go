@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -68,7 +67,7 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 	if err := s.checkEdit(ctx, edit); err != nil {
 		return err
 	}
-	if err := r.apply(edit); err != nil {
+	if err := s.apply(ctx, &r, edit); err != nil {
 		return err
 	}
 	all, err := s.loadConfig(ctx, by.Workspace)
@@ -107,7 +106,7 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 	var before, after record
 	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
 		before = *r
-		if err := r.apply(edit); err != nil {
+		if err := s.apply(ctx, r, edit); err != nil {
 			return nil, err
 		}
 		after = *r
@@ -117,8 +116,8 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 	if err != nil {
 		return Server{}, err
 	}
-	if !before.reaches(after.Endpoint) || before.Disabled != after.Disabled {
-		s.pool.Drop(sessionOwner(by.Workspace, ""), before.Endpoint)
+	if !before.sameEndpoint(after) || before.Disabled != after.Disabled {
+		s.dropSessions(ctx, before)
 		return s.reread(ctx, by.Workspace, name)
 	}
 	s.reindex(ctx, by.Workspace)
@@ -133,7 +132,7 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 		if err != nil {
 			return err
 		}
-		s.pool.Drop(sessionOwner(by.Workspace, ""), r.Endpoint)
+		s.dropSessions(ctx, r)
 		s.meter.forget(usageKey(by.Workspace, name))
 		return s.Table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
 			by.Audit(s.Now(), "removed server", name))...)
@@ -213,32 +212,9 @@ func (e Edit) verb() string {
 	return "enabled"
 }
 
-func (r *record) apply(edit Edit) error {
-	before, headers := r.Endpoint, map[string]string{}
-	if edit.URL == nil || sameOrigin(r.Endpoint.URL, strings.TrimSpace(*edit.URL)) {
-		maps.Copy(headers, r.Endpoint.Headers)
-	} else if before.URL != "" {
-		r.CatalogName = "" // it is another server now
-	}
-	for name, value := range edit.Headers {
-		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
-		headers[name] = plainSpaces(value)
-		if headers[name] == "" {
-			delete(headers, name)
-		}
-	}
-	if len(headers) > maxHeaders {
-		return fault.Invalid("headers", "there are %d headers; the limit is %d", len(headers), maxHeaders)
-	}
-	r.Endpoint.Headers = headers
-	if edit.URL != nil {
-		r.Endpoint.URL = strings.TrimSpace(*edit.URL)
-	}
-	if !sameServer(before.URL, r.Endpoint.URL) {
-		r.ListedAs = nil
-	}
-	if !r.reaches(before) {
-		r.EndpointVersion++
+func (s *Service) apply(ctx context.Context, r *record, edit Edit) error {
+	if err := s.editEndpoint(ctx, r, edit); err != nil {
+		return err
 	}
 	if edit.Instructions != nil {
 		r.Instructions = strings.TrimSpace(*edit.Instructions)

@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"perch/shared/access"
 	"perch/shared/base/egress"
@@ -24,10 +22,11 @@ func (s Server) settingsWith(url, headers string) access.Settings {
 
 func (r record) settings() access.Settings {
 	shown := Server{
-		URL: egress.Mask(r.Endpoint.URL), HeaderNames: slices.Sorted(maps.Keys(r.Endpoint.Headers)),
+		URL: egress.Mask(r.Endpoint.ClearURL), HeaderNames: r.Endpoint.headerNames(),
 		Instructions: r.Instructions, HoldChanges: r.Hold, Disabled: r.Disabled,
 	}
-	return shown.settingsWith(r.Endpoint.URL, fmt.Sprintf("%q", r.Endpoint.Headers))
+	e := r.Endpoint // an edit seals again only what it changes
+	return shown.settingsWith(e.ClearURL+e.SealedURL.Sealed, fmt.Sprintf("%q %q", e.ClearHeaders, e.SealedHeaders))
 }
 
 // InstructionSettings describes a workspace's instructions as something to edit.

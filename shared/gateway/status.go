@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"perch/shared/base/egress"
+	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/gateway/upstream"
 	"perch/shared/store/table"
+	"perch/shared/store/vault"
 )
 
 // Health is how Perch's last contact with a server went, by a refresh or a call.
@@ -121,7 +121,7 @@ func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, erro
 	}
 	servers := make([]Server, len(offers))
 	for i, srv := range offers {
-		servers[i] = srv.describe(usage[i], s.Now())
+		servers[i] = s.describe(ctx, srv, usage[i])
 	}
 	return servers, nil
 }
@@ -136,18 +136,18 @@ func (s *Service) Server(ctx context.Context, workspace, name string) (Server, e
 	if err != nil {
 		return Server{}, err
 	}
-	return srv.describe(usage[0], s.Now()), nil
+	return s.describe(ctx, srv, usage[0]), nil
 }
 
-func (srv Offer) describe(usage tally, now time.Time) Server {
+func (s *Service) describe(ctx context.Context, srv Offer, usage tally) Server {
 	out := Server{
-		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.URL),
-		HeaderNames:  append([]string{}, slices.Sorted(maps.Keys(srv.Endpoint.Headers))...),
+		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.ClearURL),
+		HeaderNames:  srv.Endpoint.headerNames(),
 		Instructions: srv.Instructions, HoldChanges: srv.Hold, Disabled: srv.Disabled, CatalogName: srv.CatalogName,
 		Transport: srv.about.Transport, Protocol: srv.about.Protocol,
 		Tools: len(srv.tools.entries), Prompts: len(srv.prompts.entries),
 		Resources: len(srv.resources.entries) + len(srv.templates.entries),
-		Changes:   len(srv.changes), Skipped: srv.skipped, Usage: usage.summary(now),
+		Changes:   len(srv.changes), Skipped: srv.skipped, Usage: usage.summary(s.Now()),
 		CreatedAt: srv.CreatedAt, ListedAt: srv.ListedAt,
 	}
 	if more := len(out.Skipped) - maxSkippedShown; more > 0 {
@@ -155,6 +155,10 @@ func (srv Offer) describe(usage tally, now time.Time) Server {
 	}
 
 	out.Health, out.Error = srv.health(usage.Last)
+	if _, err := s.endpointOf(ctx, srv.record); vault.IsUnreadable(err) && !srv.Disabled {
+		unreadable, _ := fault.As(err)
+		out.Health, out.Error = Failing, unreadable.Message
+	}
 	return out
 }
 

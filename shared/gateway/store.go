@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +22,7 @@ import (
 // needs to know is current, and one get all that a call needs. The lists never
 // change under their digest, so each instance reads them once.
 var RecordKinds = kind.Declare("gateway", kind.List{
-	{Name: "server", PK: "{ws}#MCP", SK: serverPrefix + "{name}", Secret: true, Queue: Queue},
+	{Name: serverKind, PK: "{ws}#MCP", SK: serverPrefix + "{name}", Secret: true, NameSecrets: nameServerSecrets, Queue: Queue},
 	{Name: "gateway policy", PK: "{ws}#MCP", SK: "policy"},
 	{Name: "gateway instructions", PK: "{ws}#MCP", SK: "instructions"},
 	{Name: "server lists", PK: "{ws}#MCP#lists", SK: "{name}#{digest}#{part}", Retention: kind.Temporary},
@@ -31,6 +30,7 @@ var RecordKinds = kind.Declare("gateway", kind.List{
 })
 
 const (
+	serverKind   = "server"
 	serverPrefix = "server#"
 	partBytes    = 350 << 10
 )
@@ -53,15 +53,15 @@ func usageKey(workspace, name string) table.Key {
 	return table.Key{PK: workspace + "#MCP#usage", SK: table.Hash(name)}
 }
 
-// record is a server as it is stored, secrets included.
+// record is a server as it is stored.
 type record struct {
-	Workspace    string            `json:"workspace"`
-	Name         string            `json:"name"`
-	Endpoint     upstream.Endpoint `json:"endpoint"`
-	Instructions string            `json:"instructions,omitempty"`
-	Hold         bool              `json:"hold,omitempty"`
-	Disabled     bool              `json:"disabled,omitempty"`
-	CreatedAt    time.Time         `json:"created_at"`
+	Workspace    string         `json:"workspace"`
+	Name         string         `json:"name"`
+	Endpoint     storedEndpoint `json:"endpoint"`
+	Instructions string         `json:"instructions,omitempty"`
+	Hold         bool           `json:"hold,omitempty"`
+	Disabled     bool           `json:"disabled,omitempty"`
+	CreatedAt    time.Time      `json:"created_at"`
 	// CatalogName is the catalog entry that it was added from, if any.
 	CatalogName string `json:"catalog_name,omitempty"`
 	// ListedAs are the other names in the catalog that filters have known it by.
@@ -93,8 +93,9 @@ func (r record) served() [2]storedCopy {
 	return [2]storedCopy{r.Latest, r.Latest}
 }
 
-func (r record) reaches(endpoint upstream.Endpoint) bool {
-	return r.Endpoint.URL == endpoint.URL && maps.Equal(r.Endpoint.Headers, endpoint.Headers)
+// sameEndpoint reports whether two readings of a server have the same URL and headers.
+func (r record) sameEndpoint(other record) bool {
+	return r.EndpointVersion == other.EndpointVersion && r.CreatedAt.Equal(other.CreatedAt) && r.Endpoint.ClearURL == other.Endpoint.ClearURL
 }
 
 func (r record) put(it table.Item) table.Op {

@@ -55,11 +55,12 @@ func (s *Service) loadOffers(ctx context.Context, workspace string) (servers []O
 			return err
 		}
 		servers = make([]Offer, len(c.servers))
+		urlOf := s.urlOpener(ctx)
 		var loads errgroup.Group
 		loads.SetLimit(parallelReads)
 		for i, r := range c.servers {
 			cached, ok := s.offers.Get(r.offerKey())
-			servers[i] = Offer{record: r, prepared: cached}
+			servers[i] = Offer{record: r, prepared: cached, urlOf: urlOf}
 			if !ok {
 				loads.Go(func() (err error) {
 					servers[i].prepared, err = s.offerOf(ctx, r)

@@ -12,6 +12,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/jobstatus"
+	"perch/shared/sealing"
 	"perch/shared/store/table/tabletest"
 	"perch/web/frame"
 	"perch/web/settingspages"
@@ -26,7 +27,7 @@ func bareFrame(t *testing.T, sections ...frame.Section) *frame.Dashboard {
 	log := slog.New(slog.DiscardHandler)
 	records := tabletest.Temp(t)
 	keys := access.New(records, operatorKey, time.Now, log)
-	dashboard, err := frame.New(frame.Config{Access: keys, Table: records, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}, nil))...)
+	dashboard, err := frame.New(frame.Config{Access: keys, Table: records, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}, nil, sealing.Service{}))...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -85,8 +85,8 @@ func TestWhoSignedInBeforeARestoreSignsInAsTheBackupsPerson(t *testing.T) {
 			break
 		}
 	}
-	header, _, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
-	restore := apptest.Must(c.Archive.Begin(ctx, by, archive.Order{Header: apptest.Must(header, err)}))
+	contents, err := archive.Verify(bytes.NewReader(file), app.RecordKinds)
+	restore := apptest.Must(c.Archive.Begin(ctx, by, archive.Order{Header: apptest.Must(contents.Header, err)}))
 	for part, err := range archive.Parts(bytes.NewReader(file), 0) {
 		if err := c.Archive.Restore(ctx, by, restore.ID, apptest.Must(part, err)); err != nil {
 			t.Fatal(err)

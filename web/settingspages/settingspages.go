@@ -7,21 +7,23 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/jobstatus"
+	"perch/shared/sealing"
 	"perch/shared/trace/price"
 	"perch/web/frame"
 )
 
 type pages struct {
-	access *access.Service
-	health *jobstatus.Service
+	access  *access.Service
+	health  *jobstatus.Service
+	sealing sealing.Service
 }
 
 //go:embed templates
 var templates embed.FS
 
 // Section returns the pages.
-func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service) frame.Section {
-	p := pages{access: keys, health: h}
+func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service, secrets sealing.Service) frame.Section {
+	p := pages{access: keys, health: h, sealing: secrets}
 	return frame.Section{
 		Templates: templates,
 		Nav: []frame.NavLink{
@@ -30,6 +32,7 @@ func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service) 
 		},
 		Routes: append([]frame.Route{
 			{Pattern: "GET /settings", Need: access.View, Handle: frame.Live(frame.EachMinute, p.server)},
+			{Pattern: "POST /settings/sealing-key/rotate", Need: access.Operate, Handle: p.rotateSealingKey, Back: frame.Live(frame.EachMinute, p.server)},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
 			{Pattern: "POST /settings/keys", Need: access.Manage, Handle: p.createKey, Back: p.keys},
 			{Pattern: "GET /settings/keys/{id}", Need: access.Manage, Handle: p.key},
@@ -65,6 +68,9 @@ type healthView struct {
 	jobstatus.Server
 	Jobs    []jobstatus.Job
 	Pending int
+	// Unreadable names secrets. Only an operator gets SealingKey.
+	Unreadable []string
+	SealingKey sealing.Key
 }
 
 func (p pages) server(r *frame.Request) (frame.Page, error) {
@@ -73,8 +79,24 @@ func (p pages) server(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	view := healthView{Server: p.health.Server(r.Context()), Jobs: jobs}
+	view.Unreadable, err = p.sealing.Unreadable(r.Context(), r.Workspace)
+	if err == nil && r.Can(access.Operate) {
+		view.SealingKey, err = p.sealing.Key(r.Context())
+	}
+	if err != nil {
+		return frame.Page{}, err
+	}
 	view.Pending, err = p.health.PendingChunks(r.Context(), r.Workspace)
 	return frame.Page{Template: "server", Title: "Settings", Data: view}, err
+}
+
+func (p pages) rotateSealingKey(r *frame.Request) (frame.Reply, error) {
+	key, err := p.sealing.Rotate(r.Context(), r.Principal)
+	notice := "The sealing key is replaced. If you keep a copy of it, replace that too."
+	if key.Given {
+		notice = "Only the first key in PERCH_SEALING_KEY opens the secrets now."
+	}
+	return frame.Redirect{To: "/settings", Notice: notice}, err
 }
 
 func (p pages) audit(r *frame.Request) (frame.Reply, error) {

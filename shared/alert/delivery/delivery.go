@@ -29,7 +29,8 @@ type Config struct {
 type Rule struct {
 	ID, Name string
 	Kind     channel.Kind
-	Target   channel.Target
+	// Target opens the rule's secrets. Only sending needs it.
+	Target func(context.Context) (channel.Target, error)
 	// A rule that is muted or disabled sends only the ends of incidents.
 	MutedUntil time.Time
 	Disabled   bool

@@ -6,14 +6,24 @@ import (
 	"net/url"
 
 	"perch/shared/alert/channel"
+	"perch/shared/base/fault"
 )
 
 func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *channel.Failure {
+	to, err := r.Target(ctx)
+	if err != nil { // tried again like any passing failure, as the key may be put back
+		// template.yaml has an alarm that counts this message.
+		s.log.ErrorContext(ctx, "alert not sent", "rule_id", r.ID, "err", err)
+		if refusal, ok := fault.As(err); ok {
+			return &channel.Failure{Reason: refusal.Message}
+		}
+		return &channel.Failure{Reason: "Perch failed to open the rule's secrets; its log says why"}
+	}
 	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history"}
 	for i, a := range alerts {
 		alerts[i].URL = s.config.PublicURL + PagePath(a)
 	}
-	return s.sender.Send(ctx, r.Kind, r.Target, m)
+	return s.sender.Send(ctx, r.Kind, to, m)
 }
 
 // PagePath is the dashboard page that shows what an alert is about.

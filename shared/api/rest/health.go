@@ -10,16 +10,18 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/archive"
 	"perch/shared/jobstatus"
+	"perch/shared/sealing"
 )
 
 type healthRoutes struct {
 	health  *jobstatus.Service
 	archive *archive.Service
+	sealing sealing.Service
 }
 
 // HealthRoutes are the routes that describe Perch itself.
-func HealthRoutes(h *jobstatus.Service, a *archive.Service) []Route {
-	r := healthRoutes{health: h, archive: a}
+func HealthRoutes(h *jobstatus.Service, a *archive.Service, s sealing.Service) []Route {
+	r := healthRoutes{health: h, archive: a, sealing: s}
 	return []Route{
 		route(Spec{Pattern: "GET /health", Need: access.Read, Summary: "Get when each job last finished, and what awaits embedding"}, r.get),
 		route(Spec{Pattern: "GET /server/info", Need: access.Read, Summary: "Get the version, uptime, size and embedding model"}, r.serverInfo),
@@ -28,11 +30,12 @@ func HealthRoutes(h *jobstatus.Service, a *archive.Service) []Route {
 
 // Health is how Perch's own work is going.
 type Health struct {
-	Jobs            map[string]*time.Time `json:"jobs" doc:"When each job last finished; null if it never has"`
-	FailingJobs     []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
-	UnknownRecordAt *time.Time            `json:"unknown_record_at,omitempty" doc:"When Perch last met a record of unknown kind, and left it alone. The log names it"`
-	PendingChunks   int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
-	Restore         *archive.Unfinished   `json:"unfinished_restore,omitempty" doc:"While this is set the data is incomplete, no job runs, and other requests get 503"`
+	Jobs              map[string]*time.Time `json:"jobs" doc:"When each job last finished; null if it never has"`
+	FailingJobs       []string              `json:"failing_jobs" doc:"The jobs whose latest run failed"`
+	UnknownRecordAt   *time.Time            `json:"unknown_record_at,omitempty" doc:"When Perch last met a record of unknown kind, and left it alone. The log names it"`
+	UnreadableSecrets []string              `json:"unreadable_secrets,omitempty" doc:"The workspace's secrets that cannot be read without the key that sealed them. Put it back, or enter them again"`
+	PendingChunks     int                   `json:"pending_chunks" doc:"The workspace's and the catalog's texts that lack vectors"`
+	Restore           *archive.Unfinished   `json:"unfinished_restore,omitempty" doc:"While this is set the data is incomplete, no job runs, and other requests get 503"`
 }
 
 func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (*reply[Health], error) {
@@ -54,6 +57,10 @@ func (r healthRoutes) get(ctx context.Context, c access.Principal, _ *nothing) (
 	h.Restore, err = r.archive.Unfinished(ctx)
 	if err != nil || h.Restore != nil {
 		return answer(h, err)
+	}
+	h.UnreadableSecrets, err = r.sealing.Unreadable(ctx, c.Workspace)
+	if err != nil {
+		return nil, err
 	}
 	h.PendingChunks, err = r.health.PendingChunks(ctx, c.Workspace)
 	return answer(h, err)

@@ -53,6 +53,13 @@ func Restart(now time.Time) table.Op {
 	return table.Overwrite(table.Item{Key: progressKey, Due: table.Due{Queue: Queue, At: now, Wake: true}})
 }
 
+// Wake returns the write that starts the job now, for a step that is new.
+func Wake(ctx context.Context, t table.Table, now time.Time) (table.Op, error) {
+	_, item, err := table.Load[progress](ctx, t, progressKey)
+	item.Due = table.Due{Queue: Queue, At: now, Wake: true}
+	return table.Put(item), err
+}
+
 // Done reports whether the table has had the step of this name.
 func Done(ctx context.Context, t table.Table, name string) (bool, error) {
 	p, _, err := table.Load[progress](ctx, t, progressKey)

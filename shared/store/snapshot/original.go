@@ -127,6 +127,13 @@ func (s *Store) temporary(key table.Key) table.Item {
 
 // pack makes an original of an item, and stores its parts.
 func (s *Store) pack(ctx context.Context, it table.Item) (original, error) {
+	if s.config.Conceal != nil {
+		concealed, err := s.config.Conceal(ctx, it)
+		if err != nil {
+			return original{}, fmt.Errorf("seal the original of %v: %w", it.Key, err)
+		}
+		it = concealed
+	}
 	o := original{Item: it, Size: int64(len(it.Data))}
 	if len(it.Data) <= inlineBytes {
 		return o, nil

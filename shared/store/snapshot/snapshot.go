@@ -30,7 +30,7 @@ import (
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("snapshot", kind.List{
 	{Name: "write mode", PK: modePrefix + "{copy}", SK: modeSK, Backup: kind.HostOnly},
-	{Name: "snapshot original", PK: originalPrefix + "{id}", SK: "{part}", Backup: kind.HostOnly, Retention: kind.Temporary, Secret: true},
+	{Name: "snapshot original", PK: originalPrefix + "{id}", SK: "{part}", Backup: kind.HostOnly, Retention: kind.Temporary},
 })
 
 const (
@@ -61,6 +61,8 @@ type Config struct {
 	// That lets other writes go without a fence, which doubles the price of a
 	// plain write on DynamoDB. With zero, every write is fenced and nothing waits.
 	Notice time.Duration
+	// Conceal, unless nil, seals the secrets that an item still has in clear, before its original is saved.
+	Conceal func(context.Context, table.Item) (table.Item, error)
 }
 
 // Store is one instance's way to the table and the blobs.

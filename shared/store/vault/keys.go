@@ -2,6 +2,7 @@ package vault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -22,6 +23,12 @@ const (
 type miss struct {
 	at  time.Time
 	err error
+}
+
+// currentAt is the data key that was current at a time.
+type currentAt struct {
+	key dataKey
+	at  time.Time
 }
 
 func (v *Vault) cached(id string) (dataKey, bool) {
@@ -56,6 +63,9 @@ func (v *Vault) keyByID(ctx context.Context, id string) (dataKey, error) {
 	}
 	err = fault.First(err, ErrUnreadable)
 	if IsUnreadable(err) && ctx.Err() == nil {
+		if _, before := v.missed[id]; !before || errors.Is(err, ErrKeyStore) {
+			v.config.Log.ErrorContext(ctx, "sealed secrets cannot be read", "data_key", id, "err", err)
+		}
 		v.missed[id] = miss{at: now, err: err}
 	}
 	return dataKey{}, err
@@ -81,8 +91,21 @@ func (v *Vault) Unlock(ctx context.Context) error {
 	})
 }
 
-// currentKey returns the data key for new secrets. It makes one if the host's keys open none.
-func (v *Vault) currentKey(ctx context.Context) (current dataKey, err error) {
+// currentKey returns the data key for new secrets, as of a second ago at most.
+func (v *Vault) currentKey(ctx context.Context) (dataKey, error) {
+	now := v.config.Now()
+	if recent := v.recent.Load(); recent != nil && now.Sub(recent.at).Abs() < time.Second {
+		return recent.key, nil
+	}
+	key, err := v.loadCurrentKey(ctx)
+	if err == nil {
+		v.recent.Store(&currentAt{key: key, at: now})
+	}
+	return key, err
+}
+
+// loadCurrentKey makes a new data key the current one if the host's keys do not open that.
+func (v *Vault) loadCurrentKey(ctx context.Context) (current dataKey, err error) {
 	err = table.Retry(ctx, func() error {
 		r, item, err := v.loadRing(ctx)
 		if err != nil {
@@ -125,8 +148,8 @@ func (v *Vault) makeStoredKey(ctx context.Context, r *ring, item table.Item) err
 	if err := v.callStore(ctx, "create", v.config.Store.Create, newKeyText()); err != nil {
 		return err
 	}
-	stored, err := v.storedKeys(ctx)
-	if err != nil || len(stored) > 0 {
+	stored, err := v.loadStored(ctx)
+	if err != nil || stored == "" || len(keysIn(stored)) > 0 {
 		return err
 	}
 	_, err = v.replaceStoredKey(ctx, r, item, nil)
@@ -144,9 +167,9 @@ func (v *Vault) unlock(ctx context.Context, r *ring) (keys []sealingKey, unlocke
 	}
 	unlocked = r.unlock(keys)
 	if len(keys) == 0 || len(unlocked) < len(r.DataKeys) {
-		var stored []sealingKey
-		stored, err = v.storedKeys(ctx)
-		keys = append(keys, stored...)
+		var stored string
+		stored, err = v.loadStored(ctx)
+		keys = append(keys, keysIn(stored)...)
 		unlocked = r.unlock(keys)
 	}
 	for id, key := range unlocked {
@@ -155,20 +178,24 @@ func (v *Vault) unlock(ctx context.Context, r *ring) (keys []sealingKey, unlocke
 	return keys, unlocked, err
 }
 
-// storedKeys reads the KeyStore, in which a person may have put several keys.
-func (v *Vault) storedKeys(ctx context.Context) (keys []sealingKey, err error) {
+func (v *Vault) loadStored(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	stored, err := v.config.Store.Load(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: read %s: %w", ErrKeyStore, v.config.Store, err)
+		return "", fmt.Errorf("%w: read %s: %w", ErrKeyStore, v.config.Store, err)
 	}
+	return stored, nil
+}
+
+// keysIn reads what a KeyStore holds. A person may have added a key to it, with any editor.
+func keysIn(stored string) (keys []sealingKey) {
 	for _, word := range strings.Fields(strings.NewReplacer(",", " ", "\ufeff", "").Replace(stored)) {
 		if settings.CheckSealingKey(word) == nil {
 			keys = append(keys, deriveSealingKey(word))
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 func (v *Vault) callStore(ctx context.Context, verb string, write func(context.Context, string) error, keyText string) error {

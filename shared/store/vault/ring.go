@@ -31,7 +31,13 @@ type ring struct {
 	// That takes only their public halves, so a lost key that is put back also
 	// opens what was sealed in its absence.
 	Recipients map[string]recipient `json:"recipients"`
-	RotatedAt  time.Time            `json:"rotated_at,omitzero"`
+	Rotation   rotation             `json:"rotation,omitzero"`
+}
+
+// rotation is the latest, and the data key that it made.
+type rotation struct {
+	At      time.Time `json:"at"`
+	DataKey string    `json:"data_key"`
 }
 
 // recipient is the public half of a sealing key.

@@ -12,17 +12,21 @@
 package vault
 
 import (
+	"cmp"
 	"context"
 	"crypto/cipher"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -56,7 +60,11 @@ type Config struct {
 	Store KeyStore
 	// Given are the keys in PERCH_SEALING_KEY. The first takes the place of the stored key.
 	Given []string
-	Now   func() time.Time
+	// Kinds and Upgrades are for working on whole items.
+	Kinds    kind.List
+	Upgrades []Upgrade
+	Now      func() time.Time
+	Log      *slog.Logger
 }
 
 // Vault seals and opens the secrets of every workspace.
@@ -67,10 +75,13 @@ type Vault struct {
 	// turn lets one goroutine at a time look for a data key, and guards missed.
 	turn   chan struct{}
 	missed map[string]miss
+	// recent spares a burst of seals all but one read of the ring.
+	recent atomic.Pointer[currentAt]
 }
 
 // New returns the vault. It reads nothing until a secret is sealed or opened.
 func New(c Config) *Vault {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return &Vault{config: c, turn: make(chan struct{}, 1), missed: map[string]miss{}}
 }
 
@@ -96,7 +107,7 @@ type Secret[T any] struct {
 // IsZero reports whether nothing was sealed.
 func (s Secret[T]) IsZero() bool { return s.Sealed == "" }
 
-// Seal encrypts the JSON of a value for one place. It reads one item. It makes
+// Seal encrypts the JSON of a value for one place. It may read one item. It makes
 // the sealing key if there is none, so it also works after the key was lost.
 func Seal[T any](ctx context.Context, v *Vault, at Place, value T) (Secret[T], error) {
 	key, err := v.currentKey(ctx)

@@ -49,9 +49,9 @@ type Table struct {
 	closing chan struct{}
 	workers sync.WaitGroup
 	writer  *conn
-	// rewritten is set once Shrink has tried to rewrite the file. It belongs to the writer.
-	rewritten bool
-	close     func() error
+	// rewrite runs once at most, as each try holds up writes. It belongs to the writer.
+	rewrite func() error
+	close   func() error
 }
 
 // Open opens the table at path. It creates the file and its folder, readable
@@ -72,6 +72,7 @@ func Open(path string) (*Table, error) {
 	for range cap(t.readers) {
 		t.readers <- nil
 	}
+	t.rewrite = sync.OnceValue(func() error { return writer.db.Exec("VACUUM") })
 	t.close = sync.OnceValue(t.shutDown)
 	t.workers.Go(t.commitWrites)
 	return t, nil
@@ -110,7 +111,7 @@ func (c *conn) prepareSchema() error {
 		return err
 	}
 	if format == 0 {
-		return c.db.Exec(fmt.Sprintf("%s PRAGMA user_version = %d;", schema, table.Format))
+		return c.db.Exec(fmt.Sprintf("%s PRAGMA user_version = %d; %s", schema, table.Format, markScrubbed))
 	}
 	if format < table.Format {
 		return c.db.Exec(fmt.Sprintf("PRAGMA user_version = %d", table.Format))

@@ -1,6 +1,7 @@
 package sqlite_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -127,8 +128,39 @@ func TestExpireRemovesOnlyWhatHasExpired(t *testing.T) {
 	}
 }
 
+const asFormat1 = "PRAGMA application_id = 0; PRAGMA auto_vacuum = NONE; VACUUM"
+
+func TestScrubLeavesNothingOfWhatAFileOfFormat1Held(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "perch.db")
+	must(t, open(t, path).Close())
+	db, err := sqlite3.Open(path)
+	must(t, err)
+	must(t, errors.Join(db.Exec(asFormat1), db.Close()))
+	onDisk := func() (found bool) {
+		for _, name := range []string{path, path + "-wal"} {
+			data, err := os.ReadFile(name)
+			must(t, err)
+			found = found || bytes.Contains(data, []byte("hunter2"))
+		}
+		return found
+	}
+
+	opened := open(t, path)
+	replaced, deleted := item("replaced"), item("deleted")
+	replaced.Data, deleted.Data = []byte("hunter2"), bytes.Repeat([]byte("hunter2"), 9000)
+	must(t, opened.Write(t.Context(), table.Put(replaced), table.Put(deleted)))
+	must(t, opened.Write(t.Context(), table.Overwrite(item("replaced")), table.Remove(deleted.Key)))
+	if !onDisk() {
+		t.Fatal("there is nothing to scrub")
+	}
+	must(t, opened.Scrub(t.Context()))
+	if left, err := table.Collect(table.All(t.Context(), opened, table.Query{PK: "p"}), 0); onDisk() || len(left) != 1 {
+		t.Errorf("on disk: %v; %d items are left, %v", onDisk(), len(left), err)
+	}
+}
+
 func TestShrinkGivesBackTheSpaceOfDeletedItems(t *testing.T) {
-	for name, setUp := range map[string]string{"a new file": "", "a file of format 1": "PRAGMA auto_vacuum = NONE; VACUUM"} {
+	for name, setUp := range map[string]string{"a new file": "", "a file of format 1": asFormat1} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "perch.db")
 			must(t, open(t, path).Close())
@@ -137,6 +169,7 @@ func TestShrinkGivesBackTheSpaceOfDeletedItems(t *testing.T) {
 			must(t, errors.Join(db.Exec(setUp), db.Close()))
 
 			opened := open(t, path)
+			must(t, opened.Scrub(t.Context()))
 			for round := range 2 {
 				var removals []table.Op
 				for i := range 60 {

@@ -14,6 +14,9 @@ const (
 	// The file shrinks once this many pages, and a tenth of it, are free.
 	minFreePages = 256
 	freeSome     = `PRAGMA incremental_vacuum(1024)`
+
+	// markScrubbed sets a field of the file's header, which format 1 left at zero, to "Prch".
+	markScrubbed = `PRAGMA application_id = 0x50726368`
 )
 
 // Expire deletes the items that expired before now, a few in each commit so
@@ -62,10 +65,34 @@ func (t *Table) shrinkSome(c *conn, first bool) (more bool, err error) {
 		return false, c.db.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
 	case vacuum != 0:
 		return true, c.db.Exec(freeSome)
-	case t.rewritten: // it failed, and each try holds up writes
+	default: // a file of format 1, until Scrub has rewritten it
 		return false, nil
-	default: // a file of format 1 has to be rewritten, once
-		t.rewritten = true
-		return true, c.db.Exec("VACUUM")
 	}
+}
+
+// Scrub rewrites a file of format 1, so that nothing is left of deleted and
+// replaced items in its free space or its log. Writes wait meanwhile. It does
+// nothing to a file that it has scrubbed, or that was made in a later format.
+func (t *Table) Scrub(ctx context.Context) error {
+	err := t.submit(ctx, t.chores, func(c *conn) error {
+		mark, err := c.number("PRAGMA application_id")
+		if err != nil || mark != 0 {
+			return err
+		}
+		if err := t.rewrite(); err != nil {
+			return fmt.Errorf("rewrite it, which is tried at each start, and needs free space of twice its size: %w", err)
+		}
+		busy, err := c.number("PRAGMA wal_checkpoint(TRUNCATE)")
+		if err != nil {
+			return err
+		}
+		if busy != 0 {
+			return errors.New("another program is reading it")
+		}
+		return c.db.Exec(markScrubbed)
+	})
+	if err != nil {
+		return fmt.Errorf("scrub %s: %w", t.path, err)
+	}
+	return nil
 }

@@ -27,7 +27,7 @@ func (f File) Load(context.Context) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
-	return string(stored), err
+	return string(stored) + "\n", err // so that an empty file is not taken for none
 }
 
 // Create implements vault.KeyStore.

@@ -1,4 +1,4 @@
-// Package vaulttest gives a test a vault, with its key in a throwaway folder.
+// Package vaulttest gives a test a vault.
 package vaulttest
 
 import (
@@ -10,7 +10,10 @@ import (
 	"perch/shared/store/vault/keyfile"
 )
 
-// New returns a vault on a table. Services that share the table must share the vault too.
+// Key is a sealing key for tests.
+const Key = "a-sealing-key-that-only-tests-use-0123456789"
+
+// New returns a vault on a table, under Key.
 func New(t testing.TB, records table.Table) *vault.Vault {
-	return vault.New(vault.Config{Table: records, Store: keyfile.In(t.TempDir()), Now: time.Now})
+	return vault.New(vault.Config{Table: records, Store: keyfile.In(t.TempDir()), Given: []string{Key}, Now: time.Now})
 }
