@@ -23,7 +23,7 @@ func (s *story) deleteWorkspace(t *testing.T) {
 	s.user.Run("workspaces", "delete", "trial", "--yes").Expect(0)
 	s.background.Wait()
 	s.tick("Retention")
-	for _, info := range apptest.Must(table.Collect(s3.New(s.Config, s.Bucket).List(t.Context(), ""), 0)) {
+	for _, info := range apptest.Must(table.Collect(s3.New(s.Config, s.Bucket).List(t.Context(), "", ""), 0)) {
 		if strings.Contains(info.Key, "/trial") {
 			t.Errorf("%s is left", info.Key)
 		}
