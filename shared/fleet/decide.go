@@ -7,7 +7,6 @@ import (
 	"perch/shared/access"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/vocab"
-	"perch/shared/store/table"
 )
 
 // apply decides what a report does to its run.
@@ -25,13 +24,7 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 		event = e.record(event, at)
 	}
 	run.Usage, run.Origin = run.Usage.Plus(event.Usage), run.Origin.with(r.Origin)
-	if r.Enforced && !run.Enforced {
-		run.Enforced = true
-		if r.RunID != "" {
-			owner := table.Item{Key: ownerKey(e.agent.Workspace, run.ID), Expires: e.now.Add(ownerKept)}
-			e.ops = append(e.ops, table.Overwrite(owner.With(named{e.agent.ID})))
-		}
-	}
+	run.Enforced = run.Enforced || r.Enforced
 	if r.Resume && run.Stop.InForce() && !run.Stop.Budget && at.After(run.Stop.CreatedAt) {
 		e.liftStop()
 		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", e.agent.auditSubject(run.ID)))

@@ -132,6 +132,9 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 		if taken > 0 && !found.named && (!applied || !e.run.takes(p.Report, e.now)) {
 			break // its run is to be chosen afresh
 		}
+		if p.Enforced && !e.run.Enforced && p.RunID != "" {
+			e.hold(found)
+		}
 		*p.result, applied = Result{Receipt: e.apply(by, p.Report)}, true
 		if p.IdempotencyKey != "" {
 			item := found.marks[p.IdempotencyKey]

@@ -24,14 +24,16 @@ type located struct {
 	marks map[string]table.Item
 	// guards join the write, so that it fails if the choice of run no longer holds.
 	guards []table.Op
+	// holder is the item of the run's holder, if that was read. joined is set if it led to another agent.
+	holder table.Item
+	joined bool
 }
 
 // errUnregistered means that a report names an agent by a name that is new.
 var errUnregistered = errors.New("no agent has this name")
 
-// locate finds the agent and run of a report. It takes one call when the
-// report names both.
-func (s *Service) locate(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
+// locateAsNamed finds the agent that a report names, and the report's run.
+func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
 	workspace := by.Workspace
 	t, sessionRead, err := s.withSession(ctx, workspace, r.Target)
 	if err != nil {

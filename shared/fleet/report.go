@@ -48,8 +48,11 @@ type Report struct {
 	Priced bool
 	// Meter names the way in which Usage was measured, where a run may be measured
 	// in several. Only the first meter that gives a run usage counts for it.
-	// Usage with no meter always counts.
+	// Usage with no meter always counts. A tool call that has a meter and is not
+	// Enforced is one that telemetry tells of, and that a hook may tell of too.
 	Meter string
+	// ClaimsMeter makes Meter the one that counts, unless one does, though there is no usage yet.
+	ClaimsMeter bool
 	// Origin replaces the run's, in the fields that it gives.
 	Origin Origin
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -28,23 +27,6 @@ func (s *Service) Run(ctx context.Context, workspace, agentID, runID string) (Ru
 	}
 	err = s.expand(ctx, agent.ref(), &run.Message)
 	return run.view(agent, s.now()), err
-}
-
-// ownerKept is how long AgentOfRun knows a run.
-const ownerKept = 90 * 24 * time.Hour
-
-// AgentOfRun returns the id of the agent whose hooks or wrapper reported a run
-// with this id, or "". It is for telemetry, which knows a session but no agent.
-func (s *Service) AgentOfRun(ctx context.Context, workspace, runID string) (string, error) {
-	owner, item, err := table.Load[named](ctx, s.table, ownerKey(workspace, runID))
-	if err != nil || !item.Exists() {
-		return "", err
-	}
-	agent, err := s.Profile(ctx, workspace, owner.AgentID)
-	if errors.Is(err, errNoAgent) {
-		return "", nil
-	}
-	return agent.ID, err
 }
 
 // Runs lists an agent's runs, the latest to start first.
