@@ -18,10 +18,9 @@ func Repeat[T any](ctx context.Context, c *Client, path string, body any) (T, er
 	return Do[T](ctx, c, Request{Method: http.MethodPost, Path: path, Body: body, Repeatable: true})
 }
 
-// Register returns the id of an agent, and leaves its description as it is.
-func (c *Client) Register(ctx context.Context, name string, expect v1.Expectation) (string, error) {
-	agent, err := Repeat[v1.Registered](ctx, c, "/agents/register", v1.Registration{Name: name, KeepProfile: true, Expectation: expect})
-	return agent.ID, err
+// Register registers an agent, and leaves its description as it is.
+func (c *Client) Register(ctx context.Context, name string, expect v1.Expectation) (v1.Registered, error) {
+	return Repeat[v1.Registered](ctx, c, "/agents/register", v1.Registration{Name: name, KeepProfile: true, Expectation: expect})
 }
 
 // Report sends reports in order, and returns a result for each. All but

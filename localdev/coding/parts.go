@@ -71,6 +71,15 @@ func (o Options) jsonServerFile(path, group, kind string) File {
 	return o.serverFile(datafile.JSON, path, group, server{Type: kind})
 }
 
+// setLeanFlag adds the flag to the connector's arguments, which are at path, or takes it out.
+func (o Options) setLeanFlag(f *datafile.File, path ...string) {
+	if o.AllTools {
+		f.RemoveItems(func(arg any) bool { return arg == leanFlag }, path...)
+	} else {
+		f.Add(leanFlag, path...)
+	}
+}
+
 // serverFile keeps Perch's entry in the object of servers named group. An
 // entry that already runs the connector keeps its other arguments and settings.
 func (o Options) serverFile(syntax *datafile.Syntax, path, group string, entry server, more ...part) File {
@@ -79,6 +88,7 @@ func (o Options) serverFile(syntax *datafile.Syntax, path, group string, entry s
 		install: func(f *datafile.File) {
 			if f.Get(group, serverName, "args", "0") == "connect" {
 				f.Set(o.Program, group, serverName, "command")
+				o.setLeanFlag(f, group, serverName, "args")
 			} else {
 				f.Set(entry, group, serverName)
 			}

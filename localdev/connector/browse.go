@@ -25,7 +25,7 @@ func (c caller) listTools(ctx context.Context, s *server, args mcp.Object) (mcp.
 	grant, err := c.grant(ctx)
 	untrustedChars := 0
 	if err == nil && s.public { // which has passed the policy, but must not start for a stopped run
-		untrustedChars, err = c.Limits.MaxChars, c.admit(ctx, c.on, gateway.LocalTool{Tool: "list_mcp_tools"})
+		untrustedChars, err = c.Limits.MaxChars, c.admit(ctx, gateway.LocalTool{Tool: "list_mcp_tools"})
 	}
 	if err != nil {
 		return nil, err

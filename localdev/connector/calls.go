@@ -18,6 +18,7 @@ import (
 	mcpapi "perch/shared/api/mcp"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
+	"perch/shared/fleet"
 	"perch/shared/fleet/vocab"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -46,6 +47,9 @@ type caller struct {
 	folders []string
 	// parents are the runs that started this one. A stop of any holds for it too.
 	parents []run
+	// arguments is the run that the call's arguments name. If that has replaced on, sessionRun is what on was.
+	arguments  fleet.Target
+	sessionRun run
 }
 
 func (c *connector) isWorkspaceTool(name string) bool { return !c.bridgeOnly && toolkit.Has(name) }
@@ -97,6 +101,9 @@ func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.perch.forward(ctx, m, c.on)
+	if result.Flag("isError") {
+		c.signal(ctx, c.on) // it may have been refused for a stop, which must hold if Perch goes down
+	}
 	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
 			c.runs.used(c.on)
@@ -109,19 +116,39 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 
 // forwardReport keeps the model's reports on the run that it is part of.
 func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, error) {
-	args, registering := m.Params.Object("arguments"), m.Params.Text("name") == "register_agent"
-	switch {
-	case registering && c.on.given:
-		m.Params = m.Params.With("arguments", args.With("name", c.on.agent))
-		fallthrough
-	case c.on.given:
-		return c.perch.forward(ctx, m, c.on)
-	case !registering:
-		return c.perch.forward(ctx, m, c.runs.ofReport(args.Text("agent_id")))
+	args := m.Params.Object("arguments")
+	if m.Params.Text("name") == "register_agent" {
+		return c.register(ctx, m)
 	}
-	result, err := c.perch.forward(ctx, m, run{})
+	on, agentID, runID := c.on, args.Text("agent_id"), args.Text("run_id")
+	if !on.given {
+		on = c.runs.ofReport(agentID)
+	}
+	result, err := c.perch.forward(ctx, m, on)
+	c.runs.hearReceipt(on, result)
+	reported := err == nil && !result.Flag("isError") && m.Params.Text("name") != "check_stop_signal"
+	elsewhere := !on.given && on.id != "" && runID != "" && runID != on.id
+	if reported && elsewhere && !c.signal(ctx, on).StopOutstanding {
+		c.runs.follow(agentID, runID)
+	}
+	return result, err
+}
+
+// register begins a run for the model, unless it is part of one that it cannot leave.
+func (c caller) register(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	args := m.Params.Object("arguments")
+	var kept run
+	if c.on.given || c.signal(ctx, c.on).StopOutstanding {
+		kept = c.on
+	} else if earlier := c.runs.registeredAs(args.Text("name")); earlier != c.on && c.signal(ctx, earlier).StopOutstanding {
+		kept = earlier
+	}
+	if kept.id != "" {
+		m.Params = m.Params.With("arguments", args.With("name", kept.agent))
+	}
+	result, err := c.perch.forward(ctx, m, kept)
 	var agent v1.Registered
-	if json.Unmarshal(result["structuredContent"], &agent) == nil && agent.ID != "" {
+	if !kept.given && json.Unmarshal(result["structuredContent"], &agent) == nil && agent.ID != "" {
 		c.runs.adopt(agent.ID, run{agent: agent.Name, id: agent.RunID})
 	}
 	return result, err
@@ -129,7 +156,7 @@ func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, e
 
 // callWorkspace runs a tool of the toolkit, even while Perch is down.
 func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMessage) (mcp.Object, error) {
-	admission := c.admit(ctx, c.on, gateway.LocalTool{Tool: name})
+	admission := c.admit(ctx, gateway.LocalTool{Tool: name})
 	if admission != nil && !errors.Is(admission, errNoAnswer) {
 		return nil, admission
 	}

@@ -138,7 +138,7 @@ func (c *connector) answer(ctx context.Context, m mcp.Message) (mcp.Object, erro
 	case mcpgo.MethodPing:
 		return mcp.Object{}, nil
 	case mcpgo.MethodToolsList, mcpgo.MethodPromptsList, mcpgo.MethodResourcesList, mcpgo.MethodResourcesTemplatesList:
-		return c.list(ctx, m)
+		return c.list(ctx, m, c.Lean)
 	case mcpgo.MethodToolsCall:
 		return c.callFromClient(ctx, m)
 	case mcpgo.MethodPromptsGet, mcpgo.MethodResourcesRead, mcpgo.MethodCompletionComplete:

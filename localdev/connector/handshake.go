@@ -25,7 +25,7 @@ const (
 // handshake answers initialize and server/discover.
 func (c *connector) handshake(ctx context.Context, m mcp.Message) mcp.Object {
 	instructions := cmp.Or(c.perch.instructions(ctx, m), mcpapi.Instructions)
-	if tools := toolkit.Instructions(c.toolsOn(c.roots.known())); tools != "" {
+	if tools := toolkit.Instructions(c.toolsOn(c.roots.known()), c.Lean); tools != "" {
 		instructions += "\n\n" + tools
 	}
 	return m.Handshake(instructions, true)
@@ -48,7 +48,7 @@ func (r *remote) instructions(ctx context.Context, m mcp.Message) string {
 
 	latest := make(chan string, 1)
 	go func() { // outlives the handshake, so that a late answer is saved for the next session
-		result, _ := post(context.WithoutCancel(ctx), client.For(endpoint), m, r.header(run{}, m)) // the first call reports a failure
+		result, _ := post(context.WithoutCancel(ctx), client.For(endpoint), mcpPath, m, r.header(run{}, m)) // the first call reports a failure
 		text := cmp.Or(result.Text("instructions"), string(saved))
 		if text != string(saved) {
 			if err := config.WritePrivate(path, []byte(text)); err != nil {

@@ -11,6 +11,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/localdev/connector/toolkit"
+	mcpapi "perch/shared/api/mcp"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
@@ -18,11 +19,15 @@ import (
 
 // list puts what runs here after the first page of Perch's list. While Perch
 // cannot be reached its own tools are still listed, and a call says why it fails.
-func (c *connector) list(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+func (c *connector) list(ctx context.Context, m mcp.Message, lean bool) (mcp.Object, error) {
 	field, first := mcp.ListFields[m.Method], m.Params.Text("cursor") == ""
 	brief, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	result, err := c.perch.forward(brief, m, run{})
+	path := mcpPath
+	if lean {
+		path = mcpapi.LeanPath
+	}
+	result, err := c.perch.forwardTo(brief, path, m, run{})
 	if _, refused := mcp.AsError(err); refused || (err != nil && !first) {
 		return nil, err
 	}
@@ -41,7 +46,7 @@ func (c *connector) list(ctx context.Context, m mcp.Message) (mcp.Object, error)
 		}
 	}
 	if first && m.Method == mcpgo.MethodToolsList {
-		entries = append(entries, c.builtInTools(ctx, err != nil)...)
+		entries = append(entries, c.builtInTools(ctx, err != nil, lean)...)
 	}
 	if first {
 		view, _ := c.localView(ctx)
@@ -51,15 +56,19 @@ func (c *connector) list(ctx context.Context, m mcp.Message) (mcp.Object, error)
 }
 
 // builtInTools lists the workspace tools, and Perch's own if it could not.
-func (c *connector) builtInTools(ctx context.Context, withPerchs bool) (entries []json.RawMessage) {
+func (c *connector) builtInTools(ctx context.Context, withPerchs, lean bool) (entries []json.RawMessage) {
 	if withPerchs {
-		for _, t := range perchTools() {
+		tools := perchTools()
+		if lean {
+			tools = mcpapi.Lean(tools)
+		}
+		for _, t := range tools {
 			entries = append(entries, mcp.Encode(t.MCP()))
 		}
 	}
 	on := c.toolsOn(c.likelyFolders(ctx))
 	c.offered.Store(on)
-	for _, t := range toolkit.Tools(on) {
+	for _, t := range toolkit.Listed(on, lean) {
 		entries = append(entries, mcp.Encode(t.MCP()))
 	}
 	return entries
@@ -94,10 +103,10 @@ func (c *connector) grant(ctx context.Context) (policy.Grant, error) {
 	return askOrStart[policy.Grant](ctx, c, run{}, http.MethodGet, "/gateway/grant", nil)
 }
 
-// allTools returns every page of tools/list.
+// allTools returns every page of the whole tools/list, even if the client gets the lean one.
 func (c *connector) allTools(ctx context.Context) (tools []mcp.Object, err error) {
 	for params := (mcp.Object{}); ; {
-		page, err := c.list(ctx, mcp.Message{Method: mcpgo.MethodToolsList, Params: params})
+		page, err := c.list(ctx, mcp.Message{Method: mcpgo.MethodToolsList, Params: params}, false)
 		tools = append(tools, page.Objects("tools")...)
 		if err != nil || page.Text("nextCursor") == "" {
 			return tools, err

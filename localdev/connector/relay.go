@@ -32,7 +32,7 @@ func (c caller) callGatewayTool(ctx context.Context, m mcp.Message) (result mcp.
 	case listing:
 		return c.listTools(ctx, s, args)
 	}
-	if c.on, err = c.named(ctx, args); err != nil {
+	if c, err = c.named(ctx, args); err != nil {
 		return nil, err
 	}
 	result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))
@@ -71,7 +71,7 @@ func (s *server) find(ctx context.Context, kind gateway.ListKind, name string) (
 // relay makes a request that Perch has admitted, and has it recorded.
 func (c caller) relay(ctx context.Context, s *server, name string, request upstream.Request) (mcp.Object, error) {
 	target := gateway.LocalTool{Server: s.name, Tool: name}
-	if err := c.admit(ctx, c.on, target); err != nil {
+	if err := c.admit(ctx, target); err != nil {
 		return nil, err
 	}
 	bounded, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)

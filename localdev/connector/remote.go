@@ -28,6 +28,8 @@ import (
 // forwardTimeout bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
 const forwardTimeout = gateway.LocalCallTimeout + 10*time.Second
 
+const mcpPath = "/mcp"
+
 // remote is the Perch to which the connector forwards.
 type remote struct {
 	Options
@@ -134,6 +136,10 @@ func repeatable(m mcp.Message) bool {
 // carries one idempotency key through its retries, and a call that may have
 // run on another server is never sent again.
 func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object, error) {
+	return r.forwardTo(ctx, mcpPath, m, on)
+}
+
+func (r *remote) forwardTo(ctx context.Context, path string, m mcp.Message, on run) (mcp.Object, error) {
 	header := r.header(on, m)
 	header.Set("Idempotency-Key", rand.Text())
 	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
@@ -146,7 +152,7 @@ func (r *remote) forward(ctx context.Context, m mcp.Message, on run) (mcp.Object
 		if err != nil {
 			return err
 		}
-		result, err = post(ctx, perch, m, header)
+		result, err = post(ctx, perch, path, m, header)
 		if retry.Unauthorized(err) {
 			r.forget() // the user may sign in, or save another key, without restarting the client
 		}
@@ -174,9 +180,9 @@ func (r *remote) remember(tools []mcp.Object) {
 	}
 }
 
-func post(ctx context.Context, perch *client.Client, m mcp.Message, header http.Header) (mcp.Object, error) {
+func post(ctx context.Context, perch *client.Client, path string, m mcp.Message, header http.Header) (mcp.Object, error) {
 	m.ID = mcp.Encode(1)
-	answer, err := perch.Exchange(ctx, http.MethodPost, "/mcp", header, m.Encode())
+	answer, err := perch.Exchange(ctx, http.MethodPost, path, header, m.Encode())
 	if err != nil {
 		return nil, err
 	}

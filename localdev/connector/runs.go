@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"path/filepath"
@@ -15,12 +14,11 @@ import (
 	"unicode"
 
 	"perch/localdev/client"
-	"perch/localdev/client/retry"
+	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
-	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
@@ -52,19 +50,19 @@ type runs struct {
 	// registered holds the model's runs by agent id, and latest the last of them.
 	registered map[string]run
 	latest     run
-	// stops holds the reason of each stop that was in force when Perch last answered.
-	stops map[run]string
+	// stops holds each stop that was in force when Perch last spoke of its run.
+	stops map[run]v1.Signal
 }
 
 func newRuns() *runs {
-	return &runs{ownID: fleet.NewRunID(), ownAgents: map[string]bool{}, registered: map[string]run{}, stops: map[run]string{}}
+	return &runs{ownID: fleet.NewRunID(), ownAgents: map[string]bool{}, registered: map[string]run{}, stops: map[run]v1.Signal{}}
 }
 
 // runOf finds the run of a request from the client.
 func (c *connector) runOf(m mcp.Message, folders []string) run {
+	from := coding.CallerOf(coding.Input{Fields: coding.Fields(m.Params.Object("_meta")), Getenv: c.Getenv})
 	joined, ok := c.hooks.Join(hook.Call{
-		Tool: m.Params.Text("name"), Arguments: m.Params["arguments"], ToolUseID: m.Params.Object("_meta").Text("claudecode/toolUseId"),
-		SessionID: c.Getenv("CLAUDE_CODE_SESSION_ID"), Dir: project(folders),
+		Tool: m.Params.Text("name"), Arguments: m.Params["arguments"], ToolUseID: from.CallID, SessionID: from.Session, Dir: project(folders),
 	})
 	if ok {
 		return run{agent: joined.Agent, id: joined.RunID, given: true, parent: joined.ParentSpanID}
@@ -97,6 +95,29 @@ func (r *runs) adopt(agentID string, on run) {
 	r.registered[agentID], r.latest = on, on
 }
 
+// registeredAs returns the run that the model last registered under a name, or the zero run.
+func (r *runs) registeredAs(name string) run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, on := range r.registered {
+		if strings.TrimSpace(on.agent) == strings.TrimSpace(name) {
+			return on
+		}
+	}
+	return run{}
+}
+
+// follow moves an agent's later calls to the run that the model now reports under.
+func (r *runs) follow(agentID, runID string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	was := r.registered[agentID]
+	r.registered[agentID] = run{agent: was.agent, id: runID}
+	if r.latest == was {
+		r.latest = r.registered[agentID]
+	}
+}
+
 // ofReport returns the run for a report that names an agent but may name no run.
 func (r *runs) ofReport(agentID string) run {
 	r.mu.Lock()
@@ -104,23 +125,30 @@ func (r *runs) ofReport(agentID string) run {
 	return r.registered[agentID]
 }
 
-// named returns the run that the arguments of call_mcp_tool name, as the gateway would take them.
-func (c caller) named(ctx context.Context, args mcp.Object) (run, error) {
-	on := c.on
-	if id := args.Text("agent_id"); id != "" && !on.given {
-		on = c.runs.ofReport(id)
-		if on.agent == "" {
-			agent, err := ask[v1.Agent](ctx, c.connector, on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
+// named returns the caller on the run that the arguments of call_mcp_tool name,
+// as the gateway would take them. A stop of the run that it was on still binds it.
+func (c caller) named(ctx context.Context, args mcp.Object) (caller, error) {
+	was := c.on
+	c.arguments = fleet.Target{AgentID: args.Text("agent_id"), RunID: args.Text("run_id")}
+	if was.given {
+		return c, nil
+	}
+	if id := c.arguments.AgentID; id != "" {
+		c.on = c.runs.ofReport(id)
+		if c.on.agent == "" {
+			agent, err := ask[v1.Agent](ctx, c.connector, c.on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
 			if err != nil {
-				return on, err
+				return c, err
 			}
-			on.agent = agent.Name
+			c.on.agent = agent.Name
 		}
 	}
-	if !on.given {
-		on.id = cmp.Or(args.Text("run_id"), on.id)
+	c.on.id = cmp.Or(c.arguments.RunID, c.on.id)
+	if c.arguments.AgentID != "" {
+		c.arguments.RunID = c.on.id
 	}
-	return on, nil
+	c.sessionRun = was
+	return c, nil
 }
 
 // used notes that a call is recorded on a run.
@@ -146,12 +174,6 @@ func (c *connector) endOwnRuns() {
 			c.Log.Warn("the session's end was not reported", "err", err)
 		}
 	}
-}
-
-// signal asks whether a run is stopped. It is zero if Perch does not say.
-func (c *connector) signal(ctx context.Context, on run) v1.Signal {
-	signal, _ := ask[v1.Signal](ctx, c, on, http.MethodGet, "/stop-signal?"+url.Values{"agent": {on.agent}, "run_id": {on.id}}.Encode(), nil)
-	return signal
 }
 
 func (c *connector) report(ctx context.Context, on run, r v1.Report) error {
@@ -192,37 +214,6 @@ func askOrStart[T any](ctx context.Context, c *connector, on run, method, path s
 		}
 	}
 	return reply, err
-}
-
-// errNoAnswer means that Perch did not answer, and that no stop was in force when it last did.
-var errNoAnswer = errors.New("the call was not made, as Perch must allow each call of another server")
-
-// admit asks Perch to authorize a local call.
-func (c *connector) admit(ctx context.Context, on run, tool gateway.LocalTool) error {
-	request := askOrStart[gateway.Admission]
-	if tool.Server == "" {
-		request = ask[gateway.Admission]
-	}
-	admission, err := request(ctx, c, on, http.MethodPost, "/gateway/admit", tool)
-	c.runs.mu.Lock()
-	defer c.runs.mu.Unlock()
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case retry.Passing(err) && c.runs.stops[on.key()] != "":
-		return fault.Forbidden("%s", c.runs.stops[on.key()])
-	case retry.Passing(err):
-		c.Log.Warn("Perch does not answer", "err", err)
-		return fmt.Errorf("%w: %w", errNoAnswer, err)
-	case err != nil:
-		return err
-	case admission.Allowed:
-		delete(c.runs.stops, on.key())
-		return nil
-	case tool.Server == "": // only a stop refuses the connector's own tools
-		c.runs.stops[on.key()] = admission.Reason
-	}
-	return fault.Forbidden("%s", admission.Reason)
 }
 
 // record puts a call on a run. A failure to do so never fails the call.

@@ -92,7 +92,7 @@ func load(b *testing.B, server *perchtest.Server, times int, request func(client
 func steadyReports(b *testing.B, server *perchtest.Server) func(int) (path, body string) {
 	var bodies []string
 	for c := range clients {
-		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), v1.Expectation{}))
+		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), v1.Expectation{})).ID
 		bodies = append(bodies, fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running","message":%q}`, id, fleet.NewRunID(), message))
 	}
 	return func(c int) (string, string) { return v1.Prefix + "/status", bodies[c] }

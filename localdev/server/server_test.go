@@ -34,7 +34,7 @@ func TestEveryAcknowledgedReportOutlivesAKill(t *testing.T) {
 	t.Parallel()
 	m := machine(t)
 	server := m.Serve()
-	id := apptest.Must(server.Agent.Register(t.Context(), "worker", v1.Expectation{}))
+	id := apptest.Must(server.Agent.Register(t.Context(), "worker", v1.Expectation{})).ID
 	send := func(c *client.Client, run, n int) (v1.Receipt, error) {
 		c = &client.Client{URL: c.URL, Key: c.Key, HTTP: c.HTTP, Now: c.Now, NoRetry: true}
 		return client.Do[v1.Receipt](t.Context(), c, client.Request{

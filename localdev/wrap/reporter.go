@@ -64,6 +64,11 @@ func (r *reporter) warn(err error) {
 	}
 }
 
+// say prints what Perch has said, on one line.
+func (r *reporter) say(message string) {
+	fmt.Fprintln(r.command.Stderr, "perch:", strings.Join(strings.FieldsFunc(message, unicode.IsControl), " "))
+}
+
 // send delivers what is queued, or else a heartbeat.
 func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptWait)
@@ -71,7 +76,12 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	began := time.Now()
 	perch, err := r.command.Connect()
 	if err == nil && !r.registered {
-		r.target.AgentID, err = perch.Register(ctx, r.command.Name, r.command.Expect)
+		var agent v1.Registered
+		agent, err = perch.Register(ctx, r.command.Name, r.command.Expect)
+		r.target.AgentID = agent.ID
+		if agent.Notice != "" {
+			r.say(agent.Notice)
+		}
 		// Reports name their agent, so a refused schedule need not hide the run.
 		r.registered = !retry.Passing(err)
 		if r.registered {
@@ -81,7 +91,9 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	}
 	reports := r.unsent
 	if len(reports) == 0 {
-		reports = []v1.Report{{Kind: fleet.KindHeartbeat, AgentID: r.target.AgentID, Agent: r.target.AgentName, RunID: r.target.RunID}}
+		heartbeat := v1.Report{Kind: fleet.KindHeartbeat, AgentID: r.target.AgentID, Agent: r.target.AgentName, RunID: r.target.RunID}
+		heartbeat.Interactive = new(false) // whatever the command has claimed
+		reports = []v1.Report{heartbeat}
 	}
 	var results []v1.ReportResult
 	if err == nil {
@@ -89,7 +101,7 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 	}
 	for _, result := range results {
 		if result.Error != "" {
-			fmt.Fprintln(r.command.Stderr, "perch: a report was refused:", strings.Join(strings.FieldsFunc(result.Error, unicode.IsControl), " "))
+			r.say("a report was refused: " + result.Error)
 		} else {
 			reason, stopped = result.Receipt.Reason, result.Receipt.StopInForce
 		}

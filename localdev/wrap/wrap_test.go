@@ -18,7 +18,7 @@ import (
 
 	"perch/localdev/perchtest"
 	"perch/shared/api/rest"
-	"perch/shared/api/v1"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"

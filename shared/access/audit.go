@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/google/uuid"
@@ -52,4 +53,20 @@ func (p Principal) Audit(at time.Time, action, subject string, changes ...Change
 // AuditList returns a workspace's changes, newest first.
 func (s *Service) AuditList(ctx context.Context, workspace string, r paging.Request) (paging.Of[AuditEntry], error) {
 	return paging.Read[AuditEntry](ctx, s.table, r, table.Query{PK: workspace + "#AUDIT", Reverse: true})
+}
+
+// Format1Audit yields the entries that format 1 wrote, oldest first. They come
+// before all others, and do not say how their principal proved who it was.
+func Format1Audit(ctx context.Context, t table.Table, workspace string) iter.Seq2[AuditEntry, error] {
+	return func(yield func(AuditEntry, error) bool) {
+		for it, err := range table.All(ctx, t, table.Query{PK: workspace + "#AUDIT", Limit: paging.MaxLimit}) {
+			var entry AuditEntry
+			if err == nil {
+				entry, err = table.Decode[AuditEntry](it)
+			}
+			if entry.Via != "" || !yield(entry, err) {
+				return
+			}
+		}
+	}
 }

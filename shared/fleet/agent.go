@@ -29,6 +29,10 @@ type Agent struct {
 	// ExpectSeconds is the interval between reports of runs that give none, or zero.
 	ExpectSeconds int      `json:"expect_seconds,omitempty"`
 	Schedule      Schedule `json:"schedule,omitzero"`
+	// DeadlineBy and ScheduleBy say who set those two. They are empty for one
+	// that is not set, and for one of format 1 until it is first contested.
+	DeadlineBy Setter `json:"deadline_by,omitempty"`
+	ScheduleBy Setter `json:"schedule_by,omitempty"`
 }
 
 func (a Agent) ref() ref { return ref{a.Workspace, a.ID} }
@@ -41,24 +45,6 @@ func (a Agent) auditSubject(runID string) string {
 	return fmt.Sprintf("%s (run %s)", a.Name, runID)
 }
 
-// Expectation says when to expect an agent's reports. A nil field is left as
-// it is; a zero or empty one is cleared.
-type Expectation struct {
-	ExpectSeconds *int
-	Cron          *string
-	Timezone      *string
-	GraceSeconds  *int
-}
-
-func (x Expectation) applyTo(a *Agent) {
-	a.ExpectSeconds = *cmp.Or(x.ExpectSeconds, &a.ExpectSeconds)
-	a.Schedule = Schedule{
-		Cron:         strings.TrimSpace(*cmp.Or(x.Cron, &a.Schedule.Cron)),
-		Timezone:     strings.TrimSpace(*cmp.Or(x.Timezone, &a.Schedule.Timezone)),
-		GraceSeconds: *cmp.Or(x.GraceSeconds, &a.Schedule.GraceSeconds),
-	}
-}
-
 // Registration creates an agent or brings it up to date.
 type Registration struct {
 	Name string
@@ -69,7 +55,7 @@ type Registration struct {
 }
 
 // Register returns the agent of a name, and whether it had to be created. It
-// starts no run.
+// starts no run, and leaves what an admin has set unless an admin registers.
 func (s *Service) Register(ctx context.Context, by access.Principal, r Registration) (agent Agent, created bool, err error) {
 	name := strings.TrimSpace(r.Name)
 	err = fault.First(checkProfile(name, valueOf(r.Description), valueOf(r.Metadata)), checkExpect(r.ExpectSeconds, 1))
@@ -83,7 +69,7 @@ func (s *Service) Register(ctx context.Context, by access.Principal, r Registrat
 		if r.Metadata != nil {
 			a.Metadata = cleanMetadata(*r.Metadata)
 		}
-		r.applyTo(a)
+		r.applyTo(a, setterOf(by))
 	})
 	if err != nil {
 		return Agent{}, false, fmt.Errorf("register agent: %w", err)
@@ -141,7 +127,7 @@ func (s *Service) Expect(ctx context.Context, by access.Principal, agentID strin
 		return Agent{}, err
 	}
 	err = table.Retry(ctx, func() (err error) {
-		agent, err = s.editProfile(ctx, by, at, x.applyTo)
+		agent, err = s.editProfile(ctx, by, at, func(a *Agent) { x.applyTo(a, SetByAdmin) })
 		return err
 	})
 	return agent, err
@@ -153,7 +139,10 @@ func (s *Service) editProfile(ctx context.Context, by access.Principal, at ref, 
 	if err != nil {
 		return Agent{}, err
 	}
-	agent := was
+	agent, err := s.withSetters(ctx, was)
+	if err != nil {
+		return Agent{}, err
+	}
 	change(&agent)
 	if reflect.DeepEqual(agent, was) {
 		return agent, nil
@@ -161,7 +150,7 @@ func (s *Service) editProfile(ctx context.Context, by access.Principal, at ref, 
 	now := s.now()
 	ops := []table.Op{table.Put(item.With(agent)), agent.announce(Change{Kind: ChangeRegistered}, now)}
 	if agent.Schedule != was.Schedule || agent.ExpectSeconds != was.ExpectSeconds {
-		audit, err := by.AuditEdit(now, "changed the deadline or schedule of agent", agent.Name, was.Settings(), agent.Settings())
+		audit, err := by.AuditEdit(now, changedExpectation, agent.Name, was.Settings(), agent.Settings())
 		if err != nil {
 			return Agent{}, err
 		}
@@ -181,10 +170,15 @@ func (s *Service) editProfile(ctx context.Context, by access.Principal, at ref, 
 			ops = append(ops, agent.announce(Change{Kind: ChangeHeard, Preview: Preview{Text: "The schedule was changed"}}, now))
 		}
 	}
-	if err := s.table.Write(ctx, ops...); err != nil || agent.ExpectSeconds == was.ExpectSeconds {
-		return agent, err
+	if err := s.table.Write(ctx, ops...); err != nil {
+		return Agent{}, err
 	}
-	return agent, s.updateOpenRuns(ctx, agent, func(run Run) bool { return run.Live() && run.ExpectSeconds == 0 }, func(e *edit) {
+	if agent.ExpectSeconds == was.ExpectSeconds && (agent.DeadlineBy == was.DeadlineBy || agent.DeadlineBy != SetByAdmin) {
+		return agent, nil
+	}
+	follows := func(run Run) bool { return run.Live() && (run.ExpectSeconds == 0 || agent.outranks(run.ExpectSeconds)) }
+	return agent, s.updateOpenRuns(ctx, agent, follows, func(e *edit) {
+		e.run.ExpectSeconds = 0
 		e.run.setDeadline(agent)
 		e.visitBy(e.now)
 	})

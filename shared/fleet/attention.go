@@ -59,7 +59,8 @@ func (r Run) aged(now time.Time) bool {
 }
 
 // Dismiss takes a run off the list of what needs attention, and closes its
-// incidents. With no run id it does that for the agent's missed schedule.
+// incidents. A stopped run stays stopped, and no longer holds up its key's
+// other calls. With no run id it does that for the agent's missed schedule.
 func (s *Service) Dismiss(ctx context.Context, by access.Principal, agentID, runID string) error {
 	agent, err := s.Profile(ctx, by.Workspace, agentID)
 	if err != nil {
@@ -72,9 +73,10 @@ func (s *Service) Dismiss(ctx context.Context, by access.Principal, agentID, run
 		if !e.run.DismissableBy(by) {
 			return e.run.errNotYours()
 		}
-		if e.run.attention(e.run.Health(e.now)) == "" {
+		if e.run.attention(e.run.Health(e.now)) == "" && !e.run.StopOutstanding(e.now) {
 			return errUnchanged
 		}
+		e.run.Stop.Dismissed = e.run.Stop.InForce()
 		e.dismiss(by.Name)
 		event := e.record(Event{Kind: KindStatus, State: e.run.State, Message: "Dismissed", Author: by.Name}, e.arrival())
 		e.announce(Change{Kind: ChangeDismissed, Author: by.Name, EventID: event.ID, Preview: dismissedBy(by)})

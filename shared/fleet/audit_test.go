@@ -15,7 +15,7 @@ import (
 func TestWhatAnAgentsKeyChangesInPassingIsAudited(t *testing.T) {
 	p := apptest.Start(t)
 	id, agent := p.Register("etl"), apptest.Decode[v1.Me](p.Do(p.Agent, "GET /me", nil))
-	p.Status(id, "r", fleet.Running, "")
+	p.Do(p.Agent, "POST /reports", `{"reports":[{"kind":"status","agent":"etl","run_id":"r","state":"running","interactive":true}]}`).Expect(http.StatusOK)
 	p.Do(p.Admin, "POST /agents/"+id+"/stop", nil).Expect(http.StatusOK)
 	p.Clock.Add(time.Second)
 	p.Do(p.Agent, "POST /reports", `{"reports":[{"kind":"status","agent":"etl","run_id":"r","state":"running","resume":true}]}`).Expect(http.StatusOK)

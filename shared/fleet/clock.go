@@ -6,9 +6,13 @@ import "time"
 // taken as timed by one clock.
 const sameClockWithin = 3 * time.Second
 
+// longestTransit is the longest that a request can take to arrive.
+const longestTransit = 30 * time.Second
+
 // onPerchClock moves a report's times from its sender's clock to Perch's, by
 // the difference between the two when the request arrived.
 func (r *Report) onPerchClock(arrived time.Time) {
+	r.arrived = arrived
 	if r.SentAt.IsZero() {
 		return
 	}
@@ -29,6 +33,28 @@ func (e *edit) arrival() time.Time {
 		return newest.Add(time.Microsecond)
 	}
 	return e.now
+}
+
+// clockReading is one instant by Perch's clock and by that of a run's sender.
+type clockReading struct {
+	At   time.Time `json:"at"`
+	Sent time.Time `json:"sent"`
+}
+
+// earliest is the earliest that a report, which timeOf puts at a time, can have
+// happened. That time is late by the request's transit, by any wait for its
+// turn to write and, if the request is a replay, by the time since it was sent.
+// An earlier reading of its sender's clock, if there is one, shows by how much.
+func (r *Report) earliest(at time.Time, known clockReading) time.Time {
+	at = earlier(at, r.arrived)
+	if r.sendersAt.IsZero() || known.Sent.IsZero() {
+		return at
+	}
+	byReading := known.At.Add(r.sendersAt.Sub(known.Sent))
+	if r.sendersAt.After(known.Sent) && at.Sub(byReading) > longestTransit {
+		return at // the sender's clock has stood still, as in a suspended machine
+	}
+	return earlier(at, byReading)
 }
 
 // timeOf is when a report happened.

@@ -14,8 +14,10 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	at := e.timeOf(r)
 	if e.run.StartedAt.IsZero() {
 		e.run = Run{ID: e.run.ID, State: Running, Owner: by.Owner, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage}
+		e.run.Internal.Guessed = e.run.Interactive
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}
+	e.liftByPrompt(by, r, at)
 	before := e.run
 	run := &e.run
 	event, kept := run.metered(r)
@@ -25,10 +27,7 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	}
 	run.Usage, run.Origin = run.Usage.Plus(event.Usage), run.Origin.with(r.Origin)
 	run.Enforced = run.Enforced || r.Enforced
-	if r.Resume && run.Stop.InForce() && !run.Stop.Budget && at.After(run.Stop.CreatedAt) {
-		e.liftStop()
-		e.ops = append(e.ops, by.Audit(e.now, "lifted, by a new prompt, the stop of", e.agent.auditSubject(run.ID)))
-	}
+	e.noteCredential(by, r)
 	if r.author != "" {
 		e.ops = append(e.ops, by.Audit(e.now, "set the status of", e.agent.auditSubject(run.ID)))
 	}
@@ -38,18 +37,23 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	current := !at.Before(run.Internal.Latest) || r.Kind == KindUsage || r.Kind == KindHeartbeat
 	heard := current && (run.Live() || run.reopenedBy(event))
 	if heard {
-		e.hear(r)
+		e.hear()
+		e.takeExpectations(by, r)
+		e.noteInteractive(r)
 		e.follow(event, r)
 		if r.End || run.State.Health() == Done {
 			e.end(before, at, r.author)
 		}
+	}
+	if r.End || event.State.Health() == Done {
+		run.Stop.Unconfirmed = false
 	}
 	if event.Call.Refused && run.Stop.InForce() {
 		e.obeyStop()
 	}
 	e.lapseDismissal()
 	e.announceReport(event, heard)
-	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked, Stop: run.Stop}
+	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked}.withStopOf(*run, by, e.now)
 }
 
 // fingerprintOf names the error group of an event that tells of an error. A
@@ -79,23 +83,29 @@ func (r Run) reopenedBy(event Event) bool {
 }
 
 // hear counts the report as a sign of life.
-func (e *edit) hear(r *Report) {
+func (e *edit) hear() {
 	run := &e.run
 	if !run.Live() {
 		run.EndedAt, run.FinishBy = time.Time{}, time.Time{}
 		run.Abandoned, run.Superseded, run.Imported = false, false, false
 		run.Internal.Outcome, run.Internal.Presumed = "", false
 	}
+	run.LastSeen, run.Internal.Excused, run.Internal.AgedOut = later(run.LastSeen, e.now), time.Time{}, false
+	run.setDeadline(e.agent)
+}
+
+// takeExpectations takes what a report says of when the run is next due.
+func (e *edit) takeExpectations(by access.Principal, r *Report) {
+	run := &e.run
 	if r.ExpectSeconds != nil {
 		run.ExpectSeconds = *r.ExpectSeconds
+		if setterOf(by) != SetByAdmin && e.agent.outranks(run.ExpectSeconds) {
+			run.ExpectSeconds = 0
+		}
 	}
 	if !r.FinishBy.IsZero() {
 		run.FinishBy = r.FinishBy.UTC()
 	}
-	if r.Interactive != nil {
-		run.Interactive = *r.Interactive
-	}
-	run.LastSeen, run.Internal.Excused, run.Internal.AgedOut = later(run.LastSeen, e.now), time.Time{}, false
 	run.setDeadline(e.agent)
 }
 

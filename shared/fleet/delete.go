@@ -13,8 +13,8 @@ import (
 	"perch/shared/store/table"
 )
 
-// deleteBatch leaves room in a write for each event's error group.
-const deleteBatch = table.MaxOps / (1 + errorgroup.OpsPerError)
+// deleteBatch leaves room in a write for each event's error group, and for what points to each run.
+const deleteBatch = table.MaxOps / max(1+errorgroup.OpsPerError, maxRemovalOps)
 
 // DeleteAgent removes an agent at once and frees its name. Its history goes
 // before this returns if it is short, and by the sweep if not. The workspace's
@@ -84,8 +84,8 @@ func (s *Service) deleteAll(ctx context.Context, items []table.Item, ops ...tabl
 }
 
 func (s *Service) removeRuns(ctx context.Context, at ref, pointers []table.Item) ([]table.Op, error) {
-	ops := make([]table.Op, len(pointers))
-	for i, it := range pointers {
+	var keys []table.Key
+	for _, it := range pointers {
 		pointer, err := table.Decode[entry](it)
 		if err != nil {
 			return nil, err
@@ -94,9 +94,26 @@ func (s *Service) removeRuns(ctx context.Context, at ref, pointers []table.Item)
 		if err := s.rollUpRest(ctx, key); err != nil {
 			return nil, err
 		}
-		ops[i] = table.Remove(key)
+		keys = append(keys, key)
 	}
-	return ops, nil
+	runs, err := s.getRuns(ctx, keys)
+	var ops []table.Op
+	for _, run := range runs {
+		ops = append(ops, run.removal(at)...)
+	}
+	return ops, err
+}
+
+// maxRemovalOps is the most that deleting a run takes, with its entry.
+const maxRemovalOps = 4
+
+// removal deletes a run, and the items that point to it from outside its agent's partitions.
+func (r storedRun) removal(agent ref) []table.Op {
+	ops := append(r.unlist(agent), table.Delete(r.item))
+	if r.Stop.ID != "" {
+		ops = append(ops, table.Remove(agent.stoppedKey(r.ID)))
+	}
+	return ops
 }
 
 func (s *Service) ungroup(ctx context.Context, workspace string, items []table.Item) ([]table.Op, error) {
@@ -167,11 +184,11 @@ func (s *Service) pruneSome(ctx context.Context, state *agentState) (bool, error
 		if err != nil {
 			return false, err
 		}
-		if len(old)+len(ops)+2 > table.MaxOps {
+		if len(old)+len(ops)+maxRemovalOps > table.MaxOps {
 			break
 		}
 		if run.item.Due.Queue == "" && run.LastSeen.Before(cutoff) && run.ID != state.summary.LastRun && !run.Internal.Class.current() {
-			ops = append(ops, table.Delete(run.item), table.Remove(run.entryKey(at)))
+			ops = append(append(ops, run.removal(at)...), table.Remove(run.entryKey(at)))
 		}
 	}
 	if len(old)+len(ops) == 0 {

@@ -138,6 +138,7 @@ func (e *edit) finish() []table.Op {
 		run.Internal.Newest = time.Time{}
 	}
 	e.moveMarker()
+	e.relist()
 	if !e.was.item.Exists() {
 		e.ops = append(e.ops, table.Overwrite(table.Item{Key: run.entryKey(e.agent.ref())}.With(entry{RunID: run.ID})))
 	}
@@ -164,6 +165,9 @@ func (e *edit) planVisit() {
 	}
 	if run.Stop.Pending() {
 		e.visitBy(run.Stop.CreatedAt.Add(e.config.StopTimeout))
+	}
+	if !run.Live() && run.StopOutstanding(e.now) {
+		visitIfAhead(run.lastCallAt())
 	}
 	if run.Internal.Class.attention() {
 		visitIfAhead(run.agesAt())

@@ -75,7 +75,7 @@ func addToBatch(batches [][]pending, p pending) [][]pending {
 
 // storeBatch stores reports that have one target.
 func (s *Service) storeBatch(ctx context.Context, by access.Principal, batch []pending) error {
-	release, err := s.writers.Take(ctx, batch[0].Target)
+	release, err := s.writers.Take(ctx, batch[0].bare())
 	if err != nil {
 		return err
 	}
@@ -118,13 +118,20 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 	if err := found.admit(by, first); err != nil {
 		return 0, err
 	}
+	if found.agent.mayOutrank(batch) {
+		found.agent, err = s.editProfile(ctx, by, found.agent.ref(), func(*Agent) {})
+		if err != nil {
+			return 0, err
+		}
+		return 0, table.ErrConflict // what was read of the profile is stale
+	}
 
 	e, applied := s.edit(found.agent, found.run), false
 	e.ops = found.guards
 	for ; taken < len(batch) && e.hasRoom(); taken++ {
 		p := batch[taken]
 		if stored := found.marks[p.IdempotencyKey]; stored.Exists() {
-			if *p.result, err = s.repeat(ctx, p.Report, stored, e); err != nil {
+			if *p.result, err = s.repeat(ctx, by, p.Report, stored, e); err != nil {
 				return 0, err
 			}
 			continue
@@ -135,6 +142,7 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 		if p.Enforced && !e.run.Enforced && p.RunID != "" {
 			e.hold(found)
 		}
+		p.route.tracked = found.tracked
 		*p.result, applied = Result{Receipt: e.apply(by, p.Report)}, true
 		if p.IdempotencyKey != "" {
 			item := found.marks[p.IdempotencyKey]
@@ -164,7 +172,7 @@ func (l located) admit(by access.Principal, r *Report) error {
 
 // hasRoom reports whether the write can take the largest report, and then be finished.
 func (e *edit) hasRoom() bool {
-	const opsToSpare = 12
+	const opsToSpare = 18
 	for _, op := range e.ops[e.measured:] {
 		e.bytes += op.Item.Size()
 	}

@@ -116,7 +116,7 @@ func TestARunBelongsToThePersonWhoBeganIt(t *testing.T) {
 	status(p.Admin, anas).Expect(http.StatusForbidden)
 	status(ana.Key, nobodys).Expect(http.StatusOK)
 	p.Do(ben.Key, "PUT /agents/"+p.id+"/status", v1.Report{RunID: anas, State: fleet.Completed}).Expect(http.StatusForbidden)
-	if _, _, err := p.Fleet.RunOfCall(t.Context(), ben.Principal, fleet.Target{AgentID: p.id, RunID: anas}); err == nil {
+	if _, err := p.Fleet.RunOfCall(t.Context(), ben.Principal, fleet.Sender{}, fleet.Target{AgentID: p.id, RunID: anas}); err == nil {
 		t.Error("a gateway call could name another person's run")
 	}
 	p.Do(p.Admin, "PUT /agents/"+p.id+"/status", v1.Report{RunID: anas, State: fleet.Paused}).Expect(http.StatusOK)

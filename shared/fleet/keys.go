@@ -25,6 +25,8 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "daily usage", PK: "{ws}#USE#{shard}", SK: "{month}", Retention: kind.Inactive},
 	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
 	{Name: "run id", PK: "{ws}#N#{hash}", SK: "RUN", Retention: kind.Temporary},
+	{Name: "stopped run, by id", PK: "{ws}#STOPPED#{hash}", SK: "{agent}", Retention: kind.Inactive, DeletedWith: kind.Agent},
+	{Name: "run of a credential", PK: "{ws}#VIA#{hash}", SK: "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent},
 	{Name: "MCP session", PK: "{ws}#S#{hash}", SK: "SESSION", Retention: kind.Temporary},
 	{Name: "idempotency key", PK: "{ws}#I#{hash}", SK: "MARK", Retention: kind.Temporary},
 	{Name: "outbox item", PK: "{ws}#R#{agent}#{run}", SK: outboxPrefix + "{order}", Retention: kind.Temporary, Queue: OutboxQueue},
@@ -114,6 +116,16 @@ func sessionKey(workspace, id string) table.Key {
 func ownerKey(workspace, runID string) table.Key {
 	return table.Key{PK: workspace + "#N#" + table.Hash(runID), SK: "RUN"}
 }
+
+// stoppedPK lists the agents that have had a run of this id stopped.
+func stoppedPK(workspace, runID string) string { return workspace + "#STOPPED#" + table.Hash(runID) }
+
+func (a ref) stoppedKey(runID string) table.Key {
+	return table.Key{PK: stoppedPK(a.workspace, runID), SK: a.id}
+}
+
+// credentialPK lists the runs that a credential's unnamed calls can belong to.
+func credentialPK(workspace, credential string) string { return workspace + "#VIA#" + credential }
 
 func healthPK(workspace string, h Health) string { return workspace + "#H#" + string(h) }
 

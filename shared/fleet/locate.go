@@ -20,6 +20,8 @@ type located struct {
 	run   storedRun
 	// named is set if the report or its session said which run is meant.
 	named bool
+	// tracked is set if the sender's session has the run.
+	tracked bool
 	// marks has the item of each idempotency key that was asked for.
 	marks map[string]table.Item
 	// guards join the write, so that it fails if the choice of run no longer holds.
@@ -35,9 +37,14 @@ var errUnregistered = errors.New("no agent has this name")
 // locateAsNamed finds the agent that a report names, and the report's run.
 func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
 	workspace := by.Workspace
-	t, sessionRead, err := s.withSession(ctx, workspace, r.Target)
-	if err != nil {
-		return located{}, err
+	t := r.Target
+	sessionRead := t.AgentID == "" || t.RunID == ""
+	if sessionRead {
+		known, err := s.loadSession(ctx, workspace, t.Session)
+		if err != nil {
+			return located{}, err
+		}
+		t = known.complete(t)
 	}
 	agent, err := s.resolve(ctx, workspace, t)
 	if err != nil {
@@ -68,7 +75,7 @@ func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Rep
 		return located{}, errNoAgent
 	}
 
-	found := located{named: t.RunID != "", marks: map[string]table.Item{}}
+	found := located{named: t.RunID != "", tracked: t.route.tracked, marks: map[string]table.Item{}}
 	if found.agent, err = table.Decode[Agent](profile); err != nil {
 		return located{}, err
 	}
@@ -86,11 +93,9 @@ func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Rep
 		found.guards = append(found.guards, table.Present(profile.Key))
 	}
 	if t.Session != "" && !sessionRead {
-		follow, err := followRun(items[2], agent.id, t.RunID, s.now())
-		if err != nil {
+		if err := s.followRun(ctx, items[2], &found); err != nil {
 			return located{}, err
 		}
-		found.guards = append(found.guards, follow...)
 	}
 	return found, nil
 }
@@ -167,8 +172,11 @@ func (s *Service) chooseRun(ctx context.Context, by access.Principal, r *Report,
 
 // takes reports whether a report that names no run can belong to this one.
 func (r Run) takes(report *Report, now time.Time) bool {
+	if !r.Live() { // a run that Perch ended must not slip into a new one
+		return r.StopOutstanding(now) && report.State != Starting
+	}
 	troubled := r.Health(now) == Silent || r.failing()
-	return r.Live() && (report.State != Starting || !troubled)
+	return report.State != Starting || !troubled
 }
 
 // runsOfOwner returns an owner's most recently active runs of an agent. It
@@ -199,8 +207,11 @@ func (s *Service) runsOfOwner(ctx context.Context, state *agentState, ownerID st
 // stillTakesCalls reports whether a tool call that names no run belongs to
 // this ended one. Refused calls keep a stopped run's time from running out.
 func (r Run) stillTakesCalls(now time.Time) bool {
-	return !r.Imported && !r.Abandoned && now.Sub(later(r.EndedAt, r.LastSeen)) < joinFor
+	return !r.Imported && !r.Abandoned && now.Before(r.lastCallAt())
 }
+
+// lastCallAt is when an ended run takes no more calls that name no run.
+func (r Run) lastCallAt() time.Time { return later(r.EndedAt, r.LastSeen).Add(joinFor) }
 
 // NewRunID returns an id that no run has.
 func NewRunID() string { return uuid.NewString() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/store/table"
@@ -36,7 +37,7 @@ func (r *Report) detail() string {
 }
 
 // repeat answers a report that was stored before, with the stop signal as it is now.
-func (s *Service) repeat(ctx context.Context, r *Report, stored table.Item, e *edit) (Result, error) {
+func (s *Service) repeat(ctx context.Context, by access.Principal, r *Report, stored table.Item, e *edit) (Result, error) {
 	first, err := table.Decode[mark](stored)
 	if err != nil {
 		return Result{}, err
@@ -50,7 +51,6 @@ func (s *Service) repeat(ctx context.Context, r *Report, stored table.Item, e *e
 			return Result{}, err
 		}
 	}
-	first.Stop = run.Stop
 	first.StopRequested = run.Stop.Pending() || (r.State == Stopped && run.Stop.Status == StopAcknowledged)
-	return Result{Receipt: first.Receipt}, nil
+	return Result{Receipt: first.withStopOf(run, by, e.now)}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/fleet/vocab"
@@ -64,7 +65,7 @@ type Report struct {
 	Interactive *bool
 	// Enforced says that the sender can make the run stop.
 	Enforced bool
-	// Resume says that a person has prompted the run, which lifts an earlier stop.
+	// Resume says that a person typed a prompt. That can lift an earlier stop; see promptLifts.
 	Resume bool
 	// Background says that a tool call ran beside a wait, and so does not end it.
 	Background bool
@@ -75,6 +76,8 @@ type Report struct {
 	author string
 	// sendersAt is At as it was given, if SentAt has shifted it.
 	sendersAt time.Time
+	// arrived is when Perch received the report.
+	arrived time.Time
 }
 
 // Receipt is the answer to a report.
@@ -89,12 +92,21 @@ type Receipt struct {
 	// Stop is the run's latest stop request. While it is InForce, the run's tool
 	// calls are to be refused.
 	Stop StopRequest `json:"-"`
+	// PromptLifts says that a new prompt from this sender would lift that stop,
+	// and StopOutstanding is the run's method of that name.
+	PromptLifts, StopOutstanding bool `json:"-"`
+}
+
+func (r Receipt) withStopOf(run Run, by access.Principal, now time.Time) Receipt {
+	r.Stop, r.PromptLifts, r.StopOutstanding = run.Stop, run.promptLifts(by), run.StopOutstanding(now)
+	return r
 }
 
 // prepare checks a report, fills in its defaults and redacts it.
 func (r *Report) prepare() error {
 	r.AgentName, r.Call.Name = strings.TrimSpace(r.AgentName), strings.TrimSpace(r.Call.Name)
 	r.Severity, r.Call.Status = cmp.Or(r.Severity, SeverityError), cmp.Or(r.Call.Status, CallSuccess)
+	r.Origin = r.Origin.redacted() // first, as a token can make a remote's URL too long
 	err := fault.First(
 		fault.OneOf("kind", r.Kind, vocab.Kinds),
 		r.validateKind(),
@@ -115,7 +127,6 @@ func (r *Report) prepare() error {
 		return err
 	}
 	r.Message, r.StackTrace = redact.Text(r.Message), redact.Text(r.StackTrace)
-	r.Origin.Repository = redact.Text(r.Origin.Repository)
 	r.Call, r.Metadata = r.Call.redacted(), cleanMetadata(r.Metadata)
 	return nil
 }

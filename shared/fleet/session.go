@@ -35,48 +35,88 @@ func (s session) put(item table.Item, now time.Time) table.Op {
 	return table.Put(item.With(s))
 }
 
+// complete fills in what a target leaves to the session.
+func (s session) complete(t Target) Target {
+	if t.AgentID == "" && len(s.Runs) > 0 {
+		t.AgentID = s.Runs[0].AgentID
+	}
+	if i := s.find(t.AgentID); i >= 0 {
+		t.RunID = cmp.Or(t.RunID, s.Runs[i].RunID)
+		t.route.tracked = t.route.tracked || t.RunID == s.Runs[i].RunID
+	}
+	return t
+}
+
+// loadSession reads nothing for an empty id.
+func (s *Service) loadSession(ctx context.Context, workspace, id string) (session, error) {
+	if id == "" {
+		return session{}, nil
+	}
+	known, _, err := table.Load[session](ctx, s.table, sessionKey(workspace, id))
+	return known, err
+}
+
 // Bind makes a run the one that a session's reports for an agent belong to,
-// and that agent the one whose gateway calls the session makes.
-func (s *Service) Bind(ctx context.Context, by access.Principal, sessionID, agentID, runID string) error {
-	err := table.Retry(ctx, func() error {
+// and that agent the one whose gateway calls the session makes. A session cannot
+// leave a run whose stop is outstanding, so Bind returns the run to report under.
+func (s *Service) Bind(ctx context.Context, by access.Principal, sessionID, agentID, runID string) (bound string, err error) {
+	err = table.Retry(ctx, func() error {
 		known, item, err := table.Load[session](ctx, s.table, sessionKey(by.Workspace, sessionID))
 		if err != nil {
 			return err
 		}
+		bound = runID
+		if i := known.find(agentID); i >= 0 {
+			held, err := s.holdsSession(ctx, by.Workspace, known.Runs[i])
+			if err != nil {
+				return err
+			}
+			if held {
+				bound = known.Runs[i].RunID
+			}
+		}
+		place := 0
+		if known.find(agentID) != 0 && len(known.Runs) > 0 {
+			held, err := s.holdsSession(ctx, by.Workspace, known.Runs[0])
+			if err != nil {
+				return err
+			}
+			if held {
+				place = 1
+			}
+		}
 		others := slices.DeleteFunc(known.Runs, func(r sessionRun) bool { return r.AgentID == agentID })
-		known.Runs = append([]sessionRun{{agentID, runID}}, others[:min(len(others), sessionAgents-1)]...)
+		known.Runs = slices.Insert(others[:min(len(others), sessionAgents-1)], place, sessionRun{AgentID: agentID, RunID: bound})
 		return s.table.Write(ctx, known.put(item, s.now()))
 	})
 	if err != nil {
-		return fmt.Errorf("bind session: %w", err)
+		return "", fmt.Errorf("bind session: %w", err)
 	}
-	return nil
+	return bound, nil
 }
 
-// withSession fills in what a target leaves to its session, and reports
-// whether it had to read the session for that.
-func (s *Service) withSession(ctx context.Context, workspace string, t Target) (Target, bool, error) {
-	if t.Session == "" || (t.AgentID != "" && t.RunID != "") {
-		return t, false, nil
-	}
-	known, _, err := table.Load[session](ctx, s.table, sessionKey(workspace, t.Session))
-	if t.AgentID == "" && len(known.Runs) > 0 {
-		t.AgentID = known.Runs[0].AgentID
-	}
-	if i := known.find(t.AgentID); i >= 0 {
-		t.RunID = cmp.Or(t.RunID, known.Runs[i].RunID)
-	}
-	return t, true, err
+// holdsSession reports whether a session's run has an outstanding stop.
+func (s *Service) holdsSession(ctx context.Context, workspace string, of sessionRun) (bool, error) {
+	run, _, err := table.Load[Run](ctx, s.table, ref{workspace, of.AgentID}.runKey(of.RunID))
+	return run.StopOutstanding(s.now()), err
 }
 
 // followRun moves a session to the run that it now reports under, so that a
 // stop of that run also reaches the session's gateway calls.
-func followRun(item table.Item, agentID, runID string, now time.Time) ([]table.Op, error) {
+func (s *Service) followRun(ctx context.Context, item table.Item, found *located) error {
 	known, err := table.Decode[session](item)
-	i := known.find(agentID)
-	if err != nil || i < 0 || known.Runs[i].RunID == runID {
-		return nil, err
+	i := known.find(found.agent.ID)
+	if err != nil || i < 0 {
+		return err
 	}
-	known.Runs[i].RunID = runID
-	return []table.Op{known.put(item, now)}, nil
+	if known.Runs[i].RunID != found.run.ID {
+		held, err := s.holdsSession(ctx, found.agent.Workspace, known.Runs[i])
+		if err != nil || held {
+			return err
+		}
+		known.Runs[i].RunID = found.run.ID
+		found.guards = append(found.guards, known.put(item, s.now()))
+	}
+	found.tracked = true
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/store/paging"
+	"perch/shared/store/table"
 )
 
 // maxReason keeps a stop request small enough to live in its run.
@@ -22,7 +23,8 @@ const maxReason = 2000
 // StopRequest asks a run to stop. Runs that were asked together share its ID.
 type StopRequest struct {
 	ID string `json:"id"`
-	// By is the name of the principal that asked, and ByID its id.
+	// By is the name of the principal that asked. ByID is its id, unless the
+	// request replaced another's, which is not theirs to take back.
 	By   string `json:"by"`
 	ByID string `json:"by_id,omitempty"`
 	// Verified is unset in a request from format 1, which has only an Alias.
@@ -35,10 +37,16 @@ type StopRequest struct {
 	ResolvedAt time.Time  `json:"resolved,omitzero"`
 	// Budget is set if a budget made the request, or one that it replaced.
 	Budget bool `json:"budget,omitempty"`
+	// Clock is the last reading of the run's own clock before the stop, by which a prompt is timed.
+	Clock clockReading `json:"clock,omitzero"`
 	// Interrupted is the state that "stopping" replaced, until the run says another.
 	Interrupted State `json:"interrupted,omitempty"`
 	// Forced is set if a refused tool call, and not the agent, acknowledged it.
 	Forced bool `json:"forced,omitempty"`
+	// Unconfirmed is set from then until the run itself, or a person, says that it has ended.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Dismissed is set once a person has dismissed the stopped run.
+	Dismissed bool `json:"dismissed,omitempty"`
 	// Finished is set if the run did not stop, and went on to its own end.
 	Finished bool `json:"finished,omitempty"`
 }
@@ -70,6 +78,17 @@ type Stop struct {
 // Stoppable reports whether a new stop that names the run would reach it.
 func (r Run) Stoppable() bool { return r.MayBeExecuting() && !r.Stop.Pending() }
 
+// StopOutstanding reports whether the run is stopped and, for all that Perch
+// knows, still trying to work. A refused call ends a run without its own word,
+// so that counts only once the run has been quiet for joinFor. While a stop is
+// outstanding, its run's session and credential cannot move on to another run.
+func (r Run) StopOutstanding(now time.Time) bool {
+	if !r.Stop.InForce() || r.Stop.Dismissed {
+		return false
+	}
+	return r.Live() || (r.Stop.Unconfirmed && r.stillTakesCalls(now))
+}
+
 // RequestStop asks runs to stop. Once it returns, Signal shows the stop.
 func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Stop) (StopRequest, error) {
 	err := fault.First(fault.MaxChars("reason", stop.Reason, maxReason), fault.MaxChars("requested_by", stop.Alias, MaxName))
@@ -86,11 +105,15 @@ func (s *Service) RequestStop(ctx context.Context, by access.Principal, stop Sto
 	if err != nil {
 		return StopRequest{}, err
 	}
-	stoppable := func(run Run) bool { return run.Stoppable() && (run.Live() || stop.RunID != "") }
+	stoppable := func(run Run) bool {
+		if stop.Budget && run.Stop.InForce() && !run.Stop.Budget {
+			return true // a prompt could otherwise lift the stop that stands in for the budget's
+		}
+		return run.Stoppable() && (run.Live() || stop.RunID != "")
+	}
 	reached, err := s.updateRuns(ctx, agent.Agent, runs, stoppable, func(e *edit) {
-		interrupted := e.run.said()
-		e.run.Stop, e.run.Stop.Interrupted = request, interrupted
-		e.setState(Stopping, message, by.Name)
+		e.putStop(request)
+		e.setState(Stopping, message, by.Name, e.arrival())
 	}, by.Audit(request.CreatedAt, "requested a stop of", agent.auditSubject(stop.RunID)))
 	switch {
 	case err != nil:
@@ -120,7 +143,7 @@ func (s *Service) CancelStop(ctx context.Context, by access.Principal, agentID, 
 	}
 	lifted, err := s.updateRuns(ctx, agent.Agent, runs, liftable, func(e *edit) {
 		e.liftStop()
-		e.setState(e.run.State, "Stop request cancelled", by.Name)
+		e.setState(e.run.State, "Stop request cancelled", by.Name, e.arrival())
 	}, by.Audit(s.now(), "cancelled the stop of", agent.auditSubject(runID)))
 	if err != nil {
 		return "", fmt.Errorf("cancel stop: %w", err)
@@ -131,33 +154,33 @@ func (s *Service) CancelStop(ctx context.Context, by access.Principal, agentID, 
 	return lifted[0].State, nil
 }
 
-// LatestStop returns the newest stop request of a run or, with no run id, of
-// the agent's open runs and its latest hundred.
-func (s *Service) LatestStop(ctx context.Context, workspace, agentID, runID string) (StopRequest, error) {
-	_, runs, err := s.addressed(ctx, workspace, agentID, runID)
+// LatestStop returns the run with the newest stop request: the one named or, with
+// no run id, one of the agent's open runs and its latest hundred.
+func (s *Service) LatestStop(ctx context.Context, workspace, agentID, runID string) (RunView, error) {
+	agent, runs, err := s.addressed(ctx, workspace, agentID, runID)
 	if err != nil {
-		return StopRequest{}, err
+		return RunView{}, err
 	}
 	if runID == "" {
 		recent, err := s.Runs(ctx, workspace, agentID, paging.Request{Limit: paging.MaxLimit})
 		if err != nil {
-			return StopRequest{}, err
+			return RunView{}, err
 		}
 		for _, run := range recent.Rows {
 			runs = append(runs, run.Run)
 		}
 	}
-	var latest StopRequest
+	var latest Run
 	for _, run := range runs {
 		// A request to several runs is pending while any of them has not answered.
-		if stop := run.Stop; stop.CreatedAt.After(latest.CreatedAt) || (stop.Pending() && stop.CreatedAt.Equal(latest.CreatedAt)) {
-			latest = stop
+		if stop := run.Stop; stop.CreatedAt.After(latest.Stop.CreatedAt) || (stop.Pending() && stop.CreatedAt.Equal(latest.Stop.CreatedAt)) {
+			latest = run
 		}
 	}
-	if latest.ID == "" {
-		return StopRequest{}, fault.NotFound("No stop request found")
+	if latest.Stop.ID == "" {
+		return RunView{}, fault.NotFound("No stop request found")
 	}
-	return latest, nil
+	return latest.view(agent.Agent, s.now()), nil
 }
 
 // SetStatus reports a status on an agent's behalf, and says so in its message.
@@ -172,14 +195,36 @@ func (s *Service) SetStatus(ctx context.Context, by access.Principal, r Report) 
 }
 
 // setState records a state that Perch set. Unlike a report it is no sign of life.
-func (e *edit) setState(state State, message, author string) {
-	event := e.record(Event{Kind: KindStatus, State: state, Message: message, Author: author}, e.arrival())
+func (e *edit) setState(state State, message, author string, at time.Time) {
+	event := e.record(Event{Kind: KindStatus, State: state, Message: message, Author: author}, at)
 	if state != Stopping || e.run.Live() { // a run that has ended may never answer
 		e.run.State, e.run.Message = state, event.preview()
 	}
 	if e.untold() {
 		e.announce(Change{Kind: ChangeStatus, Preview: event.preview(), EventID: event.ID, Author: author})
 	}
+}
+
+// putStop gives the run a stop, which is no easier to lift than one that it replaces.
+func (e *edit) putStop(request StopRequest) {
+	run := &e.run
+	request.Interrupted = run.said()
+	if !run.Internal.LatestSent.IsZero() {
+		request.Clock = clockReading{At: run.Internal.Latest, Sent: run.Internal.LatestSent}
+	}
+	if was := run.Stop; was.InForce() {
+		request.Budget = request.Budget || was.Budget
+		if request.ByID != was.ByID {
+			request.ByID = ""
+		}
+		if !run.MayBeExecuting() { // it has answered, and will not again
+			request.Status, request.ResolvedAt = was.Status, was.ResolvedAt
+			request.Forced, request.Unconfirmed, request.Finished = was.Forced, was.Unconfirmed, was.Finished
+		}
+	}
+	run.Stop = request
+	byID := table.Item{Key: e.agent.ref().stoppedKey(run.ID)}
+	e.ops = append(e.ops, table.Overwrite(byID.With(stoppedRun{Credential: run.Internal.Credential.ID})))
 }
 
 func (e *edit) liftStop() {
@@ -190,12 +235,13 @@ func (e *edit) liftStop() {
 	case run.State == Stopped && run.Stop.Forced:
 		// Perch ended this run, and so can let it go on.
 		run.State = Running
-		e.hear(&Report{})
+		e.hear()
 	}
 	if run.State == Stopping {
 		run.State = Running
 	}
 	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Interrupted = StopCancelled, e.now, ""
+	run.Stop.Clock = clockReading{}
 }
 
 // obeyStop ends a run whose tool call was refused.
@@ -209,8 +255,9 @@ func (e *edit) obeyStop() {
 		run.Internal.FailedAt = run.failedAt()
 	}
 	run.Stop.Status, run.Stop.ResolvedAt, run.Stop.Forced = StopAcknowledged, e.now, true
+	run.Stop.Unconfirmed = true
 	e.end(*run, e.now, "")
-	e.setState(Stopped, "Stopped: its tool calls are refused", "")
+	e.setState(Stopped, "Stopped: its tool calls are refused", "", e.arrival())
 }
 
 // expireStop gives up waiting for an answer. The stop stays in force.

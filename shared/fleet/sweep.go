@@ -75,7 +75,11 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Ob
 		if err := s.rollUpRest(ctx, key); err != nil {
 			return err
 		}
-		return s.table.Write(ctx, table.Remove(key))
+		runs, err := s.getRuns(ctx, []table.Key{key})
+		if err != nil || len(runs) == 0 {
+			return err
+		}
+		return s.deleteAll(ctx, nil, runs[0].removal(refOf(key))...)
 	} else if err != nil {
 		return err
 	}

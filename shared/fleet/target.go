@@ -23,6 +23,23 @@ type Target struct {
 	// the sender's most recently active live run of the agent, else a new one.
 	RunID   string
 	Session string
+
+	route route
+}
+
+// route is how a request came to its run.
+type route struct {
+	// tracked is set if a header or a session gave the run, and so will for its calls.
+	tracked bool
+	// gateway is set for a call that Perch authorized, and fallback if that named
+	// nothing and went to the agent that is named as its caller is.
+	gateway, fallback bool
+}
+
+// bare is the target without how it was reached.
+func (t Target) bare() Target {
+	t.route = route{}
+	return t
 }
 
 func (t Target) validate() error {
@@ -40,46 +57,30 @@ type Sender struct {
 
 // Target decides whose report or call a request is: its arguments outrank its headers.
 func (s Sender) Target(named Target) Target {
-	return Target{
+	t := Target{
 		AgentID:   named.AgentID,
 		AgentName: cmp.Or(strings.TrimSpace(named.AgentName), strings.TrimSpace(s.Agent)),
 		RunID:     cmp.Or(named.RunID, s.Run),
 		Session:   s.Session,
 	}
-}
-
-// OrPrincipal gives a gateway call that names no agent to one named as its caller is.
-func (t Target) OrPrincipal(by access.Principal) Target {
-	t.AgentName = cmp.Or(t.AgentName, by.Via.Label, by.Name)
+	if s.Run != "" {
+		t.route.tracked = t.RunID == s.Run
+	} else {
+		t.route.tracked = s.Agent != ""
+	}
 	return t
 }
 
-// RunOfCall returns the run that a gateway call belongs to, and that run's latest stop request.
-func (s *Service) RunOfCall(ctx context.Context, by access.Principal, t Target) (Target, StopRequest, error) {
-	t = t.OrPrincipal(by)
-	found, err := s.locateCall(ctx, by, t)
-	if fault.Is(err, fault.KindNotFound) { // the session's agent was deleted
-		t.Session = ""
-		found, err = s.locateCall(ctx, by, t)
-	}
-	if err != nil || !found.run.item.Exists() {
-		return t, StopRequest{}, err
-	}
-	if !found.run.takesReportsFrom(by) {
-		return t, StopRequest{}, found.run.errOthersRun()
-	}
-	return Target{AgentID: found.agent.ID, RunID: found.run.ID}, found.run.Stop, nil
-}
-
 // Signal reads, consistently, the stop signal of the run that a tool call from
-// t would belong to. It writes nothing.
+// t would belong to. It writes nothing, and takes one table call if t names the
+// agent and the run.
 func (s *Service) Signal(ctx context.Context, by access.Principal, t Target) (Receipt, error) {
 	found, err := s.locateCall(ctx, by, t)
-	receipt := Receipt{AgentID: found.agent.ID, Stop: found.run.Stop, StopRequested: found.run.Stop.Pending()}
-	if found.run.item.Exists() {
-		receipt.RunID = found.run.ID
+	if !found.run.item.Exists() {
+		return Receipt{AgentID: found.agent.ID}, err
 	}
-	return receipt, err
+	receipt := Receipt{AgentID: found.agent.ID, RunID: found.run.ID, StopRequested: found.run.Stop.Pending()}
+	return receipt.withStopOf(found.run.Run, by, s.now()), nil
 }
 
 // locateCall finds nothing, and no error, for an agent that is yet to be registered.

@@ -65,7 +65,7 @@ func TestNoCallAfterAStopReachesTheServerAndASiblingGoesOn(t *testing.T) {
 	callers.Wait()
 	expect(t, "stop", err, nil)
 	expect(t, "calls that got through", late.Load(), 0)
-	expect(t, "the stop", must(r.config.Fleet.LatestStop(t.Context(), workspace, r.agentID("builder"), "one")).Status, fleet.StopAcknowledged)
+	expect(t, "the stop", must(r.config.Fleet.LatestStop(t.Context(), workspace, r.agentID("builder"), "one")).Stop.Status, fleet.StopAcknowledged)
 
 	must(r.config.Fleet.CancelStop(t.Context(), access.System(workspace, "test"), r.agentID("builder"), "one"))
 	must(r.callAs(r.as("builder", "one"), "work", "after", "{}"))

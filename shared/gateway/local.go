@@ -38,6 +38,7 @@ func (t LocalTool) check() error {
 type Admission struct {
 	Allowed bool   `json:"allowed"`
 	Reason  string `json:"reason,omitempty"`
+	Stopped bool   `json:"stopped,omitempty" doc:"It is a stop that refuses the call"`
 }
 
 // AdmitLocal authorizes a call that Perch will not itself relay, by the same policy
@@ -50,9 +51,9 @@ func (s *Service) AdmitLocal(ctx context.Context, caller Caller, tool LocalTool)
 	if err != nil {
 		return Admission{}, err
 	}
-	_, err = s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, decision)
+	run, err := s.admit(ctx, caller, callEntry{label: tool.label(), parent: caller.Parent}, decision)
 	if fault.Is(err, fault.KindForbidden) || fault.Is(err, fault.KindConflict) {
-		return Admission{Reason: err.Error()}, nil
+		return Admission{Reason: err.Error(), Stopped: run.Refusal != nil}, nil
 	}
 	return Admission{Allowed: err == nil}, err
 }
@@ -92,7 +93,10 @@ func (s *Service) RecordLocal(ctx context.Context, caller Caller, call LocalCall
 	if call.Error != "" {
 		entry.failed, entry.output = true, call.Error
 	}
-	run := caller.Target(caller.Named).OrPrincipal(caller.Principal)
+	run, err := s.Fleet.PlaceCall(ctx, caller.Principal, caller.Sender, caller.Named)
+	if err != nil {
+		return "", err
+	}
 	receipt, err := s.Fleet.Report(ctx, caller.Principal, entry.report(run))
 	return receipt.RunID, err
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/base/fault"
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
@@ -53,19 +52,15 @@ type callEntry struct {
 // admit returns the run that a call belongs to, or refuses the call because
 // that run is stopped or by the policy's decision. The stop is read consistently, and
 // if it cannot be read the call does not go ahead.
-func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, decision policy.Decision) (fleet.Target, error) {
-	run, stop, err := s.Fleet.RunOfCall(ctx, caller.Principal, caller.Target(caller.Named))
+func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, decision policy.Decision) (fleet.CallRun, error) {
+	run, err := s.Fleet.RunOfCall(ctx, caller.Principal, caller.Sender, caller.Named)
 	if err != nil {
-		return run, err
+		return fleet.CallRun{}, err
 	}
-	refusal := decision.Err()
-	if stop.InForce() {
-		entry.stopped = true
-		refusal = fault.Forbidden("This run was stopped by %s: %s. The call was not made, and further calls will be refused. Stop working now, and say where you left off", stop.Requester(), stop.Reason)
-	}
+	refusal := cmp.Or(run.Refusal, decision.Err())
 	if refusal != nil && entry.label != "" {
-		entry.failed, entry.output = true, refusal.Error()
-		s.record(ctx, caller.Principal, run, entry)
+		entry.failed, entry.stopped, entry.output = true, run.Stopped, refusal.Error()
+		s.record(ctx, caller.Principal, run.Target, entry)
 	}
 	return run, refusal
 }

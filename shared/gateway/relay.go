@@ -53,7 +53,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	if err != nil {
 		if req.label != "" {
 			entry.failed, entry.output = true, OutcomeText(nil, err)
-			s.record(ctx, caller.Principal, run, entry)
+			s.record(ctx, caller.Principal, run.Target, entry)
 		}
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to destination, req 
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
-	s.record(after, caller.Principal, run, entry)
+	s.record(after, caller.Principal, run.Target, entry)
 	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
 		outcome := contactAt(s.Now().UTC(), failure)
 		outcome.EndpointVersion = to.server.EndpointVersion

@@ -3,6 +3,7 @@ package fleetpages
 import (
 	"context"
 
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/web/frame"
 )
@@ -19,14 +20,11 @@ func (p pages) findRuns(ctx context.Context, workspace, query string, limit int)
 	runs, err := p.fleet.FindRuns(ctx, workspace, query, limit)
 	for _, run := range runs {
 		title := run.AgentName + " · " + fleet.RunLabel(run.ID)
-		hits = append(hits, frame.Hit{Title: title, Detail: hitDetail(run.Health, run), URL: runURL(run.AgentID, run.ID)})
+		hits = append(hits, frame.Hit{Title: title, Detail: joinFacts(hitDetail(run.Health, run), runFacts(run)), URL: runURL(run.AgentID, run.ID)})
 	}
 	return hits, err
 }
 
 func hitDetail(health fleet.Health, run fleet.RunView) string {
-	if said := lastWords(run); said != "" {
-		return string(health) + " · " + said
-	}
-	return string(health)
+	return joinFacts(string(health), text.Chars(lastWords(run), 120))
 }

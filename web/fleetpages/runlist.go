@@ -41,6 +41,9 @@ func lastWords(run fleet.RunView) string { return cmp.Or(run.Failure().Text, run
 
 // runFacts are what tells a run from its siblings, beside its id.
 func runFacts(run fleet.RunView) string {
-	facts := []string{run.Owner.Email, run.Origin.Branch, run.Origin.Client, run.Origin.Host}
+	return joinFacts(run.Owner.Email, run.Origin.Branch, run.Origin.Client, run.Origin.Host, run.Origin.Repository)
+}
+
+func joinFacts(facts ...string) string {
 	return strings.Join(slices.DeleteFunc(facts, func(fact string) bool { return fact == "" }), " · ")
 }

@@ -142,3 +142,40 @@ func TestAnAgentWithManyRunsShowsItsLeadAndLeadsToTheRest(t *testing.T) {
 	s.admin.Open("/").ExpectEach("#agents td.wide-only", "waiting")
 	s.admin.Open("/agents/"+id).Expect("#others footer", "See all runs")
 }
+
+func TestAStopsPageNamesTheKeyThatItHoldsUpUntilTheRunIsDismissed(t *testing.T) {
+	s := newSite(t)
+	here := "/agents/" + s.Register("migrator")
+	s.Do(s.Agent, "POST /status", `{"agent":"migrator","run_id":"r","state":"running"}`).Expect(http.StatusOK)
+	page := s.admin.Open(here+"/run?run_id=r").Submit(here+"/stop").Expect("#held-key strong", "agent")
+	if page.Submit(here+"/dismiss").Expect("#stop-request", "stop requested").Find("#held-key").Length() != 0 {
+		t.Error("the key is still said to be held up")
+	}
+}
+
+func TestEveryPageOfRunsSaysWhereTheyExecuteAndWhyOneFailed(t *testing.T) {
+	s := newSite(t)
+	failure := webtest.Failure("Credit balance is too low", "")
+	failure.Origin = fleet.Origin{Client: "codex", Host: "laptop", Repository: "https://opaque@git.example/acme/shop", Branch: "fix-cart"}
+	here := "/agents/" + s.report("shop", "session-1", failure)
+	last := webtest.Status(fleet.Offline, "Session ended")
+	last.End = true
+	s.report("shop", "session-1", last)
+	s.RunJobs()
+	for _, path := range []string{"/", "/?health=attention", here, here + "?tab=runs", here + "/run?run_id=session-1", "/search?q=session-1"} {
+		s.admin.Open(path).Expect("main", "codex", "laptop", "https://git.example/acme/shop", "fix-cart", "Credit balance is too low")
+	}
+	s.admin.Open("/").Expect("table.agents", "Credit balance is too low")
+}
+
+func TestACallOfUnknownOutcomeIsShownAsNeitherGoodNorBad(t *testing.T) {
+	s := newSite(t)
+	call := func(name string, status fleet.CallStatus) string {
+		return s.report("coder", "r", fleet.Report{Kind: fleet.KindToolCall, Call: fleet.ToolCall{Name: name, Status: status, DurationMS: new(int64(5))}})
+	}
+	call("shell", fleet.CallUnknown)
+	id := call("shell", fleet.CallError)
+	s.admin.Open("/agents/"+id+"/run?run_id=r").Expect("#history .plain", "outcome unknown")
+	s.rollUp()
+	s.admin.Open("/charts").Expect("main", "1 failed, 1 of unknown outcome", "100%")
+}

@@ -74,12 +74,18 @@ func (v statsView) points(of func(rollup.Sums) (value, bad float64)) []point {
 	return points
 }
 
-func failureRate(t rollup.Tally) float64 { return float64(t.Failed) / float64(max(t.Count, 1)) }
+func failureRate(t rollup.Tally) float64 {
+	return float64(t.Failed) / float64(max(t.Count-t.Unknown, 1))
+}
 
 func (v statsView) tallyChart(title, noun string, of func(rollup.Sums) rollup.Tally) chart {
 	total := of(v.Total)
 	points := v.points(func(s rollup.Sums) (float64, float64) { return float64(of(s).Count), float64(of(s).Failed) })
-	return newChart(title, fmt.Sprintf("%s, %s failed", figure.Plural(total.Count, noun), figure.Count(total.Failed)), "accent", points, inCounts)
+	summary := fmt.Sprintf("%s, %s failed", figure.Plural(total.Count, noun), figure.Count(total.Failed))
+	if total.Unknown > 0 {
+		summary += fmt.Sprintf(", %s of unknown outcome", figure.Count(total.Unknown))
+	}
+	return newChart(title, summary, "accent", points, inCounts)
 }
 
 type chartsView struct {

@@ -56,11 +56,14 @@ func instructions(ctx context.Context, c Call, _ struct{}) (guide, error) {
 	return out, nil
 }
 
-// Instructions introduce the tools that are on, briefly: clients cut instructions at about 2 KB.
-func Instructions(on config.Tools) string {
-	tools := Tools(on)
+// Instructions introduce the tools that are listed, briefly: clients cut instructions at about 2 KB.
+func Instructions(on config.Tools, lean bool) string {
+	tools := Listed(on, lean)
 	if len(tools) == 0 {
 		return ""
+	}
+	if lean {
+		return workflowsGuide
 	}
 	var text strings.Builder
 	text.WriteString("These tools work on the user's files. Paths are relative to the workspace; instructions says how to use them together, and help has each contract.")

@@ -97,6 +97,18 @@ func Tools(on config.Tools) []Tool {
 	return tools
 }
 
+// Listed returns the tools to show a client. The lean list has only those that
+// run workflows: a client with file tools of its own needs no others.
+func Listed(on config.Tools, lean bool) []Tool {
+	switch {
+	case !lean:
+		return Tools(on)
+	case on.Workflows:
+		return append(slices.Clone(workflowTools), helpTool())
+	}
+	return nil
+}
+
 // LoadsFile reports whether a tool holds a whole file in memory, and waits for nothing else meanwhile.
 func LoadsFile(name string) bool {
 	isDocumentTool := slices.ContainsFunc(documentTools, func(t Tool) bool { return t.Name == name })

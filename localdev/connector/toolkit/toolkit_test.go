@@ -228,7 +228,7 @@ func TestHelpGivesEachToolAnExampleThatItTakes(t *testing.T) {
 	must(0, json.Unmarshal([]byte(must(b.call("help", `{}`))), &page))
 	on := must(config.Load(b.dirs, "")).Tools
 	for i, tool := range Tools(on) {
-		if page.Tools[i].Name != tool.Name || !strings.Contains(Instructions(on), tool.Name) {
+		if page.Tools[i].Name != tool.Name || !strings.Contains(Instructions(on, false), tool.Name) {
 			t.Errorf("%s is not in help and the instructions", tool.Name)
 		}
 		if _, err := b.call(tool.Name, tool.Example); err != nil && !fault.Is(err, fault.KindNotFound) {

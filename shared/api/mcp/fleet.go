@@ -16,6 +16,8 @@ import (
 	"perch/shared/store/paging"
 )
 
+const stopAgent = "stop_agent"
+
 type fleetTools struct{ fleet *fleet.Service }
 
 // FleetTools are the tools with which agents report, and watch and stop one another.
@@ -53,7 +55,7 @@ func FleetTools(agents *fleet.Service) []Tool {
 			Example:     `{"agent_id": "…", "limit": 10}`,
 		}, f.activity),
 		define(tool.Spec{
-			Name: "stop_agent", Destructive: true,
+			Name: stopAgent, Destructive: true,
 			Description: "Ask an agent to stop, when a person wants that or it is doing harm. Without run_id, all its live runs are asked.",
 			Example:     `{"agent_id": "…", "reason": "It is editing the wrong branch"}`,
 		}, f.stop),
@@ -79,13 +81,11 @@ func (f fleetTools) register(ctx context.Context, call Call, in struct {
 	Timezone      *string `json:"timezone,omitempty"`
 	GraceSeconds  *int    `json:"grace_seconds,omitempty"`
 }) (v1.Registered, error) {
-	agent, created, err := f.fleet.Register(ctx, call.Principal, fleet.Registration{
-		Name: in.Name, Description: in.Description,
-		Expectation: fleet.Expectation{ExpectSeconds: in.ExpectSeconds, Cron: in.Cron, Timezone: in.Timezone, GraceSeconds: in.GraceSeconds},
-	})
-	out := v1.Registered{ID: agent.ID, Name: in.Name, Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID())}
+	expect := fleet.Expectation{ExpectSeconds: in.ExpectSeconds, Cron: in.Cron, Timezone: in.Timezone, GraceSeconds: in.GraceSeconds}
+	agent, created, err := f.fleet.Register(ctx, call.Principal, fleet.Registration{Name: in.Name, Description: in.Description, Expectation: expect})
+	out := v1.Registered{ID: agent.ID, Name: in.Name, Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID()), Notice: expect.Notice(agent)}
 	if err == nil && call.Session != "" {
-		err = f.fleet.Bind(ctx, call.Principal, call.Session, agent.ID, out.RunID)
+		out.RunID, err = f.fleet.Bind(ctx, call.Principal, call.Session, agent.ID, out.RunID)
 	}
 	return out, err
 }

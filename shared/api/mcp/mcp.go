@@ -87,6 +87,8 @@ type endpoint struct {
 	own http.Handler
 	// ownEntries holds their definitions, by list method.
 	ownEntries map[mcpgo.MCPMethod][]json.RawMessage
+	// leanEntries is the lean list of tools.
+	leanEntries []json.RawMessage
 	// relayTool is the one tool whose result is another server's.
 	relayTool Tool
 	running   mcp.Running
@@ -100,7 +102,11 @@ func New(config Config) http.Handler {
 	e := &endpoint{Config: config, ownEntries: map[mcpgo.MCPMethod][]json.RawMessage{}}
 	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version, server.WithTitle(mcp.Implementation.Title),
 		server.WithToolCapabilities(false), server.WithPromptCapabilities(false), server.WithResourceCapabilities(false, false), server.WithCompletions())
-	for _, t := range slices.SortedFunc(slices.Values(config.Tools), func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) }) {
+	tools := slices.SortedFunc(slices.Values(config.Tools), func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
+	for _, t := range Lean(tools) {
+		e.leanEntries = append(e.leanEntries, mcp.Encode(t.MCP()))
+	}
+	for _, t := range tools {
 		e.ownEntries[mcpgo.MethodToolsList] = append(e.ownEntries[mcpgo.MethodToolsList], mcp.Encode(t.MCP()))
 		if t.Name == callMCPTool {
 			e.relayTool = t
@@ -125,9 +131,19 @@ func (t Tool) run(ctx context.Context, call Call, args json.RawMessage) (any, er
 	return t.Call(ctx, call, args)
 }
 
+// runOwn runs one of Perch's own tools. A stopped run may still report, read and stop others.
+func (e *endpoint) runOwn(ctx context.Context, t Tool, call Call, args json.RawMessage) (any, error) {
+	if t.Destructive && t.Name != stopAgent {
+		if err := e.Gateway.Fleet.CheckSender(ctx, call.Principal, call.sender()); err != nil {
+			return nil, err
+		}
+	}
+	return t.run(ctx, call, args)
+}
+
 func (e *endpoint) toolHandler(t Tool) server.ToolHandlerFunc {
 	return func(ctx context.Context, r mcpgo.CallToolRequest) (result *mcpgo.CallToolResult, err error) {
-		out, err := t.run(ctx, ctx.Value(callKey{}).(Call), r.Params.RawArguments)
+		out, err := e.runOwn(ctx, t, ctx.Value(callKey{}).(Call), r.Params.RawArguments)
 		if err == nil {
 			result, err = tool.Result(out)
 		}

@@ -37,12 +37,11 @@ func (e *endpoint) hasPrompt(name string) bool {
 
 // relay answers a request that needs the gateway.
 func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.Message) (mcp.Object, error) {
-	// With ?tools=search, a model finds other servers' tools by searching for them.
-	searchOnly := r.URL.Query().Get("tools") == "search"
+	asked := listingOf(r)
 	switch m.Method {
 	case mcpgo.MethodInitialize, mcpgo.MethodServerDiscover:
 		own := lapseWarning(call.Via.LapsesAt, e.Now()) + Instructions
-		if searchOnly {
+		if asked.searchOnly {
 			return m.Handshake(own, false), nil
 		}
 		theirs, err := e.Gateway.ServerInstructions(ctx, call.Principal)
@@ -59,8 +58,10 @@ func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.
 			err = &mcp.Error{Code: mcpgo.RESOURCE_NOT_FOUND, Message: err.Error(), Data: mcp.Encode(mcp.Object{"uri": m.Params["uri"]})}
 		}
 		return result, err
+	case mcpgo.MethodToolsList:
+		return e.list(ctx, call, m, asked)
 	}
-	return e.list(ctx, call, m, searchOnly && m.Method == mcpgo.MethodToolsList)
+	return e.list(ctx, call, m, listing{})
 }
 
 // lapseWarning is how a client with no hook tells its person that their token will soon lapse. It is usually "".
@@ -72,16 +73,18 @@ func lapseWarning(lapsesAt, now time.Time) string {
 }
 
 // list puts Perch's own entries at the start of the first page of the gateway's.
-func (e *endpoint) list(ctx context.Context, call Call, m mcp.Message, ownOnly bool) (_ mcp.Object, err error) {
+func (e *endpoint) list(ctx context.Context, call Call, m mcp.Message, asked listing) (_ mcp.Object, err error) {
 	var page gateway.Page
 	cursor := m.Params.Text("cursor")
-	if !ownOnly {
+	if !asked.searchOnly {
 		page, err = e.Gateway.List(ctx, call.Principal, m.Method, cursor, m.Modern())
 	} else if cursor != "" {
 		err = fault.Invalid("cursor", "cursor is not valid: this list has one page")
 	}
 	entries := []json.RawMessage{}
-	if cursor == "" {
+	if cursor == "" && asked.lean {
+		entries = append(entries, e.leanEntries...)
+	} else if cursor == "" {
 		entries = append(entries, e.ownEntries[m.Method]...)
 	}
 	result := mcp.Object{}.With(mcp.ListFields[m.Method], append(entries, page.Entries...))

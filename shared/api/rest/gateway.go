@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"perch/shared/access"
+	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 )
@@ -205,9 +206,13 @@ func (o OnRun) caller(key access.Principal) gateway.Caller {
 
 func (g gatewayRoutes) admit(ctx context.Context, c access.Principal, in *struct {
 	OnRun
-	Body gateway.LocalTool
+	AgentID string `query:"agent_id" doc:"The agent that the call's arguments name, if they do"`
+	RunID   string `query:"run_id" doc:"The run that they name. Its stop refuses the call, as does that of the headers' run"`
+	Body    gateway.LocalTool
 }) (*reply[gateway.Admission], error) {
-	return answer(g.gateway.AdmitLocal(ctx, in.caller(c), in.Body))
+	caller := in.caller(c)
+	caller.Named = fleet.Target{AgentID: in.AgentID, RunID: in.RunID}
+	return answer(g.gateway.AdmitLocal(ctx, caller, in.Body))
 }
 
 // Recorded names the run on which a call was recorded.

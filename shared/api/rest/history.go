@@ -135,16 +135,17 @@ func (f fleetRoutes) resolveGroup(ctx context.Context, c access.Principal, in *s
 
 // StatsPeriod is what happened in one hour or one UTC day.
 type StatsPeriod struct {
-	Start           time.Time           `json:"start"`
-	Runs            int64               `json:"runs"`
-	FailedRuns      int64               `json:"failed_runs"`
-	MeanRunMS       int64               `json:"mean_run_ms"`
-	ToolCalls       int64               `json:"tool_calls"`
-	FailedToolCalls int64               `json:"failed_tool_calls"`
-	Errors          int64               `json:"errors"`
-	Usage           v1.Usage            `json:"usage"`
-	ByModel         map[string]v1.Usage `json:"usage_by_model,omitempty" doc:"The empty name has usage with no model"`
-	ByAgent         map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"By name. Agents that are gone are under '(deleted agents)', and those past the hundred that cost most under the empty name"`
+	Start            time.Time           `json:"start"`
+	Runs             int64               `json:"runs"`
+	FailedRuns       int64               `json:"failed_runs"`
+	MeanRunMS        int64               `json:"mean_run_ms"`
+	ToolCalls        int64               `json:"tool_calls"`
+	FailedToolCalls  int64               `json:"failed_tool_calls"`
+	UnknownToolCalls int64               `json:"unknown_tool_calls,omitempty" doc:"Those whose client did not tell how they ended"`
+	Errors           int64               `json:"errors"`
+	Usage            v1.Usage            `json:"usage"`
+	ByModel          map[string]v1.Usage `json:"usage_by_model,omitempty" doc:"The empty name has usage with no model"`
+	ByAgent          map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"By name. Agents that are gone are under '(deleted agents)', and those past the hundred that cost most under the empty name"`
 }
 
 func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
@@ -155,7 +156,7 @@ func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 	periods := make([]StatsPeriod, len(series.Periods))
 	for i, p := range series.Periods {
 		periods[i] = StatsPeriod{
-			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Errors,
+			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Calls.Unknown, p.Errors,
 			translate.Usage(p.Usage), usageByName(p.Models), usageByAgent(p.Agents, series.Names),
 		}
 	}

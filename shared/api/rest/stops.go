@@ -44,14 +44,18 @@ type StopRequest struct {
 	Reason      string           `json:"reason"`
 	Status      fleet.StopStatus `json:"status" enum:"pending,acknowledged,cancelled,expired"`
 	Finished    bool             `json:"finished_anyway,omitempty" doc:"The run did not stop, and went on to its own end"`
+	Budget      bool             `json:"budget,omitempty" doc:"A budget made the stop, so no prompt lifts it"`
+	HeldKey     string           `json:"held_key,omitempty" doc:"The label of the key or client whose gateway calls the stop holds up, unless they name another run"`
 	CreatedAt   v1.Timestamp     `json:"created_at"`
 	ResolvedAt  *string          `json:"resolved_at"`
 }
 
 func (f fleetRoutes) latestStop(ctx context.Context, c access.Principal, in *stopQuery) (*reply[StopRequest], error) {
-	s, err := f.fleet.LatestStop(ctx, c.Workspace, in.ID, in.RunID)
+	run, err := f.fleet.LatestStop(ctx, c.Workspace, in.ID, in.RunID)
+	s := run.Stop
 	return answer(StopRequest{
 		ID: s.ID, RequestedBy: cmp.Or(s.Alias, s.By), Author: s.By, Reason: s.Reason, Status: s.Status, Finished: s.Finished,
+		Budget: s.Budget, HeldKey: run.HeldKey,
 		CreatedAt: v1.TimestampOf(s.CreatedAt), ResolvedAt: v1.OptionalTimestamp(s.ResolvedAt),
 	}, err)
 }

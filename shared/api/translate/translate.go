@@ -93,7 +93,8 @@ func Signal(r fleet.Receipt) v1.Signal {
 	s := v1.Signal{RunID: r.RunID, StopRequested: r.StopRequested, StopInForce: r.Stop.InForce()}
 	if s.StopInForce {
 		s.Reason, s.RequestedAt = r.Stop.Reason, v1.TimestampOf(r.Stop.CreatedAt)
-		s.StopID, s.StoppedBy, s.PromptLifts = r.Stop.ID, r.Stop.Requester(), !r.Stop.Budget
+		s.StopID, s.StoppedBy = r.Stop.ID, r.Stop.Requester()
+		s.PromptLifts, s.StopOutstanding = r.PromptLifts, r.StopOutstanding
 	}
 	return s
 }

@@ -54,6 +54,7 @@ type Registered struct {
 	Name    string `json:"name"`
 	Created bool   `json:"created"`
 	RunID   string `json:"run_id" doc:"An id to pass with this run's reports"`
+	Notice  string `json:"notice,omitempty" doc:"Which of the settings given were not taken, because an admin has set them"`
 }
 
 // Run is one execution of an agent.

@@ -110,9 +110,10 @@ type Signal struct {
 	Reason        string    `json:"reason,omitempty"`
 	RequestedAt   Timestamp `json:"requested_at,omitempty"`
 	// The rest describe a stop that is in force.
-	StopID      string `json:"stop_request_id,omitempty"`
-	StoppedBy   string `json:"stopped_by,omitempty" doc:"The person, key or rule that asked for the stop"`
-	PromptLifts bool   `json:"prompt_lifts,omitempty" doc:"A report with resume from this credential, timed after the stop, would lift it"`
+	StopID          string `json:"stop_request_id,omitempty"`
+	StoppedBy       string `json:"stopped_by,omitempty" doc:"The person, key or rule that asked for the stop"`
+	PromptLifts     bool   `json:"prompt_lifts,omitempty" doc:"A report with resume from this credential, timed after the stop, would lift it"`
+	StopOutstanding bool   `json:"stop_outstanding,omitempty" doc:"The run has yet to say that it has ended, so its session may not begin another"`
 }
 
 // MaxReports is how many reports one request may carry.
