@@ -158,6 +158,9 @@ func TestStoredRecordsAreAsTheirKindsSay(t *testing.T) {
 			t.Errorf("the %s %v expires", k.Name, it.Key)
 		}
 		if bytes.Contains(it.Data, []byte(`"kept"`)) || bytes.Contains(it.Data, []byte("whsec_")) {
+			t.Errorf("the %s %v holds a secret in clear", k.Name, it.Key)
+		}
+		if bytes.Contains(it.Data, []byte(`"$sealed"`)) {
 			secrets++
 			if !k.Secret {
 				t.Errorf("the %s %v holds a secret", k.Name, it.Key)

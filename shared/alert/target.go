@@ -127,11 +127,9 @@ func (s *Service) forSending(workspace string, r Rule) delivery.Rule {
 }
 
 // SealRules seals the targets of the rules of format 1.
-var SealRules = vault.Upgrade{Kind: rulesKind, Seal: func(ctx context.Context, v *vault.Vault, it table.Item) (table.Item, error) {
-	rules, err := table.Decode[ruleList](it)
-	if err != nil {
-		return it, err
-	}
+var SealRules = vault.UpgradeOf(rulesKind, sealRules)
+
+func sealRules(ctx context.Context, v *vault.Vault, it table.Item, rules ruleList) (table.Item, error) {
 	changed := false
 	for i := range rules {
 		for _, part := range rules[i].targetParts() {
@@ -148,7 +146,7 @@ var SealRules = vault.Upgrade{Kind: rulesKind, Seal: func(ctx context.Context, v
 		return it, nil
 	}
 	return it.With(rules), nil
-}}
+}
 
 func nameRuleSecrets(it table.Item) (map[string]string, error) {
 	rules, err := table.Decode[ruleList](it)

@@ -96,17 +96,18 @@ func (g grant) sealInto(ctx context.Context, v *vault.Vault, it table.Item) (tab
 }
 
 // SealGrants seals the secrets of a grant of format 1.
-var SealGrants = vault.Upgrade{Kind: grantKind, Seal: func(ctx context.Context, v *vault.Vault, it table.Item) (table.Item, error) {
-	stored, err := table.Decode[storedGrant](it)
-	if err != nil || len(stored.Clear) == 0 {
-		return it, err
+var SealGrants = vault.UpgradeOf(grantKind, sealGrants)
+
+func sealGrants(ctx context.Context, v *vault.Vault, it table.Item, stored storedGrant) (table.Item, error) {
+	if len(stored.Clear) == 0 {
+		return it, nil
 	}
 	g, err := openGrant(ctx, v, it)
 	if err != nil {
 		return it, err
 	}
 	return g.sealInto(ctx, v, it)
-}}
+}
 
 func nameGrantSecrets(it table.Item) (map[string]string, error) {
 	stored, err := table.Decode[storedGrant](it)

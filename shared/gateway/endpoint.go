@@ -180,11 +180,10 @@ func (r *record) setHeader(ctx context.Context, v *vault.Vault, name, value stri
 }
 
 // SealServers seals the URL and the headers of a server of format 1.
-var SealServers = vault.Upgrade{Kind: serverKind, Seal: func(ctx context.Context, v *vault.Vault, it table.Item) (table.Item, error) {
-	r, err := table.Decode[record](it)
-	if err != nil {
-		return it, err
-	}
+var SealServers = vault.UpgradeOf(serverKind, sealServers)
+
+func sealServers(ctx context.Context, v *vault.Vault, it table.Item, r record) (table.Item, error) {
+	var err error
 	before := r.Endpoint
 	r.Endpoint = before.clone()
 	if before.SealedURL.IsZero() {
@@ -197,7 +196,7 @@ var SealServers = vault.Upgrade{Kind: serverKind, Seal: func(ctx context.Context
 		return it, err
 	}
 	return it.With(r), nil
-}}
+}
 
 func (r record) nameOfURL() string { return "the URL of server " + r.Name }
 

@@ -60,3 +60,24 @@ func TestAProviderNeedsASafeIssuerAndAClient(t *testing.T) {
 		}
 	}
 }
+
+func TestASealingKeyThatIsWeakOrMalformedIsRefusedWithoutBeingRepeated(t *testing.T) {
+	const good = "q1Zk0S8m4xVh7n+Yc2Lr9TtB5eWg3uJd6oPfA/sHiKE="
+	for value, want := range map[string]string{
+		good + "\n":                  "",
+		good + ", " + good:           "",
+		"hunter2":                    "PERCH_SEALING_KEY has 7 characters, and needs at least 32",
+		strings.Repeat("ab12", 10):   "easy to guess",
+		good[:20] + "\n" + good[20:]: "a line break",
+		"“" + good + "”":             "not ASCII",
+		good + ",":                   "key 2 of the 2 in PERCH_SEALING_KEY has 0 characters",
+	} {
+		s, err := settings.Load(func(name string) string { return map[string]string{"PERCH_SEALING_KEY": value}[name] })
+		switch {
+		case want == "" && (err != nil || s.SealingKeys[0] != good):
+			t.Errorf("%q gives %q, %v", value, s.SealingKeys, err)
+		case want != "" && (err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), value[:7])):
+			t.Errorf("%q gives %v, want %q", value, err, want)
+		}
+	}
+}

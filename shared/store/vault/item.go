@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"perch/shared/base/text"
@@ -28,16 +27,28 @@ type clearSecret struct {
 	Field string          `json:"field"`
 }
 
+func (s clearSecret) field() string { return s.Field }
+
 // Upgrade seals what format 1 stored in clear.
 type Upgrade struct {
-	// Kind is the name of a kind of record.
-	Kind string
-	// Seal returns the item with its secrets sealed, or as it is if they all are.
-	Seal func(context.Context, *Vault, table.Item) (table.Item, error)
+	kind string
+	seal func(context.Context, *Vault, table.Item) (table.Item, error)
+}
+
+// UpgradeOf returns the Upgrade of a kind of record, by its name. seal is given an
+// item and its record, and returns the item sealed, or as it is if it needs nothing.
+func UpgradeOf[T any](kind string, seal func(context.Context, *Vault, table.Item, T) (table.Item, error)) Upgrade {
+	return Upgrade{kind: kind, seal: func(ctx context.Context, v *Vault, it table.Item) (table.Item, error) {
+		record, err := table.Decode[T](it)
+		if err != nil || len(it.Data) == 0 {
+			return it, nil //nolint:nilerr // a damaged record must not stop a restore, and its domain reports it
+		}
+		return seal(ctx, v, it, record)
+	}}
 }
 
 // replaceAll returns the item with what replace makes of each of its secrets that start with mark.
-func replaceAll[S any](it table.Item, mark string, replace func(S) (any, error)) (table.Item, error) {
+func replaceAll[S interface{ field() string }](it table.Item, mark string, replace func(S) (any, error)) (table.Item, error) {
 	record, err := table.Decode[json.RawMessage](it)
 	if err != nil {
 		return it, nil //nolint:nilerr // a damaged record must not stop a backup, and its domain reports it
@@ -47,8 +58,11 @@ func replaceAll[S any](it table.Item, mark string, replace func(S) (any, error))
 	for at := bytes.Index(rest, []byte(mark)); at >= 0; at = bytes.Index(rest, []byte(mark)) {
 		var secret S
 		decoder := json.NewDecoder(bytes.NewReader(rest[at:]))
-		if err := decoder.Decode(&secret); err != nil {
-			return it, fmt.Errorf("decode a secret of item %v: %w", it.Key, err)
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&secret) != nil || secret.field() == "" { // a map, with a name that a user chose
+			replaced = append(replaced, rest[:at+len(mark)]...)
+			rest = rest[at+len(mark):]
+			continue
 		}
 		next, err := replace(secret)
 		if err != nil {
@@ -92,15 +106,12 @@ func (v *Vault) Conceal(ctx context.Context, it table.Item) (table.Item, error) 
 	if !k.Secret {
 		return it, nil
 	}
-	if _, err := table.Decode[json.RawMessage](it); err != nil {
-		return it, nil //nolint:nilerr // a damaged record must not stop a restore
-	}
 	it, err := replaceAll(it, clearMark, func(s clearSecret) (any, error) {
 		return Seal(ctx, v, Place{Item: it.Key, Field: s.Field}, s.Clear)
 	})
 	for _, upgrade := range v.config.Upgrades {
-		if err == nil && upgrade.Kind == k.Name {
-			it, err = upgrade.Seal(ctx, v, it)
+		if err == nil && upgrade.kind == k.Name {
+			it, err = upgrade.seal(ctx, v, it)
 		}
 	}
 	return it, err

@@ -63,6 +63,9 @@ func (v *Vault) introduceKey(ctx context.Context) (next sealingKey, retired []st
 	}
 	for _, key := range keys {
 		retired = append(retired, key.id)
+		if known, found := r.Recipients[key.id]; found { // it is stored, though its rotation may have been cut off
+			r.Recipients[key.id] = recipient{Public: known.Public}
+		}
 	}
 	if len(v.config.Given) == 0 {
 		next, err = v.replaceStoredKey(ctx, r, item, unlocked)

@@ -90,7 +90,7 @@ func New(c Config) *Vault {
 type Place struct {
 	// Item is the record's key, which names its workspace.
 	Item table.Key
-	// Field tells the secrets of one record apart. It is stored in clear.
+	// Field tells the secrets of one record apart. It is stored in clear, and must not be empty.
 	Field string
 }
 
@@ -106,6 +106,8 @@ type Secret[T any] struct {
 
 // IsZero reports whether nothing was sealed.
 func (s Secret[T]) IsZero() bool { return s.Sealed == "" }
+
+func (s Secret[T]) field() string { return s.Field }
 
 // Seal encrypts the JSON of a value for one place. It may read one item. It makes
 // the sealing key if there is none, so it also works after the key was lost.
