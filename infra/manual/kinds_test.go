@@ -3,7 +3,6 @@ package manual
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
 	"testing"
 
 	"perch/shared/app"
@@ -22,15 +21,8 @@ func TestArchitectureListsEveryRecordKind(t *testing.T) {
 	retentions := map[kind.Retention]string{kind.History: "history", kind.Inactive: "inactive", kind.Temporary: "temporary"}
 	secrets := map[bool]string{true: "yes"}
 
-	const start, end = "<!-- record kinds -->\n", "<!-- end -->\n"
-	path := filepath.Join(root, "docs/architecture.md")
-	before, rest, _ := bytes.Cut(read(t, path), []byte(start))
-	_, after, found := bytes.Cut(rest, []byte(end))
-	if !found {
-		t.Fatalf("%s has no %q and %q", path, start, end)
-	}
 	var page bytes.Buffer
-	fmt.Fprintf(&page, "%s%s| Kind | Key | Owner | Backup | Retention | Deleted with | Secret | Job |\n|---|---|---|---|---|---|---|---|\n", before, start)
+	page.WriteString("| Kind | Key | Owner | Backup | Retention | Deleted with | Secret | Job |\n|---|---|---|---|---|---|---|---|\n")
 	for _, k := range app.RecordKinds {
 		key := fmt.Sprintf("`%s` `%s`", k.PK, k.SK)
 		if k.Blob != "" {
@@ -39,6 +31,5 @@ func TestArchitectureListsEveryRecordKind(t *testing.T) {
 		fmt.Fprintf(&page, "| %s | %s | `%s` | %s | %s | %s | %s | %s |\n",
 			k.Name, key, k.Owner, backups[k.Backup], retentions[k.Retention], k.DeletedWith, secrets[k.Secret], jobs[k.Queue])
 	}
-	fmt.Fprintf(&page, "%s%s", end, after)
-	expectGenerated(t, path, page.Bytes())
+	expectSection(t, "docs/architecture.md", "record kinds", page.String())
 }

@@ -73,3 +73,15 @@ func expectGenerated(t *testing.T, path string, want []byte) {
 		t.Errorf("%s is out of date: run go test ./infra/manual -update\n%s", path, udiff.Unified("file", "code", string(got), string(want)))
 	}
 }
+
+// expectSection is expectGenerated for the part of a page between a comment with that name and one that says "end".
+func expectSection(t *testing.T, page, name, want string) {
+	t.Helper()
+	path, start, end := filepath.Join(root, page), "<!-- "+name+" -->\n", "<!-- end -->\n"
+	before, rest, _ := strings.Cut(string(read(t, path)), start)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		t.Fatalf("%s has no %q and %q", path, start, end)
+	}
+	expectGenerated(t, path, []byte(before+start+want+end+after))
+}

@@ -38,6 +38,7 @@ func (*setupCommand) Help() string {
   perch setup claude
   perch setup cursor --project --dry-run
   perch setup codex --url https://perch.example.com
+  perch setup gemini --all-tools
   perch setup claude --undo`
 }
 

@@ -95,7 +95,7 @@ func TestSetupWithNoURLStartsALocalPerchForEveryClient(t *testing.T) {
 	m.Run("setup", "codex", "--key", "stray").Expect(1, "--key needs --url")
 	m.Run("agents").Expect(1, "perch serve")
 	m.Write(broken, "{}")
-	for _, args := range [][]string{{"cursor", "--project"}, {"claude", "--project"}, {"codex"}, {"vscode"}, {"claude-desktop"}} {
+	for _, args := range [][]string{{"cursor", "--project"}, {"claude", "--project"}, {"codex"}, {"gemini"}, {"opencode"}, {"copilot"}, {"vscode"}, {"claude-desktop"}} {
 		m.Run(append([]string{"setup"}, args...)...).Expect(0, "Connected to http://127.0.0.1:")
 	}
 	m.Run("agents").Expect(0, "No agents") // the proof leaves none

@@ -25,7 +25,8 @@ type markers struct{ begin, end string }
 
 var (
 	markdownMarkers = markers{begin: "<!-- perch:begin -->", end: "<!-- perch:end -->"}
-	ignoreMarkers   = markers{begin: "# perch:begin", end: "# perch:end"}
+	hashMarkers     = markers{begin: "# perch:begin", end: "# perch:end"}
+	slashMarkers    = markers{begin: "// perch:begin", end: "// perch:end"}
 )
 
 // find returns the span of the block with its markers, or start -1.

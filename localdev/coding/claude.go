@@ -58,7 +58,7 @@ func claudeFiles(o Options, note func(string)) []File {
 		return files
 	}
 	return append(files,
-		blockFile(filepath.Join(dir, ".gitignore"), "keeps your own settings out of git", ignoreMarkers, "", local+"\n"),
+		blockFile(filepath.Join(dir, ".gitignore"), "keeps your own settings out of git", hashMarkers, "", local+"\n"),
 		jsonFile(filepath.Join(dir, local), "telemetry", claudeTelemetry(o, note)))
 }
 

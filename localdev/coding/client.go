@@ -11,7 +11,7 @@ import (
 )
 
 // clients lists every client, in the order that help names them.
-var clients = []Client{claude, claudeDesktop, cursor, codex, vscode}
+var clients = []Client{claude, claudeDesktop, cursor, codex, gemini, opencode, copilot, vscode}
 
 // Client is one coding client. All but name, program and files may be left out.
 type Client struct {

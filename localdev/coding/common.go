@@ -82,6 +82,9 @@ type specificOutput struct {
 	Reason     string `json:"permissionDecisionReason,omitempty"`
 }
 
+// tellUser comes before a warning that can only reach the person through the model.
+const tellUser = "Tell the user this, once: "
+
 // denyCall refuses a call, and leaves the turn to go on.
 func denyCall(reason string) *specificOutput {
 	return &specificOutput{Event: "PreToolUse", Permission: "deny", Reason: reason}

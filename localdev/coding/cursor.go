@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
 )
 
@@ -14,7 +15,7 @@ var cursor = Client{
 	files:   cursorFiles,
 	read:    readCursor,
 	sent:    func(in Input) bool { return in.has("conversation_id") },
-	gates:   []Kind{BeforeCall},
+	gates:   []Kind{BeforeCall, SubagentStart},
 	reply:   replyCursor,
 }
 
@@ -65,14 +66,22 @@ func readCursor(in Input) Event {
 		e.Dir = roots[0]
 	}
 	e.Session = cmp.Or(in.text("parent_conversation_id"), in.text("conversation_id"), e.Session)
-	e.Subagent, e.SubagentType = cmp.Or(e.Subagent, in.text("subagent_id")), cmp.Or(e.SubagentType, in.text("subagent_type"))
-	e.Failed = in.text("status") == "error"
+	switch e.Kind {
+	case SubagentStart, SubagentEnd: // the end has no id, so the task stands for one
+		e.SubagentType = in.text("subagent_type")
+		e.Subagent = text.Hash(e.Session, e.SubagentType, in.text("task"))
+	case TurnEnd:
+		e.Failed = in.text("status") == "error"
+	case SessionEnd:
+		e.Failed = in.text("reason") == "error" || in.text("final_status") == "error"
+	}
 	e.Unattended = get[bool](in.Fields, "is_background_agent")
 
 	e.Call.Millis = cmp.Or(e.Call.Millis, get[*float64](in.Fields, "duration"))
 	if e.Call.Tool == "Shell" {
 		e.Call.Command = in.object("tool_input").text("command")
 	}
+	e.Call.Delegates = e.Call.Tool == "Task"
 	for _, field := range []string{"tool_output", "error_message"} {
 		if in.has(field) {
 			e.Call.Output = in.Fields[field]
@@ -98,9 +107,10 @@ func replyCursor(e Event, v Verdict) any {
 	case v.Stop != "":
 		return cursorDenial{Permission: "deny", UserMessage: v.Stop, AgentMessage: v.Stop}
 	case v.Warning != "" && e.Kind == SessionStart: // through the model, since Cursor shows a hook's own message only when it blocks
-		return map[string]string{"additional_context": "Tell the user this, once: " + v.Warning}
+		return map[string]string{"additional_context": tellUser + v.Warning}
 	case e.Kind == BeforeCall || e.Kind == SubagentStart || e.Kind == Prompt:
-		return struct{}{} // on these, some versions of Cursor take silence for invalid JSON, and block
+		// Cursor may take silence for invalid JSON, and block. "allow" may skip the person's approval.
+		return struct{}{}
 	}
 	return nil
 }

@@ -21,6 +21,8 @@ const (
 	// BeforeModel comes before a request to the model.
 	BeforeModel Kind = "before_model"
 	BeforeCall  Kind = "before_call"
+	// Checkpoint is another chance to hold the client back, after a BeforeCall. It tells nothing new.
+	Checkpoint Kind = "checkpoint"
 	// Permission is a wait for the person's answer, about the Call if there is one.
 	Permission    Kind = "permission"
 	AfterCall     Kind = "after_call"

@@ -11,6 +11,8 @@ type Input struct {
 	// Args follow the client's name in the hook's command line.
 	Args   []string
 	Getenv func(string) string
+	// Ancestors, unless nil, gives the processes that the hook runs under, the nearest first.
+	Ancestors func() []Process
 }
 
 // Fields is a JSON object.

@@ -1,11 +1,15 @@
 package coding
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 )
 
 // Options say what to set up, and on what machine.
@@ -84,4 +88,27 @@ func (o Options) command(args ...string) string {
 		}
 	}
 	return strings.Join(words, " ")
+}
+
+// ignoreStatus ends a command line that must never fail, in bash and in PowerShell.
+const ignoreStatus = "; exit 0"
+
+// shellCommand is command for a client whose shell on Windows is PowerShell, which takes a quoted path for mere text.
+func (o Options) shellCommand(args ...string) string {
+	line := o.command(args...)
+	if strings.HasPrefix(line, `"`) {
+		return "& " + line
+	}
+	return line
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// mentions reports whether there is a file at path that holds a JSON string.
+func mentions(path, value string) bool {
+	content, _ := os.ReadFile(path) // setup names the cause, if it has to change a file that it cannot read
+	return bytes.Contains(content, text.MustJSON(value))
 }

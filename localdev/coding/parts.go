@@ -1,6 +1,7 @@
 package coding
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -61,10 +62,11 @@ func jsonFile(path, purpose string, parts ...part) File {
 }
 
 type server struct {
-	Type    string   `json:"type,omitempty"`
-	Command string   `json:"command"`
-	Args    []string `json:"args"`
-	EnvVars []string `json:"env_vars,omitempty"`
+	Type    string            `json:"type,omitempty"`
+	Command string            `json:"command"`
+	Args    []string          `json:"args"`
+	EnvVars []string          `json:"env_vars,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
 }
 
 func (o Options) jsonServerFile(path, group, kind string) File {
@@ -84,14 +86,27 @@ func (o Options) setLeanFlag(f *datafile.File, path ...string) {
 // entry that already runs the connector keeps its other arguments and settings.
 func (o Options) serverFile(syntax *datafile.Syntax, path, group string, entry server, more ...part) File {
 	entry.Command, entry.Args = o.Program, o.connectArgs()
+	connect := func(f *datafile.File) {
+		if f.Get(group, serverName, "args", "0") != "connect" {
+			f.Set(entry, group, serverName)
+			return
+		}
+		f.Set(o.Program, group, serverName, "command")
+		o.setLeanFlag(f, group, serverName, "args")
+		for _, name := range slices.Sorted(maps.Keys(entry.Env)) {
+			if f.Get(group, serverName, "env", name) == nil {
+				f.Set(entry.Env[name], group, serverName, "env", name)
+			}
+		}
+	}
+	return o.serverListFile(syntax, path, group, connect, more...)
+}
+
+// serverListFile is a file with an object of servers named group, in which connect makes Perch's entry.
+func (o Options) serverListFile(syntax *datafile.Syntax, path, group string, connect func(*datafile.File), more ...part) File {
 	connector := part{
 		install: func(f *datafile.File) {
-			if f.Get(group, serverName, "args", "0") == "connect" {
-				f.Set(o.Program, group, serverName, "command")
-				o.setLeanFlag(f, group, serverName, "args")
-			} else {
-				f.Set(entry, group, serverName)
-			}
+			connect(f)
 			if o.ReplaceMCPolly {
 				f.Remove(group, mcpollyName)
 			}
@@ -142,11 +157,11 @@ type handlerGroup struct {
 }
 
 // ownCommand matches a command line that is Perch's hook and nothing else, wherever the program is installed.
-var ownCommand = regexp.MustCompile(`(?i)^(?:'.*perch[^/]*'|".*perch[^/]*"|\S*perch[^/\s]*) hook [a-z-]+(?: [^;&|]*)?$`)
+var ownCommand = regexp.MustCompile(`(?i)^(?:& )?(?:'.*perch[^/]*'|".*perch[^/]*"|\S*perch[^/\s]*) hook [a-z-]+(?: [^;&|]*)?(?:` + ignoreStatus + `)?$`)
 
 func (o Options) isOwnHook(command any) bool {
 	line, _ := command.(string)
-	return ownCommand.MatchString(line) || strings.HasPrefix(line, o.command("hook")+" ")
+	return ownCommand.MatchString(line) || strings.HasPrefix(strings.TrimPrefix(line, "& "), o.command("hook")+" ")
 }
 
 // hooks installs the entry that entryFor gives under each event, in place of Perch's older ones.

@@ -30,7 +30,7 @@ const asPerch = "PERCH_TEST_AS_PERCH"
 // Main is the TestMain of a package that uses a Machine.
 func Main(m *testing.M) {
 	// The expression worker is given no environment.
-	if os.Getenv(asPerch) != "" || slices.Contains(os.Args, jinja.WorkerArg) {
+	if os.Getenv(asPerch) != "" || filepath.Base(os.Args[0]) == "perch" || slices.Contains(os.Args, jinja.WorkerArg) {
 		os.Exit(cli.Main(context.Background(), os.Args[1:], &cli.Env{Getenv: os.Getenv, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 	}
 	startup.Done()
@@ -90,6 +90,16 @@ func (m *Machine) Build() *Machine {
 	if output, err := exec.Command("go", "build", "-ldflags", "-s -w", "-o", m.Program, "perch/localdev/cmd/perch").CombinedOutput(); err != nil {
 		m.T.Fatalf("%v: %s", err, output)
 	}
+	return m
+}
+
+// Install copies the test binary to a file named perch, which then acts as perch even in a bare environment.
+func (m *Machine) Install() *Machine {
+	m.T.Helper()
+	program, err := os.ReadFile(m.Program)
+	m.must(err)
+	m.Program = filepath.Join(m.Home, "perch")
+	m.must(os.WriteFile(m.Program, program, 0o700))
 	return m
 }
 

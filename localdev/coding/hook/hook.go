@@ -21,6 +21,8 @@ type Invocation struct {
 	// Args follow it in the command line.
 	Args   []string
 	Getenv func(string) string
+	// Ancestors is that of coding.Input.
+	Ancestors func() []coding.Process
 	// Settings reads the user's settings for a project. What it returns holds even with an error.
 	Settings func(project string) (Settings, error)
 }

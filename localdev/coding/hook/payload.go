@@ -31,7 +31,7 @@ func parse(in Invocation, input io.Reader) (coding.Client, coding.Event, error) 
 		}
 		return coding.Client{}, coding.Event{}, errors.New("the input is not JSON in UTF-8, or not an object")
 	}
-	given := coding.Input{Fields: fields, Args: in.Args, Getenv: in.Getenv}
+	given := coding.Input{Fields: fields, Args: in.Args, Getenv: in.Getenv, Ancestors: in.Ancestors}
 	client := coding.Sender(in.Client, given)
 	e := client.Read(given)
 	switch {

@@ -78,7 +78,7 @@ func TestEachClientsEventsAreReadAndItsCallsDenied(t *testing.T) {
 		},
 		"vscode": {
 			code + `"UserPromptSubmit"}`, code + `"PreToolUse"` + terminal + "}", code + `"PostToolUse"` + terminal + `, "tool_response": "ok"}`, code + `"Stop"}`,
-			"run_in_terminal(npm) success 1000ms", "", denial,
+			"run_in_terminal(npm) unknown 1000ms", "", `{"continue":false,"stopReason":"` + reason + `",` + denial[1:],
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 )
@@ -18,5 +19,5 @@ func HookInvocation(client string, dirs config.Dirs, getenv func(string) string)
 		}
 		return settings, err
 	}
-	return hook.Invocation{Client: client, Getenv: getenv, Settings: read}
+	return hook.Invocation{Client: client, Getenv: getenv, Ancestors: coding.Ancestors, Settings: read}
 }

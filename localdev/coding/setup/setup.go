@@ -68,13 +68,18 @@ func Undo(o coding.Options) (Plan, error) {
 		return Plan{}, err
 	}
 	var plan Plan
+	users := otherUsers(o)
 	for _, f := range files {
 		c, original, err := readChange(o, f)
 		if err != nil {
 			return Plan{}, nothingChanged(f, err)
 		}
 		c.after = original
-		if c.after != c.before {
+		switch {
+		case c.after == c.before:
+		case users[f.Path] != "":
+			plan.Notes = append(plan.Notes, fmt.Sprintf("Perch stays in %s until you undo `perch setup %s` too.", f.Path, users[f.Path]))
+		default:
 			plan.Changes = append(plan.Changes, c)
 		}
 	}

@@ -109,6 +109,12 @@ const (
         ]
     }
 }`
+	opencodeSettings = `{
+  "$schema": "https://opencode.ai/config.json",
+  "instructions": ["docs/*.md"], // ours
+  "mcp": {"mcpolly": {"type": "local", "command": ["mcpolly_mcp"]},},
+}
+`
 	codexSettings = `model = "o3" # mine
 
 [mcp_servers.mcpolly]
@@ -131,11 +137,13 @@ var lived = map[string]string{
 	".cursor/mcp.json": servers, ".cursor/hooks.json": `{"version":1,"hooks":{"stop":[{"command":"say done"}]}}`,
 	".cursor/permissions.json": `{"mcpAllowlist": ["github:*"]}`, ".codex/config.toml": crlf(codexSettings), ".codex/hooks.json": claudeSettings,
 	".config/Code/User/mcp.json": servers, ".config/Claude/claude_desktop_config.json": "",
+	".gemini/settings.json": crlf(claudeSettings), ".gemini/GEMINI.md": "# Mine\n", ".copilot/mcp-config.json": byteOrderMark + servers,
+	".config/opencode/opencode.jsonc": crlf(opencodeSettings), "app/opencode.json": opencodeSettings,
 	"app/.mcp.json": servers, "app/.claude/settings.json": claudeSettings, "app/AGENTS.md": "# Rules\n", "app/.vscode/mcp.json": "// none yet\n",
 }
 
 func everySetup(t *testing.T, test func(*testing.T, coding.Options)) {
-	for _, name := range append(coding.Names(), "claude project", "cursor project", "codex project", "vscode project") {
+	for _, name := range append(coding.Names(), "claude project", "cursor project", "codex project", "gemini project", "opencode project", "copilot project", "vscode project") {
 		for kind, files := range map[string]map[string]string{"new": nil, "lived in": lived} {
 			t.Run(name+" "+kind, func(t *testing.T) {
 				t.Parallel()

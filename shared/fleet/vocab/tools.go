@@ -25,7 +25,7 @@ var (
 const ServerPrefix = "mcp__perch__"
 
 // clientPrefixes are what coding clients put before a tool's name. Cursor's names no server.
-var clientPrefixes = []string{ServerPrefix, "mcp__mcpolly__", "mcp_perch_", "mcp_mcpolly_", "MCP:"}
+var clientPrefixes = []string{ServerPrefix, "mcp__mcpolly__", "mcp_perch_", "mcp_mcpolly_", "perch_", "perch-", "MCP:"}
 
 // ToolName is the name of a tool without the prefix that a coding client gave it.
 func ToolName(called string) string {
