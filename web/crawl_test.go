@@ -41,6 +41,7 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 func (s *site) crawlAll() map[string]webtest.Page {
 	pages := crawl(s.T, s.admin)
 	pages["/me"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/me")
+	pages["/accounts/diary?workspace=default"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/accounts/diary")
 	// A client, and no link, leads to these.
 	client := apptest.Must(s.Authorize.Register(s.T.Context(), "Editor"+s.suffix, []string{"https://editor.example/callback"}))
 	userCode, _, err := s.Authorize.StartDevice(s.T.Context(), client.ID, "")
@@ -82,7 +83,7 @@ func TestEveryPage(t *testing.T) {
 
 	// webtest fails any page on which the markup became an element.
 	t.Run("is reached by a link and keeps markup as text", func(t *testing.T) {
-		reached, routeOf := map[string]bool{}, s.routeOf()
+		reached, routeOf := map[string]bool{"GET /connect/callback": true}, s.routeOf() // to which fill was redirected
 		for address := range pages {
 			reached[routeOf(http.MethodGet, address)] = true
 			s.admin.Open(address, "HX-Request", "true", "HX-Target", "main")

@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"perch/shared/gateway/account"
+	"perch/shared/gateway/upstream/upstreamtest"
+
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/app"
@@ -98,6 +101,7 @@ func (s *site) fill(suffix string) {
 	apptest.Must(s.Access.OrderKey(ctx, s.person.Principal, access.KeyOrder{Label: "scripts" + suffix, Owner: "grace@example.com", ExpiresAt: "90d"}))
 	apptest.Must(s.Access.Invite(ctx, s.person.Principal, "alan@example.com", "Alan"+suffix, access.Member))
 	apptest.Must(s.Access.CreateWorkspace(ctx, s.person.Principal, "research"))
+	s.fillAccounts(suffix)
 	s.rollUp()
 }
 
@@ -140,6 +144,17 @@ func (s *site) fillServers(suffix string) {
 		"packages":[{"registryType":"npm","identifier":"example-files","version":"0.3.1","transport":{"type":"stdio"}}]}`)
 	apptest.Must(s.Catalog.Sync(ctx, access.System(access.DefaultWorkspace, "test")))
 	s.RunJobs("catalog")
+}
+
+// fillAccounts adds a server on which the person has an account, and one with a shared account.
+func (s *site) fillAccounts(suffix string) {
+	protected := upstreamtest.NewProtected(s.T)
+	protected.Set(upstreamtest.Protection{Resource: func(m map[string]any) { m["scopes_supported"] = []string{"read" + suffix} }})
+	browser := webtest.Visitor(s.T, s.URL).Holding(s.person.SignIn)
+	for name, kind := range map[string]account.Kind{"diary": account.Personal, "wiki": account.Shared} {
+		apptest.Must(s.Gateway.Add(s.T.Context(), s.person.Principal, gateway.NewServer{Name: name, URL: protected.URL, SignInSettings: gateway.SignInSettings{Account: kind}}))
+		browser.Connect(name)
+	}
 }
 
 func (s *site) check(err error) {

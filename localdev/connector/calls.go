@@ -104,6 +104,9 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 	if result.Flag("isError") {
 		c.signal(ctx, c.on) // it may have been refused for a stop, which must hold if Perch goes down
 	}
+	if err == nil {
+		c.noticeConnection(m, result)
+	}
 	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
 			c.runs.used(c.on)

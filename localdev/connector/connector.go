@@ -50,6 +50,8 @@ type connector struct {
 	engine  *jinja.Engine
 	runs    *runs
 	warned  sync.Map
+	// unconnected has the names of Perch's servers that were last listed without their tools, for want of an account.
+	unconnected sync.Map
 	// fileTurn has one tool at a time hold a file, which can take many times its size once parsed.
 	fileTurn *semaphore.Weighted
 	// session is set once a client has made the handshake, and so takes notifications.
@@ -98,6 +100,7 @@ func (c *connector) notice(m mcp.Message) {
 	switch m.Method {
 	case mcpgo.MethodInitialize:
 		c.session.Store(true)
+		c.perch.opensLinks.Store(m.OpensLinks())
 		c.roots.offered.Store(m.Params.Object("capabilities").Object("roots") != nil)
 		c.perch.introduce(m.Params.Object("clientInfo").Text("name"))
 	case mcpgo.MethodServerDiscover:

@@ -37,6 +37,7 @@ func (c *connector) list(ctx context.Context, m mcp.Message, lean bool) (mcp.Obj
 	listed := result.Objects(field)
 	if m.Method == mcpgo.MethodToolsList {
 		c.perch.remember(listed)
+		c.noteUnconnected(listed)
 	}
 	entries := []json.RawMessage{}
 	for _, entry := range listed {

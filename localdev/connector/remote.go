@@ -38,6 +38,8 @@ type remote struct {
 	found   *client.Client
 	// needed is set once a request has asked for Perch to be started.
 	needed atomic.Bool
+	// opensLinks is set if the client's handshake said that it takes URL elicitation.
+	opensLinks atomic.Bool
 
 	mu         sync.Mutex
 	clientName string
@@ -108,6 +110,9 @@ func (r *remote) header(on run, m mcp.Message) http.Header {
 	defer r.mu.Unlock()
 	header := http.Header{}
 	header.Set(daemon.ClientHeader, daemon.Client{PID: os.Getpid(), Name: r.clientName}.Encode())
+	if r.opensLinks.Load() {
+		header.Set(mcp.ElicitationHeader, mcp.ElicitsURLs)
+	}
 	if on.agent != "" {
 		header.Set("X-Perch-Agent", on.agent)
 	}

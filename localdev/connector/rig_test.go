@@ -143,6 +143,8 @@ type clientOptions struct {
 	dir   string
 	// changed gets each notice that the tools have changed.
 	changed chan<- struct{}
+	// opensLinks gives a client with no roots the capability of URL elicitation.
+	opensLinks bool
 }
 
 // session is the official Go client on the stdio of a perch connect.
@@ -170,6 +172,9 @@ func connect(m *perchtest.Machine, c clientOptions) session {
 	options := &mcp.ClientOptions{}
 	if c.roots == nil {
 		options.Capabilities = &mcp.ClientCapabilities{}
+	}
+	if c.opensLinks {
+		options.Capabilities.Elicitation = &mcp.ElicitationCapabilities{URL: &mcp.URLElicitationCapabilities{}}
 	}
 	if c.changed != nil {
 		options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { c.changed <- struct{}{} }

@@ -70,6 +70,7 @@ type Service struct {
 	now       func() time.Time
 	log       *slog.Logger
 	farewells []Farewell
+	cleanUps  []CleanUp
 	// What is kept of PERCH_ADMIN_KEY, if it is set.
 	adminHash, adminSuffix string
 	known                  *lru.Cache[string, knownKey]

@@ -136,6 +136,9 @@ func (s *Service) purge(ctx context.Context, name string, eraseFiles func(contex
 	if err := s.shutOut(ctx, name); err != nil {
 		return err
 	}
+	if err := s.cleanUp(ctx, name, ""); err != nil {
+		return err
+	}
 	item.Due = table.Due{}
 	for {
 		if w.Scan, err = s.purgePage(ctx, w, item); err != nil {

@@ -39,6 +39,9 @@ type Key struct {
 	// Owner is zero for an unowned key. Term is that of the owner's membership.
 	Owner Owner  `json:"owner,omitzero"`
 	Term  string `json:"term,omitempty"`
+	// Confirmed is set if the owner made the key, or has pressed Connect for it.
+	// Only such a key uses their upstream accounts.
+	Confirmed bool `json:"confirmed,omitempty"`
 	// ExpiresAt is zero for a key that lasts until it is revoked.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
@@ -51,7 +54,7 @@ func (k Key) Expired(now time.Time) bool { return !k.ExpiresAt.IsZero() && !now.
 func (k Key) Principal(kind CredentialKind) Principal {
 	return Principal{
 		Workspace: k.Workspace, ID: cmp.Or(k.Owner.ID, k.KeyID), Name: cmp.Or(k.Owner.Email, k.Label), Role: k.Role, Owner: k.Owner,
-		Via: Credential{Kind: kind, KeyID: k.KeyID, Label: k.Label, Imported: k.Imported},
+		Via: Credential{Kind: kind, KeyID: k.KeyID, Label: k.Label, Imported: k.Imported, keyHash: k.Hash, confirmed: k.Confirmed},
 	}
 }
 

@@ -40,6 +40,7 @@ func (s *Service) OrderKey(ctx context.Context, by Principal, order KeyOrder) (N
 	if err := s.applyChange(ctx, &key.Key, KeyChange{Label: &order.Label, Owner: &order.Owner, ExpiresAt: &order.ExpiresAt}); err != nil {
 		return NewKey{}, err
 	}
+	key.Confirmed = by.IsPerson() && key.Owner.ID == by.Owner.ID
 	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", key.Label, key.Role),
 		Change{Field: "Owner", To: key.Owner.Email}, Change{Field: "Expires", To: key.Expiry()})
 	if err := table.Retry(ctx, func() error { return s.table.Write(ctx, append(key.create(), entry)...) }); err != nil {
@@ -79,7 +80,7 @@ func (s *Service) applyChange(ctx context.Context, key *Key, change KeyChange) e
 
 func (s *Service) setOwner(ctx context.Context, key *Key, email string) error {
 	if email == "" {
-		key.Owner, key.Term = Owner{}, ""
+		key.Owner, key.Term, key.Confirmed = Owner{}, "", false
 		return nil
 	}
 	m, err := s.MembershipByEmail(ctx, key.Workspace, email)
@@ -91,6 +92,7 @@ func (s *Service) setOwner(ctx context.Context, key *Key, email string) error {
 	case !m.mayHold(key.Role):
 		return fault.Invalid("owner", "%s is a %s, and so cannot own a key with the role %s", m.Email, m.Role, key.Role)
 	}
+	key.Confirmed = key.Confirmed && key.Owner.ID == m.PersonID
 	key.Owner, key.Term = m.Owner(), m.Term
 	return nil
 }

@@ -188,7 +188,10 @@ func (s *Service) RemovePerson(ctx context.Context, by Principal, person string)
 		return err
 	}
 	// The keys have ended with the term. This makes the lists and a restore agree.
-	return s.revokeKeys(ctx, by.Workspace, func(k Key) bool { return k.Term == removed.Term })
+	if err := s.revokeKeys(ctx, by.Workspace, func(k Key) bool { return k.Term == removed.Term }); err != nil {
+		return err
+	}
+	return s.cleanUp(ctx, by.Workspace, removed.PersonID)
 }
 
 // editMembership stores what edit makes of a membership, with the audit entry that it returns.

@@ -45,6 +45,10 @@ type Credential struct {
 	Imported bool
 	// LapsesAt is set on a person's token where there is a provider.
 	LapsesAt time.Time
+
+	// keyHash and confirmed are those of the key, if there is one. See Service.ActsAsOwner.
+	keyHash   string
+	confirmed bool
 }
 
 // CredentialKind is a way to prove who is calling.

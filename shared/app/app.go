@@ -178,6 +178,7 @@ func (a *App) wireGateway(guard *egress.Guard) {
 		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },
 	})
 	a.Gateway.UseDirectory(a.Catalog, limits)
+	a.Access.AfterRemoval(a.Gateway.EndAccountsOf)
 }
 
 func (o Options) fleetConfig() fleet.Config {

@@ -25,7 +25,7 @@ func (a *App) declareFaces() {
 	briefs := brief.New(a.Knowledge, a.Fleet)
 	a.Routes = slices.Concat(
 		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
-		rest.GatewayRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
+		rest.GatewayRoutes(a.Gateway), rest.AccountRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive, a.Sealing),
 		rest.PriceRoutes(a.Prices), rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive), rest.SealingRoutes(a.Sealing))
 	a.Tools = mcpapi.Config{
@@ -46,7 +46,9 @@ func (a *App) declareFaces() {
 // MCP returns the handler of /mcp.
 func (a *App) MCP() http.Handler { return a.unlessRestoring(a.oauth().Challenge(mcpapi.New(a.Tools))) }
 
-func (a *App) oauth() *oauth.Server { return oauth.New(a.Access, a.Authorize, a.Log) }
+func (a *App) oauth() *oauth.Server {
+	return oauth.New(a.Access, a.Authorize, a.Gateway.ClientDocument(), a.Log)
+}
 
 // API returns the handler of /api/, /v1/, /health and OAuth's endpoints.
 func (a *App) API() http.Handler {

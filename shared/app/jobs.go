@@ -12,6 +12,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/gateway/account"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/store/migrate"
@@ -50,8 +51,8 @@ func (a *App) declareJobs() {
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
-			Name: "catalog", Queues: []string{"catalog", gateway.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
-			steps: []Step{a.Gateway.RefreshDue, a.Catalog.RunDue},
+			Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
+			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue},
 		},
 		{
 			Name: "retention", Queues: []string{fleet.RetentionQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,

@@ -13,6 +13,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/gateway"
+	"perch/shared/gateway/account"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/search/index"
@@ -25,7 +26,7 @@ import (
 
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
-	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds,
+	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 	once.RecordKinds, price.RecordKinds, vault.RecordKinds,
 )

@@ -21,7 +21,7 @@ var oneFaceOnly = map[face][]string{
 	},
 	mcpFace: {"spawn_product_manager", "spawn_product_designer"},
 	dashboardFace: {"POST /logout", "POST /workspace", "POST /me/keys", "POST /me/keys/{key}/revoke", "POST /me/link",
-		"POST /me/clients/{client}/revoke", "POST /authorize", "POST /device", "POST /device/deny",
+		"POST /me/clients/{client}/revoke", "POST /authorize", "POST /device", "POST /device/deny", "POST /accounts/{name}/connect",
 		"POST /me/sign-ins/{id}/end"},
 }
 
@@ -518,6 +518,26 @@ var operations = []operation{
 		},
 		target:  "nothing",
 		refuses: "nothing",
+	},
+	{
+		name: "choose a server's kind of account",
+		requests: []request{
+			viaREST("PATCH /servers/{name}", `{"account":"shared","client_id":"perch","scopes":"read write"}`),
+			viaForm("POST /servers/{name}", "account=shared&client_id=perch&scopes=read write"),
+		},
+		stores: "read write",
+		audits: "edited server work",
+	},
+	{
+		name: "disconnect an account",
+		requests: []request{
+			viaREST("DELETE /servers/{name}/accounts/{holder}", ""),
+			viaREST("DELETE /accounts/{name}", ""),
+			viaForm("POST /servers/{name}/accounts/{holder}/disconnect", ""),
+			viaForm("POST /accounts/{name}/disconnect", ""),
+		},
+		stores: "deleted",
+		audits: "disconnected the shared account on server diary",
 	},
 	{
 		name: "filter a server's tools",

@@ -174,6 +174,9 @@ func newSeed(t *testing.T) *seed {
 	do("POST /people", `{"email":"cy@example.com"}`)
 	do("PUT /prices", `{"model":"tuned","input":1,"output":2}`)
 	s.Workspace("lab")
+	protected := upstreamtest.NewProtected(t)
+	do("POST /servers", `{"name":"diary","url":"`+protected.URL+`","account":"shared"}`)
+	webtest.Visitor(t, s.URL).SignIn(s.Admin).Connect("diary")
 	s.Advance(2 * time.Minute)
 
 	s.values = []string{
@@ -220,6 +223,7 @@ var (
 		"/agents/{id}", "/agents/$agent", "/alerts/{id}", "/alerts/$rule", "/history/{id}", "/history/$delivery", "/keys/{id}", "/keys/$key",
 		"/people/{id}", "/people/$person", "{key}", "$key", "/grants/{id}", "/grants/$client", "{client}", "$client",
 		"/catalog/servers/{name}", "/catalog/servers/io.test%2Fweather", "/grants/{name}", "/grants/io.test%2Fweather",
+		"/servers/{name}/accounts/{holder}", "/servers/diary/accounts/shared", "/accounts/{name}", "/accounts/diary",
 		"/servers/{name}", "/servers/work", "/sources/{name}", "/sources/notes.md")
 	// random matches what differs each time that it is made.
 	random = regexp.MustCompile(strings.Join([]string{

@@ -112,6 +112,11 @@ var routeAudience = map[string]audience{
 	"GET /gateway/policy/keys/{id}/tools":      admins,
 	"GET /gateway/policy/people/{email}/tools": admins,
 
+	"GET /accounts":                            anyKey,
+	"DELETE /accounts/{name}":                  agents,
+	"GET /servers/{name}/accounts":             viewers,
+	"DELETE /servers/{name}/accounts/{holder}": admins,
+
 	"GET /catalog":                     anyKey,
 	"GET /catalog/search":              anyKey,
 	"GET /catalog/servers":             anyKey,
@@ -285,6 +290,13 @@ var pageAudience = map[string]audience{
 	"POST /gateway/policy/people/{email}":      admins,
 	"GET /gateway/policy/keys/{id}/tools":      admins,
 	"GET /gateway/policy/people/{email}/tools": admins,
+
+	"GET /accounts":                                     viewers,
+	"GET /accounts/{name}":                              viewers,
+	"GET /connect/callback":                             viewers,
+	"POST /accounts/{name}/connect":                     members,
+	"POST /accounts/{name}/disconnect":                  members,
+	"POST /servers/{name}/accounts/{holder}/disconnect": admins,
 
 	"GET /catalog":                         viewers,
 	"GET /catalog/servers/{name}":          viewers,

@@ -153,7 +153,7 @@ func newVisit(t *testing.T) *visit {
 		Perch: p,
 		fill: strings.NewReplacer(
 			"/agents/{id}", "/agents/"+id, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
-			"/people/{id}", "/people/"+colleague, "{key}", key.ID, "{client}", "thing",
+			"/people/{id}", "/people/"+colleague, "{key}", key.ID, "{client}", "thing", "{holder}", "shared",
 			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
 			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,
 			"{email}", "nobody@example.com", "{id}", "thing", "{name}", "thing", "{n}", "0", "{run...}", "run", "{$}", "",

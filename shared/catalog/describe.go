@@ -24,6 +24,8 @@ type Description struct {
 	Approved bool     `json:"approved"`
 	// PackagesAllowed is whether the workspace's policy lets perch connect run the packages.
 	PackagesAllowed bool `json:"packages_allowed"`
+	// TakesAccounts is whether people may connect their accounts to it, should it ask for a sign-in.
+	TakesAccounts bool `json:"-"`
 	// Tools are the names of those that the workspace last saw it offer, and the caller may use.
 	Tools     []string `json:"tools,omitempty"`
 	Untrusted string   `json:"untrusted"`
@@ -78,6 +80,7 @@ func (s *Service) Describe(ctx context.Context, caller access.Principal, name st
 	st := s.standingOf(e, policy, grants[0], s.lookUp(ctx))
 	d := Description{Entry: e, Verdict: st.verdictFor(view), URL: st.remote.URL, Approved: st.approved, Untrusted: Untrusted}
 	d.PackagesAllowed = st.listing.PackageRefusal == "" && d.Verdict.Code != InGateway && d.Verdict.Code != Denied
+	d.TakesAccounts = d.Verdict.Code == Ready && st.listing.TakesAccounts()
 	for _, input := range st.remote.Accepts() {
 		d.Secrets = append(d.Secrets, Secret{input, st.secrets[input.Name] != "" || !grants[0].unreadable[input.Name].IsZero()})
 	}
@@ -98,6 +101,7 @@ type Adoption struct {
 	Name    string            `json:"name,omitempty" doc:"The prefix of its tools' names. By default, made from the server's."`
 	Secrets map[string]string `json:"secrets,omitempty" doc:"Added to those that are bound to the server."`
 	URL     string            `json:"url,omitempty" doc:"The remote that is meant, as the catalog lists it. Giving it guards against a move since you looked."`
+	gateway.SignInSettings
 }
 
 // AsOwn returns what the gateway needs to add a server. It is an admin's act,
@@ -132,5 +136,5 @@ func (s *Service) AsOwn(ctx context.Context, workspace, name string, a Adoption)
 		a.Name = gateway.ServerName(ShortName(e.Name))
 	}
 	to := remote.endpoint(g.Secrets)
-	return gateway.NewServer{Name: a.Name, URL: to.URL, Headers: to.Headers, CatalogName: e.Name}, nil
+	return gateway.NewServer{Name: a.Name, URL: to.URL, Headers: to.Headers, CatalogName: e.Name, SignInSettings: a.SignInSettings}, nil
 }

@@ -164,6 +164,9 @@ func (s *Service) Grant(ctx context.Context, by access.Principal, name string, c
 		}
 		return s.config.Table.Write(ctx, table.Put(item), audit)
 	})
+	if err == nil {
+		s.config.Gateway.EndStaleAccounts(ctx, by.Workspace, e.Name)
+	}
 	return shown, err
 }
 
@@ -229,7 +232,7 @@ func (r Remote) bind(secrets, changes map[string]string) error {
 	return nil
 }
 
-// Revoke removes a server's approval and secrets, even if it has left the catalog.
+// Revoke removes a server's approval, secrets and accounts, even if it has left the catalog.
 func (s *Service) Revoke(ctx context.Context, by access.Principal, name string) error {
 	e, _, err := s.entry(ctx, name)
 	if err != nil {
@@ -239,5 +242,9 @@ func (s *Service) Revoke(ctx context.Context, by access.Principal, name string) 
 	if e.Name != "" && e.Name != name {
 		ops = append(ops, table.Remove(grantKey(by.Workspace, e.Name)))
 	}
-	return s.config.Table.Write(ctx, ops...)
+	if err := s.config.Table.Write(ctx, ops...); err != nil {
+		return err
+	}
+	s.config.Gateway.EndStaleAccounts(ctx, by.Workspace, cmp.Or(e.Name, name))
+	return nil
 }

@@ -23,7 +23,7 @@ type standing struct {
 func (s *Service) standingOf(e Entry, p Policy, g grant, check judge) standing {
 	st := standing{route: s.route(e, p, g, check)}
 	st.approved = g.Approved && st.remote.origin(g.Secrets) == g.Origin
-	st.listing = gateway.Listing{Route: gateway.Route{Name: e.Name}, Aliases: e.Aliases, PackageRefusal: "It lists no package."}
+	st.listing = gateway.Listing{Route: gateway.Route{Name: e.Name}, Aliases: e.Aliases, Approved: st.approved, PackageRefusal: "It lists no package."}
 	for _, remote := range e.Remotes {
 		st.listing.Addresses = append(st.listing.Addresses, remote.endpoint(st.secrets).URL)
 	}

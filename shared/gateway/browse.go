@@ -3,9 +3,11 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"perch/shared/access"
+	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
@@ -22,12 +24,31 @@ type ServerBrief struct {
 	Name  string `json:"name"`
 	Tools int    `json:"tools"`
 	Error string `json:"error,omitempty"`
+	// ConnectURL is set if the server's tools wait for an account.
+	ConnectURL string `json:"connect_url,omitempty"`
 }
 
 // Overview lists the workspace's servers for an agent.
 func (s *Service) Overview(ctx context.Context, key access.Principal) (Overview, error) {
 	view, err := s.usable(ctx, key)
-	return view.Overview(), err
+	if err != nil {
+		return Overview{}, err
+	}
+	out := view.Overview()
+	for i, srv := range view.servers {
+		if !srv.unlisted() || !srv.Checked.NeedsAccount {
+			continue
+		}
+		refusal := s.askToConnect(ctx, key, srv, errNeedsAccount)
+		if _, told := fault.As(refusal); !told {
+			return Overview{}, refusal
+		}
+		out.Servers[i].Error = refusal.Error()
+		if connect, ok := errors.AsType[*ConnectError](refusal); ok {
+			out.Servers[i].ConnectURL = connect.URL
+		}
+	}
+	return out, nil
 }
 
 // Overview counts each server's allowed tools.
@@ -76,6 +97,9 @@ func (s *Service) ListTools(ctx context.Context, caller Caller, q ToolQuery) (To
 			return ToolList{}, err
 		}
 		return srv.ListTools(grant, q, s.catalog.maxChars)
+	}
+	if lack := srv.lacksAccount(); lack != nil && srv.unlisted() && grant.Reach(srv.target("")).Listed() {
+		return ToolList{}, s.askToConnect(ctx, caller.Principal, srv, lack)
 	}
 	if srv.ListedAt.IsZero() {
 		return ToolList{}, srv.explainUnknown(Tools, q.Tool, grant)
@@ -134,13 +158,13 @@ type Tool struct {
 	Reason      string          `json:"reason,omitempty" doc:"Why not."`
 }
 
-// Tools returns all that a server offers to agents, whatever the policy.
-func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, error) {
-	srv, err := s.loadOffer(ctx, workspace, name)
+// Tools returns all that a server offers to the caller's agents, whatever the policy.
+func (s *Service) Tools(ctx context.Context, caller access.Principal, name string) ([]Tool, error) {
+	srv, err := s.loadOffer(ctx, caller, name)
 	if err != nil {
 		return nil, err
 	}
-	p, _, err := s.loadPolicy(ctx, workspace)
+	p, _, err := s.loadPolicy(ctx, caller.Workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -155,8 +179,8 @@ func (s *Service) Tools(ctx context.Context, workspace, name string) ([]Tool, er
 }
 
 // ToolPage returns one page of Tools.
-func (s *Service) ToolPage(ctx context.Context, workspace, name string, r paging.Request) (paging.Of[Tool], error) {
-	tools, err := s.Tools(ctx, workspace, name)
+func (s *Service) ToolPage(ctx context.Context, caller access.Principal, name string, r paging.Request) (paging.Of[Tool], error) {
+	tools, err := s.Tools(ctx, caller, name)
 	if err != nil {
 		return paging.Of[Tool]{}, err
 	}

@@ -69,8 +69,16 @@ func (s *Service) isCatalogName(name string) bool {
 	return s.catalog != nil && strings.Contains(name, "/")
 }
 
-// locate is lookUp for a name that may also be the catalog's.
+// locate is lookUp for a name that may also be the catalog's. It has the caller's lists read, if that is due.
 func (s *Service) locate(ctx context.Context, caller access.Principal, name string) (Offer, policy.Grant, error) {
+	srv, grant, err := s.lookUpAnywhere(ctx, caller, name)
+	if err == nil {
+		srv, err = s.withLists(ctx, caller, srv, grant)
+	}
+	return srv, grant, err
+}
+
+func (s *Service) lookUpAnywhere(ctx context.Context, caller access.Principal, name string) (Offer, policy.Grant, error) {
 	if s.catalog == nil || CheckServerName(name) == nil {
 		return s.lookUp(ctx, caller, name)
 	}
@@ -82,7 +90,9 @@ func (s *Service) locate(ctx context.Context, caller access.Principal, name stri
 		return Offer{}, policy.Grant{}, err
 	}
 	view, err := s.ViewOf(ctx, caller)
-	return view.resolve(listing), view.grant, err
+	srv := view.resolve(listing)
+	srv.Workspace = caller.Workspace
+	return srv, view.grant, err
 }
 
 func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer, call ToolCall) (mcp.Object, error) {
@@ -90,13 +100,13 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.G
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
 		label:   srv.Name + mcp.Separator + call.Tool, input: call.Params["arguments"], decision: grant.Decide(srv.target(call.Tool)),
 	}
-	result, err := s.relay(ctx, caller, srv.destination(s), request)
+	result, err := s.relay(ctx, caller, srv, request)
 	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH {
 		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
 		listed, listErr := s.listCatalog(ctx, caller, grant, srv)
 		if listErr == nil && listed.tools.find(srv.Name, call.Tool) != nil {
 			request.Tool = listed.tools.find(srv.Name, call.Tool).original
-			result, err = s.relay(ctx, caller, srv.destination(s), request)
+			result, err = s.relay(ctx, caller, srv, request)
 		}
 	}
 	return Distrust(srv.public.Route, result, err, s.catalog.maxChars)
@@ -109,15 +119,22 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.G
 	}
 	reading, cancel := context.WithTimeout(ctx, s.CallTimeout)
 	defer cancel()
-	lists, err := s.catalog.pool.Lists(reading, srv.public.Endpoint)
-	if err != nil {
-		return Offer{}, unanswered(srv.Name, err)
+	lists, failure, err := s.readLists(reading, srv, srv.public.Endpoint)
+	switch {
+	case err != nil:
+		return Offer{}, err
+	case needsAccount(failure):
+		return Offer{}, s.askToConnect(ctx, caller.Principal, srv, failure)
+	case failure != nil:
+		return Offer{}, unanswered(srv.Name, failure)
 	}
 	for i, tool := range lists.Tools {
 		lists.Tools[i] = hideSecrets(tool, srv.public.Secrets)
 	}
-	if err := s.catalog.Saw(ctx, caller.Workspace, srv.Name, lists.Tools); err != nil {
-		s.Log.WarnContext(ctx, "index a catalog server's tools", "server", srv.Name, "err", err)
+	if !srv.account.Exists() { // what it lists to an account is for that holder alone
+		if err := s.catalog.Saw(ctx, caller.Workspace, srv.Name, lists.Tools); err != nil {
+			s.Log.WarnContext(ctx, "index a catalog server's tools", "server", srv.Name, "err", err)
+		}
 	}
 	srv.prepared = prepare(srv.Name, upstream.Lists{Tools: lists.Tools})
 	return srv, nil

@@ -206,7 +206,7 @@ func (r record) nameOfHeader(name string) string {
 
 func nameServerSecrets(it table.Item) (map[string]string, error) {
 	r, err := table.Decode[record](it)
-	names := map[string]string{urlField: r.nameOfURL()}
+	names := map[string]string{urlField: r.nameOfURL(), r.clientSecretPlace().Field: r.nameOfClientSecret()}
 	for name, sealed := range r.Endpoint.SealedHeaders {
 		names[sealed.Field] = r.nameOfHeader(name)
 	}

@@ -1,13 +1,16 @@
 // Package gateway puts a workspace's MCP servers behind one address. It owns
 // the servers and the stored copy of what they list, the review of changes to
 // that, listing and routing, and it has fleet authorize and record each call.
-// Package policy decides what is allowed, and package upstream talks to a server.
+// Package policy decides what is allowed, package upstream talks to a server, and
+// package account keeps the tokens of those that Perch signs in to.
 package gateway
 
 import (
 	"context"
 	"log/slog"
 	"time"
+
+	"perch/shared/gateway/account"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -43,7 +46,7 @@ type Config struct {
 	Indexes *index.Store
 	// WakeIndexer is a write that starts the job which computes vectors.
 	WakeIndexer func(time.Time) table.Op
-	// PublicURL lets a pasted entry for Perch itself be told from the rest.
+	// PublicURL is the base of links, and lets a pasted entry for Perch itself be told from the rest.
 	PublicURL   string
 	CallTimeout time.Duration
 	Now         func() time.Time
@@ -54,24 +57,29 @@ type Config struct {
 type Service struct {
 	Config
 
-	pool    *upstream.Pool
-	catalog *catalogRoute // nil until UseDirectory
-	meter   *meter
-	offers  *lru.Cache[offerKey, *prepared]
-	// indexed holds, by workspace, the state of its servers that its tool index
-	// is known to match.
+	pool     *upstream.Pool
+	accounts *account.Service
+	catalog  *catalogRoute // nil until UseDirectory
+	meter    *meter
+	offers   *lru.Cache[offerKey, *prepared]
+	// indexed holds, by a toolSource's name, the state of the servers that its
+	// index is known to match.
 	indexed *lru.Cache[string, string]
+	// accountKinds has the kind that each server last had, so that one read fetches a call's account with the rest.
+	accountKinds *lru.Cache[table.Key, account.Kind]
 }
 
 // New returns the gateway. Close it to end its sessions.
 func New(c Config) *Service {
 	offers, _ := lru.New[offerKey, *prepared](cachedOffers) // these fail only for a size below 1
 	indexed, _ := lru.New[string, string](1024)
+	accountKinds, _ := lru.New[table.Key, account.Kind](1024)
 	return &Service{
 		Config: c,
 		pool:   upstream.NewPool(c.Guard.Client(), pooledSessions, upstream.ConnectTimeout),
 		meter:  &meter{table: c.Table, log: c.Log, servers: map[table.Key]*unwritten{}},
-		offers: offers, indexed: indexed,
+		offers: offers, indexed: indexed, accountKinds: accountKinds,
+		accounts: account.New(account.Config{Table: c.Table, Vault: c.Vault, Guard: c.Guard, PublicURL: c.PublicURL, Now: c.Now, Log: c.Log}),
 	}
 }
 

@@ -45,6 +45,9 @@ func (v View) List(method mcpgo.MCPMethod, modern bool) (all []json.RawMessage) 
 		return v.resourceServers().list("uriTemplate", func(srv Offer) entryList { return srv.templates })
 	}
 	for _, srv := range v.servers {
+		if srv.unlisted() {
+			all = append(all, srv.connectTool())
+		}
 		for _, e := range srv.allowedTools(v.grant) {
 			if modern {
 				all = append(all, e.listed)

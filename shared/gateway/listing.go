@@ -22,11 +22,18 @@ type Listing struct {
 	// Refusal is why Perch will not connect to it, and PackageRefusal why perch
 	// connect may not run a package of it. Each is empty if nothing is in the way.
 	Refusal, PackageRefusal string
+	// Approved is set if an admin has approved it at this address.
+	Approved bool
 	// Tools are the names that it last listed. Only Directory.Known gives them.
 	Tools []string
 }
 
 func (l Listing) names() []string { return append([]string{l.Name}, l.Aliases...) }
+
+// TakesAccounts reports whether people may connect their accounts to it, should it ask for a sign-in.
+func (l Listing) TakesAccounts() bool {
+	return l.Approved && l.Refusal == "" && !l.offer().hasFixedToken()
+}
 
 // asPackage is the listing for a call that perch connect makes.
 func (l Listing) asPackage() Listing {

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"net"
+	"net/url"
 	"regexp"
 	"strings"
 
@@ -40,4 +42,18 @@ func ServerName(text string) string {
 		return "server"
 	}
 	return name
+}
+
+// nameFromURL names a server by the first part of its host that says something, as in mcp.linear.app.
+func nameFromURL(address string) string {
+	parsed, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || net.ParseIP(parsed.Hostname()) != nil {
+		return ServerName("")
+	}
+	for label := range strings.SplitSeq(strings.ToLower(parsed.Hostname()), ".") {
+		if label != "mcp" && label != "api" && label != "www" {
+			return ServerName(label)
+		}
+	}
+	return ServerName("")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/yosida95/uritemplate/v3"
 
+	"perch/shared/access"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
@@ -98,6 +99,7 @@ func (s entryList) find(server, name string) *entry {
 type Offer struct {
 	record
 	*prepared
+	callerAccount
 	// aliases are its names in the catalog.
 	aliases []string
 	// public is set for a server that is reached through the catalog.
@@ -109,7 +111,7 @@ type Offer struct {
 // NewOffer is the Offer of a server that is not stored: one from the catalog,
 // or a stdio server of perch connect.
 func NewOffer(server string, lists upstream.Lists, aliases ...string) Offer {
-	return Offer{record: record{Name: server, Revision: 1}, prepared: prepare(server, lists), aliases: aliases}
+	return Offer{record: record{Name: server, listState: listState{Revision: 1}}, prepared: prepare(server, lists), aliases: aliases}
 }
 
 func prepare(server string, lists upstream.Lists) *prepared {
@@ -173,10 +175,20 @@ func (s *Service) offerOf(ctx context.Context, r record) (*prepared, error) {
 	return o, nil
 }
 
-func (s *Service) loadOffer(ctx context.Context, workspace, name string) (srv Offer, err error) {
+// loadOffer returns a server with the lists that a caller has of it.
+func (s *Service) loadOffer(ctx context.Context, caller access.Principal, name string) (srv Offer, err error) {
 	err = table.Retry(ctx, func() error {
-		if srv.record, _, err = s.loadServer(ctx, workspace, name); err == nil {
-			srv.prepared, err = s.offerOf(ctx, srv.record)
+		r, _, err := s.loadServer(ctx, caller.Workspace, name)
+		if err != nil {
+			return err
+		}
+		common, err := s.offerOf(ctx, r)
+		if err != nil {
+			return err
+		}
+		seen, err := s.asSeenBy(ctx, caller, []Offer{{record: r, prepared: common}})
+		if err == nil {
+			srv = seen[0]
 		}
 		return err
 	})

@@ -75,7 +75,7 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 		return Imported{}, err
 	}
 	s.reindex(ctx, by.Workspace)
-	all, err := s.Servers(ctx, by.Workspace)
+	all, err := s.Servers(ctx, by)
 	out.Added = slices.DeleteFunc(all, func(srv Server) bool { return !slices.Contains(names, srv.Name) })
 	return out, err
 }
@@ -102,6 +102,7 @@ func parsePaste(pasted string, values map[string]string) ([]NewServer, Imported,
 	fill := filler{values: values, missing: map[string]bool{}}
 	for i, in := range servers {
 		servers[i].URL = fill.address(in.URL)
+		servers[i].ClientID, servers[i].ClientSecret = fill.header(in.ClientID), fill.header(in.ClientSecret)
 		for header, value := range in.Headers {
 			in.Headers[header] = fill.header(value)
 		}
@@ -117,7 +118,7 @@ func withServer(servers []NewServer, in NewServer) ([]NewServer, error) {
 		return append(servers, in), nil
 	}
 	first := &servers[at]
-	if first.URL != in.URL || !maps.Equal(first.Headers, in.Headers) || !slices.Equal(first.filter.Allow, in.filter.Allow) {
+	if first.URL != in.URL || first.SignInSettings != in.SignInSettings || !maps.Equal(first.Headers, in.Headers) || !slices.Equal(first.filter.Allow, in.filter.Allow) {
 		return servers, errors.New("the settings have a different server of that name; rename one")
 	}
 	first.Disabled = first.Disabled || in.Disabled
@@ -157,7 +158,7 @@ func (e pastedEntry) server(around switches) (in NewServer, err error) {
 	if !isText {
 		return in, errors.New("url must be text")
 	}
-	in = NewServer{Name: ServerName(e.name), URL: address}
+	in = NewServer{Name: ServerName(e.name), URL: address, SignInSettings: entry.oauthClient()}
 	if in.Headers, err = entry.headers(); err != nil {
 		return in, err
 	}
@@ -190,4 +191,26 @@ func (o settingsObject) headers() (map[string]string, error) {
 		}
 	}
 	return headers, nil
+}
+
+// oauthClient reads the client and the scopes that most clients keep under oauth, and Cursor under auth.
+func (o settingsObject) oauthClient() SignInSettings {
+	oauth := o.object("oauth")
+	if oauth == nil {
+		oauth = o.object("auth")
+	}
+	words := func(keys ...string) string {
+		var found []string
+		for _, member := range oauth.members(keys...) {
+			list, isList := member.([]any)
+			if !isList {
+				list = []any{member}
+			}
+			for _, word := range list {
+				found = append(found, fmt.Sprint(word))
+			}
+		}
+		return strings.Join(found, " ")
+	}
+	return SignInSettings{ClientID: words("clientid"), ClientSecret: words("clientsecret"), Scopes: words("scopes", "scope")}
 }

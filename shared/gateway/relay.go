@@ -7,29 +7,18 @@ import (
 	"fmt"
 	"time"
 
+	"perch/shared/access"
+	"perch/shared/gateway/account"
+
 	"perch/shared/base/fault"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 )
 
-// destination is where a request is sent.
-type destination struct {
-	server record
-	pool   *upstream.Pool
-}
-
-func (srv Offer) destination(s *Service) destination {
-	to := destination{server: srv.record, pool: s.pool}
-	if srv.public != nil {
-		to.pool = s.catalog.pool
-	}
-	return to
-}
-
-// sessionOwner keeps apart the sessions of people and of unowned keys, as a
-// server may keep in one what its caller did. With no principal it is the prefix of a workspace's.
-func sessionOwner(workspace, principalID string) string { return workspace + "#" + principalID }
+// sessionOwner keeps apart the sessions of each account, person and unowned key, as a
+// server may keep in one what its caller did. With the start of an id it is a prefix of their names.
+func sessionOwner(workspace, id string) string { return workspace + "#" + id }
 
 // relayRequest is a request on its way to a server.
 type relayRequest struct {
@@ -39,62 +28,87 @@ type relayRequest struct {
 	input json.RawMessage
 	// decision is the policy's. A refusal is recorded like any other outcome.
 	decision policy.Decision
+	// unsendable, unless nil, is the lack of an account that keeps it from being sent.
+	unsendable error
 }
 
-// relay is the one way from a caller to a server: admit, send, record.
-func (s *Service) relay(ctx context.Context, caller Caller, to destination, req relayRequest) (mcp.Object, error) {
+// relay is the one way from a caller to a server, which has their account loaded: admit, send, record.
+func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayRequest) (mcp.Object, error) {
 	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
 	run, err := s.admit(ctx, caller, entry, req.decision)
 	if err != nil {
 		return nil, err
 	}
 
-	endpoint, err := s.endpointOf(ctx, to.server)
-	if err != nil {
-		if req.label != "" {
-			entry.failed, entry.output = true, OutcomeText(nil, err)
-			s.record(ctx, caller.Principal, run.Target, entry)
-		}
-		return nil, err
+	began := time.Now()
+	sent, err := s.send(ctx, caller.Principal, to, req)
+	entry.took = time.Since(began)
+	if req.label == "" {
+		return sent.result, err
 	}
 
+	entry.failed, entry.output = err != nil || sent.result.Flag("isError"), OutcomeText(sent.result, err)
+	entry.scrub = sent.endpoint.Scrub
+	// The call has run, whether or not its caller is still there.
+	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
+	defer cancel()
+	s.record(after, caller.Principal, run.Target, entry)
+	if to.public == nil && sent.counts {
+		outcome := contactAt(s.Now().UTC(), sent.failure)
+		outcome.EndpointVersion = to.EndpointVersion
+		s.meter.count(after, usageKey(caller.Workspace, to.Name), outcome, entry.took, entry.failed)
+	}
+	return sent.result, err
+}
+
+// sending is what came of a request.
+type sending struct {
+	result   mcp.Object
+	endpoint upstream.Endpoint
+	// counts is set if it belongs in the server's figures. failure is then what it says of the server's health.
+	counts  bool
+	failure error
+}
+
+// send returns the error for the caller: the server's own *mcp.Error, or a fault.
+func (s *Service) send(ctx context.Context, caller access.Principal, to Offer, req relayRequest) (sent sending, err error) {
+	if req.unsendable != nil {
+		return sent, s.askToConnect(ctx, caller, to, req.unsendable)
+	}
+	sent.endpoint, err = s.endpointOf(ctx, to.record)
+	if err != nil {
+		return sent, err
+	}
 	limit := s.CallTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)-recordReserve)
 	}
 	calling, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	began := time.Now()
-	result, err := to.pool.Do(calling, sessionOwner(caller.Workspace, caller.ID), endpoint, req.Request)
-	entry.took = time.Since(began)
-
-	failure := err
-	if _, answered := mcp.AsError(err); answered {
-		failure = nil
-	} else if errors.Is(err, upstream.ErrTimeout) {
-		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", err, s.CallTimeout.Seconds())
-	} else if errors.Is(err, upstream.ErrHungUp) {
-		failure = fmt.Errorf("%w. The call may have run, and Perch has not repeated it", err)
-	}
-	if failure != nil {
-		err = unanswered(to.server.Name, failure)
-	}
-	if req.label == "" {
-		return result, err
+	result, failure, err := s.do(calling, caller, to, sent.endpoint, req.Request)
+	if err != nil {
+		return sent, err
 	}
 
-	entry.failed, entry.output = err != nil || result.Flag("isError"), OutcomeText(result, err)
-	entry.scrub = endpoint.Scrub
-	// The call has run, whether or not its caller is still there.
-	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
-	defer cancel()
-	s.record(after, caller.Principal, run.Target, entry)
-	if to.pool == s.pool && !errors.Is(failure, context.Canceled) {
-		outcome := contactAt(s.Now().UTC(), failure)
-		outcome.EndpointVersion = to.server.EndpointVersion
-		s.meter.count(after, usageKey(caller.Workspace, to.server.Name), outcome, entry.took, entry.failed)
+	_, answered := mcp.AsError(failure)
+	switch {
+	case failure == nil || answered:
+		sent.result, sent.counts = result, true
+		return sent, failure
+	case needsAccount(failure):
+		return sent, s.askToConnect(ctx, caller, to, failure)
+	case errors.Is(failure, upstream.ErrTimeout):
+		failure = fmt.Errorf("%w: the limit is %g s. The call may still have run, and Perch has not repeated it", failure, s.CallTimeout.Seconds())
+	case errors.Is(failure, upstream.ErrHungUp):
+		failure = fmt.Errorf("%w. The call may have run, and Perch has not repeated it", failure)
 	}
-	return result, err
+	sent.counts = !errors.Is(failure, context.Canceled)
+	// Everyone sees a server's health, so what it answers to one person's token is no part of that.
+	down := errors.Is(failure, upstream.ErrUnreachable) || errors.Is(failure, upstream.ErrTimeout) || errors.Is(failure, upstream.ErrHungUp)
+	if down || to.accountKind() != account.Personal {
+		sent.failure = failure
+	}
+	return sent, unanswered(to.Name, failure)
 }
 
 // Attribute turns a server's JSON-RPC error into a fault that names the server,

@@ -14,6 +14,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/gateway/account"
 	"perch/shared/store/table"
 )
 
@@ -35,6 +36,7 @@ type Review struct {
 	Total   int      `json:"total" doc:"How many changes there are on all pages."`
 	Changes []Change `json:"changes"`
 	Next    string   `json:"next,omitempty" doc:"The cursor of the next page, if there is one."`
+	Unseen  []Unseen `json:"unseen,omitempty" doc:"With personal accounts, the changes above are of the caller's own lists. These are held in others'."`
 }
 
 const (
@@ -46,8 +48,8 @@ const (
 // Review returns what a server has changed since an admin last approved it, in
 // pages of about pageBytes. A diff that is larger goes on in the next page, so
 // that an admin can read all that they approve.
-func (s *Service) Review(ctx context.Context, workspace, name, cursor string, pageBytes int) (Review, error) {
-	srv, err := s.loadOffer(ctx, workspace, name)
+func (s *Service) Review(ctx context.Context, caller access.Principal, name, cursor string, pageBytes int) (Review, error) {
+	srv, err := s.loadOffer(ctx, caller, name)
 	if err != nil {
 		return Review{}, err
 	}
@@ -72,7 +74,8 @@ func (s *Service) Review(ctx context.Context, workspace, name, cursor string, pa
 			break
 		}
 	}
-	return review, nil
+	review.Unseen, err = s.unseenChanges(ctx, srv)
+	return review, err
 }
 
 // shownFrom returns the change with its diff from an offset on.
@@ -110,18 +113,31 @@ func parseReviewCursor(cursor string, r record) (at reviewCursor, err error) {
 // Approve accepts the changes of the Review with this digest, and refuses if
 // the server has changed again since.
 func (s *Service) Approve(ctx context.Context, by access.Principal, name, digest string) (Server, error) {
-	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
-		if r.Latest.Digest != digest {
-			return nil, fault.Conflict("%s has changed again since that review; look at it once more", name)
-		}
-		r.Approved = r.Latest
-		return []table.Op{by.Audit(s.Now(), "approved the changes of server", name)}, nil
-	})
+	server, _, err := s.loadServer(ctx, by.Workspace, name)
+	switch {
+	case err != nil:
+	case server.accountKind() == account.Personal:
+		err = s.approveForAll(ctx, by, name, digest)
+	default:
+		err = s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
+			if r.Latest.Digest != digest {
+				return nil, errChangedAgain(name)
+			}
+			r.Approved = r.Latest
+			return []table.Op{by.Audit(s.Now(), approvedAction, name)}, nil
+		})
+	}
 	if err != nil {
 		return Server{}, err
 	}
 	s.reindex(ctx, by.Workspace)
-	return s.Server(ctx, by.Workspace, name)
+	return s.Server(ctx, by, name)
+}
+
+const approvedAction = "approved the changes of server"
+
+func errChangedAgain(server string) error {
+	return fault.Conflict("%s has changed again since that review; look at it once more", server)
 }
 
 // maxIndentedBytes bounds a definition that is shown over several lines:

@@ -43,7 +43,7 @@ func TestHoldCoversPromptsAndResources(t *testing.T) {
 	_, err := r.GetPrompt(t.Context(), r.agent, object(`{"name":"held__new"}`))
 	refused(t, err, fault.KindConflict, "held until an admin approves")
 
-	review := must(r.Review(t.Context(), workspace, "held", "", 1<<20))
+	review := must(r.Review(t.Context(), admin, "held", "", 1<<20))
 	var changes []string
 	for _, change := range review.Changes {
 		changes = append(changes, fmt.Sprint(change.List, " ", change.Name, " ", change.Kind))
@@ -64,7 +64,7 @@ func TestReviewPagesLeaveNothingOut(t *testing.T) {
 	must(r.Refresh(t.Context(), admin, "docs"))
 	read := func(pageBytes int) (all string, pages int) {
 		for cursor := ""; pages == 0 || cursor != ""; pages++ {
-			review := must(r.Review(t.Context(), workspace, "docs", cursor, pageBytes))
+			review := must(r.Review(t.Context(), admin, "docs", cursor, pageBytes))
 			for _, change := range review.Changes {
 				if !change.Continued {
 					all += change.Name
@@ -79,10 +79,10 @@ func TestReviewPagesLeaveNothingOut(t *testing.T) {
 	paged, pages := read(1001)
 	expect(t, "the same text, in many pages", paged == whole && pages > 10, true)
 
-	cursor := must(r.Review(t.Context(), workspace, "docs", "", 1001)).Next
+	cursor := must(r.Review(t.Context(), admin, "docs", "", 1001)).Next
 	mock.SetTools()
 	must(r.Refresh(t.Context(), admin, "docs"))
-	_, err := r.Review(t.Context(), workspace, "docs", cursor, 1001)
+	_, err := r.Review(t.Context(), admin, "docs", cursor, 1001)
 	refused(t, err, fault.KindConflict, "start again")
 }
 

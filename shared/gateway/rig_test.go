@@ -82,7 +82,7 @@ func (r *rig) edit(name string, edit gateway.Edit) gateway.Server {
 }
 
 func (r *rig) server(name string) gateway.Server {
-	return must(r.Server(r.t.Context(), workspace, name))
+	return must(r.Server(r.t.Context(), admin, name))
 }
 
 // listed returns one field of each entry of a list.

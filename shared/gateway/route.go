@@ -43,7 +43,11 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 	}
 	tool := srv.tools.find(srv.Name, call.Tool)
 	if tool == nil {
-		return nil, srv.explainUnknown(Tools, call.Tool, grant)
+		asksIfConnected := srv.takesConnect() && (call.Tool == ConnectTool || call.Tool == mcp.Prefixed(srv.Name, ConnectTool))
+		if asksIfConnected && srv.lacksAccount() == nil && !srv.unlisted() && grant.Reach(srv.target("")).Listed() {
+			return srv.connectedResult(grant), nil
+		}
+		return nil, s.refuseUnknown(ctx, caller, srv, grant, Tools, call.Tool, call.Params["arguments"])
 	}
 	decision := grant.Decide(srv.target(tool.name))
 	if call.Check != nil && decision.Listed() {
@@ -56,7 +60,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 			return nil, err
 		}
 	}
-	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
+	result, err := s.relay(ctx, caller, srv, relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
 		label:   tool.prefixed, input: call.Params["arguments"], decision: decision,
 	})
@@ -69,13 +73,19 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 	return result, err
 }
 
-// lookUp reads one of the workspace's own servers and the key's policy, both current.
+// lookUp reads one of the workspace's own servers, the key's account on it and the key's policy, all current.
 func (s *Service) lookUp(ctx context.Context, key access.Principal, name string) (srv Offer, grant policy.Grant, err error) {
 	if err := key.Require(access.Report); err != nil {
 		return srv, grant, err
 	}
+	at := serverKey(key.Workspace, name)
+	expected, _ := s.accountKinds.Get(at)
 	err = table.Retry(ctx, func() error {
-		items, err := s.Table.Get(ctx, serverKey(key.Workspace, name), policyKey(key.Workspace))
+		holder, err := s.holderOf(ctx, key, expected)
+		if err != nil {
+			return err
+		}
+		items, err := s.Table.Get(ctx, append([]table.Key{at, policyKey(key.Workspace)}, accountKeys(key.Workspace, name, holder, expected)...)...)
 		if err != nil {
 			return err
 		}
@@ -88,6 +98,14 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 			return noSuchServer(name)
 		}
 		if srv.record, err = table.Decode[record](items[0]); err != nil {
+			return err
+		}
+		if srv.accountKind() != expected {
+			expected = srv.accountKind()
+			s.accountKinds.Add(at, expected)
+			return table.ErrConflict
+		}
+		if srv, err = srv.heldBy(holder, items[2:]); err != nil {
 			return err
 		}
 		srv.prepared, err = s.offerOf(ctx, srv.record)
@@ -126,6 +144,9 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Objec
 		return instructionsResult("", text), err
 	}
 	srv, grant, err := s.lookUp(ctx, caller.Principal, server)
+	if err == nil {
+		srv, err = s.withLists(ctx, caller.Principal, srv, grant)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -134,9 +155,9 @@ func (s *Service) GetPrompt(ctx context.Context, caller Caller, params mcp.Objec
 	}
 	prompt := srv.prompts.byKey[name]
 	if prompt == nil {
-		return nil, srv.explainUnknown(Prompts, name, grant)
+		return nil, s.refuseUnknown(ctx, caller, srv, grant, Prompts, name, mcp.Encode(params.Without("_meta")))
 	}
-	return s.relay(ctx, caller, srv.destination(s), relayRequest{
+	return s.relay(ctx, caller, srv, relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodPromptsGet, Params: params.With("name", prompt.name)},
 		label:   server + " prompts/get", input: mcp.Encode(params.Without("_meta")), decision: grant.Decide(srv.target("")),
 	})
@@ -149,7 +170,7 @@ func (s *Service) ReadResource(ctx context.Context, caller Caller, params mcp.Ob
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.relay(ctx, caller, srv.destination(s), relayRequest{
+	result, err := s.relay(ctx, caller, srv, relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodResourcesRead, Params: params.With("uri", uri)},
 		label:   srv.Name + " resources/read", input: mcp.Encode(mcp.Object{}.With("uri", uri)), decision: grant.Decide(srv.target("")),
 	})
@@ -166,6 +187,9 @@ func (s *Service) findResource(ctx context.Context, caller Caller, uri string) (
 		return Offer{}, policy.Grant{}, "", err
 	}
 	srv, theirs, err := view.resourceServers().route(uri)
+	if err == nil {
+		srv, err = s.withAccount(ctx, caller.Principal, srv)
+	}
 	return srv, view.grant, theirs, err
 }
 
@@ -179,7 +203,7 @@ func (s *Service) Complete(ctx context.Context, caller Caller, params mcp.Object
 	if ref == nil || !srv.about.Completions {
 		return mcp.Object{"completion": json.RawMessage(`{"values":[]}`)}, nil
 	}
-	return s.relay(ctx, caller, srv.destination(s), relayRequest{
+	return s.relay(ctx, caller, srv, relayRequest{
 		Request:  upstream.Request{Method: mcpgo.MethodCompletionComplete, Params: params.With("ref", ref)},
 		decision: grant.Decide(srv.target("")),
 	})

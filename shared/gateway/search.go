@@ -59,21 +59,20 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	if err := fault.MaxChars("query", query, maxQueryChars); err != nil {
 		return ToolHits{}, err
 	}
-	servers, c, err := s.loadOffers(ctx, key.Workspace)
+	var common, servers []Offer
+	var c config
+	err := table.Retry(ctx, func() (err error) {
+		common, c, err = s.loadOffers(ctx, key.Workspace)
+		if err == nil {
+			servers, err = s.asSeenBy(ctx, key, common)
+		}
+		return err
+	})
 	if err != nil {
 		return ToolHits{}, err
 	}
 	view := NewView(servers, c.policy.Grant(key))
-	ix, state := s.toolIndex(key.Workspace), stateOf(servers)
-	hits, err := view.search(ctx, ix, query, limit, func() error {
-		sync := func(ctx context.Context) error { return s.syncIndex(ctx, key.Workspace) }
-		if known, _ := s.indexed.Get(key.Workspace); known != state {
-			if err := sync(ctx); err != nil {
-				return err
-			}
-		}
-		return ix.Repair(ctx, sync)
-	})
+	hits, err := s.searchOwn(ctx, key, view, stateOf(common), query, limit)
 	if err != nil || s.catalog == nil {
 		return hits, err
 	}
@@ -87,6 +86,50 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	}
 	all.Tools = append([]ToolHit{}, all.Tools...)
 	return all, nil
+}
+
+// searchOwn ranks the tools of the workspace's own servers: those that are listed to
+// all, whose index should be in a state, together with those that are listed to the caller alone.
+func (s *Service) searchOwn(ctx context.Context, caller access.Principal, view View, state, query string, limit int) (ToolHits, error) {
+	common, source := view, s.commonTools(caller.Workspace)
+	common.servers = slices.DeleteFunc(slices.Clone(view.servers), func(srv Offer) bool { return srv.listedTo != "" })
+	hits, err := common.search(ctx, source.index, query, limit, func() error { return s.keepCurrent(ctx, source, state) })
+	if err != nil {
+		return hits, err
+	}
+	personal, err := s.searchPersonal(ctx, caller, view, query, limit)
+	if len(personal.Tools) > 0 {
+		hits.Tools = append(hits.Tools, personal.Tools...)
+		slices.SortStableFunc(hits.Tools, func(a, b ToolHit) int { return cmp.Compare(b.Score, a.Score) })
+		hits.Tools = hits.Tools[:min(len(hits.Tools), limit)]
+	}
+	hits.Notice = strings.TrimSpace(cmp.Or(hits.Notice, personal.Notice) + " " + view.unlistedNotice())
+	return hits, err
+}
+
+// toolSource is an index, and the servers whose tools it should have.
+type toolSource struct {
+	name  string
+	index *index.Index
+	load  func(context.Context) ([]Offer, error)
+}
+
+func (s *Service) commonTools(workspace string) toolSource {
+	return toolSource{name: workspace, index: s.toolIndex(workspace), load: func(ctx context.Context) ([]Offer, error) {
+		servers, _, err := s.loadOffers(ctx, workspace)
+		return servers, err
+	}}
+}
+
+// keepCurrent brings an index up to date, unless it is whole and known to be in this state.
+func (s *Service) keepCurrent(ctx context.Context, source toolSource, state string) error {
+	sync := func(ctx context.Context) error { return s.syncIndex(ctx, source) }
+	if known, _ := s.indexed.Get(source.name); known != state {
+		if err := sync(ctx); err != nil {
+			return err
+		}
+	}
+	return source.index.Repair(ctx, sync)
 }
 
 // Search ranks the view's tools. It puts them in ix, which must be empty.
@@ -141,9 +184,7 @@ func stateOf(servers []Offer) string {
 // reindex follows a change that has been stored. The change stands if this
 // fails, and the next search tries again.
 func (s *Service) reindex(ctx context.Context, workspace string) {
-	ix := s.toolIndex(workspace)
-	sync := func(ctx context.Context) error { return s.syncIndex(ctx, workspace) }
-	if err := cmp.Or(sync(ctx), ix.Repair(ctx, sync)); err != nil {
+	if err := s.keepCurrent(ctx, s.commonTools(workspace), "unknown"); err != nil {
 		s.Log.WarnContext(ctx, "index a workspace's tools", "workspace", workspace, "err", err)
 	}
 }
@@ -151,13 +192,13 @@ func (s *Service) reindex(ctx context.Context, workspace string) {
 // syncIndex makes the index match the table. It reads the index first: what is
 // there and not in the table a moment later is then really gone, and not the
 // work of a writer that is ahead of this one.
-func (s *Service) syncIndex(ctx context.Context, workspace string) error {
-	ix := s.toolIndex(workspace)
+func (s *Service) syncIndex(ctx context.Context, source toolSource) error {
+	ix := source.index
 	entries, err := ix.Entries(ctx)
 	if err != nil {
 		return fmt.Errorf("read tool index: %w", err)
 	}
-	servers, _, err := s.loadOffers(ctx, workspace)
+	servers, err := source.load(ctx)
 	if err != nil {
 		return err
 	}
@@ -170,7 +211,7 @@ func (s *Service) syncIndex(ctx context.Context, workspace string) error {
 		}
 		pending, embedFor = pending+n, 0
 	}
-	s.indexed.Add(workspace, stateOf(servers))
+	s.indexed.Add(source.name, stateOf(servers))
 	if pending > 0 {
 		return s.Table.Write(ctx, s.WakeIndexer(s.Now()))
 	}

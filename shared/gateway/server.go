@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,12 +28,13 @@ const (
 
 // NewServer is a server to add.
 type NewServer struct {
-	Name         string            `json:"name" doc:"The prefix of its tools' names."`
+	Name         string            `json:"name,omitempty" doc:"The prefix of its tools' names. By default, made from the URL's host."`
 	URL          string            `json:"url" doc:"A Streamable HTTP or SSE address. Only its origin can be read back."`
 	Headers      map[string]string `json:"headers,omitempty" doc:"Sent to that origin only. Their values cannot be read back."`
 	Instructions string            `json:"instructions,omitempty" doc:"Offered to clients as a prompt."`
 	HoldChanges  bool              `json:"hold_changes,omitempty" doc:"Keep new and changed tools, prompts and resources from agents until an admin approves them."`
 	Disabled     bool              `json:"disabled,omitempty"`
+	SignInSettings
 
 	// CatalogName is the catalog entry that it is added from, if any.
 	CatalogName string `json:"-"`
@@ -42,25 +44,27 @@ type NewServer struct {
 
 // Edit changes a server. What is nil stays as it is.
 type Edit struct {
-	URL          *string           `json:"url,omitempty" doc:"A new origin drops the stored headers."`
+	URL          *string           `json:"url,omitempty" doc:"A new URL disconnects its accounts. A new origin also drops the stored headers and the client secret."`
 	Headers      map[string]string `json:"headers,omitempty" doc:"Sets these headers and keeps the others. An empty value removes one."`
 	Instructions *string           `json:"instructions,omitempty"`
 	HoldChanges  *bool             `json:"hold_changes,omitempty"`
 	Disabled     *bool             `json:"disabled,omitempty"`
+	SignInEdit
 }
 
 // Add stores a server and reads its lists. A server that cannot be read is
 // added all the same, and its Health says why.
 func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (Server, error) {
+	in.Name = cmp.Or(strings.TrimSpace(in.Name), nameFromURL(in.URL))
 	if err := s.create(ctx, by, in); err != nil {
 		return Server{}, err
 	}
-	return s.reread(ctx, by.Workspace, strings.TrimSpace(in.Name))
+	return s.reread(ctx, by, in.Name)
 }
 
 func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
 	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CatalogName: in.CatalogName, CreatedAt: s.Now().UTC()}
-	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled}
+	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled, SignInEdit: in.edit()}
 	if err := CheckServerName(r.Name); err != nil {
 		return err
 	}
@@ -118,13 +122,16 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 	}
 	if !before.sameEndpoint(after) || before.Disabled != after.Disabled {
 		s.dropSessions(ctx, before)
-		return s.reread(ctx, by.Workspace, name)
+		if before.SignIn.Version != after.SignIn.Version {
+			s.EndStaleAccounts(ctx, by.Workspace, name)
+		}
+		return s.reread(ctx, by, name)
 	}
 	s.reindex(ctx, by.Workspace)
-	return s.Server(ctx, by.Workspace, name)
+	return s.Server(ctx, by, name)
 }
 
-// Remove deletes a server, with its secrets, lists and figures. Policy that
+// Remove deletes a server, with its secrets, accounts, lists and figures. Policy that
 // names it stays, so that adding it again opens nothing by surprise.
 func (s *Service) Remove(ctx context.Context, by access.Principal, name string) error {
 	err := table.Retry(ctx, func() error {
@@ -135,9 +142,10 @@ func (s *Service) Remove(ctx context.Context, by access.Principal, name string) 
 		s.dropSessions(ctx, r)
 		s.meter.forget(usageKey(by.Workspace, name))
 		return s.Table.Write(ctx, append(r.dropCopies(record{}), table.Delete(it), table.Remove(usageKey(by.Workspace, name)),
-			by.Audit(s.Now(), "removed server", name))...)
+			table.Remove(vettedKey(by.Workspace, name)), by.Audit(s.Now(), "removed server", name))...)
 	})
 	if err == nil {
+		s.EndStaleAccounts(ctx, by.Workspace, name)
 		s.reindex(ctx, by.Workspace)
 	}
 	return err
@@ -167,7 +175,7 @@ var (
 )
 
 func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
-	var errs []error
+	errs := []error{edit.check()}
 	if edit.URL != nil {
 		address := strings.TrimSpace(*edit.URL)
 		if address == "" {
@@ -204,7 +212,7 @@ func checkHeader(name, value string) error {
 // verb says in the audit list what an edit does.
 func (e Edit) verb() string {
 	switch {
-	case e.Disabled == nil || e.URL != nil || len(e.Headers) > 0 || e.Instructions != nil || e.HoldChanges != nil:
+	case e.Disabled == nil || e.URL != nil || len(e.Headers) > 0 || e.Instructions != nil || e.HoldChanges != nil || e.SignInEdit != (SignInEdit{}):
 		return "edited"
 	case *e.Disabled:
 		return "disabled"
@@ -213,7 +221,11 @@ func (e Edit) verb() string {
 }
 
 func (s *Service) apply(ctx context.Context, r *record, edit Edit) error {
+	before := *r
 	if err := s.editEndpoint(ctx, r, edit); err != nil {
+		return err
+	}
+	if err := s.editSignIn(ctx, r, before, edit.SignInEdit); err != nil {
 		return err
 	}
 	if edit.Instructions != nil {
@@ -247,9 +259,7 @@ func (s *Service) update(ctx context.Context, workspace, name string, change fun
 		if err != nil {
 			return err
 		}
-		if after.served() != before.served() {
-			after.Revision = max(before.Revision+1, s.Now().UnixMicro())
-		}
+		after.revise(before, s.Now())
 		if err := s.Table.Write(ctx, slices.Concat(ops, before.dropCopies(after), []table.Op{after.put(it)})...); err != nil {
 			return fmt.Errorf("store server %s: %w", name, err)
 		}

@@ -96,7 +96,7 @@ func TestBadServersAreRefusedByField(t *testing.T) {
 			t.Errorf("err = %v, want %q", err, says)
 		}
 	}
-	expect(t, "servers", len(must(r.Servers(t.Context(), workspace))), 1)
+	expect(t, "servers", len(must(r.Servers(t.Context(), admin))), 1)
 }
 
 func TestWorkspacesShareNothing(t *testing.T) {
@@ -146,7 +146,7 @@ func TestChangesAreShownAndCanBeHeld(t *testing.T) {
 	relist := func(tools ...string) gateway.Review {
 		mock.SetTools(tools...)
 		must(r.Refresh(t.Context(), access.System(workspace, "test"), "docs"))
-		return must(r.Review(t.Context(), workspace, "docs", "", 1<<20))
+		return must(r.Review(t.Context(), admin, "docs", "", 1<<20))
 	}
 	reordered := relist(upstreamtest.Tool("gone", "Does gone."), `{"inputSchema":{ "type":"object" },"description":"Does read.","name":"read"}`)
 	expect(t, "changes in order and spacing", len(reordered.Changes), 0)
@@ -218,7 +218,7 @@ func TestImportAddsNothingUntilEveryVariableHasAValue(t *testing.T) {
 	settings := fmt.Sprintf(`{"mcpServers": {"docs": {"url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}, "open": {"url": %[1]q},
 		"perch": {"url": "https://perch.example/mcp"}}}`, mock.URL)
 	expect(t, "needs", fmt.Sprint(must(r.Import(t.Context(), access.System(workspace, "test"), settings, nil)).Needs), "[TOKEN]")
-	expect(t, "servers", len(must(r.Servers(t.Context(), workspace))), 0)
+	expect(t, "servers", len(must(r.Servers(t.Context(), admin))), 0)
 
 	out := must(r.Import(t.Context(), access.System(workspace, "test"), settings, map[string]string{"TOKEN": "hunter2"}))
 	expect(t, "outcome", fmt.Sprint(out.Added[0].Health, " ", out.Added[1].Health, out.Skipped), "ok needs_token[{perch it is this Perch itself}]")

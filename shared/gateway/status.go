@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"perch/shared/access"
+	"perch/shared/gateway/account"
 
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
@@ -23,6 +27,10 @@ const (
 	Failing    Health = "failing"
 	NeedsToken Health = "needs_token"
 	Disabled   Health = "disabled"
+	// NeedsAccount is a server that Perch can sign in to, once someone presses Connect.
+	NeedsAccount Health = "needs_account"
+	// NeedsClient is a server that Perch can sign in to, once an admin has registered it there.
+	NeedsClient Health = "needs_client"
 	// Unverified is a server that lists its tools to anyone, refused its last
 	// call, and has had no call since its address or headers changed.
 	Unverified Health = "unverified"
@@ -39,12 +47,18 @@ type Server struct {
 	Disabled     bool     `json:"disabled"`
 	CatalogName  string   `json:"catalog_name,omitempty" doc:"The catalog entry that it was added from."`
 
-	Health    Health `json:"health" enum:"ok,failing,needs_token,unverified,disabled"`
+	Account    account.Kind `json:"account,omitempty" enum:"personal,shared,client_credentials" doc:"Whose account its calls use. A server that has not asked for OAuth has none by default."`
+	Issuer     string       `json:"authorization_server,omitempty" doc:"Its origin, once Perch has found it."`
+	ClientID   string       `json:"client_id,omitempty" doc:"The client that an admin gave."`
+	Scopes     string       `json:"scopes,omitempty" doc:"Those that an admin chose."`
+	ConnectURL string       `json:"connect_url,omitempty" doc:"The page on which an account is connected."`
+
+	Health    Health `json:"health" enum:"ok,failing,needs_token,needs_account,needs_client,unverified,disabled"`
 	Error     string `json:"error,omitempty"`
 	Transport string `json:"transport,omitempty"`
 	Protocol  string `json:"protocol,omitempty"`
 
-	Tools     int      `json:"tools"`
+	Tools     int      `json:"tools" doc:"With personal accounts, this and the other counts are of the caller's own lists."`
 	Prompts   int      `json:"prompts"`
 	Resources int      `json:"resources" doc:"Templates included."`
 	Changes   int      `json:"changes" doc:"How many changes no admin has approved."`
@@ -62,6 +76,10 @@ type contact struct {
 	NeedsToken bool      `json:"needs_token,omitempty"`
 	// Rejected is set if the server was sent credentials and answered 401, or answered 403.
 	Rejected bool `json:"rejected,omitempty"`
+	// NeedsAccount and NeedsClient say what signing in waits for. SignIn is what went wrong with it.
+	NeedsAccount bool   `json:"needs_account,omitempty"`
+	NeedsClient  bool   `json:"needs_client,omitempty"`
+	SignIn       string `json:"sign_in,omitempty"`
 	// EndpointVersion, on a call, is that of the server's record.
 	EndpointVersion int `json:"endpoint_version,omitempty"`
 }
@@ -78,14 +96,25 @@ func contactAt(at time.Time, failure error) contact {
 	if failure == nil {
 		return contact{At: at}
 	}
-	return contact{
+	c := contact{
 		At: at, Failure: preview(redact.Text(failure.Error()), maxFailureChars), NeedsToken: errors.Is(failure, upstream.ErrNeedsToken),
-		Rejected: errors.Is(failure, upstream.ErrTokenRejected) || errors.Is(failure, upstream.ErrForbidden),
+		Rejected:     errors.Is(failure, upstream.ErrTokenRejected) || errors.Is(failure, upstream.ErrForbidden),
+		NeedsAccount: needsAccount(failure), NeedsClient: errors.Is(failure, account.ErrNeedsClient),
 	}
+	if dead, ok := errors.AsType[*account.ReconnectError](failure); ok {
+		c.SignIn = preview(redact.Text(dead.Reason), maxFailureChars)
+	} else if _, ok := errors.AsType[signInProblem](failure); ok {
+		c.SignIn = c.Failure
+	}
+	return c
 }
 
 func (c contact) health() Health {
 	switch {
+	case c.NeedsAccount:
+		return NeedsAccount
+	case c.NeedsClient:
+		return NeedsClient
 	case c.NeedsToken:
 		return NeedsToken
 	case c.Failure != "":
@@ -96,24 +125,26 @@ func (c contact) health() Health {
 
 // explain is the contact's failure as a sentence about a server.
 func (c contact) explain(server string) string {
-	if c.NeedsToken && c.Rejected {
+	switch {
+	case c.NeedsToken && c.SignIn != "":
+		return fmt.Sprintf("Server %s needs a token, and Perch cannot sign in to it: %s", server, c.SignIn)
+	case c.NeedsToken && c.Rejected:
 		return fmt.Sprintf("Server %s rejected its token: it answered 401. It needs a token that it accepts, which an admin has to enter", server)
-	}
-	if c.NeedsToken {
-		return fmt.Sprintf("Server %s needs a token: it answered 401. Perch does no OAuth yet, so an admin has to enter a token for it", server)
+	case c.NeedsToken:
+		return fmt.Sprintf("Server %s needs a token: it answered 401, and offers no OAuth, so an admin has to enter a token for it", server)
 	}
 	return fmt.Sprintf("Server %s %s", server, c.Failure)
 }
 
-// Servers lists a workspace's servers by name.
-func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, error) {
-	offers, _, err := s.loadOffers(ctx, workspace)
+// Servers lists the servers of a caller's workspace by name.
+func (s *Service) Servers(ctx context.Context, caller access.Principal) ([]Server, error) {
+	offers, _, err := s.offersFor(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
 	keys := make([]table.Key, len(offers))
 	for i, srv := range offers {
-		keys[i] = usageKey(workspace, srv.Name)
+		keys[i] = usageKey(caller.Workspace, srv.Name)
 	}
 	usage, err := s.meter.read(ctx, keys...)
 	if err != nil {
@@ -121,25 +152,28 @@ func (s *Service) Servers(ctx context.Context, workspace string) ([]Server, erro
 	}
 	servers := make([]Server, len(offers))
 	for i, srv := range offers {
-		servers[i] = s.describe(ctx, srv, usage[i])
+		servers[i], err = s.describe(ctx, srv, usage[i])
+		if err != nil {
+			return nil, err
+		}
 	}
 	return servers, nil
 }
 
 // Server returns one server, or a NotFound fault.
-func (s *Service) Server(ctx context.Context, workspace, name string) (Server, error) {
-	srv, err := s.loadOffer(ctx, workspace, name)
+func (s *Service) Server(ctx context.Context, caller access.Principal, name string) (Server, error) {
+	srv, err := s.loadOffer(ctx, caller, name)
 	if err != nil {
 		return Server{}, err
 	}
-	usage, err := s.meter.read(ctx, usageKey(workspace, name))
+	usage, err := s.meter.read(ctx, usageKey(caller.Workspace, name))
 	if err != nil {
 		return Server{}, err
 	}
-	return s.describe(ctx, srv, usage[0]), nil
+	return s.describe(ctx, srv, usage[0])
 }
 
-func (s *Service) describe(ctx context.Context, srv Offer, usage tally) Server {
+func (s *Service) describe(ctx context.Context, srv Offer, usage tally) (Server, error) {
 	out := Server{
 		ID: srv.Name, Name: srv.Name, URL: egress.Mask(srv.Endpoint.ClearURL),
 		HeaderNames:  srv.Endpoint.headerNames(),
@@ -149,17 +183,49 @@ func (s *Service) describe(ctx context.Context, srv Offer, usage tally) Server {
 		Resources: len(srv.resources.entries) + len(srv.templates.entries),
 		Changes:   len(srv.changes), Skipped: srv.skipped, Usage: usage.summary(s.Now()),
 		CreatedAt: srv.CreatedAt, ListedAt: srv.ListedAt,
+		Account: cmp.Or(srv.accountKind(), srv.SignIn.Kind), Issuer: egress.Mask(srv.SignIn.Issuer), ClientID: srv.SignIn.ClientID, Scopes: srv.SignIn.Scopes,
 	}
 	if more := len(out.Skipped) - maxSkippedShown; more > 0 {
 		out.Skipped = append(out.Skipped[:maxSkippedShown:maxSkippedShown], fmt.Sprintf("and %d more", more))
 	}
 
 	out.Health, out.Error = srv.health(usage.Last)
-	if _, err := s.endpointOf(ctx, srv.record); vault.IsUnreadable(err) && !srv.Disabled {
+	if srv.takesConnect() {
+		out.ConnectURL = s.addressOf(Link{Server: srv.Name, Workspace: srv.Workspace})
+		if err := s.weighAccounts(ctx, srv, &out); err != nil {
+			return Server{}, err
+		}
+	}
+	_, err := s.endpointOf(ctx, srv.record)
+	if err == nil && !srv.hasFixedToken() {
+		_, err = s.signInServer(ctx, srv)
+	}
+	if vault.IsUnreadable(err) && !srv.Disabled {
 		unreadable, _ := fault.As(err)
 		out.Health, out.Error = Failing, unreadable.Message
 	}
-	return out
+	return out, nil
+}
+
+// weighAccounts makes the health of a server that otherwise works say whether anyone can use it.
+// With personal accounts one is enough, though whoever asks may have none.
+func (s *Service) weighAccounts(ctx context.Context, srv Offer, out *Server) error {
+	ownTrouble := out.Health == NeedsAccount && (srv.listedTo != "" || srv.accountKind() == account.Shared)
+	if ownTrouble || out.Health != Healthy && out.Health != NeedsAccount {
+		return nil
+	}
+	first, err := s.accounts.All(ctx, srv.Workspace, srv.Name, 1)
+	switch {
+	case err != nil:
+		return err
+	case len(first) == 0:
+		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s", srv.Name, errNeedsAccount)
+	case first[0].Dead != "" && srv.accountKind() == account.Shared:
+		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s", srv.Name, &account.ReconnectError{Reason: first[0].Dead})
+	default:
+		out.Health, out.Error = Healthy, ""
+	}
+	return nil
 }
 
 // health weighs the last reading of the server's lists against its last call.

@@ -26,6 +26,9 @@ var RecordKinds = kind.Declare("gateway", kind.List{
 	{Name: "gateway policy", PK: "{ws}#MCP", SK: "policy"},
 	{Name: "gateway instructions", PK: "{ws}#MCP", SK: "instructions"},
 	{Name: "server lists", PK: "{ws}#MCP#lists", SK: "{name}#{digest}#{part}", Retention: kind.Temporary},
+	{Name: "personal lists", PK: "{ws}#MCP#personal", SK: "{name}#{holder}", Backup: kind.HostOnly, Retention: kind.Temporary},
+	{Name: "personal list part", PK: "{ws}#MCP#personal#parts", SK: "{name}#{holder}#{digest}#{part}", Backup: kind.HostOnly, Retention: kind.Temporary},
+	{Name: "vetted entries", PK: "{ws}#MCP#vetted", SK: "{name}"},
 	{Name: "server usage", PK: "{ws}#MCP#usage", SK: "{name}", Retention: kind.Temporary},
 })
 
@@ -66,9 +69,17 @@ type record struct {
 	CatalogName string `json:"catalog_name,omitempty"`
 	// ListedAs are the other names in the catalog that filters have known it by.
 	ListedAs []string `json:"listed_as,omitempty"`
-	// EndpointVersion counts the changes to Endpoint.
-	EndpointVersion int `json:"endpoint_version,omitempty"`
+	// EndpointVersion counts the changes to Endpoint, and an admin's to SignIn.
+	EndpointVersion int          `json:"endpoint_version,omitempty"`
+	SignIn          storedSignIn `json:"sign_in,omitzero"`
 
+	listState
+	// listedTo is set if listState is one holder's. Such a record is never stored.
+	listedTo string
+}
+
+// listState says what a server has listed.
+type listState struct {
 	// Latest is what the server listed last, and Approved what an admin saw last.
 	Latest   storedCopy `json:"latest,omitzero"`
 	Approved storedCopy `json:"approved,omitzero"`
@@ -93,6 +104,13 @@ func (r record) served() [2]storedCopy {
 	return [2]storedCopy{r.Latest, r.Latest}
 }
 
+// revise raises the revision if agents are offered other lists than before.
+func (r *record) revise(before record, now time.Time) {
+	if r.served() != before.served() {
+		r.Revision = max(before.Revision+1, now.UnixMicro())
+	}
+}
+
 // sameEndpoint reports whether two readings of a server have the same URL and headers.
 func (r record) sameEndpoint(other record) bool {
 	return r.EndpointVersion == other.EndpointVersion && r.CreatedAt.Equal(other.CreatedAt) && r.Endpoint.ClearURL == other.Endpoint.ClearURL
@@ -107,9 +125,14 @@ func (r record) put(it table.Item) table.Op {
 }
 
 func (r record) partKeys(c storedCopy) []table.Key {
+	start := table.Key{PK: r.Workspace + "#MCP#lists", SK: table.Hash(r.Name)}
+	if r.listedTo != "" {
+		start = personalKey(r.Workspace, r.Name, r.listedTo)
+		start.PK += "#parts"
+	}
 	keys := make([]table.Key, c.Parts)
 	for i := range keys {
-		keys[i] = table.Key{PK: r.Workspace + "#MCP#lists", SK: table.Hash(r.Name) + "#" + c.Digest + "#" + strconv.Itoa(i)}
+		keys[i] = table.Key{PK: start.PK, SK: start.SK + "#" + c.Digest + "#" + strconv.Itoa(i)}
 	}
 	return keys
 }
@@ -168,7 +191,11 @@ func (s *Service) loadCopy(ctx context.Context, r record, c storedCopy) (upstrea
 var errCopyLost = errors.New("the stored lists are missing")
 
 func (s *Service) explainMissing(ctx context.Context, r record, c storedCopy) error {
-	current, _, err := table.Load[record](ctx, s.Table, serverKey(r.Workspace, r.Name))
+	key := serverKey(r.Workspace, r.Name)
+	if r.listedTo != "" {
+		key = personalKey(r.Workspace, r.Name, r.listedTo)
+	}
+	current, _, err := table.Load[listState](ctx, s.Table, key)
 	switch {
 	case err != nil:
 		return err

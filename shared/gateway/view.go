@@ -33,7 +33,7 @@ func (srv Offer) allowedTools(grant policy.Grant) []*entry {
 
 // ViewOf returns the workspace's servers under a caller's filters, whatever its role.
 func (s *Service) ViewOf(ctx context.Context, caller access.Principal) (View, error) {
-	servers, c, err := s.loadOffers(ctx, caller.Workspace)
+	servers, c, err := s.offersFor(ctx, caller)
 	view := NewView(servers, c.policy.Grant(caller))
 	view.instructions = c.instructions
 	return view, err
@@ -48,7 +48,7 @@ func (s *Service) usable(ctx context.Context, key access.Principal) (View, error
 	return view, err
 }
 
-// loadOffers returns all of a workspace's servers, and the settings that they come from.
+// loadOffers returns all of a workspace's servers with nobody's personal lists, and the settings that they come from.
 func (s *Service) loadOffers(ctx context.Context, workspace string) (servers []Offer, c config, err error) {
 	err = table.Retry(ctx, func() error {
 		if c, err = s.loadConfig(ctx, workspace); err != nil {

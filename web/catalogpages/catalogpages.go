@@ -100,7 +100,7 @@ func (p pages) connect(r *frame.Request) (frame.Reply, error) {
 	}
 	added, err := p.gateway.Add(r.Context(), r.Principal, own)
 	to := frame.Redirect{To: "/servers/" + url.PathEscape(added.Name)}
-	if added.Error == "" { // else its page says what is wrong, as with a rejected secret
+	if added.Error == "" || added.Health == gateway.NeedsAccount { // else its page says what is wrong, as with a rejected secret
 		to.Notice = "Server added."
 	}
 	return to, err

@@ -45,7 +45,7 @@ type blockView struct {
 
 func (p pages) consoleFor(r *frame.Request) (view consoleView, err error) {
 	view = consoleView{Server: r.PathValue("name"), Typed: r.PostFormValue}
-	view.Tools, err = p.gateway.Tools(r.Context(), r.Workspace, view.Server)
+	view.Tools, err = p.gateway.Tools(r.Context(), r.Principal, view.Server)
 	if err != nil {
 		return view, err
 	}

@@ -13,6 +13,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/figure"
 	"perch/shared/gateway"
+	"perch/shared/gateway/account"
 	"perch/shared/store/paging"
 	"perch/web/frame"
 )
@@ -26,7 +27,7 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 	list := frame.Live(frame.EachMinute, p.list)
 	return frame.Section{
 		Templates: templates,
-		Funcs:     template.FuncMap{"instructionSettings": gateway.InstructionSettings},
+		Funcs:     template.FuncMap{"instructionSettings": gateway.InstructionSettings, "signInFields": signInFieldsOf},
 		Nav:       []frame.NavLink{{Label: "Servers", Path: "/servers", Icon: "server", Order: 70}},
 		Routes: []frame.Route{
 			{Pattern: "GET /servers", Need: access.View, Handle: list},
@@ -41,6 +42,12 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 			{Pattern: "POST /servers/{name}/remove", Need: access.Manage, Handle: p.remove},
 			{Pattern: "GET /servers/{name}/console", Need: access.Manage, Handle: p.console},
 			{Pattern: "POST /servers/{name}/console", Need: access.Manage, Handle: p.run, Back: p.console},
+			{Pattern: "POST /servers/{name}/accounts/{holder}/disconnect", Need: access.Manage, Handle: p.disconnect},
+			{Pattern: "GET " + accountsPath, Need: access.View, Handle: p.accounts},
+			{Pattern: "GET /accounts/{name}", Need: access.View, Handle: p.account},
+			{Pattern: "POST /accounts/{name}/connect", Need: access.Act, Handle: p.connect, Back: p.account},
+			{Pattern: "POST /accounts/{name}/disconnect", Need: access.Act, Handle: p.disconnectOwn, Back: p.account},
+			{Pattern: "GET " + account.CallbackPath, Need: access.View, Handle: p.callback},
 			{Pattern: "GET /gateway/policy", Need: access.View, Handle: p.policy},
 			{Pattern: "POST /gateway/policy/servers", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
 			{Pattern: "POST /gateway/policy/servers/{name}", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
@@ -63,7 +70,7 @@ type pages struct {
 func serverPath(name string) string { return "/servers/" + url.PathEscape(name) }
 
 func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
-	servers, err := p.gateway.Servers(ctx, workspace)
+	servers, err := p.gateway.Servers(ctx, access.Principal{Workspace: workspace})
 	var hits []frame.Hit
 	for _, srv := range servers {
 		if len(hits) < limit && strings.Contains(strings.ToLower(srv.Name+" "+srv.URL), strings.ToLower(query)) {
@@ -84,7 +91,7 @@ type serversView struct {
 func (p pages) list(r *frame.Request) (frame.Page, error) { return p.listWith(r, serversView{}) }
 
 func (p pages) listWith(r *frame.Request, view serversView) (_ frame.Page, err error) {
-	view.Servers, err = p.gateway.Servers(r.Context(), r.Workspace)
+	view.Servers, err = p.gateway.Servers(r.Context(), r.Principal)
 	return frame.Page{Template: "gateway-servers", Title: "Servers", Data: view, Under: "/servers"}, err
 }
 
@@ -95,6 +102,7 @@ func (p pages) add(r *frame.Request) (frame.Reply, error) {
 	}
 	srv, err := p.gateway.Add(r.Context(), r.Principal, gateway.NewServer{
 		Name: r.Field("name"), URL: r.Field("url"), Headers: headers, HoldChanges: r.Field("hold_changes") != "",
+		SignInSettings: signInSettings(r),
 	})
 	return afterSaving(srv, "Server added."), err
 }
@@ -102,7 +110,7 @@ func (p pages) add(r *frame.Request) (frame.Reply, error) {
 // afterSaving leads to a server's page. Only a server that works gets a notice of
 // success; the page of any other says that the change is saved, and what is wrong.
 func afterSaving(srv gateway.Server, notice string) frame.Redirect {
-	if srv.Error != "" {
+	if srv.Error != "" && srv.Health != gateway.NeedsAccount {
 		return frame.Redirect{To: serverPath(srv.Name) + "?saved=1"}
 	}
 	return frame.Redirect{To: serverPath(srv.Name), Notice: notice}
@@ -147,22 +155,29 @@ const (
 
 type serverView struct {
 	gateway.Server
-	ToolList paging.Of[gateway.Tool]
-	Review   gateway.Review
+	ToolList  paging.Of[gateway.Tool]
+	Review    gateway.Review
+	Connected connectedView
 }
 
 func (p pages) server(r *frame.Request) (frame.Reply, error) {
 	name := r.PathValue("name")
-	server, err := p.gateway.Server(r.Context(), r.Workspace, name)
+	server, err := p.gateway.Server(r.Context(), r.Principal, name)
 	if err != nil {
 		return nil, err
 	}
-	tools, err := p.gateway.ToolPage(r.Context(), r.Workspace, name, paging.Request{Limit: toolsPerPage, Cursor: r.URL.Query().Get("tools")})
+	tools, err := p.gateway.ToolPage(r.Context(), r.Principal, name, paging.Request{Limit: toolsPerPage, Cursor: r.URL.Query().Get("tools")})
 	if err != nil {
 		return nil, err
 	}
-	review, err := p.gateway.Review(r.Context(), r.Workspace, name, r.Paging().Cursor, reviewPageBytes)
+	review, err := p.gateway.Review(r.Context(), r.Principal, name, r.Paging().Cursor, reviewPageBytes)
+	if err != nil {
+		return nil, err
+	}
 	view := serverView{Server: server, ToolList: tools, Review: review}
+	if server.Issuer != "" {
+		view.Connected, err = p.connectedTo(r, name)
+	}
 	return frame.Page{Template: "gateway-server", Title: name, Data: view}, err
 }
 
@@ -178,6 +193,7 @@ func (p pages) edit(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	edit := gateway.Edit{Headers: headers, Instructions: new(typedText(r, "instructions")), HoldChanges: new(r.Field("hold_changes") != "")}
+	edit.SignInEdit = signInEdit(r)
 	if r.Field("url") != "" {
 		edit.URL = new(r.Field("url"))
 	}

@@ -50,7 +50,7 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers, err := p.gateway.Servers(r.Context(), r.Workspace)
+	servers, err := p.gateway.Servers(r.Context(), r.Principal)
 	if err != nil {
 		return nil, err
 	}

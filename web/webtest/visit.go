@@ -58,3 +58,10 @@ func (p *Person) Allow(address string) Page {
 	}
 	return page.Submit(page.URL.Path)
 }
+
+// Connect connects a Visitor's account on a server whose authorization server asks nothing.
+func (p *Person) Connect(server string) {
+	p.t.Helper()
+	path := "/accounts/" + url.PathEscape(server)
+	p.Open(path).Submit(path+"/connect").Expect(".notice.ok", "Connected")
+}

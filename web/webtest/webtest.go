@@ -41,9 +41,14 @@ func Stranger(t testing.TB, dashboard http.Handler) *Person {
 // SignIn returns a person who has signed in with a key.
 func SignIn(t testing.TB, dashboard http.Handler, key string) *Person {
 	t.Helper()
-	p := Stranger(t, dashboard)
+	return Stranger(t, dashboard).SignIn(key)
+}
+
+// SignIn signs the person in with a key.
+func (p *Person) SignIn(key string) *Person {
+	p.t.Helper()
 	if page := p.Open("/login").Submit("/login", "api_key", key); page.URL.Path == "/login" {
-		t.Fatalf("cannot sign in: %s", page.Says("main"))
+		p.t.Fatalf("cannot sign in: %s", page.Says("main"))
 	}
 	return p
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -69,7 +68,7 @@ func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller acces
 	case m.Method == mcpgo.MethodInitialize:
 		// The id only ties a client's reports to the run that it registers.
 		// Nothing is stored now, and any instance accepts any id.
-		w.Header().Set(server.HeaderKeySessionID, rand.Text())
+		w.Header().Set(server.HeaderKeySessionID, newSessionID(m))
 	case m.Method == mcpgo.MethodNotificationCancelled && call.Session != "":
 		e.running.Cancel(client, m)
 	case m.Method == mcpgo.MethodSubscriptionsListen:
@@ -85,7 +84,7 @@ func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller acces
 	}
 	ctx, finish := e.running.Start(r.Context(), client, m)
 	defer finish()
-	result, err := e.relay(ctx, r, call, m)
+	result, err := e.relayOrElicit(ctx, r, call, m)
 	if _, verbatim := mcp.AsError(err); err != nil && !verbatim {
 		err = e.explain(ctx, cmp.Or(m.Params.Text("name"), string(m.Method)), err)
 	}

@@ -15,6 +15,8 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/gateway/account"
+	"perch/shared/gateway/oauthclient"
 )
 
 // A request that stores something has a limit for all senders together.
@@ -37,13 +39,14 @@ type Server struct {
 	mux       *http.ServeMux
 }
 
-// New returns the server.
-func New(keys *access.Service, clients *authorize.Service, log *slog.Logger) *Server {
+// New returns the server. asClient is the document that describes Perch to other authorization servers.
+func New(keys *access.Service, clients *authorize.Service, asClient oauthclient.Metadata, log *slog.Logger) *Server {
 	s := &Server{access: keys, authorize: clients, log: log, mux: http.NewServeMux()}
 	s.mux.HandleFunc("GET "+v1.ServerMetadataPath, s.serverMetadata)
 	s.mux.HandleFunc("GET "+v1.ResourceMetadataPath, s.resourceMetadata)
 	s.mux.HandleFunc("GET "+v1.ResourceMetadataPath+"/mcp", s.resourceMetadata)
 	s.mux.HandleFunc("GET "+v1.ResourceMetadataPath+"/mcp/{$}", s.resourceMetadata)
+	s.mux.HandleFunc("GET "+account.DocumentPath, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, asClient) })
 	s.post(v1.RegisterPath, registerRate, http.StatusCreated, s.register)
 	s.post(v1.DeviceCodePath, deviceRate, http.StatusOK, s.withForm(s.startDevice))
 	s.post(v1.TokenPath, tokenRate, http.StatusOK, s.withForm(s.token))

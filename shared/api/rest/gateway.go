@@ -46,7 +46,7 @@ type ByName struct {
 }
 
 func (g gatewayRoutes) list(ctx context.Context, c access.Principal, _ *nothing) (*list[gateway.Server], error) {
-	return all(g.gateway.Servers(ctx, c.Workspace))
+	return all(g.gateway.Servers(ctx, c))
 }
 
 func (g gatewayRoutes) add(ctx context.Context, c access.Principal, in *request[gateway.NewServer]) (*reply[gateway.Server], error) {
@@ -54,7 +54,7 @@ func (g gatewayRoutes) add(ctx context.Context, c access.Principal, in *request[
 }
 
 func (g gatewayRoutes) get(ctx context.Context, c access.Principal, in *ByName) (*reply[gateway.Server], error) {
-	return answer(g.gateway.Server(ctx, c.Workspace, in.Name))
+	return answer(g.gateway.Server(ctx, c, in.Name))
 }
 
 func (g gatewayRoutes) edit(ctx context.Context, c access.Principal, in *struct {
@@ -78,7 +78,7 @@ func (g gatewayRoutes) tools(ctx context.Context, c access.Principal, in *struct
 	ByName
 	Paging
 }) (*list[gateway.Tool], error) {
-	tools, err := g.gateway.ToolPage(ctx, c.Workspace, in.Name, in.whole())
+	tools, err := g.gateway.ToolPage(ctx, c, in.Name, in.whole())
 	return listOf(&in.Paging, tools, unchanged), err
 }
 
@@ -89,7 +89,7 @@ func (g gatewayRoutes) changes(ctx context.Context, c access.Principal, in *stru
 	ByName
 	Cursor string `query:"cursor" doc:"The next cursor from the previous page"`
 }) (*reply[gateway.Review], error) {
-	return answer(g.gateway.Review(ctx, c.Workspace, in.Name, in.Cursor, reviewPageBytes))
+	return answer(g.gateway.Review(ctx, c, in.Name, in.Cursor, reviewPageBytes))
 }
 
 // Approval names the changes that an admin has read.

@@ -34,6 +34,9 @@ type Endpoint struct {
 	URL string `json:"url"`
 	// Headers are sent to the origin of URL, and nowhere else.
 	Headers map[string]string `json:"headers,omitempty"`
+	// Token, unless empty, is the access token for one request of a Pool. It is no
+	// part of a session's identity, and is never stored with the rest.
+	Token string `json:"-"`
 }
 
 // NewHTTP returns a client for a remote server. via is expected to come from
@@ -70,6 +73,7 @@ func EscapeInURL(value string) string {
 // peer sends HTTP requests to one origin.
 type peer struct {
 	Endpoint
+	bearer
 	client  *http.Client
 	address *url.URL
 }
@@ -133,6 +137,7 @@ func (p *peer) request(ctx context.Context, method string, address *url.URL, hea
 		req.Header.Set(name, value)
 	}
 	maps.Copy(req.Header, header)
+	p.authorize(req)
 	if body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
@@ -144,10 +149,12 @@ func (p *peer) request(ctx context.Context, method string, address *url.URL, hea
 		return nil, p.failure(ctx, ErrUnreachable, err)
 	case resp.StatusCode == http.StatusUnauthorized:
 		resp.Body.Close()
-		return nil, p.unauthorized()
+		return nil, &Denial{error: p.unauthorized(), Challenge: resp.Header.Values(challengeHeader)}
 	}
 	return resp, nil
 }
+
+const challengeHeader = "WWW-Authenticate"
 
 // unauthorized tells a server that was sent no credentials from one that rejects them.
 func (p *peer) unauthorized() error {
@@ -178,8 +185,19 @@ func (p *peer) refusal(resp *http.Response, body []byte) error {
 	if mediaType(resp) == "text/html" {
 		body = nil
 	}
-	detail := strings.Join(strings.Fields(p.Scrub(strings.ToValidUTF8(string(body), ""))), " ")
-	return &statusError{status: resp.StatusCode, detail: fmt.Sprintf("%.*s", maxDetailChars, detail)}
+	sent := p.Endpoint
+	sent.Token, _ = strings.CutPrefix(resp.Request.Header.Get("Authorization"), "Bearer ")
+	detail := strings.Join(strings.Fields(sent.Scrub(strings.ToValidUTF8(string(body), ""))), " ")
+	refusal := &statusError{status: resp.StatusCode, detail: fmt.Sprintf("%.*s", maxDetailChars, detail)}
+	if challenged(resp) {
+		return &Denial{error: refusal, Challenge: resp.Header.Values(challengeHeader)}
+	}
+	return refusal
+}
+
+// challenged reports whether a reply is a 403 that says what token would do.
+func challenged(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusForbidden && resp.Header.Get(challengeHeader) != ""
 }
 
 // Scrub removes the endpoint's secrets from text in which a server may have
@@ -198,7 +216,7 @@ func (e Endpoint) Scrub(text string) string {
 	for _, value := range e.Headers {
 		secrets = append(secrets, strings.Fields(value)...)
 	}
-	return Hide(text, secrets)
+	return Hide(text, append(secrets, e.Token))
 }
 
 // Hide replaces each secret in a text, unless it is so short that it could be any word.

@@ -40,7 +40,7 @@ func NewPool(via *http.Client, size int, connectTimeout time.Duration) *Pool {
 func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Request) (mcp.Object, error) {
 	entry := p.acquire(poolKey(owner, endpoint), endpoint)
 	defer p.release(entry)
-	return entry.client.Do(ctx, req)
+	return entry.client.Do(withToken(ctx, endpoint.Token), req)
 }
 
 // Lists reads a server's lists on a session of its own, which is closed
@@ -48,7 +48,7 @@ func (p *Pool) Do(ctx context.Context, owner string, endpoint Endpoint, req Requ
 func (p *Pool) Lists(ctx context.Context, endpoint Endpoint) (Lists, error) {
 	client := NewHTTP(p.via, endpoint, p.connectTimeout)
 	defer client.Close()
-	return client.Lists(ctx)
+	return client.Lists(withToken(ctx, endpoint.Token))
 }
 
 func poolKey(owner string, endpoint Endpoint) string {

@@ -65,7 +65,11 @@ func (s *streamable) call(ctx context.Context, m mcp.Message, r route) (mcp.Obje
 		s.sessionID = resp.Header.Get(mcpgo.HeaderSessionID)
 	}
 	if resp.StatusCode == http.StatusOK && mediaType(resp) == eventStream {
-		return s.follow(ctx, hangUp, resp.Body, m, r)
+		result, err := s.follow(ctx, hangUp, resp.Body, m, r)
+		if _, denied := errors.AsType[*Denial](err); denied { // of a later exchange, so this request may have run
+			err = fmt.Errorf("%w: it stopped accepting the token during the call", ErrHungUp)
+		}
+		return result, err
 	}
 
 	body, err := s.readBody(ctx, resp)
@@ -81,6 +85,8 @@ func (s *streamable) call(ctx context.Context, m mcp.Message, r route) (mcp.Obje
 		return nil, err
 	case resp.StatusCode < 300:
 		return nil, fmt.Errorf("%w: it answers another request", ErrMalformed)
+	case challenged(resp):
+		return nil, s.refusal(resp, body)
 	case !opening && s.stale(resp.StatusCode, body, reply, r):
 		s.forgotten.Store(resp.StatusCode == http.StatusNotFound)
 		return nil, fmt.Errorf("%w (%w)", errStale, s.refusal(resp, body))
