@@ -15,6 +15,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
@@ -33,6 +34,8 @@ type Agent struct {
 	// that is not set, and for one of format 1 until it is first contested.
 	DeadlineBy Setter `json:"deadline_by,omitempty"`
 	ScheduleBy Setter `json:"schedule_by,omitempty"`
+	// Repositories are those whose coding sessions report as this agent: one, or two if it got its remote later.
+	Repositories []string `json:"repositories,omitempty"`
 }
 
 func (a Agent) ref() ref { return ref{a.Workspace, a.ID} }
@@ -97,8 +100,15 @@ func (s *Service) register(ctx context.Context, by access.Principal, name string
 				return err
 			}
 		}
+		if checkout, ok := vocab.ParseCheckout(name); ok {
+			agent, created, err = s.claimAgent(ctx, by, checkout, nameItem)
+			if err == nil {
+				agent, err = s.editProfile(ctx, by, agent.ref(), change)
+			}
+			return err
+		}
 		created = true
-		agent = Agent{Workspace: by.Workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
+		agent = s.newAgent(by.Workspace, name)
 		change(&agent)
 		schedule, err := agent.reschedule(s.now())
 		if err != nil {
@@ -107,6 +117,10 @@ func (s *Service) register(ctx context.Context, by access.Principal, name string
 		return s.table.Write(ctx, append(agent.create(nameItem, summary{}, s.now()), schedule)...)
 	})
 	return agent, created, err
+}
+
+func (s *Service) newAgent(workspace, name string) Agent {
+	return Agent{Workspace: workspace, ID: uuid.NewString(), Name: name, RegisteredAt: s.now()}
 }
 
 // create stores a new agent. It is in the list at once, and counted by the job.

@@ -35,9 +35,15 @@ func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID 
 		if err != nil {
 			return err
 		}
-		return s.table.Write(ctx, count, table.Delete(state.summaryItem), table.Overwrite(purge),
-			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)), table.Remove(nameKey(by.Workspace, agent.Name)),
-			agent.announce(Change{Kind: ChangeDeleted}, s.now()), by.Audit(s.now(), "deleted agent", agent.Name))
+		ops := []table.Op{
+			count, table.Delete(state.summaryItem), table.Overwrite(purge),
+			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)),
+			agent.announce(Change{Kind: ChangeDeleted}, s.now()), by.Audit(s.now(), "deleted agent", agent.Name),
+		}
+		for _, key := range agent.nameKeys() {
+			ops = append(ops, table.Remove(key))
+		}
+		return s.table.Write(ctx, ops...)
 	})
 	if err != nil {
 		return Agent{}, fmt.Errorf("delete agent: %w", err)

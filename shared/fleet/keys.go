@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"perch/shared/fleet/rollup"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -105,8 +106,13 @@ func (a ref) countKey() table.Key {
 
 func countsPK(workspace string) string { return workspace + "#COUNT" }
 
+const nameSK = "NAME"
+
 func nameKey(workspace, name string) table.Key {
-	return table.Key{PK: workspace + "#N#" + table.Hash(name), SK: "NAME"}
+	if checkout, ok := vocab.ParseCheckout(name); ok {
+		return repositoryKey(workspace, checkout.Repository)
+	}
+	return table.Key{PK: workspace + "#N#" + table.Hash(name), SK: nameSK}
 }
 
 func sessionKey(workspace, id string) table.Key {
