@@ -108,7 +108,9 @@ func Main(ctx context.Context, args []string, env *Env) int {
 		args = []string{"--help"}
 	}
 	if isHookEvent(args) {
-		handleHook(args[1:], env)
+		if err := handleHook(ctx, args[1:], env); err != nil {
+			fmt.Fprintf(env.Stderr, "perch hook: %v\n", err)
+		}
 		return 0
 	}
 	startup.Done()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/localdev/cli/startup"
 	"perch/localdev/client"
 	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
@@ -20,8 +21,10 @@ import (
 	v1 "perch/shared/api/v1"
 )
 
-// hookDeadline keeps a hook under a second, its start included.
-const hookDeadline = 800 * time.Millisecond
+// hookDeadline keeps a hook under a second, its start included. It is a backstop: package hook has shorter waits.
+const hookDeadline = 880 * time.Millisecond
+
+var errGaveUp = errors.New("gave up, so as not to hold up the agent")
 
 type hookCommand struct {
 	Status      hookStatusCommand  `cmd:"" help:"Show what waits to be sent, and what was lost."`
@@ -46,34 +49,8 @@ func isHookEvent(args []string) bool {
 	})
 }
 
-// handleHook returns in time whatever happens, and prints only an answer that the client understands.
-func handleHook(args []string, env *Env) {
-	answered, done := make(chan []byte, 1), make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("%v", cause)
-			}
-		}()
-		done <- spoolEvent(args, env, answered)
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-time.After(hookDeadline):
-		err = errors.New("gave up, so as not to hold up the agent")
-	}
-	select {
-	case answer := <-answered:
-		_, _ = env.Stdout.Write(answer)
-	default:
-	}
-	if err != nil {
-		fmt.Fprintf(env.Stderr, "perch hook: %v\n", err)
-	}
-}
-
-func spoolEvent(args []string, env *Env, answered chan<- []byte) error {
+// handleHook prints only a reply that the client understands, and returns in time whatever happens.
+func handleHook(ctx context.Context, args []string, env *Env) error {
 	dirs, err := config.Locate(env.Getenv)
 	if err != nil {
 		return err
@@ -85,9 +62,29 @@ func spoolEvent(args []string, env *Env, answered chan<- []byte) error {
 	}
 	invocation := setup.HookInvocation(args[0], dirs, env.Getenv)
 	invocation.Args = args[1:]
-	answer, err := store.Handle(invocation, env.Stdin)
-	answered <- answer
-	return errors.Join(err, wakeSender(env, dirs))
+	if slices.Contains(invocation.Args, coding.HoldArg) {
+		startup.Done()
+		store.Hold(ctx, invocation, env.Stdin, env.Stdout)
+		return nil
+	}
+
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err := fmt.Errorf("%v", cause)
+				done <- errors.Join(err, store.Unreadable(err))
+			}
+		}()
+		err := store.Handle(invocation, env.Stdin, env.Stdout)
+		done <- errors.Join(err, wakeSender(env, dirs))
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(hookDeadline):
+		return errors.Join(errGaveUp, store.Exceeded(errGaveUp))
+	}
 }
 
 // wakeSender starts a detached sender, unless one is at work or nothing waits.
@@ -111,12 +108,22 @@ func wakeSender(env *Env, dirs config.Dirs) error {
 type senderCommand struct{}
 
 func (senderCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
-	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
-		perch, err := env.reporter() // anew each time, since a local Perch may have started or moved
-		if err != nil {
-			return nil, err
-		}
-		return perch.Report(ctx, reports...)
+	// Perch is looked for anew each time, since a local one may have started or moved.
+	return hook.Open(dirs.State).Send(ctx, hook.Destination(env.Getenv), hook.Perch{
+		Deliver: func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
+			perch, err := env.reporter()
+			if err != nil {
+				return nil, err
+			}
+			return perch.Report(ctx, reports...)
+		},
+		Ask: func(ctx context.Context, agentName, runID string) (v1.Signal, error) {
+			perch, err := env.reporter()
+			if err != nil {
+				return v1.Signal{}, err
+			}
+			return perch.StopSignal(ctx, agentName, runID)
+		},
 	})
 }
 

@@ -2,11 +2,13 @@ package coding
 
 import (
 	"cmp"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"perch/localdev/config/datafile"
 )
@@ -16,8 +18,10 @@ var claude = Client{
 	program:    "claude-code",
 	files:      claudeFiles,
 	read:       readClaude,
-	gates:      []Kind{BeforeCall},
-	reply:      replyCommon,
+	gates:      []Kind{Prompt, BeforeCall, Permission, AfterCall},
+	reply:      replyClaude,
+	readLine:   readClaudeLine,
+	readStatus: readClaudeStatus,
 	handshakes: []string{"claude-code"},
 	caller:     claudeCaller,
 }
@@ -27,14 +31,18 @@ func claudeDir(o Options) string {
 }
 
 func claudeFiles(o Options, note func(string)) []File {
-	// Events that only add to the history run in the background. Those that
-	// can deny a call or that set the run's state must keep their order.
-	background := []string{"PostToolUse", "PostToolUseFailure", "Notification", "SubagentStart", "SubagentStop"}
-	ordered := []string{"SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "SessionEnd"}
-	hooks := o.hooks(slices.Concat(ordered, background), func(event string) any {
-		h := o.handler("command")
-		h.Async = slices.Contains(background, event)
-		return handlerGroup{Hooks: []handler{h}}
+	// Each hook is waited for, as one in the background is killed when a headless session ends.
+	events := []string{
+		"SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "Stop", "StopFailure", "SessionEnd",
+		"PostToolUse", "PostToolUseFailure", "Notification", "SubagentStart", "SubagentStop",
+	}
+	hooks := o.hooks(events, func(event string) any {
+		group := handlerGroup{Hooks: []handler{o.handler("command")}}
+		// Claude Code asks its person while these hooks run, so one can stay to withdraw the question.
+		if event == "PermissionRequest" {
+			group.Hooks = append(group.Hooks, handler{Type: "command", Command: o.command("hook", o.Client, HoldArg), Timeout: holdTimeout})
+		}
+		return group
 	})
 	allow := allowList("mcp__perch__", "permissions", "allow")
 	if o.Project == "" {
@@ -115,12 +123,28 @@ func readClaude(in Input) Event {
 	name := in.text("hook_event_name")
 	e := readCommon(name, in)
 	e.Dir = claudeProject(in.Getenv("CLAUDE_PROJECT_DIR"), e.Dir)
-	e.Unattended = strings.HasPrefix(in.Getenv("CLAUDE_CODE_ENTRYPOINT"), "sdk")
+	e.Instance, e.Unattended = claudeInstance(in), claudeUnattended(in)
+	if e.Subagent == "" { // a subagent's events name the session's
+		e.Transcript = in.text("transcript_path")
+	}
 	switch e.Call.Tool {
 	case "Bash", "PowerShell":
 		e.Call.Command = in.object("tool_input").text("command")
 	case "AskUserQuestion", "ExitPlanMode":
 		e.Call.Asks = true
+	case "Agent", "Task":
+		e.Call.Delegates = true
+	case "CronCreate", "ScheduleWakeup":
+		e.Scheduled = []string{in.object("tool_input").text("prompt")}
+	}
+	for _, cron := range get[[]Fields](in.Fields, "session_crons") {
+		e.Scheduled = append(e.Scheduled, cron.text("prompt"))
+	}
+	if in.has("background_tasks") {
+		e.Background = []string{}
+		for _, task := range get[[]Fields](in.Fields, "background_tasks") {
+			e.Background = append(e.Background, task.text("id"))
+		}
 	}
 	switch notification := in.text("notification_type"); {
 	case name == "StopFailure":
@@ -129,6 +153,87 @@ func readClaude(in Input) Event {
 		e.Kind = Permission
 	case notification == "idle_prompt":
 		e.Kind = Idle
+	}
+	return e
+}
+
+func claudeInstance(in Input) Instance {
+	pid, err := strconv.Atoi(in.Getenv("CLAUDE_PID"))
+	if err != nil {
+		return Instance{}
+	}
+	dir := cmp.Or(in.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(cmp.Or(in.Getenv("HOME"), in.Getenv("USERPROFILE")), ".claude"))
+	return Instance{PID: pid, StatusFile: filepath.Join(dir, "sessions", strconv.Itoa(pid)+".json")}
+}
+
+func claudeUnattended(in Input) bool {
+	if attended := in.Getenv("CLAUDE_CODE_SESSION_ATTENDED"); attended != "" {
+		return attended == "0"
+	}
+	return strings.HasPrefix(in.Getenv("CLAUDE_CODE_ENTRYPOINT"), "sdk")
+}
+
+// replyClaude ends the turn, since after a mere denial the model goes on, and
+// spends. Claude Code ignores that after a call that failed, and obeys at the next.
+func replyClaude(e Event, v Verdict) any {
+	switch {
+	case v.Stop == "":
+		return replyCommon(e, v)
+	case e.Kind == Permission && e.Call.Tool != "":
+		return commonReply{Specific: denyPermission(v.Stop, true)}
+	case e.Kind == BeforeCall:
+		return commonReply{Continue: new(false), StopReason: v.Stop, Specific: denyCall(v.Stop)}
+	}
+	return commonReply{Continue: new(false), StopReason: v.Stop}
+}
+
+// claudeLine is an entry of the transcript.
+type claudeLine struct {
+	Type      string    `json:"type"`
+	Subtype   string    `json:"subtype"`
+	At        time.Time `json:"timestamp"`
+	Sidechain bool      `json:"isSidechain"`
+	APIError  bool      `json:"isApiErrorMessage"`
+	Error     string    `json:"error"`
+	Prompt    string    `json:"prompt"`
+	Message   Fields    `json:"message"`
+}
+
+const claudeInterrupted = "[Request interrupted by user"
+
+// readClaudeLine finds an interruption, for which no hook fires, and an API
+// error, whose hook is killed in a headless session. Tokens come by telemetry.
+func readClaudeLine(line []byte, _ *Memo) []Event {
+	var entry claudeLine
+	if !mentionsAny(line, claudeInterrupted, "isApiErrorMessage", "scheduled_task_fire") || json.Unmarshal(line, &entry) != nil || entry.Sidechain {
+		return nil
+	}
+	said := entry.Message.text("content")
+	if blocks := get[[]Fields](entry.Message, "content"); len(blocks) > 0 {
+		said = blocks[len(blocks)-1].text("text")
+	}
+	switch {
+	case entry.APIError:
+		return []Event{{Kind: ModelError, Error: entry.Error, At: entry.At}}
+	case entry.Subtype == "scheduled_task_fire":
+		return []Event{{Kind: Other, Scheduled: []string{entry.Prompt}}}
+	case entry.Type == "user" && strings.HasPrefix(said, claudeInterrupted):
+		return []Event{{Kind: Idle, At: entry.At}}
+	}
+	return nil
+}
+
+// readClaudeStatus reads the one sign of an interruption before the model has said anything, and of an approval.
+func readClaudeStatus(content []byte) Event {
+	status := fieldsOf(content)
+	e := Event{Session: status.text("sessionId"), At: time.UnixMilli(get[int64](status, "statusUpdatedAt"))}
+	switch status.text("status") {
+	case "idle", "shell": // it is busy for as long as any subagent is
+		e.Kind, e.Background = Idle, []string{}
+	case "waiting":
+		e.Kind = Permission
+	case "busy":
+		e.Kind = Answered
 	}
 	return e
 }

@@ -5,6 +5,7 @@
 package coding
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,6 +36,10 @@ type Client struct {
 	// readLine translates a line of the file that Event.Transcript names, for
 	// what no hook tells. Each line is read once, in order, soon after it is written.
 	readLine func(line []byte, memo *Memo) []Event
+	// readStatus translates Instance.StatusFile into an Idle, a Permission or an Answered, with its Session and time.
+	readStatus func(content []byte) Event
+	// interrupt is for a client that no reply can make end its turn.
+	interrupt func(context.Context, Interruption) error
 
 	// handshakes are the names that the client gives itself to an MCP server.
 	handshakes []string

@@ -1,9 +1,12 @@
 package coding
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
+	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
 )
 
@@ -36,19 +39,19 @@ func commonKind(name string) Kind {
 	return Other
 }
 
-// readCommon reads an event of that name. It takes the prompt of a session for
-// typed, and a finished call for a success unless the name or an MCP result says otherwise.
+// readCommon reads an event of that name. It takes an untagged prompt of a session
+// for typed, and a finished call for a success unless the name or an MCP result says otherwise.
 func readCommon(name string, in Input) Event {
 	e := Event{
 		Kind: commonKind(name), Session: in.text("session_id"), Dir: in.text("cwd"),
 		Subagent: in.text("agent_id"), SubagentType: in.text("agent_type"),
-		Resumed: in.text("source") == "resume", Prompt: in.text("prompt"),
+		Resumed: in.text("source") == "resume" || in.text("source") == "fork", Prompt: in.text("prompt"),
 		Call: Call{
 			ID: in.text("tool_use_id"), Tool: in.text("tool_name"), Input: in.Fields["tool_input"],
 			Output: in.Fields["tool_response"], Millis: get[*float64](in.Fields, "duration_ms"),
 		},
 	}
-	e.Typed = e.Kind == Prompt && e.Subagent == ""
+	e.Typed = e.Kind == Prompt && e.Subagent == "" && !isMachineMade(e.Prompt)
 	if e.Kind == SessionStart && in.text("source") == "compact" {
 		e.Kind = Other
 	}
@@ -68,6 +71,23 @@ func readCommon(name string, in Input) Event {
 	return e
 }
 
+// Clients wrap what they tell the model themselves in a tag, such as <task-notification>.
+var (
+	machineTag = text.LazyRegexp(`^\s*<(?:[a-z]+[-_][a-z_-]+|channel|heartbeat|tick)[ >]`)
+	// personTag matches those in which they wrap, or with which they begin, what a person typed.
+	personTag = text.LazyRegexp(`^\s*<(?:ide_|pasted|command-|bash-|system-reminder)`)
+)
+
+func isMachineMade(prompt string) bool {
+	start := text.FirstBytes(prompt, 200)
+	return strings.Contains(start, "<") && machineTag().MatchString(start) && !personTag().MatchString(start)
+}
+
+// mentionsAny spares most lines of a transcript their decoding.
+func mentionsAny(line []byte, texts ...string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return bytes.Contains(line, []byte(text)) })
+}
+
 // commonReply is a hook's output. A client may take only some of its fields.
 type commonReply struct {
 	Continue      *bool           `json:"continue,omitempty"`
@@ -80,6 +100,14 @@ type specificOutput struct {
 	Event      string `json:"hookEventName"`
 	Permission string `json:"permissionDecision,omitempty"`
 	Reason     string `json:"permissionDecisionReason,omitempty"`
+	// Decision answers a request for permission.
+	Decision *permissionDecision `json:"decision,omitempty"`
+}
+
+type permissionDecision struct {
+	Behavior  string `json:"behavior"`
+	Message   string `json:"message"`
+	Interrupt bool   `json:"interrupt,omitempty"`
 }
 
 // tellUser comes before a warning that can only reach the person through the model.
@@ -88,6 +116,11 @@ const tellUser = "Tell the user this, once: "
 // denyCall refuses a call, and leaves the turn to go on.
 func denyCall(reason string) *specificOutput {
 	return &specificOutput{Event: "PreToolUse", Permission: "deny", Reason: reason}
+}
+
+// denyPermission refuses a call in its person's place.
+func denyPermission(reason string, endTurn bool) *specificOutput {
+	return &specificOutput{Event: "PermissionRequest", Decision: &permissionDecision{Behavior: "deny", Message: reason, Interrupt: endTurn}}
 }
 
 // replyCommon refuses a call or shows a warning, which every client of this format can do.

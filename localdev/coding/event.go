@@ -2,6 +2,7 @@ package coding
 
 import (
 	"encoding/json"
+	"time"
 
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
@@ -32,6 +33,10 @@ const (
 	// Idle says that the client waits for a prompt, though its turn may have had no end: it was interrupted.
 	Idle       Kind = "idle"
 	SessionEnd Kind = "session_end"
+	// Answered says that the client works again after a Permission.
+	Answered Kind = "answered"
+	// ModelError is a failed request to the model, which fails the turn unless the client goes on.
+	ModelError Kind = "model_error"
 )
 
 // Event is what a hook's input or a transcript's line says, from any client. It is never stored.
@@ -46,13 +51,22 @@ type Event struct {
 	Subagent, SubagentType string
 	// Transcript is a file of lines for Client.readLine: that of the Subagent, if there is one.
 	Transcript string
+	// Instance need be given only at a SessionStart and a Prompt. Turn is the id that Client.interrupt needs.
+	Instance Instance
+	Turn     string
+	// At is when an event happened that a file tells of, if the file says.
+	At time.Time
 
 	// Resumed is set at the SessionStart of a session that has run before.
 	Resumed bool
 	// Prompt is the text of a Prompt. Typed says that a person wrote it, and not the client or a model.
 	Prompt string
 	Typed  bool
-	// Call is that of a BeforeCall, a Permission or an AfterCall.
+	// Scheduled are prompts that the client will later send itself, and that will look typed.
+	Scheduled []string
+	// Background, unless nil, lists the subagents that work on after a TurnEnd or an Idle.
+	Background []string
+	// Call is that of a BeforeCall, a Permission or an AfterCall. A transcript may tell the end of one by its ID, with no Tool.
 	Call Call
 	// Failed says that a TurnEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
 	Failed bool
@@ -76,7 +90,7 @@ type Call struct {
 	// Delegates is set for a tool that starts a subagent.
 	Delegates bool
 
-	// The rest is known after the call. Outcome is "" if the client does not tell.
+	// The rest is known after the call. Outcome is "" if only the transcript may tell.
 	Outcome vocab.CallStatus
 	// Output is the result, or the text of an error.
 	Output json.RawMessage
@@ -96,6 +110,10 @@ type Usage struct {
 // Memo is what a client keeps from one line of a transcript to the next.
 type Memo struct {
 	Model string `json:"model,omitempty"`
+	// Unattended is as that of an Event.
+	Unattended bool `json:"unattended,omitempty"`
+	// Thread is the id of the session or the subagent whose transcript it is.
+	Thread string `json:"thread,omitempty"`
 }
 
 // Verdict is what the hook has to tell a client.

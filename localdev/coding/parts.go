@@ -16,6 +16,9 @@ const (
 	mcpollyName = "mcpolly"
 	// hookTimeout, in seconds, is a backstop: a hook ends itself within one. Codex allows no more for SessionEnd.
 	hookTimeout = 3
+	// HoldArg follows the client's name in the command of a hook that stays while its person is asked, for up to holdTimeout.
+	HoldArg     = "hold"
+	holdTimeout = 12 * 60 * 60
 )
 
 // AllowedTools may run without a prompt: they report on the caller's own work, or
@@ -145,7 +148,6 @@ type handler struct {
 	Type    string `json:"type,omitempty"`
 	Command string `json:"command"`
 	Timeout int    `json:"timeout"`
-	Async   bool   `json:"async,omitempty"`
 }
 
 func (o Options) handler(kind string) handler {

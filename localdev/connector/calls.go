@@ -109,10 +109,10 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 	}
 	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
-			c.runs.used(c.on)
+			c.used(ctx)
 		}
 	} else if c.on.given && err == nil {
-		c.record(ctx, c.on, privateCall(name, m.Params["arguments"], result, began))
+		c.record(ctx, privateCall(name, m.Params["arguments"], result, began))
 	}
 	return result, err
 }
@@ -126,6 +126,9 @@ func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, e
 	on, agentID, runID := c.on, args.Text("agent_id"), args.Text("run_id")
 	if !on.given {
 		on = c.runs.ofReport(agentID)
+	}
+	if !on.given && m.Params.Text("name") != "check_stop_signal" {
+		m.Params = m.Params.With("arguments", c.withOrigin(args))
 	}
 	result, err := c.perch.forward(ctx, m, on)
 	c.runs.hearReceipt(on, result)
@@ -170,7 +173,7 @@ func (c caller) callWorkspace(ctx context.Context, name string, args json.RawMes
 	}
 	// A workflow is a run of its own, and needs no second one to show that it was called.
 	if admission == nil && (!host.began || c.on.given) {
-		c.record(ctx, c.on, privateCall(name, args, result, began))
+		c.record(ctx, privateCall(name, args, result, began))
 	}
 	return result, nil
 }

@@ -91,7 +91,7 @@ func (c caller) relay(ctx context.Context, s *server, name string, request upstr
 		call.Error, call.Output = "Failed: "+call.Output, ""
 	}
 	if request.Method != mcpgo.MethodCompletionComplete {
-		c.record(ctx, c.on, call)
+		c.record(ctx, call)
 	}
 	return result, err
 }

@@ -104,6 +104,13 @@ func (r *remote) introduce(clientName string) {
 	r.clientName = clientName
 }
 
+// introduced is the name that the client gave itself.
+func (r *remote) introduced() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.clientName
+}
+
 // header says who is calling and for which run, and repeats what m's revision asks for.
 func (r *remote) header(on run, m mcp.Message) http.Header {
 	r.mu.Lock()

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"perch/localdev/client"
 	"perch/localdev/coding"
@@ -19,7 +17,6 @@ import (
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
-	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -44,9 +41,10 @@ func (r run) key() run { return run{agent: r.agent, id: r.id} }
 // runs is what the connector remembers of the runs that it has acted for.
 type runs struct {
 	mu sync.Mutex
-	// ownID is the run of calls that nothing else claims, and ownAgents are those that have used it.
-	ownID     string
-	ownAgents map[string]bool
+	// ownID is the run of calls that nothing else claims.
+	ownID string
+	// called has the runs on which a call is recorded.
+	called map[run]bool
 	// registered holds the model's runs by agent id, and latest the last of them.
 	registered map[string]run
 	latest     run
@@ -55,7 +53,7 @@ type runs struct {
 }
 
 func newRuns() *runs {
-	return &runs{ownID: fleet.NewRunID(), ownAgents: map[string]bool{}, registered: map[string]run{}, stops: map[run]v1.Signal{}}
+	return &runs{ownID: fleet.NewRunID(), called: map[run]bool{}, registered: map[string]run{}, stops: map[run]v1.Signal{}}
 }
 
 // runOf finds the run of a request from the client.
@@ -76,16 +74,7 @@ func (c *connector) runOf(m mcp.Message, folders []string) run {
 		return c.runs.latest
 	}
 	settings, _ := config.Load(c.Dirs, project(folders)) // a workspace tool says what is wrong with them
-	return run{agent: cmp.Or(agentName(settings.Agent), agentName(filepath.Base(project(folders))), "perch-connect"), id: c.runs.ownID}
-}
-
-// agentName makes of any text a name that a header can carry and Perch
-// takes, or "". A project must not be able to choose one that escapes the record.
-func agentName(name string) string {
-	if name == "." {
-		return ""
-	}
-	return strings.TrimSpace(text.FirstChars(strings.Join(strings.FieldsFunc(name, unicode.IsControl), " "), fleet.MaxName))
+	return run{agent: cmp.Or(settings.Place(c.Dirs, project(folders)).Agent, "perch-connect"), id: c.runs.ownID}
 }
 
 // adopt makes the run that the model has registered the one of later calls.
@@ -151,21 +140,24 @@ func (c caller) named(ctx context.Context, args mcp.Object) (caller, error) {
 	return c, nil
 }
 
-// used notes that a call is recorded on a run.
-func (r *runs) used(on run) {
+// used notes that a call is recorded on a run, and reports whether it is the first.
+func (r *runs) used(on run) (first bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if on.id == r.ownID {
-		r.ownAgents[on.agent] = true
-	}
+	first = !r.called[on.key()]
+	r.called[on.key()] = true
+	return first
 }
 
 // endOwnRuns completes what the connector itself began, which would otherwise go silent.
 func (c *connector) endOwnRuns() {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	for agent := range c.runs.ownAgents {
-		on, last := run{agent: agent, id: c.runs.ownID}, v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended"}
+	for on := range c.runs.called {
+		if on.id != c.runs.ownID {
+			continue
+		}
+		last := v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended"}
 		last.End = true
 		if c.signal(ctx, on).StopInForce {
 			last.State = fleet.Stopped
@@ -216,11 +208,11 @@ func askOrStart[T any](ctx context.Context, c *connector, on run, method, path s
 	return reply, err
 }
 
-// record puts a call on a run. A failure to do so never fails the call.
-func (c *connector) record(ctx context.Context, on run, call gateway.LocalCall) {
-	if _, err := ask[rest.Recorded](context.WithoutCancel(ctx), c, on, http.MethodPost, "/gateway/calls", call); err != nil {
+// record puts a call on the caller's run. A failure to do so never fails the call.
+func (c caller) record(ctx context.Context, call gateway.LocalCall) {
+	if _, err := ask[rest.Recorded](context.WithoutCancel(ctx), c.connector, c.on, http.MethodPost, "/gateway/calls", call); err != nil {
 		c.Log.Warn("a call was not recorded", "tool", call.Tool, "err", err)
 		return
 	}
-	c.runs.used(on)
+	c.used(ctx)
 }

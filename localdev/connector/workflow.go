@@ -118,7 +118,7 @@ func (w workflowRun) checkStops(ctx context.Context) error {
 // workflowRun is the run on which a workflow's steps are recorded.
 type workflowRun struct {
 	*host
-	name, agentID string
+	name, agentID, agentName string
 }
 
 // Begin goes on without Perch if that is down, as the steps themselves do.
@@ -129,15 +129,15 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	h.began = true
 	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
 	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", v1.Registration{Name: h.on.agent, KeepProfile: true})
-	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID}
+	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID, cmp.Or(agent.Name, h.on.agent)}
 	if err == nil {
-		w.reportState(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Control: v1.Control{Enforced: true}})
+		w.reportState(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Origin: h.origin(), Control: v1.Control{Enforced: true}})
 	}
 	return w, nil
 }
 
 func (w workflowRun) Identity() toolkit.Identity {
-	return toolkit.Identity{ID: w.on.id, Agent: w.on.agent, AgentID: w.agentID}
+	return toolkit.Identity{ID: w.on.id, Agent: w.agentName, AgentID: w.agentID}
 }
 
 func (w workflowRun) End(ctx context.Context, err error) {

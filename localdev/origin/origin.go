@@ -24,6 +24,9 @@ const (
 	maxFolder     = 60
 )
 
+// reserved replaces the marks that a checkout's name is built with.
+var reserved = strings.NewReplacer("#", "-", ":", "-")
+
 // Place is a folder, as runs know it.
 type Place struct {
 	// Root is the top of the working copy, or the folder itself outside a repository.
@@ -79,7 +82,7 @@ func localID(gitDir string) string {
 
 // shortened is a digest of a whole path or address, and the last part of name.
 func shortened(whole, name string) string {
-	last := folderName(strings.NewReplacer("#", "-", ":", "-").Replace(name), maxFolder)
+	last := folderName(reserved.Replace(name), maxFolder)
 	if last == "" {
 		last = "repository"
 	}
@@ -113,7 +116,7 @@ func address(remote string) string {
 
 	var parts []string
 	for part := range strings.SplitSeq(strings.ToLower(host)+"/"+strings.TrimSuffix(strings.TrimRight(location, "/"), ".git"), "/") {
-		part = Name(strings.ReplaceAll(redact.Text(part), ":", "-"))
+		part = Name(reserved.Replace(redact.Text(part)))
 		if part != "" {
 			parts = append(parts, part)
 		}
@@ -126,17 +129,13 @@ func address(remote string) string {
 }
 
 // withoutCredential drops the user, password, query and fragment of a URL that has no scheme.
+// A password may hold any character, and a query an @.
 func withoutCredential(url string) string {
-	at, query := strings.LastIndex(url, "@"), strings.IndexAny(url, "?#")
-	if query >= 0 && query < at {
-		// Before the path, the mark is part of a password. After it, the @ is part of the query.
-		if !strings.Contains(url[:query], "/") {
-			return withoutCredential(url[at+1:])
-		}
-		return withoutCredential(url[:query])
+	beforeQuery := func(url string) string { return url[:strings.IndexAny(url+"?", "?#")] }
+	authority, _, hasPath := strings.Cut(beforeQuery(url), "/")
+	_, port, _ := strings.Cut(authority[strings.LastIndex(authority, "@")+1:], ":")
+	if hasPath && strings.Trim(port, "0123456789") == "" { // it has a host and a path, so no password is cut
+		url = beforeQuery(url)
 	}
-	if query >= 0 {
-		url = url[:query]
-	}
-	return url[at+1:]
+	return beforeQuery(url[strings.LastIndex(url, "@")+1:])
 }

@@ -38,7 +38,7 @@ func (r *reporter) queue(report v1.Report) {
 	r.count++
 	report.IdempotencyKey = fmt.Sprintf("run-%s-%d", r.target.RunID, r.count)
 	report.Agent, report.RunID = r.target.AgentName, r.target.RunID
-	report.Enforced, report.Interactive = true, new(false)
+	report.Enforced, report.Interactive, report.Origin = true, new(false), r.command.Origin
 	r.unsent = append(r.unsent, report)
 }
 

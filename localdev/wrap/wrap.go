@@ -41,6 +41,8 @@ type Command struct {
 	KillAfter time.Duration
 	// Expect is the agent's schedule.
 	Expect v1.Expectation
+	// Origin is where it runs.
+	Origin v1.Origin
 
 	// Connect finds the Perch. It is called for each request, since Perch may be down at first.
 	Connect func() (*client.Client, error)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -187,7 +188,7 @@ func callerName(by access.Principal) string { return cmp.Or(by.Via.Label, by.Nam
 
 // is reports whether a target that has a run id names the run that was found.
 func (l located) is(t Target) bool {
-	sameAgent := t.AgentID == l.agent.ID || (t.AgentID == "" && t.AgentName == l.agent.Name)
+	sameAgent := t.AgentID == l.agent.ID || (t.AgentID == "" && slices.Contains(l.agent.nameKeys(), nameKey(l.agent.Workspace, t.AgentName)))
 	return l.agent.ID != "" && sameAgent && t.RunID == l.run.ID
 }
 

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"path"
 	"path/filepath"
-	"regexp"
+	"strings"
 
 	"perch/localdev/coding"
 	"perch/shared/base/redact"
@@ -60,13 +60,17 @@ func inputHash(session string, input json.RawMessage) string {
 
 // program finds the first program of a command line, past `cd DIR &&` and
 // variables. It matches only plain words, so that no argument or value passes for one.
-var program = regexp.MustCompile(`^\s*(?:cd\s+(?:[\w./~-]+|"[^"\\$` + "`" + `]*"|'[^']*')\s*&&\s*)?` +
+var program = text.LazyRegexp(`^\s*(?:cd\s+(?:[\w./~-]+|"[^"\\$` + "`" + `]*"|'[^']*')\s*&&\s*)?` +
 	`(?:\w+=(?:[\w./:,@+=-]*|"[^"\\$` + "`" + `]*"|'[^']*')\s+)*([\w./~+-]+)(?:$|[\s;&|])`)
 
 // subject is the file that a call touches or the program that it runs, or "".
 func subject(e coding.Event, project string) string {
 	command, file := e.Call.Command, e.Call.File
-	if match := program.FindStringSubmatch(command); match != nil && len(match[1]) <= maxName {
+	if command != "" {
+		match := program().FindStringSubmatch(text.FirstBytes(command, maxText))
+		if match == nil || len(match[1]) > maxName {
+			return ""
+		}
 		return redact.Text(path.Base(match[1]))
 	}
 	if inside, err := filepath.Rel(project, file); err == nil && file != "" && filepath.IsLocal(inside) {
@@ -75,8 +79,10 @@ func subject(e coding.Event, project string) string {
 	return excerpt(file)
 }
 
-// errorKind matches the name of a kind of error, such as rate_limit, and no free text.
-var errorKind = regexp.MustCompile(`^[a-z_]{1,40}$`)
+// isErrorKind reports whether a text is the name of a kind of error, such as rate_limit, and no free text.
+func isErrorKind(kind string) bool {
+	return kind != "" && len(kind) <= 40 && strings.Trim(kind, "abcdefghijklmnopqrstuvwxyz_") == ""
+}
 
 // excerpt is s without its secrets, cut to maxText with a mark.
 func excerpt(s string) string {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"perch/localdev/coding/hook"
 	"perch/localdev/coding/setup"
@@ -87,10 +88,14 @@ func FuzzHandle(f *testing.F) {
 	}
 	m := perchtest.New(f)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		store := hook.Open(t.TempDir())
-		answer, err := store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), bytes.NewReader(input))
-		if len(answer) > 0 && string(answer) != "{}\n" {
-			t.Fatalf("printed %q", answer)
+		var answer strings.Builder
+		store := hook.OpenAt(t.TempDir(), time.Now)
+		err := store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), bytes.NewReader(input), &answer)
+		if answer.Len() > 0 && answer.String() != "{}\n" {
+			t.Fatalf("printed %q", answer.String())
+		}
+		if err == nil && bytes.Contains(bytes.ToLower(input), []byte("sessionend")) {
+			return // of a session that never began
 		}
 		if !store.NeedsSender(hook.Destination(m.Getenv)) && (err == nil || !strings.Contains(store.Summary(), "1 unreadable")) {
 			t.Fatalf("neither spooled nor counted: %v", err)

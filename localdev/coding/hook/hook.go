@@ -3,13 +3,15 @@ package hook
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
-	"path"
 	"strings"
+	"time"
 
 	"perch/localdev/coding"
+	"perch/localdev/origin"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
 )
@@ -23,18 +25,20 @@ type Invocation struct {
 	Getenv func(string) string
 	// Ancestors is that of coding.Input.
 	Ancestors func() []coding.Process
-	// Settings reads the user's settings for a project. What it returns holds even with an error.
-	Settings func(project string) (Settings, error)
+	// Settings reads the user's settings for a folder. What it returns holds even with an error.
+	Settings func(dir string) (Settings, error)
 }
 
-// Settings is what the user has chosen, and how they are signed in.
+// Settings is what the user has chosen, how they are signed in, and where a session is.
 type Settings struct {
-	// Agent, unless empty, names the sessions' agent.
-	Agent                       string
+	// Place has the agent that the user named, if they did.
+	Place                       origin.Place
 	RecordPrompts, RecordOutput bool
 	// Login is nil for a key.
 	Login     Login
 	SignedOut bool
+	// Ask is nil if no Perch is known.
+	Ask Ask
 }
 
 // Destination tells apart the Perches that sessions' environments name, so
@@ -43,66 +47,107 @@ func Destination(getenv func(string) string) string {
 	return strings.Join([]string{getenv("PERCH_URL"), getenv("PERCH_API_KEY"), getenv("MCPOLLY_URL"), getenv("MCPOLLY_API_KEY")}, "\n")
 }
 
-// Handle spools the reports for one event, and returns what to print for the
-// client. The answer holds even when there is an error.
-func (s *Store) Handle(in Invocation, input io.Reader) (answer []byte, err error) {
-	client, e, err := parse(in, input)
-	if err != nil {
-		return client.Reply(e, coding.Verdict{}), errors.Join(err, s.Unreadable(err))
+// Handle takes one event: it writes the client's reply as soon as that is
+// known, and spools the reports. The reply holds even when there is an error.
+func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
+	ctx, cancel := context.WithTimeout(context.Background(), s.waits.all)
+	defer cancel()
+	client, e, inputErr := parse(in, input, s.waits.input)
+	if inputErr != nil {
+		inputErr = errors.Join(inputErr, s.countBadInput(inputErr))
+		e = salvage(e)
 	}
-	// All that takes time for a large input is done before the lock.
-	project := e.Dir
-	settings, settingsErr := in.Settings(project) // a mistake in a file is no reason to lose events
-	if settings.SignedOut {                       // so that no later sign-in sends what happened meanwhile
-		return client.Reply(e, coding.Verdict{}), settingsErr
+	answer := func(v coding.Verdict) { _, _ = reply.Write(client.Reply(e, v)) } // a client that has gone needs none
+	if e.Kind == "" || e.Session == "" {
+		answer(coding.Verdict{})
+		return inputErr
 	}
-	kept := keep(e, project, settings)
-	denial, warning := "", ""
-	err = s.locked(func() error {
-		now, path := s.now(), s.sessionPath(e.Session)
-		session := load[session](path)
-		if session.ID == "" {
-			session = in.begin(e, project, settings.Agent)
+
+	// All that takes time is done before the lock, on the session as it was.
+	known := load[session](s.sessionPath(e.Session))
+	settings, settingsErr := in.Settings(cmp.Or(known.Project, e.Dir)) // a mistake in a file is no reason to lose events
+	// Some commands of a client end a session that never began. Nothing is kept
+	// of one that is signed out, so that no later sign-in sends what happened meanwhile.
+	if settings.SignedOut || known.ID == "" && e.Kind == coding.SessionEnd {
+		answer(coding.Verdict{})
+		return errors.Join(inputErr, settingsErr)
+	}
+	if known.ID == "" {
+		known = in.begin(e, cmp.Or(settings.Place.Agent, client.Name()))
+	}
+	destination := Destination(in.Getenv)
+	var heard stopAnswer
+	if client.Gates(e.Kind) || e.Kind == coding.Prompt {
+		heard = s.askBriefly(ctx, destination, known, settings.Ask)
+	}
+	known.Instance = cmp.Or(e.Instance, known.Instance)
+	known.watch(e)
+	news, kept := known.readNews(client), keep(e, known.Project, settings)
+
+	interruption, err := s.update(ctx, destination, known, func(step *step) {
+		var verdict coding.Verdict
+		step.hear(heard)
+		if step.listensTo(in.Client, step.now) {
+			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
+			step.Origin.Client = client.Program()
+			verdict.Stop = step.takeHook(client, e, kept, news)
+			if verdict.Stop == "" && step.mayWarn(e) {
+				verdict.Warning = step.warn(s.credentialWarning(destination, settings.Login, step.now))
+			}
+		} else if client.Gates(e.Kind) && !step.liftedBy(e) {
+			verdict.Stop = step.refusal(e.Kind)
 		}
-		if client.Gates(e.Kind) && session.Stop != "" {
-			denial = session.Stop + " Do not try other tools: tell the user, whose next prompt lets you go on."
-		}
-		if !session.listensTo(in.Client, now) {
-			return nil
-		}
-		if session.mayWarn(e, now) {
-			warning = s.credentialWarning(Destination(in.Getenv), settings.Login, now)
-		}
-		if warning != "" {
-			session.Warned = now
-		}
-		step := step{session: &session, event: e, kept: kept, now: now}
-		step.joined, err = s.track(&session, e, kept.hash, now)
-		step.apply()
-		return errors.Join(err, save(path, session), s.enqueue(Destination(in.Getenv), session.ID, step.reports))
+		answer(verdict)
 	})
-	if warning != "" {
-		return client.Reply(e, coding.Verdict{Warning: "Perch: " + warning}), errors.Join(settingsErr, err)
+	if err != nil {
+		err = errors.Join(err, s.Exceeded(err))
 	}
-	return client.Reply(e, coding.Verdict{Stop: denial}), errors.Join(settingsErr, err)
+	interruption.carryOut(ctx)
+	return errors.Join(inputErr, settingsErr, err)
 }
 
-func (in Invocation) begin(e coding.Event, project, name string) session {
-	s := session{ID: e.Session, Project: project, Agent: cmp.Or(strings.TrimSpace(name), folderName(project), in.Client), RunID: e.Session}
+// salvage makes what it can of an event that was not read whole, so that a stop still holds.
+func salvage(e coding.Event) coding.Event {
+	if len(e.Session) > maxName {
+		e.Session = ""
+	}
+	if e.Kind == "" && e.Call.Tool != "" {
+		e.Kind = coding.BeforeCall
+	}
+	for _, name := range []*string{&e.Call.Tool, &e.Subagent, &e.SubagentType} {
+		*name = text.FirstBytes(*name, maxName)
+	}
+	return e
+}
+
+func (in Invocation) begin(e coding.Event, agent string) session {
+	s := session{ID: e.Session, Project: e.Dir, Agent: agent, RunID: e.Session}
 	if id, name, run := in.Getenv("PERCH_AGENT_ID"), in.Getenv("PERCH_AGENT_NAME"), in.Getenv("PERCH_RUN_ID"); id+name != "" && run != "" {
 		s.Wrapped, s.Agent, s.AgentID, s.RunID = true, name, id, run
 	}
-	s.Headless = e.Unattended
 	return s
 }
 
-// folderName is the last part of a path from any system, or "" if it has none.
-func folderName(dir string) string {
-	name := strings.TrimSpace(path.Base(strings.ReplaceAll(dir, `\`, "/")))
-	if name == "." || name == "/" {
-		return ""
+// update changes a session as it now is, and spools the reports that follow.
+// Without the lock it still runs change, on the session as it is known, and stores nothing.
+func (s *Store) update(ctx context.Context, destination string, known session, change func(*step)) (interruption, error) {
+	unlock, err := s.lock(ctx)
+	path := s.sessionPath(known.ID)
+	current := load[session](path)
+	if current.ID == "" {
+		current = known
 	}
-	return text.FirstChars(name, maxName)
+	step := step{session: &current, now: s.now(), notes: &noteFile{path: s.notesPath()}}
+	change(&step)
+	if err != nil {
+		return interruption{}, err
+	}
+	due := step.claimInterruption()
+	err = errors.Join(save(path, current), step.notes.save(step.now), s.enqueue(destination, current.ID, step.reports))
+	if current.worthFollowing() {
+		err = errors.Join(err, s.spool(destination).follow(current.ID))
+	}
+	return due, errors.Join(err, unlock())
 }
 
 // Enqueue leaves reports of no session for a sender to deliver.
@@ -111,6 +156,9 @@ func (s *Store) Enqueue(destination string, reports []v1.Report) error {
 }
 
 func (s *Store) enqueue(destination, session string, reports []v1.Report) error {
+	if len(reports) == 0 {
+		return nil
+	}
 	var lines bytes.Buffer
 	for _, report := range reports {
 		if err := json.NewEncoder(&lines).Encode(spooled{session, report}); err != nil {
@@ -119,7 +167,29 @@ func (s *Store) enqueue(destination, session string, reports []v1.Report) error 
 	}
 	dropped, err := s.spool(destination).add(lines.Bytes())
 	if dropped > 0 {
-		err = errors.Join(err, s.lose("the spool was full, so its oldest events went", func(l *losses) { l.Dropped += dropped }))
+		err = errors.Join(err, s.lose(losses{Dropped: dropped}, "the spool was full, so its oldest events went"))
 	}
 	return err
+}
+
+// bounded drops the entry that at gives the earliest time, if a map has more than limit.
+func bounded[V any](entries map[string]V, limit int, at func(V) time.Time) {
+	if len(entries) <= limit {
+		return
+	}
+	oldest, found := "", false
+	for key, entry := range entries {
+		if !found || at(entry).Before(at(entries[oldest])) {
+			oldest, found = key, true
+		}
+	}
+	delete(entries, oldest)
+}
+
+// put sets an entry of a map that may be nil.
+func put[V any](entries *map[string]V, key string, value V) {
+	if *entries == nil {
+		*entries = map[string]V{}
+	}
+	(*entries)[key] = value
 }

@@ -7,17 +7,18 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"perch/localdev/coding"
+	"unicode"
 )
 
-// A connector cannot ask its client which session a call comes from: only
-// Claude Code gives it a session id, and that goes stale at /clear or a resume.
-// So the hook notes each MCP call that is about to be made, and the connector
-// takes the note that matches the call it gets.
+// Few clients tell a connector which session a call comes from, and what they
+// tell may be stale. So the hook notes each MCP call that is about to be made,
+// and the connector takes the note that matches the call it gets.
 
 // noteLasts allows for a person who takes long over a permission prompt.
 const noteLasts = time.Hour
+
+// maxNotes is for all of a user's sessions together.
+const maxNotes = 256
 
 type note struct {
 	Session string    `json:"session"`
@@ -35,7 +36,7 @@ type Call struct {
 	Arguments json.RawMessage
 	// ToolUseID is the client's id for the call, if it sent one.
 	ToolUseID string
-	// SessionID is the one in the connector's environment, if any. Dir is the connector's project.
+	// SessionID is the one that the client gave the connector, if any. Dir is the connector's project.
 	SessionID, Dir string
 }
 
@@ -48,24 +49,52 @@ type Run struct {
 
 func (s *Store) notesPath() string { return filepath.Join(s.dir, "calls") }
 
-// track notes the start of an MCP call. At its end it reports whether a connector took the note. It needs the lock.
-func (s *Store) track(session *session, e coding.Event, hash string, now time.Time) (taken bool, err error) {
-	starts := e.Kind == coding.BeforeCall && session.Stop == ""
-	if !e.Call.MCP || !starts && e.Kind != coding.AfterCall {
-		return false, nil
+// noteFile is the notes as one step changes them. They are read only if it does.
+type noteFile struct {
+	path   string
+	notes  []note
+	loaded bool
+}
+
+func (f *noteFile) load() {
+	if !f.loaded {
+		f.notes, f.loaded = load[[]note](f.path), true
 	}
-	notes := load[[]note](s.notesPath())
-	if starts {
-		run := Run{Agent: session.Agent, RunID: session.RunID, ParentSpanID: e.Subagent}
-		notes = append(notes, note{Session: e.Session, CallID: e.Call.ID, Tool: e.Call.Tool, Hash: hash, Run: run, At: now})
-	} else if i := slices.IndexFunc(notes, func(n note) bool {
-		return n.Session == e.Session && n.Tool == e.Call.Tool && n.CallID == e.Call.ID && (e.Call.ID != "" || n.Hash == hash)
-	}); i >= 0 {
-		taken = notes[i].Taken
-		notes = slices.Delete(notes, i, i+1)
+}
+
+// add notes the start of an MCP call.
+func (f *noteFile) add(of *session, c openCall, hash string, now time.Time) {
+	f.load()
+	run := Run{Agent: of.Agent, RunID: of.RunID, ParentSpanID: c.Subagent}
+	f.notes = append(f.notes, note{Session: of.ID, CallID: c.ID, Tool: c.Tool, Hash: hash, Run: run, At: now})
+}
+
+// remove drops the note of a call that has ended, and reports whether a connector took it.
+func (f *noteFile) remove(sessionID string, c openCall) (taken bool) {
+	f.load()
+	hash := cmp.Or(c.Hash, inputHash(sessionID, nil))
+	fits := func(n note) bool {
+		return n.Session == sessionID && n.Tool == c.Tool && n.CallID == c.ID && (c.ID != "" || n.Hash == hash)
 	}
-	notes = slices.DeleteFunc(notes, func(n note) bool { return !n.Taken && now.Sub(n.At) > noteLasts })
-	return taken, save(s.notesPath(), notes[max(0, len(notes)-maxOpen):])
+	// Of equal calls with no id, one that was never made may have left its note.
+	i := slices.IndexFunc(f.notes, func(n note) bool { return fits(n) && n.Taken })
+	taken = i >= 0
+	if !taken {
+		i = slices.IndexFunc(f.notes, fits)
+	}
+	if i >= 0 {
+		f.notes = slices.Delete(f.notes, i, i+1)
+	}
+	return taken
+}
+
+// save needs the lock.
+func (f *noteFile) save(now time.Time) error {
+	if !f.loaded {
+		return nil
+	}
+	notes := slices.DeleteFunc(f.notes, func(n note) bool { return !n.Taken && now.Sub(n.At) > noteLasts })
+	return save(f.path, notes[max(0, len(notes)-maxNotes):])
 }
 
 // Join returns the run of the session that made a call, if hooks watch that
@@ -101,12 +130,22 @@ func (s *Store) match(notes []note, c Call) int {
 	}
 	best := -1
 	for i, n := range notes {
-		fits := !n.Taken && s.now().Sub(n.At) <= noteLasts && strings.HasSuffix(n.Tool, c.Tool) && n.Hash == inputHash(n.Session, c.Arguments)
+		fits := !n.Taken && s.now().Sub(n.At) <= noteLasts && strings.HasSuffix(plainName(n.Tool), plainName(c.Tool)) && n.Hash == inputHash(n.Session, c.Arguments)
 		if fits && (best < 0 || notes[best].Session != c.SessionID || n.Session == c.SessionID) {
 			best = i
 		}
 	}
 	return best
+}
+
+// plainName is a tool's name without the marks that a client may have changed.
+func plainName(tool string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return r
+		}
+		return '_'
+	}, tool)
 }
 
 // successor is the one live session in the same project that was heard after this one ended, or the zero session.

@@ -3,6 +3,7 @@ package hook_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"perch/localdev/client"
+	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/coding/setup"
 	"perch/localdev/perchtest"
@@ -27,11 +29,14 @@ type replay struct {
 	*apptest.Perch
 	machine *perchtest.Machine
 	store   *hook.Store
+	// parent is the command line of the process that runs the hooks.
+	parent []string
 }
 
 func newReplay(t *testing.T) *replay {
 	p, m := apptest.Start(t), perchtest.New(t)
-	return &replay{p, m, hook.OpenAt(m.Dirs.State, p.Clock.Now)}
+	m.Use(p.URL, p.Agent)
+	return &replay{Perch: p, machine: m, store: hook.OpenAt(m.Dirs.State, p.Clock.Now)}
 }
 
 // claudeEvent has the fields that Claude Code and Codex give every event, and more.
@@ -47,11 +52,35 @@ func bash(id, command string) string {
 func (r *replay) spool(from, input string) string {
 	r.T.Helper()
 	r.Clock.Add(time.Second)
-	answer, err := r.store.Handle(setup.HookInvocation(from, r.machine.Dirs, r.machine.Getenv), strings.NewReader(input))
+	answer, err := r.handle(from, strings.NewReader(input))
 	if err != nil {
 		r.T.Fatalf("%.200s: %v", input, err)
 	}
-	return string(answer)
+	return answer
+}
+
+func (r *replay) invocation(from string) hook.Invocation {
+	in := setup.HookInvocation(from, r.machine.Dirs, r.machine.Getenv)
+	in.Ancestors = func() []coding.Process { return []coding.Process{{Args: r.parent}} }
+	return in
+}
+
+func (r *replay) handle(from string, input io.Reader) (answer string, err error) {
+	var reply strings.Builder
+	err = r.store.Handle(r.invocation(from), input, &reply)
+	return reply.String(), err
+}
+
+// follow is a round of the sender's following, with its reports delivered. It returns how many sessions are left to follow.
+func (r *replay) follow() int {
+	r.T.Helper()
+	defer r.deliver()
+	return apptest.Must(r.store.Follow(r.T.Context(), hook.Destination(r.machine.Getenv), hook.Perch{Ask: r.client().StopSignal}))
+}
+
+func (r *replay) stop(body string) {
+	r.T.Helper()
+	r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", body).Expect(200)
 }
 
 func (r *replay) flush(deliver hook.Deliver) error {

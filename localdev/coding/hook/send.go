@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -23,6 +23,8 @@ const (
 	// An idle sender stays for linger, so that a busy session starts few of them.
 	linger = 5 * time.Second
 	poll   = 25 * time.Millisecond
+	// After that it stays only to follow sessions, and looks for reports less often.
+	slowPoll = 100 * time.Millisecond
 	// An outage is waited out for patience. After that, the next hook starts a new sender.
 	patience   = time.Hour
 	maxBackoff = 5 * time.Second
@@ -30,6 +32,12 @@ const (
 
 // Deliver sends reports in order and returns a result for each. After an error they are all sent again.
 type Deliver func(context.Context, ...v1.Report) ([]v1.ReportResult, error)
+
+// Perch is a destination, as its sender reaches it.
+type Perch struct {
+	Deliver Deliver
+	Ask     Ask
+}
 
 // NeedsSender reports whether reports wait for a destination with no sender at work.
 func (s *Store) NeedsSender(destination string) bool {
@@ -40,8 +48,8 @@ func (s *Store) NeedsSender(destination string) bool {
 }
 
 // Send delivers a destination's reports until there have been none for a
-// while. It returns at once if another sender is at work.
-func (s *Store) Send(ctx context.Context, destination string, deliver Deliver) error {
+// while, and no session is left to follow. It returns at once if another sender is at work.
+func (s *Store) Send(ctx context.Context, destination string, perch Perch) error {
 	sp := s.spool(destination)
 	// A hook that found the lock held has started no sender, so look again after letting go.
 	for sp.waiting() {
@@ -50,33 +58,46 @@ func (s *Store) Send(ctx context.Context, destination string, deliver Deliver) e
 			return err
 		}
 		s.forgetOldSessions()
-		if err := errors.Join(s.sendWhileBusy(ctx, sp, deliver), lock.Unlock()); err != nil {
+		if err := errors.Join(s.sendWhileBusy(ctx, destination, perch), lock.Unlock()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) sendWhileBusy(ctx context.Context, sp spool, deliver Deliver) error {
-	outage := retry.Policy{For: patience, MaxPause: maxBackoff}
-	for busy := time.Now(); time.Since(busy) < linger && !sp.removed(); {
+func (s *Store) sendWhileBusy(ctx context.Context, destination string, perch Perch) error {
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	following.Go(func() { (&follower{Store: s, destination: destination, perch: perch, pause: sleep}).run(ctx) })
+
+	sp, outage := s.spool(destination), retry.Policy{For: patience, MaxPause: maxBackoff}
+	for busy := time.Now(); !sp.removed(); {
 		if sp.waiting() {
-			if err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, sp, deliver) }); err != nil {
+			err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, destination, perch.Deliver) })
+			if err != nil {
 				return err
 			}
 			busy = time.Now()
 		}
-		select {
-		case <-ctx.Done():
+		pause := poll
+		if time.Since(busy) >= linger {
+			pause = slowPoll
+			if len(sp.followed()) == 0 {
+				break
+			}
+		}
+		if !sleep(ctx, pause) {
 			return ctx.Err()
-		case <-time.After(poll):
 		}
 	}
 	return nil
 }
 
 // flush delivers all that waits, without waiting out a failure.
-func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
+func (s *Store) flush(ctx context.Context, destination string, deliver Deliver) error {
+	sp := s.spool(destination)
 	failure, refusal := filepath.Join(sp.dir, failureFile), filepath.Join(sp.dir, refusalFile)
 	for sp.waiting() {
 		// The open segment stays open during an outage, so that the spool fills by size and not by attempts.
@@ -85,7 +106,7 @@ func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
 			err = s.locked(func() (err error) { sealed, err = sp.seal(); return err })
 		}
 		if err == nil && len(sealed) > 0 {
-			err = s.sendBatch(ctx, sealed[0], deliver)
+			err = s.sendBatch(ctx, destination, sealed[0], deliver)
 		}
 		if retry.Unauthorized(err) {
 			return errors.Join(err, save(failure, err.Error()), save(refusal, err.Error()))
@@ -98,7 +119,7 @@ func (s *Store) flush(ctx context.Context, sp spool, deliver Deliver) error {
 }
 
 // sendBatch delivers the first reports of a segment, and only then takes them out of it.
-func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) error {
+func (s *Store) sendBatch(ctx context.Context, destination, segment string, deliver Deliver) error {
 	lines, err := readSegment(segment)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a hook dropped it
@@ -114,47 +135,50 @@ func (s *Store) sendBatch(ctx context.Context, segment string, deliver Deliver) 
 		}
 	}
 	var outcomes []v1.ReportResult
+	sent := s.now()
 	if len(reports) > 0 {
-		if outcomes, err = deliver(ctx, reports...); err != nil {
+		outcomes, err = deliver(ctx, reports...)
+		if err != nil {
 			return err
 		}
 	}
-	return s.locked(func() error {
-		var errs []error
-		if torn := taken - len(batch); torn > 0 {
-			errs = append(errs, s.lose("a hook was ended while it wrote", func(l *losses) { l.Unreadable += torn }))
+
+	var errs []error
+	if torn := taken - len(batch); torn > 0 {
+		errs = append(errs, s.lose(losses{Unreadable: torn}, "a hook was ended while it wrote"))
+	}
+	answers := map[string]stopAnswer{}
+	for i, outcome := range outcomes {
+		id := batch[i].Session
+		if outcome.Error != "" {
+			errs = append(errs, s.lose(losses{Refused: 1}, outcome.Error))
+		} else if id != "" {
+			answers[id] = stopAnswer{Signal: outcome.Receipt.Signal, asked: sent, reported: batch[i].Report.At}
 		}
-		latest := map[string]int{}
-		for i, outcome := range outcomes {
-			if outcome.Error != "" {
-				errs = append(errs, s.lose(outcome.Error, func(l *losses) { l.Refused++ }))
-			} else {
-				latest[batch[i].Session] = i
-			}
-		}
-		for _, i := range latest {
-			errs = append(errs, s.saveStop(batch[i], outcomes[i].Receipt.Signal))
-		}
+	}
+	for id, answer := range answers {
+		errs = append(errs, s.passOn(ctx, destination, id, answer))
+	}
+	return errors.Join(append(errs, s.locked(func() error {
 		if _, err := os.Stat(segment); err != nil || taken == len(lines) {
-			return errors.Join(append(errs, os.RemoveAll(segment))...)
+			return os.RemoveAll(segment)
 		}
-		return errors.Join(append(errs, replace(segment, bytes.Join(lines[taken:], []byte("\n"))))...)
-	})
+		return replace(segment, bytes.Join(lines[taken:], []byte("\n")))
+	}))...)
 }
 
-// saveStop tells a session of its stop, or that the stop was cancelled. It needs the lock.
-func (s *Store) saveStop(sent spooled, signal v1.Signal) error {
-	path, stop := s.sessionPath(sent.Session), ""
-	session := load[session](path)
-	if signal.StopInForce {
-		stop = fmt.Sprintf("This run was stopped in Perch: %q.", excerpt(signal.Reason))
-	}
-	// The answer to a report from before the last prompt may speak of the stop that the prompt lifts.
-	if session.ID == "" || session.Stop == stop || sent.Report.At.Before(session.Prompted) {
+// passOn tells a session of its stop, or that the stop was cancelled.
+func (s *Store) passOn(ctx context.Context, destination, sessionID string, answer stopAnswer) error {
+	known := load[session](s.sessionPath(sessionID))
+	if known.ID == "" || !known.changes(answer) {
 		return nil
 	}
-	session.Stop = stop
-	return save(path, session)
+	return s.change(ctx, destination, known, func(step *step) {
+		step.hear(answer)
+		if step.Stop != "" && !step.busy() {
+			step.rest()
+		}
+	})
 }
 
 func (s *Store) forgetOldSessions() {

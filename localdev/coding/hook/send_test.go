@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"perch/localdev/coding/hook"
-	"perch/localdev/coding/setup"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
@@ -54,7 +53,7 @@ func TestLateNewsOfAStopDoesNotOutliveThePromptThatLiftsIt(t *testing.T) {
 	r := newReplay(t)
 	r.claude("s1", "UserPromptSubmit", "")
 	r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", "{}").Expect(200)
-	r.spool("claude", claudeEvent("s1", "PostToolUse", bash("t1", "ls")))
+	r.spool("claude", claudeEvent("s1", "SubagentStart", `, "agent_id": "c1"`))
 	var answers []string
 	err := r.flush(func(ctx context.Context, reports ...v1.Report) ([]v1.ReportResult, error) {
 		switch len(answers) {
@@ -119,15 +118,14 @@ func TestHooksAtOnceBesideASenderLoseNothing(t *testing.T) {
 		hooks.Go(func() {
 			for i := range 10 {
 				event := claudeEvent(fmt.Sprint("s", session), "PostToolUse", bash(fmt.Sprint("t", i), "ls"))
-				// On a busy machine a hook may give up on the lock, and says so.
-				for err := errors.New("not tried"); err != nil && t.Context().Err() == nil; {
-					_, err = r.store.Handle(setup.HookInvocation("claude", r.machine.Dirs, r.machine.Getenv), strings.NewReader(event))
+				if _, err := r.handle("claude", strings.NewReader(event)); err != nil {
+					t.Error(err)
 				}
 			}
 		})
 	}
 	for range 10 {
-		_ = r.flush(r.client().Report) // so may a sender
+		r.deliver()
 	}
 	hooks.Wait()
 	r.deliver()

@@ -2,6 +2,7 @@ package hook_test
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -60,16 +61,17 @@ func TestEachClientsEventsAreReadAndItsCallsDenied(t *testing.T) {
 	const shell, terminal = `, "tool_name": "Shell", "tool_use_id": "t1", "tool_input": {"command": "npm test"}`, `, "tool_name": "run_in_terminal", "tool_use_id": "t1", "tool_input": {"command": "npm test"}`
 	const reason = `This run was stopped in Perch: \"Wrong branch\". Do not try other tools: tell the user, whose next prompt lets you go on.`
 	const denial = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"deny","permissionDecisionReason":"` + reason + `"}}` + "\n"
+	const endTurn = `{"continue":false,"stopReason":"` + reason + `",`
 	for name, c := range map[string]struct{ prompt, before, after, stop, call, consent, denial string }{
 		"claude": {
 			claudeEvent("s1", "UserPromptSubmit", ""), claudeEvent("s1", "PreToolUse", bash("t1", "npm test")),
 			claudeEvent("s1", "PostToolUse", bash("t1", "npm test")+`, "tool_response": {"stdout": "ok"}`), claudeEvent("s1", "Stop", ""),
-			"Bash(npm) success 1000ms", "", denial,
+			"Bash(npm) success 1000ms", "", endTurn + denial[1:],
 		},
 		"codex": {
 			claudeEvent("s1", "UserPromptSubmit", `, "turn_id": "1"`), claudeEvent("s1", "PreToolUse", bash("t1", "npm test")),
-			claudeEvent("s1", "PostToolUse", bash("t1", "npm test")+`, "tool_response": {"exit_code": 1}`), claudeEvent("s1", "Stop", ""),
-			"Bash(npm) error 1000ms", "", denial,
+			claudeEvent("s1", "PostToolUse", bash("t1", "npm test")+`, "tool_response": "ok", "transcript_path": null`), claudeEvent("s1", "Stop", ""),
+			"Bash(npm) unknown 1000ms", "", denial,
 		},
 		"cursor": {
 			cursor + `"beforeSubmitPrompt", "prompt": "Go"}`, cursor + `"preToolUse"` + shell + "}",
@@ -93,9 +95,9 @@ func TestEachClientsEventsAreReadAndItsCallsDenied(t *testing.T) {
 			}
 			send(c.prompt, c.consent, "working")
 			send(c.before, c.consent, "working")
-			r.Do(r.Admin, "POST "+agentPath(r.Perch, "shop")+"/stop", `{"reason": "Wrong branch"}`).Expect(200)
 			send(c.after, "", "working")
 			r.expectCalls(c.call)
+			r.stop(`{"reason": "Wrong branch"}`)
 
 			denied := strings.Replace(c.before, "t1", "t2", 1)
 			send(denied, c.denial, "done")
@@ -227,10 +229,12 @@ func TestConnectorJoinsTheSessionThatMadeTheCall(t *testing.T) {
 
 func TestConnectorFollowsItsSessionPastAClear(t *testing.T) {
 	m := perchtest.New(t)
-	store := hook.Open(m.Dirs.State)
+	store := hook.OpenAt(m.Dirs.State, time.Now)
 	joins := func(event string, call hook.Call, want string) {
 		t.Helper()
-		apptest.Must(store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), strings.NewReader(event)))
+		if err := store.Handle(setup.HookInvocation("claude", m.Dirs, m.Getenv), strings.NewReader(event), io.Discard); err != nil {
+			t.Fatal(err)
+		}
 		if run, _ := store.Join(call); run.RunID != want {
 			t.Errorf("after %s: joined %q, want %q", event, run.RunID, want)
 		}

@@ -42,17 +42,8 @@ func decodeLine(segment string, line []byte) (one spooled, err error) {
 
 // add appends lines, and returns how many old ones had to go. The caller holds the store's lock.
 func (s spool) add(lines []byte) (dropped int, err error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return 0, err
-	}
-	file, err := os.OpenFile(filepath.Join(s.dir, openSegment), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	// The first line end keeps these lines apart from one that a killed hook left unfinished.
-	_, err = file.Write(append([]byte("\n"), lines...))
-	info, statErr := file.Stat()
-	if err := errors.Join(err, statErr, file.Close()); err != nil || info.Size() < segmentSize {
+	size, err := appendFile(filepath.Join(s.dir, openSegment), lines)
+	if err != nil || size < segmentSize {
 		return 0, err
 	}
 	sealed, err := s.seal()

@@ -1,7 +1,8 @@
-// Package hook turns the hook events of coding clients into reports. A hook
-// only reads its input and writes local files, so it costs its agent no
-// network time and works while Perch is down; a sender, in a process of its
-// own, delivers the reports and brings back stop requests.
+// Package hook turns the hook events of coding clients into reports, and holds a
+// stopped session back. A hook writes local files, and asks Perch only for the
+// run's stop, briefly, so it works while Perch is down. A sender, in a process of
+// its own, delivers the reports, and follows busy sessions for what no hook tells.
+// All that is particular to a client is left to package coding.
 package hook
 
 import (
@@ -9,45 +10,65 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"perch/shared/base/text"
-
 	"github.com/gofrs/flock"
+
+	"perch/shared/base/text"
 )
 
-const (
-	// lockWait keeps a hook inside its second even if another process is stuck.
-	lockWait = 600 * time.Millisecond
-	// keepSessions is how long an unheard session is remembered. Perch gives up its run by then.
-	keepSessions = 7 * 24 * time.Hour
-)
+// keepSessions is how long an unheard session is remembered. Perch gives up its run by then.
+const keepSessions = 7 * 24 * time.Hour
+
+// waits keep a hook inside its second.
+type waits struct {
+	// input and answer are the longest waits for the client's input, and for Perch.
+	input, answer time.Duration
+	// lock is left for the lock after those, if need be at their expense, and all is the longest of the three together.
+	lock, all time.Duration
+}
+
+var hookWaits = waits{input: 500 * time.Millisecond, answer: 500 * time.Millisecond, lock: 100 * time.Millisecond, all: 800 * time.Millisecond}
 
 // Store is what the hooks, senders and connectors of one user share on disk.
 type Store struct {
-	dir string
-	now func() time.Time
+	dir   string
+	now   func() time.Time
+	waits waits
 }
 
 // Open returns the store in a state folder. It touches no file.
-func Open(stateDir string) *Store { return &Store{filepath.Join(stateDir, "hooks"), time.Now} }
+func Open(stateDir string) *Store {
+	return &Store{dir: filepath.Join(stateDir, "hooks"), now: time.Now, waits: hookWaits}
+}
 
-// locked runs change with every other writer shut out.
-func (s *Store) locked(change func() error) error {
+// lock shuts out every other writer, waiting for them until ctx ends or for as long as a hook may.
+func (s *Store) lock(ctx context.Context) (unlock func() error, err error) {
 	if err := os.MkdirAll(filepath.Join(s.dir, "sessions"), 0o700); err != nil {
-		return err
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+	ctx, cancel := context.WithTimeout(ctx, s.waits.all)
 	defer cancel()
 	lock := flock.New(filepath.Join(s.dir, "lock"))
-	if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
-		return fmt.Errorf("lock %s: %w", s.dir, err)
+	held, err := lock.TryLock() // one try, however late it is
+	if err == nil && !held {
+		_, err = lock.TryLockContext(ctx, time.Millisecond)
 	}
-	return errors.Join(change(), lock.Unlock())
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", s.dir, err)
+	}
+	return lock.Unlock, nil
+}
+
+// locked runs change with the lock.
+func (s *Store) locked(change func() error) error {
+	unlock, err := s.lock(context.Background())
+	if err != nil {
+		return err
+	}
+	return errors.Join(change(), unlock())
 }
 
 // load gives the zero record for a file that is missing or damaged: all of them can be learned again.
@@ -74,9 +95,28 @@ func replace(path string, data []byte) error {
 	return os.Rename(path+".new", path)
 }
 
-func (s *Store) sessionPath(id string) string {
-	return filepath.Join(s.dir, "sessions", fmt.Sprintf("%x", text.Hash(id))) // hex, for file systems that ignore case
+// appendFile adds lines to a file, making it and its folder if need be, and returns its new size.
+func appendFile(path string, lines []byte) (size int64, err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return 0, err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return 0, err
+	}
+	// The first line end keeps these lines apart from one that a killed hook left unfinished.
+	_, err = file.Write(append([]byte("\n"), lines...))
+	info, statErr := file.Stat()
+	if err := errors.Join(err, statErr, file.Close()); err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
+
+// fileName stands for any text. It is hex, for file systems that ignore case.
+func fileName(of string) string { return fmt.Sprintf("%x", text.Hash(of)) }
+
+func (s *Store) sessionPath(id string) string { return filepath.Join(s.dir, "sessions", fileName(id)) }
 
 // eachSession visits the files of sessions, with the time that each was last heard.
 func (s *Store) eachSession(visit func(path string, heard time.Time)) {
@@ -90,48 +130,5 @@ func (s *Store) eachSession(visit func(path string, heard time.Time)) {
 
 // spool returns the reports bound for one Perch.
 func (s *Store) spool(destination string) spool {
-	return spool{filepath.Join(s.dir, "spool", fmt.Sprintf("%x", text.Hash(destination)))}
-}
-
-// losses count the events that never became history.
-type losses struct {
-	Unreadable int       `json:"unreadable"`
-	Dropped    int       `json:"dropped"`
-	Refused    int       `json:"refused"`
-	Last       string    `json:"last"`
-	At         time.Time `json:"at"`
-}
-
-// lose needs the lock.
-func (s *Store) lose(reason string, count func(*losses)) error {
-	path := filepath.Join(s.dir, "losses")
-	l := load[losses](path)
-	if s.now().Sub(l.At) > keepSessions {
-		l = losses{}
-	}
-	count(&l)
-	l.Last, l.At = reason, s.now()
-	return save(path, l)
-}
-
-// Unreadable counts a hook that ran but could not tell what happened.
-func (s *Store) Unreadable(reason error) error {
-	return s.locked(func() error { return s.lose(reason.Error(), func(l *losses) { l.Unreadable++ }) })
-}
-
-// Summary tells a person of events that are held up, or were lost in the last week. It is "" if there are none.
-func (s *Store) Summary() string {
-	var lines []string
-	spools, _ := fs.Glob(os.DirFS(s.dir), "spool/*")
-	for _, name := range spools {
-		sp := spool{filepath.Join(s.dir, name)}
-		if cause := load[string](filepath.Join(sp.dir, failureFile)); cause != "" {
-			lines = append(lines, fmt.Sprintf("Hook events waiting to be sent: %d (%s)", sp.count(), cause))
-		}
-	}
-	if l := load[losses](filepath.Join(s.dir, "losses")); s.now().Sub(l.At) < keepSessions {
-		lines = append(lines, fmt.Sprintf("Hook events lost: %d unreadable, %d dropped from a full spool, %d refused by Perch. The last, at %s: %s",
-			l.Unreadable, l.Dropped, l.Refused, l.At.Format(time.DateTime), l.Last))
-	}
-	return strings.Join(lines, "\n")
+	return spool{filepath.Join(s.dir, "spool", fileName(destination))}
 }

@@ -21,8 +21,17 @@ type Login interface {
 }
 
 // mayWarn reports whether an event is a moment to tell the session's person of trouble.
-func (s *session) mayWarn(e coding.Event, now time.Time) bool {
-	return (e.Kind == coding.SessionStart || e.Kind == coding.Prompt) && now.Sub(s.Warned) >= warnEvery
+func (s *step) mayWarn(e coding.Event) bool {
+	return (e.Kind == coding.SessionStart || e.Kind == coding.Prompt) && s.now.Sub(s.Warned) >= warnEvery
+}
+
+// warn returns the warning for a trouble, or "" for none.
+func (s *step) warn(trouble string) string {
+	if trouble == "" {
+		return ""
+	}
+	s.Warned = s.now
+	return "Perch: " + trouble
 }
 
 // credentialWarning says that the credential has died or soon will, or is "".

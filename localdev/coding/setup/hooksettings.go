@@ -1,17 +1,24 @@
 package setup
 
 import (
+	"perch/localdev/client"
 	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
 )
 
 // HookInvocation is a run of a client's hook, with the settings on this machine.
-func HookInvocation(client string, dirs config.Dirs, getenv func(string) string) hook.Invocation {
-	read := func(project string) (hook.Settings, error) {
-		saved, err := config.Load(dirs, project)
-		settings := hook.Settings{Agent: saved.Agent, RecordPrompts: saved.Hooks.RecordPrompts, RecordOutput: saved.Hooks.RecordOutput}
-		endpoint, _ := saved.Resolve(getenv, dirs, config.AsAgent) // the sender reports a failure
+func HookInvocation(name string, dirs config.Dirs, getenv func(string) string) hook.Invocation {
+	read := func(dir string) (hook.Settings, error) {
+		saved, err := config.Load(dirs, dir)
+		if err != nil {
+			saved, _ = config.Load(dirs, "") // a project's mistake must not hide the user's Perch, and with it a stop
+		}
+		settings := hook.Settings{Place: saved.Place(dirs, dir), RecordPrompts: saved.Hooks.RecordPrompts, RecordOutput: saved.Hooks.RecordOutput}
+		endpoint, unresolved := saved.Resolve(getenv, dirs, config.AsAgent) // the sender reports a failure
+		if unresolved == nil {
+			settings.Ask = client.For(endpoint).StopSignal
+		}
 		login := endpoint.SavedLogin()
 		settings.SignedOut = login.SignedOut
 		if login.URL != "" {
@@ -19,5 +26,5 @@ func HookInvocation(client string, dirs config.Dirs, getenv func(string) string)
 		}
 		return settings, err
 	}
-	return hook.Invocation{Client: client, Getenv: getenv, Ancestors: coding.Ancestors, Settings: read}
+	return hook.Invocation{Client: name, Getenv: getenv, Ancestors: coding.Ancestors, Settings: read}
 }

@@ -225,7 +225,7 @@ func TestClaudeGetsServerHooksPermissionsTelemetryAndInstructions(t *testing.T) 
 	if got := hooks["PreToolUse"][0].Hooks[0]; got != (handler{"command", command, 3, false}) {
 		t.Errorf("PreToolUse: %+v", got)
 	}
-	if got := hooks["PostToolUse"][1].Hooks[0]; got != (handler{"command", command, 3, true}) || len(hooks) != 12 {
+	if got := hooks["PostToolUse"][1].Hooks[0]; got != (handler{"command", command, 3, false}) || len(hooks) != 12 {
 		t.Errorf("PostToolUse: %+v, of %d events", got, len(hooks))
 	}
 	allow := at[[]string](settings, "permissions", "allow")
