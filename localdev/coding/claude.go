@@ -38,6 +38,10 @@ func claudeFiles(o Options, note func(string)) []File {
 	}
 	hooks := o.hooks(events, func(event string) any {
 		group := handlerGroup{Hooks: []handler{o.handler("command")}}
+		// Copilot runs a project's hooks too, and would refuse every call of a teammate who has no perch.
+		if event == "PreToolUse" && o.Project != "" {
+			group.Hooks[0].Command += ignoreStatus
+		}
 		// Claude Code asks its person while these hooks run, so one can stay to withdraw the question.
 		if event == "PermissionRequest" {
 			group.Hooks = append(group.Hooks, handler{Type: "command", Command: o.command("hook", o.Client, HoldArg), Timeout: holdTimeout})

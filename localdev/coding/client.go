@@ -129,6 +129,11 @@ func ProgramOf(handshake string) string {
 	return handshake
 }
 
+// IsHandshake reports whether a name given in an MCP handshake is one of the clients'.
+func IsHandshake(name string) bool {
+	return slices.ContainsFunc(clients, func(c Client) bool { return slices.Contains(c.handshakes, name) })
+}
+
 // CallerOf finds the origin of an MCP call, from its _meta and the server's environment.
 func CallerOf(in Input) Caller {
 	for _, c := range clients {

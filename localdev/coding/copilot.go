@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
-	"regexp"
 	"strings"
+	"time"
 
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
 )
 
@@ -86,6 +87,8 @@ func readCopilot(in Input) Event {
 	switch notification := in.text("notification_type"); {
 	case e.Kind == SessionStart:
 		e.Unattended = copilotProgram.headless(in)
+	case e.Kind == SubagentStart:
+		e.Nests = e.Subagent != ""
 	case e.Kind == Prompt:
 		e.Typed = e.Typed && copilotPromptTyped(e)
 	case e.Kind == Permission: // comes also for a call that is allowed without a question
@@ -101,7 +104,7 @@ func readCopilot(in Input) Event {
 }
 
 // copilotExit matches the line after a command's output. A command that still runs has none.
-var copilotExit = regexp.MustCompile(`exit code (-?\d+)>\s*$`)
+var copilotExit = text.LazyRegexp(`exit code (-?\d+)>\s*$`)
 
 func readCopilotCall(call Call, in Input) Call {
 	arguments, result := in.object("tool_input"), in.object("tool_result")
@@ -117,7 +120,7 @@ func readCopilotCall(call Call, in Input) Call {
 		call.Asks = true
 	case "Bash", "read_bash", "read_powershell":
 		call.Command = arguments.text("command")
-		exit := copilotExit.FindStringSubmatch(ending(result.text("text_result_for_llm")))
+		exit := copilotExit().FindStringSubmatch(ending(result.text("text_result_for_llm")))
 		switch {
 		case call.Outcome != vocab.CallSuccess:
 		case exit == nil:
@@ -162,8 +165,9 @@ func replyCopilot(e Event, v Verdict) any {
 
 // copilotLine is an event of the transcript, which Copilot writes up to a second late.
 type copilotLine struct {
-	Type     string `json:"type"`
-	Subagent string `json:"agentId"`
+	Type     string    `json:"type"`
+	At       time.Time `json:"timestamp"`
+	Subagent string    `json:"agentId"`
 	Data     struct {
 		Usage struct {
 			Model      string `json:"model"`
@@ -173,6 +177,7 @@ type copilotLine struct {
 			Output     int64  `json:"outputTokens"`
 		} `json:"usage"`
 		ErrorType string `json:"errorType"`
+		DecidedBy string `json:"decisionSource"`
 		HookType  string `json:"hookType"`
 		Output    struct {
 			Decision string `json:"decision"`
@@ -183,7 +188,7 @@ type copilotLine struct {
 
 func readCopilotLine(line []byte, _ *Memo) []Event {
 	var entry copilotLine
-	if json.Unmarshal(line, &entry) != nil {
+	if !mentionsAny(line, `"session.usage_record"`, `"permission.completed"`, `"abort"`, `"session.error"`) || json.Unmarshal(line, &entry) != nil {
 		return nil
 	}
 	switch tokens := entry.Data.Usage; {
@@ -193,11 +198,13 @@ func readCopilotLine(line []byte, _ *Memo) []Event {
 			CacheReadTokens: tokens.CacheRead, CacheWriteTokens: tokens.CacheWrite, OutputTokens: tokens.Output,
 		}
 		return []Event{{Kind: Other, Usage: []Usage{{Usage: usage}}}}
+	case entry.Type == "permission.completed" && entry.Data.DecidedBy == "human_response":
+		return []Event{{Kind: Answered, At: entry.At}}
 	case entry.Subagent != "":
 	case entry.Type == "abort":
-		return []Event{{Kind: Idle}}
+		return []Event{{Kind: Idle, At: entry.At}}
 	case entry.Type == "session.error":
-		return []Event{{Kind: TurnEnd, Failed: true, Error: entry.Data.ErrorType}}
+		return []Event{{Kind: TurnEnd, Failed: true, Error: entry.Data.ErrorType, At: entry.At}}
 	}
 	return nil
 }

@@ -70,6 +70,7 @@ func readCursor(in Input) Event {
 	case SubagentStart, SubagentEnd: // the end has no id, so the task stands for one
 		e.SubagentType = in.text("subagent_type")
 		e.Subagent = text.Hash(e.Session, e.SubagentType, in.text("task"))
+		e.Failed = in.text("status") == "error"
 	case TurnEnd:
 		e.Failed = in.text("status") == "error"
 	case SessionEnd:

@@ -51,6 +51,10 @@ type Event struct {
 	Subagent, SubagentType string
 	// Transcript is a file of lines for Client.readLine: that of the Subagent, if there is one.
 	Transcript string
+	// SubagentTranscripts are more such files, for a client whose events do not say which subagent acts.
+	SubagentTranscripts []string
+	// Nests is set at the start of a subagent whose own subagents will give its id as their Session.
+	Nests bool
 	// Instance need be given only at a SessionStart and a Prompt. Turn is the id that Client.interrupt needs.
 	Instance Instance
 	Turn     string
@@ -68,7 +72,7 @@ type Event struct {
 	Background []string
 	// Call is that of a BeforeCall, a Permission or an AfterCall. A transcript may tell the end of one by its ID, with no Tool.
 	Call Call
-	// Failed says that a TurnEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
+	// Failed says that a TurnEnd, a SubagentEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
 	Failed bool
 	Error  string
 	// Usage may come with an event of any kind.

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+	"time"
 
 	"perch/localdev/config/datafile"
 	v1 "perch/shared/api/v1"
@@ -73,9 +74,9 @@ func readGemini(in Input) Event {
 	case "SessionStart":
 		e.Unattended = geminiProgram.headless(in)
 	case "BeforeAgent":
-		e.Kind, e.Typed = Prompt, true
+		e.Kind, e.Typed = Prompt, !isMachineMade(e.Prompt)
 	case "BeforeModel":
-		e.Kind = BeforeModel
+		e.Kind, e.SubagentTranscripts = BeforeModel, geminiSubagentTranscripts(e)
 	case "BeforeTool":
 		e.Kind = BeforeCall
 	case "AfterTool":
@@ -98,8 +99,24 @@ func readGemini(in Input) Event {
 	return e
 }
 
+// geminiSubagentTranscripts lists those that have just been written, as one is before each request of its subagent.
+func geminiSubagentTranscripts(e Event) (paths []string) {
+	if e.Transcript == "" {
+		return nil
+	}
+	dir := filepath.Join(filepath.Dir(e.Transcript), filepath.Base(e.Session))
+	entries, _ := os.ReadDir(dir) // there is no folder before the first subagent
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && time.Since(info.ModTime()) < time.Minute {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
 // geminiExit matches the lines that Gemini puts after the output of a command that failed.
-var geminiExit = regexp.MustCompile(`\n(?:Exit Code: -?[1-9]\d*|Signal: \w+)(?:\n(?:Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?$`)
+var geminiExit = text.LazyRegexp(`\n(?:Exit Code: -?[1-9]\d*|Signal: \w+)(?:\n(?:Background PIDs|Process Group PGID): .*)*(?:\n</untrusted_context>)?$`)
 
 func geminiOutcome(in Input) vocab.CallStatus {
 	response := in.object("tool_response")
@@ -110,7 +127,7 @@ func geminiOutcome(in Input) vocab.CallStatus {
 		return vocab.CallSuccess
 	case get[bool](in.object("tool_input"), "is_background"):
 		return vocab.CallUnknown
-	case geminiExit.MatchString(ending(response.text("llmContent"))):
+	case geminiExit().MatchString(ending(response.text("llmContent"))):
 		return vocab.CallError
 	}
 	return vocab.CallSuccess
@@ -127,6 +144,7 @@ func replyGemini(e Event, v Verdict) any {
 type geminiLine struct {
 	ID      string          `json:"id"`
 	Type    string          `json:"type"`
+	At      time.Time       `json:"timestamp"`
 	Model   string          `json:"model"`
 	Content json.RawMessage `json:"content"`
 	Tokens  *struct {
@@ -141,7 +159,7 @@ type geminiLine struct {
 
 func readGeminiLine(line []byte, _ *Memo) []Event {
 	var message geminiLine
-	if json.Unmarshal(line, &message) != nil {
+	if !mentionsAny(line, `"tokens":{`, `"type":"info"`, `"type":"error"`) || json.Unmarshal(line, &message) != nil {
 		return nil
 	}
 	switch tokens := message.Tokens; {
@@ -152,9 +170,9 @@ func readGeminiLine(line []byte, _ *Memo) []Event {
 		}
 		return []Event{{Kind: Other, Usage: []Usage{{Counter: message.ID, Usage: usage}}}}
 	case message.Type == "info" && string(Unquoted(message.Content)) == "Request cancelled.":
-		return []Event{{Kind: Idle}}
+		return []Event{{Kind: Idle, At: message.At}}
 	case message.Type == "error" && strings.HasPrefix(string(Unquoted(message.Content)), "[API Error"):
-		return []Event{{Kind: TurnEnd, Failed: true}}
+		return []Event{{Kind: TurnEnd, Failed: true, At: message.At}}
 	}
 	return nil
 }

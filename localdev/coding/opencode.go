@@ -80,12 +80,15 @@ func readOpencode(in Input) Event {
 	case "chat.message":
 		e.Kind = Prompt
 		e.Prompt, e.Typed = opencodePrompt(data)
+		e.Typed = e.Typed && !isMachineMade(e.Prompt)
 	case "chat.params":
 		e.Kind = BeforeModel
 	case "tool.execute.before":
 		e.Kind, e.Call = BeforeCall, opencodeCall(data.object("part"))
 	case "permission.asked", "question.asked":
 		e.Kind = Permission
+	case "permission.replied", "question.replied":
+		e.Kind = Answered
 	case "shell.env":
 		e.Kind = Checkpoint
 	case "message.part.updated":
@@ -102,7 +105,7 @@ func readOpencode(in Input) Event {
 			e.Kind = TurnEnd
 		}
 	case "session.idle": // follows every turn: one that ended well, failed or was interrupted
-		e.Kind = Idle
+		e.Kind = TurnEnd
 	case "exit":
 		e.Kind = SessionEnd
 	default:
@@ -112,7 +115,7 @@ func readOpencode(in Input) Event {
 	switch {
 	case e.Subagent != "" && e.Kind == Prompt:
 		e.Kind, e.Typed = SubagentStart, false
-	case e.Subagent != "" && e.Kind == Idle:
+	case e.Subagent != "" && e.Kind == TurnEnd:
 		e.Kind = SubagentEnd
 	}
 	return e

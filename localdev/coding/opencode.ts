@@ -26,7 +26,9 @@ interface Properties {
   tool?: { callID: string }
 }
 
-const passedOn: string[] = ["permission.asked", "question.asked", "session.error", "session.idle"]
+const passedOn: string[] = [
+  "permission.asked", "permission.replied", "question.asked", "question.replied", "session.error", "session.idle",
+]
 const fatalSignals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"]
 
 // The user's and the project's copy of this file may both be loaded. The first serves a folder.

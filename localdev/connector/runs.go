@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -153,10 +154,13 @@ func (r *runs) used(on run) (first bool) {
 func (c *connector) endOwnRuns() {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
+	ending := c.abandonedRuns(ctx)
 	for on := range c.runs.called {
-		if on.id != c.runs.ownID {
-			continue
+		if on.id == c.runs.ownID {
+			ending = append(ending, on)
 		}
+	}
+	for _, on := range ending {
 		last := v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Session ended"}
 		last.End = true
 		if c.signal(ctx, on).StopInForce {
@@ -166,6 +170,22 @@ func (c *connector) endOwnRuns() {
 			c.Log.Warn("the session's end was not reported", "err", err)
 		}
 	}
+}
+
+// abandonedRuns lists the runs that a coding client's model registered and left under way. They end with
+// its session. Another program's may go on without the connector, or have crashed, which silence then shows.
+func (c *connector) abandonedRuns(ctx context.Context) (abandoned []run) {
+	if !coding.IsHandshake(c.perch.introduced()) {
+		return nil
+	}
+	for agentID, on := range c.runs.registered {
+		recent, _ := ask[[]v1.Run](ctx, c, on, http.MethodGet, "/agents/"+url.PathEscape(agentID)+"/runs", nil) // without Perch, no end could be reported
+		underWay := func(r v1.Run) bool { return r.RunID == on.id && r.EndedAt == nil && r.Health != fleet.Failed }
+		if on.id != c.runs.ownID && slices.ContainsFunc(recent, underWay) {
+			abandoned = append(abandoned, on)
+		}
+	}
+	return abandoned
 }
 
 func (c *connector) report(ctx context.Context, on run, r v1.Report) error {

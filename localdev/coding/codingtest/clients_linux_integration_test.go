@@ -154,7 +154,7 @@ func TestIntegrationCopilotBesideOtherSetupsIsOneRun(t *testing.T) {
 	})
 }
 
-func TestIntegrationOpencodeEndsItsRunWhenInterrupted(t *testing.T) {
+func TestIntegrationOpencodesExitEndsItsRun(t *testing.T) {
 	t.Parallel()
 	codingtest.Isolate(t, func(t *testing.T) {
 		r := newRig(t, "opencode")
@@ -169,5 +169,10 @@ func TestIntegrationOpencodeEndsItsRunWhenInterrupted(t *testing.T) {
 		session.Wait().Expect(-1) // the signal still ends it
 		r.expectEnd("succeeded")
 		r.expectCalls("echo success")
+
+		// Without the plugin, the run is the one that the model registers.
+		r.sessions++
+		r.client.Run("run", "--pure", r.model.Script(modeltest.Do("register_agent", `{"name": "alone"}`))).Expect(0)
+		r.expectEnd("succeeded")
 	})
 }

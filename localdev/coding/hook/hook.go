@@ -65,6 +65,10 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 
 	// All that takes time is done before the lock, on the session as it was.
 	known := load[session](s.sessionPath(e.Session))
+	if known.Root != "" {
+		e.Session = known.Root
+		known = load[session](s.sessionPath(e.Session))
+	}
 	settings, settingsErr := in.Settings(cmp.Or(known.Project, e.Dir)) // a mistake in a file is no reason to lose events
 	// Some commands of a client end a session that never began. Nothing is kept
 	// of one that is signed out, so that no later sign-in sends what happened meanwhile.
@@ -87,7 +91,7 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	interruption, err := s.update(ctx, destination, known, func(step *step) {
 		var verdict coding.Verdict
 		step.hear(heard)
-		if step.listensTo(in.Client, step.now) {
+		if step.listensTo(in.Client, client.Name(), step.now) {
 			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
 			step.Origin.Client = client.Program()
 			verdict.Stop = step.takeHook(client, e, kept, news)
@@ -101,6 +105,9 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	})
 	if err != nil {
 		err = errors.Join(err, s.Exceeded(err))
+	}
+	if e.Nests && err == nil {
+		err = save(s.sessionPath(e.Subagent), session{Root: e.Session})
 	}
 	interruption.carryOut(ctx)
 	return errors.Join(inputErr, settingsErr, err)

@@ -15,6 +15,8 @@ const maxOpen = 64
 type session struct {
 	ID      string `json:"id"`
 	Project string `json:"project"`
+	// Root is all that is kept under the id of a subagent that may start others: the session that they belong to.
+	Root string `json:"root,omitempty"`
 	// Agent is a name. Wrapped is set under `perch run`, whose run it is to start
 	// and end, and which gives an AgentID if it could learn one.
 	Wrapped  bool      `json:"wrapped"`
@@ -60,8 +62,9 @@ type session struct {
 }
 
 // listensTo picks one of the hooks that see the same session: some clients run another's beside their own.
-func (s *session) listensTo(client string, now time.Time) bool {
-	if s.Client != "" && s.Client != client && now.Sub(s.Heard) < time.Minute {
+// The sender's own comes first, as another's may get only some of its events.
+func (s *session) listensTo(client, sender string, now time.Time) bool {
+	if client != sender && s.Client != "" && s.Client != client && now.Sub(s.Heard) < time.Minute {
 		return false
 	}
 	s.Client = client

@@ -86,7 +86,11 @@ func (s *step) take(e coding.Event, k kept) {
 	case coding.SubagentStart:
 		s.subagentWorks(e)
 	case coding.SubagentEnd:
-		s.endSubagent(e.Subagent, e.SubagentType, vocab.CallSuccess)
+		outcome := vocab.CallSuccess
+		if e.Failed {
+			outcome = vocab.CallError
+		}
+		s.endSubagent(e.Subagent, e.SubagentType, outcome)
 		s.rest()
 	case coding.TurnEnd, coding.Idle:
 		s.endTurn(e)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,8 +31,11 @@ type transcript struct {
 	Grew    time.Time   `json:"grew,omitzero"`
 }
 
-// watch adds the transcript that an event names to the session's.
+// watch adds the transcripts that an event names to the session's.
 func (s *session) watch(e coding.Event) {
+	for _, path := range e.SubagentTranscripts {
+		s.watch(coding.Event{Transcript: path, Subagent: filepath.Base(path)})
+	}
 	if _, known := s.Transcripts[e.Transcript]; known || e.Transcript == "" {
 		return
 	}

@@ -92,7 +92,11 @@ func TestCopilotsHookSucceedsWithoutPerch(t *testing.T) {
 	o := machine(t, "copilot", map[string]string{".copilot/hooks/perch.json": `{"hooks": {"PreToolUse": [{"command": "/old/perch hook vscode"}]}}`})
 	run(t, Install, o)
 	hooks := at[[]handler](tree(o)[".copilot/hooks/perch.json"], "hooks", "PreToolUse")
-	if len(hooks) != 1 || exec.Command("sh", "-c", hooks[0].Command).Run() != nil {
+	o.Client, o.Project = "claude", filepath.Join(o.Home, "app")
+	run(t, Install, o)
+	hooks = append(hooks, at[[]handler](tree(o)["app/.claude/settings.json"], "hooks", "PreToolUse", "0", "hooks")...)
+	fails := func(hook handler) bool { return exec.Command("sh", "-c", hook.Command).Run() != nil }
+	if len(hooks) != 2 || slices.ContainsFunc(hooks, fails) {
 		t.Errorf("%+v", hooks)
 	}
 }
