@@ -1,6 +1,7 @@
 package connector_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -135,6 +136,8 @@ func read(m *perchtest.Machine, path string) string {
 }
 
 type clientOptions struct {
+	// name is the client's in the handshake, and "tester" unless given.
+	name string
 	// revision is legacy unless given.
 	revision string
 	// roots, unless nil, gives the client the roots capability.
@@ -179,7 +182,7 @@ func connect(m *perchtest.Machine, c clientOptions) session {
 	if c.changed != nil {
 		options.ToolListChangedHandler = func(context.Context, *mcp.ToolListChangedRequest) { c.changed <- struct{}{} }
 	}
-	s := session{t: m.T, client: mcp.NewClient(&mcp.Implementation{Name: "tester", Version: "1"}, options), cmd: m.Command(append([]string{"connect"}, c.args...)...)}
+	s := session{t: m.T, client: mcp.NewClient(&mcp.Implementation{Name: cmp.Or(c.name, "tester"), Version: "1"}, options), cmd: m.Command(append([]string{"connect"}, c.args...)...)}
 	s.setRoots(nil, c.roots)
 	if c.dir != "" {
 		s.cmd.Dir = c.dir

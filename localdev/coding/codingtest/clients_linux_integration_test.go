@@ -36,7 +36,8 @@ func TestIntegrationEachClientIsSeenAndStopped(t *testing.T) {
 func (r *rig) work() {
 	steps := []modeltest.Step{
 		r.shell("echo hello"), r.shell("ls /no/such/folder"),
-		modeltest.Do("register_agent", `{"name": "another"}`), modeltest.Do("search_embeddings", `{"query": "refunds"}`),
+		modeltest.Do("register_agent", `{"name": "another"}`),
+		modeltest.Do("search_embeddings", `{"query": "refunds", "wait_for_previous": true}`), // which Gemini offers with every tool
 	}
 	want := []string{"echo success", "ls " + string(r.failedCommand), "search_embeddings success"}
 	if r.delegate != nil {
