@@ -145,7 +145,8 @@ func New(o Options) (*App, error) {
 	a.Authorize = authorize.New(authorize.Config{Access: a.Access, Table: a.Table, Egress: guard.Client(), PublicURL: o.Settings.PublicURL, Now: o.Now})
 	a.Prices = price.New(a.Table, o.Now)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
-	a.Traces = trace.New(trace.Config{Table: a.Table, Blobs: a.Blobs, Fleet: a.Fleet, Retention: o.Settings.Retention, Now: o.Now, Log: o.Log})
+	a.Traces = trace.New(trace.Config{Table: a.Table, Blobs: a.Blobs, Fleet: a.Fleet, Prices: a.Prices, Retention: o.Settings.Retention, Now: o.Now})
+	a.Fleet.OnDeletion(a.Traces.EraseOp)
 	a.Alerts = alert.New(a.Table, a.Vault, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
 	a.Access.OnRemoval(a.Alerts.EndRulesOf)

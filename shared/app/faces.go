@@ -27,7 +27,7 @@ func (a *App) declareFaces() {
 		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.AccountRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive, a.Sealing),
-		rest.PriceRoutes(a.Prices), rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive), rest.SealingRoutes(a.Sealing))
+		rest.SpanRoutes(a.Traces), rest.PriceRoutes(a.Prices), rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive), rest.SealingRoutes(a.Sealing))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Now: a.Now, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
 		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
@@ -39,7 +39,7 @@ func (a *App) declareFaces() {
 		gatewaypages.Section(a.Gateway, a.Access),
 		catalogpages.Section(a.Catalog, a.Gateway),
 		oauthpages.Section(a.Authorize),
-		settingspages.Section(a.Access, a.JobStatus, a.Prices, a.Sealing),
+		settingspages.Section(a.Access, a.JobStatus, a.Prices, a.Traces, a.Sealing),
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 	"perch/shared/store/vault"
+	"perch/shared/trace"
 )
 
 // Step is a domain's part of a job. It does what is due and returns before
@@ -47,7 +48,7 @@ func (a *App) declareJobs() {
 	a.jobs = []*Job{
 		// A run that has a long backlog, or waits on a slow receiver, must not hold up
 		// the next alert. These two jobs bound their own work, however many runs share it.
-		{Name: "silence", Queues: []string{fleet.SweepQueue}, Timeout: 2 * time.Minute, steps: []Step{a.sweep}},
+		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.sweep}},
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
@@ -55,8 +56,8 @@ func (a *App) declareJobs() {
 			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue},
 		},
 		{
-			Name: "retention", Queues: []string{fleet.RetentionQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
-			steps: []Step{a.purgeWorkspaces, a.startPruning, a.Fleet.Prune},
+			Name: "retention", Queues: []string{fleet.RetentionQueue, trace.EraseQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
+			steps: []Step{a.purgeWorkspaces, a.startPruning, a.Fleet.Prune, a.Traces.Erase},
 		},
 		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate, a.tendSecrets}},
 	}
@@ -121,7 +122,7 @@ func (a *App) tendSecrets(ctx context.Context, _ []table.Key) error {
 
 func (a *App) purgeWorkspaces(ctx context.Context, _ []table.Key) error {
 	return a.Access.PurgeWorkspaces(ctx, func(ctx context.Context, workspace string) error {
-		return errors.Join(a.Knowledge.EraseFiles(ctx, workspace), a.Gateway.EraseFiles(ctx, workspace))
+		return errors.Join(a.Knowledge.EraseFiles(ctx, workspace), a.Gateway.EraseFiles(ctx, workspace), a.Traces.EraseFiles(ctx, workspace))
 	})
 }
 
@@ -162,6 +163,7 @@ func (a *App) startPruning(ctx context.Context, _ []table.Key) error {
 		return err
 	}
 	for _, workspace := range workspaces {
+		err = errors.Join(err, a.Traces.QueuePruning(ctx, workspace.Name))
 		err = errors.Join(err, a.Fleet.QueuePruning(ctx, workspace.Name), fault.Catch(func() error { return a.Alerts.Prune(ctx, workspace.Name) }))
 	}
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 	"perch/shared/store/once"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/vault"
+	"perch/shared/trace"
 	"perch/shared/trace/price"
 )
 
@@ -28,7 +29,7 @@ import (
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
-	once.RecordKinds, price.RecordKinds, vault.RecordKinds,
+	once.RecordKinds, trace.RecordKinds, price.RecordKinds, vault.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

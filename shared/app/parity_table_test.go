@@ -577,6 +577,15 @@ var operations = []operation{
 		refuses: "work__build",
 	},
 	{
+		name: "keep the content of spans",
+		requests: []request{
+			viaREST("PUT /telemetry", `{"keep_content":true}`),
+			viaForm("POST /settings/telemetry", "keep_content=on"),
+		},
+		stores: `"keep_content":true`,
+		audits: "changed the settings of telemetry",
+	},
+	{
 		name: "set a model's prices",
 		requests: []request{
 			viaREST("PUT /prices", `{"model":"Ours","input":1.5,"output":6,"cache_read":0}`),

@@ -64,6 +64,10 @@ var routeAudience = map[string]audience{
 	"DELETE /agents/{id}":                admins,
 	"PATCH /errors/groups/{fingerprint}": members,
 
+	"GET /agents/{id}/spans": viewers,
+	"GET /telemetry":         viewers,
+	"PUT /telemetry":         admins,
+
 	"GET /prices":    viewers,
 	"PUT /prices":    admins,
 	"DELETE /prices": admins,
@@ -311,6 +315,8 @@ var pageAudience = map[string]audience{
 	"GET /settings/keys/{id}":                 admins,
 	"POST /settings/keys/{id}":                admins,
 	"POST /settings/keys/{id}/revoke":         admins,
+	"GET /settings/telemetry":                 admins,
+	"POST /settings/telemetry":                admins,
 	"GET /settings/prices":                    admins,
 	"POST /settings/prices":                   admins,
 	"POST /settings/prices/remove":            admins,

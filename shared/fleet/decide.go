@@ -35,6 +35,8 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 
 	// Usage and heartbeats say nothing that a later event could overrule.
 	current := !at.Before(run.Internal.Latest) || r.Kind == KindUsage || r.Kind == KindHeartbeat
+	// An observation's word on the run's state is newer than any before it, whichever clocks timed them.
+	current = current || (r.observed && (r.Kind == KindStatus || r.End))
 	heard := current && (run.Live() || run.reopenedBy(event))
 	if heard {
 		e.hear()

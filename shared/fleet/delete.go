@@ -16,6 +16,9 @@ import (
 // deleteBatch leaves room in a write for each event's error group, and for what points to each run.
 const deleteBatch = table.MaxOps / max(1+errorgroup.OpsPerError, maxRemovalOps)
 
+// OnDeletion adds a write to the deletion of each agent. It is for the wiring, before any request.
+func (s *Service) OnDeletion(op func(Agent) table.Op) { s.onDeletion = append(s.onDeletion, op) }
+
 // DeleteAgent removes an agent at once and frees its name. Its history goes
 // before this returns if it is short, and by the sweep if not. The workspace's
 // rollups keep what the agent added to them, under its id alone.
@@ -42,6 +45,9 @@ func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID 
 		}
 		for _, key := range agent.nameKeys() {
 			ops = append(ops, table.Remove(key))
+		}
+		for _, other := range s.onDeletion {
+			ops = append(ops, other(agent))
 		}
 		return s.table.Write(ctx, ops...)
 	})

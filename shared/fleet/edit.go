@@ -38,6 +38,10 @@ type edit struct {
 	wake bool
 	// refile moves the run's marker to the front of its class.
 	refile bool
+	// packs lets tool calls share an item. calls wait for theirs, and lastCall numbers the newest.
+	packs    bool
+	calls    []Event
+	lastCall int64
 }
 
 func (s *Service) edit(agent Agent, run storedRun) *edit {
@@ -90,7 +94,7 @@ func (e *edit) record(event Event, at time.Time) Event {
 	}
 	e.run.Internal.Events++
 	e.run.Internal.Newest = later(e.run.Internal.Newest, at)
-	e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now)))
+	e.store(event)
 	e.visitBy(e.now.Add(e.config.RollEvery))
 	return event
 }
@@ -131,6 +135,7 @@ func (e *edit) visitBy(at time.Time) { e.due = earlier(e.due, at) }
 // finish returns the whole write.
 func (e *edit) finish() []table.Op {
 	run := &e.run
+	e.storeCalls()
 	for len(e.spent) > 0 {
 		e.announce(Change{Kind: ChangeUsage})
 	}

@@ -67,6 +67,8 @@ type Service struct {
 	writers fair.Turns[Target]
 	// visits orders what this instance's jobs do.
 	visits *fair.Pool
+	// onDeletion has other domains delete what they keep of an agent.
+	onDeletion []func(Agent) table.Op
 }
 
 // New returns the service.

@@ -26,7 +26,7 @@ func (s *Service) Events(ctx context.Context, workspace, agentID string, r pagin
 	if slices.Equal(kinds, []Kind{KindError}) {
 		return s.readErrors(ctx, workspace, r, queries...)
 	}
-	return paging.Read[Event](ctx, s.table, r, queries...)
+	return s.readEvents(ctx, r, queries...)
 }
 
 // Timeline lists a run's events of every kind, the latest to arrive first.
@@ -38,7 +38,7 @@ func (s *Service) Timeline(ctx context.Context, workspace, agentID, runID string
 	if err != nil {
 		return paging.Of[Event]{}, err
 	}
-	return paging.Read[Event](ctx, s.table, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+	return s.readEvents(ctx, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
 }
 
 // Feed lists the activity of all a workspace's agents, the latest to arrive first.
@@ -47,7 +47,7 @@ func (s *Service) Feed(ctx context.Context, workspace string, r paging.Request) 
 	for shard := range feedShards {
 		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true})
 	}
-	return paging.Read[Event](ctx, s.table, r, queries...)
+	return s.readEvents(ctx, r, queries...)
 }
 
 // Errors lists the errors of all a workspace's agents, the latest to arrive first.

@@ -74,6 +74,8 @@ type Report struct {
 
 	// author names who set a status by hand, which is audited.
 	author string
+	// observed is set on the reports of an Observation.
+	observed bool
 	// sendersAt is At as it was given, if SentAt has shifted it.
 	sendersAt time.Time
 	// arrived is when Perch received the report.

@@ -55,22 +55,28 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 		if err != nil {
 			return nil, err
 		}
-		event, err := table.Decode[Event](it)
+		events, err := eventsIn(it)
 		if err != nil {
 			return nil, err
 		}
-		number, err := strconv.ParseInt(it.A.SK, 10, 64)
+		last, err := strconv.ParseInt(it.A.SK, 10, 64)
 		if err != nil {
 			return nil, err
 		}
-		if number != u.through+1 && !indexed && s.now().Sub(event.At) < 24*time.Hour {
-			return u, nil
-		}
-		u.add(event)
-		u.through = number
-		if number-run.Internal.Rolled >= rollEvents || u.batch.MaxOps() >= rollOps {
-			u.more = true
-			return u, nil
+		for i, event := range events {
+			number := last - int64(len(events)-1-i)
+			if number <= u.through {
+				continue
+			}
+			if number != u.through+1 && !indexed && s.now().Sub(event.At) < 24*time.Hour {
+				return u, nil
+			}
+			u.add(event)
+			u.through = number
+			if number-run.Internal.Rolled >= rollEvents || u.batch.MaxOps() >= rollOps {
+				u.more = true
+				return u, nil
+			}
 		}
 	}
 	if indexed {
@@ -93,7 +99,7 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 		run.Internal.CaughtUp = e.now.Unix()
 	}
 	counted := run.asCounted(e.now)
-	batch.Concluded(run.StartedAt, run.Internal.Counted, counted)
+	batch.Concluded(run.firstStart(), run.Internal.Counted, counted)
 	// A run that has been active is likely to go on, and looking again in a
 	// while is cheaper than having its next report ask for that.
 	active := run.Live() && u.through > run.Internal.Rolled
@@ -149,7 +155,7 @@ func (s *Service) rollUpRest(ctx context.Context, key table.Key) error {
 				return err
 			}
 			counted := run.asCounted(s.now())
-			u.batch.Concluded(run.StartedAt, run.Internal.Counted, counted)
+			u.batch.Concluded(run.firstStart(), run.Internal.Counted, counted)
 			ops, err := u.batch.Ops(ctx, s.table, at.workspace, at.id)
 			if err != nil {
 				return err

@@ -1,11 +1,15 @@
 package trace
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/fleet"
+	"perch/shared/store/table"
 )
 
 // Tree is the spans of one run.
@@ -50,6 +54,8 @@ type Node struct {
 	HasContent     bool
 	// Cuts say, each in a sentence, where the node's place or times are not as they were sent.
 	Cuts []string
+
+	stored storedSpan
 }
 
 // Find returns the index of a span, or -1. An empty traceID stands for any trace of the run.
@@ -67,4 +73,64 @@ func (t *Tree) ShowsContentTo(by access.Principal) bool {
 		return by.Can(access.Act)
 	}
 	return t.owner.ID == by.Owner.ID && by.Can(access.View)
+}
+
+// maxNodes is the size at which a tree takes no more of its run's traces.
+const maxNodes = 2 * MaxSpans
+
+// Tree reads the spans of a run, without opening a blob. A run that has none gives no nodes.
+func (s *Service) Tree(ctx context.Context, workspace, agentID, runID string) (*Tree, error) {
+	run, err := s.fleet.Run(ctx, workspace, agentID, runID)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := table.Collect(table.All(ctx, s.table, table.Query{PK: runTracesPK(workspace, run.AgentID, run.ID)}), 0)
+	if err != nil {
+		return nil, fmt.Errorf("list traces: %w", err)
+	}
+	// If not all fit, the latest are shown.
+	slices.SortStableFunc(listed, func(a, b table.Item) int { return cmp.Compare(b.A.SK, a.A.SK) })
+	var logs []*log
+	var spans int
+	for some := range slices.Chunk(listed, parallel) {
+		if spans >= maxNodes {
+			break
+		}
+		read := make([]*log, len(some))
+		err := inParallel(ctx, len(some), func(ctx context.Context, i int) (err error) {
+			read[i], err = s.readWhole(ctx, ref{workspace: workspace, id: some[i].SK})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, l := range read {
+			spans += len(l.graph.spans)
+		}
+		logs = append(logs, read...)
+	}
+
+	tree := &Tree{FirstFailure: -1, Nodes: make([]Node, 0, spans), owner: run.Owner}
+	if len(logs) < len(listed) {
+		tree.cut(fmt.Sprintf("The run has %d traces, of which the latest %d are shown.", len(listed), len(logs)))
+	}
+	tree.draw(slices.DeleteFunc(logs, func(l *log) bool { return l.run == nil || l.run.AgentID != run.AgentID || l.run.RunID != run.ID }), run.Internal.Meter)
+	return tree, nil
+}
+
+// readWhole reads a trace in one step, for showing. The log does not know what the run has been told.
+func (s *Service) readWhole(ctx context.Context, t ref) (l *log, err error) {
+	var pointers []*pointer
+	err = table.Retry(ctx, func() error {
+		l, pointers = newLog(t), nil
+		return s.read(ctx, l, table.Query{PK: t.key("").PK, Prefix: pointerPrefix}, func(p *pointer) {
+			l.index(p)
+			pointers = append(pointers, p)
+		})
+	})
+	l.graph.add(pointers...)
+	for _, p := range pointers {
+		p.Spans = nil
+	}
+	return l, err
 }

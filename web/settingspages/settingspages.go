@@ -4,10 +4,12 @@ package settingspages
 
 import (
 	"embed"
+	"slices"
 
 	"perch/shared/access"
 	"perch/shared/jobstatus"
 	"perch/shared/sealing"
+	"perch/shared/trace"
 	"perch/shared/trace/price"
 	"perch/web/frame"
 )
@@ -22,7 +24,7 @@ type pages struct {
 var templates embed.FS
 
 // Section returns the pages.
-func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service, secrets sealing.Service) frame.Section {
+func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service, traces *trace.Service, secrets sealing.Service) frame.Section {
 	p := pages{access: keys, health: h, sealing: secrets}
 	return frame.Section{
 		Templates: templates,
@@ -30,7 +32,7 @@ func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service, 
 			{Label: "Your access", Path: accountPath, Icon: "person", Order: 85, Need: access.Self},
 			{Label: "Settings", Path: "/settings", Icon: "sliders", Order: 90},
 		},
-		Routes: append([]frame.Route{
+		Routes: slices.Concat([]frame.Route{
 			{Pattern: "GET /settings", Need: access.View, Handle: frame.Live(frame.EachMinute, p.server)},
 			{Pattern: "POST /settings/sealing-key/rotate", Need: access.Operate, Handle: p.rotateSealingKey, Back: frame.Live(frame.EachMinute, p.server)},
 			{Pattern: "GET /settings/keys", Need: access.Manage, Handle: p.keys},
@@ -60,7 +62,7 @@ func Section(keys *access.Service, h *jobstatus.Service, prices *price.Service, 
 			{Pattern: "POST /me/clients/{client}/revoke", Need: access.Self, Handle: p.revokeClient(ownPath), Back: p.account},
 			{Pattern: "POST /me/link", Need: access.Self, Handle: p.ownLink, Back: p.account},
 			{Pattern: "POST /me/sign-ins/{id}/end", Need: access.Self, Handle: p.endSignIn, Back: p.account},
-		}, priceRoutes(prices)...),
+		}, priceRoutes(prices), telemetryRoutes(traces)),
 	}
 }
 

@@ -87,6 +87,14 @@ func (w *jsonWalk) visitString(in *container, start, end int) {
 	}
 }
 
+// Value redacts a text that stands under a name, as JSON does a member's value.
+func Value(name, text string) string {
+	if holdsSecret(senseOf(name), text) {
+		return Mark
+	}
+	return Text(text)
+}
+
 // holdsSecret judges a whole string by its name.
 func holdsSecret(named sense, text string) bool {
 	switch {

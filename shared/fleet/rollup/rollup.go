@@ -39,6 +39,19 @@ func (u Usage) Plus(v Usage) Usage {
 	}
 }
 
+// Minus returns the usage less another.
+func (u Usage) Minus(v Usage) Usage {
+	return u.Plus(Usage{
+		InputTokens: -v.InputTokens, OutputTokens: -v.OutputTokens, CacheReadTokens: -v.CacheReadTokens, CacheWriteTokens: -v.CacheWriteTokens,
+		CostUSD: -v.CostUSD, EstimatedUSD: -v.EstimatedUSD, UnpricedTokens: -v.UnpricedTokens,
+	})
+}
+
+// TakesBack reports whether the usage corrects an earlier one, by a negative amount.
+func (u Usage) TakesBack() bool {
+	return min(u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.UnpricedTokens) < 0 || min(u.CostUSD, u.EstimatedUSD) < 0
+}
+
 // rounding is the share by which the same costs, added in another order, may differ.
 const rounding = 1e-9
 
@@ -125,14 +138,21 @@ func (s *Sums) add(t Sums) {
 	s.AgentsByName = merge(s.AgentsByName, t.AgentsByName)
 }
 
-type summable[T any] interface{ Plus(T) T }
+type summable[T any] interface {
+	comparable
+	Plus(T) T
+}
 
 func merge[T summable[T]](into, from map[string]T) map[string]T {
 	if into == nil && len(from) > 0 {
 		into = make(map[string]T, len(from))
 	}
 	for name, v := range from {
+		var nothing T
 		into[name] = into[name].Plus(v)
+		if into[name] == nothing { // all of it was taken back
+			delete(into, name)
+		}
 	}
 	return into
 }
