@@ -53,7 +53,7 @@ func (a *App) oauth() *oauth.Server {
 // API returns the handler of /api/, /v1/, /health and OAuth's endpoints.
 func (a *App) API() http.Handler {
 	mux := rest.New(a.Access, a.Log, a.Routes)
-	otlp.New(a.Access, a.Fleet, a.Table, a.Now, a.Log).Mount(mux)
+	otlp.New(a.Access, a.Fleet, a.Traces, a.Table, a.Now, a.Log).Mount(mux)
 	tokens := a.oauth()
 	routes := tokens.Challenge(mux)
 	return a.unlessRestoring(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

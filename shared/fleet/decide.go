@@ -137,7 +137,7 @@ func (e *edit) follow(event Event, r *Report) {
 			run.fail(event)
 		}
 	case KindToolCall:
-		if r.Background {
+		if r.Background || run.outranksCallOf(r) {
 			return
 		}
 		// The call by which an agent reports its failure succeeds, too.

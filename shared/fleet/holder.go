@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 // id but not its agent, and a session is one run whichever of the two is first.
 type holder struct {
 	AgentID string `json:"agent_id"`
+	// PartOf is set if the id is that of a subagent's session, and is its run's.
+	PartOf string `json:"part_of,omitempty"`
 	// ByTelemetry is set if telemetry came first, and so chose the agent. OwnerID is then its sender's.
 	ByTelemetry bool   `json:"telemetry,omitempty"`
 	OwnerID     string `json:"owner,omitempty"`
@@ -36,36 +39,46 @@ func (s *Service) holderOf(ctx context.Context, workspace, runID string) (holder
 }
 
 // AgentOfRun returns the id of the agent whose hooks or wrapper reported a run
-// with this id, or that AgentOfSession chose for it, or "".
+// with this id, or that RunOfSession chose for it, or "".
 func (s *Service) AgentOfRun(ctx context.Context, workspace, runID string) (string, error) {
 	h, _, err := s.holderOf(ctx, workspace, runID)
 	return h.AgentID, err
 }
 
-// AgentOfSession returns the id of the agent that has the run of a coding
-// client's session. If no hook has told of the session, that is from now on the
-// agent with the name fallback, for its hooks' reports too.
-func (s *Service) AgentOfSession(ctx context.Context, by access.Principal, session, fallback string) (agentID string, err error) {
+// RunOfSession returns the run of a coding client's session. lineage is the
+// session's id, and those of the sessions above it if it is known to be a
+// subagent's. If no hook has told of the last, its run is from now on one of the
+// agent named fallback, for its hooks' reports too.
+func (s *Service) RunOfSession(ctx context.Context, by access.Principal, lineage []string, fallback string) (run Target, err error) {
+	session := lineage[0]
 	if err := (Target{AgentName: fallback, RunID: session}).validate(); err != nil {
-		return "", err
+		return Target{}, err
 	}
 	err = table.Retry(ctx, func() error {
 		h, item, err := s.holderOf(ctx, by.Workspace, session)
-		agentID = h.AgentID
-		if err != nil || agentID != "" {
-			return err
+		if err == nil && h.AgentID == "" {
+			h, err = s.newHolder(ctx, by, lineage, fallback)
+			if err == nil {
+				item.Expires = s.now().Add(holderKept)
+				err = s.table.Write(ctx, table.Put(item.With(h)))
+			}
 		}
-		agent, _, err := s.register(ctx, by, fallback, func(*Agent) {})
-		if err != nil {
-			return err
-		}
-		agentID, item.Expires = agent.ID, s.now().Add(holderKept)
-		return s.table.Write(ctx, table.Put(item.With(holder{AgentID: agent.ID, ByTelemetry: true, OwnerID: by.Owner.ID})))
+		run = Target{AgentID: h.AgentID, RunID: cmp.Or(h.PartOf, session)}
+		return err
 	})
 	if err != nil {
-		return "", fmt.Errorf("find the agent of a session: %w", err)
+		return Target{}, fmt.Errorf("find the run of a session: %w", err)
 	}
-	return agentID, nil
+	return run, nil
+}
+
+func (s *Service) newHolder(ctx context.Context, by access.Principal, lineage []string, fallback string) (holder, error) {
+	if len(lineage) > 1 {
+		above, err := s.RunOfSession(ctx, by, lineage[1:], fallback)
+		return holder{AgentID: above.AgentID, PartOf: above.RunID}, err
+	}
+	agent, _, err := s.register(ctx, by, fallback, func(*Agent) {})
+	return holder{AgentID: agent.ID, ByTelemetry: true, OwnerID: by.Owner.ID}, err
 }
 
 // locate finds the agent and run of a report. It takes one call when the report

@@ -77,6 +77,11 @@ func (r *Run) takesCallOf(report *Report) bool {
 	return true
 }
 
+// outranksCallOf reports whether a wait or a failure that a hook has told of stands, though telemetry then tells of a call.
+func (r *Run) outranksCallOf(report *Report) bool {
+	return r.Enforced && !report.Enforced && report.Meter != "" && r.said().Health() != Working
+}
+
 // sendersTime is when a report happened by its sender's own clock, or zero.
 func (r *Report) sendersTime() time.Time {
 	if r.sendersAt.IsZero() {

@@ -26,6 +26,8 @@ var RecordKinds = kind.Declare("trace", kind.List{
 	{Name: "likely end of a trace", PK: "{ws}#OTLP#{trace}", SK: endSK, Retention: kind.Temporary, Queue: EndQueue},
 	{Name: "trace, listed", PK: "{ws}#TRACES#{agent}#{run}", SK: "{trace}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "span deletion task", PK: "{ws}#TASK#{agent}", SK: eraseSK, Retention: kind.Temporary, Queue: EraseQueue},
+	{Name: "unread export", PK: "{ws}#UNREAD", SK: "{service}", Backup: kind.HostOnly, Retention: kind.Temporary},
+	{Name: "understood service", PK: "{ws}#UNDERSTOOD", SK: "{service}", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "telemetry settings", PK: "{ws}#TELEMETRY", SK: settingsSK},
 })
 

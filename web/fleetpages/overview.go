@@ -7,6 +7,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
+	"perch/shared/trace"
 	"perch/web/frame"
 )
 
@@ -20,6 +21,7 @@ type overviewView struct {
 	Counts  fleet.Counts
 	Healths []fleet.Health
 	Day     rollup.Sums
+	Unread  []trace.Unread
 	// Urgent is the top of what needs attention, and Found the runs whose id was typed.
 	Urgent, Found runList
 	// The main list has Runs if ListsRuns is set, and otherwise Agents.
@@ -53,7 +55,11 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 	}
 	unfiltered := firstPage && name == "" && health == "" && !view.ListsRuns
 	if unfiltered && len(view.Agents.Rows) == 0 && counts.Agents.Total() == 0 {
-		return setupPage(""), nil
+		return p.setupPage(r, "")
+	}
+	view.Unread, err = p.traces.Unread(ctx, r.Workspace)
+	if err != nil {
+		return frame.Page{}, err
 	}
 	// The list stays while a name is typed, so that the field does not jump.
 	if firstPage && health == "" {

@@ -56,7 +56,7 @@ func TestCountersWorkAloneForASessionWithNoHooks(t *testing.T) {
 	export(p, "metrics", counter("s2", "token", 1, "type=cacheRead", 900))
 	export(p, "metrics", counter("s2", "cost", 1, "", 0.5))
 	export(p, "logs", apiRequest("s2", "cost_usd=0.5"))
-	p.Do(p.Agent, "POST //v1/metrics", counter("s2", "cost", 2, "", 1)).Expect(200, `"rejectedDataPoints":1`, "deltas")
+	p.Do(p.Agent, "POST //v1/metrics", counter("s2", "cost", 1, "", -1)).Expect(200, `"rejectedDataPoints":1`, "a number from 0")
 	p.Do(p.Agent, "POST //v1/logs", apiRequest("", "cost_usd=1")).Expect(200, `"rejectedLogRecords":1`, "session.id")
 	p.Do(p.Agent, "POST //v1/logs", apiRequest("s2", "cost_usd=NaN")).Expect(200, `"rejectedLogRecords":1`, "cost_usd")
 	if _, run := onlyRun(p, "claude-code"); run.Usage != (v1.Usage{CacheReadTokens: 900, CostUSD: 0.5}) || !run.Interactive {

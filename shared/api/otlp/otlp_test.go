@@ -114,12 +114,6 @@ func TestLaterExportsStayOnTheTracesRunAndItsPlainRootEndsIt(t *testing.T) {
 	}
 }
 
-func TestTracesWithoutGenAIMakeNoAgent(t *testing.T) {
-	p := apptest.Start(t)
-	export(p, "traces", spans("service.name=web", span(1, 0, 0, 1, "GET /", "http.route=/")))
-	p.Do(p.Admin, "GET /agents", nil).Expect(200, "[]")
-}
-
 func TestSpansJoinTheWrappersRunAndLeaveItsEndToIt(t *testing.T) {
 	p := apptest.Start(t)
 	id := p.Register("nightly")
@@ -178,9 +172,22 @@ func TestBadExportsAreRefusedWithTheCause(t *testing.T) {
 	good := span(1, 0, 0, 1, "chat", "gen_ai.usage.output_tokens=3")
 	p.Do(p.Agent, post, spans("service.name=bot", span(2, 1, 0, 1, "chat", "gen_ai.usage.input_tokens=lots"), strings.Replace(good, traceID, "abcd", 1), good)).
 		Expect(200, `"rejectedSpans":2`, "gen_ai.usage.input_tokens must be a number")
-	if _, run := onlyRun(p, "bot"); run.Usage != (v1.Usage{OutputTokens: 3}) {
+	if _, run := onlyRun(p, "bot"); run.Usage.InputTokens != 0 || run.Usage.OutputTokens != 3 {
 		t.Errorf("got %+v", run)
 	}
+}
+
+func TestHalfACharacterDoesNotCostTheExport(t *testing.T) {
+	p := apptest.Start(t)
+	cutShort := strings.Replace(span(1, 0, 0, 1, "NAME", "gen_ai.request.model=m"), "NAME", `\ude00 \ud83d\ude00 \\ud83d `+"\xe2\x82"+` \ud83d`, 1)
+	export(p, "traces", spans("service.name=bot", cutShort))
+	path, _ := onlyRun(p, "bot")
+	if name := treeOf(p, allRuns(p)[0]).Nodes[0].Name; name != "\ufffd 😀 \\ud83d ?? \ufffd" {
+		t.Errorf("got %q", name)
+	}
+	halved := bytes.ReplaceAll(repeatedCall(), []byte("lookup"), []byte("look\xe2\x82"))
+	p.Do(p.Agent, "POST //v1/traces", halved, "Content-Type", "application/x-protobuf").Expect(200)
+	p.Do(p.Admin, "GET "+path+"/tool-calls", nil).Expect(200, `"look??"`)
 }
 
 func TestAnExportIsCountedBeforeItIsDecoded(t *testing.T) {

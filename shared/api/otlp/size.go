@@ -92,6 +92,8 @@ func (c *census) countProtobuf(data []byte, message protoreflect.MessageDescript
 
 func (c *census) countField(content []byte, field protoreflect.FieldDescriptor, depth int) error {
 	switch {
+	case field.Kind() == protoreflect.StringKind:
+		mendUTF8(content) // here, as no other pass knows where the texts are
 	case field.IsPacked(): // a number may be one byte
 		c.values += len(content)
 	case field.Message() != nil:

@@ -68,6 +68,7 @@ func (x exchange) decode(into proto.Message) error {
 		if err := new(census).countJSON(data); err != nil {
 			return err
 		}
+		mendJSON(data)
 		err = protojson.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxDepth}.Unmarshal(data, into)
 	default:
 		if err := new(census).countProtobuf(data, into.ProtoReflect().Descriptor(), 0); err != nil {
@@ -81,21 +82,16 @@ func (x exchange) decode(into proto.Message) error {
 	return nil
 }
 
-// partial is what an accepted export still had to leave out.
-type partial struct {
-	rejected int
-	reason   string
-}
-
-// accept answers with an Export…ServiceResponse. countName is the JSON name of its count of rejected items.
-func (x exchange) accept(p partial, countName string) {
-	if p.rejected == 0 {
+// accept answers with an Export…ServiceResponse. countName is the JSON name of its
+// count of rejected items. A reason with none rejected is a warning.
+func (x exchange) accept(rejected int, reason, countName string) {
+	if reason == "" {
 		x.reply(http.StatusOK, struct{}{}, nil)
 		return
 	}
-	inner := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(p.rejected))
-	inner = appendField(inner, 2, p.reason)
-	x.reply(http.StatusOK, map[string]any{"partialSuccess": map[string]any{countName: p.rejected, "errorMessage": p.reason}}, appendField(nil, 1, string(inner)))
+	inner := protowire.AppendVarint(protowire.AppendTag(nil, 1, protowire.VarintType), uint64(rejected))
+	inner = appendField(inner, 2, reason)
+	x.reply(http.StatusOK, map[string]any{"partialSuccess": map[string]any{countName: rejected, "errorMessage": reason}}, appendField(nil, 1, string(inner)))
 }
 
 // refuse answers with a google.rpc.Status.

@@ -50,11 +50,11 @@ func (a attributes) peek(keys ...string) string {
 	return ""
 }
 
-// take is peek for attributes that all say the same, none of which is then kept as an attribute.
+// take is peek for attributes that all say the same. None of them is then taken again, or kept as an attribute.
 func (a attributes) take(keys ...string) (value string) {
 	for _, key := range keys {
 		for i := range a {
-			if a[i].key != key {
+			if a[i].key != key || a[i].taken {
 				continue
 			}
 			a[i].taken = true

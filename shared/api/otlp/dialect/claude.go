@@ -73,6 +73,9 @@ func readClaudeEvent(r *record) verdict {
 		r.becomeSpan(trace.KindModel, "chat "+s.Model, "")
 	case "tool_result":
 		s.Tool, s.CallID = r.take("tool_name"), r.take("tool_use_id")
+		if s.Tool == "" {
+			return skip
+		}
 		r.becomeSpan(trace.KindTool, s.Tool, s.CallID)
 		r.setCall(r.take("tool_input", "tool_parameters"), "")
 		if r.take("success") == "false" {

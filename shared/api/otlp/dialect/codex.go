@@ -42,6 +42,9 @@ func readCodexEvent(r *record) verdict {
 	case "codex.tool_result":
 		s.Tool, s.CallID = r.take("tool_name"), r.take("call_id")
 		r.becomeSpan(trace.KindTool, s.Tool, s.CallID)
+		if s.Tool == "spawn_agent" { // only this result ties the subagent's events to the session
+			r.noteSubagent(inside(r.peek("output"), "agent_id"), s.Session)
+		}
 		r.setCall(r.take("arguments"), r.take("output"))
 		if r.take("success") == "false" {
 			s.Error = &trace.Error{} // only the result says why, and that is content

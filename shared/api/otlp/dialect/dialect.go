@@ -70,14 +70,22 @@ type Batch struct {
 	Spans       []trace.Span
 	Supplements []trace.Supplement
 	Counts      []Count
+	// Subagents has the sessions that are known to be subagents', which some clients give ids of their own.
+	Subagents map[string]Subagent
 
 	// Rejected counts the records that were malformed, and Reason is the first one's fault.
 	Rejected int
 	Reason   string
-	// Understood counts the records of a known dialect or client, even those that were not needed.
-	Understood int
+	// Understood names the services that sent records of a known dialect or client, even if none was needed.
+	Understood []string
 	// Unread has, by service, the records that Perch has no use for, apart from those in Spans.
-	Unread []Unread
+	Unread []trace.Unread
+}
+
+// Subagent is a session that another has started.
+type Subagent struct {
+	Parent string
+	Source trace.Source
 }
 
 // Count is usage that a coding client tells outside any span.
@@ -97,16 +105,8 @@ type Count struct {
 	Priced bool
 }
 
-// Unread is what one service sent that Perch has no use for.
-type Unread struct {
-	Service string
-	Count   int
-	// Advice is a sentence on what to do.
-	Advice string
-}
-
-// maxUnread bounds the services that a Batch names. The last one stands for the rest.
-const maxUnread = 20
+// maxServices bounds those that a Batch names as Understood, and as Unread, where the last stands for the rest.
+const maxServices = 20
 
 // reader reads one export.
 type reader struct {
@@ -114,12 +114,12 @@ type reader struct {
 	keepContent bool
 	// partsLeft is how many more messages and parts of messages the export may have.
 	partsLeft int
-	// buffer is reused for each record's attributes.
-	buffer attributes
+	// current is reused for each record.
+	current *record
 }
 
 func newReader(keepContent bool) *reader {
-	return &reader{keepContent: keepContent, partsLeft: maxParts}
+	return &reader{keepContent: keepContent, partsLeft: maxParts, current: &record{}}
 }
 
 func (e *reader) reject(reason string) {
@@ -129,10 +129,17 @@ func (e *reader) reject(reason string) {
 	}
 }
 
-func (e *reader) leaveUnread(from *resource, count int, advice string) {
-	i := slices.IndexFunc(e.Unread, func(u Unread) bool { return u.Service == from.source.Service })
-	if i < 0 && len(e.Unread) < maxUnread {
-		e.Unread = append(e.Unread, Unread{Service: from.source.Service, Advice: advice})
+func (e *reader) understand(from *resource) {
+	if len(e.Understood) < maxServices && !slices.Contains(e.Understood, from.source.Service) {
+		e.Understood = append(e.Understood, from.source.Service)
+	}
+}
+
+// leaveUnread notes records that Perch has no use for. name is that of one of them, or "".
+func (e *reader) leaveUnread(from *resource, name string, count int, advice string) {
+	i := slices.IndexFunc(e.Unread, func(u trace.Unread) bool { return u.Service == from.source.Service })
+	if i < 0 && len(e.Unread) < maxServices {
+		e.Unread = append(e.Unread, trace.Unread{Service: from.source.Service, Example: shortName(name), Advice: advice})
 	}
 	if i < 0 {
 		i = len(e.Unread) - 1
@@ -141,10 +148,10 @@ func (e *reader) leaveUnread(from *resource, count int, advice string) {
 }
 
 // leaveOut passes over records of a signal that Perch does not read from this client.
-func (e *reader) leaveOut(c *client, from *resource, count int) {
+func (e *reader) leaveOut(c *client, from *resource, name string, count int) {
 	if c.advice == "" {
-		e.Understood += count
+		e.understand(from)
 		return
 	}
-	e.leaveUnread(from, count, c.advice)
+	e.leaveUnread(from, name, count, c.advice)
 }

@@ -51,8 +51,8 @@ func speaksGenAI(r *record) bool {
 func readGenAI(r *record) verdict {
 	s := &r.span
 	operation := r.peek("gen_ai.operation.name")
-	if operation == "create_agent" && s.Error == nil {
-		return skip // building an agent is no execution of it, and has a trace of its own
+	if operation == "create_agent" && s.ParentID == "" && s.Error == nil {
+		return skip // building an agent is no execution of it
 	}
 	s.Agent = cmp.Or(s.Agent, r.take("gen_ai.agent.name", "gen_ai.workflow.name"))
 	s.Tool = cmp.Or(s.Tool, r.take("gen_ai.tool.name"))
@@ -84,6 +84,8 @@ func genAIKind(r *record, operation string) trace.Kind {
 		return trace.KindModel
 	case "execute_tool":
 		return trace.KindTool
+	case "create_agent":
+		return trace.KindOther
 	case "invoke_agent", "invoke_workflow":
 		return trace.KindAgent
 	}

@@ -41,28 +41,28 @@ func (e *reader) readLog(from *resource, scope string, log *otlp.LogRecord) {
 	inSpan := r.span.TraceID != "" && r.span.ID != ""
 	switch {
 	case inSpan && isGenAIEvent(r.name):
-		r.Understood++
+		r.understand(r.from)
 		if r.keepContent {
 			r.readGenAIEvent(&r.content, r.name, r.attributes, r.body)
 			r.supplement()
 		}
 	case inSpan && r.has("exception.type", "exception.message"):
-		r.Understood++
+		r.understand(r.from)
 		r.span.Error = r.boundedError(trace.Error{
 			Type: r.peek("exception.type"), Message: r.peek("exception.message"), StackTrace: r.peek("exception.stacktrace"),
 		})
 		r.supplement()
 	default:
-		r.leaveUnread(from, 1, logsAdvice)
+		r.leaveUnread(from, r.name, 1, logsAdvice)
 	}
 }
 
 func (r *record) readClientEvent(c *client) {
 	if c.readEvent == nil {
-		r.leaveOut(c, r.from, 1)
+		r.leaveOut(c, r.from, r.name, 1)
 		return
 	}
-	r.Understood++
+	r.understand(r.from)
 	inSession := r.joinSession(c)
 	// Events have no tree, so those of a session make one trace, in which each is a root.
 	r.span.TraceID = madeID(traceIDSize, r.span.Session)

@@ -40,11 +40,11 @@ func (e *reader) readMetric(from *resource, scope string, metric *otlp.Metric) {
 	c := clientOf(e.newRecord(from, scope, metric.GetName(), nil))
 	switch {
 	case c == nil:
-		e.leaveUnread(from, pointsOf(metric), metricsAdvice)
+		e.leaveUnread(from, metric.GetName(), pointsOf(metric), metricsAdvice)
 	case c.readCounter == nil:
-		e.leaveOut(c, from, pointsOf(metric))
+		e.leaveOut(c, from, metric.GetName(), pointsOf(metric))
 	default:
-		e.Understood += pointsOf(metric)
+		e.understand(from)
 		c.readCounter(e, counter{
 			client: c, from: from, scope: scope, name: metric.GetName(), points: metric.GetSum().GetDataPoints(),
 			cumulative: metric.GetSum().GetAggregationTemporality() == otlp.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE,

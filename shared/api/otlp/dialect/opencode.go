@@ -6,10 +6,9 @@ import (
 
 // opencode sends the Vercel AI SDK's spans among hundreds of its own workings, all in one trace. Its logs are plain lines.
 var opencode = client{
-	name: "opencode",
-	sent: func(r *record) bool { return r.from.service == "opencode" },
-	// A subagent has a session of its own, but is part of its parent's run.
-	sessionKeys: []string{"ai.request.headers.x-parent-session-id", "session.id", "ai.telemetry.metadata.sessionId"},
+	name:        "opencode",
+	sent:        func(r *record) bool { return r.from.service == "opencode" },
+	sessionKeys: []string{"session.id", "ai.telemetry.metadata.sessionId"},
 	readSpan:    readOpencodeSpan,
 }
 
@@ -17,6 +16,7 @@ func readOpencodeSpan(r *record) verdict {
 	if !vercel.speaks(r) {
 		return skip
 	}
+	r.noteSubagent(r.span.Session, r.peek("ai.request.headers.x-opencode-parent-session-id", "ai.request.headers.x-parent-session-id"))
 	kept := readVercel(r)
 	if s := &r.span; s.Kind == trace.KindAgent {
 		// It is one request and its calls, and its parent was left out.

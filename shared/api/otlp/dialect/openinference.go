@@ -35,7 +35,9 @@ var openInferenceFlat = flatKeys{
 func readOpenInference(r *record) verdict {
 	s := &r.span
 	s.Kind = openInferenceKind(r)
-	s.Usage = r.usage(openInferenceUsage)
+	if r.hasPrefix("llm.token_count.") || r.has(openInferenceUsage.cost...) {
+		s.Usage = r.usage(openInferenceUsage.or(genAIUsage))
+	}
 	s.Model, s.Provider = r.take("llm.model_name", "embedding.model_name"), r.take("llm.provider", "llm.system")
 	s.Agent = r.take("agent.name")
 	if r.scope == "openinference.instrumentation.openai_agents" && s.Agent == "" {

@@ -83,13 +83,13 @@ type record struct {
 	malformed string
 }
 
-// newRecord returns a record whose attributes last until the next one is made.
+// newRecord returns a record that lasts until the next one is made.
 func (e *reader) newRecord(from *resource, scope, name string, pairs []*common.KeyValue) *record {
-	e.buffer = appendAttributes(e.buffer[:0], pairs)
-	return &record{
-		reader: e, attributes: e.buffer, from: from, scope: scope, name: name,
+	*e.current = record{
+		reader: e, attributes: appendAttributes(e.current.attributes[:0], pairs), from: from, scope: scope, name: name,
 		span: trace.Span{Name: name, Kind: trace.KindOther, Source: from.source},
 	}
+	return e.current
 }
 
 // joinSession makes the record one of a client's session, and reports whether it names one.
@@ -99,6 +99,17 @@ func (r *record) joinSession(c *client) bool {
 	r.span.Source.Service, r.span.Source.Origin.Client = cmp.Or(r.from.agent, c.name), c.name
 	r.client, r.span.Dialect = c, c.name
 	return r.span.Session != ""
+}
+
+// noteSubagent says that a session was started by another, if both are named.
+func (r *record) noteSubagent(session, parent string) {
+	if session == "" || parent == "" {
+		return
+	}
+	if r.Subagents == nil {
+		r.Subagents = map[string]Subagent{}
+	}
+	r.Subagents[shortName(session)] = Subagent{Parent: shortName(parent), Source: r.span.Source}
 }
 
 // rejectSessionless refuses usage that belongs to no run.

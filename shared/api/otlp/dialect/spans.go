@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	common "go.opentelemetry.io/proto/otlp/common/v1"
@@ -17,6 +18,7 @@ func ReadTraces(data *otlp.TracesData, keepContent bool) Batch {
 	for _, batch := range data.GetResourceSpans() {
 		from := readResource(batch.GetResource().GetAttributes())
 		for _, scope := range batch.GetScopeSpans() {
+			e.Spans = slices.Grow(e.Spans, len(scope.GetSpans()))
 			for _, span := range scope.GetSpans() {
 				e.readSpan(from, scope.GetScope().GetName(), span)
 			}
@@ -64,7 +66,7 @@ func (r *record) readByConvention() verdict {
 	}
 	for _, d := range dialects {
 		if d.speaks(r) {
-			r.Understood++
+			r.understand(r.from)
 			r.span.Dialect = d.name
 			return d.read(r)
 		}
@@ -74,10 +76,10 @@ func (r *record) readByConvention() verdict {
 
 func (r *record) readClientSpan(c *client) verdict {
 	if c.readSpan == nil {
-		r.leaveOut(c, r.from, 1)
+		r.leaveOut(c, r.from, r.name, 1)
 		return skip
 	}
-	r.Understood++
+	r.understand(r.from)
 	inSession := r.joinSession(c)
 	r.span.Meter = c.name + " spans"
 	if c.readSpan(r) == skip {

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,16 @@ type spelling struct {
 	cost []string
 	// cachedApart says that input never includes the cached tokens.
 	cachedApart bool
+}
+
+// or adds another dialect's names after these, as senders mix them.
+func (s spelling) or(other spelling) spelling {
+	return spelling{
+		input: slices.Concat(s.input, other.input), output: slices.Concat(s.output, other.output),
+		cacheRead: slices.Concat(s.cacheRead, other.cacheRead), cacheWrite: slices.Concat(s.cacheWrite, other.cacheWrite),
+		reasoning: slices.Concat(s.reasoning, other.reasoning), total: slices.Concat(s.total, other.total),
+		cost: slices.Concat(s.cost, other.cost), cachedApart: s.cachedApart,
+	}
 }
 
 // maxAmount is the fleet's limit on tokens, dollars and milliseconds.

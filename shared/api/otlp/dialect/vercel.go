@@ -15,13 +15,12 @@ var vercel = dialect{
 }
 
 var vercelUsage = spelling{
-	input:      []string{"ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens", "gen_ai.usage.input_tokens"},
-	output:     []string{"ai.usage.outputTokens", "ai.usage.completionTokens", "gen_ai.usage.output_tokens"},
+	input:      []string{"ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"},
+	output:     []string{"ai.usage.outputTokens", "ai.usage.completionTokens"},
 	cacheRead:  []string{"ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"},
 	cacheWrite: []string{"ai.usage.inputTokenDetails.cacheWriteTokens"},
 	reasoning:  []string{"ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"},
 	total:      []string{"ai.usage.totalTokens"},
-	cost:       genAIUsage.cost,
 }
 
 func readVercel(r *record) verdict {
@@ -44,7 +43,7 @@ func readVercel(r *record) verdict {
 		s.Kind = trace.KindAgent
 	}
 	if s.Kind != trace.KindOther && r.hasPrefix("ai.usage.") {
-		usage := vercelUsage
+		usage := vercelUsage.or(genAIUsage)
 		// Before release 6, which added the details, the SDK passed on these providers' input as they count it.
 		usage.cachedApart = (s.Provider == "anthropic" || s.Provider == "amazon-bedrock") && !r.hasPrefix("ai.usage.inputTokenDetails.")
 		s.Usage = r.usage(usage)

@@ -69,7 +69,7 @@ var (
 		{Name: "codex", Replies: 3},
 		{Name: "gemini-cli", Replies: 3},
 		{Name: "copilot-cli", Replies: 3},
-		{Name: "opencode", Replies: 4},
+		{Name: "opencode", Replies: 3}, // and a last one, which it exits too soon to export
 	}
 )
 
