@@ -44,7 +44,7 @@ type share struct {
 	// rest is the span's usage beyond what is below it, and pays what the cost in that is for.
 	rest fleet.Usage
 	pays payment
-	// twin is set if a sibling tells of the same request, and counts in its place.
+	// twin is set if a sibling or the parent tells of the same request, and counts in its place.
 	twin bool
 	// modelBelow is the model of the spans below, unless they have several.
 	modelBelow    string
@@ -112,10 +112,31 @@ func (g *graph) findTwins(n *node) {
 	}
 }
 
+// findInnerTwins leaves the outer of two spans of one request to count, if only that tells its cached tokens apart.
+func (g *graph) findInnerTwins(n *node) {
+	if n.Kind != KindModel || !n.used() {
+		return
+	}
+	compare := func(outer, inner *node) {
+		same := outer.Kind == KindModel && inner.Kind == KindModel && outer.Usage.Tokens() == inner.Usage.Tokens() &&
+			outer.Usage.OutputTokens == inner.Usage.OutputTokens && (outer.Request == inner.Request || outer.Request == 0 || inner.Request == 0)
+		if same && outer.Usage.InputTokens < inner.Usage.InputTokens && outer.Usage.CostUSD >= inner.Usage.CostUSD {
+			inner.twin, g.touched = true, append(g.touched, inner)
+		}
+	}
+	if parent := g.span(n.ParentID); parent != nil {
+		compare(parent, n)
+	}
+	for _, child := range n.children {
+		compare(n, child)
+	}
+}
+
 // addUp works out a node's total, once its children have theirs.
 func (g *graph) addUp(n *node) {
 	repeatable, pays := n.below.all, paidAll
-	if n.Kind == KindModel && n.Usage.Tokens() != n.below.all.Tokens() {
+	// A model's span with no request of its own below it is one request, whatever its tools have used.
+	if n.Kind == KindModel && (n.below.direct.Tokens() == 0 || n.Usage.Tokens() != n.below.all.Tokens()) {
 		repeatable, pays = n.below.direct, paidDirect
 	}
 	n.rest, n.pays = fleet.Usage{}, paidNothing

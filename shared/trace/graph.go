@@ -142,6 +142,7 @@ func (g *graph) insert(o outline, from *pointer) (parent *node) {
 	g.spans = append(g.spans, n)
 	g.note(n)
 	g.findTwins(n)
+	g.findInnerTwins(n)
 	if n.Kind == KindAgent && n.used() && len(g.hosts) < maxHosts {
 		g.hosts = append(g.hosts, n)
 	}
