@@ -31,6 +31,9 @@ func TestIntegrationFirstUseLeadsToAStoppedAgent(t *testing.T) {
 	b.until(`window.copied`)
 	key := eval[string](b, `copied`)
 
+	s.Do(key, "POST //v1/logs", `{"resourceLogs": [{"scopeLogs": [{"logRecords": [{}]}]}]}`).Expect(http.StatusOK)
+	b.poll()
+	b.sees("#unread", "Perch made nothing of an export")
 	s.Do(key, "POST /status", `{"agent":"hello","state":"running","message":"Reading"}`).Expect(http.StatusOK)
 	s.RunJobs()
 	b.poll()

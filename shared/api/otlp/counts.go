@@ -19,12 +19,21 @@ var RecordKinds = kind.Declare("otlp", kind.List{
 	{Name: "counter", PK: "{ws}#COUNTER#{hash}", SK: "TOTAL", Retention: kind.Temporary},
 })
 
+// maxTotals bounds a session's cumulative points in an export, as each takes writes of its own. A model has about five.
+const maxTotals = 300
+
 // storeCounts reports usage that belongs to no span: runs side by side, and each run's counts in order.
 func (e *export) storeCounts(ctx context.Context) error {
-	byRun := map[fleet.Target][]dialect.Count{}
+	byRun, totals := map[fleet.Target][]dialect.Count{}, map[fleet.Target]int{}
 	for _, count := range e.Counts {
 		target := e.runOf(count.Source, count.Session)
 		byRun[target] = append(byRun[target], count)
+		if count.Cumulative {
+			totals[target]++
+		}
+		if totals[target] > maxTotals {
+			return fault.TooLarge("body", "the export has too many cumulative points for one session; the limit is %d. Export smaller batches, or deltas", maxTotals)
+		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRuns)

@@ -2,14 +2,17 @@ package otlp_test
 
 import (
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
 	v1 "perch/shared/api/v1"
+	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/shared/store/table/tabletest"
 )
 
 // total is a cumulative count of a session's input, between two seconds of the hour before the clock's start.
@@ -70,6 +73,27 @@ func TestCumulativeTotalsCountTheSameInAnyOrder(t *testing.T) {
 		if got := inputOf(p, session); got != int64(want) {
 			t.Errorf("seed %d: got %d, want %d", seed, got, want)
 		}
+	}
+}
+
+func TestACounterIsRightAfterExportsThatFailedAndWereNotSentAgain(t *testing.T) {
+	var faulty *tabletest.Faulty
+	p := apptest.Start(t, func(o *app.Options) {
+		faulty = tabletest.Inject(o.Table, 1, tabletest.Faults{})
+		o.Table, o.Log = faulty, slog.New(slog.DiscardHandler)
+	})
+	export(p, "metrics", total("s", 0, 0, 1))
+	faulty.Set(tabletest.Faults{Timeout: 0.05, LostReply: 0.2, Conflict: 0.1})
+	failures := 0
+	for second := 1; second < 60; second++ {
+		if p.Do(p.Agent, "POST //v1/metrics", total("s", 0, second, second*second)).Status != 200 {
+			failures++
+		}
+	}
+	faulty.Set(tabletest.Faults{})
+	export(p, "metrics", total("s", 0, 60, 3600))
+	if got := inputOf(p, "s"); got != 3600 || failures == 0 {
+		t.Errorf("got %d after %d failures", got, failures)
 	}
 }
 

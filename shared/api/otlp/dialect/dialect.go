@@ -112,7 +112,7 @@ const maxServices = 20
 type reader struct {
 	Batch
 	keepContent bool
-	// partsLeft is how many more messages and parts of messages the export may have.
+	// partsLeft is how many more parts of messages the export may have.
 	partsLeft int
 	// current is reused for each record.
 	current *record

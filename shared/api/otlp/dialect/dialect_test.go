@@ -270,7 +270,7 @@ func TestWithContentOffNothingUnknownIsKept(t *testing.T) {
 	var pairs []any
 	for key := range strings.FieldsSeq(`input.value output.value metadata tool.parameters url.full url.path http.url db.statement db.query.text logfire.msg
 		gen_ai.prompt.0.content gen_ai.request.stop_sequences gen_ai.tool.definitions gen_ai.tool.call.arguments gen_ai.usage.note ai.telemetry.metadata.q
-		llm.invocation_parameters retrieval.documents.0.document.content traceloop.entity.input traceloop.association.properties.q process.command_line`) {
+		llm.invocation_parameters retrieval.documents.0.document.content traceloop.entity.input traceloop.association.properties.q process.command_line decision`) {
 		pairs = append(pairs, key, word)
 	}
 	pairs = append(pairs, "tool.arguments.amount", number, word, "a key", "server.address", "api.example")

@@ -36,12 +36,15 @@ func roleOf(told string) string {
 
 // hasRoom takes one of the export's parts, and reports whether there was one.
 func (r *record) hasRoom() bool {
-	if r.partsLeft == 0 {
-		r.cut("Messages were left out, as the export had over %d parts of messages. Export smaller batches.", maxParts)
-		return false
+	if r.partsLeft > 0 {
+		r.partsLeft--
+		return true
 	}
-	r.partsLeft--
-	return true
+	if !r.overflowed {
+		r.overflowed = true
+		r.cut("Messages were left out, as the export had over %d parts of messages. Export smaller batches.", maxParts)
+	}
+	return false
 }
 
 // said returns plain text as a conversation of one message.

@@ -22,7 +22,7 @@ const (
 	// maxContent is for each text, set of arguments, result or attribute.
 	maxContent    = 1 << 20
 	maxAttributes = 256
-	// maxParts is for the messages and their parts in a whole export.
+	// maxParts is for the parts of messages in a whole export.
 	maxParts = 200_000
 )
 
@@ -79,6 +79,8 @@ type record struct {
 
 	span    trace.Span
 	content trace.Content
+	// overflowed is set once a part of a message has been left out.
+	overflowed bool
 	// malformed is why a figure could not be read.
 	malformed string
 }
@@ -170,7 +172,7 @@ func (r *record) keepAttributes() {
 	for _, a := range r.attributes {
 		switch {
 		case a.taken:
-		case isSafe(a):
+		case r.isSafe(a):
 			r.addAttribute(&r.span.Attributes, a.key, textOf(a.value), maxSafeValue)
 		case r.keepContent:
 			r.addAttribute(&r.content.Attributes, a.key, textOf(a.value), maxContent)

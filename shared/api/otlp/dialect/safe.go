@@ -9,7 +9,7 @@ import (
 // isSafe reports whether an attribute is known to hold no prompt, reply or
 // argument. Not even a number is safe under an unknown key: it may be an argument.
 // A URL's path, a query, a command line and free metadata are not safe either.
-func isSafe(a attribute) bool {
+func (r *record) isSafe(a attribute) bool {
 	switch a.key {
 	// How a model was asked, and how it answered.
 	case "gen_ai.operation.name", "gen_ai.request.model", "gen_ai.request.temperature", "gen_ai.request.top_p", "gen_ai.request.top_k",
@@ -30,9 +30,9 @@ func isSafe(a attribute) bool {
 		"http.request.resend_count", "rpc.system", "rpc.service", "rpc.method", "rpc.grpc.status_code",
 		"db.system", "db.system.name", "db.operation", "db.operation.name", "messaging.system", "process.exit.code":
 		return true
-	// The coding clients' own.
+	// The coding clients' own. From another sender, such a plain word may name an argument.
 	case "attempt", "status_code", "stop_reason", "ttft_ms", "effort", "speed", "decision", "prompt_length":
-		return true
+		return r.client != nil
 	}
 	return isNumber(a.value) && hasAnyPrefix(a.key, "gen_ai.usage.", "gen_ai.aggregated_usage.", "llm.token_count.", "llm.cost.", "ai.usage.")
 }
