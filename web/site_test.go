@@ -11,6 +11,7 @@ import (
 
 	"perch/shared/gateway/account"
 	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/trace"
 
 	"perch/shared/access"
 	"perch/shared/alert"
@@ -88,6 +89,8 @@ func (s *site) fill(suffix string) {
 		s.check(err)
 	}
 	s.fillFleet(suffix)
+	s.Do(s.Admin, "PUT /telemetry", `{"keep_content":true}`).Expect(200)
+	apptest.Must(s.Traces.Take(ctx, access.System(workspace, "test"), trace.Export{Spans: webtest.Refund(s.Now(), suffix)}))
 	s.fillServers(suffix)
 	apptest.Must(s.Prices.Set(ctx, access.System(workspace, "test"), price.Override{Model: "tuned" + suffix, Input: new(1.5), Output: new(6.0)}))
 
