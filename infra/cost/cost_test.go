@@ -76,6 +76,7 @@ func TestCosts(t *testing.T) {
 			{"an idle month", m.idle, 1},
 			{"a million steady reports", m.steady.Times(million), 9},
 			{"a million mixed reports, stored for a month", m.mixed.Times(million), 11},
+			{"a million spans, stored for a month", m.span.Times(million), 3},
 		} {
 			if bill := c.usage.Bill(m.memory); bill.Total() > c.most || bill.Table <= 0 || bill.Lambda <= 0 {
 				t.Errorf("%s: $%.2f (%+.2f), want at most $%v", c.what, bill.Total(), bill, c.most)

@@ -18,7 +18,7 @@ import (
 
 // counts is what one of each thing uses, with the work that it leaves to jobs.
 type counts struct {
-	idleMinute, steady, mixed, gatewayCall, search, refresh Usage
+	idleMinute, steady, mixed, gatewayCall, search, refresh, span Usage
 	// busiest is the write units of a report in the busiest shared partition.
 	busiest float64
 }
@@ -42,9 +42,11 @@ func (c *counter) note(function string, door Usage) {
 		ReadUnits: used.ReadUnits, WriteUnits: float64(used.WriteUnits), TableBytes: float64(used.StoredBytes),
 		S3Reads: float64(calls.S3Reads), S3Writes: float64(calls.S3Writes), Functions: map[string]Work{function: Invocation(calls)},
 	})
-	if used.Wakes > 0 { // at worst the stream brings each write by itself
-		c.note("Wake", Usage{Functions: map[string]Work{"Wake": {Wait: s3Call}}})
-		c.RunJobs("alerts")
+	for _, woken := range c.partitions.takeWakes() { // at worst the stream brings each write by itself
+		c.usage = c.usage.Plus(1, Usage{Functions: map[string]Work{"Wake": Invocation(Calls{})}}).Plus(1, Usage{Functions: map[string]Work{"Wake": {Wait: s3Call}}})
+		if err := c.Job("alerts").Run(c.T.Context(), woken); err != nil {
+			c.T.Fatal(err)
+		}
 		c.note("Alerts", Usage{})
 	}
 }
@@ -92,6 +94,8 @@ func count(t *testing.T) (found counts) {
 	c.tick("Indexer", "Catalog", "Retention", "Migration")
 	found.idleMinute = ticks.Plus(1.0/60, c.usage)
 	found.idleMinute.TableBytes = 0 // the jobs' few records do not grow
+
+	found.span = c.countSpans(ticks)
 
 	// each is what one step uses, beyond what the ticks use anyway.
 	each := func(minutes int, step func(minute, agent int)) Usage {

@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"iter"
@@ -17,6 +18,8 @@ import (
 type bucketMeter struct {
 	blob.Store
 	reads, writes atomic.Int64
+	// bytes counts what was put.
+	bytes atomic.Int64
 }
 
 func (m *bucketMeter) Get(ctx context.Context, key string) (io.ReadCloser, error) {
@@ -36,7 +39,12 @@ func (m *bucketMeter) Load(ctx context.Context, key, known string) ([]byte, stri
 
 func (m *bucketMeter) Put(ctx context.Context, key string, body io.ReadSeeker) error {
 	m.writes.Add(1)
-	return m.Store.Put(ctx, key, body)
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	m.bytes.Add(int64(len(data)))
+	return m.Store.Put(ctx, key, bytes.NewReader(data))
 }
 
 func (m *bucketMeter) Swap(ctx context.Context, key, was string, data []byte) (string, error) {
@@ -56,6 +64,8 @@ type partitionMeter struct {
 	mu    sync.Mutex
 	items map[table.Key]table.Item
 	units map[string]int
+	// wakes has the keys that wake a job, for each write that has any.
+	wakes [][]table.Key
 }
 
 func (m *partitionMeter) Write(ctx context.Context, ops ...table.Op) error {
@@ -64,7 +74,11 @@ func (m *partitionMeter) Write(ctx context.Context, ops ...table.Op) error {
 	if err := m.Table.Write(ctx, ops...); err != nil {
 		return err
 	}
+	var woken []table.Key
 	for _, op := range ops {
+		if op.Item.Due.Wake {
+			woken = append(woken, op.Item.Key)
+		}
 		before, after := m.items[op.Item.Key], op.Item
 		kb := (max(before.Size(), after.Size()) + 1023) / 1024
 		m.units[after.PK] += kb * min(len(ops), 2)
@@ -87,7 +101,18 @@ func (m *partitionMeter) Write(ctx context.Context, ops ...table.Op) error {
 		}
 	}
 	delete(m.units, "") // which stands for no entry
+	if len(woken) > 0 {
+		m.wakes = append(m.wakes, woken)
+	}
 	return nil
+}
+
+func (m *partitionMeter) takeWakes() [][]table.Key {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	wakes := m.wakes
+	m.wakes = nil
+	return wakes
 }
 
 // takeBusiest returns the units of the busiest partition that is no one agent's

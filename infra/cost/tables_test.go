@@ -51,6 +51,7 @@ func (m model) tables() map[string]string {
 		{"Gateway call, upstream takes 0.1 s", m.waiting(0.1)},
 		{"Gateway call, upstream takes 1 s", m.waiting(1)},
 		{"Gateway call, upstream takes 10 s", m.waiting(10)},
+		{"Span, in exports of 500 in 25 traces, with content", m.span},
 		{"Search, on a warm instance", m.search},
 		{fmt.Sprintf("Overview page with %d agents", fleetSize), m.refresh},
 	} {
