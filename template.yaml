@@ -183,6 +183,10 @@ Resources:
             Status: Enabled
             Prefix: index/
             NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          - Id: DropSpansOfNoAgent
+            Status: Enabled
+            Prefix: waiting-spans/
+            NoncurrentVersionExpiration: {NoncurrentDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -216,8 +220,11 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [s3:ListBucket, s3:GetObject]
-            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Action: [s3:ListBucket]
+            Resource: [!GetAtt Bucket.Arn]
+          - Effect: Allow
+            Action: [s3:GetObject]
+            Resource: [!Sub "${Bucket.Arn}/index/*", !Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/catalog/*", !Sub "${Bucket.Arn}/models/*"]
           - Effect: Allow
             Action: [s3:PutObject]
             Resource: [!Sub "${Bucket.Arn}/index/*"]
@@ -322,7 +329,8 @@ Resources:
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
         - Statement:
             - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]} # for backups
-            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/index/manifests/*", !Sub "${Bucket.Arn}/docs/*"]} # for restores
+            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/index/manifests/*", !Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/spans/*"]} # for restores
+            - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: [!Sub "${Bucket.Arn}/spans/*", !Sub "${Bucket.Arn}/waiting-spans/*"]}
 
   Dashboard:
     Type: AWS::Serverless::Function
@@ -343,6 +351,8 @@ Resources:
         - !Ref UseSearch
         - !Ref AddDocuments
         - !If [HasMail, !Ref SendMail, !Ref AWS::NoValue]
+        - Statement:
+            - {Effect: Allow, Action: [s3:GetObject], Resource: [!Sub "${Bucket.Arn}/spans/*"]}
 
   # Jobs. A failed run is not repeated, because the next one does the same work.
 
@@ -436,7 +446,7 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: go1.x}
     Properties:
-      Description: Deletes history that is past the retention, and the data of deleted workspaces.
+      Description: Deletes history that is past the retention, spans of no agent, and the data of deleted agents and workspaces.
       FunctionName: !Sub ${AWS::StackName}-retention
       CodeUri: functions/retention
       MemorySize: 128
@@ -444,10 +454,13 @@ Resources:
       LoggingConfig: {LogGroup: !Ref JobLogs}
       Policies:
         - !Ref UseTable
-        - Statement: # for deleted workspaces
-            - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]}
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:Scan], Resource: [!GetAtt Table.Arn]} # for deleted workspaces
             - {Effect: Allow, Action: [s3:ListBucket], Resource: [!GetAtt Bucket.Arn]}
-            - {Effect: Allow, Action: [s3:DeleteObject], Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/index/*"]}
+            - Effect: Allow
+              Action: [s3:DeleteObject]
+              Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/index/*", !Sub "${Bucket.Arn}/spans/*", !Sub "${Bucket.Arn}/waiting-spans/*"]
+            - {Effect: Allow, Action: [s3:GetObject], Resource: [!Sub "${Bucket.Arn}/docs/*", !Sub "${Bucket.Arn}/spans/*"]} # a backup under way keeps what is deleted
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
       Events:
         Tick:

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"perch/shared/access/oidc/oidctest"
+	"perch/shared/api/otlp/otlptest"
 	"perch/shared/api/rest"
 	"perch/shared/app/apptest"
 	"perch/shared/store/blob/s3"
@@ -19,7 +21,10 @@ func (s *story) deleteWorkspace(t *testing.T) {
 	p := s.client(t)
 	key := apptest.Decode[rest.CreatedWorkspace](p.Do(p.Admin, "POST /workspaces", `{"name":"trial"}`).Expect(http.StatusCreated)).Key
 	p.Do(key, "POST /embeddings/index", `{"source_type":"doc","source_name":"plan","content":"Invoices are kept."}`).Expect(http.StatusOK)
-	s.background.Wait()
+	load := otlptest.NewLoad(1)
+	spans := append(load.Trace(2, time.Now()), load.Trace(1, time.Now())...)
+	spans[2].Attributes = nil // a trace that is no agent's
+	s.export(t, key, otlptest.Protobuf(spans))
 	s.user.Run("workspaces", "delete", "trial", "--yes").Expect(0)
 	s.background.Wait()
 	s.tick("Retention")

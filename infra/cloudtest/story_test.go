@@ -70,7 +70,9 @@ func TestIntegrationCloud(t *testing.T) {
 		{"dashboard", s.dashboard},
 		{"OAuth", s.oauth},
 		{"the sealing key", s.sealingKey},
+		{"traces", s.traces},
 		{"backup and restore", s.backupAndRestore},
+		{"deleting traces", s.deleteTraces},
 		{"deleting a workspace", s.deleteWorkspace},
 		{"upgrade", s.upgrade},
 		{"logs", s.logs},
@@ -314,7 +316,8 @@ func (s *story) logs(t *testing.T) {
 
 func (s *story) grantsAreUsed(t *testing.T) {
 	// Lambda itself reads the stream. Old files are deleted after an hour, which no test waits for.
-	unseen := regexp.MustCompile(`^Wake dynamodb:(DescribeStream|GetRecords|GetShardIterator|ListStreams)$|^(Indexer|Catalog) s3:DeleteObject$`)
+	// Retention reads a file only to save it for a backup that is under way.
+	unseen := regexp.MustCompile(`^Wake dynamodb:(DescribeStream|GetRecords|GetShardIterator|ListStreams)$|^(Indexer|Catalog) s3:DeleteObject$|^Retention s3:GetObject$`)
 	// These come as a set, of which one day's story need not use all in each function.
 	shared := regexp.MustCompile(`^dynamodb:(DeleteItem|ConditionCheckItem)$|^s3:ListBucket$|^ssm:(Get|Put)Parameter$`)
 	for name, f := range s.functions {

@@ -2,28 +2,13 @@ package mcpolly_test
 
 import (
 	"fmt"
-	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"perch/localdev/perchtest"
-	"perch/shared/app/apptest"
 )
-
-var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakMB is the most memory that a running process has held, or 0 once it has ended. The
-// figure that wait gives would not do: it includes the parent's size at the fork.
-func peakMB(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if match := highWater.FindSubmatch(status); match != nil {
-		return apptest.Must(strconv.ParseFloat(string(match[1]), 64)) / 1024
-	}
-	return 0
-}
 
 // BenchmarkImport has the built binary import into `perch serve` a million
 // events of 20 agents, one every 3 seconds: 60% statuses, 38% calls and 2% errors.
@@ -46,7 +31,7 @@ INSERT INTO errors SELECT `, eventID, `, `, agentID, `, 'Timed out on batch ' ||
 		b.Fatal(err)
 	}
 	importer := 0.0
-	for now := peakMB(cmd.Process.Pid); now > 0; now = peakMB(cmd.Process.Pid) {
+	for now := perchtest.PeakMB(cmd.Process.Pid); now > 0; now = perchtest.PeakMB(cmd.Process.Pid) {
 		importer = now
 		time.Sleep(50 * time.Millisecond)
 	}
@@ -55,6 +40,6 @@ INSERT INTO errors SELECT `, eventID, `, `, agentID, `, 'Timed out on batch ' ||
 	}
 	b.StopTimer()
 	b.ReportMetric(importer, "import-peak-MB")
-	b.ReportMetric(peakMB(server.PID), "serve-peak-MB")
+	b.ReportMetric(perchtest.PeakMB(server.PID), "serve-peak-MB")
 	b.ReportMetric(events/b.Elapsed().Seconds(), "events/s")
 }

@@ -19,11 +19,18 @@ type likelyEnd struct {
 	Next int `json:"next"`
 	// Sender is the owner of the credential that sent the spans.
 	Sender access.Owner `json:"sender,omitzero"`
+	// Error is what the run would fail with. It is here so that the job needs no access to spans.
+	Error *Error `json:"error,omitempty"`
 }
 
-func (l *log) endLater(by access.Principal, now time.Time) table.Op {
-	item := table.Item{Key: l.key(endSK), Due: table.Due{Queue: EndQueue, At: now.Add(endAfter)}}
-	return table.Overwrite(item.With(likelyEnd{TraceID: l.id, Next: l.next, Sender: by.Owner}))
+// endLater returns the write that has a span end the run, unless more arrive soon.
+func (t *telling) endLater(ctx context.Context, by access.Principal, top *node, now time.Time) (op table.Op, err error) {
+	end := likelyEnd{TraceID: t.id, Next: t.next, Sender: by.Owner}
+	if cause := top.cause(); cause != nil {
+		end.Error, err = t.errorOf(ctx, cause)
+	}
+	item := table.Item{Key: t.key(endSK), Due: table.Due{Queue: EndQueue, At: now.Add(endAfter)}}
+	return table.Overwrite(item.With(end)), err
 }
 
 // EndRuns ends the runs whose likely end no later span has put in doubt.
@@ -51,7 +58,7 @@ func (s *Service) endRun(ctx context.Context, item table.Item) error {
 		if err == nil {
 			by := access.System(t.workspace, "telemetry")
 			by.Owner = end.Sender
-			err = s.append(ctx, by, l, &pointer{At: s.now(), Waited: true}, nil)
+			err = s.append(ctx, by, &pointer{At: s.now(), Waited: true}, &telling{log: l, endError: end.Error})
 		}
 	}
 	if err != nil && !fault.Is(err, fault.KindNotFound) {

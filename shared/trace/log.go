@@ -61,8 +61,8 @@ type news struct {
 	start, formerStart int64
 	// reopened is the span that was wrongly taken for the top, and ended the one that ends the run now.
 	reopened, ended *node
-	// likelyEnd is set if the run should be ended unless more arrives soon.
-	likelyEnd bool
+	// likelyEnd, unless nil, is the span that ends the run unless more arrive soon.
+	likelyEnd *node
 }
 
 // apply adds the next pointer.
@@ -112,8 +112,10 @@ func (l *log) conclude(waited bool, told *news) {
 	told.reopened, l.end = l.end, nil
 	if ending.sure || waited {
 		told.ended, l.end = ending.top, ending.top
+	} else {
+		told.likelyEnd = ending.top
 	}
-	told.likelyEnd, l.cause = ending.top != l.end, l.end.cause()
+	l.cause = l.end.cause()
 }
 
 // untold reports whether earlier pointers left something for the next to tell.

@@ -198,12 +198,12 @@ func (in *intake) commit(ctx context.Context, p *parcel) error {
 		if p.log.run == nil {
 			next.Run = p.run
 		}
-		if err := in.append(ctx, in.by, p.log, next, c.spans); err != nil {
+		if err := in.append(ctx, in.by, next, &telling{log: p.log, spans: c.spans}); err != nil {
 			return err
 		}
 	}
 	for p.log.untold() {
-		if err := in.append(ctx, in.by, p.log, &pointer{At: in.arrived}, nil); err != nil {
+		if err := in.append(ctx, in.by, &pointer{At: in.arrived}, &telling{log: p.log}); err != nil {
 			return err
 		}
 	}

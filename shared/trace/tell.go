@@ -15,23 +15,26 @@ import (
 )
 
 // append writes a trace's next pointer, and with it all that this tells the run.
-// spans are those that it outlines. After an error the log is of no further use.
-func (s *Service) append(ctx context.Context, by access.Principal, l *log, p *pointer, spans []cleanSpan) error {
-	claim := table.Put(table.Item{Key: l.pointerKey(l.next), Data: table.Pack(p)})
-	told := l.apply(p)
-	l.last = table.Item{Key: claim.Item.Key, Version: claim.Item.Version}
+// After an error the log is of no further use.
+func (s *Service) append(ctx context.Context, by access.Principal, p *pointer, t *telling) error {
+	claim := table.Put(table.Item{Key: t.pointerKey(t.next), Data: table.Pack(p)})
+	told := t.apply(p)
+	t.last, t.reader = table.Item{Key: claim.Item.Key, Version: claim.Item.Version}, s.newReader()
 
-	t := &telling{log: l, spans: spans, reader: s.newReader()}
 	o, err := t.observation(ctx, told)
 	if err != nil {
 		return err
 	}
 	o.Claim = claim
 	if p.Run != nil {
-		o.With = append(o.With, table.Overwrite(l.listing(*p.Run, p.At)))
+		o.With = append(o.With, table.Overwrite(t.listing(*p.Run, p.At)))
 	}
-	if told.likelyEnd {
-		o.With = append(o.With, l.endLater(by, p.At))
+	if told.likelyEnd != nil {
+		later, err := t.endLater(ctx, by, told.likelyEnd, p.At)
+		if err != nil {
+			return err
+		}
+		o.With = append(o.With, later)
 	}
 	err = s.fleet.Observe(ctx, by, o)
 	if fault.Is(err, fault.KindNotFound) { // the agent was deleted just now
@@ -43,8 +46,11 @@ func (s *Service) append(ctx context.Context, by access.Principal, l *log, p *po
 // telling turns a pointer's news into reports.
 type telling struct {
 	*log
-	spans  []cleanSpan
-	reader *reader
+	// spans are those that the pointer outlines.
+	spans []cleanSpan
+	// endError, unless nil, is the error of a likely end that has come to stand.
+	endError *Error
+	reader   *reader
 }
 
 // inProgress is the status message of a trace's run until it ends.
@@ -164,22 +170,34 @@ const (
 
 // failure returns a failed span's error, as a warning.
 func (t *telling) failure(ctx context.Context, n *node) (fleet.Report, error) {
+	failed, err := t.errorOf(ctx, n)
+	if err != nil {
+		return fleet.Report{}, err
+	}
+	return fleet.Report{
+		Kind: fleet.KindError, Severity: fleet.SeverityWarning, At: n.endTime(),
+		Message: n.Name + ": " + failed.Message, StackTrace: failed.StackTrace,
+	}, nil
+}
+
+// errorOf returns a failed span's error with its type in its message, shortened for a report.
+func (t *telling) errorOf(ctx context.Context, n *node) (*Error, error) {
+	if t.endError != nil {
+		return t.endError, nil
+	}
 	var span Span
+	var err error
 	at := t.stored(n)
 	i := slices.IndexFunc(t.spans, func(s cleanSpan) bool { return s.ID == n.ID })
 	if i >= 0 && len(at.supplements) == 0 {
 		span = t.spans[i].Span
 	} else {
-		var err error
-		if span, err = t.reader.span(ctx, at); err != nil {
-			return fleet.Report{}, err
-		}
+		span, err = t.reader.span(ctx, at)
 	}
-	return fleet.Report{
-		Kind: fleet.KindError, Severity: fleet.SeverityWarning, At: n.endTime(),
-		Message:    text.Bytes(n.Name+": "+span.Error.cause(), maxMessage),
-		StackTrace: text.Bytes(span.Error.StackTrace, maxStackTrace),
-	}, nil
+	if err != nil {
+		return nil, err
+	}
+	return &Error{Message: text.Bytes(span.Error.cause(), maxMessage), StackTrace: text.Bytes(span.Error.StackTrace, maxStackTrace)}, nil
 }
 
 // endTime is when the span ended, and no later than it arrived.

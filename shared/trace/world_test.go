@@ -127,7 +127,9 @@ func (w *world) tree() *trace.Tree {
 	return apptest.Must(w.Traces.Tree(w.T.Context(), access.DefaultWorkspace, w.Register("bot"), w.traceID))
 }
 
-func (w *world) spansPath() string { return "/agents/" + w.Register("bot") + "/spans?run_id=" + w.traceID }
+func (w *world) spansPath() string {
+	return "/agents/" + w.Register("bot") + "/spans?run_id=" + w.traceID
+}
 
 // shape writes a tree as its names, each after a dot for each level of its depth.
 func shape(tree *trace.Tree) string {
