@@ -54,7 +54,7 @@ func (c backupCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(env.Stdout, "Wrote %d records and %d documents of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", contents.Items, contents.Files, perch.URL, c.File)
+	fmt.Fprintf(env.Stdout, "Wrote %d records and %d files of %s to %s.\nIt holds secrets (webhook URLs, server tokens), so only you can read it. Keep it safe.\n", contents.Items, contents.Files, perch.URL, c.File)
 	printLacks(env, contents, "Put the sealing key back, or enter them again, and take another backup.")
 	return nil
 }
@@ -147,7 +147,7 @@ func (c restoreCommand) Run(ctx context.Context, env *Env) error {
 	if err := load(ctx, env, perch, restore, file); err != nil {
 		return fmt.Errorf("the restore is not finished, and Perch serves nothing until it is; run the same command again to resume it: %w", err)
 	}
-	fmt.Fprintf(env.Stdout, "Restored %d records and %d documents to %s.\nThe backup's keys work again, and so does the one that you used.\n", contents.Items, contents.Files, perch.URL)
+	fmt.Fprintf(env.Stdout, "Restored %d records and %d files to %s.\nThe backup's keys work again, and so does the one that you used.\n", contents.Items, contents.Files, perch.URL)
 	printLacks(env, contents, "Enter again those that perch status names.")
 	return nil
 }
