@@ -21,6 +21,8 @@ type Client struct {
 
 	// noProject is set if the client has no settings for one project.
 	noProject bool
+	// check refuses a setup whose files the client would never read.
+	check func(Options) error
 	// files lists what setup changes. note takes what the user should know or do besides.
 	files func(o Options, note func(string)) []File
 

@@ -3,10 +3,12 @@ package coding
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
 
+	"perch/localdev/origin"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
@@ -15,6 +17,7 @@ import (
 var copilot = Client{
 	name:       "copilot",
 	program:    "copilot-cli",
+	check:      checkCopilot,
 	files:      copilotFiles,
 	read:       readCopilot,
 	sent:       sentByCopilot,
@@ -32,6 +35,16 @@ func copilotDir(getenv func(string) string, home string) string {
 	return cmp.Or(getenv("COPILOT_HOME"), filepath.Join(home, ".copilot"))
 }
 
+func checkCopilot(o Options) error {
+	if o.Project == "" {
+		return nil
+	}
+	if top := origin.Of(o.Project, o.Home).Root; exists(filepath.Join(top, ".git")) && !exists(filepath.Join(o.Project, ".git")) {
+		return fmt.Errorf("copilot reads a project's hooks only at the top of its repository; run this in %s, or leave out --project", top)
+	}
+	return nil
+}
+
 func copilotFiles(o Options, note func(string)) []File {
 	note("Copilot CLI will ask before it first runs each of Perch's tools in a folder.")
 	if o.Project == "" {
@@ -39,6 +52,9 @@ func copilotFiles(o Options, note func(string)) []File {
 		return append(githubFiles(o, dir), o.jsonServerFile(filepath.Join(dir, "mcp-config.json"), "mcpServers", "stdio"))
 	}
 	note("Copilot CLI reads a project's hooks and servers only in a folder that you trust, also with -p.")
+	if !exists(filepath.Join(o.Project, ".git")) {
+		note("Until this folder is a git repository, Copilot CLI will not run its hooks, and Perch cannot stop its sessions: run `git init`.")
+	}
 	dir := filepath.Join(o.Project, ".github")
 	files := append(githubFiles(o, dir), o.jsonServerFile(filepath.Join(dir, "mcp.json"), "mcpServers", "stdio"))
 	// Where there is this file, Copilot reads it in place of its own.

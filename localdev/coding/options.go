@@ -48,6 +48,14 @@ func (o Options) Files(note func(string)) ([]File, error) {
 	return c.files(o, note), nil
 }
 
+// Check refuses a setup whose files the client would never read. Such files can still be undone.
+func (o Options) Check() error {
+	if check := Named(o.Client).check; check != nil {
+		return check(o)
+	}
+	return nil
+}
+
 // leanFlag has the connector offer the lean list of tools.
 const leanFlag = "--lean"
 

@@ -5,6 +5,7 @@ package codingtest_test
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"perch/localdev/coding/codingtest"
 	"perch/localdev/modeltest"
 	"perch/localdev/perchtest"
+	"perch/shared/app/apptest"
 	"perch/shared/fleet/vocab"
 )
 
@@ -138,6 +140,7 @@ func TestIntegrationCopilotBesideOtherSetupsIsOneRun(t *testing.T) {
 	t.Parallel()
 	codingtest.Isolate(t, func(t *testing.T) {
 		r := newRig(t, "copilot")
+		apptest.Must(exec.Command("git", "init", r.Project).Output()) // or Copilot reads no hooks of the project
 		for _, args := range [][]string{{"vscode"}, {"claude", "--project"}, {"copilot", "--project"}} {
 			r.Run(append([]string{"setup"}, args...)...).Expect(0, "Connected")
 		}

@@ -112,3 +112,18 @@ func TestPowerShellIsToldToRunAQuotedPath(t *testing.T) {
 		t.Errorf("%+v", hooks)
 	}
 }
+
+func TestCopilotIsNotSetUpWhereItWouldRunNoHooks(t *testing.T) {
+	o := machine(t, "copilot", map[string]string{"app/.git/HEAD": "ref: refs/heads/main\n", "app/web/README": "", "loose/README": ""})
+	advisesGit := func(plan Plan) bool { return strings.Contains(strings.Join(plan.Notes, "\n"), "git init") }
+	o.Project = filepath.Join(o.Home, "app", "web")
+	if _, err := Install(o); err == nil || !strings.Contains(err.Error(), "run this in "+filepath.Join(o.Home, "app")+",") {
+		t.Errorf("below the top of a repository: %v", err)
+	}
+	for folder, advises := range map[string]bool{"app": false, "loose": true} {
+		o.Project = filepath.Join(o.Home, folder)
+		if plan := must(Install(o)); advisesGit(plan) != advises {
+			t.Errorf("%s: the notes are %q", folder, plan.Notes)
+		}
+	}
+}

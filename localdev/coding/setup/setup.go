@@ -35,6 +35,9 @@ type Change struct {
 
 // Install plans to add Perch. A file that cannot be parsed fails the whole plan, with its line.
 func Install(o coding.Options) (Plan, error) {
+	if err := o.Check(); err != nil {
+		return Plan{}, err
+	}
 	var plan Plan
 	files, err := o.Files(func(note string) { plan.Notes = append(plan.Notes, note) })
 	if err != nil {
