@@ -107,7 +107,8 @@ func readOpencode(in Input) Event {
 	case "session.idle": // follows every turn: one that ended well, failed or was interrupted
 		e.Kind = TurnEnd
 	case "exit":
-		e.Kind = SessionEnd
+		// Ctrl-C is a person's choice. Another signal has cut an unattended run short, as a time limit does.
+		e.Kind, e.Failed = SessionEnd, e.Unattended && data.has("signal") && data.text("signal") != "SIGINT"
 	default:
 		e.Kind = Other
 	}

@@ -70,23 +70,27 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
     if (stop) throw new Error(stop)
   }
 
-  function end(): void {
+  function end(signal?: NodeJS.Signals): void {
     for (const [id, origin] of origins) {
-      if (!origin.subagent) tell("exit", id, {})
+      if (!origin.subagent) tell("exit", id, { signal })
     }
     origins.clear()
     served.delete(directory)
-    process.off("exit", end)
-    for (const signal of fatalSignals) process.off(signal, endBySignal)
+    process.off("exit", endByExit)
+    for (const each of fatalSignals) process.off(each, endBySignal)
+  }
+
+  function endByExit(): void {
+    end()
   }
 
   // With this listener gone, the signal does what it would have done without it.
   function endBySignal(signal: NodeJS.Signals): void {
-    end()
+    end(signal)
     if (process.listenerCount(signal) === 0) process.kill(process.pid, signal)
   }
 
-  process.on("exit", end)
+  process.on("exit", endByExit)
   if (isMainThread) {
     for (const signal of fatalSignals) process.prependListener(signal, endBySignal)
   }

@@ -167,11 +167,11 @@ func TestIntegrationOpencodesExitEndsItsRun(t *testing.T) {
 		cmd := r.client.Command("run", r.model.Script(r.shell("echo hello"), r.shell("touch began; sleep 5")))
 		session := perchtest.Begin(t, cmd)
 		perchtest.Eventually(t, "the command to begin", func() bool { return r.made("began") })
-		if err := cmd.Process.Signal(syscall.SIGINT); err != nil {
+		if err := cmd.Process.Signal(syscall.SIGTERM); err != nil {
 			t.Fatal(err)
 		}
 		session.Wait().Expect(-1) // the signal still ends it
-		r.expectEnd("succeeded")
+		r.expectEnd("failed")
 		r.expectCalls("echo success")
 
 		// Without the plugin, the run is the one that the model registers.
