@@ -72,7 +72,7 @@ func githubFiles(o Options, dir string) []File {
 		"PostToolUse", "PostToolUseFailure", "SubagentStart", "SubagentStop", "Stop", "SessionEnd",
 	}
 	// Copilot refuses every call whose hook fails, as it would where a project's files are and perch is not.
-	hook := handler{Type: "command", Command: o.shellCommand("hook", "vscode") + ignoreStatus, Timeout: hookTimeout}
+	hook := handler{Type: "command", Command: o.scopedHook("vscode") + ignoreStatus, Timeout: hookTimeout}
 	return []File{
 		jsonFile(filepath.Join(dir, "hooks", "perch.json"), "hooks", o.hooks(events, func(string) any { return hook })),
 		instructionFile(filepath.Join(dir, "instructions", "perch.instructions.md"), "---\napplyTo: \"**\"\n---\n"),

@@ -46,7 +46,7 @@ func geminiFiles(o Options, note func(string)) []File {
 	for _, name := range []string{"PERCH_URL", "PERCH_API_KEY", "PERCH_AGENT_ID", "PERCH_AGENT_NAME", "PERCH_RUN_ID"} {
 		env[name] = "${" + name + ":-}"
 	}
-	hook := geminiHandler{Name: serverName, Type: "command", Command: o.shellCommand("hook", o.Client), Millis: hookTimeout * 1000, Env: env}
+	hook := geminiHandler{Name: serverName, Type: "command", Command: o.scopedHook(o.Client), Millis: hookTimeout * 1000, Env: env}
 	hooks := o.hooks(geminiEvents, func(string) any { return map[string][]geminiHandler{"hooks": {hook}} })
 	settings := o.serverFile(datafile.JSON, filepath.Join(dir, "settings.json"), "mcpServers", server{Env: env}, hooks)
 	settings.Purpose += ", hooks"

@@ -101,10 +101,14 @@ func (o Options) command(args ...string) string {
 // ignoreStatus ends a command line that must never fail, in bash and in PowerShell.
 const ignoreStatus = "; exit 0"
 
-// shellCommand is command for a client whose shell on Windows is PowerShell, which takes a quoted path for mere text.
-func (o Options) shellCommand(args ...string) string {
-	line := o.command(args...)
-	if strings.HasPrefix(line, `"`) {
+// scopedHook is the command line of a hook for a client that gives its calls no ids. A project's
+// differs from the user's, so that where both run, one of them can be ignored.
+func (o Options) scopedHook(name string) string {
+	line := o.command("hook", name)
+	if o.Project != "" {
+		line += " --project"
+	}
+	if strings.HasPrefix(line, `"`) { // on Windows these clients use PowerShell, which takes a quoted path for mere text
 		return "& " + line
 	}
 	return line

@@ -25,6 +25,9 @@ func TestIntegrationEachClientIsSeenAndStopped(t *testing.T) {
 			t.Parallel()
 			codingtest.Isolate(t, func(t *testing.T) {
 				r := newRig(t, want.Client)
+				if want.Client == "gemini" { // which then runs two hooks at once, for calls that have no ids
+					r.Run("setup", "gemini", "--project").Expect(0, "Connected")
+				}
 				r.work()
 				r.stopDuringReply(want.AfterReply)
 				r.stopDuringCommand(want.AfterCommand)

@@ -91,7 +91,7 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	interruption, err := s.update(ctx, destination, known, func(step *step) {
 		var verdict coding.Verdict
 		step.hear(heard)
-		if step.listensTo(in.Client, client.Name(), step.now) {
+		if step.listensTo(strings.Join(append([]string{in.Client}, in.Args...), " "), client.Name(), step.now) {
 			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
 			step.Origin.Client = client.Program()
 			verdict.Stop = step.takeHook(client, e, kept, news)

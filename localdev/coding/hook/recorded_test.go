@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,6 +23,8 @@ type recording struct {
 	*replay
 	hook   string
 	events []string
+	// alsoProject gives each event to the project's hook too.
+	alsoProject bool
 	// unwritten has the lines that each transcript is still to get.
 	unwritten map[string][]string
 }
@@ -98,6 +101,11 @@ func (r *recording) playBefore(texts ...string) {
 func (r *recording) playNext() string {
 	r.T.Helper()
 	reply := r.spool(r.hook, r.events[0])
+	if r.alsoProject {
+		project := r.invocation(r.hook)
+		project.Args = []string{"--project"}
+		apptest.Must(0, r.store.Handle(project, strings.NewReader(r.events[0]), io.Discard))
+	}
 	r.events = r.events[1:]
 	r.deliver()
 	return strings.TrimSpace(reply)
@@ -140,6 +148,7 @@ func TestRecordedSessionsAreOneRunWithEachCallAndToken(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRecording(t, name, "-p", "Do the task")
+			r.alsoProject = true
 			r.playBefore()
 			run := r.onlyRun()
 			if run.Client != c.program || run.Interactive || run.Outcome != "succeeded" {

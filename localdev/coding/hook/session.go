@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"strings"
 	"time"
 
 	"perch/localdev/coding"
@@ -61,13 +62,14 @@ type session struct {
 	Counters    map[string]counter    `json:"counters,omitempty"`
 }
 
-// listensTo picks one of the hooks that see the same session: some clients run another's beside their own.
-// The sender's own comes first, as another's may get only some of its events.
-func (s *session) listensTo(client, sender string, now time.Time) bool {
-	if client != sender && s.Client != "" && s.Client != client && now.Sub(s.Heard) < time.Minute {
+// listensTo picks one of the hooks that see the same session, by its arguments. A client may run the user's
+// and the project's, and another client's too. Its own come first, as another's may get only some of its events.
+func (s *session) listensTo(hook, sender string, now time.Time) bool {
+	outranks := strings.HasPrefix(hook, sender) && !strings.HasPrefix(s.Client, sender)
+	if !outranks && s.Client != "" && s.Client != hook && now.Sub(s.Heard) < time.Minute {
 		return false
 	}
-	s.Client = client
+	s.Client = hook
 	return true
 }
 
