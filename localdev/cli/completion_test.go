@@ -22,6 +22,7 @@ func TestCompletionOffersCommandsFlagsAndChoices(t *testing.T) {
 		"perch keys create --h":         "--help",
 		"perch hook ":                   "status",
 		"perch setup cl":                "claude claude-desktop",
+		"perch setup co":                "codex copilot",
 		"perch setup --url x --undo cu": "cursor",
 		"perch setup --url ":            "",
 		"perch setup cursor ":           "",
