@@ -16,7 +16,7 @@ import (
 )
 
 // unlinked are the addresses that a form, a script or a bookmark leads to.
-var unlinked = []string{"/search?q=refund", "/knowledge/search?q=refund", "/catalog?q=refund", "/setup/arrival", "/device", "/embeddings", "/embeddings/search?q=refund"}
+var unlinked = []string{"/search?q=refund", "/knowledge/search?q=refund", "/catalog?q=refund", "/setup/arrival", "/device", "/embeddings", "/embeddings/search?q=refund", "/usage.csv"}
 
 // crawl follows every link from the overview, and returns the pages by address.
 func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
@@ -31,7 +31,11 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 			t.Errorf("a link leads to %s, which answers %d: %s", queue[0], page.Status, page.Says("main"))
 		}
 		for _, link := range page.Find("a[href]").EachIter() {
-			queue = append(queue, apptest.Must(page.URL.Parse(link.AttrOr("href", ""))).RequestURI())
+			to := apptest.Must(page.URL.Parse(link.AttrOr("href", "")))
+			// The usage page's ranges and filters combine into hundreds of addresses, so each is followed alone.
+			if to.Path != "/usage" || page.URL.Path != "/usage" || page.URL.RawQuery == "" {
+				queue = append(queue, to.RequestURI())
+			}
 		}
 	}
 	return pages
@@ -102,8 +106,8 @@ func TestEveryPage(t *testing.T) {
 	})
 
 	t.Run("keeps markup in its address as text", func(t *testing.T) {
-		for _, path := range []string{"/", "/errors", "/charts", "/alerts/new", "/alerts/history", "/knowledge", "/knowledge/search", "/knowledge/document", "/catalog", "/search", "/servers/tickets/console", "/login"} {
-			for _, name := range []string{"q", "health", "list", "span", "agent", "agent_id", "cursor", "condition", "channel_type", "source_type", "chunk", "tool", "next"} {
+		for _, path := range []string{"/", "/errors", "/charts", "/usage", "/alerts/new", "/alerts/history", "/knowledge", "/knowledge/search", "/knowledge/document", "/catalog", "/search", "/servers/tickets/console", "/login"} {
+			for _, name := range []string{"q", "health", "list", "span", "agent", "agent_id", "cursor", "condition", "channel_type", "source_type", "chunk", "tool", "next", "person", "from"} {
 				address := path + "?" + url.Values{name: {webtest.Markup}}.Encode()
 				s.admin.Open(address)
 				s.admin.Open(address, "HX-Request", "true")

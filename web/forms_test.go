@@ -150,7 +150,7 @@ func TestStaleFormSaysWhatChangedAndUndoesNothing(t *testing.T) {
 		{"/servers/tickets", "/servers/tickets", []string{"hold_changes", "on"}, []string{"instructions", "Be brief."},
 			"Hold new and changed tools is now: on.", "Custom instructions:  > Be brief."},
 		{rule, rule, []string{"condition", "budget_exceeded", "max_tokens", "900"}, []string{"name", "Pager"},
-			"Condition is now: “A run exceeds a budget”. Token limit per run is now: 900.", "Name: On call > Pager"},
+			"Condition is now: “A budget is exceeded”. Token limit is now: 900.", "Name: On call > Pager"},
 		{"/gateway/policy", "/gateway/policy/servers/tickets", []string{"deny", "find_*"}, []string{"allow", "find_tickets"},
 			"Deny is now: find_*.", "Allow:  > find_tickets"},
 		{"/gateway/instructions", "/gateway/instructions", []string{"instructions", "Ask first."}, []string{"instructions", "Just do it."},

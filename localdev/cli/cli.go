@@ -39,6 +39,7 @@ type commands struct {
 	Setup      setupCommand      `cmd:"" help:"Connect a coding client to Perch."`
 	Run        runCommand        `cmd:"" help:"Run any program, and report on it."`
 	Agents     agentsCommand     `cmd:"" help:"Show the agents and their health."`
+	Usage      usageCommand      `cmd:"" help:"Show who spends what, and how far each budget is used."`
 	Keys       keysCommand       `cmd:"" help:"List, create and revoke API keys."`
 	People     peopleCommand     `cmd:"" help:"List, invite and remove people."`
 	Workspaces workspacesCommand `cmd:"" help:"List, create and delete workspaces."`

@@ -1,5 +1,5 @@
 // Package alert decides who must be told of what happens in the fleet. It owns
-// rules and incidents. Every decision is stored in the write that takes its
+// rules, incidents, budgets and digests. Every decision is stored in the write that takes its
 // change out of the fleet's outbox, so an alert can be late or doubled but not
 // lost. When a run is silent is for fleet to say, and sending is for delivery.
 package alert
@@ -17,6 +17,7 @@ import (
 	"perch/shared/alert/delivery"
 	"perch/shared/base/fair"
 	"perch/shared/fleet"
+	"perch/shared/spend"
 	"perch/shared/store/table"
 	"perch/shared/store/vault"
 )
@@ -35,6 +36,7 @@ type Service struct {
 	vault  *vault.Vault
 	fleet  *fleet.Service
 	people *access.Service
+	spend  *spend.Service
 	guard  Guard
 	sender *channel.Sender
 	now    func() time.Time
@@ -50,6 +52,7 @@ type Service struct {
 func New(t table.Table, v *vault.Vault, f *fleet.Service, people *access.Service, guard Guard, sender *channel.Sender, config delivery.Config, now func() time.Time, log *slog.Logger) *Service {
 	decoded, _ := lru.New[uint64, ruleList](64) // fails only for a size below 1
 	s := &Service{table: t, vault: v, fleet: f, people: people, guard: guard, sender: sender, now: now, log: log, decoded: decoded, seed: maphash.MakeSeed(), timers: newTimers()}
+	s.spend = spend.New(f, people, now)
 	s.Deliveries = delivery.New(t, s.readForDelivery, sender, config, now, log)
 	return s
 }

@@ -45,7 +45,7 @@ type incident struct {
 	// unless the trouble is over by then.
 	Held      channel.Alert `json:"held,omitzero"`
 	NotBefore time.Time     `json:"not_before,omitzero"`
-	// StopReason, unless empty, means that the run has yet to be asked to stop.
+	// StopReason, in format 1, means that the run has yet to be asked to stop.
 	StopReason string `json:"stop,omitempty"`
 	// Spared means that the run went over budget while the rule stopped no runs.
 	Spared bool `json:"spared,omitempty"`
@@ -91,8 +91,10 @@ type incidentList struct {
 	changed   bool
 	// agentDeleted marks the alerts that tell of the deletion.
 	agentDeleted bool
-	windows      map[string]*window
-	ops          []table.Op
+	// stopWanted has the run stopped, if its budgets call for that.
+	stopWanted bool
+	windows    map[string]*window
+	ops        []table.Op
 }
 
 func (s *Service) loadIncidents(ctx context.Context, workspace string, key table.Key) (*incidentList, error) {
@@ -108,6 +110,12 @@ func (s *Service) loadIncidents(ctx context.Context, workspace string, key table
 		l.Lane = table.Hash(key.PK)[:laneChars]
 	}
 	l.forget(func(in incident) bool { return rules.index(in.RuleID) < 0 })
+	for i, in := range l.Open {
+		if in.StopReason != "" {
+			l.Open[i].StopReason = ""
+			l.stopWanted, l.changed = true, true
+		}
+	}
 	return l, nil
 }
 
@@ -155,7 +163,7 @@ func (l *incidentList) wanted(r Rule, in incident) bool {
 	case stopIgnored:
 		return r.Condition == OnStopIgnored
 	}
-	return r.Condition == OnBudget
+	return r.Condition == OnBudget && r.Period == ""
 }
 
 // release sends the held alerts that are due by a time.
@@ -223,8 +231,6 @@ func (l *incidentList) timer() (next time.Time, muted bool) {
 		r, _ := l.rules.find(in.RuleID)
 		at := in.NotBefore
 		switch {
-		case in.StopReason != "":
-			at = l.now().Truncate(time.Millisecond)
 		case !in.holding():
 			continue
 		case r.Muted(l.now()) && r.MutedUntil.After(at):
@@ -243,6 +249,9 @@ func (l *incidentList) finish() []table.Op {
 		if w.changed {
 			l.ops = append(l.ops, w.put(l.now()))
 		}
+	}
+	if l.stopWanted {
+		l.ops = append(l.ops, l.stopOp(l.workspace, fleet.RunRef{AgentID: l.AgentID, RunID: l.RunID}))
 	}
 	if !l.changed {
 		return l.ops

@@ -56,13 +56,25 @@ type jobRun struct {
 func (j *jobRun) visit(keys []table.Key) {
 	j.worker.Send(keys)
 	for _, key := range keys {
-		if !isIncidents(key) {
-			continue
-		}
 		workspace, _, _ := strings.Cut(key.PK, "#")
-		j.worker.Go(j.timers, []string{workspace, key.PK, key.SK}, func() (time.Time, error) {
-			return j.runTimer(j.ctx, workspace, key, j.follow)
-		})
+		// once takes a step that asks for no other. Steps with the same subject take turns.
+		once := func(subject string, step func() error) {
+			j.worker.Go(j.timers, []string{workspace, subject, ""}, func() (time.Time, error) { return time.Time{}, step() })
+		}
+		switch {
+		case isIncidents(key):
+			j.worker.Go(j.timers, []string{workspace, key.PK, key.SK}, func() (time.Time, error) {
+				return j.runTimer(j.ctx, workspace, key, j.follow)
+			})
+		case totalKind.Matches(key):
+			once(key.PK, func() error { return j.checkAllowance(j.ctx, workspace, key.PK, j.follow) })
+		case stopKind.Matches(key):
+			once(key.PK+key.SK, func() error { return j.visitStop(j.ctx, workspace, key) })
+		case reviewKind.Matches(key):
+			once(key.PK, func() error { return j.reviewBudgets(j.ctx, workspace, j.follow) })
+		case digestKind.Matches(key):
+			once(key.PK+key.SK, func() error { return j.visitDigest(j.ctx, workspace, key, j.follow) })
+		}
 	}
 }
 

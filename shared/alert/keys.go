@@ -1,10 +1,12 @@
 package alert
 
 import (
+	"strconv"
 	"strings"
 
 	"perch/shared/access"
 	"perch/shared/alert/delivery"
+	"perch/shared/fleet"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
@@ -16,7 +18,39 @@ var RecordKinds = kind.Declare("alert", kind.List{
 	{Name: "repeat window", PK: "{ws}#INC#{hash}", SK: "W#{fingerprint}", Retention: kind.Temporary},
 	{Name: "incident closing task", PK: "{ws}#INC#{hash}", SK: deletedSK, Retention: kind.Temporary, Queue: delivery.Queue},
 	{Name: "alert erasing task", PK: "{ws}#INC#{hash}", SK: eraseSK, Retention: kind.Temporary, Queue: delivery.Queue},
+	totalKind,
+	{Name: "budget state", PK: totalKind.PK, SK: "STATE", Retention: kind.Temporary},
+	stopKind, reviewKind, digestKind,
 })
+
+const allowanceMark = "BUDGET"
+
+var (
+	totalKind  = kind.Kind{Name: "budget total", PK: "{ws}#" + allowanceMark + "#{rule}#{period}#{subject}", SK: "T#{shard}", Retention: kind.Temporary, Queue: delivery.Queue}
+	stopKind   = kind.Kind{Name: "budget's stop", PK: "{ws}#BUDGET-STOPS", SK: "{run}", Retention: kind.Temporary, Queue: delivery.Queue}
+	reviewKind = kind.Kind{Name: "budget review task", PK: "{ws}#BUDGETS", SK: "REVIEW", Retention: kind.Temporary, Queue: delivery.Queue}
+	digestKind = kind.Kind{Name: "next digest", PK: "{ws}#DIGEST", SK: "{rule}", Retention: kind.Temporary, Queue: delivery.Queue}
+)
+
+func totalKey(pk string, shard int) table.Key {
+	return table.Key{PK: pk, SK: "T#" + strconv.Itoa(shard)}
+}
+
+func stateKey(pk string) table.Key { return table.Key{PK: pk, SK: "STATE"} }
+
+func stopsPK(workspace string) string { return workspace + "#BUDGET-STOPS" }
+
+func stopKey(workspace string, run fleet.RunRef) table.Key {
+	return table.Key{PK: stopsPK(workspace), SK: table.Hash(run.AgentID, run.RunID)}
+}
+
+func reviewKey(workspace string) table.Key {
+	return table.Key{PK: workspace + "#BUDGETS", SK: "REVIEW"}
+}
+
+func digestKey(workspace, ruleID string) table.Key {
+	return table.Key{PK: workspace + "#DIGEST", SK: ruleID}
+}
 
 const rulesKind = "alert rules"
 

@@ -11,7 +11,6 @@ import (
 
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
-	"perch/shared/base/figure"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
@@ -31,7 +30,7 @@ func (s *Service) Watches(ctx context.Context, agent fleet.Agent, run fleet.Run)
 	return watches, err
 }
 
-// Effects implements fleet.Observer. Changes that match no rule and end no
+// Effects implements fleet.Observer. Changes that match no rule or budget and end no
 // incident cost one read and no write.
 func (s *Service) Effects(ctx context.Context, changes []fleet.Change) ([]table.Op, error) {
 	last := changes[len(changes)-1]
@@ -39,19 +38,25 @@ func (s *Service) Effects(ctx context.Context, changes []fleet.Change) ([]table.
 		ops, err := s.noteDeleted(ctx, last)
 		return append(ops, s.queueErasure(last)), err
 	}
-	if last.AgentGone {
-		return nil, nil
-	}
 	l, err := s.loadIncidents(ctx, last.Workspace, runKey(last.Workspace, last.AgentID, last.RunID))
 	if err != nil {
 		return nil, err
+	}
+	totals, err := s.addToTotals(ctx, l.rules, changes)
+	if err != nil || last.AgentGone {
+		return totals, err
 	}
 	for _, c := range changes {
 		if err := l.apply(ctx, c); err != nil {
 			return nil, err
 		}
 	}
-	return l.finish(), nil
+	held, err := s.inStoppingBudget(ctx, l.rules, last)
+	if err != nil {
+		return nil, err
+	}
+	l.stopWanted = l.stopWanted || held
+	return append(l.finish(), totals...), nil
 }
 
 // apply ends the incidents that a change ends, and raises those that it begins.
@@ -103,8 +108,8 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 	case r.Condition == OnStopIgnored && c.Kind == fleet.ChangeStopIgnored:
 		l.raise(r, stopIgnored, "", l.alert(OnStopIgnored, c.Message, c.At), c.At)
 
-	case r.Condition == OnBudget:
-		l.matchBudget(r, c)
+	case r.Condition == OnBudget && r.Period == "":
+		l.matchRunBudget(r, c)
 	}
 	return nil
 }
@@ -135,30 +140,6 @@ func (r Rule) wantsWait(reason fleet.WaitReason) bool {
 	return !r.PermissionOnly || reason == fleet.WaitPermission
 }
 
-// matchBudget fires once for each budget of a run, so raising the limit arms
-// the rule again. So does making it stop the runs that it has only told of.
-func (l *incidentList) matchBudget(r Rule, c fleet.Change) {
-	overspend, stop := r.overspend(c.Usage), r.StopRun && !c.Ended
-	l.forget(func(in incident) bool {
-		return in.RuleID == r.ID && in.Trouble == overBudget && (overspend == "" || (in.Spared && stop))
-	})
-	if overspend == "" {
-		return
-	}
-	text := overspend
-	if stop {
-		text += ", and is being asked to stop"
-	}
-	in := l.raise(r, overBudget, fmt.Sprint(r.MaxCostUSD, " ", r.MaxTokens), l.alert(OnBudget, text, c.At), c.At)
-	switch {
-	case in == nil:
-	case stop:
-		in.StopReason = overspend
-	default:
-		in.Spared = true
-	}
-}
-
 func (r Rule) wantsError(severity fleet.Severity) bool {
 	warning := severity == fleet.SeverityWarning
 	switch r.Condition {
@@ -180,19 +161,6 @@ func (r Rule) wantsState(event Condition, c fleet.Change) bool {
 		severity = fleet.SeverityWarning
 	}
 	return (r.Condition == OnAnyStatus || (r.Condition == event && event != OnWaiting)) && r.severeEnough(severity)
-}
-
-// overspend says how a run is past the rule's budget, or is empty.
-func (r Rule) overspend(u fleet.Usage) string {
-	// Costs are sums of floats, and must not pass a limit by their rounding alone.
-	const rounding = 1e-9
-	switch tokens := u.Tokens(); {
-	case r.MaxCostUSD > 0 && u.CostUSD > r.MaxCostUSD+rounding:
-		return fmt.Sprintf("The run has cost %s, past its budget of %s", figure.ExactDollars(u.CostUSD), figure.ExactDollars(r.MaxCostUSD))
-	case r.MaxTokens > 0 && tokens > r.MaxTokens:
-		return fmt.Sprintf("The run has used %s tokens, past its budget of %s", figure.Count(tokens), figure.Count(r.MaxTokens))
-	}
-	return ""
 }
 
 func (l *incidentList) alert(event Condition, message string, at time.Time) channel.Alert {

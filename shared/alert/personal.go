@@ -83,10 +83,15 @@ func (s *Service) EndRulesOf(ctx context.Context, by access.Principal, personID 
 	}
 	rules.number()
 	var ops []table.Op
+	hadBudget := false
 	for _, r := range rules.personalTo(personID) {
+		hadBudget = hadBudget || r.Condition == OnBudget
 		i := rules.index(r.ID)
 		rules = slices.Delete(rules, i, i+1)
 		ops = append(ops, s.Deliveries.PurgeOp(by.Workspace, r.ID), by.Audit(s.now(), "deleted alert rule", r.Name))
+	}
+	if hadBudget {
+		ops = append(ops, s.reviewOp(by.Workspace))
 	}
 	return append(ops, table.Put(item.With(rules))), nil
 }

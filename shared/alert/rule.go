@@ -31,12 +31,14 @@ const (
 	OnLooping     Condition = "agent_looping"
 	OnStopIgnored Condition = "stop_ignored"
 	OnBudget      Condition = "budget_exceeded"
+	// OnWeeklyDigest is met each Monday, whatever has happened.
+	OnWeeklyDigest Condition = "weekly_digest"
 )
 
 // Conditions lists MCPolly's conditions in its order, then Perch's own.
 var Conditions = []Condition{
 	OnError, OnErrored, OnOffline, OnSilent, "agent_completed", "agent_running", "agent_starting", OnWarning,
-	"agent_paused", "agent_stopped", "agent_stopping", OnAnyStatus, OnWaiting, OnLooping, OnStopIgnored, OnBudget,
+	"agent_paused", "agent_stopped", "agent_stopping", OnAnyStatus, OnWaiting, OnLooping, OnStopIgnored, OnBudget, OnWeeklyDigest,
 }
 
 // Silence reports whether the condition is met by a run that has gone quiet.
@@ -86,6 +88,11 @@ type Rule struct {
 	MaxCostUSD float64 `json:"max_cost_usd,omitempty"`
 	MaxTokens  int64   `json:"max_tokens,omitempty"`
 	StopRun    bool    `json:"stop_run,omitempty"`
+	// Period is empty in a budget for one run.
+	Period Period `json:"period,omitempty"`
+	Each   Each   `json:"each,omitempty"`
+	// Revision, in a budget for a period, is the Unix millisecond at which its terms last changed.
+	Revision int64 `json:"revision,omitempty"`
 
 	Channel string `json:"channel"`
 	// Target is masked in every rule that leaves this package, and is stored masked where Sealed has the rest.
@@ -104,7 +111,7 @@ type Rule struct {
 // Fields is what a caller sets on a rule. Those that are nil stay as they are.
 type Fields struct {
 	Name           *string  `json:"name,omitempty" doc:"Required on a new rule."`
-	Condition      *string  `json:"condition,omitempty" doc:"Required on a new rule: agent_error, agent_silent, agent_waiting, agent_looping, stop_ignored, budget_exceeded, any_status or agent_<state>."`
+	Condition      *string  `json:"condition,omitempty" doc:"Required on a new rule: agent_error, agent_silent, agent_waiting, agent_looping, stop_ignored, budget_exceeded, weekly_digest, any_status or agent_<state>."`
 	Channel        *string  `json:"channel_type,omitempty" doc:"discord (the default), slack, teams, telegram, ntfy, email, pagerduty or generic. It cannot be changed later."`
 	URL            *string  `json:"webhook_url,omitempty" doc:"Where to post. It is never shown again."`
 	Recipient      *string  `json:"recipient,omitempty" doc:"The address for email, the chat id for telegram, the routing key for pagerduty."`
@@ -118,9 +125,11 @@ type Fields struct {
 	Interactive    *bool    `json:"include_interactive,omitempty" doc:"Lets a silence rule fire for sessions with a person at them."`
 	AfterSeconds   *int     `json:"after_seconds,omitempty" doc:"How long a run must wait before agent_waiting fires."`
 	PermissionOnly *bool    `json:"permission_only,omitempty" doc:"Limits agent_waiting to permission prompts."`
-	MaxCostUSD     *float64 `json:"max_cost_usd,omitempty" doc:"The cost of one run past which budget_exceeded fires."`
-	MaxTokens      *int64   `json:"max_tokens,omitempty" doc:"The tokens of one run past which budget_exceeded fires."`
-	StopRun        *bool    `json:"stop_run,omitempty" doc:"Makes budget_exceeded also ask the run to stop."`
+	MaxCostUSD     *float64 `json:"max_cost_usd,omitempty" doc:"The cost, told and estimated together, past which budget_exceeded fires."`
+	MaxTokens      *int64   `json:"max_tokens,omitempty" doc:"The tokens past which budget_exceeded fires."`
+	StopRun        *bool    `json:"stop_run,omitempty" doc:"Makes budget_exceeded also stop the runs that are over the budget."`
+	Period         *string  `json:"period,omitempty" doc:"What budget_exceeded adds up: one run (the default), or all that the rule covers in a UTC day or month."`
+	Each           *string  `json:"each,omitempty" doc:"Gives each person, or each agent, a daily or monthly budget of their own. With an empty string they share one."`
 }
 
 // verb says in the audit list what an edit does.
@@ -179,6 +188,11 @@ func (r Rule) with(f Fields) (Rule, error) {
 	set(&r.MaxCostUSD, f.MaxCostUSD)
 	set(&r.MaxTokens, f.MaxTokens)
 	set(&r.StopRun, f.StopRun)
+	setText((*string)(&r.Period), f.Period)
+	setText((*string)(&r.Each), f.Each)
+	if r.Period == PerRun {
+		r.Period = ""
+	}
 	if f.MutedUntil != nil {
 		until, err := time.Parse(time.RFC3339, strings.TrimSpace(*f.MutedUntil))
 		if err != nil && *f.MutedUntil != "" {
@@ -201,6 +215,8 @@ func (r *Rule) dropForeignOptions() (name string) {
 		drop("max_cost_usd", &r.MaxCostUSD, budget),
 		drop("max_tokens", &r.MaxTokens, budget),
 		drop("stop_run", &r.StopRun, budget),
+		drop("period", &r.Period, budget),
+		drop("each", &r.Each, budget),
 	)
 }
 
@@ -227,6 +243,8 @@ func (r Rule) check() error {
 		fault.MaxChars("agent_id", r.AgentID, maxChars),
 		fault.MaxChars("agent_pattern", r.AgentPattern, maxChars),
 		fault.OneOf("min_severity", cmp.Or(fleet.Severity(r.MinSeverity), fleet.SeverityError), fleet.Severities),
+		fault.OneOf("period", cmp.Or(r.Period, PerRun), Periods),
+		fault.OneOf("each", cmp.Or(r.Each, EachPerson), []Each{EachPerson, EachAgent}),
 		between("silence_minutes", r.SilenceMinutes, leastMinutes, int(maxWait.Minutes())),
 		between("after_seconds", r.AfterSeconds, 0, int(maxWait.Seconds())),
 	)
@@ -247,6 +265,8 @@ func (r Rule) check() error {
 		return fault.Invalid("max_tokens", "max_tokens must be above 0")
 	case r.Condition == OnBudget && r.MaxCostUSD == 0 && r.MaxTokens == 0:
 		return fault.Invalid("max_cost_usd", "budget_exceeded needs max_cost_usd or max_tokens")
+	case r.Each != "" && r.Period == "":
+		return fault.Invalid("each", "each needs a period of day or month")
 	}
 	return nil
 }

@@ -61,7 +61,7 @@ func (rules ruleList) find(id string) (Rule, bool) {
 // are under way, even if they report nothing more.
 func (rules ruleList) watching() (parts []Rule) {
 	for _, r := range rules {
-		if r.Enabled && (r.Condition.Silence() || r.Condition == OnWaiting || r.Condition == OnLooping || r.Condition == OnBudget) {
+		if r.Enabled && (r.Condition.Silence() || r.Condition == OnWaiting || r.Condition == OnLooping || (r.Condition == OnBudget && r.Period == "")) {
 			r.Name, r.MutedUntil, r.Target, r.Sealed = "", time.Time{}, channel.Target{}, sealedTarget{}
 			parts = append(parts, r)
 		}
@@ -129,8 +129,21 @@ func (s *Service) rewrite(ctx context.Context, by access.Principal, action strin
 		if !slices.Equal(watched, rules.watching()) {
 			ops = append(ops, s.fleet.RecheckOp(by.Workspace))
 		}
-		return s.table.Write(ctx, ops...)
+		return s.table.Write(ctx, append(ops, s.afterEdit(by.Workspace, subject.ID, before, rules)...)...)
 	})
+}
+
+// afterEdit returns the work that the making, editing or deletion of a rule leaves for its budget or its digest.
+func (s *Service) afterEdit(workspace, id string, before, after ruleList) (ops []table.Op) {
+	was, _ := before.find(id)
+	r, _ := after.find(id)
+	if was.terms() != r.terms() {
+		ops = append(ops, s.reviewOp(workspace))
+	}
+	if r.sendsDigests() && !was.sendsDigests() {
+		ops = append(ops, s.scheduleDigestOp(workspace, id))
+	}
+	return ops
 }
 
 // loadToChange returns a rule as it is stored, if the principal may change it.
@@ -217,6 +230,9 @@ func (s *Service) revise(ctx context.Context, by access.Principal, was Rule, f F
 	}
 	if err := addressToSelf(by, was, &r); err != nil {
 		return r, err
+	}
+	if r.periodic() && r.terms() != was.terms() {
+		r.Revision = max(s.now().UnixMilli(), was.Revision+1)
 	}
 	r.Target.URL = cmp.Or(r.Target.URL, kind.DefaultURL)
 	if r.Target != was.Target || was.Target == (channel.Target{}) {
@@ -336,5 +352,5 @@ func (s *Service) TestRule(ctx context.Context, by access.Principal, id string) 
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	return s.Deliveries.Test(ctx, s.forSending(by.Workspace, r)), nil
+	return s.test(ctx, by.Workspace, r)
 }

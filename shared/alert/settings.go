@@ -24,9 +24,11 @@ func (r Rule) Settings() access.Settings {
 		{Name: "include_interactive", Label: "Include interactive sessions", Value: r.Interactive},
 		{Name: "after_seconds", Label: "Seconds of waiting", Value: r.AfterSeconds},
 		{Name: "permission_only", Label: "Only for permission prompts", Value: r.PermissionOnly},
-		{Name: "max_cost_usd", Label: "Cost limit per run (USD)", Value: r.MaxCostUSD},
-		{Name: "max_tokens", Label: "Token limit per run", Value: r.MaxTokens},
-		{Name: "stop_run", Label: "Also stop the run", Value: r.StopRun},
+		{Name: "max_cost_usd", Label: "Cost limit (USD)", Value: r.MaxCostUSD},
+		{Name: "max_tokens", Label: "Token limit", Value: r.MaxTokens},
+		{Name: "stop_run", Label: "Also stop runs", Value: r.StopRun},
+		{Name: "period", Label: "Period", Value: r.Period},
+		{Name: "each", Label: "Budget for", Value: r.Each},
 		{Name: "webhook_url", Label: "Webhook URL", Value: shown.URL, Secret: r.Target.URL + r.Sealed.URL.Sealed},
 		{Name: "recipient", Label: "Recipient", Value: shown.Recipient, Secret: r.Target.Recipient + r.Sealed.Recipient.Sealed},
 	}
@@ -42,5 +44,5 @@ func (s *Service) TestEdit(ctx context.Context, by access.Principal, id string, 
 	if err != nil {
 		return delivery.Attempt{}, err
 	}
-	return s.Deliveries.Test(ctx, s.forSending(by.Workspace, r)), nil
+	return s.test(ctx, by.Workspace, r)
 }

@@ -2,11 +2,8 @@ package alert
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	"perch/shared/access"
-	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -33,11 +30,6 @@ func (s *Service) runTimer(ctx context.Context, workspace string, key table.Key,
 	if err := s.fleet.DrainRun(ctx, workspace, l.AgentID, l.RunID, s, follow); err != nil {
 		return next, err
 	}
-	for i := range l.Open {
-		if err := l.stop(ctx, &l.Open[i]); err != nil {
-			return next, err
-		}
-	}
 	if err := l.release(ctx, now); err != nil {
 		return next, err
 	}
@@ -48,20 +40,6 @@ func (s *Service) runTimer(ctx context.Context, workspace string, key table.Key,
 	}
 	follow(l.ops)
 	return next, nil
-}
-
-// stop asks a run that is over budget to stop. Asking twice does no harm, so
-// it is done before the write that notes it.
-func (l *incidentList) stop(ctx context.Context, in *incident) error {
-	if in.StopReason == "" {
-		return nil
-	}
-	_, err := l.fleet.RequestStop(ctx, access.System(l.workspace, "budget rule"), fleet.Stop{AgentID: l.AgentID, RunID: l.RunID, Reason: in.StopReason, Budget: true})
-	if err != nil && !fault.Is(err, fault.KindConflict) && !fault.Is(err, fault.KindNotFound) {
-		return fmt.Errorf("stop a run over budget: %w", err)
-	}
-	in.StopReason = ""
-	return nil
 }
 
 // noteDeleted leaves a deleted agent's incidents for the job, since they may be

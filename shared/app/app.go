@@ -30,6 +30,7 @@ import (
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/minilm"
 	"perch/shared/search/index"
+	"perch/shared/spend"
 	"perch/shared/store/blob"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
@@ -90,6 +91,7 @@ type App struct {
 	Prices    *price.Service
 	Traces    *trace.Service
 	Alerts    *alert.Service
+	Spend     *spend.Service
 	Knowledge *knowledge.Service
 	Gateway   *gateway.Service
 	Catalog   *catalog.Service
@@ -149,6 +151,7 @@ func New(o Options) (*App, error) {
 	a.Fleet.OnDeletion(a.Traces.EraseOp)
 	a.Alerts = alert.New(a.Table, a.Vault, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
 		delivery.Config{PublicURL: o.Settings.PublicURL, Retention: o.Settings.Retention, Linger: o.Linger}, o.Now, o.Log)
+	a.Spend = spend.New(a.Fleet, a.Access, o.Now)
 	a.Access.OnRemoval(a.Alerts.EndRulesOf)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
 	a.wireGateway(guard)

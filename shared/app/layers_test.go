@@ -24,7 +24,7 @@ var layers = []struct {
 	{"faces", []string{"shared/api", "web"}},
 	{"domains", []string{
 		"shared/access", "shared/alert", "shared/archive", "shared/catalog",
-		"shared/fleet", "shared/gateway", "shared/jobstatus", "shared/knowledge", "shared/sealing", "shared/trace",
+		"shared/fleet", "shared/gateway", "shared/jobstatus", "shared/knowledge", "shared/sealing", "shared/spend", "shared/trace",
 	}},
 	{"ports", []string{"shared/mcp", "shared/search", "shared/store"}},
 	{"base", []string{"shared/base"}},

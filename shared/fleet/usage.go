@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,4 +87,17 @@ func getAll[T any](ctx context.Context, t table.Table, keys []table.Key) (record
 		return nil, err
 	}
 	return table.DecodeAll[T](slices.DeleteFunc(items, func(it table.Item) bool { return !it.Exists() }))
+}
+
+// ProfileByIDOrName returns the agent that has an id or, failing that, a name.
+func (s *Service) ProfileByIDOrName(ctx context.Context, workspace, idOrName string) (Agent, error) {
+	agent, err := s.Profile(ctx, workspace, idOrName)
+	if !errors.Is(err, errNoAgent) {
+		return agent, err
+	}
+	holder, _, err := table.Load[named](ctx, s.table, nameKey(workspace, idOrName))
+	if err != nil {
+		return Agent{}, err
+	}
+	return s.Profile(ctx, workspace, holder.AgentID)
 }

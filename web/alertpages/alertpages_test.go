@@ -51,9 +51,9 @@ func TestMistakeInARuleNamesItsField(t *testing.T) {
 		{"agent_error", "silence_minutes", "-1", "Minutes between repeats must be from 0"},
 		{"agent_waiting", "after_seconds", "1.5", "whole number"},
 		{"budget_exceeded", "max_cost_usd", "five", "number of dollars"},
-		{"budget_exceeded", "max_cost_usd", "NaN", "Cost limit per run (USD) must be"},
-		{"budget_exceeded", "max_cost_usd", "Inf", "Cost limit per run (USD) must be"},
-		{"budget_exceeded", "max_cost_usd", "", "“A run exceeds a budget” needs “Cost limit per run (USD)” or “Token limit per run”"},
+		{"budget_exceeded", "max_cost_usd", "NaN", "Cost limit (USD) must be"},
+		{"budget_exceeded", "max_cost_usd", "Inf", "Cost limit (USD) must be"},
+		{"budget_exceeded", "max_cost_usd", "", "“A budget is exceeded” needs “Cost limit (USD)” or “Token limit”"},
 	} {
 		page := form.Submit("/alerts", "name", webtest.Markup, "channel_type", "generic", "webhook_url", good, "condition", c.condition, c.field, c.typed)
 		if page.ExpectMistake(c.field, c.typed, c.why); page.Value("[name=name]") != webtest.Markup || page.Value("[name=condition]") != c.condition {
@@ -70,7 +70,7 @@ func TestMistakeInARuleNamesItsField(t *testing.T) {
 func TestRuleFormOffersTheFieldsOfEachChoice(t *testing.T) {
 	s := newSite(t)
 	for query, want := range map[string]string{
-		"condition=agent_silent": "Minutes of silence", "condition=agent_waiting": "Only for permission prompts", "condition=budget_exceeded": "Also stop the run",
+		"condition=agent_silent": "Minutes of silence", "condition=agent_waiting": "Only for permission prompts", "condition=budget_exceeded": "Also stop runs",
 		"channel_type=slack": "Webhook URL", "channel_type=email": "Recipient",
 	} {
 		s.admin.Open("/alerts/new?"+query, "HX-Request", "true").Expect("label", want)

@@ -30,7 +30,8 @@ var conditions = []choice[alert.Condition]{
 	{alert.OnSilent, "A run is silent"},
 	{alert.OnWaiting, "A run waits for a person"},
 	{alert.OnLooping, "A run is looping"},
-	{alert.OnBudget, "A run exceeds a budget"},
+	{alert.OnBudget, "A budget is exceeded"},
+	{alert.OnWeeklyDigest, "It is Monday: a weekly digest"},
 	{alert.OnStopIgnored, "A run ignores a stop"},
 	{alert.OnWarning, "A run reports a warning"},
 	{alert.OnOffline, "A run is offline or silent"},
@@ -77,7 +78,7 @@ type formView struct {
 // the condition or the channel just chosen.
 func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 	view := formView{Page: "/alerts/new", Action: "/alerts", Conditions: conditions, Channels: channel.Kinds(), Severities: fleet.Severities}
-	rule := alert.Rule{Condition: alert.OnError, SilenceMinutes: alert.DefaultMinutes, AgentID: r.Field("agent_id")}
+	rule := alert.Rule{Condition: alert.OnError, SilenceMinutes: alert.DefaultMinutes, AgentID: r.Field("agent_id"), Period: alert.Period(r.Field("period"))}
 	if id := r.PathValue("id"); id != "" {
 		rule, err = p.alerts.Rule(r.Context(), r.Principal, id)
 		if err != nil {
@@ -146,6 +147,20 @@ func (p pages) ownerChoices(r *frame.Request, rule alert.Rule) (addresses []stri
 	return addresses, err
 }
 
+// defaultName names a rule whose form gives it none.
+func defaultName(r *frame.Request) string {
+	switch condition, period := alert.Condition(r.Field("condition")), alert.Period(r.Field("period")); {
+	case condition == alert.OnWeeklyDigest:
+		return "Weekly digest"
+	case period == alert.PerDay:
+		return "Daily budget"
+	case period == alert.PerMonth:
+		return "Monthly budget"
+	default:
+		return conditionLabel(condition)
+	}
+}
+
 // readFields reads the form. An empty secret keeps the saved one.
 func readFields(r *frame.Request) (alert.Fields, error) {
 	text := func(name string) *string { return new(r.Field(name)) }
@@ -164,12 +179,12 @@ func readFields(r *frame.Request) (alert.Fields, error) {
 		badCost = fault.Invalid("max_cost_usd", "max_cost_usd must be a number of dollars, such as 2.50")
 	}
 	return alert.Fields{
-		Name:      new(cmp.Or(r.Field("name"), conditionLabel(alert.Condition(r.Field("condition"))))),
+		Name:      new(cmp.Or(r.Field("name"), defaultName(r))),
 		Condition: text("condition"), Channel: given("channel_type"), URL: given("webhook_url"), Recipient: given("recipient"),
 		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), Owner: text("owner"), MinSeverity: text("min_severity"),
 		SilenceMinutes: &minutes, Interactive: checked("include_interactive"),
 		AfterSeconds: &after, PermissionOnly: checked("permission_only"),
-		MaxCostUSD: &cost, MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"),
+		MaxCostUSD: &cost, MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"), Period: text("period"), Each: text("each"),
 	}, fault.First(badMinutes, badAfter, badTokens, badCost)
 }
 

@@ -1,6 +1,7 @@
 package fleetpages
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -31,6 +32,8 @@ type bar struct {
 type point struct {
 	label      string
 	value, bad float64
+	// exact, unless empty, stands for the value in the bar's tip.
+	exact string
 }
 
 // unit is how a chart measures: top rounds its highest figure up, short labels
@@ -69,7 +72,7 @@ func newChart(title, total, tone string, points []point, in unit) chart {
 	}
 	slot := 100 / float64(len(points))
 	for i, p := range points {
-		tip := p.label + ": " + in.exact(p.value)
+		tip := p.label + ": " + cmp.Or(p.exact, in.exact(p.value))
 		if p.bad > 0 {
 			tip += ", of which " + in.exact(p.bad) + " failed"
 		}

@@ -8,7 +8,9 @@ import (
 	"net/url"
 
 	"perch/shared/access"
+	"perch/shared/alert"
 	"perch/shared/fleet"
+	"perch/shared/spend"
 	"perch/shared/trace"
 	"perch/web/frame"
 )
@@ -17,14 +19,16 @@ type pages struct {
 	fleet  *fleet.Service
 	traces *trace.Service
 	access *access.Service
+	spend  *spend.Service
+	alerts *alert.Service
 }
 
 //go:embed templates
 var templates embed.FS
 
 // Section returns the pages.
-func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service) frame.Section {
-	p := pages{fleet: agents, traces: traces, access: keys}
+func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service, reports *spend.Service, alerts *alert.Service) frame.Section {
+	p := pages{fleet: agents, traces: traces, access: keys, spend: reports, alerts: alerts}
 	show := func(path string, page func(*frame.Request) (frame.Page, error)) frame.Route {
 		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.version, page)}
 	}
@@ -80,7 +84,9 @@ func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service)
 			{Pattern: "POST /errors/{fingerprint}/resolve", Need: access.Act, Handle: p.resolve, Back: frame.Live(p.version, p.errorGroup)},
 			{Pattern: "POST /errors/{fingerprint}/reopen", Need: access.Act, Handle: p.reopen, Back: frame.Live(p.version, p.errorGroup)},
 			show("/charts", p.charts),
-			show("/usage", p.usage),
+			// A report reads whole months, which is too much to do at each of the fleet's changes.
+			{Pattern: "GET /usage", Need: access.View, Handle: frame.Live(frame.EachMinute, p.usage)},
+			{Pattern: "GET /usage.csv", Need: access.View, Handle: p.usageCSV},
 			{Pattern: "GET /setup", Need: access.View, Handle: p.setup},
 			{Pattern: "POST /setup", Need: access.Act, Handle: p.setupKey, Back: p.setup},
 			{Pattern: "GET /setup/arrival", Need: access.View, Handle: p.arrival},

@@ -2,7 +2,6 @@ package fleetpages
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -10,23 +9,21 @@ import (
 	"perch/shared/base/figure"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
-	"perch/shared/store/paging"
 	"perch/web/frame"
 )
 
 // slowestTools is how many tools the charts page ranks.
 const slowestTools = 15
 
-// statsView is what the charts and usage pages share: the rollups of a span,
-// for the workspace or for one agent.
+// statsView is the rollups of a span, for the workspace or for one agent.
 type statsView struct {
 	Agent   fleet.Agent
 	Span    rollup.Span
 	Spans   []rollup.Span
 	Total   rollup.Sums
-	Names   map[string]string
 	Periods []labelledPeriod
 	Charts  []chart
+	Tools   []ranked[rollup.Tally]
 }
 
 type labelledPeriod struct {
@@ -34,18 +31,16 @@ type labelledPeriod struct {
 	rollup.Sums
 }
 
-type readStats func(ctx context.Context, workspace, agentID string, span rollup.Span) (rollup.Series, error)
-
-func (p pages) stats(r *frame.Request, read readStats, fallback rollup.Span) (view statsView, err error) {
-	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), fallback), Spans: rollup.Spans}
+func (p pages) stats(r *frame.Request) (view statsView, err error) {
+	view = statsView{Span: cmp.Or(rollup.Span(r.Field("span")), rollup.Day), Spans: rollup.Spans}
 	if id := r.Field("agent"); id != "" {
 		view.Agent, err = p.fleet.Profile(r.Context(), r.Workspace, id)
 		if err != nil {
 			return view, err
 		}
 	}
-	series, err := read(r.Context(), r.Workspace, view.Agent.ID, view.Span)
-	view.Total, view.Names = series.Total, series.Names
+	series, err := p.fleet.RunStats(r.Context(), r.Workspace, view.Agent.ID, view.Span)
+	view.Total = series.Total
 	for i, period := range series.Periods {
 		label := period.Start.Format("Mon 2 Jan")
 		if series.Step == time.Hour {
@@ -88,13 +83,8 @@ func (v statsView) tallyChart(title, noun string, of func(rollup.Sums) rollup.Ta
 	return newChart(title, summary, "accent", points, inCounts)
 }
 
-type chartsView struct {
-	statsView
-	Tools []ranked[rollup.Tally]
-}
-
 func (p pages) charts(r *frame.Request) (frame.Page, error) {
-	v, err := p.stats(r, p.fleet.Stats, rollup.Day)
+	v, err := p.stats(r)
 	if err != nil {
 		return frame.Page{}, err
 	}
@@ -111,37 +101,17 @@ func (p pages) charts(r *frame.Request) (frame.Page, error) {
 			v.points(func(s rollup.Sums) (float64, float64) { return float64(s.Runs.MeanMS()) / 1000, 0 }), inSeconds),
 		v.tallyChart("Tool calls", "call", func(s rollup.Sums) rollup.Tally { return s.Calls }),
 	}
+	// The usage page has days. Hours are shown only here.
+	if v.Span == rollup.Day && v.Total.Usage != (rollup.Usage{}) {
+		hours := make([]labelledUsage, len(v.Periods))
+		for i, period := range v.Periods {
+			hours[i] = labelledUsage{Label: period.Label, Usage: period.Usage}
+		}
+		v.Charts = append(v.Charts, usageCharts(v.Total.Usage, hours)...)
+	}
 	tools := rank(v.Total.Tools, func(t rollup.Tally) float64 { return float64(t.MeanMS()) })
-	view := chartsView{statsView: v, Tools: tools[:min(len(tools), slowestTools)]}
-	return frame.Page{Template: "charts", Title: "Charts", Data: view}, nil
-}
-
-type usageView struct {
-	statsView
-	Models, Agents []ranked[rollup.Usage]
-	// Runs are listed for one agent, in place of Agents.
-	Runs paging.Of[fleet.RunView]
-}
-
-func (p pages) usage(r *frame.Request) (frame.Page, error) {
-	v, err := p.stats(r, p.fleet.StatsByAgent, rollup.Week)
-	if err != nil {
-		return frame.Page{}, err
-	}
-	total := v.Total.Usage
-	weight := func(u rollup.Usage) float64 { return float64(u.Tokens()) }
-	v.Charts = []chart{newChart("Tokens", figure.Count(total.Tokens()), "info",
-		v.points(func(s rollup.Sums) (float64, float64) { return weight(s.Usage), 0 }), inCounts)}
-	if total.CostUSD > 0 {
-		weight = func(u rollup.Usage) float64 { return u.CostUSD }
-		v.Charts = slices.Insert(v.Charts, 0, newChart("Cost", figure.ExactDollars(total.CostUSD), "accent",
-			v.points(func(s rollup.Sums) (float64, float64) { return s.Usage.CostUSD, 0 }), inDollars))
-	}
-	view := usageView{statsView: v, Models: rank(v.Total.Models, weight), Agents: rank(v.Total.Agents, weight)}
-	if v.Agent.ID != "" {
-		view.Runs, err = p.fleet.Runs(r.Context(), r.Workspace, v.Agent.ID, r.Paging())
-	}
-	return frame.Page{Template: "usage", Title: "Usage", Data: view}, err
+	v.Tools = tools[:min(len(tools), slowestTools)]
+	return frame.Page{Template: "charts", Title: "Charts", Data: v}, nil
 }
 
 // ranked is a row of a breakdown, with its weight as a share of the heaviest.

@@ -12,14 +12,12 @@ const PricesPath = "/settings/prices"
 // Cost shows a cost rounded, with its exact figures on a hover or a tap. It can
 // hold a link, so it must not stand inside a link or a summary: shortCost can.
 func (v View) Cost(c figure.Cost) template.HTML {
-	unpriced := figure.Cost{UnpricedTokens: c.UnpricedTokens}
-	return v.withUnpriced(c, shortCost(c.Priced()), shortCost(unpriced))
+	return v.withUnpriced(c, shortCost(c.Priced()), shortCost(c.Unpriced()))
 }
 
 // ExactCost is Cost with each figure in full.
 func (v View) ExactCost(c figure.Cost) template.HTML {
-	unpriced := figure.Cost{UnpricedTokens: c.UnpricedTokens}
-	return v.withUnpriced(c, escaped(c.Priced().Exact()), escaped(unpriced.Exact()))
+	return v.withUnpriced(c, escaped(c.Priced().Exact()), escaped(c.Unpriced().Exact()))
 }
 
 // withUnpriced joins the two parts of a cost. For an admin, the unpriced one leads to the prices.

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"fmt"
 	"html/template"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"perch/shared/base/text"
 )
 
-// Reply is what a handler answers: a Page, a Fragment or a Redirect.
+// Reply is what a handler answers: a Page, a Fragment, a Redirect or a File.
 type Reply interface {
 	send(r *Request) error
 }
@@ -52,6 +53,18 @@ type Redirect struct {
 	To string
 	// Notice is shown there once, to say what was done.
 	Notice string
+}
+
+// File is something for the browser to save.
+type File struct {
+	Name, ContentType string
+	Data              []byte
+}
+
+func (f File) send(r *Request) error {
+	r.writer.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": f.Name}))
+	writeBody(r.writer, r.Request, http.StatusOK, f.ContentType, f.Data)
+	return nil
 }
 
 // noContent tells htmx to leave the page as it is.

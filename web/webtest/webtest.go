@@ -106,7 +106,7 @@ func (p *Person) send(method, path string, body io.Reader, headers ...string) Pa
 	page := Page{Status: response.StatusCode, URL: response.Request.URL, Header: response.Header, Source: string(source), person: p}
 	page.Document, err = goquery.NewDocumentFromReader(strings.NewReader(page.Source))
 	p.must(err)
-	if strings.HasPrefix(page.URL.String(), p.base+"/") {
+	if strings.HasPrefix(page.URL.String(), p.base+"/") && page.Header.Get("Content-Disposition") == "" {
 		page.checkRules()
 	}
 	return page

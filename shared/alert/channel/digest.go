@@ -23,7 +23,7 @@ func digest(alerts []Alert) string {
 }
 
 func digestLine(a Alert, lead string) string {
-	line := fmt.Sprintf("%s (%s): %s%s", oneLine(a.AgentName), a.Label(), lead, cut(oneLine(a.Message), 160))
+	line := fmt.Sprintf("%s (%s): %s%s", oneLine(a.Title()), a.Label(), lead, cut(oneLine(a.Message), 160))
 	if about := a.About(); about != "" {
 		line += " [" + cut(about, 250) + "]"
 	}
@@ -42,10 +42,10 @@ func lineForEachAgentAndEvent(alerts []Alert) (all []string) {
 	type subject struct{ agent, label string }
 	total, seen := map[subject]int{}, map[subject]int{}
 	for _, a := range alerts {
-		total[subject{a.AgentName, a.Label()}]++
+		total[subject{a.Title(), a.Label()}]++
 	}
 	for _, a := range alerts {
-		s := subject{a.AgentName, a.Label()}
+		s := subject{a.Title(), a.Label()}
 		seen[s]++
 		switch {
 		case total[s] == 1:
@@ -70,11 +70,11 @@ func lineForEachEvent(alerts []Alert) (all []string) {
 		default:
 			firings = append(firings, label)
 		}
-		names[label] = append(names[label], oneLine(a.AgentName))
+		names[label] = append(names[label], oneLine(a.Title()))
 	}
 	for _, label := range slices.Concat(firings, ends) {
 		agents := slices.Compact(slices.Sorted(slices.Values(names[label])))
-		all = append(all, fmt.Sprintf("%s, %s: %s", label, figure.Plural(len(agents), "agent"), cut(strings.Join(agents, ", "), digestChars/len(names))))
+		all = append(all, fmt.Sprintf("%s, %s: %s", label, figure.Plural(len(agents), subjectNoun(alerts)), cut(strings.Join(agents, ", "), digestChars/len(names))))
 	}
 	return all
 }

@@ -47,7 +47,7 @@ func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
 		Title: c.title(), URL: c.url, Color: c.color,
 		Description: fit(c.text, 3600, units, discordMarks.Replace),
 		Fields: []discordField{
-			{"Agent", fit(c.agent, 400, units, discordMarks.Replace), true},
+			{c.noun, fit(c.agent, 400, units, discordMarks.Replace), true},
 			{"Condition", c.label, true},
 			{"Timestamp", Clock(c.at), true},
 		},

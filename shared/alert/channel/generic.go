@@ -38,6 +38,7 @@ type Webhook struct {
 
 	Resolution Resolution `json:"resolution,omitempty"`
 	Owner      string     `json:"owner,omitempty"`
+	Subject    string     `json:"subject,omitempty"`
 	Origin
 }
 
@@ -53,7 +54,7 @@ func sendGeneric(ctx context.Context, s *Sender, to Target, m Message) error {
 	body := text.MustJSON(Webhook{
 		Event: "mcpolly_alert", ID: a.ID, Condition: a.Condition, AgentID: a.AgentID, AgentName: a.AgentName, RunID: a.RunID,
 		Message: a.Message, Timestamp: Clock(a.At), Since: a.Since, URL: a.URL, Rule: m.Rule,
-		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats, Resolution: a.Resolution, Owner: a.Owner, Origin: a.Origin,
+		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats, Resolution: a.Resolution, Owner: a.Owner, Subject: a.Subject, Origin: a.Origin,
 	})
 	signer, err := standardwebhooks.NewWebhook(to.Secret)
 	if err != nil {

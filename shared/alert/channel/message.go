@@ -13,6 +13,9 @@ import (
 // Recovered is the condition of an alert that ends an incident, whichever its Resolution.
 const Recovered = "agent_recovered"
 
+// WeeklyDigest is the condition of a message that tells of a week, and of no incident.
+const WeeklyDigest = "weekly_digest"
+
 // Resolution is how an incident ended.
 type Resolution string
 
@@ -41,7 +44,7 @@ func (o Origin) String() string {
 	return strings.Join(parts, ", ")
 }
 
-// Alert is one thing that happened to an agent.
+// Alert is one thing that happened to an agent, or to its Subject.
 type Alert struct {
 	// ID is the same on every attempt.
 	ID string `json:"id"`
@@ -50,6 +53,8 @@ type Alert struct {
 	AgentID   string `json:"agent_id,omitempty"`
 	AgentName string `json:"agent_name"`
 	RunID     string `json:"run_id,omitempty"`
+	// Subject says whose a budget or a digest is, where that is no one agent.
+	Subject string `json:"subject,omitempty"`
 	// Owner is the e-mail address of the run's owner, if it has one.
 	Owner  string `json:"owner,omitempty"`
 	Origin Origin `json:"origin,omitzero"`
@@ -68,7 +73,11 @@ type Alert struct {
 	Repeats int `json:"repeats,omitempty"`
 	// AgentDeleted is set once the agent is gone, with its text and its pages.
 	AgentDeleted bool `json:"agent_deleted,omitempty"`
-	// URL is the run's page.
+	// Quoted has the ids of the agents whose names or words are in a digest.
+	Quoted []string `json:"quoted,omitempty"`
+	// Page, unless empty, is the path that the alert links to, in place of its run's.
+	Page string `json:"page,omitempty"`
+	// URL is the whole link.
 	URL string `json:"-"`
 }
 
@@ -105,6 +114,7 @@ var looks = map[string]look{
 	"agent_looping":   {"Agent Looping", red},
 	"stop_ignored":    {"Stop Ignored", red},
 	"budget_exceeded": {"Budget Exceeded", red},
+	WeeklyDigest:      {"Weekly Digest", blue},
 	Recovered:         {"Agent Recovered", green},
 	"test":            {"Test", blue},
 }
@@ -120,6 +130,9 @@ func (a Alert) look() look {
 
 // Label is the name under which people see the alert.
 func (a Alert) Label() string { return cmp.Or(a.look().label, a.Condition) }
+
+// Title names what the alert is about.
+func (a Alert) Title() string { return cmp.Or(a.Subject, a.AgentName) }
 
 // detail is a named fact about a run.
 type detail struct{ name, value string }
@@ -145,8 +158,10 @@ func (a Alert) About() string {
 type card struct {
 	look
 	agent, text, rule string
-	at, since         time.Time
-	url, linkText     string
+	// noun heads agent, which may be another subject.
+	noun          string
+	at, since     time.Time
+	url, linkText string
 	// details and about say the same. A group has neither: its text has them.
 	details []detail
 	about   string
@@ -155,8 +170,12 @@ type card struct {
 func (m Message) card() card {
 	first := m.Alerts[0]
 	c := card{
-		look: first.look(), agent: cmp.Or(oneLine(first.AgentName), "(no name)"), rule: oneLine(m.Rule),
+		look: first.look(), agent: cmp.Or(oneLine(first.Title()), "(no name)"), rule: oneLine(m.Rule),
 		at: m.Alerts[len(m.Alerts)-1].At, since: first.Since, url: first.URL, linkText: "Open in Perch",
+	}
+	c.noun = "Agent"
+	if first.Subject != "" {
+		c.noun = "About"
 	}
 	if len(m.Alerts) == 1 {
 		c.details, c.about = first.details(), first.About()
@@ -168,7 +187,7 @@ func (m Message) card() card {
 	}
 	agents := map[string]bool{}
 	for _, a := range m.Alerts {
-		agents[a.AgentName] = true
+		agents[a.Title()] = true
 		if a.Label() != c.label {
 			c.look = look{"Several Alerts", amber}
 		}
@@ -176,7 +195,7 @@ func (m Message) card() card {
 			c.since = a.Since
 		}
 	}
-	covered := figure.Plural(len(agents), "agent")
+	covered := figure.Plural(len(agents), subjectNoun(m.Alerts))
 	if len(agents) > 1 {
 		c.agent = covered
 	}
@@ -185,7 +204,20 @@ func (m Message) card() card {
 	return c
 }
 
-func (c card) title() string { return "Perch Alert: " + c.label }
+// subjectNoun is what some alerts are about.
+func subjectNoun(alerts []Alert) string {
+	if slices.ContainsFunc(alerts, func(a Alert) bool { return a.Subject != "" }) {
+		return "subject"
+	}
+	return "agent"
+}
+
+func (c card) title() string {
+	if c.look == looks[WeeklyDigest] {
+		return "Perch: " + c.label
+	}
+	return "Perch Alert: " + c.label
+}
 
 func (c card) headline() string { return c.label + ": " + c.agent }
 

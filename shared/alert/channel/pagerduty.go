@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 	"context"
+	"net/url"
 
 	"perch/shared/base/fault"
 )
@@ -56,6 +57,9 @@ func checkPagerDuty(_ *Sender, to Target) error {
 
 func sendPagerDuty(ctx context.Context, s *Sender, to Target, m Message) error {
 	a, c := m.Alerts[0], m.card()
+	if a.Condition == WeeklyDigest {
+		return sendPagerDutyChange(ctx, s, to, c)
+	}
 	event := pagerDutyEvent{RoutingKey: to.Recipient, Action: "trigger", Payload: pagerDutyPayload{
 		Summary: fit(c.headline()+": "+oneLine(c.text), 1024, bytesOf, asIs), Source: fit(c.agent, 255, bytesOf, asIs),
 		Severity: cmp.Or(pagerDutySeverities[c.color], "info"), Class: a.Condition,
@@ -82,4 +86,33 @@ func sendPagerDuty(ctx context.Context, s *Sender, to Target, m Message) error {
 		}
 	}
 	return nil
+}
+
+// pagerDutyChange is an event that PagerDuty lists with a service, and that notifies nobody.
+type pagerDutyChange struct {
+	RoutingKey string `json:"routing_key"`
+	Payload    struct {
+		Summary string `json:"summary"`
+		Source  string `json:"source"`
+		Details struct {
+			Message string `json:"message"`
+			Rule    string `json:"rule"`
+		} `json:"custom_details"`
+	} `json:"payload"`
+	Links []pagerDutyLink `json:"links,omitempty"`
+}
+
+// sendPagerDutyChange posts to /v2/change/enqueue, beside the rule's /v2/enqueue.
+func sendPagerDutyChange(ctx context.Context, s *Sender, to Target, c card) error {
+	address, err := url.Parse(to.URL)
+	if err != nil {
+		return err
+	}
+	change := pagerDutyChange{RoutingKey: to.Recipient}
+	change.Payload.Summary, change.Payload.Source = fit(c.headline()+": "+oneLine(c.text), 1024, bytesOf, asIs), "Perch"
+	change.Payload.Details.Message, change.Payload.Details.Rule = c.text, c.rule
+	if c.url != "" {
+		change.Links = []pagerDutyLink{{Href: c.url, Text: c.linkText}}
+	}
+	return s.postJSON(ctx, to, address.JoinPath("..", "change", "enqueue").String(), change)
 }

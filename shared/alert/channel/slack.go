@@ -45,7 +45,7 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 		footer = append(footer, slackText{"mrkdwn", fmt.Sprintf("<%s|%s>", slackEntities.Replace(c.url), c.linkText), true})
 	}
 	var fields []slackText
-	for _, d := range append([]detail{{"Agent", c.agent}, {"Condition", c.label}, {"Time", Clock(c.at)}}, c.details...) {
+	for _, d := range append([]detail{{c.noun, c.agent}, {"Condition", c.label}, {"Time", Clock(c.at)}}, c.details...) {
 		fields = append(fields, slackUserText(d.name+":", d.value, 1900))
 	}
 	attachment := slackAttachment{

@@ -3,13 +3,17 @@ package delivery
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"perch/shared/alert/channel"
 	"perch/shared/store/table"
 )
 
 // erased stands in history for what a deleted agent said.
-const erased = "The text was deleted with its agent"
+const (
+	erased       = "The text was deleted with its agent"
+	erasedDigest = "The text was deleted with an agent that it told of"
+)
 
 // EraseSome takes a deleted agent's text out of one page of a workspace's
 // deliveries, and returns the next page's cursor. If again is set, the page has
@@ -25,12 +29,16 @@ func (s *Service) EraseSome(ctx context.Context, workspace, agentID, cursor stri
 		if err != nil {
 			return "", false, err
 		}
-		if d.Alert.AgentID != agentID || d.Alert.AgentDeleted {
+		switch a := &d.Alert; {
+		case a.AgentID == agentID && !a.AgentDeleted:
+			a.AgentDeleted, a.Origin, a.Quoted = true, channel.Origin{}, nil
+			if a.Resolution != channel.ResolutionClosed { // which Perch words itself
+				a.Message = erased
+			}
+		case slices.Contains(a.Quoted, agentID):
+			a.Message, a.Quoted = erasedDigest, nil
+		default:
 			continue
-		}
-		d.Alert.AgentDeleted, d.Alert.Origin = true, channel.Origin{}
-		if d.Alert.Resolution != channel.ResolutionClosed { // which Perch words itself
-			d.Alert.Message = erased
 		}
 		err = s.table.Write(ctx, table.Put(it.With(d)))
 		if err != nil && !errors.Is(err, table.ErrConflict) {

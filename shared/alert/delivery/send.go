@@ -29,10 +29,12 @@ func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *ch
 // PagePath is the dashboard page that shows what an alert is about.
 func PagePath(a channel.Alert) string {
 	switch {
-	case a.AgentID == "":
-		return "/alerts"
 	case a.AgentDeleted:
 		return "/alerts/history"
+	case a.Page != "":
+		return a.Page
+	case a.AgentID == "":
+		return "/alerts"
 	case a.RunID == "":
 		return "/agents/" + url.PathEscape(a.AgentID)
 	}
@@ -58,4 +60,14 @@ func (s *Service) Test(ctx context.Context, r Rule) Attempt {
 		return Attempt{At: now, Error: failure.Reason}
 	}
 	return Attempt{At: now}
+}
+
+// SendNow is Test with a message of the caller's, which must be one that pages nobody.
+func (s *Service) SendNow(ctx context.Context, r Rule, a channel.Alert) Attempt {
+	ctx, cancel := context.WithTimeout(ctx, sendWait)
+	defer cancel()
+	if failure := s.send(ctx, r, a); failure != nil {
+		return Attempt{At: a.At, Error: failure.Reason}
+	}
+	return Attempt{At: a.At}
 }

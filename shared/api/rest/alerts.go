@@ -43,21 +43,23 @@ type Rule struct {
 	SilenceMinutes int             `json:"silence_minutes"`
 	CreatedAt      v1.Timestamp    `json:"created_at"`
 
-	Recipient      string    `json:"recipient,omitempty" doc:"Masked where it is a credential"`
-	MutedUntil     time.Time `json:"muted_until,omitzero"`
-	AgentPattern   string    `json:"agent_pattern,omitempty"`
-	AgentDeleted   bool      `json:"agent_deleted,omitempty" doc:"The agent in agent_id was deleted, so the rule can no longer fire"`
-	Owner          string    `json:"owner,omitempty" doc:"The e-mail address of the person to whose runs the rule is limited"`
-	OwnerRemoved   bool      `json:"owner_removed,omitempty" doc:"That person was removed from the workspace"`
-	Personal       bool      `json:"personal,omitempty" doc:"The rule is its owner's own: only they and admins see it"`
-	MinSeverity    string    `json:"min_severity,omitempty"`
-	Interactive    bool      `json:"include_interactive,omitempty"`
-	AfterSeconds   int       `json:"after_seconds,omitempty"`
-	PermissionOnly bool      `json:"permission_only,omitempty"`
-	MaxCostUSD     float64   `json:"max_cost_usd,omitempty"`
-	MaxTokens      int64     `json:"max_tokens,omitempty"`
-	StopRun        bool      `json:"stop_run,omitempty"`
-	Secret         string    `json:"secret,omitempty" doc:"Signs a generic rule's deliveries. It is shown only when it is made."`
+	Recipient      string       `json:"recipient,omitempty" doc:"Masked where it is a credential"`
+	MutedUntil     time.Time    `json:"muted_until,omitzero"`
+	AgentPattern   string       `json:"agent_pattern,omitempty"`
+	AgentDeleted   bool         `json:"agent_deleted,omitempty" doc:"The agent in agent_id was deleted, so the rule can no longer fire"`
+	Owner          string       `json:"owner,omitempty" doc:"The e-mail address of the person to whose runs the rule is limited"`
+	OwnerRemoved   bool         `json:"owner_removed,omitempty" doc:"That person was removed from the workspace"`
+	Personal       bool         `json:"personal,omitempty" doc:"The rule is its owner's own: only they and admins see it"`
+	MinSeverity    string       `json:"min_severity,omitempty"`
+	Interactive    bool         `json:"include_interactive,omitempty"`
+	AfterSeconds   int          `json:"after_seconds,omitempty"`
+	PermissionOnly bool         `json:"permission_only,omitempty"`
+	MaxCostUSD     float64      `json:"max_cost_usd,omitempty"`
+	MaxTokens      int64        `json:"max_tokens,omitempty"`
+	StopRun        bool         `json:"stop_run,omitempty"`
+	Period         alert.Period `json:"period,omitempty" doc:"day or month. A budget for one run has none"`
+	Each           alert.Each   `json:"each,omitempty"`
+	Secret         string       `json:"secret,omitempty" doc:"Signs a generic rule's deliveries. It is shown only when it is made."`
 }
 
 func ruleOf(r alert.Rule) Rule {
@@ -66,7 +68,7 @@ func ruleOf(r alert.Rule) Rule {
 		Enabled: r.Enabled, SilenceMinutes: r.SilenceMinutes, CreatedAt: v1.TimestampOf(r.CreatedAt),
 		Recipient: r.Target.Recipient, MutedUntil: r.MutedUntil, AgentPattern: r.AgentPattern, MinSeverity: r.MinSeverity, Interactive: r.Interactive,
 		AfterSeconds: r.AfterSeconds, PermissionOnly: r.PermissionOnly, MaxCostUSD: r.MaxCostUSD, MaxTokens: r.MaxTokens, StopRun: r.StopRun,
-		AgentDeleted: r.AgentDeleted, Owner: r.Owner.Email, OwnerRemoved: r.OwnerRemoved, Personal: r.Personal,
+		Period: r.Period, Each: r.Each, AgentDeleted: r.AgentDeleted, Owner: r.Owner.Email, OwnerRemoved: r.OwnerRemoved, Personal: r.Personal,
 	}
 }
 
@@ -140,6 +142,7 @@ type Delivery struct {
 	CreatedAt v1.Timestamp `json:"created_at"`
 
 	RunID       string             `json:"run_id,omitempty"`
+	Subject     string             `json:"subject,omitempty" doc:"Whose a budget or a digest is, where that is no one agent"`
 	Owner       string             `json:"owner,omitempty" doc:"The e-mail address of the run's owner"`
 	Resolution  string             `json:"resolution,omitempty" doc:"On the end of an incident: recovered or closed"`
 	Held        bool               `json:"held,omitempty" doc:"It waits because its rule is muted or disabled"`
@@ -150,9 +153,13 @@ type Delivery struct {
 
 func deliveryOf(e delivery.Entry) Delivery {
 	a := e.Alert
+	message := fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message)
+	if a.Subject != "" {
+		message = fmt.Sprintf("[%s] %s", a.Condition, a.Message)
+	}
 	return Delivery{
 		ID: a.ID, RuleID: e.RuleID, AgentID: v1.Optional(a.AgentID), AgentName: v1.Optional(a.AgentName), Condition: a.Condition,
-		Message: fmt.Sprintf("[%s] Agent '%s': %s", a.Condition, a.AgentName, a.Message), Status: deliveryStatus(e.Delivery), CreatedAt: v1.TimestampOf(a.At),
+		Message: message, Subject: a.Subject, Status: deliveryStatus(e.Delivery), CreatedAt: v1.TimestampOf(a.At),
 		RunID: a.RunID, Attempts: append([]delivery.Attempt{}, e.Attempts...), Repeats: e.Repeats, NextAttempt: e.NextAttempt,
 		Owner: a.Owner, Resolution: string(a.Resolution), Held: e.Held,
 	}

@@ -10,6 +10,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/rollup"
+	"perch/shared/spend"
 )
 
 func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struct {
@@ -144,8 +145,9 @@ type StatsPeriod struct {
 	UnknownToolCalls int64               `json:"unknown_tool_calls,omitempty" doc:"Those whose client did not tell how they ended"`
 	Errors           int64               `json:"errors"`
 	Usage            v1.Usage            `json:"usage"`
+	UnpricedTokens   int64               `json:"unpriced_tokens,omitempty" doc:"Tokens that are in neither cost of usage, as their model has no known price"`
 	ByModel          map[string]v1.Usage `json:"usage_by_model,omitempty" doc:"The empty name has usage with no model"`
-	ByAgent          map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"By name. Agents that are gone are under '(deleted agents)', and those past the hundred that cost most under the empty name"`
+	ByAgent          map[string]v1.Usage `json:"usage_by_agent,omitempty" doc:"By name. Agents that are gone are under '(deleted agents)'. An hour has those past the hundred that cost most under the empty name"`
 }
 
 func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
@@ -157,7 +159,7 @@ func (f fleetRoutes) stats(ctx context.Context, c access.Principal, in *struct {
 	for i, p := range series.Periods {
 		periods[i] = StatsPeriod{
 			p.Start, p.Runs.Count, p.Runs.Failed, p.Runs.MeanMS(), p.Calls.Count, p.Calls.Failed, p.Calls.Unknown, p.Errors,
-			translate.Usage(p.Usage), usageByName(p.Models), usageByAgent(p.Agents, series.Names),
+			translate.Usage(p.Usage), p.Usage.UnpricedTokens, usageByName(p.Models), usageByAgent(p.Agents, series.Names),
 		}
 	}
 	return answer(periods, err)
@@ -168,7 +170,7 @@ func usageByAgent(byID map[string]fleet.Usage, names map[string]string) map[stri
 	for id, u := range byID {
 		name := names[id]
 		if id == rollup.Deleted {
-			name = "(deleted agents)"
+			name = spend.DeletedAgents
 		}
 		byName[name] = byName[name].Plus(u)
 	}

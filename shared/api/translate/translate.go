@@ -66,14 +66,14 @@ func Run(r fleet.RunView) v1.Run {
 		Attention: r.Attention, Outcome: r.Outcome(), Failure: r.Failure().Text,
 		State: r.State, Health: r.Health, LastMessage: r.Message.Text,
 		StartedAt: r.StartedAt, LastSeenAt: r.LastSeen, EndedAt: v1.Optional(r.EndedAt), WaitReason: r.WaitReason,
-		Interactive: r.Interactive, Enforced: r.Enforced, StopStatus: r.Stop.Status, Usage: Usage(r.Usage),
+		Interactive: r.Interactive, Enforced: r.Enforced, StopStatus: r.Stop.Status, Usage: Usage(r.Usage), UnpricedTokens: r.Usage.UnpricedTokens,
 	}
 }
 
 // Activity translates an event.
 func Activity(e fleet.Event) v1.Activity {
 	a := v1.Activity{ID: e.ID, EventType: e.Kind, Message: e.Message, CreatedAt: v1.TimestampOf(e.At), At: e.At, RunID: e.RunID, Author: e.Author, Metadata: e.Metadata, Usage: Usage(e.Usage)}
-	a.Usage.Model = e.Model
+	a.Usage.Model, a.UnpricedTokens = e.Model, e.Usage.UnpricedTokens
 	switch e.Kind {
 	case fleet.KindStatus:
 		a.Severity = string(e.State)

@@ -64,20 +64,21 @@ type Run struct {
 	AgentName string `json:"agent_name"`
 	Owner     string `json:"owner,omitempty" doc:"The e-mail address of the person whose credential began the run"`
 	Origin
-	Attention   vocab.Attention  `json:"attention,omitempty" enum:"failed,looping,silent,waiting,stop_ignored" doc:"Why the run needs a person, if it does"`
-	Outcome     vocab.Outcome    `json:"outcome,omitempty" enum:"succeeded,failed,stopped,lost" doc:"Set once the run has ended"`
-	Failure     string           `json:"failure,omitempty" doc:"The error that a failed run failed with, cut like last_message"`
-	State       vocab.State      `json:"state"`
-	Health      vocab.Health     `json:"health" enum:"failed,looping,silent,waiting,working,done"`
-	LastMessage string           `json:"last_message" doc:"In a list, a message over 1 KiB is cut and ends in an ellipsis"`
-	StartedAt   time.Time        `json:"started_at"`
-	LastSeenAt  time.Time        `json:"last_seen_at"`
-	EndedAt     *time.Time       `json:"ended_at"`
-	WaitReason  vocab.WaitReason `json:"wait_reason,omitempty"`
-	Interactive bool             `json:"interactive"`
-	Enforced    bool             `json:"stop_enforced" doc:"Whether Perch can make the run stop, or only ask"`
-	StopStatus  vocab.StopStatus `json:"stop_status,omitempty"`
-	Usage       Usage            `json:"usage,omitzero"`
+	Attention      vocab.Attention  `json:"attention,omitempty" enum:"failed,looping,silent,waiting,stop_ignored" doc:"Why the run needs a person, if it does"`
+	Outcome        vocab.Outcome    `json:"outcome,omitempty" enum:"succeeded,failed,stopped,lost" doc:"Set once the run has ended"`
+	Failure        string           `json:"failure,omitempty" doc:"The error that a failed run failed with, cut like last_message"`
+	State          vocab.State      `json:"state"`
+	Health         vocab.Health     `json:"health" enum:"failed,looping,silent,waiting,working,done"`
+	LastMessage    string           `json:"last_message" doc:"In a list, a message over 1 KiB is cut and ends in an ellipsis"`
+	StartedAt      time.Time        `json:"started_at"`
+	LastSeenAt     time.Time        `json:"last_seen_at"`
+	EndedAt        *time.Time       `json:"ended_at"`
+	WaitReason     vocab.WaitReason `json:"wait_reason,omitempty"`
+	Interactive    bool             `json:"interactive"`
+	Enforced       bool             `json:"stop_enforced" doc:"Whether Perch can make the run stop, or only ask"`
+	StopStatus     vocab.StopStatus `json:"stop_status,omitempty"`
+	Usage          Usage            `json:"usage,omitzero"`
+	UnpricedTokens int64            `json:"unpriced_tokens,omitempty" doc:"Tokens that are in neither cost of usage, as their model has no known price"`
 }
 
 // Counts is how many agents and runs a workspace has of each health.
@@ -100,8 +101,9 @@ type Activity struct {
 	RunID     string     `json:"run_id"`
 	Author    string     `json:"author,omitempty" doc:"The key or rule behind a stop, a cancellation or a status set by hand"`
 	// Metadata is any JSON value.
-	Metadata json.RawMessage `json:"metadata,omitempty"`
-	Usage    Usage           `json:"usage,omitzero"`
+	Metadata       json.RawMessage `json:"metadata,omitempty"`
+	Usage          Usage           `json:"usage,omitzero"`
+	UnpricedTokens int64           `json:"unpriced_tokens,omitempty" doc:"Tokens that are in neither cost of usage, as their model has no known price"`
 }
 
 // StopRequested answers a stop request.

@@ -20,6 +20,9 @@ func (c Cost) Known() bool { return c != Cost{} }
 // Priced is the cost without its unpriced tokens.
 func (c Cost) Priced() Cost { return Cost{Told: c.Told, Estimated: c.Estimated} }
 
+// Unpriced is the rest of the cost.
+func (c Cost) Unpriced() Cost { return Cost{UnpricedTokens: c.UnpricedTokens} }
+
 // String is the short form: "$1.20", "$1.20 est.", "$1.20 + unpriced",
 // "unpriced", or a dash if nothing is known.
 func (c Cost) String() string {

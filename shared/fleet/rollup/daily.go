@@ -34,6 +34,14 @@ type SourceUsage struct {
 	Days []DayUsage
 }
 
+// Total is the usage of all the days.
+func (s SourceUsage) Total() (total Usage) {
+	for _, d := range s.Days {
+		total = total.Plus(d.Usage)
+	}
+	return total
+}
+
 // DayOf is the start of the UTC day that holds t.
 func DayOf(t time.Time) time.Time { return t.UTC().Truncate(day) }
 

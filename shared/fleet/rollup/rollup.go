@@ -79,6 +79,11 @@ func (u Usage) Cost() figure.Cost {
 	return figure.Cost{Told: u.CostUSD, Estimated: u.EstimatedUSD, UnpricedTokens: u.UnpricedTokens}
 }
 
+// CostlierFirst orders usages by their cost, and then by their tokens.
+func CostlierFirst(a, b Usage) int {
+	return cmp.Or(cmp.Compare(b.Cost().Total(), a.Cost().Total()), cmp.Compare(b.Tokens(), a.Tokens()))
+}
+
 // Timing is the durations of the runs or calls that had one.
 type Timing struct {
 	Timed   int64 `json:"timed,omitempty"`
@@ -159,12 +164,9 @@ func merge[T summable[T]](into, from map[string]T) map[string]T {
 
 // trim keeps the names that weigh most, so that an item stays small.
 func (s *Sums) trim() {
-	byCost := func(a, b Usage) int {
-		return cmp.Or(cmp.Compare(b.Cost().Total(), a.Cost().Total()), cmp.Compare(b.Tokens(), a.Tokens()))
-	}
 	trim(s.Tools, func(a, b Tally) int { return cmp.Or(cmp.Compare(b.TotalMS, a.TotalMS), cmp.Compare(b.Count, a.Count)) })
-	trim(s.Models, byCost)
-	trim(s.Agents, byCost)
+	trim(s.Models, CostlierFirst)
+	trim(s.Agents, CostlierFirst)
 }
 
 func trim[T summable[T]](m map[string]T, heavierFirst func(a, b T) int) {

@@ -218,7 +218,9 @@ func judgePagerDuty(r *http.Request, body []byte) reply {
 		Payload    struct{ Summary, Source, Severity string }
 	}
 	ok := len(body) <= 512_000 && decode(r, body, &e) && len(e.RoutingKey) == 32 && len(e.DedupKey) <= 255
-	if e.Action == "trigger" {
+	if r.URL.Path == "/v2/change/enqueue" {
+		ok = ok && e.Action == "" && within(e.Payload.Summary, 1024)
+	} else if e.Action == "trigger" {
 		ok = ok && within(e.Payload.Summary, 1024) && e.Payload.Source != "" &&
 			slices.Contains([]string{"critical", "error", "warning", "info"}, e.Payload.Severity)
 	} else {
