@@ -173,7 +173,7 @@ func (s *Service) reviewOp(workspace string) table.Op {
 // reviewBudgets does what reviewOp asks for.
 func (s *Service) reviewBudgets(ctx context.Context, workspace string, follow func([]table.Op)) error {
 	rules, items, err := s.read(ctx, workspace, reviewKey(workspace))
-	if err != nil || !items[0].Exists() {
+	if err != nil || !items[0].Exists() || items[0].Due.At.After(s.now()) {
 		return err
 	}
 	if err := s.revisitStops(ctx, workspace, follow); err != nil {
@@ -193,6 +193,10 @@ func (s *Service) reviewBudgets(ctx context.Context, workspace string, follow fu
 				return err
 			}
 		}
+	}
+	if slices.ContainsFunc(budgets, func(b Budget) bool { return b.provisional(s.now()) }) {
+		items[0].Due = table.Due{Queue: delivery.Queue, At: s.now().Add(provisionalFor)}
+		return s.table.Write(ctx, table.Put(items[0]))
 	}
 	return s.table.Write(ctx, table.Delete(items[0]))
 }

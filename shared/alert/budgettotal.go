@@ -18,8 +18,7 @@ type total struct {
 	Used fleet.Usage `json:"used,omitzero"`
 	// Revision is that of the rule when the total was last added up from the daily usage.
 	Revision int64 `json:"revision"`
-	// Provisional means that this was right after the rule's edit, when a drain
-	// that had not seen the edit could still be adding usage.
+	// Provisional means that the rule was so then.
 	Provisional bool `json:"provisional,omitempty"`
 }
 
@@ -29,6 +28,12 @@ const (
 	// recheckAfter is when the job checks a changed total, in case whoever changed it did not live to.
 	recheckAfter = time.Minute
 )
+
+// provisional reports whether the rule's terms are so new that a drain which has
+// not seen them could still be adding usage. What is added up now is added up again later.
+func (r Rule) provisional(now time.Time) bool {
+	return now.Before(time.UnixMilli(r.Revision).Add(provisionalFor))
+}
 
 // storedTotal is a total with the item that it was read from.
 type storedTotal struct {
@@ -50,7 +55,7 @@ func (a allowance) shards() []int {
 // it adds up the daily usage, which cannot change unless the item does too.
 func (s *Service) decodeTotal(ctx context.Context, a allowance, shard int, item table.Item) (storedTotal, error) {
 	stored, err := table.Decode[total](item)
-	provisional := s.now().Before(time.UnixMilli(a.rule.Revision).Add(provisionalFor))
+	provisional := a.rule.provisional(s.now())
 	if err != nil || (item.Exists() && stored.Revision == a.rule.Revision && (provisional || !stored.Provisional)) {
 		return storedTotal{total: stored, item: item}, err
 	}

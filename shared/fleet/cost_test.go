@@ -67,6 +67,12 @@ var reportCosts = []struct {
 	{"steady", 10, func(p *apptest.Perch, base v1.Report, _ int) {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 	}},
+	// Its usage passes through the outbox, for budgets.
+	{"steady-with-usage", 100, func(p *apptest.Perch, base v1.Report, _ int) {
+		base.State, base.Message = fleet.Running, steadyMessage
+		base.Usage = v1.Usage{Model: "large", InputTokens: 52_000, OutputTokens: 4000, CacheReadTokens: 150_000, CostUSD: 0.42}
+		p.Do(p.Agent, "POST /status", base).Expect(http.StatusOK)
+	}},
 	// The sweep must look at this one every other minute.
 	{"steady-short-deadline", 10, func(p *apptest.Perch, base v1.Report, minute int) {
 		if minute == 0 {

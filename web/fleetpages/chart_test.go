@@ -8,7 +8,7 @@ import (
 )
 
 func TestChartScalesBarsToARoundTop(t *testing.T) {
-	c := newChart("Runs", "", "", []point{{"Mon", 30, 10}, {"Tue", 0, 0}, {"Wed", 0.01, 0}}, inCounts)
+	c := newChart("Runs", "", "", []point{{label: "Mon", value: 30, bad: 10}, {label: "Tue"}, {label: "Wed", value: 0.01}}, inCounts)
 	if want := []string{"40", "20", "0"}; !slices.Equal(c.Scale, want) {
 		t.Errorf("scale is %v, want %v", c.Scale, want)
 	}
