@@ -216,7 +216,7 @@ func TestABudgetFiresOnceAndCanStopTheRun(t *testing.T) {
 	tokens.got("1,200 tokens, past its budget of 1,000")
 
 	spend(0.05)
-	cost.got(`"budget_exceeded"|cost $0.35, past its budget of $0.30, and is being asked to stop`)
+	cost.got(`"budget_exceeded"|cost $0.35 + 400 unpriced tokens, past its budget of $0.30, and is being asked to stop`)
 	w.equal(spend(1).Stop.Reason, "The run has cost $0.35, past its budget of $0.30")
 	w.report("shop/s1", status(fleet.Stopped))
 	spend(1)

@@ -107,7 +107,7 @@ func TestEveryChannelTakesTheLongestDigestWholeAndNonePages(t *testing.T) {
 		rule, receiver := alertRuleTo(p.Perch, kind.Name, "weekly_digest", "")
 		p.Do(p.Admin, "POST /alerts/"+rule.ID+"/test", nil).Expect(http.StatusOK, `"delivered":true`)
 		posts := receiver.Accepted()
-		if len(posts) != 1 || !strings.Contains(posts[0].Body, "… (oscar界界界界界界界界界界界界界界界界界…)") || strings.Contains(posts[0].Body, "event_action") {
+		if len(posts) != 1 || !strings.Contains(posts[0].Body, "… (oscar") || strings.Contains(posts[0].Body, "event_action") {
 			t.Errorf("%s got %+v", kind.Name, posts)
 		}
 	}

@@ -204,7 +204,7 @@ func TestChartsAndUsageAddUpWhatWasReported(t *testing.T) {
 	s.admin.Open("/charts?span=month&agent="+id).Expect("main", "2 runs, 1 failed")
 
 	usage := s.admin.Open("/usage").Expect("#summary", "Cost$7.00", "Input tokens3k")
-	usage.ExpectEach("#breakdowns tbody tr", "east 3k$6.00", "west 1.5k$1.00", "large 1.5k$4.00", "small 3k$3.00")
+	usage.ExpectEach("#by-agent tbody tr, #by-model tbody tr", "east 3k$6.00", "west 1.5k$1.00", "large 1.5k$4.00", "small 3k$3.00")
 	usage.Expect("#figures", "Mon 1 Mar1,00050000$4.00", "Wed 3 Mar2,0001,00000$3.00")
 	s.admin.Open("/usage?agent="+id).ExpectEach("#by-run td:last-child", "$2.00", "$4.00")
 }
