@@ -100,6 +100,11 @@ func Serve(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer perch.Close()
+	if o.Demo {
+		if err := demo.AddBudgets(ctx, perch); err != nil {
+			return err
+		}
+	}
 	perch.JobStatus.Size = records.Size
 	ctx, exit := context.WithCancel(ctx)
 	defer exit()

@@ -88,7 +88,7 @@ func (p team) expectMessages(receiver *channeltest.Receiver, want ...string) []c
 func TestADailyBudgetForEachPersonAlertsOnceAndStopsTheirRunsUntilMidnight(t *testing.T) {
 	p := newTeam(t)
 	_, receiver := alertRuleTo(p.Perch, "generic", "budget_exceeded", `,"period":"day","each":"person","max_cost_usd":10,"stop_run":true`)
-	p.report(p.ada, "coder/idle", status(fleet.Awaiting))
+	p.report(p.ada, "coder/idle", fleet.Report{Kind: fleet.KindStatus, State: fleet.Awaiting, WaitReason: fleet.WaitTurn})
 	p.report(p.bob, "coder/bobs", cost(10))
 	p.report(admin, "etl/unowned", cost(50))
 	p.report(p.ada, "coder/done", fleet.Report{Kind: fleet.KindStatus, State: fleet.Completed, Usage: fleet.Usage{CostUSD: 6}})
@@ -112,6 +112,9 @@ func TestADailyBudgetForEachPersonAlertsOnceAndStopsTheirRunsUntilMidnight(t *te
 
 	p.Advance(15*time.Hour - 2*time.Second)
 	p.expectStopped("coder/done", "coder/idle", "coder/new", "writer/busy")
+	if idle := p.run("coder/idle"); idle.Attention != "" {
+		t.Errorf("a session that only waits for a prompt needs attention: %+v", idle)
+	}
 	p.Advance(time.Second)
 	p.expectStopped()
 	if run := p.run("coder/new"); run.Live() {
@@ -241,6 +244,27 @@ func TestUsageThatArrivesLateCountsForItsOwnDayAndStopsNothing(t *testing.T) {
 	p.report(admin, "etl/1", late)
 	p.expectMessages(receiver, "etl: $11.00 used on 1 March")
 	p.expectStopped()
+}
+
+func TestUsageThatIsTakenBackLetsRunsGoOnAndAlertsNoMore(t *testing.T) {
+	p := newTeam(t)
+	_, receiver := alertRuleTo(p.Perch, "generic", "budget_exceeded", `,"period":"day","max_cost_usd":10,"stop_run":true`)
+	id := p.report(admin, "etl/1", cost(12)).AgentID
+	p.expectStopped("etl/1")
+	claim := table.Remove(table.Key{PK: ws + "#I#claim", SK: "MARK"})
+	correction := fleet.Observation{AgentID: id, RunID: "1", First: status(fleet.Running), Reports: []fleet.Report{cost(-6)}, Claim: claim}
+	if err := p.Fleet.Observe(t.Context(), admin, correction); err != nil {
+		t.Fatal(err)
+	}
+	p.RunJobs("alerts")
+	p.expectStopped()
+	p.Advance(5 * time.Minute)
+	for _, path := range []string{"/spend", "/stats?span=day", "/stats?span=week"} {
+		p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, `"cost_usd":6`)
+	}
+	p.report(admin, "etl/1", cost(6))
+	p.expectStopped("etl/1")
+	p.expectMessages(receiver, "The workspace: $12.00")
 }
 
 func TestAMembersBudgetWatchesAndStopsOnlyTheirOwnRuns(t *testing.T) {

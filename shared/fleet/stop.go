@@ -270,6 +270,10 @@ func (e *edit) expireStop() {
 	if !e.run.Live() {
 		return // it was only presumed to be executing
 	}
+	if stop.Budget && e.run.WaitReason == WaitTurn {
+		stop.Status = StopAcknowledged // a budget stops idle sessions too, which have nothing to answer
+		return
+	}
 	e.run.Dismissal = Dismissal{}
 	text := fmt.Sprintf("The stop that %s requested has had no answer for %s", stop.Requester(), e.config.StopTimeout)
 	e.announce(Change{Kind: ChangeStopIgnored, Preview: Preview{Text: text}})

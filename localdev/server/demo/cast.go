@@ -14,7 +14,9 @@ const (
 // part is one sample agent.
 type part struct {
 	name, about, team, model string
-	enforced                 bool
+	// owner is an address. It and repository may be empty.
+	owner, repository string
+	enforced          bool
 
 	// Its earlier runs come about once in every, use tools, and end in outcome or trouble.
 	every   time.Duration
@@ -84,7 +86,8 @@ var cast = []part{
 	},
 	{
 		name: "dependency-bot", about: "Updates libraries and opens pull requests.", team: "platform", model: "sample-small", enforced: true,
-		every: 4 * time.Hour, tools: coding, outcome: "Opened a pull request", trouble: testsFail,
+		repository: "sample/storefront",
+		every:      4 * time.Hour, tools: coding, outcome: "Opened a pull request", trouble: testsFail,
 		since: 4 * time.Minute, latest: func(s *stage) {
 			s.report(fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Upgrading the date library", Enforced: true, ExpectSeconds: new(12 * 3600)})
 			for range 6 {
@@ -93,12 +96,13 @@ var cast = []part{
 		},
 	},
 	{
-		name: "market-watch", about: "Reads the news and writes a briefing.", team: "research", model: "sample-large",
+		name: "market-watch", about: "Reads the news and writes a briefing.", team: "research", model: "sample-local", owner: bob,
 		every: 3 * time.Hour, tools: research, outcome: "Wrote the briefing", trouble: rateLimited,
 		since: 52 * time.Minute, latest: func(s *stage) { s.say(fleet.Running, "Reading source 14 of 40") },
 	},
 	{
 		name: "checkout-service", about: "A coding session in the checkout repository.", team: "payments", model: "sample-large", enforced: true,
+		owner: ada, repository: "sample/checkout",
 		every: 2 * time.Hour, tools: coding, outcome: "Session ended", trouble: testsFail,
 		since: 8 * time.Minute, latest: func(s *stage) {
 			s.say(fleet.Running, "Adding a currency column to invoices")
@@ -109,6 +113,7 @@ var cast = []part{
 	},
 	{
 		name: "code-reviewer", about: "Reviews each pull request.", team: "platform", model: "sample-large", enforced: true,
+		owner: bob, repository: "sample/storefront",
 		every: 80 * time.Minute, tools: coding, outcome: "Left a review", trouble: rateLimited,
 		since: 90 * time.Second, latest: review, doing: "Reading file %d of pull request 1287",
 	},
@@ -125,6 +130,7 @@ var cast = []part{
 	},
 	{
 		name: "docs-writer", about: "Keeps the manual in step with the code.", team: "platform", model: "sample-large",
+		owner: ada, repository: "sample/manual",
 		every: 6 * time.Hour, tools: coding, outcome: "Updated two pages", trouble: rateLimited,
 		since: 2 * time.Minute, latest: func(s *stage) { s.say(fleet.Running, "Rewriting the page on refunds") },
 		doing: "Rewriting paragraph %d of the page on refunds",

@@ -29,7 +29,11 @@ var author = access.System(workspace, "demo")
 
 // Fill writes a month of history that ends at now, with agents of every health.
 func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) error {
-	s := &stage{ctx: ctx, dice: rand.New(rand.NewPCG(1, 2))}
+	owners, err := invite(ctx, access.New(t, "", func() time.Time { return now }, log))
+	if err != nil {
+		return fmt.Errorf("add the demo's people: %w", err)
+	}
+	s := &stage{ctx: ctx, dice: rand.New(rand.NewPCG(1, 2)), owners: owners}
 	// A fleet of its own, whose clock can stand in the past.
 	s.fleet = fleet.New(t, fleet.Config{StopTimeout: time.Hour}, func() time.Time { return s.now }, log)
 	for _, part := range cast {
@@ -84,7 +88,7 @@ func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
 	if agent.Run.Stop.InForce() {
 		report.State, report.Message = fleet.Stopped, "Stopped as asked"
 	}
-	_, err = agents.Report(ctx, author, report)
+	_, err = agents.Report(ctx, speakingFor(agent.Run.Owner), report)
 	return err
 }
 
@@ -102,6 +106,7 @@ type stage struct {
 	ctx    context.Context
 	fleet  *fleet.Service
 	dice   *rand.Rand
+	owners map[string]access.Owner
 	now    time.Time
 	part   part
 	target fleet.Target
@@ -161,9 +166,9 @@ func (s *stage) around(d time.Duration) time.Duration {
 }
 
 func (s *stage) report(r fleet.Report) {
-	r.Target = s.target
+	r.Target, r.Origin.Repository = s.target, s.part.repository
 	if s.err == nil {
-		_, s.err = s.fleet.Report(s.ctx, author, r)
+		_, s.err = s.fleet.Report(s.ctx, speakingFor(s.owners[s.part.owner]), r)
 	}
 }
 
@@ -171,8 +176,16 @@ func (s *stage) report(r fleet.Report) {
 func (s *stage) say(state fleet.State, message string) {
 	report := fleet.Report{Kind: fleet.KindStatus, State: state, Message: message, Enforced: s.part.enforced}
 	if in := 4000 + s.dice.Int64N(60_000); state != fleet.Starting {
-		report.Model = s.part.model
-		report.Usage = fleet.Usage{InputTokens: in, OutputTokens: in / 9, CacheReadTokens: in * 3, CacheWriteTokens: in / 4, CostUSD: float64(in) * 9e-6}
+		report.Model, report.Priced = s.part.model, true
+		report.Usage = fleet.Usage{InputTokens: in, OutputTokens: in / 9, CacheReadTokens: in * 3, CacheWriteTokens: in / 4}
+		switch s.part.model {
+		case "sample-large":
+			report.Usage.EstimatedUSD = float64(in) * 9e-6
+		case "sample-small":
+			report.Usage.CostUSD = float64(in) * 2e-6
+		default:
+			report.Usage.UnpricedTokens = report.Usage.Tokens()
+		}
 	}
 	s.report(report)
 }

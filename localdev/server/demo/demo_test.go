@@ -35,7 +35,7 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	}
 	month, err := agents.Stats(ctx, workspace, "", rollup.Month)
 	must(err)
-	busy := slices.DeleteFunc(month.Periods, func(p rollup.Period) bool { return p.Runs.Count == 0 || p.Usage.CostUSD == 0 })
+	busy := slices.DeleteFunc(month.Periods, func(p rollup.Period) bool { return p.Runs.Count == 0 || p.Usage.Cost().Total() == 0 })
 	if len(busy) < 25 {
 		t.Errorf("the charts have runs and cost on only %d days", len(busy))
 	}

@@ -3,10 +3,12 @@ package demo
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
 	"perch/shared/app"
 )
@@ -41,8 +43,8 @@ func speakingFor(owner access.Owner) access.Principal {
 func AddBudgets(ctx context.Context, perch *app.App) error {
 	rules := alert.New(perch.Table, perch.Vault, perch.Fleet, perch.Access, anyAddress{}, channel.NewSender(&http.Client{}, nil, perch.Now), delivery.Config{}, perch.Now, perch.Log)
 	for _, f := range []alert.Fields{
-		{Name: new("Sample budget for each person"), Period: new("day"), Each: new("person"), MaxCostUSD: new(15.0)},
-		{Name: new("Sample budget for the team"), Period: new("month"), MaxCostUSD: new(250.0)},
+		{Name: new("Sample budget for each person"), Period: new("day"), Each: new("person"), MaxCostUSD: new(10.0)},
+		{Name: new("Sample budget for the team"), Period: new("month"), MaxCostUSD: new(50.0)},
 	} {
 		f.Condition, f.Channel, f.URL = new(string(alert.OnBudget)), new("slack"), new("https://sample.invalid/webhook")
 		f.MutedUntil = new(perch.Now().AddDate(1, 0, 0).Format(time.RFC3339))
