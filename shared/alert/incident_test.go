@@ -217,7 +217,7 @@ func TestABudgetFiresOnceAndCanStopTheRun(t *testing.T) {
 
 	spend(0.05)
 	cost.got(`"budget_exceeded"|cost $0.35 + 400 unpriced tokens, past its budget of $0.30, and is being asked to stop`)
-	w.equal(spend(1).Stop.Reason, "The run has cost $0.35, past its budget of $0.30")
+	w.equal(spend(1).Stop.Reason, "The run has cost $0.35 + 400 unpriced tokens, past its budget of $0.30")
 	w.report("shop/s1", status(fleet.Stopped))
 	spend(1)
 	cost.got()
