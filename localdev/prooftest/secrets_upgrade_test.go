@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -13,10 +14,13 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
+	"perch/shared/alert"
+	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
@@ -141,4 +145,27 @@ func TestABackupDuringTheMigrationKeepsNoOriginalInClear(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "perch.jsonl.gz")
 	must(t, os.WriteFile(file, archive, 0o600))
 	expectTheFixturesSecretsIn(t, file)
+}
+
+func TestRulesThatHaveNoRoomToBeSealedWorkOnAndAreReported(t *testing.T) {
+	t.Parallel()
+	receiver, from := channeltest.New(t, "slack"), apptest.Start(t)
+	rules := make([]alert.Rule, 56)
+	for i := range rules {
+		rules[i] = alert.Rule{ID: fmt.Sprint(i), Name: "errors", Condition: alert.OnError, Channel: "slack"}
+		rules[i].Target.URL = receiver.URL + "?key=s3cret" + strings.Repeat("0", 7500)
+	}
+	must(t, from.Table.Write(t.Context(), table.Overwrite(table.Item{Key: table.Key{PK: "default#ALERT", SK: "RULES"}}.With(rules))))
+
+	p := apptest.Start(t)
+	restore(t, adminOf(p), backUp(t, adminOf(from))).Expect(0, "Restored")
+	if err := p.Job("migration").Run(t.Context(), nil); !strings.Contains(fmt.Sprint(err), "the alert rules would be too large") {
+		t.Errorf("got %v", err)
+	}
+	p.Do(p.Admin, "POST /alerts/0/test", nil).Expect(http.StatusOK, `"delivered":true`)
+	for i := range 6 {
+		p.Do(p.Admin, fmt.Sprint("DELETE /alerts/", i), nil).Expect(http.StatusNoContent)
+	}
+	p.RunJobs("migration")
+	p.Do(p.Admin, "POST /alerts/9/test", nil).Expect(http.StatusOK, `"delivered":true`)
 }

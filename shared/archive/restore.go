@@ -243,7 +243,9 @@ func (s *Service) Restore(ctx context.Context, by access.Principal, id string, p
 			if err != nil {
 				return fmt.Errorf("seal the secrets of %v: %w", sealed.Key, err)
 			}
-			ops[i].Item = sealed
+			if sealed.Size() <= table.MaxItemBytes { // else it is of format 1, and the migration job says so until it has room
+				ops[i].Item = sealed
+			}
 		}
 		r.Stored = max(r.Stored, p.Offset+count.Sum())
 		var writes errgroup.Group

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -152,6 +153,9 @@ func (v *Vault) step(name string, change func(context.Context, table.Item) (tabl
 		changed, err := change(ctx, it)
 		if err != nil || bytes.Equal(changed.Data, it.Data) {
 			return nil, err
+		}
+		if changed.Size() > table.MaxItemBytes {
+			return nil, fmt.Errorf("the %s would be too large with their secrets sealed; delete some: %w", v.config.Kinds.Of(it.Key).Name, table.ErrLimit)
 		}
 		return []table.Op{table.Put(changed)}, nil
 	}}
