@@ -126,7 +126,7 @@ func (s *site) buttonsOf(pages map[string]webtest.Page) (harmless, destroying []
 func (s *site) samples() map[string]string {
 	upstream := webtest.NewUpstream(s.T, "", "Finds tickets.").URL
 	return map[string]string{
-		"api_key": s.Admin, "url": upstream, "webhook_url": answering(s.T, http.StatusOK, ""), "token": "token",
+		"api_key": s.Admin, "url": upstream, "webhook_url": answering(s.T, http.StatusOK, ""), "token": "token", "client_secret": "",
 		"email": "edsger@example.com", "confirm": "research", "input": "1", "output": "2",
 		"settings": fmt.Sprintf(`{"mcpServers": {"pasted": {"url": %q}}}`, upstream), "argument.text": "refund",
 	}

@@ -45,7 +45,6 @@ func crawl(t testing.TB, person *webtest.Person) map[string]webtest.Page {
 func (s *site) crawlAll() map[string]webtest.Page {
 	pages := crawl(s.T, s.admin)
 	pages["/me"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/me")
-	pages["/accounts/diary?workspace=default"] = webtest.As(s.T, s.dashboard, s.person.SignIn).Open("/accounts/diary")
 	// A client, and no link, leads to these.
 	client := apptest.Must(s.Authorize.Register(s.T.Context(), "Editor"+s.suffix, []string{"https://editor.example/callback"}))
 	userCode, _, err := s.Authorize.StartDevice(s.T.Context(), client.ID, "")

@@ -141,6 +141,9 @@ func (s *Service) runsOfCredential(ctx context.Context, by access.Principal) (cr
 		if err != nil {
 			return credentialRuns{}, err
 		}
+		if !found.run.takesReportsFrom(by) {
+			continue // the key has had another owner since
+		}
 		// The run itself decides, as time or a newer write may have moved it.
 		switch found.run.listPart(s.now()) {
 		case partHolding:

@@ -41,13 +41,13 @@ type Account struct {
 	ConnectURL  string        `json:"connect_url,omitempty" doc:"The page with its Connect button, in your own list."`
 }
 
-func describeAccount(srv Offer, a account.Account) Account {
+func (s *Service) describeAccount(ctx context.Context, srv Offer, a account.Account) Account {
 	out := Account{Server: srv.Name, Kind: srv.accountKind(), Status: Connected, ConnectedBy: a.ConnectedBy, ConnectedAt: a.ConnectedAt, Scopes: a.Scopes}
-	switch {
+	switch trouble := s.accounts.Trouble(ctx, a); {
 	case a.Grant.IsZero():
 		out = Account{Server: srv.Name, Kind: srv.accountKind(), Status: NotConnected}
-	case a.Dead != "":
-		out.Status, out.Reason = NeedsReconnect, a.Dead
+	case trouble != "" && srv.takesConnect():
+		out.Status, out.Reason = NeedsReconnect, trouble
 	case len(a.WantedScopes) > 0:
 		out.Status, out.Reason = NeedsScope, "it has asked for more access: "+strings.Join(a.WantedScopes, " ")
 	}
@@ -55,8 +55,8 @@ func describeAccount(srv Offer, a account.Account) Account {
 }
 
 // ownAccount describes the account that a caller uses on a server, which has it loaded.
-func (s *Service) ownAccount(caller access.Principal, srv Offer) Account {
-	out := describeAccount(srv, srv.account)
+func (s *Service) ownAccount(ctx context.Context, caller access.Principal, srv Offer) Account {
+	out := s.describeAccount(ctx, srv, srv.account)
 	switch srv.holder {
 	case "":
 		out.Status = KeyNotConfirmed
@@ -105,7 +105,7 @@ func (s *Service) Accounts(ctx context.Context, caller access.Principal) ([]Acco
 		}
 		theirs := srv.account.Exists() && srv.holder != account.SharedHolder
 		if theirs || grant.Reach(srv.target("")).Listed() {
-			own = append(own, s.ownAccount(caller, srv))
+			own = append(own, s.ownAccount(ctx, caller, srv))
 		}
 	}
 	slices.SortFunc(own, func(a, b Account) int { return cmp.Compare(a.Server, b.Server) })
@@ -139,7 +139,7 @@ func (s *Service) ServerAccounts(ctx context.Context, workspace, name string) ([
 	names, err := s.holderNames(ctx, workspace)
 	for _, a := range all {
 		if a.Binding == srv.binding() && !a.Grant.IsZero() {
-			shown := describeAccount(srv, a)
+			shown := s.describeAccount(ctx, srv, a)
 			shown.Holder = names[a.Holder]
 			connected = append(connected, shown)
 		}

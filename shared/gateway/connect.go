@@ -124,7 +124,7 @@ func (s *Service) AccountPage(ctx context.Context, by access.Principal, link Lin
 	}
 	srv := plan.server
 	page := AccountPage{
-		Account: s.ownAccount(by, srv), Origin: egress.Mask(srv.Endpoint.ClearURL), Key: plan.key,
+		Account: s.ownAccount(ctx, by, srv), Origin: egress.Mask(srv.Endpoint.ClearURL), Key: plan.key,
 		ForKeys: srv.accountKind() == account.Personal && srv.holder == account.SharedHolder, InGateway: srv.public == nil,
 	}
 	if page.InGateway {
@@ -149,7 +149,7 @@ func (s *Service) Connect(ctx context.Context, by access.Principal, link Link) (
 		return "", err
 	}
 	srv := plan.server
-	if plan.key.KeyID != "" && s.ownAccount(by, srv).Status == Connected {
+	if plan.key.KeyID != "" && s.ownAccount(ctx, by, srv).Status == Connected {
 		return "", s.Access.ConfirmKey(ctx, by, plan.key.KeyID)
 	}
 	intent := account.Intent{Holder: srv.holder, KeyID: plan.key.KeyID}

@@ -27,9 +27,9 @@ type FilterStatus struct {
 	Unmatched []string `json:"unmatched,omitempty" doc:"Its patterns that match no server or tool that Perch knows of. They still apply to stdio servers, and to what is added later."`
 }
 
-// Policy returns a workspace's policy.
-func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) {
-	known, stored, err := s.knownTargets(ctx, workspace)
+// Policy returns the policy of a caller's workspace.
+func (s *Service) Policy(ctx context.Context, caller access.Principal) (Policy, error) {
+	known, stored, err := s.knownTargets(ctx, caller)
 	if err != nil {
 		return Policy{}, err
 	}
@@ -44,7 +44,7 @@ func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) 
 	if len(stored.People) == 0 {
 		return shown, nil
 	}
-	people, err := s.Access.People(ctx, workspace)
+	people, err := s.Access.People(ctx, caller.Workspace)
 	for _, person := range people {
 		if f, filtered := stored.People[person.PersonID]; filtered {
 			shown.People[person.Email] = FilterStatus{Filter: f, Unmatched: callers.Unmatched(f)}
@@ -53,13 +53,13 @@ func (s *Service) Policy(ctx context.Context, workspace string) (Policy, error) 
 	return shown, err
 }
 
-// knownTargets returns each server and tool that Perch knows a workspace to have, and its policy.
-func (s *Service) knownTargets(ctx context.Context, workspace string) (known []policy.Target, _ policy.Policy, _ error) {
-	servers, c, err := s.loadOffers(ctx, workspace)
+// knownTargets returns each server and tool of a workspace that a caller may know of, and its policy.
+func (s *Service) knownTargets(ctx context.Context, caller access.Principal) (known []policy.Target, _ policy.Policy, _ error) {
+	servers, c, err := s.offersFor(ctx, caller)
 	if err != nil {
 		return nil, policy.Policy{}, err
 	}
-	public, err := s.knownListings(ctx, workspace, c.policy)
+	public, err := s.knownListings(ctx, caller.Workspace, c.policy)
 	if err != nil {
 		return nil, policy.Policy{}, err
 	}
@@ -166,7 +166,7 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 	if err != nil {
 		return Policy{}, err
 	}
-	known, _, err := s.knownTargets(ctx, by.Workspace)
+	known, _, err := s.knownTargets(ctx, by)
 	if err != nil {
 		return Policy{}, err
 	}
@@ -201,7 +201,7 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 	if err := s.recognise(ctx, by.Workspace); err != nil {
 		return Policy{}, err
 	}
-	return s.Policy(ctx, by.Workspace)
+	return s.Policy(ctx, by)
 }
 
 // narrowFilter returns the writes that add f to the filter that a server's name may already have.

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"perch/shared/gateway/upstream"
@@ -28,7 +29,7 @@ func hideSecrets(said mcp.Object, secrets []string) mcp.Object {
 }
 
 func hideInJSON(value json.RawMessage, secrets []string) json.RawMessage {
-	if !slices.ContainsFunc(secrets, func(secret string) bool { return mayHold(value, secret) }) {
+	if len(secrets) == 0 || !escapesLetters(value) && !slices.ContainsFunc(secrets, func(secret string) bool { return mayHold(value, secret) }) {
 		return value
 	}
 	forms := formsOf(secrets)
@@ -52,7 +53,7 @@ func formsOf(secrets []string) (forms []string) {
 }
 
 // mayHold spares most results from being decoded. Each form of a word keeps its
-// longest run of letters and digits as it is, unless JSON's escapes are used for those too.
+// longest run of letters and digits as it is, unless the JSON escapesLetters.
 func mayHold(value json.RawMessage, secret string) bool {
 	for word := range strings.FieldsSeq(secret) {
 		longest := ""
@@ -65,7 +66,21 @@ func mayHold(value json.RawMessage, secret string) bool {
 			return true
 		}
 	}
-	return secret != "" && bytes.Contains(value, []byte(`\u00`))
+	return false
+}
+
+// escapesLetters reports whether JSON writes a letter or a digit as \u00XX, as no usual encoder does.
+func escapesLetters(value []byte) bool {
+	for {
+		_, rest, found := bytes.Cut(value, []byte(`\u00`))
+		if !found || len(rest) < 2 {
+			return false
+		}
+		if code, err := strconv.ParseUint(string(rest[:2]), 16, 8); err == nil && !isNotAlphanumeric(rune(code)) {
+			return true
+		}
+		value = rest
+	}
 }
 
 func isNotAlphanumeric(r rune) bool {

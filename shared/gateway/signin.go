@@ -30,7 +30,7 @@ type SignInEdit struct {
 	Account      *account.Kind `json:"account,omitempty" enum:"personal,shared,client_credentials" doc:"A change disconnects its accounts."`
 	ClientID     *string       `json:"client_id,omitempty" doc:"A change disconnects its accounts, and drops the stored secret. Empty lets Perch register by itself."`
 	ClientSecret *string       `json:"client_secret,omitempty"`
-	Scopes       *string       `json:"scopes,omitempty" doc:"They apply to those who connect from now on."`
+	Scopes       *string       `json:"scopes,omitempty" doc:"A change disconnects its accounts."`
 }
 
 func (in SignInSettings) edit() SignInEdit {
@@ -155,7 +155,7 @@ func (s *Service) editSignIn(ctx context.Context, r *record, before record, edit
 		}
 	}
 
-	otherUse := in.Kind != before.SignIn.Kind || in.ClientID != before.SignIn.ClientID
+	otherUse := in.Kind != before.SignIn.Kind || in.ClientID != before.SignIn.ClientID || in.Scopes != before.SignIn.Scopes
 	switch {
 	case in.Kind == account.ClientCredentials && in.ClientID == "":
 		return fault.Invalid("client_id", "client_id is required for client credentials, and again when the server's origin changes")
@@ -252,6 +252,8 @@ func (s *Service) discover(ctx context.Context, srv Offer, challenge []string) (
 	case err != nil && !fault.Is(err, fault.KindNotFound):
 		return nil, err
 	case found.Problem == nil:
+		return errNeedsAccount, nil
+	case srv.SignIn.Issuer != "" && errors.Is(found.Problem, oauthclient.ErrUnreachable): // which Connect says, if it lasts
 		return errNeedsAccount, nil
 	case errors.Is(found.Problem, oauthclient.ErrNotOffered) && !srv.SignIn.chosen():
 		return nil, nil

@@ -47,7 +47,7 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 			{Pattern: "GET /accounts/{name}", Need: access.View, Handle: p.account},
 			{Pattern: "POST /accounts/{name}/connect", Need: access.Act, Handle: p.connect, Back: p.account},
 			{Pattern: "POST /accounts/{name}/disconnect", Need: access.Act, Handle: p.disconnectOwn, Back: p.account},
-			{Pattern: "GET " + account.CallbackPath, Need: access.View, Handle: p.callback},
+			{Pattern: "GET " + account.CallbackPath, Need: access.View, Handle: p.callback, Back: p.accounts},
 			{Pattern: "GET /gateway/policy", Need: access.View, Handle: p.policy},
 			{Pattern: "POST /gateway/policy/servers", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},
 			{Pattern: "POST /gateway/policy/servers/{name}", Need: access.Manage, Handle: p.setServerFilter, Back: p.policy},

@@ -46,7 +46,7 @@ func newFilterView(title, action string, f gateway.FilterStatus) filterView {
 }
 
 func (p pages) policy(r *frame.Request) (frame.Reply, error) {
-	rules, err := p.gateway.Policy(r.Context(), r.Workspace)
+	rules, err := p.gateway.Policy(r.Context(), r.Principal)
 	if err != nil {
 		return nil, err
 	}

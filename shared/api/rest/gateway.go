@@ -115,7 +115,7 @@ func (g gatewayRoutes) paste(ctx context.Context, c access.Principal, in *reques
 }
 
 func (g gatewayRoutes) policy(ctx context.Context, c access.Principal, _ *nothing) (*reply[gateway.Policy], error) {
-	return answer(g.gateway.Policy(ctx, c.Workspace))
+	return answer(g.gateway.Policy(ctx, c))
 }
 
 // ServerFilter is the filter of one server.

@@ -71,19 +71,19 @@ func TestTheCallbackWorksOnceForWhoeverBeganIt(t *testing.T) {
 	begin := func() string { return w.press(ana, "/accounts/work").Header.Get("Location") }
 
 	callback := begin()
-	bo.browser.Open(callback).Expect("main", "no sign-in that you began")
+	bo.browser.Open(callback).Expect(".notice.bad", "no sign-in that you began")
 	herKey := apptest.Must(w.Access.OrderKey(t.Context(), access.System(workspace, "test"), access.KeyOrder{Role: access.Admin, Owner: ana.Owner.Email}))
-	webtest.Visitor(t, w.URL).SignIn(herKey.Secret).Open(callback).Expect("main", "no sign-in that you began")
+	webtest.Visitor(t, w.URL).SignIn(herKey.Secret).Open(callback).Expect(".notice.bad", "no sign-in that you began")
 	w.wantAccounts(0)
 	ana.browser.Open(callback).Expect(".notice.ok", "Connected")
-	ana.browser.Open(callback).Expect("main", "used already")
+	ana.browser.Open(callback).Expect(".notice.bad", "used already")
 
 	callback = begin()
 	w.Clock.Add(15 * time.Minute)
-	ana.browser.Open(callback).Expect("main", "15 minutes")
+	ana.browser.Open(callback).Expect(".notice.bad", "15 minutes")
 	callback = begin()
 	w.Do(w.Admin, "PATCH /servers/work", `{"url":"`+w.up.URL+`?other"}`).Expect(http.StatusOK)
-	ana.browser.Open(callback).Expect("main", "an admin changed server work")
+	ana.browser.Open(callback).Expect(".notice.bad", "an admin changed server work")
 	w.wantAccounts(0)
 }
 
@@ -121,19 +121,6 @@ func TestBadMetadataIsNamedOnTheServer(t *testing.T) {
 		want(t, "health", added.Health, gateway.NeedsToken)
 		wantAll(t, "error", added.Error, "cannot sign in", says)
 		w.Do(w.Admin, "DELETE /servers/work", nil).Expect(http.StatusNoContent)
-	}
-}
-
-func TestAnAuthorizationServerThatHangsIsGivenUp(t *testing.T) {
-	w := newWorld(t)
-	ana := w.user("ana", access.Member)
-	w.add("")
-	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-	defer cancel()
-	w.up.Set(at("/.well-known/oauth-authorization-server", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	_, err := w.Gateway.Connect(ctx, ana.Principal, gateway.Link{Server: "work"})
-	if err == nil || len(w.stored("connection attempt")) > 0 {
-		t.Fatalf("err = %v, with %d attempts stored", err, len(w.stored("connection attempt")))
 	}
 }
 

@@ -67,6 +67,8 @@ func TestEachPersonConnectsByTheirLinkAndGetsOnlyTheirOwn(t *testing.T) {
 	w.Do(w.Viewer, "GET /servers/work/accounts", nil).Expect(http.StatusOK, `"holder":"bo@example.com","status":"connected"`)
 	w.Do(w.Admin, "GET /audit", nil).Expect(http.StatusOK, `"by":"bo@example.com","via":"sign_in","action":"connected their account on server","subject":"work"`)
 
+	ana.browser.Open("/gateway/policy").Submit("/gateway/policy/servers/work", "deny", "only.ana").Expect(".field-error", "only_ana") // her own list shows the mistake
+
 	w.up.Extra("newer", "Is new.")
 	w.Clock.Add(time.Hour)
 	w.RunJobs("catalog")

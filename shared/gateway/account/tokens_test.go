@@ -229,6 +229,9 @@ func TestTokensAreDeletedAndRevoked(t *testing.T) {
 			w.Do(w.Admin, "DELETE /servers/work", nil).Expect(http.StatusNoContent)
 			want(w.t, "what is left", len(w.stored("upstream registration", "vetted entries")), 0)
 		},
+		"for other scopes": func(w *world, _ user) {
+			w.Do(w.Admin, "PATCH /servers/work", `{"scopes":"less"}`).Expect(http.StatusOK)
+		},
 		"for a fixed token": func(w *world, _ user) {
 			w.Do(w.Admin, "PATCH /servers/work", `{"headers":{"Authorization":"Bearer fixed"}}`).Expect(http.StatusOK, "rejected its token")
 		},
@@ -320,6 +323,7 @@ func TestALostKeyAsksToConnectAgain(t *testing.T) {
 	w.connect(ana)
 	w.Perch = apptest.Start(t, w.Beside, func(o *app.Options) { o.KeyStore = keyfile.In(t.TempDir()) })
 	ana.agent, ana.browser = w.Connect(ana.Key, apptest.Connection{}), webtest.Visitor(t, w.URL).Holding(ana.SignIn)
+	w.Do(ana.Key, "GET /accounts", nil).Expect(http.StatusOK, "needs_reconnect")
 	w.press(ana, w.refusedWithLink(ana.agent, "work__whoami", "no longer has the key"))
 	w.wantCaller(ana.agent, "ana")
 }

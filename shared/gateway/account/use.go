@@ -101,6 +101,14 @@ func (s *Service) current(ctx context.Context, srv Server, a Account) (_ Account
 	return fresh, failure, err
 }
 
+// Trouble says why an account has to be connected again. It is "" if nothing is known to be wrong.
+func (s *Service) Trouble(ctx context.Context, a Account) string {
+	if _, err := a.Grant.Open(ctx, s.Vault, a.place()); errors.Is(err, vault.ErrUnreadable) {
+		return errKeyLost.Reason
+	}
+	return a.Dead
+}
+
 // wantScopes notes the scopes that a server demands, for the holder's next consent.
 // It returns no failure for client credentials, which can ask for them at once.
 func (s *Service) wantScopes(ctx context.Context, srv Server, a Account, demanded []string, token Token) (failure, err error) {
@@ -111,7 +119,7 @@ func (s *Service) wantScopes(ctx context.Context, srv Server, a Account, demande
 	}
 	if !slices.ContainsFunc(demanded, func(scope string) bool { return !slices.Contains(a.Scopes, scope) }) {
 		// Asking again would only go round in a circle.
-		return fmt.Errorf("%w: it wants the scope %.200q, which was asked for when the account was connected, and not granted", upstream.ErrForbidden, named), nil
+		return fmt.Errorf("%w: it wants the scope %.200q, which was asked for when the account was connected, and not granted. Connecting again, under Servers in Perch's dashboard, asks once more", upstream.ErrForbidden, named), nil
 	}
 	err = table.Retry(ctx, func() error {
 		stored, it, err := s.load(ctx, srv, a.Holder)
