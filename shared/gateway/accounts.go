@@ -43,7 +43,8 @@ type Account struct {
 
 func (s *Service) describeAccount(ctx context.Context, srv Offer, a account.Account) Account {
 	out := Account{Server: srv.Name, Kind: srv.accountKind(), Status: Connected, ConnectedBy: a.ConnectedBy, ConnectedAt: a.ConnectedAt, Scopes: a.Scopes}
-	switch trouble := s.accounts.Trouble(ctx, a); {
+	trouble := s.accounts.Trouble(ctx, a)
+	switch {
 	case a.Grant.IsZero():
 		out = Account{Server: srv.Name, Kind: srv.accountKind(), Status: NotConnected}
 	case trouble != "" && srv.takesConnect():

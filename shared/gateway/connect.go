@@ -145,7 +145,7 @@ func (s *Service) AccountPage(ctx context.Context, by access.Principal, link Lin
 // returns none if it only had to confirm a key for an account that works.
 func (s *Service) Connect(ctx context.Context, by access.Principal, link Link) (string, error) {
 	plan, err := s.planConnection(ctx, by, link)
-	if err = cmp.Or(err, plan.obstacle); err != nil {
+	if err := cmp.Or(err, plan.obstacle); err != nil {
 		return "", err
 	}
 	srv := plan.server
@@ -182,7 +182,7 @@ func (s *Service) FinishConnecting(ctx context.Context, by access.Principal, ans
 		}
 	}
 	plan, err := s.planConnection(ctx, by, link)
-	if err = cmp.Or(err, plan.obstacle); err != nil {
+	if err := cmp.Or(err, plan.obstacle); err != nil {
 		return link, err
 	}
 	server, err := s.signInServer(ctx, plan.server)

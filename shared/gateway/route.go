@@ -105,7 +105,8 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 			s.accountKinds.Add(at, expected)
 			return table.ErrConflict
 		}
-		if srv, err = srv.heldBy(holder, items[2:]); err != nil {
+		srv, err = srv.heldBy(holder, items[2:])
+		if err != nil {
 			return err
 		}
 		srv.prepared, err = s.offerOf(ctx, srv.record)

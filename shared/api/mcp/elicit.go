@@ -13,13 +13,12 @@ import (
 	"perch/shared/mcp"
 )
 
-const (
-	// opensLinksSuffix ends the session id of a client that takes URL elicitation.
-	// No instance remembers a handshake, but the client repeats the id.
-	opensLinksSuffix = ".url"
-	// connectRequest names Perch's own among the inputRequests of a result.
-	connectRequest = "perch_connect"
-)
+// opensLinksSuffix ends the session id of a client that takes URL elicitation.
+// No instance remembers a handshake, but the client repeats the id.
+const opensLinksSuffix = ".url"
+
+// connectRequest names this Perch's own among the inputRequests of a result. An upstream may be another Perch.
+func (e *endpoint) connectRequest() string { return "connect at " + e.PublicURL }
 
 func newSessionID(initialize mcp.Message) string {
 	if initialize.OpensLinks() {
@@ -31,7 +30,7 @@ func newSessionID(initialize mcp.Message) string {
 // relayOrElicit is relay, but has a client that can do so open the link of a
 // gateway.ConnectError. Any other client gets the error, which has the link too.
 func (e *endpoint) relayOrElicit(ctx context.Context, r *http.Request, call Call, m mcp.Message) (mcp.Object, error) {
-	if answer := m.Params.Object("inputResponses").Object(connectRequest); answer != nil {
+	if answer := m.Params.Object("inputResponses").Object(e.connectRequest()); answer != nil {
 		// Accepting says only that the link was opened. The user is not asked twice.
 		if answer.Text("action") == string(mcpgo.ElicitationResponseActionAccept) {
 			e.Gateway.AwaitAccount(ctx, call.Principal, m.Params.Text("requestState"))
@@ -52,7 +51,7 @@ func (e *endpoint) relayOrElicit(ctx context.Context, r *http.Request, call Call
 	case m.Modern() && m.OpensLinks():
 		request := mcp.Object{}.With("method", mcpgo.MethodElicitationCreate).With("params", elicitation)
 		return mcp.Object{}.With("resultType", mcpgo.ResultTypeInputRequired).
-			With("inputRequests", mcp.Object{}.With(connectRequest, request)).With("requestState", connect.State), nil
+			With("inputRequests", mcp.Object{}.With(e.connectRequest(), request)).With("requestState", connect.State), nil
 	case !m.Modern() && legacyOpensLinks:
 		data := mcp.Object{}.With("elicitations", []mcp.Object{elicitation.With("elicitationId", rand.Text())})
 		return nil, &mcp.Error{Code: mcpgo.URL_ELICITATION_REQUIRED, Message: connect.Error(), Data: mcp.Encode(data)}

@@ -86,8 +86,9 @@ func (s *Service) Begin(ctx context.Context, by access.Principal, srv Server, in
 	if err != nil {
 		return "", fmt.Errorf("find earlier attempts: %w", err)
 	}
-	// A client that was registered for some scopes may be refused others.
-	anew := len(earlier.Items) > 0 || len(before.WantedScopes) > 0
+	// An authorization server that does not know a client never sends the browser
+	// back. And a client that was registered for some scopes may be refused others.
+	anew := len(earlier.Items) > 0 || (len(before.WantedScopes) > 0 && known.Client.ID != "")
 	client, problem, err := s.clientFor(ctx, srv, authority, known, scopes, anew)
 	if err != nil {
 		return "", err

@@ -170,10 +170,8 @@ func (s *Service) canUseDocument(ctx context.Context, a oauthclient.Authority) b
 	return a.TakesDocuments && strings.HasPrefix(s.PublicURL, "https://") && s.Guard.Check(ctx, "url", s.PublicURL) == nil
 }
 
-// clientFor returns the client with which to ask for consent. An authorization
-// server that does not know a client never sends the browser back, so after a
-// person has not returned, Perch registers anew if it can.
-func (s *Service) clientFor(ctx context.Context, srv Server, a oauthclient.Authority, known learned, scopes []string, unreturned bool) (_ oauthclient.Client, problem, err error) {
+// clientFor returns the client with which to ask for consent. With anew, Perch registers again if it can.
+func (s *Service) clientFor(ctx context.Context, srv Server, a oauthclient.Authority, known learned, scopes []string, anew bool) (_ oauthclient.Client, problem, err error) {
 	var usual oauthclient.Client
 	expired := known.Client.SecretExpires != 0 && s.Now().Add(attemptLasts).Unix() >= known.Client.SecretExpires
 	switch {
@@ -184,7 +182,7 @@ func (s *Service) clientFor(ctx context.Context, srv Server, a oauthclient.Autho
 	case s.canUseDocument(ctx, a):
 		usual = oauthclient.Client{ID: s.Document().ClientID}
 	}
-	if usual.ID != "" && (!unreturned || a.RegisterURL == "") {
+	if usual.ID != "" && (!anew || a.RegisterURL == "") {
 		return usual, nil, nil
 	}
 	registered, problem := s.protocol.Register(ctx, a, s.RedirectURI(), scopes)

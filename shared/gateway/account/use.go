@@ -42,11 +42,15 @@ var ErrNoToken = errors.New("was not called, as Perch could get no token for it"
 //
 // failure is send's error, a *ReconnectError or an ErrNoToken. err is Perch's own.
 func (s *Service) Use(ctx context.Context, srv Server, a Account, send func(Token) error) (failure, err error) {
-	a, failure, err = s.current(ctx, srv, a)
+	g, err := a.Grant.Open(ctx, s.Vault, a.place())
+	opened := a.Grant
+	a, failure, err = s.current(ctx, srv, a, err)
 	for retried := false; failure == nil && err == nil; retried = true {
-		g, openErr := a.Grant.Open(ctx, s.Vault, a.place())
-		if openErr != nil {
-			return nil, openErr
+		if a.Grant != opened {
+			g, err = a.Grant.Open(ctx, s.Vault, a.place())
+			if err != nil {
+				return nil, err
+			}
 		}
 		if g.ServerURL != srv.URL {
 			return &ReconnectError{Reason: "its address has changed"}, nil
@@ -79,20 +83,19 @@ func (s *Service) Use(ctx context.Context, srv Server, a Account, send func(Toke
 	return failure, err
 }
 
-// current returns the account with a token that is not about to expire.
-func (s *Service) current(ctx context.Context, srv Server, a Account) (_ Account, failure, err error) {
+// current returns the account with a token that is not about to expire. openErr is what came of opening its tokens.
+func (s *Service) current(ctx context.Context, srv Server, a Account, openErr error) (_ Account, failure, err error) {
 	if a.Dead != "" {
 		return a, &ReconnectError{Reason: a.Dead}, nil
 	}
-	_, err = a.Grant.Open(ctx, s.Vault, a.place())
-	lost := errors.Is(err, vault.ErrUnreadable)
+	lost := errors.Is(openErr, vault.ErrUnreadable)
 	switch {
 	case lost && srv.Kind != ClientCredentials:
 		return a, errKeyLost, nil
 	case lost || a.Grant.IsZero():
 		return s.renew(ctx, srv, a, true)
-	case err != nil || a.RefreshAt.IsZero() || s.Now().Before(a.RefreshAt):
-		return a, nil, err
+	case openErr != nil || a.RefreshAt.IsZero() || s.Now().Before(a.RefreshAt):
+		return a, nil, openErr
 	}
 	fresh, failure, err := s.renew(ctx, srv, a, false)
 	if errors.Is(failure, ErrNoToken) && s.Now().Before(a.ExpiresAt) { // the old token still works
