@@ -15,6 +15,7 @@ import (
 	"perch/localdev/coding/codingtest"
 	"perch/localdev/modeltest"
 	"perch/localdev/perchtest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet/vocab"
 )
@@ -179,7 +180,9 @@ func TestIntegrationOpencodesExitEndsItsRun(t *testing.T) {
 
 		// Without the plugin, the run is the one that the model registers.
 		r.sessions++
-		r.client.Run("run", "--pure", r.model.Script(modeltest.Do("register_agent", `{"name": "alone"}`))).Expect(0)
+		agent := apptest.Must(r.admin.Register(t.Context(), "alone", v1.Expectation{}))
+		status := modeltest.Do("post_status", fmt.Sprintf(`{"agent_id": %q, "state": "running"}`, agent.ID))
+		r.client.Run("run", "--pure", r.model.Script(modeltest.Do("register_agent", `{"name": "alone"}`), status)).Expect(0)
 		r.expectEnd("succeeded")
 	})
 }

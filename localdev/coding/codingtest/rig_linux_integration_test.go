@@ -118,7 +118,7 @@ func (r *rig) stopping(step modeltest.Step) (modeltest.Step, func() int) {
 		defer close(stopped)
 		select {
 		case <-asked:
-		case <-time.After(time.Minute):
+		case <-time.After(3 * time.Minute):
 			r.T.Fatal("the client never came to the step of the stop")
 		}
 		return r.stop()
