@@ -104,7 +104,7 @@ func address(remote string) string {
 	if scheme == "file" {
 		return ""
 	}
-	rest = withoutCredential(rest)
+	rest = redact.HostAndPath(rest)
 	separator := ":"
 	if isURL {
 		separator = "/"
@@ -126,16 +126,4 @@ func address(remote string) string {
 		return shortened(whole, whole)
 	}
 	return whole
-}
-
-// withoutCredential drops the user, password, query and fragment of a URL that has no scheme.
-// A password may hold any character, and a query an @.
-func withoutCredential(url string) string {
-	beforeQuery := func(url string) string { return url[:strings.IndexAny(url+"?", "?#")] }
-	authority, _, hasPath := strings.Cut(beforeQuery(url), "/")
-	_, port, _ := strings.Cut(authority[strings.LastIndex(authority, "@")+1:], ":")
-	if hasPath && strings.Trim(port, "0123456789") == "" { // it has a host and a path, so no password is cut
-		url = beforeQuery(url)
-	}
-	return beforeQuery(url[strings.LastIndex(url, "@")+1:])
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -74,7 +75,8 @@ func (s *Service) runOfCall(ctx context.Context, by access.Principal, from Sende
 	if err != nil {
 		return CallRun{}, err
 	}
-	if found.run.Stop.InForce() {
+	byHeadersAlone := named == (Target{}) && len(known.Runs) == 0 && from.Agent != ""
+	if found.run.Stop.InForce() || byHeadersAlone {
 		return found.call(by, t)
 	}
 	others, err := s.otherRuns(ctx, by, from, known, named, found)
@@ -99,7 +101,7 @@ func (s *Service) otherRuns(ctx context.Context, by access.Principal, from Sende
 	switch {
 	case from.Run == "":
 	case from.Agent != "":
-		targets = append(targets, from.Target(Target{}))
+		targets = append(targets, Target{AgentName: strings.TrimSpace(from.Agent), RunID: from.Run})
 	case from.Run != given.RunID:
 		bareIDs = append(bareIDs, from.Run)
 	}
@@ -119,7 +121,6 @@ func (s *Service) otherRuns(ctx context.Context, by access.Principal, from Sende
 		if t.RunID == "" || found.is(t) {
 			continue
 		}
-		t.Session = ""
 		other, err := s.locateCall(ctx, by, t)
 		if err != nil && !fault.Is(err, fault.KindNotFound) {
 			return nil, err

@@ -37,9 +37,9 @@ const (
 // credentialChars of a hash tell a workspace's credentials apart, and keep a run small.
 const credentialChars = 12
 
-// credentialOf is empty for a sign-in to the dashboard, and for Perch itself.
+// credentialOf is empty for a person's own sign-in, and for Perch itself.
 func credentialOf(by access.Principal) string {
-	if by.Via.KeyID == "" || by.Via.Kind == access.ViaSignIn {
+	if by.Via.KeyID == "" {
 		return ""
 	}
 	return table.Hash(by.Via.KeyID)[:credentialChars]
@@ -132,7 +132,7 @@ type credentialRuns struct {
 func (s *Service) runsOfCredential(ctx context.Context, by access.Principal) (credentialRuns, error) {
 	const enough = 3 // a fallback run and two others
 	var runs credentialRuns
-	if credentialOf(by) == "" {
+	if credentialOf(by) == "" || by.Via.Kind == access.ViaSignIn { // a call from the dashboard is no agent's
 		return runs, nil
 	}
 	items := table.All(ctx, s.table, table.Query{PK: credentialPK(by.Workspace, credentialOf(by)), Limit: enough})

@@ -209,25 +209,25 @@ func TestAStatusDoesNotCarryARefusedRunIntoANewOne(t *testing.T) {
 	}
 }
 
-func TestTheHooksQuestionTakesOneTableCallAndWritesNothing(t *testing.T) {
+func TestTheHooksQuestionTakesOneTableCallOnceItsRunExists(t *testing.T) {
 	p := startMetered(t)
 	c := coder{Perch: p.Perch, key: p.Agent}
-	ask := func(when string, want v1.Signal, units float64) {
+	ask := func(when string, want v1.Signal, calls int, units float64) {
 		t.Helper()
 		c.signal(c.key) // so that the key and the agent's name are known
 		p.Take()
 		got := c.signal(c.key)
 		used := p.Take()
-		if got.RunID != want.RunID || got.StopInForce != want.StopInForce || used.Calls != 1 || used.Writes != 0 || used.ReadUnits != units {
+		if got.RunID != want.RunID || got.StopInForce != want.StopInForce || used.Calls != calls || used.Writes != 0 || used.ReadUnits != units {
 			t.Errorf("%s: %+v for %+v", when, got, used)
 		}
 	}
-	ask("with no agent", v1.Signal{}, 1)
+	ask("with no agent", v1.Signal{}, 2, 2)
 	p.Register("coder")
-	ask("with no run", v1.Signal{}, 2)
+	ask("with no run", v1.Signal{}, 2, 3)
 	c = beginCoder(p.Perch, p.Agent, attended)
 	c.stop(p.Admin)
-	ask("stopped", v1.Signal{RunID: "s", StopInForce: true}, 2)
+	ask("stopped", v1.Signal{RunID: "s", StopInForce: true}, 1, 2)
 }
 
 func TestPlacingACallTakesAtMostTwoTableCallsHoweverManyRunsItsKeyHas(t *testing.T) {

@@ -73,7 +73,7 @@ func (s Sender) Target(named Target) Target {
 
 // Signal reads, consistently, the stop signal of the run that a tool call from
 // t would belong to. It writes nothing, and takes one table call if t names the
-// agent and the run.
+// agent and a run that exists.
 func (s *Service) Signal(ctx context.Context, by access.Principal, t Target) (Receipt, error) {
 	found, err := s.locateCall(ctx, by, t)
 	if !found.run.item.Exists() {

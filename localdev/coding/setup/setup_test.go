@@ -396,3 +396,20 @@ func FuzzInstall(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyAClientWithFileToolsGetsTheLeanListAndAFlagGivesAll(t *testing.T) {
+	for _, client := range coding.Names() {
+		o := machine(t, client, nil)
+		for _, all := range []bool{false, true, false} {
+			o.AllTools = all
+			run(t, Install, o)
+			lean := false
+			for _, text := range tree(o) {
+				lean = lean || strings.Contains(text, "--lean")
+			}
+			if want := !all && client != "claude-desktop"; lean != want {
+				t.Errorf("%s, with all tools %v: lean is %v", client, all, lean)
+			}
+		}
+	}
+}

@@ -96,8 +96,8 @@ type Receipt struct {
 }
 
 // StopSignalPath is the request, a GET below Prefix, by which a hook asks about
-// its run before a call. The answer is a Signal, read consistently in one table
-// call. For an agent or a run that Perch does not have yet, it has no stop and no RunID.
+// its run before a call. The answer is a Signal, read consistently, and in one
+// table call once the run exists. Until then it has no stop and no RunID.
 func StopSignalPath(agentName, runID string) string {
 	return "/stop-signal?" + url.Values{"agent": {agentName}, "run_id": {runID}}.Encode()
 }
