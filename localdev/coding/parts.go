@@ -76,12 +76,16 @@ func (o Options) jsonServerFile(path, group, kind string) File {
 	return o.serverFile(datafile.JSON, path, group, server{Type: kind})
 }
 
-// setLeanFlag adds the flag to the connector's arguments, which are at path, or takes it out.
+// setLeanFlag adds the flag to the connector's arguments, which are at path, or
+// takes it out. It replaces the whole list, as one in TOML cannot be edited in part.
 func (o Options) setLeanFlag(f *datafile.File, path ...string) {
-	if o.AllTools {
-		f.RemoveItems(func(arg any) bool { return arg == leanFlag }, path...)
-	} else {
-		f.Add(leanFlag, path...)
+	args, _ := f.Get(path...).([]any)
+	isFlag := func(arg any) bool { return arg == leanFlag }
+	switch lean := slices.ContainsFunc(args, isFlag); {
+	case lean && o.AllTools:
+		f.Set(slices.DeleteFunc(slices.Clone(args), isFlag), path...)
+	case !lean && !o.AllTools:
+		f.Set(append(slices.Clone(args), leanFlag), path...)
 	}
 }
 
