@@ -27,7 +27,7 @@ var codex = Client{
 	program:    "codex",
 	files:      codexFiles,
 	read:       readCodex,
-	gates:      []Kind{Prompt, BeforeCall, Permission},
+	gates:      []Kind{Prompt, BeforeCall, Permission, AfterCall},
 	reply:      replyCodex,
 	readLine:   readCodexLine,
 	interrupt:  interruptCodex,

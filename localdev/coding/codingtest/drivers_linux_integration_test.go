@@ -40,15 +40,17 @@ var drivers = map[string]driver{
 		program: "claude-code", launch: codingtest.Claude,
 		args:  []string{"--allowedTools", "Bash", "--output-format", "json", "-p"},
 		shell: shellTool("Bash", `{"command": %q}`), failedCommand: vocab.CallError,
-		ownCount: func(r *rig, output string) tokens {
-			usage := lastObject[struct {
-				Usage struct {
-					Input  int64 `json:"input_tokens"`
-					Cached int64 `json:"cache_read_input_tokens"`
-					Output int64 `json:"output_tokens"`
-				}
-			}](r, output, `"usage"`).Usage
-			return tokens(usage)
+		delegate: func(model *modeltest.Model, steps ...modeltest.Step) modeltest.Step {
+			return claudeAgent(model, false, steps...)
+		},
+		ownCount: func(r *rig, output string) (sum tokens) {
+			result := lastObject[struct {
+				ModelUsage map[string]struct{ InputTokens, CacheReadInputTokens, OutputTokens int64 }
+			}](r, output, `"modelUsage"`)
+			for _, usage := range result.ModelUsage {
+				sum = tokens{Input: sum.Input + usage.InputTokens, Cached: sum.Cached + usage.CacheReadInputTokens, Output: sum.Output + usage.OutputTokens}
+			}
+			return sum
 		},
 	},
 	"codex": {
@@ -57,7 +59,7 @@ var drivers = map[string]driver{
 			"exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-hook-trust",
 			"-s", "danger-full-access", "-c", "mcp_servers.perch.required=true",
 		},
-		shell: shellTool("exec_command", `{"cmd": %q}`), failedCommand: vocab.CallUnknown,
+		shell: shellTool("exec_command", `{"cmd": %q}`), failedCommand: vocab.CallError,
 		ownCount: func(r *rig, output string) tokens {
 			usage := lastObject[struct {
 				Usage struct {

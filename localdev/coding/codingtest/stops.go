@@ -16,8 +16,8 @@ type Stop struct {
 
 // Stops is what the test of the real clients expects. The table in docs/security.md is made from it.
 var Stops = []Stop{
-	{Client: "claude", Title: "Claude Code", Effect: "The turn ends at the next tool call", AfterReply: 0, AfterCommand: 1},
-	{Client: "codex", Title: "Codex", Effect: "Each tool call is refused, and the turn goes on", AfterReply: Unbounded, AfterCommand: Unbounded},
+	{Client: "claude", Title: "Claude Code", Effect: "The turn ends before the next tool call, or after the one that runs", AfterReply: 0, AfterCommand: 0},
+	{Client: "codex", Title: "Codex", Effect: "Each tool call is refused, and Perch interrupts the turn", AfterReply: 0, AfterCommand: 0},
 	{Client: "gemini", Title: "Gemini CLI", Effect: "The turn ends at the next tool call or model call", AfterReply: 0, AfterCommand: 0},
 	{Client: "opencode", Title: "opencode", Effect: "Each tool call is refused, and the turn ends before the next model call", AfterReply: 0, AfterCommand: 0},
 	{Client: "copilot", Title: "Copilot CLI", Effect: "Each tool call is refused, and the turn ends at the next shell command", AfterReply: 0, AfterCommand: 1},
