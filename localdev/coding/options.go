@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"perch/shared/base/text"
@@ -78,7 +77,7 @@ func (o Options) appData() string {
 	return cmp.Or(o.Getenv("XDG_CONFIG_HOME"), filepath.Join(o.Home, ".config"))
 }
 
-var plainWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
+var plainWord = text.LazyRegexp(`^[\w@+=:,./-]+$`)
 
 // command writes a run of the program as a line for the client's shell.
 func (o Options) command(args ...string) string {
@@ -88,7 +87,7 @@ func (o Options) command(args ...string) string {
 	}
 	for i, word := range words {
 		switch {
-		case plainWord.MatchString(word):
+		case plainWord().MatchString(word):
 		case o.OS == "windows":
 			words[i] = `"` + word + `"`
 		default:

@@ -12,7 +12,7 @@ func TestCommandSurvivesTheShell(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 	o = Options{Program: `C:\Program Files\perch.exe`, OS: "windows"}
-	if got := o.command("hook", "claude"); got != `"C:/Program Files/perch.exe" hook claude` || !ownCommand.MatchString(got) {
+	if got := o.command("hook", "claude"); got != `"C:/Program Files/perch.exe" hook claude` || !ownCommand().MatchString(got) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -2,10 +2,11 @@ package coding
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/localdev/config/datafile"
 	"perch/shared/fleet/vocab"
@@ -163,11 +164,11 @@ type handlerGroup struct {
 }
 
 // ownCommand matches a command line that is Perch's hook and nothing else, wherever the program is installed.
-var ownCommand = regexp.MustCompile(`(?i)^(?:& )?(?:'.*perch[^/]*'|".*perch[^/]*"|\S*perch[^/\s]*) hook [a-z-]+(?: [^;&|]*)?(?:` + ignoreStatus + `)?$`)
+var ownCommand = text.LazyRegexp(`(?i)^(?:& )?(?:'.*perch[^/]*'|".*perch[^/]*"|\S*perch[^/\s]*) hook [a-z-]+(?: [^;&|]*)?(?:` + ignoreStatus + `)?$`)
 
 func (o Options) isOwnHook(command any) bool {
 	line, _ := command.(string)
-	return ownCommand.MatchString(line) || strings.HasPrefix(strings.TrimPrefix(line, "& "), o.command("hook")+" ")
+	return ownCommand().MatchString(line) || strings.HasPrefix(strings.TrimPrefix(line, "& "), o.command("hook")+" ")
 }
 
 // hooks installs the entry that entryFor gives under each event, in place of Perch's older ones.

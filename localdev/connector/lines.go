@@ -6,8 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
+
+	"perch/shared/base/text"
 )
 
 const (
@@ -62,15 +63,15 @@ func readLine(reader *bufio.Reader) (line, error) {
 
 // Clients write a request's id before its params or after them.
 var (
-	idAtStart = regexp.MustCompile(`^\s*\{[^{\[]*?"id"\s*:\s*(-?\d+|"[^"\\]*")`)
-	idAtEnd   = regexp.MustCompile(`"id"\s*:\s*(-?\d+|"[^"\\]*")[^}\]]*\}\s*$`)
+	idAtStart = text.LazyRegexp(`^\s*\{[^{\[]*?"id"\s*:\s*(-?\d+|"[^"\\]*")`)
+	idAtEnd   = text.LazyRegexp(`"id"\s*:\s*(-?\d+|"[^"\\]*")[^}\]]*\}\s*$`)
 )
 
 // id finds the id of a line that is not to be decoded, or returns null.
 func (l line) id() json.RawMessage {
-	found := idAtStart.FindSubmatch(l.text[:min(len(l.text), keptEnd)])
+	found := idAtStart().FindSubmatch(l.text[:min(len(l.text), keptEnd)])
 	if found == nil {
-		found = idAtEnd.FindSubmatch(l.text[max(0, len(l.text)-keptEnd):])
+		found = idAtEnd().FindSubmatch(l.text[max(0, len(l.text)-keptEnd):])
 	}
 	if found == nil || !json.Valid(found[1]) {
 		return json.RawMessage("null")

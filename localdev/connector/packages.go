@@ -6,9 +6,10 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/localdev/config"
 	"perch/shared/base/fault"
@@ -19,7 +20,7 @@ import (
 var basicEnvironment = []string{"PATH", "HOME", "USER", "LANG", "TMPDIR", "TEMP", "TMP", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA"}
 
 // plainVersion keeps a version from the catalog from naming another package, or an address.
-var plainVersion = regexp.MustCompile(`^[0-9][0-9A-Za-z.+-]*$`)
+var plainVersion = text.LazyRegexp(`^[0-9][0-9A-Za-z.+-]*$`)
 
 // packageOf returns the running package of a catalog server, or nil if the user
 // allows none of its packages, Perch can reach it by itself, or Perch will say why not.
@@ -37,7 +38,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 			continue
 		}
 		allowed := c.servers.allowed[i]
-		if allowed.Version == "" && plainVersion.MatchString(listed.Version) {
+		if allowed.Version == "" && plainVersion().MatchString(listed.Version) {
 			allowed.Version = listed.Version
 		}
 		command, err := commandOf(allowed)

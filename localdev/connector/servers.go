@@ -9,11 +9,12 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"perch/shared/base/text"
 
 	"perch/localdev/config"
 	"perch/shared/gateway"
@@ -28,7 +29,7 @@ import (
 const listTimeout = 10 * time.Second
 
 // variable is a reference, in the user's settings, to the connector's environment.
-var variable = regexp.MustCompile(`\$\{\w+\}`)
+var variable = text.LazyRegexp(`\$\{\w+\}`)
 
 // server is an MCP server that runs as a child of the connector.
 type server struct {
@@ -100,7 +101,7 @@ func (all *servers) newServer(name string, command config.Server, environ []stri
 // command fills in each ${VARIABLE} and leading ~, and keeps Perch's keys from the process.
 func (all *servers) command(command config.Server, environ []string) (cmd *exec.Cmd, err error) {
 	expand := func(text string) string {
-		return variable.ReplaceAllStringFunc(all.Dirs.Expand(text), func(ref string) string {
+		return variable().ReplaceAllStringFunc(all.Dirs.Expand(text), func(ref string) string {
 			value := all.Getenv(ref[2 : len(ref)-1])
 			if value == "" {
 				err = fmt.Errorf("its settings use %s, which the client did not set for perch connect", ref)

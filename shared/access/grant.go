@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -59,7 +58,7 @@ type storedGrant struct {
 // A grant's id starts with a tag of its holder, so that one query lists theirs.
 func holderTag(holderID string) string { return text.SHA256(holderID)[:10] }
 
-var grantID = regexp.MustCompile(`^[0-9a-z]{22}$`)
+var grantID = text.LazyRegexp(`^[0-9a-z]{22}$`)
 
 func grantsPK(workspace string) string { return workspace + "#GRANTS" }
 
@@ -202,7 +201,7 @@ func (s *Service) inForce(ctx context.Context, stored []storedGrant) ([]Grant, e
 // RevokeGrant ends a client's tokens in the workspace of by, who must be its holder or an admin.
 func (s *Service) RevokeGrant(ctx context.Context, by Principal, id string) error {
 	missing := fault.NotFound("Client not found, or already revoked")
-	if !grantID.MatchString(id) {
+	if !grantID().MatchString(id) {
 		return missing
 	}
 	g, _, err := s.loadGrant(ctx, grantAt(by.Workspace, id))

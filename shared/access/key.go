@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -135,13 +134,13 @@ func (s *Service) adoptAdminKey(ctx context.Context) error {
 	})
 }
 
-var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var sha256Hex = text.LazyRegexp(`^[0-9a-f]{64}$`)
 
 // ImportKey stores a key from elsewhere as an Agent key of the workspace, from its
 // KeyID, Label, Hash, Suffix, times and Revoked. It reports false if the
 // workspace has the key already.
 func (s *Service) ImportKey(ctx context.Context, by Principal, key Key) (added bool, err error) {
-	if !sha256Hex.MatchString(key.Hash) {
+	if !sha256Hex().MatchString(key.Hash) {
 		return false, fault.Invalid("key_hash", "key_hash must be a SHA-256 in lower-case hex")
 	}
 	if err := fault.First(fault.MaxChars("id", key.KeyID, 200), fault.MaxChars("label", key.Label, 200), fault.MaxChars("key_prefix", key.Suffix, 16)); err != nil {

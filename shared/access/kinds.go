@@ -39,7 +39,7 @@ func keepKey(it table.Item) bool {
 // restoreKey stores the key in an item from a backup, unless Perch has it already.
 func restoreKey(ctx context.Context, t table.Table, it table.Item) error {
 	key, err := table.Decode[Key](it)
-	if err != nil || !sha256Hex.MatchString(key.Hash) {
+	if err != nil || !sha256Hex().MatchString(key.Hash) {
 		return fault.Invalid("archive", "the backup holds a damaged key")
 	}
 	if it.Key != key.listedAt() { // the listed item says all that the hashed one does

@@ -221,7 +221,7 @@ func (s *Service) EndSignIn(ctx context.Context, by Principal, id string) error 
 		return err
 	}
 	missing := fault.NotFound("Sign-in not found, or already ended")
-	if !sha256Hex.MatchString(id) {
+	if !sha256Hex().MatchString(id) {
 		return missing
 	}
 	record, item, err := table.Load[SignIn](ctx, s.table, signInAt(id))

@@ -89,7 +89,7 @@ func parseToken(secret string) (token, bool) {
 		want = 4
 	}
 	parts := strings.SplitN(rest, ".", want+1)
-	if len(parts) != want || !workspaceName.MatchString(parts[0]) || !grantID.MatchString(parts[1]) {
+	if len(parts) != want || !workspaceName().MatchString(parts[0]) || !grantID().MatchString(parts[1]) {
 		return token{}, false
 	}
 	t := token{grant: grantAt(parts[0], parts[1]), hash: text.Hash(secret)}

@@ -3,10 +3,11 @@ package access
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
@@ -28,7 +29,7 @@ func (w Workspace) Deleting() bool { return !w.DeletedAt.IsZero() }
 
 // A name starts every key of its workspace. Having no separator and no
 // capitals, it can neither reach into another nor meet Perch's own keys.
-var workspaceName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+var workspaceName = text.LazyRegexp(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 
 const workspacesPK = "WS"
 
@@ -38,7 +39,7 @@ var errNoWorkspace = fault.NotFound("Workspace not found")
 
 // loadWorkspace returns a workspace other than the default one, even if it is being deleted.
 func (s *Service) loadWorkspace(ctx context.Context, name string) (Workspace, table.Item, error) {
-	if !workspaceName.MatchString(name) {
+	if !workspaceName().MatchString(name) {
 		return Workspace{}, table.Item{}, errNoWorkspace
 	}
 	w, item, err := table.Load[Workspace](ctx, s.table, workspaceAt(name))
@@ -52,7 +53,7 @@ func (s *Service) loadWorkspace(ctx context.Context, name string) (Workspace, ta
 // is taken in lower case. A signed-in person who makes one is its admin.
 func (s *Service) CreateWorkspace(ctx context.Context, by Principal, name string) (key NewKey, err error) {
 	name = strings.ToLower(strings.TrimSpace(name))
-	if !workspaceName.MatchString(name) {
+	if !workspaceName().MatchString(name) {
 		return NewKey{}, fault.Invalid("name", "name must be 1 to 63 letters, digits, '-' or '_', and start with a letter or digit")
 	}
 	key = s.mint(name, "default", Admin)

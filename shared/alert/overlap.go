@@ -2,9 +2,10 @@ package alert
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"unicode/utf8"
+
+	"perch/shared/base/text"
 )
 
 // scope is the runs that a rule can apply to, whether or not it is enabled.
@@ -67,12 +68,12 @@ func mostSharingARun(r Rule, rules []Rule) int {
 // glob is a pattern cut at its stars. Each element of a stretch matches one character.
 type glob [][]string
 
-var globElement = regexp.MustCompile(`(?s)\[(\\.|[^\]\\])+\]|\\.|.`)
+var globElement = text.LazyRegexp(`(?s)\[(\\.|[^\]\\])+\]|\\.|.`)
 
 // parseGlob takes a pattern that matchName accepts.
 func parseGlob(pattern string) glob {
 	g := glob{nil}
-	for _, element := range globElement.FindAllString(foldName(pattern), -1) {
+	for _, element := range globElement().FindAllString(foldName(pattern), -1) {
 		if element == "*" {
 			g = append(g, nil)
 		} else {

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
+
+	"perch/shared/base/text"
 
 	"github.com/google/uuid"
 
@@ -23,7 +24,7 @@ import (
 var (
 	errNoRule     = fault.NotFound("Alert rule not found")
 	errRuleExists = fault.Conflict("An alert rule has this id already")
-	idForm        = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	idForm        = text.LazyRegexp(`^[A-Za-z0-9_-]{1,64}$`)
 )
 
 // ruleList is a workspace's rules, newest first. They share one item, so that
@@ -173,7 +174,7 @@ func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields)
 // ImportRule adds a rule that was made elsewhere, with its own id and time. It
 // reports false, and changes nothing, if the workspace has that id already.
 func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string, createdAt time.Time, f Fields) (added bool, err error) {
-	if !idForm.MatchString(id) {
+	if !idForm().MatchString(id) {
 		return false, fault.Invalid("id", "A rule's id must be up to 64 letters, digits, - and _")
 	}
 	if _, err := s.loadToChange(ctx, by, id); !fault.Is(err, fault.KindNotFound) {

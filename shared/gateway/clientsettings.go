@@ -5,9 +5,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
@@ -166,14 +167,14 @@ func decodeSettings(settings string) (settingsObject, error) {
 	if strings.Count(text, "{")+strings.Count(text, "[") > maxPasteBrackets {
 		return nil, fault.TooLarge("settings", "settings has more than %d objects and lists; paste only its mcpServers part", maxPasteBrackets)
 	}
-	text = codeFence.ReplaceAllString(text, "")
+	text = codeFence().ReplaceAllString(text, "")
 	if strings.HasPrefix(strings.TrimSpace(text), `"`) {
 		text = "{" + text + "\n}"
 	}
 	plain, err := hujson.Standardize([]byte(text + "\n"))
 	if err != nil {
 		// Only the place is quoted: what stands there may be a secret.
-		return nil, fault.Invalid("settings", "settings is not valid JSON: see %s", cmp.Or(lineAndColumn.FindString(err.Error()), "its end"))
+		return nil, fault.Invalid("settings", "settings is not valid JSON: see %s", cmp.Or(lineAndColumn().FindString(err.Error()), "its end"))
 	}
 	var top settingsObject
 	decoder := json.NewDecoder(bytes.NewReader(plain))
@@ -185,6 +186,6 @@ func decodeSettings(settings string) (settingsObject, error) {
 }
 
 var (
-	lineAndColumn = regexp.MustCompile(`line \d+, column \d+`)
-	codeFence     = regexp.MustCompile("(?m)^ *```\\w*")
+	lineAndColumn = text.LazyRegexp(`line \d+, column \d+`)
+	codeFence     = text.LazyRegexp("(?m)^ *```\\w*")
 )

@@ -3,8 +3,9 @@ package gateway
 import (
 	"net"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 )
@@ -14,8 +15,8 @@ const maxServerNameBytes = 32
 var (
 	// A server's name holds no separator and cannot extend one, so the first
 	// separator in a prefixed name always ends it.
-	validServerName = regexp.MustCompile(`^[A-Za-z0-9]+([_-][A-Za-z0-9]+|-+[A-Za-z0-9]+)*$`)
-	notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	validServerName = text.LazyRegexp(`^[A-Za-z0-9]+([_-][A-Za-z0-9]+|-+[A-Za-z0-9]+)*$`)
+	notAlphanumeric = text.LazyRegexp(`[^A-Za-z0-9]+`)
 )
 
 // CheckServerName refuses a name that cannot serve as a prefix.
@@ -23,7 +24,7 @@ func CheckServerName(name string) error {
 	switch {
 	case name == "":
 		return fault.Invalid("name", "name is required")
-	case !validServerName.MatchString(name):
+	case !validServerName().MatchString(name):
 		return fault.Invalid("name", "name must be letters and digits, joined by - or by a single _, because it becomes the prefix of tool names; try %q", ServerName(name))
 	}
 	return fault.MaxChars("name", name, maxServerNameBytes)
@@ -32,10 +33,10 @@ func CheckServerName(name string) error {
 // ServerName turns a name from a client's settings or a registry into one that
 // CheckServerName accepts. A name that it accepts already is unchanged.
 func ServerName(text string) string {
-	if len(text) <= maxServerNameBytes && validServerName.MatchString(text) {
+	if len(text) <= maxServerNameBytes && validServerName().MatchString(text) {
 		return text
 	}
-	name := strings.Trim(notAlphanumeric.ReplaceAllString(text, "-"), "-")
+	name := strings.Trim(notAlphanumeric().ReplaceAllString(text, "-"), "-")
 	// In io.github.acme/weather, the end is what tells servers apart.
 	name = strings.Trim(name[max(0, len(name)-maxServerNameBytes):], "-")
 	if name == "" {

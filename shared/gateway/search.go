@@ -221,7 +221,7 @@ func (s *Service) syncIndex(ctx context.Context, source toolSource) error {
 func (e *entry) chunk(server string) index.Chunk {
 	parameters := slices.Sorted(maps.Keys(e.original.Object("inputSchema").Object("properties")))
 	return index.Chunk{
-		Title:    strings.Join(strings.Fields(notAlphanumeric.ReplaceAllString(e.name, " ")), " "),
+		Title:    strings.Join(strings.Fields(notAlphanumeric().ReplaceAllString(e.name, " ")), " "),
 		Text:     text.FirstChars(e.original.Text("description"), maxIndexedChars),
 		Keywords: text.FirstChars(strings.Join(append([]string{server, e.name, e.original.Text("title")}, parameters...), " "), maxIndexedChars),
 	}

@@ -4,16 +4,17 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
 )
 
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+var jsonString = text.LazyRegexp(`"(?:[^"\\]|\\.)*"`)
 
 // hideSecrets takes secrets out of what a server says, as one that repeats its
 // request in an error message would otherwise hand them to the model.
@@ -33,7 +34,7 @@ func hideInJSON(value json.RawMessage, secrets []string) json.RawMessage {
 		return value
 	}
 	forms := formsOf(secrets)
-	return jsonString.ReplaceAllFunc(value, func(quoted []byte) []byte {
+	return jsonString().ReplaceAllFunc(value, func(quoted []byte) []byte {
 		var text string
 		_ = json.Unmarshal(quoted, &text) // it is part of valid JSON
 		if hidden := upstream.Hide(text, forms); hidden != text {

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -167,11 +168,11 @@ func plainSpaces(value string) string {
 }
 
 var (
-	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}$")
+	headerName = text.LazyRegexp("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}$")
 	// ownHeader matches what the transport sets. With an idempotency key,
 	// net/http would feel free to send a call twice.
-	ownHeader = regexp.MustCompile(`(?i)^(host|connection|content-length|transfer-encoding|upgrade|accept-encoding|last-event-id|mcp-session-id|(x-)?idempotency-key)$`)
-	control   = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+	ownHeader = text.LazyRegexp(`(?i)^(host|connection|content-length|transfer-encoding|upgrade|accept-encoding|last-event-id|mcp-session-id|(x-)?idempotency-key)$`)
+	control   = text.LazyRegexp(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
 
 func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
@@ -197,11 +198,11 @@ func (s *Service) checkEdit(ctx context.Context, edit Edit) error {
 
 func checkHeader(name, value string) error {
 	switch {
-	case !headerName.MatchString(name): // and it is not quoted: it may be a value in the wrong place
+	case !headerName().MatchString(name): // and it is not quoted: it may be a value in the wrong place
 		return fault.Invalid("headers", "a header's name must be one word, such as Authorization or X-API-Key")
-	case ownHeader.MatchString(name):
+	case ownHeader().MatchString(name):
 		return fault.Invalid("headers", "the header %s is set by Perch itself; leave it out", name)
-	case control.MatchString(value):
+	case control().MatchString(value):
 		return fault.Invalid("headers", "the header %s has a line break or a control character in it", name)
 	case len(value) > maxHeaderBytes:
 		return fault.TooLarge("headers", "the header %s has %d bytes; the limit is %d KiB", name, len(value), maxHeaderBytes>>10)

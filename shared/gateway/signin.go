@@ -122,7 +122,7 @@ func (e SignInEdit) check() error {
 			continue
 		}
 		value := plainSpaces(*field.value)
-		if control.MatchString(value) {
+		if control().MatchString(value) {
 			errs = append(errs, fault.Invalid(field.name, "%s has a line break or a control character in it", field.name))
 		}
 		errs = append(errs, fault.MaxBytes(field.name, value, oauthclient.MaxClientBytes), refuseVariable(field.name, field.name, value))

@@ -1,8 +1,9 @@
 package gateway
 
 import (
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 	"perch/shared/gateway/upstream"
@@ -10,7 +11,7 @@ import (
 
 // variablePattern matches the ways in which clients and READMEs leave a value
 // open. Each alternative's group is the name, and the first also has a default.
-var variablePattern = regexp.MustCompile(strings.Join([]string{
+var variablePattern = text.LazyRegexp(strings.Join([]string{
 	`\$\{(?:env:|input:)?([^{}]+?)(?::-([^{}]*))?\}`, // ${NAME}, ${NAME:-default}, ${env:NAME}
 	`\$?\{\{\s*([\w.-]+)\s*\}\}`,                     // {{NAME}}, ${{ secrets.NAME }}
 	`\{(?:env|file):([^{}]+)\}`,                      // {env:NAME}
@@ -30,7 +31,7 @@ type variable struct {
 // variablesIn finds the variables in an address or a header's value. Without
 // braces, a variable must begin a word, as a secret may well have a $ in it.
 func variablesIn(text string) (found []variable) {
-	for _, at := range variablePattern.FindAllStringSubmatchIndex(text, -1) {
+	for _, at := range variablePattern().FindAllStringSubmatchIndex(text, -1) {
 		v := variable{start: at[0], end: at[1]}
 		for group := 2; group < len(at) && v.name == ""; group += 2 {
 			if at[group] >= 0 {

@@ -46,11 +46,24 @@ func TestHookNeverHarmsItsAgent(t *testing.T) {
 	const stop = `{"hook_event_name":"Stop","session_id":"s4"}`
 	mute := apptest.Must(net.Listen("tcp", "127.0.0.1:0")) // it never replies
 	defer mute.Close()
+	call := claudeEvent("s4", "PreToolUse", bash("t1", "ls"))
+	answering := func(status int, body string) string {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(status)
+			fmt.Fprint(w, body)
+		}))
+		t.Cleanup(server.Close)
+		return "PERCH_URL=" + server.URL
+	}
 	for name, c := range map[string]struct {
 		input, env string
 		args       []string
 	}{
-		"Perch never replies": {stop, "PERCH_URL=http://" + mute.Addr().String(), []string{"claude"}},
+		"a web page":          {call, answering(http.StatusOK, "<html>"), []string{"claude"}},
+		"a stop of no run":    {call, answering(http.StatusOK, `{"stop_in_force": true}`), []string{"codex"}},
+		"a failure":           {call, answering(http.StatusBadGateway, ""), []string{"claude"}},
+		"Perch is down":       {call, "PERCH_URL=" + apptest.Down(t), []string{"claude"}},
+		"Perch never replies": {call, "PERCH_URL=http://" + mute.Addr().String(), []string{"claude"}},
 		"no Perch":            {stop, "", []string{"claude"}},
 		"a mistyped flag":     {stop, "", []string{"claude", "--verbos"}},
 		"no client":           {stop, "", nil},
@@ -65,11 +78,13 @@ func TestHookNeverHarmsItsAgent(t *testing.T) {
 		}
 	}
 
-	endless := perchtest.New(t).Command("hook", "claude")
+	m := perchtest.New(t)
+	endless := m.Command("hook", "claude")
 	apptest.Must(endless.StdinPipe())
 	if output, err := endless.Output(); err != nil || len(output) > 0 {
 		t.Errorf("with input that never ends: %q, %v", output, err)
 	}
+	m.Run("hook", "status").Expect(0, "too slow or too large")
 }
 
 func TestUnreadableEventsAreCountedWhereTheUserSeesThem(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
+	"sync"
 
 	"perch/localdev/connector/toolkit/document"
 	"perch/localdev/connector/toolkit/workspace"
@@ -13,40 +14,42 @@ import (
 	"perch/shared/mcp/tool"
 )
 
-var documentTools = []Tool{
-	tool.Define(tool.Spec{
-		Name: "outline", ReadOnly: true, Description: "List the headings of a Markdown file with their lines, to read only the section that you need.",
-		Example: `{"path":"a.md"}`,
-	}, outline),
-	tool.Define(tool.Spec{
-		Name: "read_section", ReadOnly: true, Description: "Read the text under a Markdown heading, subsections included.",
-		Example: `{"path":"a.md","heading":"Install"}`,
-	}, readSection),
-	tool.Define(tool.Spec{
-		Name: "replace_section", Destructive: true, Idempotent: true, Description: "Replace the text under a Markdown heading, subsections included. The heading stays.",
-		Example: `{"path":"a.md","heading":"Install","content":"Run make."}`,
-	}, replaceSection),
-	tool.Define(tool.Spec{
-		Name: "read_front_matter", ReadOnly: true, Description: "Read the front matter of a Markdown file, as text and as values.",
-		Example: `{"path":"a.md"}`,
-	}, readFrontMatter),
-	tool.Define(tool.Spec{
-		Name: "replace_front_matter", Destructive: true, Idempotent: true, Description: "Replace or add the front matter of a Markdown file. To change one value, use set_value.",
-		Example: `{"path":"a.md","content":"title: Hi"}`,
-	}, replaceFrontMatter),
-	tool.Define(tool.Spec{
-		Name: "get_value", ReadOnly: true, Description: "Get a value from a JSON, YAML or TOML file, or from Markdown front matter.",
-		Example: `{"path":"package.json","key":"scripts.test"}`,
-	}, getValue),
-	tool.Define(tool.Spec{
-		Name: "set_value", Destructive: true, Idempotent: true, Description: "Set a value in a JSON, YAML or TOML file, or in Markdown front matter. Comments and order are kept.",
-		Example: `{"path":"config.yml","key":"servers[0].port","value":8080}`,
-	}, setValue),
-	tool.Define(tool.Spec{
-		Name: "index_file", Destructive: true, Idempotent: true, OpenWorld: true, Description: "Send a text file to Perch's knowledge, so that the whole team can search it.",
-		Example: `{"path":"a.md"}`,
-	}, indexFile),
-}
+var documentTools = sync.OnceValue(func() []Tool {
+	return []Tool{
+		tool.Define(tool.Spec{
+			Name: "outline", ReadOnly: true, Description: "List the headings of a Markdown file with their lines, to read only the section that you need.",
+			Example: `{"path":"a.md"}`,
+		}, outline),
+		tool.Define(tool.Spec{
+			Name: "read_section", ReadOnly: true, Description: "Read the text under a Markdown heading, subsections included.",
+			Example: `{"path":"a.md","heading":"Install"}`,
+		}, readSection),
+		tool.Define(tool.Spec{
+			Name: "replace_section", Destructive: true, Idempotent: true, Description: "Replace the text under a Markdown heading, subsections included. The heading stays.",
+			Example: `{"path":"a.md","heading":"Install","content":"Run make."}`,
+		}, replaceSection),
+		tool.Define(tool.Spec{
+			Name: "read_front_matter", ReadOnly: true, Description: "Read the front matter of a Markdown file, as text and as values.",
+			Example: `{"path":"a.md"}`,
+		}, readFrontMatter),
+		tool.Define(tool.Spec{
+			Name: "replace_front_matter", Destructive: true, Idempotent: true, Description: "Replace or add the front matter of a Markdown file. To change one value, use set_value.",
+			Example: `{"path":"a.md","content":"title: Hi"}`,
+		}, replaceFrontMatter),
+		tool.Define(tool.Spec{
+			Name: "get_value", ReadOnly: true, Description: "Get a value from a JSON, YAML or TOML file, or from Markdown front matter.",
+			Example: `{"path":"package.json","key":"scripts.test"}`,
+		}, getValue),
+		tool.Define(tool.Spec{
+			Name: "set_value", Destructive: true, Idempotent: true, Description: "Set a value in a JSON, YAML or TOML file, or in Markdown front matter. Comments and order are kept.",
+			Example: `{"path":"config.yml","key":"servers[0].port","value":8080}`,
+		}, setValue),
+		tool.Define(tool.Spec{
+			Name: "index_file", Destructive: true, Idempotent: true, OpenWorld: true, Description: "Send a text file to Perch's knowledge, so that the whole team can search it.",
+			Example: `{"path":"a.md"}`,
+		}, indexFile),
+	}
+})
 
 // Source names the file that a result comes from.
 type Source struct {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"perch/localdev/config"
@@ -22,16 +23,18 @@ import (
 
 const maxStateBytes = 256 << 10
 
-var evaluateTools = []Tool{
-	tool.Define(tool.Spec{
-		Name: "evaluate", ReadOnly: true, Example: `{"expression":"state.build | default(1)"}`,
-		Description: "Evaluate a Jinja expression or template over workspace (root, name, roots), settings, state, now and the value_mappings. It reads no files.",
-	}, evaluate),
-	tool.Define(tool.Spec{
-		Name: "set_state", Destructive: true, Idempotent: true, Example: `{"key":"build","value":42}`,
-		Description: "Keep a JSON value for this workspace, across sessions; null removes it. Expressions read it as state.KEY.",
-	}, setState),
-}
+var evaluateTools = sync.OnceValue(func() []Tool {
+	return []Tool{
+		tool.Define(tool.Spec{
+			Name: "evaluate", ReadOnly: true, Example: `{"expression":"state.build | default(1)"}`,
+			Description: "Evaluate a Jinja expression or template over workspace (root, name, roots), settings, state, now and the value_mappings. It reads no files.",
+		}, evaluate),
+		tool.Define(tool.Spec{
+			Name: "set_state", Destructive: true, Idempotent: true, Example: `{"key":"build","value":42}`,
+			Description: "Keep a JSON value for this workspace, across sessions; null removes it. Expressions read it as state.KEY.",
+		}, setState),
+	}
+})
 
 type evaluateInput struct {
 	Expression string      `json:"expression" doc:"Such as 1 + 2, or text with {{ }} and {% %}"`

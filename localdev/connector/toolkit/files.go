@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"sync"
 
 	"perch/localdev/connector/toolkit/search"
 	"perch/localdev/connector/toolkit/workspace"
@@ -20,36 +21,38 @@ func tooLarge(what, advice string) error {
 	return fault.TooLarge("path", "%s is too large: the limit for one result is %d KiB. %s", what, maxReplyBytes>>10, advice)
 }
 
-var fileTools = []Tool{
-	tool.Define(tool.Spec{
-		Name: "read_file", ReadOnly: true, Example: `{"path":"src/main.go","start_line":40,"end_line":80}`,
-		Description: "Read a text file of the workspace, or a range of its lines. A result holds up to 256 KiB; next_line says where to go on.",
-	}, readFile),
-	tool.Define(tool.Spec{
-		Name: "write_file", Destructive: true, Idempotent: true, Example: `{"path":"notes/plan.md","content":"# Plan\n"}`,
-		Description: "Create a file and its folders, or replace all of a file, in one step. Keeps the file's mode and line ends, and returns a diff.",
-	}, writeFile),
-	tool.Define(tool.Spec{
-		Name: "edit_file", Destructive: true, Example: `{"path":"app.ini","old_text":"port=80","new_text":"port=8080"}`,
-		Description: "Replace exact text in a file, and return a diff. If old_text matches nothing, or more than one place, nothing changes.",
-	}, editFile),
-	tool.Define(tool.Spec{
-		Name: "list_files", ReadOnly: true, Example: `{"path":"src","recursive":true}`,
-		Description: "List a folder's files and folders, without those that .gitignore excludes.",
-	}, listFiles),
-	tool.Define(tool.Spec{
-		Name: "move_file", Destructive: true, Example: `{"from":"draft.md","to":"docs/guide.md"}`,
-		Description: "Move or rename a file or folder. Never replaces what is already there.",
-	}, moveFile),
-	tool.Define(tool.Spec{
-		Name: "delete_file", Destructive: true, Example: `{"path":"notes/old.md"}`,
-		Description: "Delete a file, a link or a folder, for good.",
-	}, deleteFile),
-	tool.Define(tool.Spec{
-		Name: "search_files", ReadOnly: true, Example: `{"pattern":"TODO|FIXME","regex":true,"glob":"*.go"}`,
-		Description: "Find lines by text or regular expression, or files by glob alone. Passes over binary files and what .gitignore excludes.",
-	}, searchFiles),
-}
+var fileTools = sync.OnceValue(func() []Tool {
+	return []Tool{
+		tool.Define(tool.Spec{
+			Name: "read_file", ReadOnly: true, Example: `{"path":"src/main.go","start_line":40,"end_line":80}`,
+			Description: "Read a text file of the workspace, or a range of its lines. A result holds up to 256 KiB; next_line says where to go on.",
+		}, readFile),
+		tool.Define(tool.Spec{
+			Name: "write_file", Destructive: true, Idempotent: true, Example: `{"path":"notes/plan.md","content":"# Plan\n"}`,
+			Description: "Create a file and its folders, or replace all of a file, in one step. Keeps the file's mode and line ends, and returns a diff.",
+		}, writeFile),
+		tool.Define(tool.Spec{
+			Name: "edit_file", Destructive: true, Example: `{"path":"app.ini","old_text":"port=80","new_text":"port=8080"}`,
+			Description: "Replace exact text in a file, and return a diff. If old_text matches nothing, or more than one place, nothing changes.",
+		}, editFile),
+		tool.Define(tool.Spec{
+			Name: "list_files", ReadOnly: true, Example: `{"path":"src","recursive":true}`,
+			Description: "List a folder's files and folders, without those that .gitignore excludes.",
+		}, listFiles),
+		tool.Define(tool.Spec{
+			Name: "move_file", Destructive: true, Example: `{"from":"draft.md","to":"docs/guide.md"}`,
+			Description: "Move or rename a file or folder. Never replaces what is already there.",
+		}, moveFile),
+		tool.Define(tool.Spec{
+			Name: "delete_file", Destructive: true, Example: `{"path":"notes/old.md"}`,
+			Description: "Delete a file, a link or a folder, for good.",
+		}, deleteFile),
+		tool.Define(tool.Spec{
+			Name: "search_files", ReadOnly: true, Example: `{"pattern":"TODO|FIXME","regex":true,"glob":"*.go"}`,
+			Description: "Find lines by text or regular expression, or files by glob alone. Passes over binary files and what .gitignore excludes.",
+		}, searchFiles),
+	}
+})
 
 // Target is the file that a tool changes.
 type Target struct {

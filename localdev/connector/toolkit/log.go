@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"perch/localdev/server/logfile"
@@ -15,16 +16,18 @@ import (
 
 const maxLogMessageBytes = 16 << 10
 
-var logTools = []Tool{
-	tool.Define(tool.Spec{
-		Name: "write_log", Example: `{"message":"Chose SQLite"}`,
-		Description: "Add a line to this workspace's log, which later sessions can read.",
-	}, writeLog),
-	tool.Define(tool.Spec{
-		Name: "read_log", ReadOnly: true, Example: `{"tail":20,"level":"warn"}`,
-		Description: "Read the last lines of this workspace's log, oldest first.",
-	}, readLog),
-}
+var logTools = sync.OnceValue(func() []Tool {
+	return []Tool{
+		tool.Define(tool.Spec{
+			Name: "write_log", Example: `{"message":"Chose SQLite"}`,
+			Description: "Add a line to this workspace's log, which later sessions can read.",
+		}, writeLog),
+		tool.Define(tool.Spec{
+			Name: "read_log", ReadOnly: true, Example: `{"tail":20,"level":"warn"}`,
+			Description: "Read the last lines of this workspace's log, oldest first.",
+		}, readLog),
+	}
+})
 
 var logLevels = []string{"debug", "info", "warn", "error"}
 

@@ -72,11 +72,11 @@ type group struct {
 
 func groups(on config.Tools) []group {
 	return []group{
-		{name: "files", on: on.Files, tools: fileTools, guide: filesGuide},
-		{name: "documents", on: on.Documents, tools: documentTools, guide: documentsGuide},
-		{name: "evaluate", on: on.Evaluate, tools: evaluateTools, guide: evaluateGuide},
-		{name: "workflows", on: on.Workflows, tools: workflowTools, guide: workflowsGuide},
-		{name: "logging", on: on.Logging, tools: logTools, guide: loggingGuide},
+		{name: "files", on: on.Files, tools: fileTools(), guide: filesGuide},
+		{name: "documents", on: on.Documents, tools: documentTools(), guide: documentsGuide},
+		{name: "evaluate", on: on.Evaluate, tools: evaluateTools(), guide: evaluateGuide},
+		{name: "workflows", on: on.Workflows, tools: workflowTools(), guide: workflowsGuide},
+		{name: "logging", on: on.Logging, tools: logTools(), guide: loggingGuide},
 	}
 }
 
@@ -104,14 +104,14 @@ func Listed(on config.Tools, lean bool) []Tool {
 	case !lean:
 		return Tools(on)
 	case on.Workflows:
-		return append(slices.Clone(workflowTools), helpTool())
+		return append(slices.Clone(workflowTools()), helpTool())
 	}
 	return nil
 }
 
 // LoadsFile reports whether a tool holds a whole file in memory, and waits for nothing else meanwhile.
 func LoadsFile(name string) bool {
-	isDocumentTool := slices.ContainsFunc(documentTools, func(t Tool) bool { return t.Name == name })
+	isDocumentTool := slices.ContainsFunc(documentTools(), func(t Tool) bool { return t.Name == name })
 	return isDocumentTool && name != "index_file" || slices.Contains([]string{"read_file", "write_file", "edit_file"}, name)
 }
 

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"perch/localdev/connector/toolkit/jinja"
@@ -25,16 +26,18 @@ const (
 	workflowTimeout  = 30 * time.Minute
 )
 
-var workflowTools = []Tool{
-	tool.Define(tool.Spec{
-		Name: "list_workflows", ReadOnly: true, Example: `{}`,
-		Description: "List the workflows in " + workflowDir + ", with their inputs.",
-	}, listWorkflows),
-	tool.Define(tool.Spec{
-		Name: RunWorkflow, Destructive: true, OpenWorld: true, Example: `{"name":"todo-report","inputs":{"marker":"FIXME"}}`,
-		Description: "Check a workflow of " + workflowDir + ", then run its steps, which may call any tool here. help has the file format.",
-	}, runWorkflow),
-}
+var workflowTools = sync.OnceValue(func() []Tool {
+	return []Tool{
+		tool.Define(tool.Spec{
+			Name: "list_workflows", ReadOnly: true, Example: `{}`,
+			Description: "List the workflows in " + workflowDir + ", with their inputs.",
+		}, listWorkflows),
+		tool.Define(tool.Spec{
+			Name: RunWorkflow, Destructive: true, OpenWorld: true, Example: `{"name":"todo-report","inputs":{"marker":"FIXME"}}`,
+			Description: "Check a workflow of " + workflowDir + ", then run its steps, which may call any tool here. help has the file format.",
+		}, runWorkflow),
+	}
+})
 
 type workflowSummary struct {
 	Name        string                    `json:"name"`

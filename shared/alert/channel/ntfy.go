@@ -4,8 +4,9 @@ import (
 	"context"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 )
@@ -25,7 +26,7 @@ type ntfyMessage struct {
 	Click    string `json:"click,omitempty"`
 }
 
-var ntfyTopic = regexp.MustCompile(`^[-_A-Za-z0-9]{1,64}$`)
+var ntfyTopic = text.LazyRegexp(`^[-_A-Za-z0-9]{1,64}$`)
 
 // splitTopic parts a topic's URL, since JSON is published at the server's root.
 // A password or an auth parameter stays with the root.
@@ -39,7 +40,7 @@ func splitTopic(topicURL string) (root, topic string) {
 }
 
 func checkNtfy(_ *Sender, to Target) error {
-	if _, topic := splitTopic(to.URL); !ntfyTopic.MatchString(topic) {
+	if _, topic := splitTopic(to.URL); !ntfyTopic().MatchString(topic) {
 		return fault.Invalid("webhook_url", "webhook_url for ntfy must end in a topic of up to 64 letters, digits, - and _")
 	}
 	return nil

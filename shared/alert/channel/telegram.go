@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 )
@@ -34,7 +35,7 @@ type telegramEntity struct {
 	Length int    `json:"length"`
 }
 
-var telegramChatID = regexp.MustCompile(`^(-?\d+|@\w+)$`)
+var telegramChatID = text.LazyRegexp(`^(-?\d+|@\w+)$`)
 
 // telegramChat also finds the chat in the URL, where Telegram's own examples put it.
 func telegramChat(to Target, u *url.URL) string {
@@ -46,7 +47,7 @@ func checkTelegram(_ *Sender, to Target) error {
 	if err != nil || !strings.HasSuffix(strings.ToLower(u.Path), "/sendmessage") {
 		return fault.Invalid("webhook_url", "webhook_url for telegram must end in /botTOKEN/sendMessage")
 	}
-	if !telegramChatID.MatchString(telegramChat(to, u)) {
+	if !telegramChatID().MatchString(telegramChat(to, u)) {
 		return fault.Invalid("recipient", "recipient for telegram must be a chat id, such as -1001234567890, or @channelname")
 	}
 	return nil

@@ -1,17 +1,18 @@
 package channel
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"perch/shared/base/text"
 
 	"github.com/rivo/uniseg"
 )
 
 const ellipsis = "…"
 
-var terminalColor = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
+var terminalColor = text.LazyRegexp("\x1b\\[[0-9;]*[A-Za-z]")
 
 // printable drops what no service shows as text: terminal colours, control
 // characters other than tab and line feed, and marks that reorder what follows.
@@ -21,7 +22,7 @@ func printable(text string) string {
 			return -1
 		}
 		return r
-	}, terminalColor.ReplaceAllString(text, ""))
+	}, terminalColor().ReplaceAllString(text, ""))
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }

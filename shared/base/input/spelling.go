@@ -2,7 +2,6 @@ package input
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -66,11 +65,11 @@ func (s *Schema) respell(field string, v text.JSONValue) (spelled []byte, want s
 var booleans = map[string]string{"true": "true", "1": "true", "false": "false", "0": "false"}
 
 // decimal leaves out what ParseFloat alone would take: Inf, NaN and hexadecimal.
-var decimal = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
+var decimal = text.LazyRegexp(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 
 func number(text string) (float64, bool) {
 	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil && decimal.MatchString(text)
+	return n, err == nil && decimal().MatchString(text)
 }
 
 func integer(text string, round bool) (int64, bool) {
@@ -99,7 +98,7 @@ var timeLayouts = func() (layouts []string) {
 }()
 
 // zoneName is what Java and JavaScript write after an offset.
-var zoneName = regexp.MustCompile(`([+-]\d\d:?\d\d|Z) ?[\[(].*[\])]$`)
+var zoneName = text.LazyRegexp(`([+-]\d\d:?\d\d|Z) ?[\[(].*[\])]$`)
 
 // Time reads a time, and returns it in UTC. One with no zone is in UTC, as
 // Perch writes its own. Unix time may be in seconds, milliseconds, microseconds
@@ -109,7 +108,7 @@ func Time(text string) (time.Time, bool) {
 		return unixTime(n)
 	}
 	text, _, _ = strings.Cut(text, " m=") // Go prints its monotonic clock after a time
-	text = zoneName.ReplaceAllString(strings.ToUpper(text), "$1")
+	text = zoneName().ReplaceAllString(strings.ToUpper(text), "$1")
 	for _, layout := range timeLayouts {
 		if at, err := time.Parse(layout, text); err == nil {
 			at = at.UTC()

@@ -45,7 +45,7 @@ func (row glamaRow) change() (c catalog.Change, counts bool) {
 	// The name is for display, and may be in any script.
 	for _, last := range []string{row.Slug, strings.Join(strings.Fields(row.Name), "-"), row.ID} {
 		c.Name = "glama/" + cmp.Or(row.Namespace, "_") + "/" + last
-		if validName.MatchString(c.Name) {
+		if validName().MatchString(c.Name) {
 			break
 		}
 	}

@@ -5,11 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"perch/shared/base/text"
 
 	"perch/shared/catalog"
 )
@@ -154,7 +155,7 @@ func (r remoteJSON) remote() catalog.Remote {
 		input.Required = true
 		ask(input)
 	}
-	for _, header := range slices.DeleteFunc(r.Headers, func(h inputJSON) bool { return !headerName.MatchString(h.Name) }) {
+	for _, header := range slices.DeleteFunc(r.Headers, func(h inputJSON) bool { return !headerName().MatchString(h.Name) }) {
 		if remote.Headers == nil {
 			remote.Headers = map[string]string{}
 		}
@@ -175,7 +176,7 @@ func (r remoteJSON) remote() catalog.Remote {
 	return remote
 }
 
-var headerName = regexp.MustCompile(`^[\w.-]{1,100}$`)
+var headerName = text.LazyRegexp(`^[\w.-]{1,100}$`)
 
 func (p packageJSON) pkg() catalog.Package {
 	pkg := catalog.Package{

@@ -12,10 +12,11 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/egress"
 	"perch/shared/base/settings"
@@ -157,10 +158,10 @@ func readRows[Row any](rows []json.RawMessage, next string, convert func(Row) (c
 	return page, nil
 }
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*(/[\w@][\w.~+-]*){1,2}$`)
+var validName = text.LazyRegexp(`^[A-Za-z0-9][\w.-]*(/[\w@][\w.~+-]*){1,2}$`)
 
 func wellFormed(e catalog.Entry) bool {
-	return len(e.Name) <= 250 && validName.MatchString(e.Name) && len(e.Version) <= maxVersion &&
+	return len(e.Name) <= 250 && validName().MatchString(e.Name) && len(e.Version) <= maxVersion &&
 		len(e.Remotes) <= maxWays && len(e.Packages) <= maxWays
 }
 

@@ -4,10 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"perch/shared/base/text"
 )
 
 // Fingerprint is the same for repeats of one error, and differs between errors.
@@ -81,8 +82,8 @@ func singular(word string) string {
 
 var (
 	// errorCode matches E0308, TS2304 and ORA-00942, but also the order A1234.
-	errorCode = regexp.MustCompile(`^[A-Z]{1,5}-?\d{3,5}$`)
-	ipv4      = regexp.MustCompile(`^\d+(\.\d+){3}$`)
+	errorCode = text.LazyRegexp(`^[A-Z]{1,5}-?\d{3,5}$`)
+	ipv4      = text.LazyRegexp(`^\d+(\.\d+){3}$`)
 )
 
 const (
@@ -119,7 +120,7 @@ func (all tokens) judge(i int, afterNumber bool) string {
 		return varies
 	case idNouns[before] && len(word) >= 4 && !strings.ContainsAny(word, "-_"):
 		return varies
-	case errorCode.MatchString(word) && !idNouns[before]:
+	case errorCode().MatchString(word) && !idNouns[before]:
 		// In the middle of a sentence, INV-2041 is the thing that failed.
 		if !strings.Contains(word, "-") || !all.at(i-1).word || codeLeads[before] {
 			return word
@@ -176,7 +177,7 @@ func (all tokens) isServicePort(i int, before string) bool {
 		return false
 	}
 	host := all.at(i - 2).text
-	return before == "port" || (all.at(i-1).text == ":" && !all[i].spaced && (host == "localhost" || ipv4.MatchString(host)))
+	return before == "port" || (all.at(i-1).text == ":" && !all[i].spaced && (host == "localhost" || ipv4().MatchString(host)))
 }
 
 // isCount reports whether a number is followed by its unit, or by what it counts.

@@ -4,26 +4,27 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"perch/shared/store/table"
 )
 
 // What format 1 took for the parts of a message that vary. These never change.
 var (
-	urlPath  = regexp.MustCompile(`(://[^/\s]*)[^\s"')]*`)
-	filePath = regexp.MustCompile(`(^|[\s"'(\[=<])(?:(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s"'()\[\]<>:,]+|[\pL\pN_.@-]+(?:[/\\][\pL\pN_.@-]+){2,}|[\pL\pN_.@-]+[/\\][\pL\pN_@-]+\.[\w.]*\w)`)
-	idLike   = regexp.MustCompile(`[\w-]*\d[\w-]*(?:[.:,]\d\w*)*|\b[a-f]{8,}\b`)
+	urlPath  = text.LazyRegexp(`(://[^/\s]*)[^\s"')]*`)
+	filePath = text.LazyRegexp(`(^|[\s"'(\[=<])(?:(?:[A-Za-z]:|~|\.{1,2})?[/\\][^\s"'()\[\]<>:,]+|[\pL\pN_.@-]+(?:[/\\][\pL\pN_.@-]+){2,}|[\pL\pN_.@-]+[/\\][\pL\pN_@-]+\.[\w.]*\w)`)
+	idLike   = text.LazyRegexp(`[\w-]*\d[\w-]*(?:[.:,]\d\w*)*|\b[a-f]{8,}\b`)
 )
 
 // Format1Fingerprint is the fingerprint that format 1 stored for a message. It
 // serves only to find the groups, repeat windows and loops of that format.
 func Format1Fingerprint(message string) string {
-	text := urlPath.ReplaceAllString(message, "$1")
-	text = filePath.ReplaceAllString(text, "$1<path>")
-	text = idLike.ReplaceAllString(text, "<id>")
+	text := urlPath().ReplaceAllString(message, "$1")
+	text = filePath().ReplaceAllString(text, "$1<path>")
+	text = idLike().ReplaceAllString(text, "<id>")
 	sum := sha256.Sum256([]byte(strings.Join(strings.Fields(text), " ")))
 	return hex.EncodeToString(sum[:8])
 }

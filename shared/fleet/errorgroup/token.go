@@ -1,10 +1,11 @@
 package errorgroup
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"perch/shared/base/text"
 )
 
 // token is a word, or any other one character.
@@ -28,10 +29,10 @@ func (all tokens) at(i int) token {
 }
 
 var (
-	colours = regexp.MustCompile(`\x1b\[[0-9;]{0,30}m`)
+	colours = text.LazyRegexp(`\x1b\[[0-9;]{0,30}m`)
 	// colonNumber matches a time of day, an IPv6 address and a MAC address.
-	colonNumber = regexp.MustCompile(`^(?i)[0-9a-f]*(:[0-9a-f]*){2,}$`)
-	email       = regexp.MustCompile(`^[\w.+-]+@[A-Za-z][\w-]*(\.[\w-]+)*\.[A-Za-z]+$`)
+	colonNumber = text.LazyRegexp(`^(?i)[0-9a-f]*(:[0-9a-f]*){2,}$`)
+	email       = text.LazyRegexp(`^[\w.+-]+@[A-Za-z][\w-]*(\.[\w-]+)*\.[A-Za-z]+$`)
 	spellings   = strings.NewReplacer(varies, " ", "µs", "us", "μs", "us", "HTTP/1.0", "HTTP", "HTTP/1.1", "HTTP", "HTTP/2.0", "HTTP", "HTTP/2", "HTTP")
 )
 
@@ -39,7 +40,7 @@ var (
 // temporary path, is already a placeholder.
 func tokenize(message string) tokens {
 	var all tokens
-	for field := range strings.FieldsSeq(spellings.Replace(colours.ReplaceAllString(message, ""))) {
+	for field := range strings.FieldsSeq(spellings.Replace(colours().ReplaceAllString(message, ""))) {
 		first := len(all)
 		for field != "" {
 			var chunk string
@@ -83,27 +84,27 @@ func simplify(chunk string, isRoute bool) string {
 	body := strings.TrimRight(chunk, ".:!?")
 	punctuation := chunk[len(body):]
 	switch {
-	case strings.Count(body, ":") >= 2 && hasDigit(body) && colonNumber.MatchString(body):
+	case strings.Count(body, ":") >= 2 && hasDigit(body) && colonNumber().MatchString(body):
 		return varies + punctuation
-	case strings.Contains(body, "@") && email.MatchString(body):
+	case strings.Contains(body, "@") && email().MatchString(body):
 		return varies + punctuation
 	case strings.Contains(body, "://") && !strings.HasPrefix(body, "file://"):
 		return chunk
 	case strings.ContainsAny(body, `/\`) && !isRoute:
 		return simplifyPath(body) + punctuation
-	case temporaryName.MatchString(body):
+	case temporaryName().MatchString(body):
 		return varies + punctuation
 	}
 	return chunk
 }
 
 var (
-	temporaryFolder = regexp.MustCompile(`(?i)(^|/)([._]?te?mp([-_.\d][^/]*)?|var/folders|dev/shm|run/user)/`)
-	temporaryName   = regexp.MustCompile(`^(\.?tmp\.?\w{6,}(\.\w+)?|.+\.te?mp)$`)
+	temporaryFolder = text.LazyRegexp(`(?i)(^|/)([._]?te?mp([-_.\d][^/]*)?|var/folders|dev/shm|run/user)/`)
+	temporaryName   = text.LazyRegexp(`^(\.?tmp\.?\w{6,}(\.\w+)?|.+\.te?mp)$`)
 	// wordlessName matches 0007.parquet and b.csv: one of many files that are alike.
-	wordlessName = regexp.MustCompile(`^[\d_-]*[A-Za-z]?[\d_-]*\.[A-Za-z]\w*$`)
-	wordlessPath = regexp.MustCompile(`^\.*(/\w)+$`)
-	homeFolder   = regexp.MustCompile(`^(/home/[^/]+|/Users/[^/]+|/root)/`)
+	wordlessName = text.LazyRegexp(`^[\d_-]*[A-Za-z]?[\d_-]*\.[A-Za-z]\w*$`)
+	wordlessPath = text.LazyRegexp(`^\.*(/\w)+$`)
+	homeFolder   = text.LazyRegexp(`^(/home/[^/]+|/Users/[^/]+|/root)/`)
 )
 
 // simplifyPath keeps the words of a file's path, unless it is temporary or its name has none.
@@ -119,11 +120,11 @@ func simplifyPath(chunk string) string {
 		label = ""
 	}
 	name := path[strings.LastIndex(path, "/")+1:]
-	temporary := temporaryFolder.MatchString(path) || temporaryName.MatchString(name)
-	if temporary || wordlessPath.MatchString(path) || (wordlessName.MatchString(name) && name[0] != '.') {
+	temporary := temporaryFolder().MatchString(path) || temporaryName().MatchString(name)
+	if temporary || wordlessPath().MatchString(path) || (wordlessName().MatchString(name) && name[0] != '.') {
 		return label + varies + position
 	}
-	return label + homeFolder.ReplaceAllString(path, "~/") + position
+	return label + homeFolder().ReplaceAllString(path, "~/") + position
 }
 
 func (all tokens) appendChunk(chunk string) tokens {

@@ -1,18 +1,19 @@
 package errorgroup
 
 import (
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 )
 
 var (
-	uuid = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	uuid = text.LazyRegexp(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 	// longNumberName matches the names and codes whose digits would pass for an id's.
-	longNumberName = regexp.MustCompile(`^(?i:(sha|aes|rsa|iso|rfc|http|err|error)\d{3,5}|x509|ed25519|h26\d|cp125\d|0x(800|c00)[0-9a-f]{5})$`)
+	longNumberName = text.LazyRegexp(`^(?i:(sha|aes|rsa|iso|rfc|http|err|error)\d{3,5}|x509|ed25519|h26\d|cp125\d|0x(800|c00)[0-9a-f]{5})$`)
 	// smallNumber matches what tells us-east-1 from us-east-2, and gpt-4.1 from gpt-4.5.
-	smallNumber = regexp.MustCompile(`^0?\d(\.\d)?$`)
+	smallNumber = text.LazyRegexp(`^0?\d(\.\d)?$`)
 	// podSuffix matches the five characters that Kubernetes adds to a name.
-	podSuffix = regexp.MustCompile(`^[bcdfghjklmnpqrstvwxz2456789]{5}$`)
+	podSuffix = text.LazyRegexp(`^[bcdfghjklmnpqrstvwxz2456789]{5}$`)
 )
 
 // mask replaces the parts of a word that are ids or numbers, going by their
@@ -22,7 +23,7 @@ func mask(word string) string {
 		return maskPart(word)
 	}
 	if strings.Count(word, "-") >= 4 {
-		word = uuid.ReplaceAllString(word, "-000-")
+		word = uuid().ReplaceAllString(word, "-000-")
 	}
 	parts := strings.FieldsFunc(word, func(r rune) bool { return r == '-' || r == '_' })
 	var kept []string
@@ -41,9 +42,9 @@ func mask(word string) string {
 			text = part
 		case idNouns[before] && hasDigit(part) && (len(part) > 3 || isDigits(part)):
 			text = varies
-		case smallNumber.MatchString(part):
+		case smallNumber().MatchString(part):
 			text = part
-		case i == len(parts)-1 && part != "https" && podSuffix.MatchString(part):
+		case i == len(parts)-1 && part != "https" && podSuffix().MatchString(part):
 			text = varies
 		}
 		if text == varies && !afterID {
@@ -87,7 +88,7 @@ func maskPart(part string) string {
 			return varies
 		}
 		return part
-	case longNumberName.MatchString(part):
+	case longNumberName().MatchString(part):
 		return part
 	case isQuantity(part) || strings.HasPrefix(part, "0x") || (len(part) >= 4 && isHex(part)) || runs > 1:
 		return varies

@@ -1,11 +1,12 @@
 package policy
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet/vocab"
@@ -209,12 +210,12 @@ func nearest(pattern string, candidates []candidate) (meant string, found bool) 
 }
 
 var (
-	camelHump   = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
-	punctuation = regexp.MustCompile(`[^\pL\pN*]+`)
+	camelHump   = text.LazyRegexp(`(\p{Ll})(\p{Lu})`)
+	punctuation = text.LazyRegexp(`[^\pL\pN*]+`)
 )
 
 // wordsOf spells deleteIssue, delete-issue and "Delete Issue" alike, as delete_issue.
 func wordsOf(name string) string {
-	name = camelHump.ReplaceAllString(name, "${1}_${2}")
-	return strings.ToLower(strings.Trim(punctuation.ReplaceAllString(name, "_"), "_"))
+	name = camelHump().ReplaceAllString(name, "${1}_${2}")
+	return strings.ToLower(strings.Trim(punctuation().ReplaceAllString(name, "_"), "_"))
 }
