@@ -1,6 +1,7 @@
 package hook_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"perch/localdev/perchtest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 )
@@ -76,7 +80,7 @@ func TestClonesShareAnAgentAndNamesakesStayApart(t *testing.T) {
 	r.deliver()
 	r.Do(r.Admin, "DELETE "+agentPath(r.Perch, "shop"), nil).Expect(204)
 	r.promptIn("again", "s5")
-	r.expectAgents("gitlab.com/rival/shop: s4", "rival/shop: s3", "shop: s5")
+	r.expectAgents("Shop: s5", "gitlab.com/rival/shop: s4", "rival/shop: s3")
 }
 
 func TestARepositoryTakesTheAgentThatHasItsHistory(t *testing.T) {
@@ -126,4 +130,25 @@ func TestFirstSessionsAtOnceGiveEachRepositoryOneAgent(t *testing.T) {
 	}
 	sessions.Wait()
 	r.expectAgentCount(2)
+}
+
+func TestTheConnectorAndPerchRunTellTheirOriginToo(t *testing.T) {
+	t.Parallel()
+	p := apptest.Start(t, realClock)
+	r := &replay{Perch: p, machine: perchtest.New(t).Use(p.URL, p.Agent)}
+	r.clone("project", "https://ann:CANARYWORD@github.com/acme/shop")
+	r.machine.Write("notes.txt", "hello")
+	r.machine.Run("run", "--name", "nightly", "--", "true").Expect(0)
+	session := connect(t, r.machine.Command("connect"))
+	for _, call := range [][2]string{
+		{"read_file", `{"path": "notes.txt"}`}, {"post_status", fmt.Sprintf(`{"agent_id": %q, "state": "running"}`, p.Register("helper"))},
+	} {
+		apptest.Must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: call[0], Arguments: json.RawMessage(call[1])}))
+	}
+	for agent, client := range map[string]string{"nightly": "perch-run", "shop": "test", "helper": "test"} {
+		want := v1.Origin{Client: client, Host: apptest.Must(os.Hostname()), Repository: "github.com/acme/shop", Branch: "main"}
+		if got := apptest.Get[[]v1.Run](p, agentPath(p, agent)+"/runs"); len(got) != 1 || got[0].Origin != want {
+			t.Errorf("%s has %+v, want one run from %+v", agent, got, want)
+		}
+	}
 }
