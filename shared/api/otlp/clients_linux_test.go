@@ -3,13 +3,17 @@
 package otlp_test
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"perch/localdev/coding/codingtest"
 	"perch/localdev/modeltest"
 	"perch/localdev/perchtest"
 	"perch/shared/api/otlp/otlptest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 )
 
@@ -19,6 +23,8 @@ type exporter struct {
 	setup string
 	// shell is its tool that runs a command, and arguments the format of that tool's.
 	shell, arguments string
+	// hasty is set if what it exports as it exits may be lost, or come in any order.
+	hasty bool
 	// start returns it with the arguments that come before its prompt.
 	start func(m *perchtest.Machine, model *modeltest.Model, url, key string) (codingtest.Client, []string)
 }
@@ -51,7 +57,7 @@ var exporters = map[string]exporter{
 		},
 	},
 	"gemini-cli": {
-		setup: "gemini", shell: "run_shell_command", arguments: describedCommand,
+		setup: "gemini", shell: "run_shell_command", arguments: describedCommand, hasty: true,
 		start: func(m *perchtest.Machine, model *modeltest.Model, url, key string) (codingtest.Client, []string) {
 			exportByEnvironment(m, url, key, "GEMINI_TELEMETRY_ENABLED=true", "GEMINI_TELEMETRY_TRACES_ENABLED=true", "GEMINI_TELEMETRY_OTLP_PROTOCOL=http")
 			return codingtest.Gemini(m, model.URL), []string{"--yolo", "-p"}
@@ -65,7 +71,7 @@ var exporters = map[string]exporter{
 		},
 	},
 	"opencode": {
-		setup: "opencode", shell: "bash", arguments: describedCommand,
+		setup: "opencode", shell: "bash", arguments: describedCommand, hasty: true,
 		start: func(m *perchtest.Machine, model *modeltest.Model, url, key string) (codingtest.Client, []string) {
 			exportByEnvironment(m, url, key, "OTEL_BSP_SCHEDULE_DELAY=1")
 			m.Write("opencode.json", `{"experimental": {"openTelemetry": true}}`)
@@ -74,12 +80,21 @@ var exporters = map[string]exporter{
 	},
 }
 
-// script returns the prompt of the script that package otlptest describes.
-func (e exporter) script(model *modeltest.Model) string {
+// script returns the prompt of the script that package otlptest describes. A
+// hasty client gets its last reply only once p has the tokens of the others.
+func (e exporter) script(model *modeltest.Model, p *apptest.Perch) string {
+	caughtUp := func() bool {
+		return slices.ContainsFunc(allRuns(p), func(run v1.Run) bool { return hasTokensOf(run.Usage, model.Replies()) })
+	}
+	wait := func(ctx context.Context) {
+		for tries := 0; e.hasty && tries < 600 && ctx.Err() == nil && !caughtUp(); tries++ {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
 	return otlptest.Prompt + " " + model.Script(
 		modeltest.Do(e.shell, fmt.Sprintf(e.arguments, "echo "+otlptest.Argument)),
 		modeltest.Do(e.shell, fmt.Sprintf(e.arguments, "ls "+otlptest.Argument)),
-		modeltest.Step{Text: otlptest.Reply},
+		modeltest.Step{Text: otlptest.Reply, Before: wait},
 	)
 }
 
@@ -93,7 +108,7 @@ func TestIntegrationClients(t *testing.T) {
 				e := exporters[recording.Name]
 				client, arguments := e.start(m, model, tp.URL, hooked.Agent)
 				m.Run("setup", e.setup).Expect(0)
-				client.Run(append(arguments, e.script(model))...).Expect(0, otlptest.Reply)
+				client.Run(append(arguments, e.script(model, alone))...).Expect(0, otlptest.Reply)
 				tp.record(t, recording.Name, m.Home, true)
 				tp.expectNoComplaint(t)
 				perchtest.Eventually(t, "the hooks end the run", func() bool {
