@@ -87,18 +87,24 @@ func (b *outbox) drainSome(ctx context.Context) (more bool, err error) {
 // last, the fleet's also summarize the agent, from its runs as they are now.
 func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (effects, own []table.Op, err error) {
 	at := refOf(items[0].Key)
-	state, err := b.readAgent(ctx, at)
+	all := make([]Change, len(items))
+	for i, item := range items {
+		own = append(own, table.Delete(item))
+		if all[i], err = b.readChange(ctx, item); err != nil {
+			return nil, nil, err
+		}
+	}
+	read := b.readAgent
+	if last && all[len(all)-1].succeeded() {
+		read = b.readCurrent
+	}
+	state, err := read(ctx, at)
 	gone := errors.Is(err, errNoAgent)
 	if err != nil && !gone {
 		return nil, nil, err
 	}
 	var changes []Change
-	for _, item := range items {
-		own = append(own, table.Delete(item))
-		c, err := b.readChange(ctx, item)
-		if err != nil {
-			return nil, nil, err
-		}
+	for _, c := range all {
 		c.AgentGone = gone
 		if !gone || c.Kind == ChangeDeleted || len(c.Spent) > 0 {
 			changes = append(changes, c)

@@ -87,7 +87,7 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 
 // rollUp adds to a visit the writes that keep rollups and the summary current.
 func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
-	run, batch := &e.run, u.batch.Clone()
+	run := &e.run
 	// A run with a short deadline is visited often. If that brought no news, its
 	// events wait their turn, which keeps the visit to one item.
 	turn := time.Unix(run.Internal.CaughtUp, 0).Add(e.config.RollEvery)
@@ -95,21 +95,8 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 		e.visitBy(turn)
 		return nil
 	}
-	if u.through == run.Internal.Events {
-		run.Internal.CaughtUp = e.now.Unix()
-	}
-	counted := run.asCounted(e.now)
-	batch.Concluded(run.firstStart(), run.Internal.Counted, counted)
-	// A run that has been active is likely to go on, and looking again in a
-	// while is cheaper than having its next report ask for that.
-	active := run.Live() && u.through > run.Internal.Rolled
-	if active || u.through < run.Internal.Events {
-		e.visitBy(e.now.Add(e.config.RollEvery))
-	}
-	if u.more {
-		e.visitBy(e.now)
-	}
-	run.Internal.Rolled, run.Internal.Counted = u.through, counted
+	var batch rollup.Batch
+	active := e.markRolled(u, &batch)
 	rolled, err := batch.Ops(ctx, s.table, e.agent.Workspace, e.agent.ID)
 	if err != nil {
 		return err
@@ -137,6 +124,29 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 		run.Error = Preview{}
 	}
 	return nil
+}
+
+// markRolled adds to a batch what the rollups lack of the run, and notes in the
+// run that they have it. It reports whether the run is live, and had new events.
+func (e *edit) markRolled(u *unrolled, batch *rollup.Batch) (active bool) {
+	run := &e.run
+	if u.through == run.Internal.Events {
+		run.Internal.CaughtUp = e.now.Unix()
+	}
+	counted := run.asCounted(e.now)
+	batch.Include(&u.batch)
+	batch.Concluded(run.firstStart(), run.Internal.Counted, counted)
+	// A run that has been active is likely to go on, and looking again in a
+	// while is cheaper than having its next report ask for that.
+	active = run.Live() && u.through > run.Internal.Rolled
+	if active || u.through < run.Internal.Events {
+		e.visitBy(e.now.Add(e.config.RollEvery))
+	}
+	if u.more {
+		e.visitBy(e.now)
+	}
+	run.Internal.Rolled, run.Internal.Counted = u.through, counted
+	return active
 }
 
 // rollUpRest adds to the rollups what they lack of a deleted agent's run, so

@@ -25,6 +25,8 @@ type agentState struct {
 	watch       scheduleWatch
 	watchItem   table.Item
 	runIDs      []string
+	// finished are those of runIDs that are no longer current, and wait for the summary to take that in.
+	finished []string
 	// more is set if the agent may have current runs beyond runIDs.
 	more bool
 	// runs are the newest current runs of each class and the latest runs, the
@@ -41,6 +43,27 @@ func (s *Service) readAgent(ctx context.Context, at ref) (*agentState, error) {
 		return nil, errNoAgent
 	}
 	return states[0], nil
+}
+
+// readCurrent is readAgent without the finished runs that wait for their own
+// drain, of which a busy agent has many. It is enough to take in a success.
+func (s *Service) readCurrent(ctx context.Context, at ref) (*agentState, error) {
+	state, err := s.readPartition(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	if state.agent.ID == "" {
+		return nil, errNoAgent
+	}
+	var keys []table.Key
+	for _, id := range state.runIDs {
+		if !slices.Contains(state.finished, id) || id == state.summary.LastRun || id == state.summary.LatestRun {
+			keys = append(keys, at.runKey(id))
+		}
+	}
+	runs, err := s.getRuns(ctx, keys)
+	state.runs = byRecency(runs)
+	return state, err
 }
 
 // readAgents reads agents in two rounds of calls, and leaves out those that are gone.
@@ -162,6 +185,9 @@ func (a *agentState) take(it table.Item, taken map[string]int) (err error) {
 		m, err = table.Decode[marker](it)
 		if a.addRunID(m.RunID) {
 			taken[markerClass(it.SK)]++
+		}
+		if strings.HasPrefix(it.SK, openPrefix+classEnded+"."+classCalm) {
+			a.finished = append(a.finished, m.RunID)
 		}
 	}
 	return err

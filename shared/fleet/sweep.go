@@ -19,14 +19,16 @@ func (s *Service) Sweep(ctx context.Context, o Observer) error {
 	if err != nil {
 		return fmt.Errorf("sweep: %w", err)
 	}
-	err = s.eachDue(ctx, SweepQueue, s.now(), nil, func(key table.Key) error {
+	due := newDueRuns()
+	err = s.eachDueInSteps(ctx, SweepQueue, s.now(), nil, func(key table.Key) step {
 		switch key.SK {
 		case runSK:
-			return s.visitRun(ctx, key, down, o)
+			due.add(key)
+			return func() (bool, error) { return false, s.visitRun(ctx, key, due, down, o) }
 		case scheduleSK:
-			return s.checkSchedule(ctx, refOf(key), down)
+			return func() (bool, error) { return false, s.checkSchedule(ctx, refOf(key), down) }
 		default:
-			return s.advance(ctx, key)
+			return func() (bool, error) { return false, s.advance(ctx, key) }
 		}
 	})
 	// A long sweep is no gap.
@@ -65,7 +67,10 @@ func (s *Service) noteSweep(ctx context.Context, starting bool) (down outage, er
 }
 
 // visitRun does all that time has made due for one run, in one write.
-func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Observer) error {
+func (s *Service) visitRun(ctx context.Context, key table.Key, due *dueRuns, down outage, o Observer) error {
+	if !due.begin(key) {
+		return nil
+	}
 	run, item, err := table.Load[Run](ctx, s.table, key)
 	if err != nil || item.Due.Queue == "" || item.Due.At.After(s.now()) {
 		return err // the index was behind
@@ -82,6 +87,12 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, down outage, o Ob
 		return s.deleteAll(ctx, nil, runs[0].removal(refOf(key))...)
 	} else if err != nil {
 		return err
+	}
+	if stored := (storedRun{Run: run, item: item}); stored.onlyNeedsRolling(s.now()) {
+		done, err := s.rollTogether(ctx, agent, stored, due)
+		if done || (err != nil && !errors.Is(err, errNoAgent)) {
+			return err
+		}
 	}
 	// Reading the events is slow, so it is done before the run is read for the
 	// write: a busy run would otherwise always have changed in between.

@@ -64,7 +64,7 @@ func shortName(name string) string {
 
 func cleanOrigin(o fleet.Origin) fleet.Origin {
 	clean := func(value string) string { return shortName(redact.Text(value)) }
-	return fleet.Origin{Client: clean(o.Client), Host: clean(o.Host), Repository: clean(o.Repository), Branch: clean(o.Branch)}
+	return fleet.Origin{Client: clean(o.Client), Host: clean(o.Host), Repository: clean(redact.Remote(o.Repository)), Branch: clean(o.Branch)}
 }
 
 func (e *Error) clean() *Error {

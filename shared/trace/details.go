@@ -56,8 +56,12 @@ type Listed struct {
 	Span Span
 }
 
-// listBatch is how many spans of a list are read at once.
-const listBatch = 2 * parallel
+const (
+	// listBatch is how many spans of a list are read at once.
+	listBatch = 2 * parallel
+	// maxSections is how many sections of blobs a list holds on to.
+	maxSections = 64
+)
 
 // List returns a page of a run's spans, in display order. The first node also has the tree's cuts.
 func (s *Service) List(ctx context.Context, by access.Principal, agentID, runID string, r paging.Request) (paging.Of[Listed], error) {
@@ -83,6 +87,9 @@ func (s *Service) List(ctx context.Context, by access.Principal, agentID, runID 
 	spans, withContent := s.newReader(), tree.ShowsContentTo(by)
 	rows := func(yield func(Listed, error) bool) {
 		for some := range slices.Chunk(nodes, listBatch) {
+			if spans.sections() > maxSections {
+				spans = s.newReader()
+			}
 			listed, err := spans.list(ctx, some, withContent)
 			for _, row := range listed {
 				if !yield(row, err) {

@@ -8,6 +8,8 @@ type progress struct {
 	// lastAgent is the agent span that ends last, and lastWork that among the
 	// model and tool spans. lastStep is for a trace that has neither.
 	lastAgent, lastWork, lastStep *node
+	// asked is set once there is a model span.
+	asked bool
 	// first is the earliest span of each service. Services may not share a clock.
 	first map[string]*node
 	// from and to enclose them all.
@@ -27,7 +29,7 @@ func (p *progress) note(n *node) {
 	case KindStep:
 		p.lastStep = lastToEnd(p.lastStep, n)
 	case KindModel, KindTool:
-		p.lastWork = lastToEnd(p.lastWork, n)
+		p.lastWork, p.asked = lastToEnd(p.lastWork, n), p.asked || n.Kind == KindModel
 	}
 	p.from, p.to = min(cmp.Or(p.from, n.Start), n.Start), max(p.to, n.end())
 	if first := p.first[n.Service]; first == nil || byStart(n, first) < 0 {
@@ -84,7 +86,9 @@ func (g *graph) ending() ending {
 	// Under a parent that has not arrived, top may be a subagent. That is worth
 	// a wait if the parent is sure to come, and before anyone is paged.
 	doubt := !highest.entry() && (highest.LocalParent || top.cause() != nil)
-	return ending{top: top, sure: !doubt}
+	// A service that only runs tools for another process is likely to be one that the agent called.
+	called := highest.RemoteParent && g.lastAgent == nil && !g.asked && top.cause() != nil
+	return ending{top: top, sure: !doubt && !called}
 }
 
 // topAbove returns the top span among a span and its ancestors, or nil, and the highest of those that has arrived.

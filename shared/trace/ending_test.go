@@ -30,6 +30,10 @@ func TestOnlyTheAgentsOwnTopSpanEndsItsRun(t *testing.T) {
 			then(goesOn, span(plain, 4, 3, 3, 4, remote, in("orders"), fails("500"))),
 			then(fleet.OutcomeSucceeded, span(tool, 3, 1, 2, 5), span(agent, 1, 0, 0, 9)),
 		},
+		"a called tool server fails, and is heard first": {
+			then(goesOn, span(tool, 5, 4, 3, 4, fails("no")), span(plain, 4, 3, 3, 4, remote, fails("500"))),
+			then(fleet.OutcomeSucceeded, span(tool, 3, 1, 2, 5), span(agent, 1, 0, 0, 9)),
+		},
 		"a called service has an agent that fails": {
 			then(goesOn, span(model, 2, 1, 1, 2)),
 			then(goesOn, span(agent, 5, 4, 3, 4, in("orders"), fails("no")), span(plain, 4, 3, 3, 4, remote, in("orders"))),
@@ -183,6 +187,27 @@ func TestHundredsOfCallsAndFailuresInOneExportAreAllRecorded(t *testing.T) {
 		calls, failed = calls+period.ToolCalls, failed+period.FailedToolCalls
 	}
 	expect(t, "rolled up", [2]int64{calls, failed}, [2]int64{700, 35})
+}
+
+func TestRunsThatAreRolledUpTogetherEachCountOnce(t *testing.T) {
+	w := start(t)
+	var spans []trace.Span
+	for i := range 60 {
+		own := func(s *trace.Span) { s.TraceID = traceID(1 + i) }
+		top := span(agent, 1, 0, -600*i, 9-600*i, own)
+		if i%10 == 0 {
+			fails("no")(&top)
+		}
+		spans = append(spans, top, span(tool, 2, 1, 1-600*i, 2-600*i, own), span(model, 3, 1, 2-600*i, 3-600*i, tokens(5), own))
+	}
+	w.send(spans...)
+	w.Advance(5 * time.Minute)
+	w.Advance(5 * time.Minute)
+	var got [4]int64
+	for _, period := range apptest.Get[[]rest.StatsPeriod](w.Perch, "/stats") {
+		got = [4]int64{got[0] + period.Runs, got[1] + period.FailedRuns, got[2] + period.ToolCalls, got[3] + period.Usage.InputTokens}
+	}
+	expect(t, "runs, failed runs, calls and tokens", got, [4]int64{60, 6, 60, 300})
 }
 
 func TestRepeatedCallsShowALoopAndAnySpanEndsASilence(t *testing.T) {

@@ -155,9 +155,9 @@ func (in *intake) findAgent(ctx context.Context, t fleet.Target) (string, error)
 	return agent.ID, err
 }
 
-// These bound the bytes, as they are stored, and the pointers that one request moves to a run.
+// These bound the bytes and the pointers that one request moves to a run.
 const (
-	maxWaitingBytes    = 8 << 20
+	maxWaitingBytes    = 32 << 20
 	maxWaitingPointers = 2000
 )
 
@@ -167,7 +167,7 @@ func (in *intake) readWaiting(ctx context.Context, l *log) (batches []batch, los
 	var wanted []location
 	size := 0
 	for _, p := range slices.Backward(l.waiting) {
-		size += p.Details + p.Content
+		size += p.Bytes
 		switch {
 		case in.by.Owner.ID != "" && p.Sender != in.by.Owner.ID: // an owned run takes only its owner's spans
 		case in.arrived.Sub(p.At) > waitFor || size > maxWaitingBytes || len(wanted) == maxWaitingPointers:

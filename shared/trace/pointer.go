@@ -18,9 +18,11 @@ type pointer struct {
 	At time.Time `json:"at"`
 	location
 	// Waiting is set while the trace is not known to be an agent's. Such a pointer
-	// expires, and has no outlines. Sender is the owner of the credential that sent it.
+	// expires, and has no outlines. Sender is the owner of the credential that sent it,
+	// and Bytes about the size of its spans.
 	Waiting bool   `json:"waiting,omitempty"`
 	Sender  string `json:"sender,omitempty"`
+	Bytes   int    `json:"bytes,omitempty"`
 
 	// Run is set on the first pointer that is not Waiting.
 	Run         *runRef         `json:"run,omitempty"`

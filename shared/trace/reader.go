@@ -40,6 +40,9 @@ func (s *Service) newReader() *reader {
 	return r
 }
 
+// sections counts those that the reader holds. No read may be under way.
+func (r *reader) sections() int { return len(r.details.loaded) + len(r.contents.loaded) }
+
 func (r *reader) list(ctx context.Context, nodes []Node, withContent bool) ([]Listed, error) {
 	listed := make([]Listed, len(nodes))
 	return listed, inParallel(ctx, len(nodes), func(ctx context.Context, i int) error {

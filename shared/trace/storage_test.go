@@ -221,7 +221,7 @@ func TestDeletingAnAgentOrAWorkspaceRemovesItsSpansAndNoOthers(t *testing.T) {
 	id := w.Register("doomed")
 	w.Do(w.Admin, "DELETE /agents/"+id, nil).Expect(204)
 	w.RunJobs("retention")
-	w.expectStored(false, "GOES", table.Hash(traceID(2)), "#TRACES#"+id)
+	w.expectStored(false, "GOES", "#OTLP#"+table.Hash(traceID(2)), "#TRACES#"+id)
 	w.Do(w.Admin, "GET "+w.spansPath(), nil).Expect(200, "STAYS")
 
 	// A trace begins anew at once, and the job leaves that alone.

@@ -218,7 +218,7 @@ func (in *intake) commit(ctx context.Context, p *parcel) error {
 func (in *intake) commitWaiting(ctx context.Context, p *parcel) error {
 	for i, c := range p.chunks {
 		item := table.Item{Key: p.pointerKey(p.log.next + i), Expires: in.arrived.Add(waitFor)}
-		waiting := pointer{At: in.arrived, location: c.location, Waiting: true, Sender: in.by.Owner.ID}
+		waiting := pointer{At: in.arrived, location: c.location, Waiting: true, Sender: in.by.Owner.ID, Bytes: c.bytes}
 		if err := in.table.Write(ctx, table.Put(item.With(waiting))); err != nil {
 			return err
 		}

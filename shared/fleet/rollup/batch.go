@@ -2,7 +2,6 @@ package rollup
 
 import (
 	"context"
-	"maps"
 	"strconv"
 	"time"
 
@@ -70,13 +69,14 @@ const OpsPerEvent = 5
 // MaxOps is the most ops that writing the batch can take.
 func (b *Batch) MaxOps() int { return 4*len(b.hours) + len(b.daily) }
 
-// Clone returns a copy that can be added to on its own.
-func (b *Batch) Clone() *Batch {
-	c := Batch{daily: maps.Clone(b.daily)}
-	for hour, sums := range b.hours {
-		c.add(hour, *sums)
+// Include adds all of another batch, which it leaves as it is.
+func (b *Batch) Include(other *Batch) {
+	for hour, sums := range other.hours {
+		b.add(hour, *sums)
 	}
-	return &c
+	for key, used := range other.daily {
+		b.UsedDaily(key.day, key.model, used)
+	}
 }
 
 // Erred adds an error.
