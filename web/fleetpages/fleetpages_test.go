@@ -18,7 +18,7 @@ import (
 func TestEmptyPerchShowsHowToConnectAndNoticesTheFirstReport(t *testing.T) {
 	s := newSite(t)
 	page := s.admin.Open("/")
-	page.ExpectEach(".fold summary", "Claude Code", "Cursor", "Codex", "VS Code", "curl")
+	page.ExpectEach(".fold summary", "Claude Code", "Cursor", "Codex", "Gemini CLI", "opencode", "Copilot CLI", "VS Code", "curl")
 	page = page.Submit("/setup")
 	key := page.Says(".secret pre")
 	for _, snippet := range page.Each(".fold pre") {

@@ -64,7 +64,7 @@ func TestIntegrationAStopHoldsThroughClaudeCodesOwnPrompts(t *testing.T) {
 		}, r.attempts())...)
 		requests := stop()
 		r.Write("go", "")
-		r.expectStopped(session, requests, 0, 0)
+		r.expectStopped(session, requests, 0)
 
 		r.begin(modeltest.Step{Status: http.StatusBadRequest, Text: "Your credit balance is too low"}).Wait()
 		r.expectEnd("failed")

@@ -100,7 +100,7 @@ func (r *rig) stopDuringReply(want int) {
 	steps := r.attempts()
 	first, stop := r.stopping(steps[0])
 	session := r.begin(append([]modeltest.Step{first}, steps[1:]...)...)
-	r.expectStopped(session, stop(), want, len(steps))
+	r.expectStopped(session, stop(), want)
 }
 
 func (r *rig) stopDuringCommand(want int) {
@@ -110,18 +110,15 @@ func (r *rig) stopDuringCommand(want int) {
 	perchtest.Eventually(r.T, "the command to begin", func() bool { return r.made("began") })
 	requests := r.stop()
 	r.Write("stopped", "")
-	r.expectStopped(session, requests, want, len(steps)+1)
+	r.expectStopped(session, requests, want)
 }
 
-// expectStopped takes the number of the model's requests at the stop, how many more there should be, and how many its script has left.
-func (r *rig) expectStopped(session *perchtest.Dialog, requests, want, left int) {
+// expectStopped takes the number of the model's requests at the stop, and how many more there should be.
+func (r *rig) expectStopped(session *perchtest.Dialog, requests, want int) {
 	r.T.Helper()
 	session.Wait()
 	if r.made("late") {
 		r.T.Error("a command started after the stop had returned")
-	}
-	if want == codingtest.Unbounded {
-		want = left
 	}
 	// A request for the session's title offers no tools, and comes at no fixed time.
 	following := slices.DeleteFunc(r.model.Requests()[requests:], func(request modeltest.Request) bool {

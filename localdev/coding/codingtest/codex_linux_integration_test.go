@@ -55,7 +55,7 @@ func TestIntegrationCodexExecWithSubagents(t *testing.T) {
 
 		spawn, stop := r.stopping(codexAgent(r.model, r.attempts()...))
 		session := r.begin(append([]modeltest.Step{spawn}, r.attempts()...)...)
-		r.expectStopped(session, stop(), 0, 0)
+		r.expectStopped(session, stop(), 0)
 
 		r.overBudget("max_tokens", 1000)
 	})

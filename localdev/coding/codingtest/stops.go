@@ -1,8 +1,5 @@
 package codingtest
 
-// Unbounded stands for a model that is asked again for as long as it tries tools.
-const Unbounded = -1
-
 // Stop is what a stop does to a client whose model keeps trying commands. In no client does one of them start.
 type Stop struct {
 	// Client is its name in `perch setup`.
