@@ -68,7 +68,7 @@ var reportCosts = []struct {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 	}},
 	// Its usage passes through the outbox, for budgets.
-	{"steady-with-usage", 100, func(p *apptest.Perch, base v1.Report, _ int) {
+	{"steady-with-usage", 21, func(p *apptest.Perch, base v1.Report, _ int) {
 		base.State, base.Message = fleet.Running, steadyMessage
 		base.Usage = v1.Usage{Model: "large", InputTokens: 52_000, OutputTokens: 4000, CacheReadTokens: 150_000, CostUSD: 0.42}
 		p.Do(p.Agent, "POST /status", base).Expect(http.StatusOK)
