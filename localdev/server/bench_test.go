@@ -20,7 +20,9 @@ import (
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
+	"perch/shared/alert"
 	"perch/shared/alert/channel/channeltest"
+	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
@@ -162,6 +164,37 @@ func BenchmarkErrorToWebhook(b *testing.B) {
 		case <-time.After(time.Minute):
 			b.Fatal("no alert")
 		}
+	}
+	b.ReportMetric(took.percentile(50), "p50-ms")
+	b.ReportMetric(took.percentile(95), "p95-ms")
+}
+
+// BenchmarkBudgetToStop times the report that passes an agent's daily budget,
+// from before it is sent until another run of that agent has its stop.
+func BenchmarkBudgetToStop(b *testing.B) {
+	const agents = 40
+	server := machine(b).Serve()
+	apptest.Must(client.Post[rest.Rule](b.Context(), server.Admin, "/alerts", alert.Fields{
+		Name: new("budget"), Condition: new("budget_exceeded"), Period: new("day"), Each: new("agent"), MaxCostUSD: new(1.0), StopRun: new(true),
+		Channel: new("generic"), URL: &channeltest.New(b, "generic").URL,
+	}))
+	report := func(agent, run string, usd float64) {
+		apptest.Must(client.Post[v1.Receipt](b.Context(), server.Agent, "/status", v1.Report{Agent: agent, RunID: run, State: fleet.Running, Usage: v1.Usage{CostUSD: usd}}))
+	}
+	for n := range agents {
+		report(fmt.Sprint("agent-", n), "other", 0.6)
+	}
+	var took timings
+	for n := range agents {
+		agent, start := fmt.Sprint("agent-", n), time.Now()
+		report(agent, "spender", 0.6)
+		for !apptest.Must(client.Get[v1.Signal](b.Context(), server.Agent, v1.StopSignalPath(agent, "other"))).StopInForce {
+			if time.Since(start) > time.Minute {
+				b.Fatal("no stop")
+			}
+			time.Sleep(2 * time.Millisecond)
+		}
+		took.each = append(took.each, time.Since(start))
 	}
 	b.ReportMetric(took.percentile(50), "p50-ms")
 	b.ReportMetric(took.percentile(95), "p95-ms")

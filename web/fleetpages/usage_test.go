@@ -26,7 +26,7 @@ func TestUsageNarrowsToAnAgentAndLabelsDeletedOnes(t *testing.T) {
 	page.ExpectEach(`#by-agent .rounded[title="1,999"]`, "2k")
 	page.Follow("#by-agent tr:first-child a").Expect("#summary", "$2.00")
 	agent := page.Follow("#by-agent tr:last-child a").Expect("#filters", "etl").Expect("#by-run", "$0.00003")
-	agent.ExpectEach("#by-person td", "(no owner)", "", "7", "$0.00003")
+	agent.ExpectEach("#by-person td", "(no owner)", "7", "$0.00003")
 	agent.Follow(".crumbs a:last-child").Expect("h1", "etl")
 	s.admin.Open("/usage?span=last-month").Expect("main", "1 Feb 2077 to 28 Feb 2077", "No usage in this time range")
 	s.admin.Open("/usage?from=2000-01-01").Expect("#figures", "By month", "Mar 2077")
@@ -45,7 +45,7 @@ func TestABreakdownAddsUpTheRowsThatItLeavesOut(t *testing.T) {
 	}
 	s.rollUp()
 	page := s.admin.Open("/usage")
-	page.ExpectEach("#by-model tbody tr:last-child td", "2 others", "", "2", "$3.00")
+	page.ExpectEach("#by-model tbody tr:last-child td", "2 others", "2", "$3.00")
 	page.Follow("#by-model header a").Expect("#by-model tbody tr:last-child", "model-0")
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 	"time"
 
 	"perch/shared/store/table"
@@ -70,37 +71,47 @@ type storedMonth struct {
 	Days []packedUsage `json:"days"`
 }
 
-// packedUsage is a Usage as bare numbers, without the zeros at its end. Names
-// would double the size of an item, which every report with usage rewrites.
-type packedUsage []float64
+// packedUsage is a Usage as numbers between spaces, without the zeros at its end.
+// As JSON it would double the size of an item, which every report with usage
+// rewrites, and the time that a long range takes to read.
+type packedUsage string
 
 func pack(u Usage) packedUsage {
 	u = u.Rounded()
-	packed := packedUsage{
-		float64(u.InputTokens), float64(u.OutputTokens), float64(u.CacheReadTokens), float64(u.CacheWriteTokens),
-		u.CostUSD, u.EstimatedUSD, float64(u.UnpricedTokens),
+	text := fmt.Sprint(u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD, u.EstimatedUSD, u.UnpricedTokens)
+	numbers := strings.Fields(text)
+	for len(numbers) > 0 && numbers[len(numbers)-1] == "0" {
+		numbers = numbers[:len(numbers)-1]
 	}
-	for len(packed) > 0 && packed[len(packed)-1] == 0 {
-		packed = packed[:len(packed)-1]
-	}
-	return packed
+	return packedUsage(strings.Join(numbers, " "))
 }
 
-func (p packedUsage) unpack() Usage {
-	var n [7]float64
-	copy(n[:], p)
+func (p packedUsage) unpack() (Usage, error) {
+	var n [7]float64 // which holds counts exactly, up to nine million billion
+	rest := string(p)
+	for i := 0; i < len(n) && rest != ""; i++ {
+		var text string
+		text, rest, _ = strings.Cut(rest, " ")
+		number, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return Usage{}, fmt.Errorf("read a day's usage: %w", err)
+		}
+		n[i] = number
+	}
 	return Usage{
 		InputTokens: int64(n[0]), OutputTokens: int64(n[1]), CacheReadTokens: int64(n[2]), CacheWriteTokens: int64(n[3]),
 		CostUSD: n[4], EstimatedUSD: n[5], UnpricedTokens: int64(n[6]),
-	}
+	}, nil
 }
 
-func (m *storedMonth) add(used DayUsage) {
+func (m *storedMonth) add(used DayUsage) error {
 	i := used.Day.UTC().Day() - 1
 	for len(m.Days) <= i {
-		m.Days = append(m.Days, packedUsage{})
+		m.Days = append(m.Days, "")
 	}
-	m.Days[i] = pack(m.Days[i].unpack().Plus(used.Usage))
+	had, err := m.Days[i].unpack()
+	m.Days[i] = pack(had.Plus(used.Usage))
+	return err
 }
 
 // AddDaily reads the items that some usage belongs in, and returns the
@@ -133,7 +144,9 @@ func AddDaily(ctx context.Context, t table.Table, workspace string, used []Sourc
 		}
 		month.Source = added[item.Key].Source
 		for _, d := range added[item.Key].Days {
-			month.add(d)
+			if err := month.add(d); err != nil {
+				return nil, err
+			}
 		}
 		ops[i] = table.Put(item.With(month))
 	}
@@ -223,9 +236,14 @@ func (s Selection) decode(it table.Item) (SourceUsage, error) {
 	used := SourceUsage{Source: month.Source, Days: make([]DayUsage, 0, len(month.Days))}
 	for i, packed := range month.Days {
 		at := start.Add(time.Duration(i) * day)
-		if len(packed) > 0 && !at.Before(s.First) && !at.After(s.Last) {
-			used.Days = append(used.Days, DayUsage{Day: at, Usage: packed.unpack()})
+		if packed == "" || at.Before(s.First) || at.After(s.Last) {
+			continue
 		}
+		u, err := packed.unpack()
+		if err != nil {
+			return SourceUsage{}, err
+		}
+		used.Days = append(used.Days, DayUsage{Day: at, Usage: u})
 	}
 	return used, nil
 }
