@@ -192,6 +192,6 @@ func TestSearchFindsAgentsErrorsAndDocuments(t *testing.T) {
 	hits := s.admin.Open("/search?q="+url.QueryEscape("refund"), "HX-Request", "true")
 	hits.ExpectEach("h2", "Agents", "Errors", "Documents")
 	hits.Follow(`a[href^="/agents"]`).Expect("h1", "refund-bot")
-	hits.Follow(`a[href^="/errors"]`).Expect("h1", "The refund query timed out")
+	hits.Follow(`a[href^="/errors"]:contains("query")`).Expect("h1", "The refund query timed out")
 	hits.Follow(`a[href^="/knowledge"]`).Expect("h1", "refunds.md")
 }

@@ -27,7 +27,7 @@ func bareFrame(t *testing.T, sections ...frame.Section) *frame.Dashboard {
 	log := slog.New(slog.DiscardHandler)
 	records := tabletest.Temp(t)
 	keys := access.New(records, operatorKey, time.Now, log)
-	dashboard, err := frame.New(frame.Config{Access: keys, Table: records, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}, nil, sealing.Service{}))...)
+	dashboard, err := frame.New(frame.Config{Access: keys, Table: records, Now: time.Now, Log: log}, append(sections, settingspages.Section(keys, &jobstatus.Service{}, nil, nil, sealing.Service{}))...)
 	if err != nil {
 		t.Fatal(err)
 	}
