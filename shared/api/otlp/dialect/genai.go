@@ -65,6 +65,9 @@ func readGenAI(r *record) verdict {
 	if s.Kind == trace.KindOther {
 		s.Kind = genAIKind(r, operation)
 	}
+	if s.Kind == trace.KindAgent && r.scope == vercelScope {
+		s.OutcomeUntold = true // a stream ends as a success, though its last step has failed
+	}
 	if s.Kind == trace.KindModel && s.ResponseID == "" {
 		s.ResponseID = r.take("gen_ai.response.id")
 	}

@@ -46,6 +46,8 @@ func (e *reader) readLog(from *resource, scope string, log *otlp.LogRecord) {
 			r.readGenAIEvent(&r.content, r.name, r.attributes, r.body)
 			r.supplement()
 		}
+	case inSpan && isControlFlow(r.peek("exception.type")):
+		r.understand(r.from)
 	case inSpan && r.has("exception.type", "exception.message"):
 		r.understand(r.from)
 		r.span.Error = r.boundedError(trace.Error{

@@ -65,14 +65,22 @@ func openInferenceKind(r *record) trace.Kind {
 	case "TOOL":
 		return trace.KindTool
 	case "AGENT":
-		return trace.KindAgent
+		// Any of LangGraph's nodes that has "agent" in its name is given this kind.
+		if !r.isNamedBy("langgraph_node") || r.isNamedBy("lc_agent_name") {
+			return trace.KindAgent
+		}
 	case "CHAIN":
 		// LangChain's agents and graphs are chains like their nodes, but go by their own names.
-		if r.name == "LangGraph" || strings.Contains(r.peek("metadata"), `"lc_agent_name": "`+r.name+`"`) {
+		if r.name == "LangGraph" || r.isNamedBy("lc_agent_name") {
 			return trace.KindAgent
 		}
 	}
 	return trace.KindStep
+}
+
+// isNamedBy reports whether LangChain's metadata has the span's name under a key.
+func (r *record) isNamedBy(key string) bool {
+	return strings.Contains(r.peek("metadata"), `"`+key+`": "`+r.name+`"`)
 }
 
 func (r *record) readOpenInferenceContent() {

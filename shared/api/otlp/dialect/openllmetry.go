@@ -25,6 +25,9 @@ func readOpenLLMetry(r *record) verdict {
 	case "task":
 		s.Kind = trace.KindStep
 	}
+	if r.peek("traceloop.span.kind") == "workflow" && r.peek("gen_ai.provider.name") == "langgraph" && s.ParentID != "" {
+		s.Kind = trace.KindStep // its parent is the same graph's agent span, so this is no subagent
+	}
 	if r.take("llm.request.type") != "" {
 		s.Kind = trace.KindModel
 	}

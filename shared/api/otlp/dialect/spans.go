@@ -102,6 +102,10 @@ func (r *record) readFailure(status *otlp.Status) {
 		}
 	}
 	errorType := r.take("error.type")
+	if isControlFlow(cmp.Or(exception.peek("exception.type"), r.peek("exception.type"), errorType)) {
+		r.keepControlFlow(exception)
+		return
+	}
 	escaped := strings.EqualFold(exception.peek("exception.escaped"), "true")
 	untold := status.GetCode() == otlp.Status_STATUS_CODE_UNSET
 	failed := status.GetCode() == otlp.Status_STATUS_CODE_ERROR || untold && (errorType != "" || escaped)
@@ -117,6 +121,28 @@ func (r *record) readFailure(status *otlp.Status) {
 		Message:    cmp.Or(exception.take("exception.message"), status.GetMessage(), r.take("error.message")),
 		StackTrace: exception.take("exception.stacktrace", "error.stack"),
 	})
+}
+
+// isControlFlow reports whether an exception is how a framework pauses for a person, hands over
+// to another agent, or closes a stream that its reader has left. Some instrumentations record those as errors.
+func isControlFlow(exceptionType string) bool {
+	switch exceptionType[strings.LastIndex(exceptionType, ".")+1:] {
+	case "GraphInterrupt", "NodeInterrupt", "ParentCommand", // LangGraph's
+		"ApprovalRequired", "CallDeferred", // Pydantic AI's
+		"GeneratorExit":
+		return true
+	}
+	return false
+}
+
+// keepControlFlow shows such an exception. Its message is content: it holds a call's arguments, or a whole conversation.
+func (r *record) keepControlFlow(exception attributes) {
+	if name := exception.peek("exception.type"); name != "" {
+		r.addAttribute(&r.span.Attributes, "exception.type", name, maxErrorMessage)
+	}
+	if message := exception.peek("exception.message"); message != "" && r.keepContent {
+		r.addAttribute(&r.content.Attributes, "exception.message", message, maxContent)
+	}
 }
 
 // keepHandled shows an exception that did not fail its span.

@@ -14,6 +14,9 @@ var vercel = dialect{
 	read:   readVercel,
 }
 
+// vercelScope is the scope of the SDK's spans when they use GenAI's names.
+const vercelScope = "gen_ai"
+
 var vercelUsage = spelling{
 	input:      []string{"ai.usage.inputTokens", "ai.usage.promptTokens", "ai.usage.tokens"},
 	output:     []string{"ai.usage.outputTokens", "ai.usage.completionTokens"},
@@ -42,6 +45,8 @@ func readVercel(r *record) verdict {
 	default:
 		s.Kind = trace.KindAgent
 	}
+	// A stream hands a model's error to its reader, and ends as a success.
+	s.OutcomeUntold = operation == "ai.streamText" || operation == "ai.streamObject"
 	if s.Kind != trace.KindOther && r.hasPrefix("ai.usage.") {
 		usage := vercelUsage.or(genAIUsage)
 		// Before release 6, which added the details, the SDK passed on these providers' input as they count it.
