@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"perch/shared/access"
 	"perch/shared/base/text"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/table"
@@ -35,6 +36,8 @@ type Event struct {
 	Fingerprint string          `json:"fingerprint,omitempty"`
 	Call        ToolCall        `json:"call,omitzero"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// PrivateTo, unless empty, is the id of the person with whose own account the call was made.
+	PrivateTo string `json:"private_to,omitempty" hidden:"true"`
 	// Model and Usage can ride on an event of any kind.
 	Model string `json:"model,omitempty"`
 	Usage Usage  `json:"usage,omitzero"`
@@ -56,6 +59,17 @@ type ToolCall struct {
 	// Refused is set on a call that was turned away because of a stop request,
 	// which it thereby acknowledges.
 	Refused bool `json:"refused,omitempty"`
+}
+
+// Withheld reports whether the call's input and output were left out for its reader.
+func (e Event) Withheld() bool { return e.PrivateTo != "" && e.Call.Input == nil }
+
+// seenBy leaves out what a private call sent and got, unless the reader is its person or an admin.
+func (e Event) seenBy(reader access.Principal) Event {
+	if e.PrivateTo != "" && e.PrivateTo != reader.Owner.ID && !reader.Can(access.Manage) {
+		e.Call.Input, e.Call.Output, e.Call.InputHash = nil, nil, ""
+	}
+	return e
 }
 
 // IsError reports whether the event is an error report, or a status that tells of a new failure.

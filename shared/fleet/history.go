@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"perch/shared/access"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
@@ -11,8 +12,8 @@ import (
 // Events lists an agent's events of some kinds, newest first. With no kinds it
 // is the agent's activity: statuses, errors and tool calls. A status that is an
 // error comes with KindError.
-func (s *Service) Events(ctx context.Context, workspace, agentID string, r paging.Request, kinds ...Kind) (paging.Of[Event], error) {
-	agent, err := s.Profile(ctx, workspace, agentID)
+func (s *Service) Events(ctx context.Context, by access.Principal, agentID string, r paging.Request, kinds ...Kind) (paging.Of[Event], error) {
+	agent, err := s.Profile(ctx, by.Workspace, agentID)
 	if err != nil {
 		return paging.Of[Event]{}, err
 	}
@@ -24,30 +25,30 @@ func (s *Service) Events(ctx context.Context, workspace, agentID string, r pagin
 		queries[i] = table.Query{PK: agent.ref().eventsPK(), Prefix: eventPrefixes[kind], Reverse: true}
 	}
 	if slices.Equal(kinds, []Kind{KindError}) {
-		return s.readErrors(ctx, workspace, r, queries...)
+		return s.readErrors(ctx, by.Workspace, r, queries...)
 	}
-	return s.readEvents(ctx, r, queries...)
+	return s.readEvents(ctx, by, r, queries...)
 }
 
 // Timeline lists a run's events of every kind, the latest to arrive first.
-func (s *Service) Timeline(ctx context.Context, workspace, agentID, runID string, r paging.Request) (paging.Of[Event], error) {
-	at, err := agentRef(workspace, agentID)
+func (s *Service) Timeline(ctx context.Context, by access.Principal, agentID, runID string, r paging.Request) (paging.Of[Event], error) {
+	at, err := agentRef(by.Workspace, agentID)
 	if err == nil {
-		_, err = s.Run(ctx, workspace, agentID, runID)
+		_, err = s.Run(ctx, by.Workspace, agentID, runID)
 	}
 	if err != nil {
 		return paging.Of[Event]{}, err
 	}
-	return s.readEvents(ctx, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+	return s.readEvents(ctx, by, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
 }
 
 // Feed lists the activity of all a workspace's agents, the latest to arrive first.
-func (s *Service) Feed(ctx context.Context, workspace string, r paging.Request) (paging.Of[Event], error) {
-	queries := []table.Query{errorFeed(workspace)}
+func (s *Service) Feed(ctx context.Context, by access.Principal, r paging.Request) (paging.Of[Event], error) {
+	queries := []table.Query{errorFeed(by.Workspace)}
 	for shard := range feedShards {
-		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true})
+		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(by.Workspace, shard), Reverse: true})
 	}
-	return s.readEvents(ctx, r, queries...)
+	return s.readEvents(ctx, by, r, queries...)
 }
 
 // Errors lists the errors of all a workspace's agents, the latest to arrive first.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
@@ -78,7 +79,7 @@ type placedEvent struct {
 }
 
 // readEvents reads a page of the events that queries select, which all run backwards.
-func (s *Service) readEvents(ctx context.Context, r paging.Request, queries ...table.Query) (paging.Of[Event], error) {
+func (s *Service) readEvents(ctx context.Context, by access.Principal, r paging.Request, queries ...table.Query) (paging.Of[Event], error) {
 	after, err := r.Position()
 	if err != nil {
 		return paging.Of[Event]{}, err
@@ -102,6 +103,6 @@ func (s *Service) readEvents(ctx context.Context, r paging.Request, queries ...t
 		return placed, err
 	})
 	return paging.Take(r, placed, func(p placedEvent) string { return p.position }, func(p placedEvent) (Event, bool, error) {
-		return p.Event, true, nil
+		return p.seenBy(by), true, nil
 	})
 }

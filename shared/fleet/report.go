@@ -43,6 +43,8 @@ type Report struct {
 	Metadata   json.RawMessage
 	Model      string
 	Usage      Usage
+	// PrivateTo, unless empty, is the id of the one person who may read Call's input and output, beside admins.
+	PrivateTo string
 	// Provider is who served Model, if that is known. Only the estimate uses it.
 	Provider string
 	// Priced keeps Perch from estimating Usage: the sender has done so, or tells the cost in another report.
@@ -166,7 +168,7 @@ func (r *Report) event() Event {
 	case KindError:
 		e.Severity, e.Message, e.StackTrace = r.Severity, r.Message, r.StackTrace
 	case KindToolCall:
-		e.Call = r.Call
+		e.Call, e.PrivateTo = r.Call, r.PrivateTo
 	case KindHeartbeat:
 		if r.Usage != (Usage{}) {
 			e.Kind = KindUsage

@@ -45,6 +45,8 @@ type callEntry struct {
 	output          string
 	took            time.Duration
 	failed, stopped bool
+	// privateTo is the id of the person whose own account it is for, if it is for one.
+	privateTo string
 	// scrub, unless nil, removes the server's own secrets, which have no known shape.
 	scrub func(string) string
 }
@@ -90,7 +92,7 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 	if e.failed {
 		call.Status = fleet.CallError
 	}
-	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, Enforced: true}
+	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, PrivateTo: e.privateTo, Enforced: true}
 }
 
 func (e callEntry) summary(s string) string {

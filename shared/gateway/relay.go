@@ -35,6 +35,10 @@ type relayRequest struct {
 // relay is the one way from a caller to a server, which has their account loaded: admit, send, record.
 func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayRequest) (mcp.Object, error) {
 	entry := callEntry{label: req.label, parent: caller.Parent, input: req.input}
+	openToAll := to.public != nil && !to.account.Exists() // most of the catalog never asks for an account
+	if to.accountKind() == account.Personal && !openToAll {
+		entry.privateTo = caller.Owner.ID
+	}
 	run, err := s.admit(ctx, caller, entry, req.decision)
 	if err != nil {
 		return nil, err

@@ -121,7 +121,7 @@ func (r *rig) agentID(name string) string {
 
 // calls returns an agent's recorded calls, newest first.
 func (r *rig) calls(agent string) []fleet.Event {
-	return must(r.config.Fleet.Events(r.t.Context(), workspace, r.agentID(agent), paging.Request{Limit: paging.MaxLimit}, fleet.KindToolCall)).Rows
+	return must(r.config.Fleet.Events(r.t.Context(), r.agent.Principal, r.agentID(agent), paging.Request{Limit: paging.MaxLimit}, fleet.KindToolCall)).Rows
 }
 
 func (r *rig) found(query string) string {

@@ -70,9 +70,9 @@ func (p pages) agent(r *frame.Request) (frame.Page, error) {
 	case "runs":
 		view.Runs, err = p.fleet.Runs(ctx, r.Workspace, agent.ID, r.Paging())
 	case "errors":
-		view.Timeline.Events, err = p.fleet.Events(ctx, r.Workspace, agent.ID, r.Paging(), fleet.KindError)
+		view.Timeline.Events, err = p.fleet.Events(ctx, r.Principal, agent.ID, r.Paging(), fleet.KindError)
 	default:
-		view.Timeline.Events, err = p.fleet.Events(ctx, r.Workspace, agent.ID, r.Paging())
+		view.Timeline.Events, err = p.fleet.Events(ctx, r.Principal, agent.ID, r.Paging())
 	}
 	return frame.Page{Template: "agent", Title: agent.Name, Under: "/", Data: view}, err
 }
@@ -101,7 +101,7 @@ func (p pages) run(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	events, err := p.fleet.Timeline(ctx, r.Workspace, agent.ID, run.ID, paging.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
+	events, err := p.fleet.Timeline(ctx, r.Principal, agent.ID, run.ID, paging.Request{Limit: runEvents, Cursor: r.Paging().Cursor})
 	view := runView{
 		RunView: run, Agent: agent, Status: statusView{control: control{RunView: run}, Health: run.Health},
 		Trace: spans, Timeline: timeline{Events: events, SingleRun: true},

@@ -124,6 +124,6 @@ func (p pages) overviewRuns(r *frame.Request, ownerID string, counts fleet.Count
 }
 
 func (p pages) activity(r *frame.Request) (frame.Page, error) {
-	events, err := p.fleet.Feed(r.Context(), r.Workspace, r.Paging())
+	events, err := p.fleet.Feed(r.Context(), r.Principal, r.Paging())
 	return frame.Page{Template: "activity", Title: "Activity", Data: timeline{Events: events, NameAgents: true}}, err
 }

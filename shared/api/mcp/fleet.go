@@ -166,10 +166,10 @@ func (f fleetTools) activity(ctx context.Context, call Call, in struct {
 }) (*mcp.CallToolResult, error) {
 	request := paging.Request{Limit: in.Limit, Cursor: in.Cursor}
 	if in.RunID != "" {
-		events, err := f.fleet.Timeline(ctx, call.Workspace, in.AgentID, in.RunID, request)
+		events, err := f.fleet.Timeline(ctx, call.Principal, in.AgentID, in.RunID, request)
 		return listResult(events, err, translate.Activity)
 	}
-	events, err := f.fleet.Events(ctx, call.Workspace, in.AgentID, request)
+	events, err := f.fleet.Events(ctx, call.Principal, in.AgentID, request)
 	return listResult(events, err, translate.Activity)
 }
 

@@ -44,7 +44,7 @@ func TestAToolKeepsAllOfAReportThatItsRouteKeeps(t *testing.T) {
 		} {
 			said.AgentID = p.Register(face)
 			send()
-			events := apptest.Must(p.Fleet.Events(t.Context(), access.DefaultWorkspace, said.AgentID, paging.Request{})).Rows
+			events := apptest.Must(p.Fleet.Events(t.Context(), access.System(access.DefaultWorkspace, "test"), said.AgentID, paging.Request{})).Rows
 			if diff := cmp.Diff([]fleet.Event{c.want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName", "Fingerprint")); diff != "" {
 				t.Errorf("%s: %s", face, diff)
 			}
@@ -86,7 +86,7 @@ func TestEveryWayToReportReadsTheSameSpellings(t *testing.T) {
 			Call:  fleet.ToolCall{Name: "sql", DurationMS: new(int64(13)), SpanID: "3", Status: fleet.CallSuccess},
 			Usage: fleet.Usage{InputTokens: 120, OutputTokens: 8, CostUSD: 0.02},
 		}
-		events := apptest.Must(p.Fleet.Events(t.Context(), access.DefaultWorkspace, id, paging.Request{})).Rows
+		events := apptest.Must(p.Fleet.Events(t.Context(), access.System(access.DefaultWorkspace, "test"), id, paging.Request{})).Rows
 		if diff := cmp.Diff([]fleet.Event{want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName")); diff != "" {
 			t.Errorf("%s: %s", face, diff)
 		}

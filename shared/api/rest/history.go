@@ -19,10 +19,10 @@ func (f fleetRoutes) activity(ctx context.Context, c access.Principal, in *struc
 	RunID string `query:"run_id" doc:"Filter by run"`
 }) (*list[v1.Activity], error) {
 	if in.RunID != "" {
-		events, err := f.fleet.Timeline(ctx, c.Workspace, in.ID, in.RunID, in.page())
+		events, err := f.fleet.Timeline(ctx, c, in.ID, in.RunID, in.page())
 		return listOf(&in.Paging, events, translate.Activity), err
 	}
-	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page())
+	events, err := f.fleet.Events(ctx, c, in.ID, in.page())
 	return listOf(&in.Paging, events, translate.Activity), err
 }
 
@@ -44,7 +44,7 @@ func errorEventOf(e fleet.Event) ErrorEvent {
 }
 
 func (f fleetRoutes) agentErrors(ctx context.Context, c access.Principal, in *agentList) (*list[ErrorEvent], error) {
-	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindError)
+	events, err := f.fleet.Events(ctx, c, in.ID, in.page(), fleet.KindError)
 	return listOf(&in.Paging, events, errorEventOf), err
 }
 
@@ -85,7 +85,7 @@ func toolCallEventOf(e fleet.Event) ToolCallEvent {
 }
 
 func (f fleetRoutes) toolCalls(ctx context.Context, c access.Principal, in *agentList) (*list[ToolCallEvent], error) {
-	events, err := f.fleet.Events(ctx, c.Workspace, in.ID, in.page(), fleet.KindToolCall)
+	events, err := f.fleet.Events(ctx, c, in.ID, in.page(), fleet.KindToolCall)
 	return listOf(&in.Paging, events, toolCallEventOf), err
 }
 

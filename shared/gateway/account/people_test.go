@@ -292,3 +292,32 @@ func TestAHoldCoversEachPersonsListsAndShowsThemToNobodyElse(t *testing.T) {
 	w.Do(w.Admin, "POST /servers/work/approve", rest.Approval{Digest: review.Unseen[0].Digest}).Expect(http.StatusOK)
 	want(t, "Bo's lists", listed(t, bo.agent), "only_bo whoami wipe prompt:only_bo resource:only_bo")
 }
+
+func TestWhatAPersonalAccountSendsAndGetsIsForItsPersonAndAdmins(t *testing.T) {
+	w := newWorld(t)
+	ana, bo := w.user("ana", access.Member), w.user("bo", access.Member)
+	w.add("")
+	w.connect(ana)
+	agent := w.Connect(ana.Key, apptest.Connection{Header: http.Header{"X-Perch-Agent": {"builder"}, "X-Perch-Run": {"one"}}})
+	apptest.WantToolText(t, agent, "work__whoami", `{"about":"my salary"}`, false, "ana as ana")
+	id := apptest.Decode[struct{ ID string }](w.Do(ana.Key, "POST /agents/register", `{"name":"builder"}`)).ID
+
+	for _, key := range []string{ana.Key, w.Admin} {
+		w.Do(key, "GET /agents/"+id+"/tool-calls", nil).Expect(http.StatusOK, "my salary", "ana as ana")
+	}
+	others := map[string]string{}
+	for _, path := range []string{"/activity", "/agents/" + id, "/agents/" + id + "/run?run_id=one"} {
+		wantAll(t, path+" for Ana", ana.browser.Open(path).Source, "my salary", "ana as ana")
+		others[path] = bo.browser.Open(path).Expect(".timeline", "only they and admins").Source
+	}
+	for who, key := range map[string]string{"a member": bo.Key, "a viewer": w.Viewer, "a key with no owner": w.Agent} {
+		for _, list := range []string{"/tool-calls", "/activity", "/activity?run_id=one"} {
+			others[list+" for "+who] = string(w.Do(key, "GET /agents/"+id+list, nil).Expect(http.StatusOK).Body)
+		}
+	}
+	others["get_agent_activity"], _ = bo.agent.Try("get_agent_activity", `{"agent_id":"`+id+`"}`)
+	for what, text := range others {
+		wantAll(t, what, text, "work__whoami")
+		wantNone(t, what, text, "my salary", "ana as ana")
+	}
+}
