@@ -134,6 +134,21 @@ func (s *Service) People(ctx context.Context, workspace string) ([]Membership, e
 	return people, nil
 }
 
+// HasPeople reports whether a workspace has anyone who has joined it, and was not removed.
+func (s *Service) HasPeople(ctx context.Context, workspace string) (bool, error) {
+	const perRead = 10 // the first is nearly always enough
+	for it, err := range table.All(ctx, s.table, table.Query{PK: workspace + "#PEOPLE", Limit: perRead}) {
+		if err != nil {
+			return false, fmt.Errorf("look for people: %w", err)
+		}
+		person, err := table.Decode[Membership](it)
+		if err != nil || person.State == Active {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // Settings is what an admin can edit of a membership.
 func (m Membership) Settings() Settings {
 	return Settings{{Name: "name", Label: "Name", Value: m.Name}, {Name: "role", Label: "Role", Value: m.Role}}

@@ -58,10 +58,10 @@ func (s *Service) describeAccount(ctx context.Context, srv Offer, a account.Acco
 // ownAccount describes the account that a caller uses on a server, which has it loaded.
 func (s *Service) ownAccount(ctx context.Context, caller access.Principal, srv Offer) Account {
 	out := s.describeAccount(ctx, srv, srv.account)
-	switch srv.holder {
-	case "":
+	switch {
+	case srv.holder == "" && caller.Owner.ID != "":
 		out.Status = KeyNotConfirmed
-	case account.SharedHolder:
+	case srv.holder == account.SharedHolder:
 		out.Holder = account.SharedHolder
 	default:
 		out.Holder = caller.Owner.Email
@@ -138,15 +138,22 @@ func (s *Service) ServerAccounts(ctx context.Context, workspace, name string) ([
 		return nil, err
 	}
 	names, err := s.holderNames(ctx, workspace)
+	if err != nil {
+		return nil, err
+	}
 	for _, a := range all {
-		if a.Binding == srv.binding() && !a.Grant.IsZero() {
+		stands, err := s.stands(ctx, srv, a)
+		if err != nil {
+			return nil, err
+		}
+		if stands && !a.Grant.IsZero() {
 			shown := s.describeAccount(ctx, srv, a)
 			shown.Holder = names[a.Holder]
 			connected = append(connected, shown)
 		}
 	}
 	slices.SortFunc(connected, func(a, b Account) int { return cmp.Compare(a.Holder, b.Holder) })
-	return connected, err
+	return connected, nil
 }
 
 // Disconnected is the outcome of disconnecting an account. Its tokens are deleted either way.

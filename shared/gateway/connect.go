@@ -88,32 +88,28 @@ func (s *Service) planConnection(ctx context.Context, by access.Principal, link 
 			plan.key = key
 		}
 	}
-	plan.obstacle, err = s.obstacleTo(ctx, by, plan.server)
-	return plan, err
+	plan.obstacle = obstacleTo(by, plan.server)
+	return plan, nil
 }
 
 // obstacleTo returns the fault that keeps a principal from connecting an account on a server, if any.
-func (s *Service) obstacleTo(ctx context.Context, by access.Principal, srv Offer) (obstacle, err error) {
+func obstacleTo(by access.Principal, srv Offer) error {
 	switch {
 	case srv.Disabled:
-		return fault.Conflict("Server %s is disabled.", srv.Name), nil
+		return fault.Conflict("Server %s is disabled.", srv.Name)
 	case srv.accountKind() == account.ClientCredentials:
-		return fault.Conflict("Server %s uses client credentials, so there is nothing to connect.", srv.Name), nil
+		return fault.Conflict("Server %s uses client credentials, so there is nothing to connect.", srv.Name)
 	case srv.accountKind() == account.Shared && !by.Can(access.Manage):
-		return fault.Forbidden("Server %s uses one shared account, which only an admin can connect.", srv.Name), nil
+		return fault.Forbidden("Server %s uses one shared account, which only an admin can connect.", srv.Name)
 	case srv.accountKind() == account.Shared:
-		return nil, nil
+		return nil
 	case !by.Can(access.Act):
-		return fault.Forbidden("A viewer calls no tools, and so has no account to connect."), nil
-	case by.IsPerson():
-		return nil, nil
+		return fault.Forbidden("A viewer calls no tools, and so has no account to connect.")
+	case by.IsPerson() || srv.holder == account.SharedHolder:
+		return nil
 	}
-	team, err := s.hasPeople(ctx, by.Workspace)
-	if team || by.Owner.ID != "" {
-		return fault.Forbidden("Server %s uses each person's own account, and you are signed in with a key. "+
-			"Sign in as yourself to connect yours. For keys that have no owner, add the server to the gateway with a shared account.", srv.Name), err
-	}
-	return nil, err
+	return fault.Forbidden("Server %s uses each person's own account, and you are signed in with a key. "+
+		"Sign in as yourself to connect yours. For keys that have no owner, add the server to the gateway with a shared account.", srv.Name)
 }
 
 // AccountPage describes the account that a link is about, to someone signed in.

@@ -57,7 +57,7 @@ func linkFor(caller access.Principal, srv Offer) Link {
 	link := Link{Server: srv.Name, Workspace: caller.Workspace}
 	if srv.SignIn.kind() == account.Personal {
 		link.Person = caller.Owner.ID
-		if srv.holder == "" {
+		if srv.holder == "" && caller.Owner.ID != "" {
 			link.KeyID = caller.Via.KeyID
 		}
 	}
@@ -79,12 +79,6 @@ func (e *ConnectError) Error() string { return e.fault.Error() }
 // Unwrap gives the fault to show.
 func (e *ConnectError) Unwrap() error { return e.fault }
 
-// hasPeople reports whether anyone has joined a workspace. Until then its keys are all one user's.
-func (s *Service) hasPeople(ctx context.Context, workspace string) (bool, error) {
-	people, err := s.Access.People(ctx, workspace)
-	return slices.ContainsFunc(people, func(m access.Membership) bool { return m.State == access.Active }), err
-}
-
 // askToConnect tells a caller what to do about a failure for which needsAccount holds.
 func (s *Service) askToConnect(ctx context.Context, caller access.Principal, srv Offer, failure error) error {
 	// The request may be the one by which Perch learned that the server signs in.
@@ -104,17 +98,11 @@ func (s *Service) askToConnect(ctx context.Context, caller access.Principal, srv
 		return fault.Unavailable("Server %s was not called, as Perch has only now found its authorization server. Try again", srv.Name)
 	case srv.SignIn.kind() == account.Shared:
 		return fault.Forbidden("Server %s %s. Its account is shared: ask an admin to open %s and press Connect, then try again", srv.Name, need, address)
+	case holder == "" && caller.Owner.ID == "":
+		return fault.Forbidden("Server %s uses each person's own account, and this key has no owner, so it has none in a workspace that people have joined. "+
+			"Sign in as a person with perch login, or ask an admin to give the key an owner, or to add the server to the gateway with a shared account", srv.Name)
 	case holder == "":
 		need = fmt.Sprintf("needs the account of %s, and this key, which an admin made or gave to them, may not use their accounts until they allow it", caller.Owner.Email)
-	case holder == account.SharedHolder:
-		team, err := s.hasPeople(ctx, caller.Workspace)
-		if err != nil {
-			return err
-		}
-		if team {
-			return fault.Forbidden("Server %s uses each person's own account, and this key has no owner, so it has none. "+
-				"Sign in as a person with perch login, or ask an admin to give the key an owner, or to add the server to the gateway with a shared account", srv.Name)
-		}
 	}
 	return &ConnectError{
 		URL: address, Prompt: fmt.Sprintf("Connect your account on %s to Perch, so that your agent can use it.", srv.Name),

@@ -13,14 +13,19 @@ import (
 )
 
 // holderOf is the one place that decides whose account a caller uses. It returns
-// "" for a key that its owner has not confirmed. On a server with personal
-// accounts, a key with no owner gets the one that was connected while the
-// workspace had no people, if there is one.
+// "" for a caller who can have none: a key that its owner has not confirmed or,
+// once the workspace has people, a key with no owner. Until then all keys are one user's.
 func (s *Service) holderOf(ctx context.Context, caller access.Principal, kind account.Kind) (string, error) {
 	switch {
 	case kind == "":
 		return "", nil
-	case kind != account.Personal || caller.Owner.ID == "":
+	case kind != account.Personal:
+		return account.SharedHolder, nil
+	case caller.Owner.ID == "":
+		team, err := s.Access.HasPeople(ctx, caller.Workspace)
+		if err != nil || team {
+			return "", err
+		}
 		return account.SharedHolder, nil
 	}
 	confirmed, err := s.Access.ActsAsOwner(ctx, caller)

@@ -74,6 +74,9 @@ func (s *Service) stands(ctx context.Context, srv Offer, a account.Account) (boo
 	switch {
 	case srv.Name != a.Server || srv.binding() != a.Binding:
 		return false, nil
+	case a.Holder == account.SharedHolder && srv.accountKind() == account.Personal:
+		team, err := s.Access.HasPeople(ctx, a.Workspace)
+		return !team, err
 	case a.Holder == account.SharedHolder:
 		return true, nil
 	}

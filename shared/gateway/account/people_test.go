@@ -135,13 +135,22 @@ func TestOnePersonWithOnlyKeysCanConnect(t *testing.T) {
 	w.add("")
 	solo := w.withKeys("solo")
 	w.press(solo, w.refusedWithLink(solo.agent, "work__whoami"))
+	w.Do(w.Admin, "POST /people", `{"email":"invited@example.com","role":"member"}`).Expect(http.StatusCreated)
 	w.wantCaller(solo.agent, "solo")
 	w.Do(w.Agent, "DELETE /accounts/work", nil).Expect(http.StatusForbidden)
 
 	later := w.user("later", access.Member)
 	want(t, "lists of someone who joins later", listed(t, later.agent), "perch_connect")
 	w.refusedWithLink(later.agent, "work__whoami")
-	w.wantCaller(solo.agent, "solo")
+
+	// A key with no owner may now be anyone's.
+	apptest.WantToolText(t, solo.agent, "work__whoami", `{}`, true, "has no owner", "perch login")
+	want(t, "lists of a key with no owner", listed(t, solo.agent), "perch_connect")
+	later.browser.Open("/servers/work").Expect("#connected", "Nobody yet")
+	w.Do(w.Agent, "GET /accounts", nil).Expect(http.StatusOK, `"not_connected"`)
+	w.Clock.Add(time.Hour)
+	w.RunJobs("catalog")
+	w.wantAccounts(0)
 }
 
 func TestASharedAccountServesEveryoneOnceAnAdminConnectsIt(t *testing.T) {
