@@ -9,6 +9,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/gateway/account"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
@@ -30,6 +31,7 @@ const (
 type Explanation struct {
 	policy.Decision
 	Source Source `json:"source" enum:"gateway,catalog,stdio"`
+	Personal bool `json:"personal,omitempty" doc:"The server lists its tools to each person. Those here are the ones that it lists to you, so the key or the person may have others."`
 }
 
 // ExplainQuery narrows a list of explanations.
@@ -41,8 +43,8 @@ type ExplainQuery struct {
 }
 
 // ExplainKey returns the decision on each server and tool for one of a workspace's keys.
-func (s *Service) ExplainKey(ctx context.Context, workspace, keyID string, q ExplainQuery) (paging.Of[Explanation], error) {
-	key, err := s.Access.Key(ctx, workspace, keyID)
+func (s *Service) ExplainKey(ctx context.Context, by access.Principal, keyID string, q ExplainQuery) (paging.Of[Explanation], error) {
+	key, err := s.Access.Key(ctx, by.Workspace, keyID)
 	if err != nil {
 		return paging.Of[Explanation]{}, err
 	}
@@ -53,12 +55,12 @@ func (s *Service) ExplainKey(ctx context.Context, workspace, keyID string, q Exp
 	case !caller.Can(access.Report):
 		return paging.Of[Explanation]{}, fault.Conflict("Key %s has the role %s, which calls no tools", key.Label, key.Role)
 	}
-	return s.explain(ctx, caller, q)
+	return s.explain(ctx, by, caller, q)
 }
 
 // ExplainPerson is ExplainKey for a credential of a person's that has no filter of its own.
-func (s *Service) ExplainPerson(ctx context.Context, workspace, email string, q ExplainQuery) (paging.Of[Explanation], error) {
-	person, err := s.Access.MembershipByEmail(ctx, workspace, email)
+func (s *Service) ExplainPerson(ctx context.Context, by access.Principal, email string, q ExplainQuery) (paging.Of[Explanation], error) {
+	person, err := s.Access.MembershipByEmail(ctx, by.Workspace, email)
 	switch {
 	case err != nil:
 		return paging.Of[Explanation]{}, err
@@ -67,15 +69,16 @@ func (s *Service) ExplainPerson(ctx context.Context, workspace, email string, q 
 	case person.Role == access.Viewer:
 		return paging.Of[Explanation]{}, fault.Conflict("%s has the role %s, which calls no tools", person.Email, person.Role)
 	}
-	return s.explain(ctx, person.Principal(access.Credential{}), q)
+	return s.explain(ctx, by, person.Principal(access.Credential{}), q)
 }
 
-func (s *Service) explain(ctx context.Context, caller access.Principal, q ExplainQuery) (paging.Of[Explanation], error) {
+// explain decides for caller, on the tools that by may see: nobody reads another person's lists.
+func (s *Service) explain(ctx context.Context, by, caller access.Principal, q ExplainQuery) (paging.Of[Explanation], error) {
 	q.Server, q.Tool = strings.TrimSpace(q.Server), strings.TrimSpace(q.Tool)
 	if err := q.check(); err != nil {
 		return paging.Of[Explanation]{}, err
 	}
-	servers, c, err := s.loadOffers(ctx, caller.Workspace)
+	servers, c, err := s.offersFor(ctx, by)
 	if err != nil {
 		return paging.Of[Explanation]{}, err
 	}
@@ -89,6 +92,13 @@ func (s *Service) explain(ctx context.Context, caller access.Principal, q Explai
 		rows = view.explainAll(listings, c.policy.NamedServers())
 	} else if rows, err = view.explainServer(listings, q); err != nil {
 		return paging.Of[Explanation]{}, err
+	}
+	personal := map[string]bool{}
+	for _, srv := range servers {
+		personal[srv.Name] = srv.accountKind() == account.Personal
+	}
+	for i, row := range rows {
+		rows[i].Personal = personal[row.Server]
 	}
 	if q.Verdict != "" {
 		rows = slices.DeleteFunc(rows, func(row Explanation) bool { return row.Verdict != q.Verdict })

@@ -38,14 +38,14 @@ func (p pages) keyTools(r *frame.Request) (frame.Reply, error) {
 		return nil, err
 	}
 	view := explainView{Who: key.Label, Path: keyFilterPath(key.KeyID) + "/tools", Owner: key.Owner.Email}
-	view.Of, err = p.gateway.ExplainKey(r.Context(), r.Workspace, key.KeyID, explainQuery(r))
+	view.Of, err = p.gateway.ExplainKey(r.Context(), r.Principal, key.KeyID, explainQuery(r))
 	return view.page(), err
 }
 
 func (p pages) personTools(r *frame.Request) (_ frame.Reply, err error) {
 	email := r.PathValue("email")
 	view := explainView{Who: email, Path: personFilterPath(email) + "/tools", IsPerson: true}
-	view.Of, err = p.gateway.ExplainPerson(r.Context(), r.Workspace, email, explainQuery(r))
+	view.Of, err = p.gateway.ExplainPerson(r.Context(), r.Principal, email, explainQuery(r))
 	return view.page(), err
 }
 

@@ -163,7 +163,7 @@ func (g gatewayRoutes) keyTools(ctx context.Context, c access.Principal, in *str
 	ByID
 	ExplainQuery
 }) (*list[gateway.Explanation], error) {
-	rows, err := g.gateway.ExplainKey(ctx, c.Workspace, in.ID, in.query())
+	rows, err := g.gateway.ExplainKey(ctx, c, in.ID, in.query())
 	return listOf(&in.Paging, rows, unchanged), err
 }
 
@@ -171,7 +171,7 @@ func (g gatewayRoutes) personTools(ctx context.Context, c access.Principal, in *
 	ByEmail
 	ExplainQuery
 }) (*list[gateway.Explanation], error) {
-	rows, err := g.gateway.ExplainPerson(ctx, c.Workspace, in.Email, in.query())
+	rows, err := g.gateway.ExplainPerson(ctx, c, in.Email, in.query())
 	return listOf(&in.Paging, rows, unchanged), err
 }
 

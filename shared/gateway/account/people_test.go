@@ -62,6 +62,8 @@ func TestEachPersonConnectsByTheirLinkAndGetsOnlyTheirOwn(t *testing.T) {
 	for _, path := range []string{"/servers/work", "/servers/work/console", "/accounts/work", "/gateway/policy/people/bo@example.com/tools"} {
 		wantNone(t, path+" for an admin", ana.browser.Open(path).Source, "only_bo")
 	}
+	ana.browser.Open("/gateway/policy/people/bo@example.com/tools").Expect("#decisions", "whoami", "lists its tools to each person")
+	w.Do(w.Admin, "GET /gateway/policy/people/bo@example.com/tools", nil).Expect(http.StatusOK, `"personal":true`)
 	wantNone(t, "tools for a key", string(w.Do(w.Admin, "GET /servers/work/tools", nil).Expect(http.StatusOK).Body), "only_")
 	ana.browser.Open("/servers/work").Expect("#connected", "ana@example.com", "bo@example.com").Expect("#tools", "only_ana").Expect("h1", "ok")
 	w.Do(w.Viewer, "GET /servers/work/accounts", nil).Expect(http.StatusOK, `"holder":"bo@example.com","status":"connected"`)
