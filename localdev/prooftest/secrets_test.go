@@ -88,6 +88,14 @@ func (u *secretUser) expectUnreadable(want ...string) {
 	if got := apptest.Get[rest.Health](u.Perch, "/health").UnreadableSecrets; !slices.Equal(got, want) {
 		u.t.Errorf("health names %q, want %q", got, want)
 	}
+	u.admin("POST /status", `{"agent":"on-the-overview","state":"running"}`)
+	u.RunJobs("alerts")
+	overview := webtest.Visitor(u.t, u.URL).SignIn(u.Viewer).Open("/").Expect("h1", "Overview")
+	if len(want) > 0 {
+		overview.Expect("#lost-key", fmt.Sprintf("cannot read %d secret", len(want)))
+	} else if strings.Contains(overview.Source, "lost-key") {
+		u.t.Error("the overview tells of a lost key, though every secret can be read")
+	}
 }
 
 const callWeather = `{"server":"io.test/weather","tool":"forecast"}`

@@ -34,7 +34,7 @@ func (a *App) declareFaces() {
 		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
 	a.Pages = []frame.Section{
-		fleetpages.Section(a.Fleet, a.Traces, a.Access, a.Spend, a.Alerts),
+		fleetpages.Section(a.Fleet, a.Traces, a.Access, a.Spend, a.Alerts, a.Sealing),
 		alertpages.Section(a.Alerts, a.Fleet, a.Access),
 		knowledgepages.Section(a.Knowledge),
 		gatewaypages.Section(a.Gateway, a.Access),

@@ -30,8 +30,8 @@ const (
 // Explanation is what a caller's use of one tool would meet.
 type Explanation struct {
 	policy.Decision
-	Source Source `json:"source" enum:"gateway,catalog,stdio"`
-	Personal bool `json:"personal,omitempty" doc:"The server lists its tools to each person. Those here are the ones that it lists to you, so the key or the person may have others."`
+	Source   Source `json:"source" enum:"gateway,catalog,stdio"`
+	Personal bool   `json:"personal,omitempty" doc:"The server lists its tools to each person. Those here are the ones that it lists to you, so the key or the person may have others."`
 }
 
 // ExplainQuery narrows a list of explanations.

@@ -44,3 +44,14 @@ func (s Service) Rotate(ctx context.Context, by access.Principal) (Key, error) {
 func (s Service) Unreadable(ctx context.Context, workspace string) ([]string, error) {
 	return s.Vault.Unreadable(ctx, workspace)
 }
+
+// Lost counts the workspace's secrets that cannot be read, for a page that is
+// built often: while the key is there, it reads none of them.
+func (s Service) Lost(ctx context.Context, workspace string) (int, error) {
+	lacking, err := s.Vault.LacksKey(ctx)
+	if err != nil || !lacking {
+		return 0, err
+	}
+	names, err := s.Unreadable(ctx, workspace)
+	return len(names), err
+}

@@ -10,25 +10,27 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert"
 	"perch/shared/fleet"
+	"perch/shared/sealing"
 	"perch/shared/spend"
 	"perch/shared/trace"
 	"perch/web/frame"
 )
 
 type pages struct {
-	fleet  *fleet.Service
-	traces *trace.Service
-	access *access.Service
-	spend  *spend.Service
-	alerts *alert.Service
+	fleet   *fleet.Service
+	traces  *trace.Service
+	access  *access.Service
+	spend   *spend.Service
+	alerts  *alert.Service
+	secrets sealing.Service
 }
 
 //go:embed templates
 var templates embed.FS
 
 // Section returns the pages.
-func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service, reports *spend.Service, alerts *alert.Service) frame.Section {
-	p := pages{fleet: agents, traces: traces, access: keys, spend: reports, alerts: alerts}
+func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service, reports *spend.Service, alerts *alert.Service, secrets sealing.Service) frame.Section {
+	p := pages{fleet: agents, traces: traces, access: keys, spend: reports, alerts: alerts, secrets: secrets}
 	show := func(path string, page func(*frame.Request) (frame.Page, error)) frame.Route {
 		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.version, page)}
 	}

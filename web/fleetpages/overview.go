@@ -22,6 +22,8 @@ type overviewView struct {
 	Healths []fleet.Health
 	Day     rollup.Sums
 	Unread  []trace.Unread
+	// LostSecrets counts those that lack their sealing key.
+	LostSecrets int
 	// Urgent is the top of what needs attention, and Found the runs whose id was typed.
 	Urgent, Found runList
 	// The main list has Runs if ListsRuns is set, and otherwise Agents.
@@ -58,6 +60,10 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 		return p.setupPage(r, "")
 	}
 	view.Unread, err = p.traces.Unread(ctx, r.Workspace)
+	if err != nil {
+		return frame.Page{}, err
+	}
+	view.LostSecrets, err = p.secrets.Lost(ctx, r.Workspace)
 	if err != nil {
 		return frame.Page{}, err
 	}

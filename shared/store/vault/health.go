@@ -27,6 +27,24 @@ type namedError struct{ shown error }
 func (e namedError) Error() string   { return e.shown.Error() }
 func (e namedError) Unwrap() []error { return []error{e.shown, ErrUnreadable} }
 
+// LacksKey reports whether there is a data key that this host cannot open. It is
+// one read, where Unreadable reads each record that has a secret.
+func (v *Vault) LacksKey(ctx context.Context) (bool, error) {
+	r, _, err := v.loadRing(ctx)
+	if err != nil {
+		return false, err
+	}
+	for id := range r.DataKeys {
+		_, err := v.keyByID(ctx, id)
+		if IsUnreadable(err) {
+			return true, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
 // Unreadable names the secrets of a workspace that cannot be opened now. It
 // reads the host's key only if there are secrets, and the instance has not yet.
 func (v *Vault) Unreadable(ctx context.Context, workspace string) (names []string, err error) {
