@@ -131,7 +131,7 @@ func (c contact) explain(server string) string {
 	case c.NeedsToken && c.Rejected:
 		return fmt.Sprintf("Server %s rejected its token: it answered 401. It needs a token that it accepts, which an admin has to enter", server)
 	case c.NeedsToken:
-		return fmt.Sprintf("Server %s needs a token: it answered 401, and Perch has found no OAuth there, so an admin has to enter a token for it, or refresh it if it has OAuth", server)
+		return fmt.Sprintf("Server %s needs a token: it answered 401, and Perch knows of no OAuth for it. An admin has to enter a token, or refresh the server to look again", server)
 	}
 	return fmt.Sprintf("Server %s %s", server, c.Failure)
 }

@@ -27,7 +27,7 @@ func (s *site) listed(tool string) bool {
 func TestServerAsksForATokenAndIsEditedDisabledAndRemoved(t *testing.T) {
 	s := newSite(t)
 	const here = "/servers/tickets"
-	page := s.addServer("url", webtest.NewUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#failure", "offers no OAuth")
+	page := s.addServer("url", webtest.NewUpstream(t, "open-sesame", "Finds tickets.").URL).Expect("h1", "needs a token").Expect("#failure", "knows of no OAuth")
 	page = page.Submit(here+"/token", "token", "open-sesame").Expect("h1", "ok").Expect("#tools", "tickets__find_tickets", "Finds tickets.")
 	page = page.Submit(here, "headers", "X-Team: data\r\n", "instructions", "Search first.\r\nThen ask.").Expect("#about", "Authorization X-Team")
 	if strings.Contains(page.Source, "open-sesame") || page.Value("[name=instructions]") != "Search first.\nThen ask." {

@@ -47,7 +47,7 @@ var expectedRefusals = map[string]string{
 	"auth/iss-normalized":           "the answer names another issuer",
 	"auth/scope-retry-limit":        "Server suite answered HTTP 4", // the suite ends it
 
-	"auth/2025-03-26-oauth-endpoint-fallback": "offers no OAuth",
+	"auth/2025-03-26-oauth-endpoint-fallback": "knows of no OAuth",
 	"auth/client-credentials-jwt":             "client_secret is required",
 	"auth/enterprise-managed-authorization":   "Nothing was connected",
 	"auth/wif-jwt-bearer":                     "Nothing was connected",
