@@ -88,14 +88,6 @@ func (u *secretUser) expectUnreadable(want ...string) {
 	if got := apptest.Get[rest.Health](u.Perch, "/health").UnreadableSecrets; !slices.Equal(got, want) {
 		u.t.Errorf("health names %q, want %q", got, want)
 	}
-	u.admin("POST /status", `{"agent":"on-the-overview","state":"running"}`)
-	u.RunJobs("alerts")
-	overview := webtest.Visitor(u.t, u.URL).SignIn(u.Viewer).Open("/").Expect("h1", "Overview")
-	if len(want) > 0 {
-		overview.Expect("#lost-key", fmt.Sprintf("cannot read %d secret", len(want)))
-	} else if strings.Contains(overview.Source, "lost-key") {
-		u.t.Error("the overview tells of a lost key, though every secret can be read")
-	}
 }
 
 const callWeather = `{"server":"io.test/weather","tool":"forecast"}`
@@ -254,5 +246,19 @@ func TestHealthDoesNotNameAPersonalRuleToOthers(t *testing.T) {
 	health := u.Do(u.Agent, "GET /health", nil).Expect(http.StatusOK, "the webhook URL of ada@example.com's own alert rule")
 	if strings.Contains(string(health.Body), "job hunt") {
 		t.Errorf("an agent sees %s", health.Body)
+	}
+}
+
+func TestTheOverviewTellsOfALostKeyUntilItIsBack(t *testing.T) {
+	u := newSecretUser(t)
+	u.fail()
+	putBack := u.loseKey()
+	webtest.Visitor(t, u.URL).SignIn(u.Viewer).Open("/").Expect("#lost-key", "cannot read 5 secrets")
+
+	putBack()
+	u.restart()
+	overview := webtest.Visitor(t, u.URL).SignIn(u.Viewer).Open("/").Expect("h1", "Overview")
+	if strings.Contains(overview.Source, "lost-key") {
+		t.Error("the overview tells of a lost key, though it is back")
 	}
 }
