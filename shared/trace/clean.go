@@ -84,14 +84,20 @@ func cleanAttributes(attributes []Attribute) []Attribute {
 }
 
 // encode returns the content as redacted JSON. If that is too large or too deep, it
-// leaves out the oldest messages, and then the other parts, and says so.
+// leaves out large attributes, then the oldest messages, and then the other parts, and says so.
 func (c Content) encode() (data json.RawMessage, cuts []string) {
 	c.Attributes = cleanAttributes(c.Attributes)
 	whole := len(c.Input)
+	var attributeCuts []string
 	for {
 		data, err := text.JSON(c)
 		if err == nil && !tooDeep(data) && len(data) <= maxContentBytes {
-			return redact.JSON(data), cuts
+			return redact.JSON(data), slices.Concat(attributeCuts, cuts)
+		}
+		if sizeOf(c.Attributes) > maxContentBytes/4 {
+			c.Attributes = nil
+			attributeCuts = []string{fmt.Sprintf("Other attributes and events were left out, as the content is over %d MiB.", maxContentBytes>>20)}
+			continue
 		}
 		cut := "The content was too large or too deeply nested to keep whole."
 		switch {
@@ -122,8 +128,11 @@ func tooDeep(data []byte) bool {
 // size is about the bytes that the span takes in a blob, before it is compressed.
 func (s *cleanSpan) size() int {
 	const fixed = 400
-	size := fixed + len(s.Name) + len(s.content) + s.Error.size()
-	for _, a := range s.Attributes {
+	return fixed + len(s.Name) + len(s.content) + s.Error.size() + sizeOf(s.Attributes)
+}
+
+func sizeOf(attributes []Attribute) (size int) {
+	for _, a := range attributes {
 		size += len(a.Key) + len(a.Value)
 	}
 	return size

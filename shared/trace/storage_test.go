@@ -184,6 +184,22 @@ func TestBadSpansAreShownAsFarAsTheyCanBe(t *testing.T) {
 	}
 }
 
+func TestAHugeAttributeDoesNotCostASpanItsPrompt(t *testing.T) {
+	w := start(t)
+	w.keepContent(true)
+	w.send(span(model, 1, 0, 10, 11, func(s *trace.Span) {
+		huge := strings.Repeat("a ", 1<<19)
+		s.Content = &trace.Content{
+			Input:      []trace.Message{{Role: "user", Parts: []trace.Part{{Text: "My bell rattles."}}}},
+			Attributes: []trace.Attribute{{Key: "state", Value: huge}, {Key: "raw", Value: huge}},
+		}
+	}))
+	got := allPages[rest.Span](w, w.spansPath())[0]
+	if got.Content == nil || len(got.Content.Input) != 1 || len(got.Cuts) != 1 || !strings.Contains(got.Cuts[0], "attributes and events were left out") {
+		t.Errorf("got the content %+v, with %q", got.Content, got.Cuts)
+	}
+}
+
 func TestALongTraceCostsNoMoreForEachExportAndIsListedWhole(t *testing.T) {
 	var meter *tabletest.Meter
 	w := start(t, func(o *app.Options) {
