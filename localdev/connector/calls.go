@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -155,7 +156,7 @@ func (c caller) register(ctx context.Context, m mcp.Message) (mcp.Object, error)
 	result, err := c.perch.forward(ctx, m, kept)
 	var agent v1.Registered
 	if !kept.given && json.Unmarshal(result["structuredContent"], &agent) == nil && agent.ID != "" {
-		c.runs.adopt(agent.ID, run{agent: agent.Name, id: agent.RunID})
+		c.runs.adopt(agent.ID, run{agent: cmp.Or(kept.agent, agent.Name), id: agent.RunID})
 	}
 	return result, err
 }

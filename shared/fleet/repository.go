@@ -29,6 +29,14 @@ func (a Agent) nameKeys() []table.Key {
 	return keys
 }
 
+// NameAsGiven is the name to tell one who registered the agent: the one that they gave, unless that was a checkout.
+func (a Agent) NameAsGiven(given string) string {
+	if _, isCheckout := vocab.ParseCheckout(strings.TrimSpace(given)); isCheckout {
+		return a.Name
+	}
+	return given
+}
+
 // nameHolder is the item of a name or a repository, and the agent that it leads to, if any.
 type nameHolder struct {
 	item    table.Item

@@ -109,6 +109,11 @@ func TestARepositoryTakesTheAgentThatHasItsHistory(t *testing.T) {
 	}
 }
 
+func TestRegisteringACheckoutGivesItsAgentsName(t *testing.T) {
+	r := newReplay(t)
+	r.Do(r.Agent, "POST /agents/register", `{"name": "repository:github.com/acme/shop#1a2b3c4d/work"}`).Expect(201, `"name":"shop"`)
+}
+
 func (r *replay) expectAgentCount(want int) {
 	r.T.Helper()
 	if agents := apptest.Get[[]v1.Agent](r.Perch, "/agents"); len(agents) != want {

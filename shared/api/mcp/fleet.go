@@ -83,7 +83,7 @@ func (f fleetTools) register(ctx context.Context, call Call, in struct {
 }) (v1.Registered, error) {
 	expect := fleet.Expectation{ExpectSeconds: in.ExpectSeconds, Cron: in.Cron, Timezone: in.Timezone, GraceSeconds: in.GraceSeconds}
 	agent, created, err := f.fleet.Register(ctx, call.Principal, fleet.Registration{Name: in.Name, Description: in.Description, Expectation: expect})
-	out := v1.Registered{ID: agent.ID, Name: in.Name, Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID()), Notice: expect.Notice(agent)}
+	out := v1.Registered{ID: agent.ID, Name: agent.NameAsGiven(in.Name), Created: created, RunID: cmp.Or(call.Run, fleet.NewRunID()), Notice: expect.Notice(agent)}
 	if err == nil && call.Session != "" {
 		out.RunID, err = f.fleet.Bind(ctx, call.Principal, call.Session, agent.ID, out.RunID)
 	}

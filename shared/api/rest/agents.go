@@ -91,7 +91,7 @@ func (f fleetRoutes) register(ctx context.Context, c access.Principal, in *struc
 		r.Description, r.Metadata = &in.Body.Description, &in.Body.Metadata
 	}
 	agent, created, err := f.fleet.Register(ctx, c, r)
-	out := &registered{Status: http.StatusOK, Body: v1.Registered{ID: agent.ID, Name: in.Body.Name, Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID()), Notice: r.Notice(agent)}}
+	out := &registered{Status: http.StatusOK, Body: v1.Registered{ID: agent.ID, Name: agent.NameAsGiven(in.Body.Name), Created: created, RunID: cmp.Or(in.Run, fleet.NewRunID()), Notice: r.Notice(agent)}}
 	if created {
 		out.Status = http.StatusCreated
 	}
