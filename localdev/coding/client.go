@@ -40,8 +40,12 @@ type Client struct {
 	readLine func(line []byte, memo *Memo) []Event
 	// readStatus translates Instance.StatusFile into an Idle, a Permission or an Answered, with its Session and time.
 	readStatus func(content []byte) Event
-	// interrupt is for a client that no reply can make end its turn.
+	// interrupt is for a client whose turn goes on after a refusal, or that runs no hook after an approval.
 	interrupt func(context.Context, Interruption) error
+	// endsTurnAt tells, for a client with interrupt, the calls whose refusal does end its turn.
+	endsTurnAt func(Call) bool
+	// endsHold is set if the client ends the hook with HoldArg when its question is answered. For another, readStatus tells.
+	endsHold bool
 
 	// handshakes are the names that the client gives itself to an MCP server.
 	handshakes []string

@@ -40,6 +40,19 @@ func TestHeadlessIsToldByTheClientsProcess(t *testing.T) {
 	}
 }
 
+func TestOnlyAClientThatServesNoEditorMayBeEnded(t *testing.T) {
+	for line, want := range map[string]Instance{
+		"node /usr/bin/gemini": {PID: 7, ExitsOnInterrupt: true},
+		"gemini --acp":         {},
+		"python3 run.py":       {},
+	} {
+		in := Input{Ancestors: func() []Process { return []Process{{PID: 7, Args: strings.Fields(line), Terminal: true}} }}
+		if got := geminiProgram.instance(in); got != want {
+			t.Errorf("%s is %+v", line, got)
+		}
+	}
+}
+
 func TestCopilotsMachineMadePromptsAreNotTyped(t *testing.T) {
 	const (
 		turnStart = `{"type":"assistant.turn_start","data":{}}` + "\n"

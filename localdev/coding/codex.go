@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/coder/websocket"
@@ -212,34 +210,12 @@ func codexInstance(in Input) (instance Instance, unattended bool) {
 	return Instance{PID: pid, ExitsOnInterrupt: true}, false
 }
 
-// restoreTerminal undoes the modes in which Codex keeps its terminal: the other
-// screen, no cursor, and reports of pastes, focus, the mouse and keys.
-const restoreTerminal = "\x1b[?1049l\x1b[?25h\x1b[?2004l\x1b[?1004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[<u\x1b[0m"
-
 // interruptCodex does what Esc or Ctrl-C does. It signals no process that may have others' sessions.
 func interruptCodex(ctx context.Context, i Interruption) error {
 	if i.Instance.Socket != "" {
 		return interruptCodexTurns(ctx, i)
 	}
-	if found, _ := findProcess(i.Instance.PID); !isCodex(found) {
-		return os.ErrProcessDone
-	}
-	process, err := os.FindProcess(i.Instance.PID)
-	if err != nil {
-		return err
-	}
-	if i.Instance.ExitsOnInterrupt {
-		terminal, err := os.OpenFile(fmt.Sprintf("/proc/%d/fd/1", i.Instance.PID), os.O_WRONLY|os.O_APPEND|syscall.O_NOCTTY, 0)
-		if err == nil { // only Linux has it
-			defer terminal.Close()
-			defer fmt.Fprintf(terminal, "%s\r\n%s Codex was ended; `codex resume` brings the session back.\r\n", restoreTerminal, i.Message)
-		}
-	}
-	err = process.Signal(os.Interrupt)
-	if err == nil {
-		<-ctx.Done() // a hook that returned at once would let the next request to the model start
-	}
-	return err
+	return interruptProcess(ctx, i, isCodex, "codex resume")
 }
 
 type codexRequest struct {

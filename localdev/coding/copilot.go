@@ -24,6 +24,8 @@ var copilot = Client{
 	gates:      []Kind{Prompt, BeforeCall, Checkpoint},
 	reply:      replyCopilot,
 	readLine:   readCopilotLine,
+	interrupt:  copilotProgram.interrupt,
+	endsTurnAt: func(call Call) bool { return call.Tool == "Bash" },
 	handshakes: []string{"copilot-cli"},
 	caller:     func(in Input) Caller { return Caller{Session: in.Getenv("COPILOT_AGENT_SESSION_ID")} },
 }
@@ -83,6 +85,7 @@ var copilotProgram = terminalProgram{
 	name:        "copilot",
 	promptFlags: []string{"-p", "--prompt"},
 	hostFlags:   []string{"--acp", "--server", "--headless", "--stdio"},
+	resume:      "copilot --continue",
 }
 
 func readCopilot(in Input) Event {
@@ -107,6 +110,7 @@ func readCopilot(in Input) Event {
 		e.Nests = e.Subagent != ""
 	case e.Kind == Prompt:
 		e.Typed = e.Typed && copilotPromptTyped(e)
+		e.Instance = copilotProgram.instance(in)
 	case e.Kind == Permission: // comes also for a call that is allowed without a question
 		e.Kind = Checkpoint
 	case notification == "permission_prompt" || notification == "elicitation_dialog":
@@ -192,6 +196,7 @@ type copilotLine struct {
 			CacheWrite int64  `json:"cacheWriteTokens"`
 			Output     int64  `json:"outputTokens"`
 		} `json:"usage"`
+		RequestID string `json:"requestId"`
 		ErrorType string `json:"errorType"`
 		DecidedBy string `json:"decisionSource"`
 		HookType  string `json:"hookType"`
@@ -204,7 +209,7 @@ type copilotLine struct {
 
 func readCopilotLine(line []byte, _ *Memo) []Event {
 	var entry copilotLine
-	if !mentionsAny(line, `"session.usage_record"`, `"permission.completed"`, `"abort"`, `"session.error"`) || json.Unmarshal(line, &entry) != nil {
+	if !mentionsAny(line, `"session.usage_record"`, `"permission.`, `"abort"`, `"session.error"`) || json.Unmarshal(line, &entry) != nil {
 		return nil
 	}
 	switch tokens := entry.Data.Usage; {
@@ -214,8 +219,12 @@ func readCopilotLine(line []byte, _ *Memo) []Event {
 			CacheReadTokens: tokens.CacheRead, CacheWriteTokens: tokens.CacheWrite, OutputTokens: tokens.Output,
 		}
 		return []Event{{Kind: Other, Usage: []Usage{{Usage: usage}}}}
+	case entry.Type == "permission.requested":
+		return []Event{{Kind: Other, Opens: entry.Data.RequestID}}
 	case entry.Type == "permission.completed" && entry.Data.DecidedBy == "human_response":
-		return []Event{{Kind: Answered, At: entry.At}}
+		return []Event{{Kind: Answered, At: entry.At, Closes: entry.Data.RequestID}}
+	case entry.Type == "permission.completed":
+		return []Event{{Kind: Other, Closes: entry.Data.RequestID}}
 	case entry.Subagent != "":
 	case entry.Type == "abort":
 		return []Event{{Kind: Idle, At: entry.At}}

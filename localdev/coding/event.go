@@ -72,6 +72,8 @@ type Event struct {
 	Background []string
 	// Call is that of a BeforeCall, a Permission or an AfterCall. A transcript may tell the end of one by its ID, with no Tool.
 	Call Call
+	// Opens and Closes are ids of questions to the person, from a client that may have several open. They come with any kind.
+	Opens, Closes string
 	// Failed says that a TurnEnd, a SubagentEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
 	Failed bool
 	Error  string

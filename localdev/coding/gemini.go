@@ -24,6 +24,8 @@ var gemini = Client{
 	gates:      []Kind{BeforeModel, BeforeCall, TurnEnd},
 	reply:      replyGemini,
 	readLine:   readGeminiLine,
+	interrupt:  geminiProgram.interrupt,
+	endsTurnAt: func(Call) bool { return true },
 	handshakes: []string{"gemini-cli-mcp-client"},
 }
 
@@ -64,7 +66,12 @@ func geminiFiles(o Options, note func(string)) []File {
 	}
 }
 
-var geminiProgram = terminalProgram{name: "gemini", promptFlags: []string{"-p", "--prompt"}, hostFlags: []string{"--acp", "--experimental-acp"}}
+var geminiProgram = terminalProgram{
+	name:        "gemini",
+	promptFlags: []string{"-p", "--prompt"},
+	hostFlags:   []string{"--acp", "--experimental-acp"},
+	resume:      "gemini --resume",
+}
 
 func readGemini(in Input) Event {
 	name := in.text("hook_event_name")
@@ -75,6 +82,7 @@ func readGemini(in Input) Event {
 		e.Unattended = geminiProgram.headless(in)
 	case "BeforeAgent":
 		e.Kind, e.Typed = Prompt, !isMachineMade(e.Prompt)
+		e.Instance = geminiProgram.instance(in)
 	case "BeforeModel":
 		e.Kind, e.SubagentTranscripts = BeforeModel, geminiSubagentTranscripts(e)
 	case "BeforeTool":

@@ -21,6 +21,7 @@ var opencode = Client{
 	read:       readOpencode,
 	gates:      []Kind{BeforeModel, BeforeCall, Checkpoint},
 	reply:      replyOpencode,
+	endsHold:   true,
 	handshakes: []string{"opencode"},
 }
 
@@ -86,9 +87,10 @@ func readOpencode(in Input) Event {
 	case "tool.execute.before":
 		e.Kind, e.Call = BeforeCall, opencodeCall(data.object("part"))
 	case "permission.asked", "question.asked":
-		e.Kind = Permission
-	case "permission.replied", "question.replied":
-		e.Kind = Answered
+		e.Kind, e.Opens = Permission, data.text("id")
+		e.Instance.PID = get[int](in.Fields, "pid")
+	case "permission.replied", "question.replied", "question.rejected":
+		e.Kind, e.Closes = Answered, data.text("requestID")
 	case "shell.env":
 		e.Kind = Checkpoint
 	case "message.part.updated":

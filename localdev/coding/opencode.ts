@@ -1,6 +1,6 @@
 // Tells Perch what opencode does, and ends a turn when its run is stopped.
 // It only passes events on: `perch hook opencode` decides what they mean.
-import { spawnSync } from "node:child_process"
+import { type ChildProcess, execFile, spawnSync } from "node:child_process"
 import { isMainThread } from "node:worker_threads"
 import type { Hooks, PluginInput } from "@opencode-ai/plugin"
 
@@ -20,6 +20,8 @@ interface Origin {
 
 /** The parts of opencode's events that say whether to pass one on. */
 interface Properties {
+  id?: string
+  requestID?: string
   sessionID?: string
   info?: { time?: { completed?: number } }
   part?: { state?: { status: string } }
@@ -27,7 +29,8 @@ interface Properties {
 }
 
 const passedOn: string[] = [
-  "permission.asked", "permission.replied", "question.asked", "question.replied", "session.error", "session.idle",
+  "permission.asked", "permission.replied", "question.asked", "question.replied", "question.rejected",
+  "session.error", "session.idle",
 ]
 const fatalSignals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"]
 
@@ -43,6 +46,8 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
   const origins = new Map<string, Origin>()
   /** The calls that have waited for the person's permission. */
   const asked = new Set<string>()
+  /** The hook that stays for each open request for permission, by the request's id. */
+  const holds = new Map<string, { sessionID: string; hook: ChildProcess }>()
 
   async function meet(id: string, agent?: string): Promise<Origin> {
     let origin = origins.get(id)
@@ -53,16 +58,44 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
     return origin
   }
 
+  function inputOf(event: string, origin: Origin, data: unknown): string {
+    return JSON.stringify({ event, ...origin, directory, pid: process.pid, args: process.argv.slice(2), data })
+  }
+
+  function replyOf(output: string): Reply {
+    try {
+      return JSON.parse(output) ?? {}
+    } catch {
+      return {} // no reply, or no perch on this machine
+    }
+  }
+
   // Synchronous, so that events keep their order and none is lost at exit.
   function tell(event: string, id: string | undefined, data: unknown): Reply {
     const origin = origins.get(id ?? "")
     if (!origin) return {}
-    const input = JSON.stringify({ event, ...origin, directory, args: process.argv.slice(2), data })
-    try {
-      return JSON.parse(spawnSync(program, ["hook", "opencode"], { input, encoding: "utf8", timeout: 3000, windowsHide: true }).stdout) ?? {}
-    } catch {
-      return {} // no reply, or no perch on this machine
-    }
+    const input = inputOf(event, origin, data)
+    return replyOf(spawnSync(program, ["hook", "opencode"], { input, encoding: "utf8", timeout: 3000, windowsHide: true }).stdout)
+  }
+
+  /** Withdraws a request for permission if the run is stopped while it is open. */
+  function hold(request: Properties): void {
+    const { id = "", sessionID = "" } = request
+    const origin = origins.get(sessionID)
+    if (!origin) return
+    const hook = execFile(program, ["hook", "opencode", "hold"], { windowsHide: true }, (_, output) => {
+      const { stop } = replyOf(output)
+      if (!holds.delete(id) || !stop) return
+      void client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: "reject" } })
+      void client.tui.showToast({ body: { message: stop, variant: "warning" } })
+    })
+    hook.stdin?.on("error", () => {}).end(inputOf("permission.asked", origin, request)) // there may be no perch to read it
+    holds.set(id, { sessionID, hook })
+  }
+
+  function release(id: string): void {
+    holds.get(id)?.hook.kill()
+    holds.delete(id)
   }
 
   function gate(event: string, id: string | undefined, data: unknown): void {
@@ -75,6 +108,7 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
       if (!origin.subagent) tell("exit", id, { signal })
     }
     origins.clear()
+    for (const id of holds.keys()) release(id)
     served.delete(directory)
     process.off("exit", endByExit)
     for (const each of fatalSignals) process.off(each, endBySignal)
@@ -117,6 +151,11 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
       const callEnded = ["completed", "error"].includes(data.part?.state?.status ?? "")
       const replyEnded = event.type === "message.updated" && data.info?.time?.completed !== undefined
       if (callEnded || replyEnded || passedOn.includes(event.type)) tell(event.type, data.sessionID, data)
+      if (event.type === "permission.asked") hold(data)
+      if (event.type === "permission.replied") release(data.requestID ?? "")
+      for (const [id, { sessionID }] of holds) {
+        if (event.type === "session.idle" && sessionID === data.sessionID) release(id)
+      }
     },
     dispose: async () => end(),
   }

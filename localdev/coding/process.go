@@ -1,6 +1,7 @@
 package coding
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 // Process is one that a hook runs under.
 type Process struct {
+	PID  int
 	Args []string
 	// Terminal says that its input and output are a terminal.
 	Terminal bool
@@ -37,18 +39,40 @@ type terminalProgram struct {
 	promptFlags []string
 	// hostFlags have it serve an editor, where there is a person and no terminal.
 	hostFlags []string
+	// resume is the command that brings a session back.
+	resume string
 }
 
-func (t terminalProgram) headless(in Input) bool {
+// process finds the client among a hook's ancestors.
+func (t terminalProgram) process(in Input) (process Process, found bool) {
 	if in.Ancestors == nil {
-		return false
+		return Process{}, false
 	}
 	for _, process := range in.Ancestors() {
 		if t.is(process) {
-			return process.has(t.promptFlags) || !process.Terminal && !process.has(t.hostFlags)
+			return process, true
 		}
 	}
-	return false
+	return Process{}, false
+}
+
+func (t terminalProgram) headless(in Input) bool {
+	process, found := t.process(in)
+	return found && (process.has(t.promptFlags) || !process.Terminal && !process.has(t.hostFlags))
+}
+
+// instance leaves out a process that serves an editor, which is not Perch's to end.
+func (t terminalProgram) instance(in Input) Instance {
+	process, _ := t.process(in)
+	if process.PID == 0 || process.has(t.hostFlags) {
+		return Instance{}
+	}
+	return Instance{PID: process.PID, ExitsOnInterrupt: true}
+}
+
+// interrupt ends the client, which takes no request to end only its turn.
+func (t terminalProgram) interrupt(ctx context.Context, i Interruption) error {
+	return interruptProcess(ctx, i, t.is, t.resume)
 }
 
 // is looks at the program and, in case that is an interpreter, at its first argument that is no option.

@@ -20,5 +20,5 @@ func findProcess(pid int) (Process, bool) {
 		return Process{}, false
 	}
 	parent, _ := strconv.Atoi(columns[0]) // 0 ends the search for ancestors
-	return Process{Args: columns[2:], Terminal: !strings.ContainsAny(columns[1], "?-"), parent: parent}, true
+	return Process{PID: pid, Args: columns[2:], Terminal: !strings.ContainsAny(columns[1], "?-"), parent: parent}, true
 }

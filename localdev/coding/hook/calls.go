@@ -87,7 +87,8 @@ func (s *step) afterCall(e coding.Event, k kept) {
 	default:
 		c.Began = started.Began
 	}
-	if s.Waiting == vocab.WaitPermission && c.Subagent == s.Asker && (s.Asked == "" || s.Asked == c.Hash) {
+	wasAsked := c.Subagent == s.Asker && (s.Asked == "" || s.Asked == c.Hash)
+	if s.Waiting == vocab.WaitPermission && wasAsked && len(s.Questions) == 0 {
 		s.status(vocab.Running, "", "Working")
 	}
 	if e.Call.Outcome == "" && e.Transcript != "" && c.ID != "" {

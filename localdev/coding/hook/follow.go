@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"perch/localdev/coding"
-	"perch/shared/fleet/vocab"
 )
 
 // A client fires no hook when its person interrupts it, and none between an
@@ -132,7 +131,7 @@ func (s *Store) change(ctx context.Context, destination string, known session, c
 // waits for approval, and while hooks leave a slow Perch alone.
 func (f *follower) askInBackground(ctx context.Context, of session) {
 	canAct := of.Instance != coding.Instance{}
-	awaitsApproval := of.Waiting == vocab.WaitPermission && canAct
+	awaitsApproval := of.awaitsApproval() && canAct
 	hooksPaused := f.now().Sub(f.spool(f.destination).outage()) < outagePause
 	if !of.busy() || !awaitsApproval && !hooksPaused {
 		return

@@ -21,7 +21,9 @@ const (
 func (s *Store) Hold(ctx context.Context, in Invocation, input io.Reader, reply io.Writer) {
 	client, e, _ := parse(in, input, s.waits.input) // Handle counts bad input
 	asking := session{ID: e.Session, Instance: e.Instance}
-	shown := func() bool { return asking.readStatus(client).Kind == coding.Permission && e.Instance.Runs() }
+	shown := func() bool {
+		return e.Instance.Runs() && (client.EndsHold() || asking.readStatus(client).Kind == coding.Permission)
+	}
 	for began := time.Now(); !shown(); {
 		if e.Instance.StatusFile == "" || e.Unattended || time.Since(began) > dialogWait || !sleep(ctx, holdEvery) {
 			return

@@ -49,6 +49,8 @@ type session struct {
 	Waiting vocab.WaitReason `json:"waiting"`
 	Asker   string           `json:"asker"`
 	Asked   string           `json:"asked"`
+	// Questions has when each open one was put, by its id, where the client gives ids.
+	Questions map[string]time.Time `json:"questions,omitempty"`
 	stopState
 
 	Calls     map[string]openCall `json:"calls,omitempty"`
@@ -71,6 +73,11 @@ func (s *session) listensTo(hook, sender string, now time.Time) bool {
 	}
 	s.Client = hook
 	return true
+}
+
+// awaitsApproval reports whether a call may start with no further hook. The run may be working, if another call began after the question.
+func (s *session) awaitsApproval() bool {
+	return s.Waiting == vocab.WaitPermission || len(s.Questions) > 0
 }
 
 // busy reports whether the session or one of its subagents is in a turn.

@@ -48,7 +48,7 @@ func (s *step) takeHook(client coding.Client, e coding.Event, k kept, before new
 			s.startSession()
 		}
 	case refusal != "":
-		s.refuse(e, k)
+		s.refuse(client, e, k)
 	default:
 		s.take(e, k)
 	}
@@ -66,6 +66,11 @@ func (s *step) take(e coding.Event, k kept) {
 		put(&s.Scheduled, s.promptDigest(prompt), s.now)
 		bounded(s.Scheduled, maxOpen, func(told time.Time) time.Time { return told })
 	}
+	if e.Opens != "" && s.busy() {
+		put(&s.Questions, e.Opens, s.now)
+		bounded(s.Questions, maxOpen, func(asked time.Time) time.Time { return asked })
+	}
+	delete(s.Questions, e.Closes)
 	switch e.Kind {
 	case coding.Prompt:
 		s.prompt(e, k)
@@ -76,7 +81,7 @@ func (s *step) take(e coding.Event, k kept) {
 	case coding.Permission:
 		s.askPermission(e, k)
 	case coding.Answered:
-		if s.Waiting == vocab.WaitPermission && !s.overtaken(e) {
+		if s.Waiting == vocab.WaitPermission && !s.overtaken(e) && len(s.Questions) == 0 {
 			s.status(vocab.Running, "", "Working")
 		}
 	case coding.ModelError:
@@ -167,6 +172,9 @@ func (s *step) endTurn(e coding.Event) {
 		s.InTurn = false
 		delete(s.Turns, "")
 	}
+	if !s.busy() {
+		s.Questions = nil
+	}
 	s.rest()
 }
 
@@ -216,7 +224,7 @@ func (s *step) endSession(e coding.Event) {
 	}
 	s.InTurn, s.Turns = false, nil
 	s.expireCalls()
-	s.Ended, s.Calls = true, nil
+	s.Ended, s.Calls, s.Questions = true, nil, nil
 	if s.Wrapped {
 		return
 	}

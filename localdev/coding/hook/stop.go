@@ -99,13 +99,15 @@ func (s *session) refusal(gate coding.Kind) string {
 }
 
 // refuse takes an event at which the client is held back. A client that ends its turn there sends no event for that.
-func (s *step) refuse(e coding.Event, k kept) {
+func (s *step) refuse(client coding.Client, e coding.Event, k kept) {
 	switch e.Kind {
 	case coding.BeforeCall:
 		call := callOf(e, k).toolCall()
 		call.Status, call.Refused, call.Output = vocab.CallError, true, optional(s.Stop)
 		s.reportCall(call, e.Call.ID)
-		s.Refusals++
+		if !client.EndsTurnAt(e.Call) {
+			s.Refusals++
+		}
 		s.InTurn = s.InTurn || e.Subagent == ""
 		s.Halted = true // which a refused call tells Perch
 	case coding.AfterCall, coding.TurnEnd, coding.Other:
@@ -131,10 +133,11 @@ type interruption struct {
 // interruptionDue reports whether a stopped session works on. A client that an
 // interruption ends gets one only if a command could be approved, or the model keeps trying.
 func (s *session) interruptionDue(now time.Time) bool {
-	if s.Stop == "" || !s.busy() || !coding.Named(s.Sender).Interruptible() || now.Sub(s.Interrupted) < interruptEvery {
+	reachable := s.Instance != coding.Instance{} && coding.Named(s.Sender).Interruptible()
+	if s.Stop == "" || !s.busy() || !reachable || now.Sub(s.Interrupted) < interruptEvery {
 		return false
 	}
-	return !s.Instance.ExitsOnInterrupt || s.Waiting == vocab.WaitPermission || s.Refusals >= maxRefusals
+	return !s.Instance.ExitsOnInterrupt || s.awaitsApproval() || s.Refusals >= maxRefusals
 }
 
 // claimInterruption returns the interruption that is due, for the one process that is to carry it out.
