@@ -9,8 +9,9 @@ import (
 )
 
 // derive returns the fleet's own writes for consecutive changes of one run, of
-// which there is at least one. last means that none is queued behind them. What
-// it does to runs it writes at once, as doing so twice changes nothing.
+// which there is at least one, and for the outboxes taken along with them. last
+// means that none is queued behind them. What it does to runs it writes at once,
+// as doing so twice changes nothing.
 func (s *Service) derive(ctx context.Context, state *agentState, changes []Change, last bool, o Observer) ([]table.Op, error) {
 	var errs []Event
 	for _, c := range changes {
@@ -25,8 +26,12 @@ func (s *Service) derive(ctx context.Context, state *agentState, changes []Chang
 	}
 
 	sum := state.summary
-	if runID := changes[0].RunID; runID != "" {
-		filed, err := s.takeIn(ctx, state, &sum, runID, succeeded, o)
+	for i, c := range changes {
+		if c.RunID == "" || (i > 0 && changes[i-1].RunID == c.RunID) {
+			continue
+		}
+		// Others are taken along only with a success, and each is one.
+		filed, err := s.takeIn(ctx, state, &sum, c.RunID, succeeded, o)
 		if err != nil {
 			return nil, err
 		}
@@ -58,8 +63,11 @@ func (s *Service) takeIn(ctx context.Context, state *agentState, sum *summary, r
 		return nil, err
 	}
 	if succeeded {
-		sum.Success = success{Started: run.StartedAt, Ended: cmp.Or(run.EndedAt, run.LastSeen)}
-		if err := s.makeUpFor(ctx, state.agent, sum.Success); err != nil {
+		this := success{Started: run.StartedAt, Ended: cmp.Or(run.EndedAt, run.LastSeen)}
+		if !this.Started.Before(sum.Success.Started) || !this.Ended.Before(sum.Success.Ended) { // a later one may be drained first
+			sum.Success = this
+		}
+		if err := s.makeUpFor(ctx, state.agent, this); err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,7 @@ func (s *Service) Drain(ctx context.Context, woken []table.Key, o Observer, comm
 	err := s.eachDueInSteps(ctx, OutboxQueue, s.now().AddDate(1, 0, 0), woken, func(key table.Key) step {
 		box := &outbox{Service: s, pk: key.PK, observer: o, committed: committed, batch: maxBatch}
 		return func() (bool, error) { return box.drainSome(ctx) }
-	})
+	}, nil)
 	if err != nil {
 		return fmt.Errorf("drain outbox: %w", err)
 	}
@@ -94,8 +94,8 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 			return nil, nil, err
 		}
 	}
-	read := b.readAgent
-	if last && all[len(all)-1].succeeded() {
+	read, success := b.readAgent, last && all[len(all)-1].succeeded()
+	if success {
 		read = b.readCurrent
 	}
 	state, err := read(ctx, at)
@@ -113,14 +113,15 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 	if len(changes) == 0 {
 		return nil, own, nil
 	}
-	spent, err := b.addSpent(ctx, at.workspace, changes)
-	if err != nil {
+	if effects, err = b.effectsOf(ctx, changes); err != nil {
 		return nil, nil, err
 	}
-	own = append(own, spent...)
-	if news := slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Kind == ChangeFiled }); len(news) > 0 {
-		effects, err = b.observer.Effects(ctx, news)
+	if success && !gone && len(effects) == 0 {
+		others := b.takeAlong(ctx, state, changes)
+		changes, own = append(changes, others.changes...), append(own, others.deletes...)
 	}
+	spent, err := b.addSpent(ctx, at.workspace, changes)
+	own = append(own, spent...)
 	if err != nil || gone {
 		return effects, own, err
 	}

@@ -48,16 +48,17 @@ type step func() (more bool, err error)
 func (s *Service) eachDue(ctx context.Context, queue string, by time.Time, woken []table.Key, visit func(table.Key) error) error {
 	return s.eachDueInSteps(ctx, queue, by, woken, func(key table.Key) step {
 		return func() (bool, error) { return false, visit(key) }
-	})
+	}, nil)
 }
 
 // eachDueInSteps is eachDue for visits that may take several turns. A run's
-// outbox is one visit, however many items it has.
-func (s *Service) eachDueInSteps(ctx context.Context, queue string, by time.Time, woken []table.Key, begin func(table.Key) step) error {
+// outbox is one visit, however many items it has. queued, unless nil, is told of
+// each key that no other run of the job was waiting for.
+func (s *Service) eachDueInSteps(ctx context.Context, queue string, by time.Time, woken []table.Key, begin func(table.Key) step, queued func(table.Key)) error {
 	var batch fair.Batch
-	var enqueue func(table.Key, step)
-	enqueue = func(key table.Key, next step) {
-		batch.Queue(s.visits, visitPath(queue, key), func() error {
+	var enqueue func(table.Key, step) bool
+	enqueue = func(key table.Key, next step) bool {
+		return batch.Queue(s.visits, visitPath(queue, key), func() error {
 			if !timeLeft(ctx) {
 				return nil
 			}
@@ -76,10 +77,10 @@ func (s *Service) eachDueInSteps(ctx context.Context, queue string, by time.Time
 		if queue == OutboxQueue {
 			key.SK = ""
 		}
-		if !seen[key] {
-			seen[key] = true
-			enqueue(key, begin(key))
+		if !seen[key] && enqueue(key, begin(key)) && queued != nil {
+			queued(key)
 		}
+		seen[key] = true
 	}
 
 	if len(woken) > 0 {

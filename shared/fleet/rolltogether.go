@@ -14,7 +14,7 @@ import (
 // of what a visit costs is the rollups and the summary, which they then share.
 const runsTogether = 25
 
-// dueRuns is the runs that one sweep has listed and not yet visited, by agent.
+// dueRuns is the runs that one sweep has queued and not yet visited, by agent.
 type dueRuns struct {
 	mu      sync.Mutex
 	waiting map[ref][]table.Key
@@ -27,6 +27,9 @@ func newDueRuns() *dueRuns {
 }
 
 func (d *dueRuns) add(key table.Key) {
+	if key.SK != runSK {
+		return
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.waiting[refOf(key)] = append(d.waiting[refOf(key)], key)
@@ -42,7 +45,7 @@ func (d *dueRuns) take(agent ref) []table.Key {
 	return waiting[:n]
 }
 
-// begin reports whether a run still needs its own visit, and makes sure that no later take gives it.
+// begin reports whether a run still needs its own visit, and takes it off the front of its agent's line.
 func (d *dueRuns) begin(key table.Key) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -23,14 +23,13 @@ func (s *Service) Sweep(ctx context.Context, o Observer) error {
 	err = s.eachDueInSteps(ctx, SweepQueue, s.now(), nil, func(key table.Key) step {
 		switch key.SK {
 		case runSK:
-			due.add(key)
 			return func() (bool, error) { return false, s.visitRun(ctx, key, due, down, o) }
 		case scheduleSK:
 			return func() (bool, error) { return false, s.checkSchedule(ctx, refOf(key), down) }
 		default:
 			return func() (bool, error) { return false, s.advance(ctx, key) }
 		}
-	})
+	}, due.add)
 	// A long sweep is no gap.
 	if _, noted := s.noteSweep(ctx, false); err != nil || noted != nil {
 		return fmt.Errorf("sweep: %w", errors.Join(err, noted))

@@ -137,8 +137,8 @@ type Batch struct {
 }
 
 // Queue has a pool run task in its turn. If a task with this path is waiting
-// already, that one stands for it, even if it is another batch's.
-func (b *Batch) Queue(p *Pool, path []string, task func() error) {
+// already, that one stands for it, even if it is another batch's, and Queue reports false.
+func (b *Batch) Queue(p *Pool, path []string, task func() error) bool {
 	b.pending.Add(1)
 	queued := p.add(path, func() {
 		defer b.pending.Done()
@@ -147,6 +147,7 @@ func (b *Batch) Queue(p *Pool, path []string, task func() error) {
 	if !queued {
 		b.pending.Done()
 	}
+	return queued
 }
 
 // Go runs task at once, outside any pool. It is for tasks that only wait.
