@@ -24,8 +24,8 @@ func TestEachKindCanBeTreatedAsItDeclares(t *testing.T) {
 			if found := app.RecordKinds.OfBlob(k.Blob); found.Name != k.Name {
 				t.Errorf("%s is hidden by %s, which must come after it", k.Name, found.Name)
 			}
-			if k.DeletedWith != "" || k.Retention == kind.History {
-				t.Errorf("%s: deletion and retention reach only items", k.Name)
+			if k.Retention == kind.History {
+				t.Errorf("%s: only items are deleted as history; an owner deletes its own blobs", k.Name)
 			}
 			continue
 		}

@@ -19,7 +19,7 @@ const (
 
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("trace", kind.List{
-	{Name: "spans", Blob: spansPrefix, Retention: kind.History, DeletedWith: kind.Agent},
+	{Name: "spans", Blob: spansPrefix, Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "waiting spans", Blob: waitingPrefix, Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "span pointer", PK: "{ws}#OTLP#{trace}", SK: pointerPrefix + "{number}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "trace of format 1", PK: "{ws}#OTLP#{trace}", SK: memoSK, Retention: kind.Temporary},
