@@ -155,6 +155,12 @@ func sendUntilTaken(w *world, to *trace.Service, spans []trace.Span) {
 func FuzzSpans(f *testing.F) {
 	f.Add([]byte{1, 2, 0, 0, 9, 3, 2, 1, 1, 1, 8, 3, 3, 3, 2, 9, 1, 7})
 	f.Add([]byte{1, 2, 0, 0, 9, 3, 3, 4, 5, 1, 5, 3, 5, 0, 9, 0, 255, 1, 4, 1, 0, 2, 3, 9})
+	dice := rand.NewChaCha8([32]byte{})
+	for range 20 {
+		data := make([]byte, 72)
+		_, _ = dice.Read(data) // it never fails
+		f.Add(data)
+	}
 	w, traces := start(f), 0
 	f.Fuzz(func(t *testing.T, data []byte) {
 		traces++
