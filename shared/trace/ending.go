@@ -12,8 +12,8 @@ type progress struct {
 	asked bool
 	// first is the earliest span of each service. Services may not share a clock.
 	first map[string]*node
-	// from and to enclose them all.
-	from, to int64
+	// work encloses them all.
+	work interval
 	// looseSpans counts those that are still waiting for the span that holds them.
 	looseSpans int
 }
@@ -31,7 +31,7 @@ func (p *progress) note(n *node) {
 	case KindModel, KindTool:
 		p.lastWork, p.asked = lastToEnd(p.lastWork, n), p.asked || n.Kind == KindModel
 	}
-	p.from, p.to = min(cmp.Or(p.from, n.Start), n.Start), max(p.to, n.end())
+	p.work = p.work.with(interval{from: n.Start, to: n.end()})
 	if first := p.first[n.Service]; first == nil || byStart(n, first) < 0 {
 		p.first[n.Service] = n
 	}
@@ -55,9 +55,6 @@ func (p *progress) anchor() *node {
 	return cmp.Or(agent, work, p.lastStep)
 }
 
-// within reports whether all of the agent's spans lie in the time of one.
-func (p *progress) within(n *node) bool { return n != nil && n.Start <= p.from && p.to <= n.end() }
-
 // ending is whether a trace's run is over.
 type ending struct {
 	// top is the span that ends it, or nil if it goes on.
@@ -78,7 +75,7 @@ func (g *graph) ending() ending {
 	}
 	top, highest := topAbove(anchor)
 	switch {
-	case g.looseSpans > 0 && (g.within(top) || g.within(g.root)):
+	case g.looseSpans > 0 && (g.work.within(top) || g.work.within(g.root)):
 		return ending{top: cmp.Or(top, g.root)}
 	case g.looseSpans > 0 || top == nil:
 		return ending{}

@@ -33,11 +33,14 @@ type graph struct {
 const maxHosts = 1000
 
 // node is a span or, until that arrives, the gap where its children say that it is.
-// A gap has the ID, and the times that enclose those children.
+// A gap has only the ID.
 type node struct {
 	outline
 	// from is nil for a gap.
 	from *pointer
+
+	// reach encloses the span and its descendants.
+	reach interval
 
 	// up is the parent. That of a gap is the span that it is presumed to be in.
 	up       *node
@@ -57,6 +60,16 @@ type node struct {
 	loose    bool
 	subagent bool
 }
+
+// interval is a stretch of time, in Unix microseconds. The zero value is none.
+type interval struct{ from, to int64 }
+
+func (i interval) with(j interval) interval {
+	return interval{from: min(cmp.Or(i.from, j.from), j.from), to: max(i.to, j.to)}
+}
+
+// within reports whether the interval lies in the time of a span, which may be nil.
+func (i interval) within(n *node) bool { return n != nil && n.Start <= i.from && i.to <= n.end() }
 
 // inheritance is what follows for a node from those above it.
 type inheritance struct {
@@ -113,8 +126,8 @@ func (g *graph) add(pointers ...*pointer) {
 	var widened []*node
 	for _, p := range pointers {
 		for _, o := range p.Spans {
-			if parent := g.insert(o, p); parent != nil && !parent.arrived() {
-				widened = append(widened, parent)
+			if gap := g.insert(o, p).widen(); gap != nil {
+				widened = append(widened, gap)
 			}
 		}
 	}
@@ -131,8 +144,8 @@ func (g *graph) add(pointers ...*pointer) {
 	g.touched = nil
 }
 
-// insert adds one span, and returns its parent.
-func (g *graph) insert(o outline, from *pointer) (parent *node) {
+// insert adds one span, and returns its node.
+func (g *graph) insert(o outline, from *pointer) *node {
 	n := g.byID[o.ID]
 	if n == nil {
 		n = &node{}
@@ -149,21 +162,34 @@ func (g *graph) insert(o outline, from *pointer) (parent *node) {
 	if o.ParentID == "" {
 		g.root = lastToEnd(g.root, n)
 		g.link(n, nil)
-		return nil
+		return n
 	}
 
-	parent = g.byID[o.ParentID]
+	parent := g.byID[o.ParentID]
 	if parent == nil {
-		parent = &node{outline: outline{ID: o.ParentID, Start: o.Start, Length: o.Length}}
+		parent = &node{outline: outline{ID: o.ParentID}}
 		g.byID[o.ParentID], g.gaps = parent, append(g.gaps, parent)
-	} else if !parent.arrived() {
-		end := max(parent.end(), o.end())
-		parent.Start = min(parent.Start, o.Start)
-		parent.Length = end - parent.Start
 	}
 	parent.lastChild = lastToEnd(parent.lastChild, n)
 	g.link(n, parent)
-	return parent
+	return n
+}
+
+// widen adds a new span's time to the reach of its ancestors. It returns the gap above them if that has grown.
+func (n *node) widen() (gap *node) {
+	const maxDepth = 1000 // which keeps a very deep chain from taking quadratic time
+	reach := n.reach.with(interval{from: n.Start, to: n.end()})
+	for depth := 0; n != nil && depth < maxDepth; depth++ {
+		if depth > 0 && n.reach.with(reach) == n.reach {
+			break
+		}
+		n.reach = n.reach.with(reach)
+		if !n.arrived() {
+			return n
+		}
+		n = n.up
+	}
+	return nil
 }
 
 // link moves a node, with all that it has counted, under another or to the top.
@@ -207,7 +233,8 @@ func (g *graph) placeGaps(widened, newHosts []*node, newRoot bool) {
 func (g *graph) place(gap, present *node, hosts []*node) {
 	var best *node
 	consider := func(host *node) {
-		encloses := host.Start <= gap.Start && host.end() >= gap.end() && host.Length > gap.Length
+		// A host that is longer than the gap's reach cannot be below the gap.
+		encloses := gap.reach.within(host) && host.Length > gap.reach.to-gap.reach.from
 		if encloses && (best == nil || cmp.Or(cmp.Compare(host.Length, best.Length), byStart(host, best)) < 0) {
 			best = host
 		}
