@@ -22,6 +22,8 @@ var claude = Client{
 	reply:      replyClaude,
 	readLine:   readClaudeLine,
 	readStatus: readClaudeStatus,
+	interrupt:  claudeProgram.interrupt,
+	holds:      true,
 	handshakes: []string{"claude-code"},
 	caller:     claudeCaller,
 }
@@ -167,8 +169,13 @@ func claudeInstance(in Input) Instance {
 		return Instance{}
 	}
 	dir := cmp.Or(in.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(cmp.Or(in.Getenv("HOME"), in.Getenv("USERPROFILE")), ".claude"))
-	return Instance{PID: pid, StatusFile: filepath.Join(dir, "sessions", strconv.Itoa(pid)+".json")}
+	return Instance{
+		PID: pid, StatusFile: filepath.Join(dir, "sessions", strconv.Itoa(pid)+".json"),
+		ExitsOnInterrupt: in.Getenv("CLAUDE_CODE_ENTRYPOINT") == "cli" && !claudeUnattended(in),
+	}
 }
+
+var claudeProgram = terminalProgram{name: "claude", resume: "claude --continue"}
 
 func claudeUnattended(in Input) bool {
 	if attended := in.Getenv("CLAUDE_CODE_SESSION_ATTENDED"); attended != "" {

@@ -44,6 +44,9 @@ type Client struct {
 	interrupt func(context.Context, Interruption) error
 	// endsTurnAt tells, for a client with interrupt, the calls whose refusal does end its turn.
 	endsTurnAt func(Call) bool
+	// holds is set if the client's replies end its turn, and a hook with HoldArg withdraws its questions.
+	// Then interrupt is only for the question of a subagent in the background, beside which no hook may stay.
+	holds bool
 	// endsHold is set if the client ends the hook with HoldArg when its question is answered. For another, readStatus tells.
 	endsHold bool
 

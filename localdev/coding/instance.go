@@ -48,6 +48,9 @@ func (c Client) Interruptible() bool { return c.interrupt != nil }
 // EndsTurnAt reports whether the refusal of a call leaves no turn for Interrupt to end.
 func (c Client) EndsTurnAt(call Call) bool { return c.endsTurnAt != nil && c.endsTurnAt(call) }
 
+// Holds reports whether Interrupt is only for the question of a subagent in the background.
+func (c Client) Holds() bool { return c.holds }
+
 // EndsHold reports whether the client itself ends a hook that stays for a question, once that is answered.
 func (c Client) EndsHold() bool { return c.endsHold }
 

@@ -20,6 +20,13 @@ func TestIntegrationACallThatIsApprovedAfterAStopDoesNotRun(t *testing.T) {
 		question, withdrawn string
 		ends                bool
 	}{
+		"claude": { // only for a subagent in the background
+			open: func(r *rig) *codingtest.Terminal {
+				r.skipClaudesWelcome()
+				return r.client.Open("--permission-mode", "default", r.model.Script(claudeAgent(r.model, true, r.shell("touch late"))))
+			},
+			question: "Do you want to proceed?", withdrawn: "`claude --continue` brings the session back", ends: true,
+		},
 		"gemini": {
 			open: func(r *rig) *codingtest.Terminal {
 				return r.client.Open("-i", r.model.Script(r.shell("touch late")))

@@ -133,9 +133,13 @@ type interruption struct {
 // interruptionDue reports whether a stopped session works on. A client that an
 // interruption ends gets one only if a command could be approved, or the model keeps trying.
 func (s *session) interruptionDue(now time.Time) bool {
-	reachable := s.Instance != coding.Instance{} && coding.Named(s.Sender).Interruptible()
+	client := coding.Named(s.Sender)
+	reachable := s.Instance != coding.Instance{} && client.Interruptible()
 	if s.Stop == "" || !s.busy() || !reachable || now.Sub(s.Interrupted) < interruptEvery {
 		return false
+	}
+	if client.Holds() {
+		return s.Instance.ExitsOnInterrupt && s.backgroundAsks()
 	}
 	return !s.Instance.ExitsOnInterrupt || s.awaitsApproval() || s.Refusals >= maxRefusals
 }

@@ -32,6 +32,16 @@ func (s *step) subagentWorks(e coding.Event) {
 	}
 }
 
+// backgroundAsks reports whether a subagent that no call waits for needs a permission.
+func (s *session) backgroundAsks() bool {
+	for _, call := range s.Calls {
+		if call.Delegates && call.Ended.IsZero() && call.Began.After(s.Prompted) {
+			return false
+		}
+	}
+	return s.Waiting == vocab.WaitPermission && s.Asker != ""
+}
+
 func (s *step) subagentRests(id string) {
 	delete(s.Turns, id)
 	if known := s.Subagents[id]; known.Working {
