@@ -187,4 +187,4 @@ type opencodeReply struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-func replyOpencode(_ Event, v Verdict) any { return opencodeReply{Stop: v.Stop, Warning: v.Warning} }
+func replyOpencode(_ Event, v Verdict) any { return opencodeReply(v) }

@@ -251,9 +251,10 @@ func TestASessionShowsOnceWhatItsSpansAndItsEventsBothTell(t *testing.T) {
 	by := func(meter string) option {
 		return func(s *trace.Span) {
 			s.Session, s.Meter, s.FromEvent = "s1", meter, meter == "events"
-			if s.Kind == model {
+			switch s.Kind {
+			case model:
 				s.ResponseID = "r1"
-			} else if s.Kind == tool {
+			case tool:
 				s.CallID = "c1"
 			}
 		}

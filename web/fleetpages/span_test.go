@@ -34,7 +34,7 @@ func TestATraceOpensAtItsFirstFailure(t *testing.T) {
 
 	folded := page.Follow(row(4) + " a.twist")
 	folded.ExpectEach("#spans b", "support", "chat", "refund", "writer")
-	folded.Follow(row(2) + " a.span").ExpectEach("#spans b", "support", "chat", "refund", "writer")
+	folded.Follow(row(2)+" a.span").ExpectEach("#spans b", "support", "chat", "refund", "writer")
 	folded.Follow(row(4)+" a.twist").ExpectEach("#spans b", "support", "chat", "refund", "writer", "chat")
 }
 

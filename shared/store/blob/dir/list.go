@@ -74,7 +74,8 @@ func (l listing) keysIn(folder string) ([]string, error) {
 }
 
 func (l listing) visit(key string) error {
-	if blob.CheckKey(key) != nil { // a draft or a stray file is no blob
+	isBlob := blob.CheckKey(key) == nil // which a draft or a stray file is not
+	if !isBlob {
 		return nil
 	}
 	info, err := os.Lstat(filepath.Join(l.root, filepath.FromSlash(key)))
