@@ -32,7 +32,8 @@ func (c caller) callGatewayTool(ctx context.Context, m mcp.Message) (result mcp.
 	case listing:
 		return c.listTools(ctx, s, args)
 	}
-	if c, err = c.named(ctx, args); err != nil {
+	c, err = c.named(ctx, args)
+	if err != nil {
 		return nil, err
 	}
 	result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))

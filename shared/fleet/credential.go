@@ -182,10 +182,12 @@ func (s *Service) loadListed(ctx context.Context, workspace string, items []tabl
 			continue
 		}
 		var found located
-		if found.agent, err = table.Decode[Agent](profile); err != nil {
+		found.agent, err = table.Decode[Agent](profile)
+		if err != nil {
 			return nil, err
 		}
-		if found.run, err = decodeRun(run); err != nil {
+		found.run, err = decodeRun(run)
+		if err != nil {
 			return nil, err
 		}
 		all = append(all, found)

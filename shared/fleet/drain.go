@@ -90,7 +90,8 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 	all := make([]Change, len(items))
 	for i, item := range items {
 		own = append(own, table.Delete(item))
-		if all[i], err = b.readChange(ctx, item); err != nil {
+		all[i], err = b.readChange(ctx, item)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -131,7 +131,8 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 	for ; taken < len(batch) && e.hasRoom(); taken++ {
 		p := batch[taken]
 		if stored := found.marks[p.IdempotencyKey]; stored.Exists() {
-			if *p.result, err = s.repeat(ctx, by, p.Report, stored, e); err != nil {
+			*p.result, err = s.repeat(ctx, by, p.Report, stored, e)
+			if err != nil {
 				return 0, err
 			}
 			continue

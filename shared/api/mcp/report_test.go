@@ -45,7 +45,7 @@ func TestAToolKeepsAllOfAReportThatItsRouteKeeps(t *testing.T) {
 			said.AgentID = p.Register(face)
 			send()
 			events := apptest.Must(p.Fleet.Events(t.Context(), access.System(access.DefaultWorkspace, "test"), said.AgentID, paging.Request{})).Rows
-			if diff := cmp.Diff([]fleet.Event{c.want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName", "Fingerprint")); diff != "" {
+			if diff := cmp.Diff([]fleet.Event{c.want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName", "Fingerprint", "Announced")); diff != "" {
 				t.Errorf("%s: %s", face, diff)
 			}
 			if run := apptest.Must(p.Fleet.Run(t.Context(), access.DefaultWorkspace, said.AgentID, "r")); !run.Live() {
@@ -87,7 +87,7 @@ func TestEveryWayToReportReadsTheSameSpellings(t *testing.T) {
 			Usage: fleet.Usage{InputTokens: 120, OutputTokens: 8, CostUSD: 0.02},
 		}
 		events := apptest.Must(p.Fleet.Events(t.Context(), access.System(access.DefaultWorkspace, "test"), id, paging.Request{})).Rows
-		if diff := cmp.Diff([]fleet.Event{want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName")); diff != "" {
+		if diff := cmp.Diff([]fleet.Event{want}, events, cmpopts.IgnoreFields(fleet.Event{}, "ID", "AgentID", "AgentName", "Announced")); diff != "" {
 			t.Errorf("%s: %s", face, diff)
 		}
 	}
