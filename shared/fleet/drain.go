@@ -114,7 +114,8 @@ func (b *outbox) decide(ctx context.Context, items []table.Item, last bool) (eff
 	if len(changes) == 0 {
 		return nil, own, nil
 	}
-	if effects, err = b.effectsOf(ctx, changes); err != nil {
+	effects, err = b.effectsOf(ctx, changes)
+	if err != nil {
 		return nil, nil, err
 	}
 	if success && !gone && len(effects) == 0 {

@@ -27,7 +27,8 @@ func (in *intake) plan(ctx context.Context, p *parcel) error {
 	}
 	if p.run == nil {
 		var err error
-		if p.run, err = in.chooseRun(ctx, p, lead); err != nil {
+		p.run, err = in.chooseRun(ctx, p, lead)
+		if err != nil {
 			return err
 		}
 	}
@@ -128,7 +129,8 @@ func (in *intake) chooseRun(ctx context.Context, p *parcel, lead *cleanSpan) (*r
 
 	var err error
 	if target.RunID == "" {
-		if target.AgentID, err = in.fleet.AgentOfRun(ctx, p.workspace, run.RunID); err != nil {
+		target.AgentID, err = in.fleet.AgentOfRun(ctx, p.workspace, run.RunID)
+		if err != nil {
 			return nil, err
 		}
 	}

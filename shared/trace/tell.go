@@ -108,7 +108,8 @@ func (t *telling) steps(ctx context.Context, told news) ([]fleet.Report, error) 
 		var failure fleet.Report
 		if t.warnsOf(n) || (n.failed() && n.Kind == KindTool) {
 			var err error
-			if failure, err = t.failure(ctx, n); err != nil {
+			failure, err = t.failure(ctx, n)
+			if err != nil {
 				return nil, err
 			}
 		}
