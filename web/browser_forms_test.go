@@ -37,7 +37,7 @@ func TestIntegrationFormsOutliveClumsyUse(t *testing.T) {
 	// Back shows the fields of the condition that it shows.
 	b.open("/alerts/new")
 	b.do(`document.querySelector("[name=condition]").focus()`)
-	b.press("A run exceeds")
+	b.press("A budget")
 	b.until(`document.querySelector("[name=condition]").value === "budget_exceeded" && !document.querySelector(".htmx-request")`)
 	b.click("[name=max_tokens]")
 	b.press("900")

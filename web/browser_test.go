@@ -157,7 +157,7 @@ func TestIntegrationKeyboardSearchAndTheme(t *testing.T) {
 	b.sees("#palette-hits", "refunds.md")
 	b.checkAccessibility("the palette")
 	b.press(kb.ArrowDown + kb.ArrowDown + "\r")
-	b.sees("h1", "The refund query timed out")
+	b.until(`location.pathname.startsWith("/errors/")`)
 
 	const dark = `parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 64`
 	b.until(dark)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"perch/shared/access"
@@ -174,17 +173,14 @@ func readFields(r *frame.Request) (alert.Fields, error) {
 	minutes, badMinutes := r.Int("silence_minutes", alert.DefaultMinutes)
 	after, badAfter := r.Int("after_seconds", 0)
 	tokens, badTokens := r.Int("max_tokens", 0)
-	cost, badCost := strconv.ParseFloat(cmp.Or(strings.TrimPrefix(r.Field("max_cost_usd"), "$"), "0"), 64)
-	if badCost != nil {
-		badCost = fault.Invalid("max_cost_usd", "max_cost_usd must be a number of dollars, such as 2.50")
-	}
+	cost, badCost := r.Dollars("max_cost_usd")
 	return alert.Fields{
 		Name:      new(cmp.Or(r.Field("name"), defaultName(r))),
 		Condition: text("condition"), Channel: given("channel_type"), URL: given("webhook_url"), Recipient: given("recipient"),
 		AgentID: text("agent_id"), AgentPattern: text("agent_pattern"), Owner: text("owner"), MinSeverity: text("min_severity"),
 		SilenceMinutes: &minutes, Interactive: checked("include_interactive"),
 		AfterSeconds: &after, PermissionOnly: checked("permission_only"),
-		MaxCostUSD: &cost, MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"), Period: text("period"), Each: text("each"),
+		MaxCostUSD: cmp.Or(cost, new(0.0)), MaxTokens: new(int64(tokens)), StopRun: checked("stop_run"), Period: text("period"), Each: text("each"),
 	}, fault.First(badMinutes, badAfter, badTokens, badCost)
 }
 

@@ -104,17 +104,6 @@ func (r Recording) Exports(end time.Time) (exports []Export) {
 	return exports
 }
 
-// Traces returns all the recording's spans as one export, for a test to take apart.
-func (r Recording) Traces(end time.Time) *trace.TracesData {
-	all := &trace.TracesData{}
-	for _, export := range r.Exports(end) {
-		if export.Signal == "traces" {
-			proto.Merge(all, export.Message())
-		}
-	}
-	return all
-}
-
 func emptyMessage(signal string) proto.Message {
 	switch signal {
 	case "logs":
