@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -54,6 +55,10 @@ const (
 	maxIdleConnections = 2000
 )
 
+// heapFloor is allocated and never touched. The collector counts it, and so does
+// not run many times a second for a busy server whose live heap is small.
+const heapFloor = 24 << 20
+
 // Serve runs Perch until ctx ends, then lets requests and jobs finish.
 func Serve(ctx context.Context, o Options) (err error) {
 	claim, err := config.ClaimData(ctx, o.DataDir)
@@ -61,6 +66,8 @@ func Serve(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, claim.Release()) }()
+
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 
 	listener, err := net.Listen("tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Settings.Port)))
 	if err != nil && o.AnyPort {
