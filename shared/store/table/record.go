@@ -2,13 +2,14 @@ package table
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
 
-	"github.com/klauspost/compress/gzip"
+	fastgzip "github.com/klauspost/compress/gzip"
 
 	"perch/shared/base/text"
 )
@@ -33,21 +34,22 @@ const packAbove = 600
 // Making a compressor costs more than using it on a small record.
 var (
 	packers = sync.Pool{New: func() any {
-		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // the level is valid
+		w, _ := fastgzip.NewWriterLevel(nil, fastgzip.BestSpeed) // the level is valid
 		return w
 	}}
 	unpackers = sync.Pool{New: func() any { return new(gzip.Reader) }}
 )
 
 // Pack is Encode for a record that is written in bulk and repeats itself. It
-// compresses much smaller records, and does so quickly.
+// compresses much smaller records, and does so quickly, but leaves text that
+// repeats nothing at its full size.
 func Pack(record any) []byte {
 	data := text.MustJSON(record)
 	if len(data) <= packAbove {
 		return data
 	}
 	var packed bytes.Buffer
-	w := packers.Get().(*gzip.Writer)
+	w := packers.Get().(*fastgzip.Writer)
 	defer packers.Put(w)
 	w.Reset(&packed)
 	_, _ = w.Write(data) // a Buffer accepts every write
