@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"perch/localdev/client"
 	"perch/localdev/coding/codingtest"
@@ -146,8 +147,7 @@ func TestIntegrationClaudeCodeAtATerminal(t *testing.T) {
 
 		terminal.Say(r.model.Script(r.shell("touch lifted")))
 		r.expectHealth("waiting permission")
-		terminal.Press(codingtest.Enter)
-		r.await("lifted")
+		r.approve(terminal, "lifted")
 		r.expectHealth("waiting turn")
 		r.expectCalls("sh success", "subagent success", "touch success")
 		if r.made("late") || r.made("refused") || len(r.runs()) != 1 || !r.run().Interactive {
@@ -161,4 +161,14 @@ func (r *rig) skipClaudesWelcome() {
 	const answers = `{"hasCompletedOnboarding": true, "theme": "dark", "customApiKeyResponses": {"approved": ["dummy"]}, "projects": {%q: {"hasTrustDialogAccepted": true}},`
 	path := filepath.Join(r.Home, ".claude.json")
 	r.Write(path, strings.Replace(string(apptest.Must(os.ReadFile(path))), "{", fmt.Sprintf(answers, r.Project), 1))
+}
+
+// approve answers a question until its command has made a file, as a busy client ignores an early key.
+func (r *rig) approve(terminal *codingtest.Terminal, file string) {
+	r.T.Helper()
+	perchtest.Eventually(r.T, "the approved command to make "+file, func() bool {
+		terminal.Press(codingtest.Enter)
+		time.Sleep(500 * time.Millisecond)
+		return r.made(file)
+	})
 }
