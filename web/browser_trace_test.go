@@ -30,6 +30,8 @@ func TestIntegrationATraceScrollsToItsFailureAndKeepsItsPlace(t *testing.T) {
 	agentID := s.Register("support-bot")
 
 	b := openTab(t, s.URL)
+	b.allow("htmx:sendAbort") // a click replaces a poll that is under way
+	b.allow("htmx:afterRequest")
 	b.signIn(s.Admin)
 	b.open("/agents/" + agentID + "/run?run_id=" + webtest.TraceID)
 	b.sees("#open-span", "The last step failed.")
@@ -45,6 +47,7 @@ func TestIntegrationATraceScrollsToItsFailureAndKeepsItsPlace(t *testing.T) {
 	b.sees("#conversation", "Refund order A1.")
 	s.report("other", "1", webtest.Failure("A change, so that the poll builds the page", ""))
 	b.poll()
+	b.until(`!document.querySelector(".htmx-request")`)
 	b.sees("#conversation", "Refund order A1.")
 	b.click("#trace > header a.button")
 	b.sees("#open-span", "The last step failed.")
