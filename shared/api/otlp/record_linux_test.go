@@ -77,6 +77,7 @@ func (tp *tap) record(t *testing.T, name, home string, ofClient bool) {
 		return
 	}
 	installed := regexp.MustCompile(`/[\w./@-]*?/(site-packages|node_modules|lib/python[\d.]+|bin/node)\b`)
+	registry := regexp.MustCompile(`request to https://[\w.-]+`) // in the error of an install that had no network
 	var file bytes.Buffer
 	tp.mu.Lock()
 	defer tp.mu.Unlock()
@@ -87,6 +88,7 @@ func (tp *tap) record(t *testing.T, name, home string, ofClient bool) {
 		}
 		line := strings.ReplaceAll(string(text.MustJSON(map[string]any{"signal": export.Signal, "body": body})), home, "/home/dev")
 		line = strings.ReplaceAll(line, path.Base(home), "dev")
+		line = registry.ReplaceAllString(line, "request to https://packages.example")
 		file.WriteString(installed.ReplaceAllString(line, "/opt/$1") + "\n")
 	}
 	if err := os.WriteFile("otlptest/recordings/"+name+".jsonl", file.Bytes(), 0o644); err != nil {
