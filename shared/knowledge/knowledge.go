@@ -34,6 +34,8 @@ const (
 	TypeDoc    = "doc"
 	TypePRD    = "prd"
 	TypeDesign = "design"
+	// TypeFix is a known fix: Markdown that is given to Index, and removed with Delete.
+	TypeFix = "fix"
 )
 
 // Queue is the queue of the indexer job.

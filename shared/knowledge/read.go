@@ -171,6 +171,8 @@ type Passage struct {
 	N       int    `json:"chunk"`
 	Heading string `json:"heading"`
 	Trail   string `json:"trail"`
+	// Place cites where it is in its file: "page 3", "slide 2", "lines 10-24".
+	Place   string `json:"place,omitempty"`
 	Content string `json:"content"`
 }
 
