@@ -138,7 +138,7 @@ func (srv Offer) ListTools(grant policy.Grant, q ToolQuery, untrustedChars int) 
 		all = append(all, definition)
 	}
 	if q.Tool != "" && len(all) == 0 {
-		if denied := srv.tools.find(srv.Name, q.Tool); denied != nil {
+		if denied := srv.tools.find(q.Tool); denied != nil {
 			return out, grant.Decide(srv.target(denied.name)).Err()
 		}
 		return out, srv.explainUnknown(Tools, q.Tool, grant)

@@ -104,8 +104,8 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.G
 	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH {
 		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
 		listed, listErr := s.listCatalog(ctx, caller, grant, srv)
-		if listErr == nil && listed.tools.find(srv.Name, call.Tool) != nil {
-			request.Tool = listed.tools.find(srv.Name, call.Tool).original
+		if listErr == nil && listed.tools.find(call.Tool) != nil {
+			request.Tool = listed.tools.find(call.Tool).original
 			result, err = s.relay(ctx, caller, srv, request)
 		}
 	}

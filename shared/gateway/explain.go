@@ -111,7 +111,7 @@ func (q ExplainQuery) check() error {
 		return fault.Invalid("server", "server is required to check a tool")
 	}
 	if q.Verdict != "" {
-		if err := fault.OneOf("verdict", q.Verdict, []policy.Verdict{policy.Allowed, policy.Denied}); err != nil {
+		if err := fault.OneOf("verdict", q.Verdict, []policy.Verdict{policy.Allowed, policy.Ask, policy.Denied}); err != nil {
 			return err
 		}
 	}

@@ -33,6 +33,8 @@ type entryList struct {
 	// byKey finds a tool or prompt by its prefixed name, and a resource or
 	// template by its URI.
 	byKey map[string]*entry
+	// byName finds a tool or prompt by its own name.
+	byName map[string]*entry
 }
 
 type entry struct {
@@ -41,12 +43,14 @@ type entry struct {
 	// listed is original under its prefixed name, and legacy the same for
 	// clients of legacy revisions.
 	listed, legacy json.RawMessage
+	// readOnly is set on a tool that is marked so.
+	readOnly bool
 	// matches is set on a template.
 	matches *regexp.Regexp
 }
 
 func newEntryList(server string, objects []mcp.Object, uriField string) entryList {
-	s := entryList{byKey: make(map[string]*entry, len(objects))}
+	s := entryList{byKey: make(map[string]*entry, len(objects)), byName: map[string]*entry{}}
 	for _, object := range objects {
 		e := &entry{name: object.Text("name"), original: object}
 		var key string
@@ -59,6 +63,10 @@ func newEntryList(server string, objects []mcp.Object, uriField string) entryLis
 		}
 		if s.byKey[key] != nil {
 			continue // a name made to look like another's shortened one
+		}
+		if uriField == "" {
+			e.readOnly = object.Object("annotations").Flag("readOnlyHint")
+			s.byName[e.name] = e
 		}
 		renamed := object.With("name", e.prefixed)
 		e.listed = mcp.Encode(renamed)
@@ -88,8 +96,8 @@ func templatePattern(text string) *regexp.Regexp {
 }
 
 // find looks up a tool or a prompt by either of its names.
-func (s entryList) find(server, name string) *entry {
-	if e := s.byKey[mcp.Prefixed(server, name)]; e != nil && e.name == name {
+func (s entryList) find(name string) *entry {
+	if e := s.byName[name]; e != nil {
 		return e
 	}
 	return s.byKey[name]
@@ -128,7 +136,7 @@ func (srv Offer) OwnName(kind ListKind, name string) (string, error) {
 	if kind == Prompts {
 		list = srv.prompts
 	}
-	if e := list.find(srv.Name, name); e != nil {
+	if e := list.find(name); e != nil {
 		return e.name, nil
 	}
 	return "", srv.explainUnknown(kind, name, policy.Grant{})

@@ -17,7 +17,7 @@ const maxPolicyBytes = 256 << 10
 // Policy is a workspace's filters, as admins read them.
 type Policy struct {
 	Servers map[string]FilterStatus `json:"servers" doc:"By server name. Patterns match a tool's name."`
-	Keys    map[string]FilterStatus `json:"keys" doc:"By key id. Patterns match a server's name or server__tool, and in a deny also a tool's name."`
+	Keys    map[string]FilterStatus `json:"keys" doc:"By key id. Patterns match a server's name or server__tool, and in a deny or an ask also a tool's name."`
 	People  map[string]FilterStatus `json:"people" doc:"By e-mail address, with patterns as for a key. It binds all of that person's keys and tokens."`
 }
 
@@ -220,8 +220,10 @@ func (s *Service) narrowFilter(ctx context.Context, by access.Principal, server 
 	case len(stored.Allow) > 0 && !slices.Equal(f.Allow, stored.Allow):
 		return nil, fault.Conflict("The policy already has another allow list for a server named %s; remove that first", server)
 	}
-	f.Deny = slices.Concat(stored.Deny, f.Deny)
-	if p.Servers[server], err = f.Clean(); err != nil {
+	narrowed := stored
+	narrowed.Allow, narrowed.Deny = f.Allow, slices.Concat(stored.Deny, f.Deny)
+	p.Servers[server], err = narrowed.Clean()
+	if err != nil {
 		return nil, err
 	}
 	put, err := putPolicy(it, p)

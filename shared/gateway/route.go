@@ -41,7 +41,7 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 	if srv.public != nil {
 		return s.callCatalog(ctx, caller, grant, srv, call)
 	}
-	tool := srv.tools.find(srv.Name, call.Tool)
+	tool := srv.tools.find(call.Tool)
 	if tool == nil {
 		asksIfConnected := srv.takesConnect() && (call.Tool == ConnectTool || call.Tool == mcp.Prefixed(srv.Name, ConnectTool))
 		if asksIfConnected && srv.lacksAccount() == nil && !srv.unlisted() && grant.Reach(srv.target("")).Listed() {

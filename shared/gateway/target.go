@@ -17,6 +17,9 @@ func (srv Offer) target(tool string) policy.Target {
 		t.Aliases = append(t.Aliases, srv.CatalogName)
 	}
 	t.Held = tool != "" && srv.held[listedName{List: Tools, Name: tool}]
+	if listed := srv.tools.byName[tool]; listed != nil {
+		t.ReadOnly = listed.readOnly
+	}
 	return t
 }
 

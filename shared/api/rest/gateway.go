@@ -151,7 +151,7 @@ func (g gatewayRoutes) filterPerson(ctx context.Context, c access.Principal, in 
 type ExplainQuery struct {
 	Server  string `query:"server" doc:"Only this server, which may be the catalog's or a stdio server"`
 	Tool    string `query:"tool" doc:"Only this tool of that server, whether or not Perch knows it"`
-	Verdict string `query:"verdict" enum:"allowed,denied"`
+	Verdict string `query:"verdict" enum:"allowed,ask,denied"`
 	Paging
 }
 

@@ -17,7 +17,7 @@ func (p Policy) CatalogPatterns() (patterns CatalogPatterns) {
 	written := slices.Collect(maps.Keys(p.Servers))
 	for _, filters := range []map[string]Filter{p.Servers, p.Keys, p.People} {
 		for _, f := range filters {
-			for _, pattern := range f.Deny {
+			for _, pattern := range f.restrictions() {
 				written = append(written, splitNames(pattern)...)
 			}
 		}

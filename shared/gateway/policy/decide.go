@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,7 +18,9 @@ type Target struct {
 	Aliases []string
 	// Tool is the server's own name for it. Empty stands for the server's
 	// resources and prompts, which go to callers who have the server as a whole.
-	Tool     string
+	Tool string
+	// ReadOnly is set if the server is known to mark the tool so.
+	ReadOnly bool
 	Disabled bool
 	// Held is set for what is new on a server whose changes wait for an admin.
 	Held bool
@@ -31,7 +34,9 @@ type Verdict string
 // The verdicts.
 const (
 	Allowed Verdict = "allowed"
-	Denied  Verdict = "denied"
+	// Ask holds each call until a person approves it.
+	Ask    Verdict = "ask"
+	Denied Verdict = "denied"
 )
 
 // Cause is what settled a verdict.
@@ -51,21 +56,24 @@ const (
 
 // Decision is a verdict on a target, with its reason. The zero value allows nothing.
 type Decision struct {
-	Server  string  `json:"server"`
-	Tool    string  `json:"tool,omitempty" doc:"Without one, the server as a whole is meant, with its resources and prompts."`
-	Verdict Verdict `json:"verdict" enum:"allowed,denied"`
-	Cause   Cause   `json:"cause" enum:"default,key_filter,person_filter,server_filter,imported_key,disabled,held,catalog"`
-	Reason  string  `json:"reason"`
+	Server    string    `json:"server"`
+	Tool      string    `json:"tool,omitempty" doc:"Without one, the server as a whole is meant, with its resources and prompts."`
+	Verdict   Verdict   `json:"verdict" enum:"allowed,ask,denied"`
+	Cause     Cause     `json:"cause" enum:"default,key_filter,person_filter,server_filter,imported_key,disabled,held,catalog"`
+	Reason    string    `json:"reason"`
+	Approvers Approvers `json:"approvers,omitempty" enum:"owner,admins" doc:"Who may approve a call, if the verdict is ask."`
 }
 
 // Listed reports whether the caller is shown the target, in lists and searches.
-func (d Decision) Listed() bool { return d.Verdict == Allowed }
+func (d Decision) Listed() bool { return d.Verdict == Allowed || d.Verdict == Ask }
 
-// Err is nil if a call may go ahead now, and otherwise the fault that refuses it.
+// Err is nil if a call may go ahead now, with no approval, and otherwise the fault that refuses it.
 func (d Decision) Err() error {
 	switch {
 	case d.Verdict == Allowed:
 		return nil
+	case d.Verdict == Ask:
+		return fault.Forbidden("A call of %.200s on server %s needs a person's approval. %s", d.Tool, d.Server, d.Reason)
 	case d.Cause == ByDisabling, d.Cause == ByHold:
 		return fault.Conflict("%s", d.Reason)
 	case d.Cause == ByImportedKey:
@@ -79,8 +87,8 @@ func (d Decision) Err() error {
 }
 
 // Decide says whether the caller may use a target, and why. Any refusal
-// outranks every allowance. Filters come first, so that a caller learns nothing
-// of a server that it may not use.
+// outranks asking, which outranks every allowance. Filters come first, so that a
+// caller learns nothing of a server that it may not use.
 func (g Grant) Decide(t Target) Decision {
 	decision := func(verdict Verdict, cause Cause, reason string) Decision {
 		return Decision{Server: t.Server, Tool: t.Tool, Verdict: verdict, Cause: cause, Reason: reason}
@@ -89,7 +97,8 @@ func (g Grant) Decide(t Target) Decision {
 		return decision(Denied, ByImportedKey, "This key was imported from MCPolly, and may use no other server's tools until an admin allows it on Perch's Policy page.")
 	}
 	allowed := decision(Allowed, ByDefault, "No filter denies it.")
-	for _, f := range g.filtersOn(t) {
+	filters := g.filtersOn(t)
+	for _, f := range filters {
 		if pattern, found := f.names.firstDeny(f.Deny); found {
 			return decision(Denied, f.cause, fmt.Sprintf("%s denies %q.", f.title, pattern))
 		}
@@ -110,7 +119,41 @@ func (g Grant) Decide(t Target) Decision {
 	case t.CatalogRefusal != "":
 		return decision(Denied, ByCatalog, t.CatalogRefusal)
 	}
+	if held, found := strictestAsk(filters, t); found {
+		return held
+	}
 	return allowed
+}
+
+// strictestAsk returns the decision of the first filter that holds a target for
+// the admins, or else of the first that holds it at all.
+func strictestAsk(filters []appliedFilter, t Target) (held Decision, found bool) {
+	for _, f := range filters {
+		reason, asks := f.asks(t)
+		if !asks || found && f.Approvers != Admins {
+			continue
+		}
+		held = Decision{Server: t.Server, Tool: t.Tool, Verdict: Ask, Cause: f.cause, Reason: reason, Approvers: cmp.Or(f.Approvers, Owner)}
+		found = true
+		if held.Approvers == Admins {
+			break
+		}
+	}
+	return held, found
+}
+
+// asks reports whether the filter holds a target, and why. Only tools are held.
+func (f appliedFilter) asks(t Target) (reason string, asks bool) {
+	if t.Tool == "" {
+		return "", false
+	}
+	if pattern, found := f.names.firstDeny(f.Ask); found {
+		return fmt.Sprintf("%s asks for approval of %q.", f.title, pattern), true
+	}
+	if f.AskUnlessReadOnly && !t.ReadOnly {
+		return f.title + " asks for approval of every tool that is not marked read-only.", true
+	}
+	return "", false
 }
 
 // Reach decides whether some tool of a server could be allowed, which can be

@@ -1,32 +1,56 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 
 	"perch/shared/base/fault"
 )
 
-// Limits on a filter's Allow and Deny.
+// Limits on each of a filter's lists.
 const (
 	maxPatterns     = 500
 	MaxPatternChars = 300
 )
 
-// Filter allows and denies by pattern, in which * stands for any text and letter
+// Approvers says who may approve a held call.
+type Approvers string
+
+// The approvers. The empty value means Owner.
+const (
+	// Owner is the run's owner or an admin, or any member if the run has no owner.
+	Owner  Approvers = "owner"
+	Admins Approvers = "admins"
+)
+
+// Filter allows, denies and holds by pattern, in which * stands for any text and letter
 // case does not count. A deny outranks an allow, and an empty Allow allows all.
+// Asking opens nothing: it holds only what would otherwise be allowed.
 type Filter struct {
-	Allow []string `json:"allow,omitempty"`
-	Deny  []string `json:"deny,omitempty"`
+	Allow             []string  `json:"allow,omitempty"`
+	Deny              []string  `json:"deny,omitempty"`
+	Ask               []string  `json:"ask,omitempty" doc:"Calls of these tools wait for a person's approval. Patterns match as in deny."`
+	AskUnlessReadOnly bool      `json:"ask_unless_read_only,omitempty" doc:"Also ask for every tool that its server does not mark read-only."`
+	Approvers         Approvers `json:"approvers,omitempty" enum:"owner,admins" doc:"Who may approve what this filter holds. By default, the run's owner or an admin."`
 }
 
-// Empty reports whether the filter has no patterns, and so lets everything pass.
-func (f Filter) Empty() bool { return len(f.Allow)+len(f.Deny) == 0 }
+// Empty reports whether the filter lets everything pass.
+func (f Filter) Empty() bool { return len(f.Allow)+len(f.Deny)+len(f.Ask) == 0 && !f.AskUnlessReadOnly }
+
+// restrictions are the patterns that keep a call back, for good or until it is approved.
+func (f Filter) restrictions() []string { return slices.Concat(f.Deny, f.Ask) }
 
 // Clean checks the filter's limits, and drops blank and repeated patterns.
 func (f Filter) Clean() (Filter, error) {
 	allow, allowErr := cleanPatterns("allow", f.Allow)
 	deny, denyErr := cleanPatterns("deny", f.Deny)
-	return Filter{Allow: allow, Deny: deny}, fault.First(allowErr, denyErr)
+	ask, askErr := cleanPatterns("ask", f.Ask)
+	var approversErr error
+	if f.Approvers != "" {
+		approversErr = fault.OneOf("approvers", f.Approvers, []Approvers{Owner, Admins})
+	}
+	f.Allow, f.Deny, f.Ask = allow, deny, ask
+	return f, fault.First(allowErr, denyErr, askErr, approversErr)
 }
 
 func cleanPatterns(field string, patterns []string) (clean []string, err error) {

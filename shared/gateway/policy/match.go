@@ -76,7 +76,8 @@ func (n names) firstAllow(patterns []string) (string, bool) {
 	return "", false
 }
 
-// firstDeny reads "a b" both ways: as one name with a space in it, and as two names.
+// firstDeny is for the patterns of a deny or an ask. It reads "a b" both ways: as
+// one name with a space in it, and as two names.
 func (n names) firstDeny(patterns []string) (string, bool) {
 	matchesPart := func(part string) bool { return !matchesAll(part) && n.matches(part, n.deny) }
 	for _, pattern := range patterns {

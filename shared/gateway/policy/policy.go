@@ -43,12 +43,12 @@ func (p Policy) Grant(caller access.Principal) Grant {
 func (g Grant) Closed() bool { return g.Imported && len(g.Key.Allow) == 0 }
 
 // NamedServers returns the servers that the policy names in full, sorted. A bare
-// name in a deny is among them only if it is a catalog's: any other may be a tool's.
+// name in a deny or an ask is among them only if it is a catalog's: any other may be a tool's.
 func (p Policy) NamedServers() []string {
 	named := slices.Collect(maps.Keys(p.Servers))
 	for _, callers := range []map[string]Filter{p.Keys, p.People} {
 		for _, f := range callers {
-			for _, pattern := range slices.Concat(f.Allow, f.Deny) {
+			for _, pattern := range slices.Concat(f.Allow, f.restrictions()) {
 				server, qualified := mcp.ServerOf(pattern)
 				if qualified || strings.Contains(server, "/") || slices.Contains(f.Allow, pattern) {
 					named = append(named, server)

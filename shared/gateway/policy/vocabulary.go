@@ -81,7 +81,7 @@ func (v Vocabulary) Unmatched(f Filter) (unmatched []string) {
 			unmatched = append(unmatched, pattern)
 		}
 	}
-	for _, pattern := range f.Deny {
+	for _, pattern := range f.restrictions() {
 		unmatched = append(unmatched, v.unmatchedInDeny(pattern)...)
 	}
 	return unmatched
@@ -98,8 +98,7 @@ func (v Vocabulary) unmatchedInDeny(pattern string) []string {
 // Check refuses a pattern that would not do what its author meant. The patterns
 // of before, the filter that f replaces, pass: a server may have changed since.
 func (v Vocabulary) Check(f, before Filter) error {
-	// Each costs a pass over the known names, so they are made on first need.
-	var notAllowed, notDenied []candidate
+	var notAllowed []candidate // which costs a pass over the known names, and so is made on first need
 	for _, pattern := range f.Allow {
 		if slices.Contains(before.Allow, pattern) || matchesAny(pattern, v.allow) {
 			continue
@@ -114,18 +113,27 @@ func (v Vocabulary) Check(f, before Filter) error {
 			return err
 		}
 	}
-	for _, pattern := range f.Deny {
-		if slices.Contains(before.Deny, pattern) || matchesAny(pattern, v.deny) {
+	if err := v.checkRestrictions("deny", f.Deny, before.Deny); err != nil {
+		return err
+	}
+	return v.checkRestrictions("ask", f.Ask, before.Ask)
+}
+
+// checkRestrictions is Check for the list of a deny or an ask.
+func (v Vocabulary) checkRestrictions(field string, patterns, before []string) error {
+	var uncovered []candidate
+	for _, pattern := range patterns {
+		if slices.Contains(before, pattern) || matchesAny(pattern, v.deny) {
 			continue
 		}
 		if slices.ContainsFunc(splitNames(pattern), matchesAll) {
-			return fault.Invalid("deny", "deny has %q, in which * stands alone; remove the space, or give * its own entry to deny everything", pattern)
+			return fault.Invalid(field, "%s has %q, in which * stands alone; remove the space, or give * its own entry to cover everything", field, pattern)
 		}
-		if notDenied == nil {
-			notDenied = v.candidates(func(n names) (string, bool) { return n.firstDeny(f.Deny) })
+		if uncovered == nil {
+			uncovered = v.candidates(func(n names) (string, bool) { return n.firstDeny(patterns) })
 		}
 		for _, part := range v.unmatchedInDeny(pattern) {
-			if err := v.checkUnmatched("deny", part, notDenied); err != nil {
+			if err := v.checkUnmatched(field, part, uncovered); err != nil {
 				return err
 			}
 		}
