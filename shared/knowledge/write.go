@@ -12,6 +12,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/knowledge/chunk"
+	"perch/shared/knowledge/extract"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -62,7 +63,11 @@ func NewDocument(ref Ref, content string) (Document, error) {
 	if err := fault.First(ref.check(), checkContent(content)); err != nil {
 		return Document{}, err
 	}
-	chunks := chunk.Split(content)
+	extracted, err := extract.Given(ref.Name, content)
+	if err != nil {
+		return Document{}, err
+	}
+	chunks := chunk.Split(extracted)
 	if len(chunks) > maxChunks {
 		return Document{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
 	}
@@ -238,7 +243,11 @@ func (s *Service) doc(ctx context.Context, r record, chunks []chunk.Chunk) (inde
 		} else if err != nil {
 			return doc, err
 		}
-		chunks = chunk.Split(content)
+		extracted, err := extract.Given(r.Name, content)
+		if err != nil {
+			return doc, err
+		}
+		chunks = chunk.Split(extracted)
 	}
 	for _, c := range chunks {
 		doc.Chunks = append(doc.Chunks, index.Chunk{Title: c.Trail, Text: c.Content, Data: []byte(c.Heading)})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yuin/goldmark/ast"
 
+	"perch/shared/knowledge/extract"
 	"perch/shared/search/embed"
 )
 
@@ -21,7 +22,15 @@ type Chunk struct {
 	Trail string
 	// Content is the document's own text.
 	Content string
+	// Place is where Content is in the file.
+	Place extract.Place
+	// Keywords find the chunk, but are not shown. The first chunk has the document's metadata.
+	Keywords string
 }
+
+// Version rises when a text would be cut otherwise than it was, so that stored
+// documents can be cut again. Those stored with no version had the first.
+const Version = 2
 
 const (
 	// A longer heading is really a paragraph, and is treated as one.
@@ -32,12 +41,9 @@ const (
 	maxBytes = 4096
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
-// Split returns the chunks of a document, in order. Byte-order marks and the
-// kind of line ending make no difference.
-func Split(text string) []Chunk {
-	s := splitter{text: lineEnds.Replace(strings.TrimLeft(text, "\ufeff"))}
+// Split returns the chunks of a document, in order.
+func Split(doc extract.Text) []Chunk {
+	s := splitter{text: doc.Content, places: doc.Locator()}
 	for _, b := range blocks(s.text) {
 		if h, ok := b.node.(*ast.Heading); !ok || !s.open(h) {
 			s.addBlock(b)
@@ -56,6 +62,7 @@ type heading struct {
 
 type splitter struct {
 	text     string
+	places   extract.Locator
 	chunks   []Chunk
 	headings []heading
 	// trail leads through the headings from first on, and takes trailTokens.
@@ -109,7 +116,7 @@ func (s *splitter) retrace() {
 }
 
 func (s *splitter) emit(content string) {
-	c := Chunk{Trail: s.trail, Content: content}
+	c := Chunk{Trail: s.trail, Content: content, Place: s.places.Place(s.start, s.end)}
 	for i := s.first; i < len(s.headings); i++ {
 		s.headings[i].shown = true
 	}

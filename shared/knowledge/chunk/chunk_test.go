@@ -10,35 +10,36 @@ import (
 	"pgregory.net/rapid"
 
 	"perch/shared/knowledge/chunk"
+	"perch/shared/knowledge/extract"
 	"perch/shared/search/embed"
 )
 
 func TestSections(t *testing.T) {
 	for name, c := range map[string]struct {
 		text string
-		want []chunk.Chunk
+		want []section
 	}{
 		"a comment in a fence is no heading": {
 			"## Backups\n~~~sh\n# rotate weekly\nrotate --keep 4\n~~~\n## Restore\nRun it.\n",
-			[]chunk.Chunk{{"## Backups", "Backups", "~~~sh\n# rotate weekly\nrotate --keep 4\n~~~"}, {"## Restore", "Restore", "Run it."}},
+			[]section{{"## Backups", "Backups", "~~~sh\n# rotate weekly\nrotate --keep 4\n~~~"}, {"## Restore", "Restore", "Run it."}},
 		},
 		"a shorter fence closes nothing": {
 			"# A\n````\n```\n# inner\n```\n# still code\n````\n# B\nb",
-			[]chunk.Chunk{{"# A", "A", "````\n```\n# inner\n```\n# still code\n````"}, {"# B", "B", "b"}},
+			[]section{{"# A", "A", "````\n```\n# inner\n```\n# still code\n````"}, {"# B", "B", "b"}},
 		},
 		"trails follow the nesting": {
 			"intro\n\nGuide\n=====\n## Install ##\n### Linux\napt\n## Empty\n\nUse\n---\nrun",
-			[]chunk.Chunk{{"", "", "intro"}, {"### Linux", "Guide > Install > Linux", "apt"}, {"## Empty", "Guide > Empty", ""}, {"## Use", "Guide > Use", "run"}},
+			[]section{{"", "", "intro"}, {"### Linux", "Guide > Install > Linux", "apt"}, {"## Empty", "Guide > Empty", ""}, {"## Use", "Guide > Use", "run"}},
 		},
 		"front matter is no heading": {
 			"---\ntitle: Plan\n---\n# Goals\nShip.",
-			[]chunk.Chunk{{"", "", "---\ntitle: Plan\n---"}, {"# Goals", "Goals", "Ship."}},
+			[]section{{"", "", "---\ntitle: Plan\n---"}, {"# Goals", "Goals", "Ship."}},
 		},
-		"a quoted heading stays in its quote": {"> # Said\n> so", []chunk.Chunk{{"", "", "> # Said\n> so"}}},
+		"a quoted heading stays in its quote": {"> # Said\n> so", []section{{"", "", "> # Said\n> so"}}},
 		"blank text has no chunks":            {" \n\t\n", nil},
 	} {
 		for _, text := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", "\r\n"), strings.ReplaceAll(c.text, "\n", "\r")} {
-			if got := chunk.Split(text); !slices.Equal(got, c.want) {
+			if got := sections(t, text); !slices.Equal(got, c.want) {
 				t.Errorf("%s: %q gives\n%q, want\n%q", name, text, got, c.want)
 			}
 		}
@@ -57,7 +58,7 @@ func TestCodeAndTablesStayWholeWhereTheyFit(t *testing.T) {
 			nested: "- " + prose + "\n\n  " + nested + "\n\n  " + prose,
 		} {
 			if chunks := check(t, text); !slices.ContainsFunc(chunks, func(c chunk.Chunk) bool { return strings.Contains(c.Content, want) }) {
-				t.Errorf("%q is split among %q", want, chunks)
+				t.Errorf("%q is split among %+v", want, chunks)
 			}
 		}
 	}
@@ -98,10 +99,10 @@ func FuzzSplit(f *testing.F) {
 // check splits text, and fails unless each chunk fits the model and the chunks hold every letter.
 func check(t rapid.TB, text string) []chunk.Chunk {
 	t.Helper()
-	chunks, letters := chunk.Split(text), map[rune]int{}
+	chunks, letters := chunk.Split(extract.Text{Content: text}), map[rune]int{}
 	for _, c := range chunks {
 		if tokens := embed.Tokens(c.Trail + "\n" + c.Content); tokens > embed.MaxTokens || len(c.Content) > 4096 || !utf8.ValidString(c.Content) {
-			t.Fatalf("a chunk of %d tokens and %d bytes: %q", tokens, len(c.Content), c)
+			t.Fatalf("a chunk of %d tokens and %d bytes: %+v", tokens, len(c.Content), c)
 		}
 		for _, r := range c.Trail + c.Content {
 			letters[r]++
@@ -113,4 +114,18 @@ func check(t rapid.TB, text string) []chunk.Chunk {
 		}
 	}
 	return chunks
+}
+
+type section struct{ heading, trail, content string }
+
+func sections(t *testing.T, markdown string) (all []section) {
+	t.Helper()
+	doc, err := extract.Given("doc.md", markdown)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range chunk.Split(doc) {
+		all = append(all, section{c.Heading, c.Trail, c.Content})
+	}
+	return all
 }
