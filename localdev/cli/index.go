@@ -22,6 +22,7 @@ import (
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
+	"perch/shared/base/urlpath"
 	"perch/shared/knowledge"
 )
 
@@ -160,7 +161,7 @@ func (c indexCommand) Run(ctx context.Context, env *Env) error {
 		case source.Origin != run.origin:
 			fmt.Fprintf(env.Stdout, "Kept %s, which was not indexed from this project\n", oneLine(source.Name))
 		default:
-			target := "/embeddings/sources/" + url.PathEscape(source.Name) + "?source_type=" + url.QueryEscape(c.Type)
+			target := "/embeddings/sources/" + urlpath.Segment(source.Name) + "?source_type=" + url.QueryEscape(c.Type)
 			if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
 				return err
 			}

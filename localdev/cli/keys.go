@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"time"
 
 	"perch/infra/stack"
@@ -14,6 +13,7 @@ import (
 	"perch/localdev/config"
 	"perch/shared/access"
 	"perch/shared/api/rest"
+	"perch/shared/base/urlpath"
 )
 
 type keysCommand struct {
@@ -120,7 +120,7 @@ func (c editKeyCommand) Run(ctx context.Context, env *Env, perch *client.Client)
 	if edit == (rest.KeyEdit{}) {
 		return errors.New("say what to change, with --label, --owner or --expires")
 	}
-	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodPatch, Path: "/keys/" + url.PathEscape(c.ID), Body: edit}); err != nil {
+	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodPatch, Path: "/keys/" + urlpath.Segment(c.ID), Body: edit}); err != nil {
 		return err
 	}
 	fmt.Fprintln(env.Stdout, "Saved. It takes effect everywhere within 10 seconds.")
@@ -136,7 +136,7 @@ func (revokeKeyCommand) Help() string {
 }
 
 func (c revokeKeyCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
-	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: "/keys/" + url.PathEscape(c.ID)}); err != nil {
+	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: "/keys/" + urlpath.Segment(c.ID)}); err != nil {
 		return err
 	}
 	fmt.Fprintln(env.Stdout, "Revoked. The key stops working everywhere within 10 seconds.")

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	"perch/localdev/client"
 	"perch/shared/access"
 	"perch/shared/api/rest"
+	"perch/shared/base/urlpath"
 )
 
 type peopleCommand struct {
@@ -21,7 +21,7 @@ type peopleCommand struct {
 	Link   signInLinkCommand   `cmd:"" help:"Print a link that signs someone in again."`
 }
 
-func personPath(person string) string { return "/people/" + url.PathEscape(person) }
+func personPath(person string) string { return "/people/" + urlpath.Segment(person) }
 
 type listPeopleCommand struct {
 	All bool `help:"Also list those who were removed."`

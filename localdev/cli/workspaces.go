@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	"perch/localdev/client"
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/urlpath"
 )
 
 type workspacesCommand struct {
@@ -62,7 +62,7 @@ type workspaceKeyCommand struct {
 func (workspaceKeyCommand) Help() string { return "Example:\n\n  perch workspaces key research" }
 
 func (c workspaceKeyCommand) Run(ctx context.Context, env *Env, perch *client.Client) error {
-	key, err := client.Post[rest.CreatedKey](ctx, perch, "/workspaces/"+url.PathEscape(c.Name)+"/keys", nil)
+	key, err := client.Post[rest.CreatedKey](ctx, perch, "/workspaces/"+urlpath.Segment(c.Name)+"/keys", nil)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c deleteWorkspaceCommand) Run(ctx context.Context, env *Env, perch *client
 	if !c.Yes {
 		return fmt.Errorf("this deletes all the agents, history, documents, rules, servers and keys of %s, and cannot be undone: add --yes to go ahead", c.Name)
 	}
-	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: "/workspaces/" + url.PathEscape(c.Name)}); err != nil {
+	if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: "/workspaces/" + urlpath.Segment(c.Name)}); err != nil {
 		return err
 	}
 	fmt.Fprintln(env.Stdout, "Deleted. Its keys stop working within 10 seconds, and its data is being erased.")

@@ -5,11 +5,11 @@ import (
 	"context"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
 	"perch/shared/base/text"
+	"perch/shared/base/urlpath"
 
 	"perch/localdev/config"
 	"perch/shared/base/fault"
@@ -28,7 +28,7 @@ func (c *connector) packageOf(ctx context.Context, name string) (*server, error)
 	if len(c.servers.allowed) == 0 || !strings.Contains(name, "/") {
 		return nil, nil
 	}
-	entry, err := askOrStart[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+url.PathEscape(name), nil)
+	entry, err := askOrStart[catalog.Description](ctx, c, run{}, http.MethodGet, "/catalog/servers/"+urlpath.Segment(name), nil)
 	if err != nil || entry.Verdict.Connectable || !entry.PackagesAllowed {
 		return nil, err
 	}

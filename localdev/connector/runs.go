@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"perch/localdev/config"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
@@ -126,7 +126,7 @@ func (c caller) named(ctx context.Context, args mcp.Object) (caller, error) {
 	if id := c.arguments.AgentID; id != "" {
 		c.on = c.runs.ofReport(id)
 		if c.on.agent == "" {
-			agent, err := ask[v1.Agent](ctx, c.connector, c.on, http.MethodGet, "/agents/"+url.PathEscape(id), nil)
+			agent, err := ask[v1.Agent](ctx, c.connector, c.on, http.MethodGet, "/agents/"+urlpath.Segment(id), nil)
 			if err != nil {
 				return c, err
 			}
@@ -179,7 +179,7 @@ func (c *connector) abandonedRuns(ctx context.Context) (abandoned []run) {
 		return nil
 	}
 	for agentID, on := range c.runs.registered {
-		recent, _ := ask[[]v1.Run](ctx, c, on, http.MethodGet, "/agents/"+url.PathEscape(agentID)+"/runs", nil) // without Perch, no end could be reported
+		recent, _ := ask[[]v1.Run](ctx, c, on, http.MethodGet, "/agents/"+urlpath.Segment(agentID)+"/runs", nil) // without Perch, no end could be reported
 		underWay := func(r v1.Run) bool { return r.RunID == on.id && r.EndedAt == nil && r.Health != fleet.Failed }
 		if on.id != c.runs.ownID && slices.ContainsFunc(recent, underWay) {
 			abandoned = append(abandoned, on)

@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 
 	"perch/shared/api/rest"
 	"perch/shared/base/text"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 )
 
@@ -59,7 +59,7 @@ func (im *importer) history(ctx context.Context, agentID string) error {
 		if n == 0 {
 			return nil
 		}
-		err := im.send(ctx, &im.Events, "/agents/"+url.PathEscape(agentID)+"/events", n, batch)
+		err := im.send(ctx, &im.Events, "/agents/"+urlpath.Segment(agentID)+"/events", n, batch)
 		batch.Events, size = batch.Events[:0], 0
 		im.advance(n)
 		return err

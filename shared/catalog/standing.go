@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/url"
 	"slices"
 
+	"perch/shared/base/urlpath"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 )
@@ -49,7 +49,7 @@ func (s *Service) explain(server string, v Verdict) string {
 	if v.Code != NeedsApproval && v.Code != NeedsSecrets {
 		return v.Reason
 	}
-	return fmt.Sprintf("%s Its page is %s/catalog/servers/%s", v.Reason, s.config.PublicURL, url.PathEscape(server))
+	return fmt.Sprintf("%s Its page is %s/catalog/servers/%s", v.Reason, s.config.PublicURL, urlpath.Segment(server))
 }
 
 // standings judges each address as it is written. The entries must be distinct.

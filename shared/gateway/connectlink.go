@@ -14,6 +14,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/urlpath"
 	"perch/shared/gateway/account"
 	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
@@ -29,7 +30,7 @@ type Link struct {
 }
 
 // AccountPath is the dashboard's page of one's account on a server.
-func AccountPath(server string) string { return "/accounts/" + url.PathEscape(server) }
+func AccountPath(server string) string { return "/accounts/" + urlpath.Segment(server) }
 
 // Query is the part of the link's address that says whom it is for.
 func (l Link) Query() url.Values {

@@ -2,7 +2,6 @@ package alertpages
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 	"perch/web/frame"
@@ -86,7 +86,7 @@ func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 		if !rule.ChangeableBy(r.Principal) {
 			return nil, r.Require(access.Manage)
 		}
-		view.Page = "/alerts/" + url.PathEscape(id)
+		view.Page = "/alerts/" + urlpath.Segment(id)
 		view.Action = view.Page
 	} else if !r.Can(access.Manage) {
 		rule.Personal, rule.Owner = true, r.Owner

@@ -4,9 +4,9 @@ package catalogpages
 
 import (
 	"embed"
-	"net/url"
 
 	"perch/shared/access"
+	"perch/shared/base/urlpath"
 	"perch/shared/catalog"
 	"perch/shared/gateway"
 	"perch/web/frame"
@@ -92,14 +92,14 @@ func (p pages) connect(r *frame.Request) (frame.Reply, error) {
 	name, remote, secrets := r.PathValue("name"), r.Field("url"), r.Fields("secrets.")
 	if r.Field("as") == "approved" {
 		_, err := p.catalog.Grant(r.Context(), r.Principal, name, catalog.GrantChange{Approved: new(true), Secrets: secrets, URL: remote})
-		return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "Server approved."}, err
+		return frame.Redirect{To: "/catalog/servers/" + urlpath.Segment(name), Notice: "Server approved."}, err
 	}
 	own, err := p.catalog.AsOwn(r.Context(), r.Workspace, name, catalog.Adoption{Name: r.Field("name"), Secrets: secrets, URL: remote})
 	if err != nil {
 		return nil, err
 	}
 	added, err := p.gateway.Add(r.Context(), r.Principal, own)
-	to := frame.Redirect{To: "/servers/" + url.PathEscape(added.Name)}
+	to := frame.Redirect{To: "/servers/" + urlpath.Segment(added.Name)}
 	if added.Error == "" || added.Health == gateway.NeedsAccount { // else its page says what is wrong, as with a rejected secret
 		to.Notice = "Server added."
 	}
@@ -109,5 +109,5 @@ func (p pages) connect(r *frame.Request) (frame.Reply, error) {
 func (p pages) revoke(r *frame.Request) (frame.Reply, error) {
 	name := r.PathValue("name")
 	err := p.catalog.Revoke(r.Context(), r.Principal, name)
-	return frame.Redirect{To: "/catalog/servers/" + url.PathEscape(name), Notice: "Approval revoked and secrets deleted."}, err
+	return frame.Redirect{To: "/catalog/servers/" + urlpath.Segment(name), Notice: "Approval revoked and secrets deleted."}, err
 }

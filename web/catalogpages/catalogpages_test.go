@@ -26,7 +26,7 @@ func TestCatalogIsSyncedBrowsedAndAServerAddedWithItsSecret(t *testing.T) {
 	p.RunJobs("catalog")
 	page.Poll().Expect("#catalog-servers", "com.example/tickets", "needs approval")
 
-	const here = "/catalog/servers/com.example%2Ftickets"
+	const here = "/catalog/servers/~com.example~2Ftickets"
 	page = admin.Open("/catalog?q=support").Follow("#catalog-servers a.name")
 	secret := page.Find("[type=password]").AttrOr("name", "")
 	page.Submit(here+"/connect").ExpectMistake(secret, "", "key is required")
@@ -53,7 +53,7 @@ func TestPackageIsApprovedOnItsPage(t *testing.T) {
 	admin.Open("/catalog").Submit("/catalog/sync")
 	p.RunJobs("catalog")
 
-	const here, call = "/catalog/servers/com.example%2Ffiles", `{"server":"com.example/files","tool":"read"}`
+	const here, call = "/catalog/servers/~com.example~2Ffiles", `{"server":"com.example/files","tool":"read"}`
 	p.Do(p.Agent, "POST /gateway/admit", call).Expect(200, `"allowed":false`, here)
 	admin.Open(here).Expect(".page-head", "needs approval").Submit(here+"/connect", "as", "approved").Expect(".page-head", "runs locally")
 	p.Do(p.Agent, "POST /gateway/admit", call).Expect(200, `"allowed":true`)

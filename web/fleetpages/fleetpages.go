@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/sealing"
 	"perch/shared/spend"
@@ -110,7 +111,7 @@ func runInPath(r *frame.Request) (frame.Reply, error) {
 	return frame.Redirect{To: runURL(r.PathValue("id"), r.PathValue("run"))}, nil
 }
 
-func agentURL(agentID string) string { return "/agents/" + url.PathEscape(agentID) }
+func agentURL(agentID string) string { return "/agents/" + urlpath.Segment(agentID) }
 
 // runURL has the run in its query, because a caller's id may be "a/b" or "..".
 // With no run it is the agent's address.

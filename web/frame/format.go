@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"html/template"
-	"net/url"
 	"strings"
 	"time"
 
 	"perch/shared/base/figure"
 	"perch/shared/base/text"
+	"perch/shared/base/urlpath"
 
 	"github.com/dustin/go-humanize"
 )
@@ -33,7 +33,7 @@ func (d *Dashboard) funcs() template.FuncMap {
 		"exactDollars": figure.ExactDollars,
 		"clip":         func(chars int, s string) string { return text.Chars(s, chars) },
 		"json":         IndentJSON,
-		"segment":      url.PathEscape,
+		"segment":      urlpath.Segment,
 		"diff":         diff,
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/access/oidc"
+	"perch/shared/base/urlpath"
 	"perch/shared/store/once"
 	"perch/shared/store/table"
 )
@@ -95,7 +96,7 @@ type Hit struct {
 // Dashboard serves every page and asset.
 type Dashboard struct {
 	Config
-	mux       *http.ServeMux
+	mux       *urlpath.Mux
 	origins   *http.CrossOriginProtection
 	assets    assets
 	templates func() *template.Template
@@ -110,7 +111,7 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load assets: %w", err)
 	}
-	d := &Dashboard{Config: config, assets: assets, mux: http.NewServeMux(), origins: http.NewCrossOriginProtection()}
+	d := &Dashboard{Config: config, assets: assets, mux: urlpath.NewMux(), origins: http.NewCrossOriginProtection()}
 	d.answers = once.New[*recording](config.Table, config.Now, config.Log)
 	d.templates = d.parser(Section{Templates: files})
 	for _, section := range sections {

@@ -1,8 +1,7 @@
 package gatewaypages
 
 import (
-	"net/url"
-
+	"perch/shared/base/urlpath"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 	"perch/shared/store/paging"
@@ -21,9 +20,9 @@ type explainView struct {
 	paging.Of[gateway.Explanation]
 }
 
-func keyFilterPath(id string) string { return "/gateway/policy/keys/" + url.PathEscape(id) }
+func keyFilterPath(id string) string { return "/gateway/policy/keys/" + urlpath.Segment(id) }
 
-func personFilterPath(email string) string { return "/gateway/policy/people/" + url.PathEscape(email) }
+func personFilterPath(email string) string { return "/gateway/policy/people/" + urlpath.Segment(email) }
 
 func explainQuery(r *frame.Request) gateway.ExplainQuery {
 	return gateway.ExplainQuery{

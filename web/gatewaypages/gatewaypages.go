@@ -5,13 +5,13 @@ import (
 	"context"
 	"embed"
 	"html/template"
-	"net/url"
 	"slices"
 	"strings"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/figure"
+	"perch/shared/base/urlpath"
 	"perch/shared/gateway"
 	"perch/shared/gateway/account"
 	"perch/shared/store/paging"
@@ -67,7 +67,7 @@ type pages struct {
 	access  *access.Service
 }
 
-func serverPath(name string) string { return "/servers/" + url.PathEscape(name) }
+func serverPath(name string) string { return "/servers/" + urlpath.Segment(name) }
 
 func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]frame.Hit, error) {
 	servers, err := p.gateway.Servers(ctx, access.Principal{Workspace: workspace})

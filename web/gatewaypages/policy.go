@@ -3,12 +3,12 @@ package gatewaypages
 import (
 	"cmp"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/base/urlpath"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 	"perch/web/frame"
@@ -61,7 +61,7 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 	}
 	var view policyView
 	for _, name := range slices.Sorted(maps.Keys(rules.Servers)) {
-		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+url.PathEscape(name), rules.Servers[name]))
+		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+urlpath.Segment(name), rules.Servers[name]))
 	}
 	if r.Can(access.Manage) { // only admins see keys and people
 		keys, err := p.access.Keys(r.Context(), r.Workspace, r.Paging())

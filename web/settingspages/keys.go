@@ -1,10 +1,10 @@
 package settingspages
 
 import (
-	"net/url"
 	"slices"
 
 	"perch/shared/access"
+	"perch/shared/base/urlpath"
 	"perch/shared/store/paging"
 	"perch/web/frame"
 )
@@ -54,7 +54,7 @@ type keyView struct {
 	Holdings holdings
 }
 
-func keyPath(r *frame.Request) string { return "/settings/keys/" + url.PathEscape(r.PathValue("id")) }
+func keyPath(r *frame.Request) string { return "/settings/keys/" + urlpath.Segment(r.PathValue("id")) }
 
 func (p pages) key(r *frame.Request) (frame.Reply, error) {
 	key, err := p.access.Key(r.Context(), r.Workspace, r.PathValue("id"))

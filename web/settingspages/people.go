@@ -4,12 +4,12 @@ import (
 	"encoding/base64"
 	"fmt"
 	"html/template"
-	"net/url"
 	"time"
 
 	"rsc.io/qr"
 
 	"perch/shared/access"
+	"perch/shared/base/urlpath"
 	"perch/web/frame"
 )
 
@@ -87,7 +87,7 @@ type personView struct {
 }
 
 func personPath(r *frame.Request) string {
-	return "/settings/people/" + url.PathEscape(r.PathValue("id"))
+	return "/settings/people/" + urlpath.Segment(r.PathValue("id"))
 }
 
 func (p pages) person(r *frame.Request) (frame.Reply, error) {

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+
+	"perch/shared/base/urlpath"
 )
 
 // Visitor returns a person, not signed in, whose browser reaches the Perch at
@@ -62,6 +64,6 @@ func (p *Person) Allow(address string) Page {
 // Connect connects a Visitor's account on a server whose authorization server asks nothing.
 func (p *Person) Connect(server string) {
 	p.t.Helper()
-	path := "/accounts/" + url.PathEscape(server)
+	path := "/accounts/" + urlpath.Segment(server)
 	p.Open(path).Submit(path+"/connect").Expect(".notice.ok", "Connected")
 }

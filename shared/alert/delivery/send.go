@@ -3,10 +3,10 @@ package delivery
 import (
 	"context"
 	"fmt"
-	"net/url"
 
 	"perch/shared/alert/channel"
 	"perch/shared/base/fault"
+	"perch/shared/base/urlpath"
 )
 
 func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *channel.Failure {
@@ -36,9 +36,9 @@ func PagePath(a channel.Alert) string {
 	case a.AgentID == "":
 		return "/alerts"
 	case a.RunID == "":
-		return "/agents/" + url.PathEscape(a.AgentID)
+		return "/agents/" + urlpath.Segment(a.AgentID)
 	}
-	return "/agents/" + url.PathEscape(a.AgentID) + "/runs/" + url.PathEscape(a.RunID)
+	return "/agents/" + urlpath.Segment(a.AgentID) + "/runs/" + urlpath.Segment(a.RunID)
 }
 
 // Test sends a test message, and returns how that went. It is tried once, and is not kept in history.

@@ -14,6 +14,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/otlp/dialect"
 	"perch/shared/base/fault"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 	"perch/shared/trace"
@@ -73,7 +74,7 @@ func readMetrics(x exchange, _ bool) (dialect.Batch, error) {
 }
 
 // Mount adds /v1/traces, /v1/logs and /v1/metrics.
-func (in *Intake) Mount(mux *http.ServeMux) {
+func (in *Intake) Mount(mux *urlpath.Mux) {
 	for _, s := range signals {
 		mux.HandleFunc(s.path, func(w http.ResponseWriter, r *http.Request) { in.serve(newExchange(w, r), s) })
 	}

@@ -21,6 +21,7 @@ import (
 	"perch/shared/api/lambdahttp"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/settings"
+	"perch/shared/base/urlpath"
 )
 
 // Spec describes a route.
@@ -54,13 +55,13 @@ func (s Spec) MethodAndPath() (method, path string) {
 
 type api struct {
 	huma.API
-	mux    *http.ServeMux
+	mux    *urlpath.Mux
 	access *access.Service
 	log    *slog.Logger
 }
 
 // New returns the handler of routes, of /health and of the OpenAPI document.
-func New(keys *access.Service, log *slog.Logger, routes []Route) *http.ServeMux {
+func New(keys *access.Service, log *slog.Logger, routes []Route) *urlpath.Mux {
 	useOwnErrors()
 	config := huma.DefaultConfig("Perch", settings.Version)
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = v1.Prefix+"/openapi", "", "", nil
@@ -69,7 +70,7 @@ func New(keys *access.Service, log *slog.Logger, routes []Route) *http.ServeMux 
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
 
-	a := &api{mux: http.NewServeMux(), access: keys, log: log}
+	a := &api{mux: urlpath.NewMux(), access: keys, log: log}
 	a.API = humago.New(a.mux, config)
 	for _, r := range routes {
 		r.register(a)
@@ -150,8 +151,7 @@ func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
 	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
 		probe := *r
 		probe.Method = method
-		_, pattern := a.mux.Handler(&probe)
-		return pattern == "/"
+		return a.mux.Pattern(&probe) == "/"
 	})
 	if len(allowed) == 0 {
 		refuse(w, &v1.Error{Status: http.StatusNotFound, Message: "No such route; " + v1.Prefix + "/openapi.json lists them"})
