@@ -173,20 +173,17 @@ Resources:
         ServerSideEncryptionConfiguration:
           - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
       VersioningConfiguration: {Status: Enabled}
+      # S3 may refuse rules whose prefixes overlap, so each folder has its own.
       LifecycleConfiguration:
         Rules:
-          - Id: KeepOldVersionsAsLongAsTheTableCanBeRolledBack
-            Status: Enabled
-            NoncurrentVersionExpiration: {NoncurrentDays: 35}
-            ExpiredObjectDeleteMarker: true
-          - Id: DropOldSnapshots
-            Status: Enabled
-            Prefix: index/
-            NoncurrentVersionExpiration: {NoncurrentDays: 1}
-          - Id: DropSpansOfNoAgent
-            Status: Enabled
-            Prefix: waiting-spans/
-            NoncurrentVersionExpiration: {NoncurrentDays: 1}
+          # Old versions of these are kept for as long as the table can be rolled back.
+          - {Id: Documents, Prefix: docs/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 35}, ExpiredObjectDeleteMarker: true}
+          - {Id: Spans, Prefix: spans/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 35}, ExpiredObjectDeleteMarker: true}
+          # These are temporary, or can be made again.
+          - {Id: Snapshots, Prefix: index/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}, ExpiredObjectDeleteMarker: true}
+          - {Id: Catalog, Prefix: catalog/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}, ExpiredObjectDeleteMarker: true}
+          - {Id: Models, Prefix: models/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}, ExpiredObjectDeleteMarker: true}
+          - {Id: WaitingSpans, Prefix: waiting-spans/, Status: Enabled, NoncurrentVersionExpiration: {NoncurrentDays: 1}, ExpiredObjectDeleteMarker: true}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -284,7 +281,9 @@ Resources:
         Statement:
           - Effect: Allow
             Action: [ses:SendEmail]
-            Resource: [!Sub "arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*"]
+            Resource:
+              - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:identity/*
+              - !Sub arn:${AWS::Partition}:ses:${AWS::Region}:${AWS::AccountId}:configuration-set/* # for a sender that has a default one
             Condition: {StringEquals: {ses:FromAddress: !Ref MailFrom}}
 
   # Functions that answer requests. docs/cost.md explains each memory size.
@@ -355,6 +354,7 @@ Resources:
             - {Effect: Allow, Action: [s3:GetObject], Resource: [!Sub "${Bucket.Arn}/spans/*"]}
 
   # Jobs. A failed run is not repeated, because the next one does the same work.
+  # A schedule needs a Name, or SAM gives it one that is the same in every stack.
 
   Silence:
     Type: AWS::Serverless::Function
@@ -372,7 +372,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute)}
+          Properties: {Name: !Sub "${AWS::StackName}-silence", ScheduleExpression: rate(1 minute)}
 
   Alerts:
     Type: AWS::Serverless::Function
@@ -394,7 +394,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 minute)}
+          Properties: {Name: !Sub "${AWS::StackName}-alerts", ScheduleExpression: rate(1 minute)}
 
   Indexer:
     Type: AWS::Serverless::Function
@@ -415,7 +415,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 hour)}
+          Properties: {Name: !Sub "${AWS::StackName}-indexer", ScheduleExpression: rate(1 hour)}
 
   Catalog:
     Type: AWS::Serverless::Function
@@ -440,7 +440,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 hour)}
+          Properties: {Name: !Sub "${AWS::StackName}-catalog", ScheduleExpression: rate(1 hour)}
 
   Retention:
     Type: AWS::Serverless::Function
@@ -465,7 +465,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 hour)}
+          Properties: {Name: !Sub "${AWS::StackName}-retention", ScheduleExpression: rate(1 hour)}
 
   Migration:
     Type: AWS::Serverless::Function
@@ -490,7 +490,7 @@ Resources:
       Events:
         Tick:
           Type: ScheduleV2
-          Properties: {ScheduleExpression: rate(1 hour)}
+          Properties: {Name: !Sub "${AWS::StackName}-migration", ScheduleExpression: rate(1 hour)}
 
   # The stream's only reader. It starts jobs without waiting for them, so none can block a shard.
   Wake:
