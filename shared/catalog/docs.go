@@ -28,23 +28,21 @@ const (
 // searchedChars is how much of a description is searched.
 const searchedChars = 2000
 
+// docLayout stands for how serverDoc makes a document of an entry. Changing it
+// makes the job's next run write every server again.
+const docLayout = "2"
+
 func serverDoc(e *Entry) (index.Doc, error) {
 	data, err := json.Marshal(e)
 	if err != nil {
 		return index.Doc{}, fmt.Errorf("encode %s: %w", e.Name, err)
 	}
-	keywords := append([]string{e.Name}, e.Aliases...)
-	for _, p := range e.Packages {
-		if !strings.Contains(p.Identifier, "://") {
-			keywords = append(keywords, p.Identifier)
-		}
-	}
 	title := ShortName(e.Name)
 	if squash(e.Title) != squash(title) {
 		title = join(title, e.Title)
 	}
-	chunk := index.Chunk{Title: title, Text: text.Chars(e.Description, searchedChars), Keywords: strings.Join(keywords, " "), Data: data}
-	return index.Doc{ID: e.Name, Kind: kindServer + table.Hash(string(data))[:12], Chunks: []index.Chunk{chunk}}, nil
+	chunk := index.Chunk{Title: title, Text: text.Chars(e.Description, searchedChars), Keywords: e.keywords(), Data: data}
+	return index.Doc{ID: e.Name, Kind: kindServer + table.Hash(docLayout, string(data))[:12], Chunks: []index.Chunk{chunk}}, nil
 }
 
 func decodeEntry(chunk index.Chunk) (e Entry, err error) {

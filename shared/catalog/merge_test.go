@@ -76,6 +76,8 @@ func otherSources(t *testing.T, glamaDown *atomic.Bool) map[string]string {
 	})
 	mux.HandleFunc("/api/mcp/v1/servers", func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case r.Header.Get("Authorization") != "Bearer glama-key":
+			w.WriteHeader(http.StatusUnauthorized)
 		case glamaDown.Load():
 			w.WriteHeader(http.StatusForbidden)
 		case r.FormValue("after") == "":
@@ -95,7 +97,7 @@ func otherSources(t *testing.T, glamaDown *atomic.Bool) map[string]string {
 	t.Cleanup(server.Close)
 	return map[string]string{
 		"PERCH_CATALOG_SOURCES": "npm, Glama,pulsemcp,registry", "PERCH_PULSEMCP_KEY": "key", "PERCH_PULSEMCP_TENANT": "tenant",
-		"PERCH_PULSEMCP_URL": server.URL, "PERCH_GLAMA_URL": server.URL, "PERCH_NPM_URL": server.URL,
+		"PERCH_PULSEMCP_URL": server.URL, "PERCH_GLAMA_URL": server.URL, "PERCH_GLAMA_KEY": "glama-key", "PERCH_NPM_URL": server.URL,
 	}
 }
 

@@ -15,16 +15,52 @@ var filler = []string{"mcp", "server", "servers", "remote", "api"}
 // ShortName is what people call a server: the end of its name, with the
 // publisher in front where that alone says nothing, as in com.stripe/mcp.
 func ShortName(name string) string {
-	namespace, short := path.Split(name)
+	short := path.Base(name)
 	if essence(short) != "" {
 		return short
 	}
-	labels := words(namespace, func(r rune) bool { return r == '.' || r == '/' || r == '@' })
-	labels = slices.DeleteFunc(labels, func(label string) bool { return essence(label) == "" })
+	labels := slices.DeleteFunc(publisher(name), func(label string) bool { return essence(label) == "" })
 	if len(labels) == 0 {
 		return short
 	}
 	return labels[len(labels)-1] + "-" + short
+}
+
+// sharedNamespaces start the names of many publishers, and say only where those have an account.
+var sharedNamespaces = [][]string{{"io", "github"}, {"io", "gitlab"}, {"com", "pulsemcp", "mirror"}}
+
+// publisher returns the labels of a name's namespace that say who made the
+// server: "acme" in io.github.acme/pdf, com.acme/pdf and npm/@acme/pdf.
+func publisher(name string) []string {
+	namespace, _ := path.Split(name)
+	labels := words(namespace, func(r rune) bool { return r == '.' || r == '/' || r == '@' })
+	for _, shared := range sharedNamespaces {
+		if len(labels) >= len(shared) && slices.Equal(labels[:len(shared)], shared) {
+			return labels[len(shared):]
+		}
+	}
+	return labels[min(1, len(labels)):] // the first is a top-level domain, or a source
+}
+
+// keywords are the words of a server's names by which it is found. They leave out
+// what many unrelated servers share: the start of a namespace, and a package's host.
+func (e *Entry) keywords() string {
+	var keywords []string
+	for _, name := range append([]string{e.Name}, e.Aliases...) {
+		keywords = append(append(keywords, publisher(name)...), path.Base(name))
+	}
+	for _, p := range e.Packages {
+		if strings.Contains(p.Identifier, "://") {
+			continue
+		}
+		first, rest, hasPath := strings.Cut(p.Identifier, "/")
+		if isHost := hasPath && strings.Contains(first, ".") && !strings.HasPrefix(first, "@"); isHost {
+			keywords = append(keywords, rest)
+		} else {
+			keywords = append(keywords, p.Identifier)
+		}
+	}
+	return strings.Join(keywords, " ")
 }
 
 func words(text string, separates func(rune) bool) []string {

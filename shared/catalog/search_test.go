@@ -11,6 +11,7 @@ import (
 	"perch/shared/catalog"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
+	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
 )
 
@@ -51,6 +52,23 @@ func TestServersAreFoundByNameTypoAndMeaning(t *testing.T) {
 	for query, refusal := range map[string]string{" ": "query is required", strings.Repeat("é", 2001): "the limit is 2000"} {
 		_, err := f.Search(t.Context(), callerIn(ws), query, 0)
 		f.wantFault(err, fault.KindInvalid, refusal)
+	}
+}
+
+func TestANamespaceIsNoKeyword(t *testing.T) {
+	f := newFixtureWith(t, embed.None{})
+	f.publish("io.github.acme/weather", "1", "Forecasts.")
+	f.publish("io.github.mcp/server", "1", "Assorted helpers.")
+	f.publish("ai.globex/notes", "1", "Keeps notes.")
+	f.publish("com.initech/reviews", "1", "Reads the pull requests of a team on GitHub, and asks an AI what to make of them.")
+	f.sync()
+	for query, want := range map[string]string{
+		"github": "com.initech/reviews", "ai": "com.initech/reviews",
+		"acme": "io.github.acme/weather", "globex": "ai.globex/notes",
+	} {
+		if got := f.search(query, 0); !slices.Equal(got, []string{want}) {
+			t.Errorf("%q found %v", query, got)
+		}
 	}
 }
 

@@ -253,7 +253,7 @@ func (s *Service) begin(st *state) {
 }
 
 func (s *Service) setup() string {
-	parts := []string{strconv.Itoa(s.config.MinDescription)}
+	parts := []string{docLayout, strconv.Itoa(s.config.MinDescription)}
 	for _, source := range s.config.Sources {
 		parts = append(parts, source.Name(), source.Address())
 	}

@@ -51,6 +51,9 @@ func (r *reader) catalog() Catalog {
 	if slices.Contains(words, "pulsemcp") && c.PulseMCPKey == "" {
 		r.refuse("PERCH_CATALOG_SOURCES has pulsemcp, which needs PERCH_PULSEMCP_KEY")
 	}
+	if slices.Contains(words, "glama") && c.GlamaKey == "" {
+		r.refuse("PERCH_CATALOG_SOURCES has glama, which needs PERCH_GLAMA_KEY")
+	}
 	if slices.Contains(words, "npm") && c.NPMURL == "" {
 		r.refuse("PERCH_CATALOG_SOURCES has npm, which needs PERCH_NPM_URL")
 	}

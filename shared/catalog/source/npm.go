@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"encoding/json"
-	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -24,9 +23,6 @@ type npmRow struct {
 		Links                      struct{ Repository, Homepage string }
 	}
 	Downloads struct{ Monthly float64 }
-	Score     struct {
-		Detail struct{ Popularity float64 }
-	}
 }
 
 // Page's cursor is the number of results before it.
@@ -52,10 +48,6 @@ func (row npmRow) change() (c catalog.Change, counts bool) {
 	c.Name, c.Version, c.Description = "npm/"+p.Name, p.Version, strings.TrimSpace(p.Description)
 	c.Repository, c.Website = webURL(p.Links.Repository), webURL(p.Links.Homepage)
 	c.Packages = []catalog.Package{{RegistryType: "npm", Identifier: p.Name, Version: p.Version, Transport: "stdio"}}
-	// A registry that counts no downloads has a score from 0 to 1, which is put on the same scale.
-	c.Popularity = count(row.Downloads.Monthly)
-	if c.Popularity == 0 {
-		c.Popularity = count(math.Pow(1e4, min(row.Score.Detail.Popularity, 1)) - 1)
-	}
+	c.Popularity = count(row.Downloads.Monthly) // the row's popularity score is 1 for every package
 	return c, true
 }

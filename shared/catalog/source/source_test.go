@@ -23,6 +23,16 @@ func TestLinksAreWebAddressesOrNothing(t *testing.T) {
 	}
 }
 
+func TestOnlyDownloadsMakeAPackagePopular(t *testing.T) {
+	for downloads, want := range map[string]int{`"downloads":{"monthly":40},`: 40, `"downloads":{"monthly":0},`: 0, ``: 0} {
+		row := `{` + downloads + `"package":{"name":"a"},"score":{"final":90,"detail":{"popularity":1}}}`
+		page, err := readRows([]json.RawMessage{[]byte(row)}, "", npmRow.change)
+		if err != nil || page.Changes[0].Popularity != want {
+			t.Errorf("%s: got %+v, %v", row, page, err)
+		}
+	}
+}
+
 func TestAKeyDoesNotFollowARedirectToAnotherOrigin(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if key := r.Header.Get("X-API-Key"); key != "" {
@@ -43,7 +53,7 @@ func TestAKeyDoesNotFollowARedirectToAnotherOrigin(t *testing.T) {
 func FuzzRows(f *testing.F) {
 	f.Add(`{"server":{"name":"io.test/a","remotes":[{"type":"sse","url":"https://{a}","headers":[{"name":"K","value":"{b}"}]}]}}`)
 	f.Add(`{"server":{"name":"io.test/a"},"_meta":{"io.modelcontextprotocol.registry/official":{"updatedAt":"0000-01-01T00:00:00+01:00"}}}`)
-	f.Add(`{"name":"a b","namespace":"n","package":{"name":"@a/b"},"score":{"detail":{"popularity":-1e300}}}`)
+	f.Add(`{"name":"a b","namespace":"n","package":{"name":"@a/b"},"downloads":{"monthly":-1e300}}`)
 	f.Fuzz(func(t *testing.T, row string) {
 		rows := []json.RawMessage{[]byte(row)}
 		fromRegistry, _ := registryPage(rows, "")
