@@ -18,7 +18,7 @@ func TestCatalogIsClosedUntilAnAdminApproves(t *testing.T) {
 	r.sync()
 	r.Do(r.Agent, "GET /catalog/policy", nil).Expect(200, `"approved"`)
 	id := r.Register("agent")
-	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "Ask an admin", "/catalog/servers/"+catalogWeatherPath)
+	apptest.WantToolText(t, r.agent, "call_mcp_tool", catalogForecast, true, "Ask an admin", "/catalog/servers/~io.test~2Fweather")
 	apptest.WantToolText(t, r.agent, "list_mcp_tools", `{"server":"io.test/weather"}`, true, "Ask an admin")
 	r.Do(r.Agent, "POST /gateway/admit", catalogForecast).Expect(200, `"allowed":false`)
 	r.Do(r.Viewer, "GET /agents/"+id+"/tool-calls", nil).Expect(200, catalogWeather+"__forecast", "Ask an admin")
