@@ -550,6 +550,25 @@ var operations = []operation{
 		audits: "set the policy of server work",
 	},
 	{
+		name: "hold a server's tools for the admins",
+		requests: []request{
+			viaREST("PUT /gateway/policy/servers", `{"server":"work","ask":["build"],"approvers":"admins"}`),
+			viaForm("POST /gateway/policy/servers/{name}", "ask=build&approvers=admins"),
+		},
+		stores: `"approvers":"admins"`,
+		audits: "set the policy of server work",
+	},
+	{
+		name: "hold a server's tools unless they are read-only",
+		requests: []request{
+			viaREST("PUT /gateway/policy/servers", `{"server":"work","ask_unless_read_only":true}`),
+			viaForm("POST /gateway/policy/servers/{name}", "ask_unless_read_only=on"),
+			viaForm("POST /servers/{name}/ask", "ask_unless_read_only=true"),
+		},
+		stores: `"ask_unless_read_only":true`,
+		audits: "set the policy of server work",
+	},
+	{
 		name: "filter a key's tools",
 		requests: []request{
 			viaREST("PUT /gateway/policy/keys/{id}", `{"deny":["work__*"]}`),

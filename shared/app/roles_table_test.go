@@ -284,6 +284,7 @@ var pageAudience = map[string]audience{
 	"POST /servers/{name}":                admins,
 	"POST /servers/{name}/token":          admins,
 	"POST /servers/{name}/switch":         admins,
+	"POST /servers/{name}/ask":            admins,
 	"POST /servers/{name}/refresh":        admins,
 	"POST /servers/{name}/approve":        admins,
 	"POST /servers/{name}/remove":         admins,

@@ -155,7 +155,9 @@ type Tool struct {
 	Description string          `json:"description"`
 	InputSchema json.RawMessage `json:"input_schema"`
 	Allowed     bool            `json:"allowed" doc:"Whether the server's filter lets it through."`
-	Reason      string          `json:"reason,omitempty" doc:"Why not."`
+	Ask         bool            `json:"ask,omitempty" doc:"The server's filter holds each call for a person's approval."`
+	Reason      string          `json:"reason,omitempty" doc:"Why it is denied or held."`
+	ReadOnly    bool            `json:"read_only,omitempty" doc:"Its server marks it so."`
 }
 
 // Tools returns all that a server offers to the caller's agents, whatever the policy.
@@ -170,9 +172,10 @@ func (s *Service) Tools(ctx context.Context, caller access.Principal, name strin
 	}
 	tools := make([]Tool, len(srv.tools.entries))
 	for i, e := range srv.tools.entries {
-		tools[i] = Tool{Name: e.name, ListedAs: e.prefixed, Description: e.original.Text("description"), InputSchema: e.original["inputSchema"], Allowed: true}
-		if decision := (policy.Grant{Servers: p.Servers}).Decide(srv.target(e.name)); decision.Cause == policy.ByServerFilter && !decision.Listed() {
-			tools[i].Allowed, tools[i].Reason = false, decision.Reason
+		tools[i] = Tool{Name: e.name, ListedAs: e.prefixed, Description: e.original.Text("description"), InputSchema: e.original["inputSchema"], Allowed: true, ReadOnly: e.readOnly}
+		decision := policy.Grant{Servers: p.Servers}.Decide(srv.target(e.name))
+		if decision.Cause == policy.ByServerFilter && decision.Verdict != policy.Allowed {
+			tools[i].Allowed, tools[i].Ask, tools[i].Reason = decision.Listed(), decision.Verdict == policy.Ask, decision.Reason
 		}
 	}
 	return tools, nil

@@ -22,7 +22,7 @@ type Imported struct {
 	Needs   []string                 `json:"needs" doc:"Variables that have no value yet. While there are any, nothing is added."`
 	Added   []Server                 `json:"added"`
 	Skipped []Skipped                `json:"skipped"`
-	Filters map[string]policy.Filter `json:"filters,omitempty" doc:"By added server: the tools that the settings turn on or off, which are now in its filter."`
+	Filters map[string]policy.Filter `json:"filters,omitempty" doc:"By added server: the tools that the settings turn on or off or ask about, which are now in its filter."`
 }
 
 // Skipped is a pasted server that was not added.
@@ -122,7 +122,7 @@ func withServer(servers []NewServer, in NewServer) ([]NewServer, error) {
 		return servers, errors.New("the settings have a different server of that name; rename one")
 	}
 	first.Disabled = first.Disabled || in.Disabled
-	merged, err := policy.Filter{Allow: in.filter.Allow, Deny: slices.Concat(first.filter.Deny, in.filter.Deny)}.Clean()
+	merged, err := first.filter.Narrowed(in.filter).Clean()
 	if err != nil {
 		first.Disabled = true // as not all that is off fits in its filter
 		return servers, err

@@ -89,13 +89,26 @@ func TestPasteKeepsOffWhatTheSettingsTurnOff(t *testing.T) {
 	} {
 		text := fmt.Sprintf(`{"mcpServers": {"docs": {"url": "https://docs.example", %s}}, %s}`, c.inEntry, c.beside)
 		servers, out, err := parsePaste(text, nil)
-		if len(servers) != 1 || fmt.Sprint(servers[0].Disabled, servers[0].filter) != c.want {
+		if len(servers) != 1 || fmt.Sprintf("%v {%v %v}", servers[0].Disabled, servers[0].filter.Allow, servers[0].filter.Deny) != c.want {
 			t.Errorf("%s: %+v, %v, %v, want %s", text, servers, out.Skipped, err, c.want)
 		}
 	}
 	for _, unclear := range []string{`"enabled": "sometimes"`, `"disabledTools": [1]`, `"excludeTools": ["wipe_?"]`} {
 		if servers, out, _ := parsePaste(`{"docs": {"url": "https://docs.example", `+unclear+`}}`, nil); len(servers) > 0 || len(out.Skipped) != 1 {
 			t.Errorf("%s: added %v, skipped %v", unclear, servers, out.Skipped)
+		}
+	}
+}
+
+func TestPasteHoldsWhatItsClientAsksAbout(t *testing.T) {
+	for beside, want := range map[string]string{
+		`"permissions": {"ask": ["Bash(git push:*)", "mcp__docs__wipe", "mcp__other__read"]}`: "[wipe]",
+		`"permissions": {"ask": ["mcp__docs"]}`:                                               "[*]",
+		`"permission": {"edit": "ask", "docs_write*": "ask", "docs_read": "allow"}`:           "[write*]",
+	} {
+		servers, _, err := parsePaste(`{"mcpServers": {"docs": {"url": "https://docs.example"}}, `+beside+`}`, nil)
+		if len(servers) != 1 || fmt.Sprint(servers[0].filter.Ask) != want {
+			t.Errorf("%s: %+v, %v, want %s", beside, servers, err, want)
 		}
 	}
 }

@@ -93,17 +93,38 @@ func (s *Service) Grant(ctx context.Context, caller access.Principal) (policy.Gr
 	return p.Grant(caller), err
 }
 
+// ServerFilter returns the filter that is stored under a server's name.
+func (s *Service) ServerFilter(ctx context.Context, workspace, server string) (policy.Filter, error) {
+	p, _, err := s.loadPolicy(ctx, workspace)
+	return p.Servers[server], err
+}
+
 // SetServerFilter replaces a server's filter. An empty one removes it.
 func (s *Service) SetServerFilter(ctx context.Context, by access.Principal, server string, f policy.Filter) (Policy, error) {
 	server = strings.TrimSpace(server)
 	if err := checkFilteredServer(server, f); err != nil {
 		return Policy{}, err
 	}
-	return s.setFilter(ctx, by, f, filterSlot{
+	return s.setFilter(ctx, by, f, serverSlot(server))
+}
+
+// SetAskUnlessReadOnly turns that switch in the filter of one of the workspace's servers, and keeps the rest of the filter.
+func (s *Service) SetAskUnlessReadOnly(ctx context.Context, by access.Principal, server string, on bool) error {
+	if _, _, err := s.loadServer(ctx, by.Workspace, server); err != nil {
+		return err
+	}
+	return s.changeFilter(ctx, by, serverSlot(server), func(f policy.Filter) policy.Filter {
+		f.AskUnlessReadOnly = on
+		return f
+	})
+}
+
+func serverSlot(server string) filterSlot {
+	return filterSlot{
 		kind: "server", id: server, title: server,
 		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Servers },
 		vocabulary: func(known []policy.Target) policy.Vocabulary { return policy.ServerVocabulary(server, known) },
-	})
+	}
 }
 
 // checkFilteredServer refuses a filter on a name that no server can have.
@@ -166,9 +187,16 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 	if err != nil {
 		return Policy{}, err
 	}
+	if err := s.changeFilter(ctx, by, slot, func(policy.Filter) policy.Filter { return f }); err != nil {
+		return Policy{}, err
+	}
+	return s.Policy(ctx, by)
+}
+
+func (s *Service) changeFilter(ctx context.Context, by access.Principal, slot filterSlot, change func(policy.Filter) policy.Filter) error {
 	known, _, err := s.knownTargets(ctx, by)
 	if err != nil {
-		return Policy{}, err
+		return err
 	}
 	vocabulary := slot.vocabulary(known)
 	err = table.Retry(ctx, func() error {
@@ -178,6 +206,7 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 		}
 		filters := slot.filters(p)
 		before := filters[slot.id]
+		f := change(before)
 		audit, err := by.AuditEdit(s.Now(), "set the policy of "+slot.kind, slot.title, before.Settings(), f.Settings())
 		if err != nil {
 			return err
@@ -196,12 +225,9 @@ func (s *Service) setFilter(ctx context.Context, by access.Principal, f policy.F
 		return s.Table.Write(ctx, put, audit)
 	})
 	if err != nil {
-		return Policy{}, err
+		return err
 	}
-	if err := s.recognise(ctx, by.Workspace); err != nil {
-		return Policy{}, err
-	}
-	return s.Policy(ctx, by)
+	return s.recognise(ctx, by.Workspace)
 }
 
 // narrowFilter returns the writes that add f to the filter that a server's name may already have.
@@ -214,15 +240,10 @@ func (s *Service) narrowFilter(ctx context.Context, by access.Principal, server 
 		return nil, err
 	}
 	stored := p.Servers[server]
-	switch {
-	case len(f.Allow) == 0:
-		f.Allow = stored.Allow
-	case len(stored.Allow) > 0 && !slices.Equal(f.Allow, stored.Allow):
+	if len(f.Allow) > 0 && len(stored.Allow) > 0 && !slices.Equal(f.Allow, stored.Allow) {
 		return nil, fault.Conflict("The policy already has another allow list for a server named %s; remove that first", server)
 	}
-	narrowed := stored
-	narrowed.Allow, narrowed.Deny = f.Allow, slices.Concat(stored.Deny, f.Deny)
-	p.Servers[server], err = narrowed.Clean()
+	p.Servers[server], err = stored.Narrowed(f).Clean()
 	if err != nil {
 		return nil, err
 	}

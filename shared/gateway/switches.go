@@ -21,13 +21,15 @@ type switches struct {
 	toolsOff []string
 	// toolsOffAnywhere are tools' own names.
 	toolsOffAnywhere []string
+	// toolsAsked are, like toolsOff, those that the client asks its person about.
+	toolsAsked []string
 }
 
 // maxSwitches bounds the work of applying each to every server.
 const maxSwitches = 10_000
 
 func (s *switches) count() int {
-	return len(s.serversOff) + len(slices.Concat(s.serversOn...)) + len(s.toolsOff) + len(s.toolsOffAnywhere)
+	return len(s.serversOff) + len(slices.Concat(s.serversOn...)) + len(s.toolsOff) + len(s.toolsOffAnywhere) + len(s.toolsAsked)
 }
 
 // read takes the switches among an object's own members.
@@ -40,11 +42,7 @@ func (s *switches) read(o settingsObject) {
 		}
 	}
 
-	for _, name := range listedNames(o.object("permissions").members("deny"), o.members("disallowedtools")) {
-		if rest, ofServer := strings.CutPrefix(name, "mcp__"); ofServer {
-			s.toolsOff = append(s.toolsOff, rest)
-		}
-	}
+	s.toolsOff = append(s.toolsOff, serverToolNames(o.object("permissions").members("deny"), o.members("disallowedtools"))...)
 	for _, name := range listedNames(o.members("excludetools"), tools.members("exclude")) {
 		s.toolsOff = append(s.toolsOff, strings.TrimLeft(strings.TrimPrefix(name, "mcp_"), "_"))
 		if !strings.ContainsAny(name, "( ") && !strings.Contains(name, "__") { // and so no shell command
@@ -53,6 +51,18 @@ func (s *switches) read(o settingsObject) {
 	}
 	s.toolsOff = append(s.toolsOff, namesSetTo(tools, false)...)
 	s.toolsOff = append(s.toolsOff, namesSetTo(o.object("permission"), "deny")...)
+	s.toolsAsked = append(s.toolsAsked, serverToolNames(o.object("permissions").members("ask"))...)
+	s.toolsAsked = append(s.toolsAsked, namesSetTo(o.object("permission"), "ask")...)
+}
+
+// serverToolNames returns the listed names that are of MCP servers, less the client's prefix.
+func serverToolNames(members ...[]any) (names []string) {
+	for _, name := range listedNames(members...) {
+		if rest, ofServer := strings.CutPrefix(name, "mcp__"); ofServer {
+			names = append(names, rest)
+		}
+	}
+	return names
 }
 
 // listedNames returns the texts in members that are lists.
@@ -77,21 +87,30 @@ func namesSetTo[T comparable](o settingsObject, off T) (names []string) {
 	return names
 }
 
-// apply turns off what the switches say of the server that its client knows by this name.
+// apply turns off, or holds, what the switches say of the server that its client knows by this name.
 func (s *switches) apply(name string, in *NewServer) {
 	omits := func(on []string) bool { return !slices.Contains(on, name) }
 	if slices.Contains(s.serversOff, name) || slices.Contains(s.toolsOff, name) || slices.ContainsFunc(s.serversOn, omits) {
 		in.Disabled = true
 	}
-	in.filter.Deny = append(in.filter.Deny, s.toolsOffAnywhere...)
-	for _, pattern := range s.toolsOff {
+	in.filter.Deny = slices.Concat(in.filter.Deny, s.toolsOffAnywhere, toolPatternsOf(name, s.toolsOff))
+	in.filter.Ask = toolPatternsOf(name, s.toolsAsked)
+	if slices.Contains(s.toolsAsked, name) {
+		in.filter.Ask = []string{"*"}
+	}
+}
+
+// toolPatternsOf returns what patterns that begin with a server's name say of this server's tools.
+func toolPatternsOf(name string, patterns []string) (tools []string) {
+	for _, pattern := range patterns {
 		head, tail, wild := strings.Cut(pattern, "*")
 		if tool, ok := strings.CutPrefix(pattern, name+"_"); ok {
-			in.filter.Deny = append(in.filter.Deny, strings.TrimPrefix(tool, "_"))
+			tools = append(tools, strings.TrimPrefix(tool, "_"))
 		} else if wild && strings.HasPrefix(name, head) {
-			in.filter.Deny = append(in.filter.Deny, "*"+strings.TrimLeft(tail, "_"))
+			tools = append(tools, "*"+strings.TrimLeft(tail, "_"))
 		}
 	}
+	return tools
 }
 
 // turnedOff reads the switch in a server's own entry.

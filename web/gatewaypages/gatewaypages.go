@@ -14,6 +14,7 @@ import (
 	"perch/shared/base/urlpath"
 	"perch/shared/gateway"
 	"perch/shared/gateway/account"
+	"perch/shared/gateway/policy"
 	"perch/shared/store/paging"
 	"perch/web/frame"
 )
@@ -37,6 +38,7 @@ func Section(g *gateway.Service, keys *access.Service) frame.Section {
 			{Pattern: "POST /servers/{name}", Need: access.Manage, Handle: p.edit, Back: p.server},
 			{Pattern: "POST /servers/{name}/token", Need: access.Manage, Handle: p.setToken, Back: p.server},
 			{Pattern: "POST /servers/{name}/switch", Need: access.Manage, Handle: p.toggle, Back: p.server},
+			{Pattern: "POST /servers/{name}/ask", Need: access.Manage, Handle: p.switchAsking, Back: p.server},
 			{Pattern: "POST /servers/{name}/refresh", Need: access.Manage, Handle: p.refresh, Back: p.server},
 			{Pattern: "POST /servers/{name}/approve", Need: access.Manage, Handle: p.approve, Back: p.server},
 			{Pattern: "POST /servers/{name}/remove", Need: access.Manage, Handle: p.remove},
@@ -158,6 +160,7 @@ type serverView struct {
 	ToolList  paging.Of[gateway.Tool]
 	Review    gateway.Review
 	Connected connectedView
+	Filter    policy.Filter
 }
 
 func (p pages) server(r *frame.Request) (frame.Reply, error) {
@@ -174,7 +177,11 @@ func (p pages) server(r *frame.Request) (frame.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := serverView{Server: server, ToolList: tools, Review: review}
+	filter, err := p.gateway.ServerFilter(r.Context(), r.Workspace, name)
+	if err != nil {
+		return nil, err
+	}
+	view := serverView{Server: server, ToolList: tools, Review: review, Filter: filter}
 	if server.Issuer != "" {
 		view.Connected, err = p.connectedTo(r, name)
 	}

@@ -18,16 +18,17 @@ type policyView struct {
 	Servers, People, Keys []filterView
 	// Next continues the list of keys.
 	Next string
-	// Blank is what the form for a new filter takes to be there.
-	Blank policy.Filter
+	// Blank is the form for a new filter.
+	Blank filterView
 }
 
 // filterView is one filter with its form.
 type filterView struct {
 	Title, Action string
-	// Allow and Deny have a pattern on each line.
-	Allow, Deny string
-	Settings    access.Settings
+	// Allow, Deny and Ask have a pattern on each line.
+	Allow, Deny, Ask                 string
+	AskUnlessReadOnly, AdminsApprove bool
+	Settings                         access.Settings
 	// Unmatched are its patterns that match nothing that Perch knows of.
 	Unmatched []string
 	// OfCaller is set for the filter of a key or a person, and HasTools if that one can call any.
@@ -41,7 +42,8 @@ type filterView struct {
 func newFilterView(title, action string, f gateway.FilterStatus) filterView {
 	return filterView{
 		Title: title, Action: action, Settings: f.Settings(), Unmatched: f.Unmatched,
-		Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n"),
+		Allow: strings.Join(f.Allow, "\n"), Deny: strings.Join(f.Deny, "\n"), Ask: strings.Join(f.Ask, "\n"),
+		AskUnlessReadOnly: f.AskUnlessReadOnly, AdminsApprove: f.Approvers == policy.Admins,
 	}
 }
 
@@ -59,7 +61,7 @@ func (p pages) policy(r *frame.Request) (frame.Reply, error) {
 			rules.Servers[srv.Name] = gateway.FilterStatus{}
 		}
 	}
-	var view policyView
+	view := policyView{Blank: newFilterView("", "/gateway/policy/servers", gateway.FilterStatus{})}
 	for _, name := range slices.Sorted(maps.Keys(rules.Servers)) {
 		view.Servers = append(view.Servers, newFilterView(name, "/gateway/policy/servers/"+urlpath.Segment(name), rules.Servers[name]))
 	}
@@ -112,7 +114,16 @@ func typedFilter(r *frame.Request) policy.Filter {
 	patterns := func(field string) []string {
 		return strings.FieldsFunc(r.Field(field), func(c rune) bool { return c == '\n' || c == ',' })
 	}
-	return policy.Filter{Allow: patterns("allow"), Deny: patterns("deny")}
+	return policy.Filter{
+		Allow: patterns("allow"), Deny: patterns("deny"), Ask: patterns("ask"),
+		AskUnlessReadOnly: r.Field("ask_unless_read_only") != "", Approvers: policy.Approvers(r.Field("approvers")),
+	}
+}
+
+func (p pages) switchAsking(r *frame.Request) (frame.Reply, error) {
+	name, on := r.PathValue("name"), r.Field("ask_unless_read_only") == "true"
+	err := p.gateway.SetAskUnlessReadOnly(r.Context(), r.Principal, name, on)
+	return frame.Redirect{To: serverPath(name), Notice: "Policy saved. It applies from the next call."}, err
 }
 
 func (p pages) setServerFilter(r *frame.Request) (frame.Reply, error) {

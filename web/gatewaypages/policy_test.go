@@ -25,6 +25,26 @@ func TestPolicyPageShowsWhatAPersonEndsUpWith(t *testing.T) {
 	page.Follow(`#by-key details:has(strong:contains("laptop")) a.button`).Expect(".page-head", "ana@example.com").Expect("#decisions", "denied")
 }
 
+func TestOneSwitchHoldsWhatIsNotReadOnlyAndKeepsTheRestOfTheFilter(t *testing.T) {
+	s := newSite(t)
+	s.addServer("url", upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
+	const filter = "/gateway/policy/servers/tickets"
+	page := s.admin.Open("/gateway/policy")
+	page.Submit(filter, "ask", "pictur").ExpectMistake("ask", "pictur", "picture")
+	page.Submit(filter, "deny", "fail", "ask", "picture", "approvers", "admins").Expect("#by-server summary", "ask picture")
+
+	server := s.admin.Open("/servers/tickets").Submit("/servers/tickets/ask").Expect("#asking", "Stop asking")
+	for tool, pill := range map[string]string{"add": "read-only", "echo": "needs approval", "fail": "denied"} {
+		server.Expect(fmt.Sprintf(`#tools tr:contains("tickets__%s") .pill`, tool), pill)
+	}
+	s.Person(access.DefaultWorkspace, "ana@example.com", access.Member)
+	const held = "/gateway/policy/people/ana@example.com/tools?verdict=ask"
+	s.admin.Open(held).Expect(`#decisions tr:contains("echo")`, "needs approval", "not marked read-only", "Only an admin can approve")
+
+	server.Submit("/servers/tickets/ask").Expect("#asking", "Ask first")
+	s.admin.Open(held).ExpectEach("#decisions .mono", "picture")
+}
+
 func TestRejectedTokenIsNotShownAsSaved(t *testing.T) {
 	s := newSite(t)
 	added := s.addServer("url", webtest.NewUpstream(t, "open-sesame", "").URL)

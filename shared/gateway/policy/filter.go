@@ -40,6 +40,15 @@ func (f Filter) Empty() bool { return len(f.Allow)+len(f.Deny)+len(f.Ask) == 0 &
 // restrictions are the patterns that keep a call back, for good or until it is approved.
 func (f Filter) restrictions() []string { return slices.Concat(f.Deny, f.Ask) }
 
+// Narrowed returns the filter with another's Deny and Ask added, and with that one's Allow if it has none.
+func (f Filter) Narrowed(by Filter) Filter {
+	if len(f.Allow) == 0 {
+		f.Allow = by.Allow
+	}
+	f.Deny, f.Ask = slices.Concat(f.Deny, by.Deny), slices.Concat(f.Ask, by.Ask)
+	return f
+}
+
 // Clean checks the filter's limits, and drops blank and repeated patterns.
 func (f Filter) Clean() (Filter, error) {
 	allow, allowErr := cleanPatterns("allow", f.Allow)

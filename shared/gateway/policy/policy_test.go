@@ -83,6 +83,44 @@ func TestDecisionSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAskHoldsWhatWouldBeAllowedAndOpensNothing(t *testing.T) {
+	push, log := Target{Server: "git", Aliases: []string{"io.acme/scm"}, Tool: "push"}, Target{Server: "git", Tool: "log", ReadOnly: true}
+	onGit := func(f Filter) map[string]Filter { return map[string]Filter{"git": f} }
+	ask, forAdmins := Filter{Ask: []string{"PUSH"}}, Filter{Ask: []string{"git"}, Approvers: Admins}
+	for name, c := range map[string]struct {
+		grant  Grant
+		target Target
+		want   string
+	}{
+		"a server's pattern":        {Grant{Servers: onGit(ask)}, push, "ask server_filter owner"},
+		"another tool":              {Grant{Servers: onGit(ask)}, log, "allowed default "},
+		"a bare name for a key":     {Grant{Key: ask}, push, "ask key_filter owner"},
+		"a catalog name":            {Grant{Person: Filter{Ask: []string{"io.acme/scm__push"}}}, push, "ask person_filter owner"},
+		"a pattern holds a read":    {Grant{Key: forAdmins}, log, "ask key_filter admins"},
+		"resources are not held":    {Grant{Key: forAdmins}, Target{Server: "git"}, "allowed default "},
+		"the switch":                {Grant{Servers: onGit(Filter{AskUnlessReadOnly: true})}, push, "ask server_filter owner"},
+		"the switch and a read":     {Grant{Servers: onGit(Filter{AskUnlessReadOnly: true})}, log, "allowed default "},
+		"admins outrank the owner":  {Grant{Person: ask, Key: forAdmins, Servers: onGit(ask)}, push, "ask key_filter admins"},
+		"approvers of another tool": {Grant{Key: Filter{Ask: []string{"drop"}, Approvers: Admins}, Servers: onGit(ask)}, push, "ask server_filter owner"},
+		"ask outranks allow":        {Grant{Key: allow("git__push"), Servers: onGit(ask)}, push, "ask server_filter owner"},
+		"deny outranks ask":         {Grant{Key: ask, Servers: onGit(deny("push"))}, push, "denied server_filter "},
+		"outside the allow list":    {Grant{Key: Filter{Allow: []string{"docs"}, Ask: ask.Ask}}, push, "denied key_filter "},
+		"a disabled server":         {Grant{Key: ask}, Target{Server: "git", Tool: "push", Disabled: true}, "denied disabled "},
+		"an imported key":           {Grant{Key: ask, Imported: true}, push, "denied imported_key "},
+	} {
+		d := c.grant.Decide(c.target)
+		if got := string(d.Verdict) + " " + string(d.Cause) + " " + string(d.Approvers); got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
+		}
+		if d.Verdict == Ask && (!d.Listed() || d.Err() == nil) {
+			t.Errorf("%s: a held tool must be listed, and must not run unasked", name)
+		}
+	}
+	if _, err := (Filter{Ask: ask.Ask, Approvers: "admin"}).Clean(); err == nil {
+		t.Error("a mistyped approvers was taken for the owner")
+	}
+}
+
 func TestNoAllowedToolIsOnAHiddenServerAndADenyOpensNothing(t *testing.T) {
 	pattern := rapid.StringMatching(`(a|B|\*|/|__| ){1,4}`)
 	filter := rapid.Custom(func(t *rapid.T) Filter {
@@ -119,6 +157,7 @@ func TestMistakenPatternsAreRefused(t *testing.T) {
 		{deny("deleteIssue"), meant}, {deny("delete_isue"), meant}, {deny(`"delete_issue"`), meant}, {deny("delete_.*"), meant},
 		{deny("mcp__perch__github__delete_issue"), meant}, {deny("mcp__github__delete_issue"), meant}, {deny("delete\u200b_issue"), meant},
 		{deny("get_issue delete-issue"), meant}, {allow("delete_issue"), meant}, {allow("delete_*"), meant},
+		{Filter{Ask: []string{"github.delete_issue"}}, meant}, {Filter{Ask: []string{"delete *"}}, "stands alone"},
 		{deny("githib"), `did you mean "github"`},
 		{deny("drop|wipe"), "only * is special"}, {deny("drop_.*"), "only * is special"},
 		{deny("mcp__files__write"), "server__tool"}, {deny("call_mcp_tool"), "Perch's own tools"},
