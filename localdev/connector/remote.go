@@ -26,7 +26,7 @@ import (
 )
 
 // forwardTimeout bounds a request with its retries. It leaves Perch time to end a slow call itself, and say so.
-const forwardTimeout = gateway.LocalCallTimeout + 10*time.Second
+const forwardTimeout = gateway.LocalRequestTimeout + 5*time.Second
 
 const mcpPath = "/mcp"
 

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"perch/shared/api/oauth"
 	"perch/shared/api/otlp"
 	"perch/shared/api/rest"
+	"perch/shared/gateway"
 	"perch/shared/knowledge/brief"
 	"perch/web/alertpages"
 	"perch/web/catalogpages"
@@ -83,7 +85,7 @@ func (a *App) Handler() (http.Handler, error) {
 		return nil, err
 	}
 	mcp, api := a.MCP(), a.API()
-	return frame.RefuseLargeForms(dashboard, lambdahttp.Serve(lambdahttp.Handle(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	all := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch path := r.URL.Path; {
 		case path == "/mcp":
 			mcp.ServeHTTP(w, r)
@@ -92,5 +94,18 @@ func (a *App) Handler() (http.Handler, error) {
 		default:
 			dashboard.ServeHTTP(w, r)
 		}
-	}), a.Log), a.CacheDir)), nil
+	})
+	return frame.RefuseLargeForms(dashboard, lambdahttp.Serve(a.function(all), a.CacheDir)), nil
+}
+
+// function gives a request Lambda's time limit. On one machine, one that may call another server has longer.
+func (a *App) function(h http.Handler) lambdahttp.Function {
+	usual, relaying := lambdahttp.Handle(h, a.Log), lambdahttp.HandleWithin(gateway.LocalRequestTimeout, h, a.Log)
+	return func(ctx context.Context, event lambdahttp.Event) (lambdahttp.Reply, error) {
+		console := strings.HasPrefix(event.RawPath, "/servers/") && strings.HasSuffix(event.RawPath, "/console")
+		if a.Local && (event.RawPath == "/mcp" || console) {
+			return relaying(ctx, event)
+		}
+		return usual(ctx, event)
+	}
 }

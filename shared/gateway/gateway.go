@@ -31,6 +31,12 @@ const (
 	LocalCallTimeout  = 60 * time.Second
 )
 
+// HoldWait is how long a held call waits for an answer before it tells its agent to call again.
+const HoldWait = 10 * time.Second
+
+// LocalRequestTimeout is how long a request has under perch serve: time to be held, to call, and to record the call.
+const LocalRequestTimeout = HoldWait + LocalCallTimeout + 2*recordReserve
+
 const (
 	pooledSessions = MaxServers
 	cachedOffers   = 2 * MaxServers

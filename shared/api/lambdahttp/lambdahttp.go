@@ -37,9 +37,12 @@ type Function func(context.Context, Event) (Reply, error)
 
 // Handle returns a function that answers events with h. It never returns an
 // error, which API Gateway would turn into a reply that explains nothing.
-func Handle(h http.Handler, log *slog.Logger) Function {
+func Handle(h http.Handler, log *slog.Logger) Function { return HandleWithin(Timeout, h, log) }
+
+// HandleWithin is Handle with another time limit, for a host that has no API Gateway in front.
+func HandleWithin(timeout time.Duration, h http.Handler, log *slog.Logger) Function {
 	return func(ctx context.Context, event Event) (reply Reply, _ error) {
-		ctx, cancel := context.WithTimeout(ctx, Timeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		r, err := request(ctx, event)
 		if err != nil {
