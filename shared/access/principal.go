@@ -43,6 +43,8 @@ type Credential struct {
 	SignInID string
 	// Imported is set on a key that `perch import` brought in.
 	Imported bool
+	// Local is set on the admin key that `perch serve` keeps for its commands.
+	Local bool
 	// LapsesAt is set on a person's token where there is a provider.
 	LapsesAt time.Time
 

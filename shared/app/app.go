@@ -18,6 +18,7 @@ import (
 	mcpapi "perch/shared/api/mcp"
 	"perch/shared/api/rest"
 	"perch/shared/archive"
+	"perch/shared/ask"
 	"perch/shared/base/egress"
 	"perch/shared/base/settings"
 	"perch/shared/catalog"
@@ -88,6 +89,7 @@ type App struct {
 	Access    *access.Service
 	Authorize *authorize.Service
 	Fleet     *fleet.Service
+	Ask       *ask.Service
 	Prices    *price.Service
 	Traces    *trace.Service
 	Alerts    *alert.Service
@@ -147,6 +149,7 @@ func New(o Options) (*App, error) {
 	a.Authorize = authorize.New(authorize.Config{Access: a.Access, Table: a.Table, Egress: guard.Client(), PublicURL: o.Settings.PublicURL, Now: o.Now})
 	a.Prices = price.New(a.Table, o.Now)
 	a.Fleet = fleet.New(a.Table, o.fleetConfig(), o.Now, o.Log)
+	a.wireAsk()
 	a.Traces = trace.New(trace.Config{Table: a.Table, Blobs: a.Blobs, Fleet: a.Fleet, Prices: a.Prices, Retention: o.Settings.Retention, Now: o.Now})
 	a.Fleet.OnDeletion(a.Traces.EraseOp)
 	a.Alerts = alert.New(a.Table, a.Vault, a.Fleet, a.Access, guard, channel.NewSender(guard.Client(), o.Mailer, o.Now),
@@ -163,6 +166,14 @@ func New(o Options) (*App, error) {
 	a.declareJobs()
 	a.declareFaces()
 	return a, nil
+}
+
+// wireAsk builds the questions, and has them end with their runs, agents and owners.
+func (a *App) wireAsk() {
+	a.Ask = ask.New(ask.Config{Table: a.Table, Vault: a.Vault, Access: a.Access, Fleet: a.Fleet, Retention: a.Settings.Retention, Now: a.Now, Log: a.Log})
+	a.Fleet.OnTermEnd(a.Ask.WithdrawalOp)
+	a.Fleet.OnDeletion(a.Ask.EraseOp)
+	a.Access.AfterRemoval(a.Ask.WithdrawAllOf)
 }
 
 // wireGateway builds the gateway, and the catalog as its directory.

@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert/delivery"
+	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
@@ -48,7 +49,7 @@ func (a *App) declareJobs() {
 	a.jobs = []*Job{
 		// A run that has a long backlog, or waits on a slow receiver, must not hold up
 		// the next alert. These two jobs bound their own work, however many runs share it.
-		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.sweep}},
+		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep}},
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
 		{
@@ -163,7 +164,7 @@ func (a *App) startPruning(ctx context.Context, _ []table.Key) error {
 		return err
 	}
 	for _, workspace := range workspaces {
-		err = errors.Join(err, a.Traces.QueuePruning(ctx, workspace.Name))
+		err = errors.Join(err, a.Traces.QueuePruning(ctx, workspace.Name), a.Ask.Prune(ctx, workspace.Name))
 		err = errors.Join(err, a.Fleet.QueuePruning(ctx, workspace.Name), fault.Catch(func() error { return a.Alerts.Prune(ctx, workspace.Name) }))
 	}
 	if err != nil {

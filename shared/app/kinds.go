@@ -9,6 +9,7 @@ import (
 	"perch/shared/alert/delivery"
 	"perch/shared/api/otlp"
 	"perch/shared/archive"
+	"perch/shared/ask"
 	"perch/shared/catalog"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
@@ -29,7 +30,7 @@ import (
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
-	once.RecordKinds, trace.RecordKinds, price.RecordKinds, vault.RecordKinds,
+	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

@@ -42,10 +42,12 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 		e.hear()
 		e.takeExpectations(by, r)
 		e.noteInteractive(r)
+		run.showOwnState()
 		e.follow(event, r)
 		if r.End || run.State.Health() == Done {
 			e.end(before, at, r.author)
 		}
+		run.showWaiting()
 	}
 	if r.End || event.State.Health() == Done {
 		run.Stop.Unconfirmed = false
@@ -121,6 +123,10 @@ func (e *edit) follow(event Event, r *Report) {
 	}
 	switch event.Kind {
 	case KindStatus:
+		if event.QuestionID != "" {
+			run.addQuestion(r.question, event)
+			return
+		}
 		run.State, run.Message, run.WaitReason, run.Stop.Interrupted = event.State, event.preview(), event.WaitReason, ""
 		switch {
 		case event.Fingerprint != "":
@@ -179,6 +185,7 @@ func (r *Run) backToWork() {
 // the report found it, and author whoever ends it by hand.
 func (e *edit) end(before Run, at time.Time, author string) {
 	run := &e.run
+	e.endTerm()
 	run.EndedAt = at
 	switch health := before.Health(e.now); {
 	case !before.Live() && (before.said() == run.State || run.State == Offline || author != "") && !before.Abandoned:
@@ -221,6 +228,8 @@ func (e *edit) announceReport(event Event, heard bool) {
 		change.Kind, change.Severity, change.Fingerprint, change.At = ChangeError, event.Severity, event.Fingerprint, event.At
 	case event.Fingerprint != "":
 		change.Kind, change.Severity, change.Fingerprint, change.At = ChangeStatus, SeverityError, event.Fingerprint, event.At
+	case event.QuestionID != "":
+		change.Kind, change.QuestionID = ChangeStatus, event.QuestionID
 	case e.untold() && (event.Kind == KindStatus || run.State != e.told.state):
 		change.Kind = ChangeStatus
 	case e.untold():

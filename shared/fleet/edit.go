@@ -42,10 +42,15 @@ type edit struct {
 	packs    bool
 	calls    []Event
 	lastCall int64
+	// onTermEnd is the service's.
+	onTermEnd func(workspace string, run RunRef) table.Op
 }
 
 func (s *Service) edit(agent Agent, run storedRun) *edit {
-	return &edit{agent: agent, run: run.Run, was: run, now: s.now(), config: s.config, told: run.condition(run.Internal.Told), due: run.item.Due.At}
+	return &edit{
+		agent: agent, run: run.Run, was: run, now: s.now(), config: s.config,
+		told: run.condition(run.Internal.Told), due: run.item.Due.At, onTermEnd: s.onTermEnd,
+	}
 }
 
 // errUnchanged ends an update with nothing to write.
@@ -108,6 +113,7 @@ func (e *edit) announce(c Change) {
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
 	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
 	c.Outcome, c.Owner, c.Origin = r.Outcome(), r.Owner, r.Origin
+	c.OpenQuestions = r.Asking.openIDs()
 	c.Spent = e.takeSpent()
 	e.told, r.Internal.Told = r.condition(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))

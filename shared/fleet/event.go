@@ -36,6 +36,8 @@ type Event struct {
 	Fingerprint string          `json:"fingerprint,omitempty"`
 	Call        ToolCall        `json:"call,omitzero"`
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
+	// QuestionID is set on a status that opens or closes a question.
+	QuestionID string `json:"question_id,omitempty"`
 	// PrivateTo, unless empty, is the id of the person with whose own account the call was made.
 	PrivateTo string `json:"private_to,omitempty" hidden:"true"`
 	// Model and Usage can ride on an event of any kind.

@@ -69,6 +69,8 @@ type Service struct {
 	visits *fair.Pool
 	// onDeletion has other domains delete what they keep of an agent.
 	onDeletion []func(Agent) table.Op
+	// onTermEnd, unless nil, has the questions of a run that ends or is stopped withdrawn.
+	onTermEnd func(workspace string, run RunRef) table.Op
 }
 
 // New returns the service.

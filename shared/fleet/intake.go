@@ -105,13 +105,7 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 			keys = append(keys, p.IdempotencyKey)
 		}
 	}
-	found, err := s.locate(ctx, by, first, keys)
-	if errors.Is(err, errUnregistered) {
-		if _, _, err := s.register(ctx, by, first.AgentName, func(*Agent) {}); err != nil {
-			return 0, err
-		}
-		found, err = s.locate(ctx, by, first, keys)
-	}
+	found, err := s.locateOrRegister(ctx, by, first, keys)
 	if err != nil {
 		return 0, err
 	}
@@ -158,6 +152,18 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 	return taken, s.table.Write(ctx, e.finish()...)
 }
 
+// locateOrRegister is locate for a report that may be its agent's first.
+func (s *Service) locateOrRegister(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
+	found, err := s.locate(ctx, by, r, idempotencyKeys)
+	if !errors.Is(err, errUnregistered) {
+		return found, err
+	}
+	if _, _, err := s.register(ctx, by, r.AgentName, func(*Agent) {}); err != nil {
+		return located{}, err
+	}
+	return s.locate(ctx, by, r, idempotencyKeys)
+}
+
 // admit refuses a report for a run that is not its sender's to speak for.
 func (l located) admit(by access.Principal, r *Report) error {
 	switch {
@@ -173,7 +179,7 @@ func (l located) admit(by access.Principal, r *Report) error {
 
 // hasRoom reports whether the write can take the largest report, and then be finished.
 func (e *edit) hasRoom() bool {
-	const opsToSpare = 18
+	const opsToSpare = 19
 	for _, op := range e.ops[e.measured:] {
 		e.bytes += op.Item.Size()
 	}

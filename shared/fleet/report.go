@@ -76,6 +76,8 @@ type Report struct {
 
 	// author names who set a status by hand, which is audited.
 	author string
+	// question is the question that the report opens, if it has an ID.
+	question OpenQuestion
 	// observed is set on the reports of an Observation.
 	observed bool
 	// sendersAt is At as it was given, if SentAt has shifted it.
@@ -161,7 +163,7 @@ func (r *Report) event() Event {
 	e := Event{Kind: r.Kind, Author: r.author, Metadata: r.Metadata, Model: r.Model, Usage: r.Usage}
 	switch r.Kind {
 	case KindStatus:
-		e.State, e.Message = r.State, r.Message
+		e.State, e.Message, e.QuestionID = r.State, r.Message, r.question.ID
 		if r.State.Health() == Waiting {
 			e.WaitReason = r.WaitReason
 		}

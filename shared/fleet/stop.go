@@ -208,6 +208,7 @@ func (e *edit) setState(state State, message, author string, at time.Time) {
 // putStop gives the run a stop, which is no easier to lift than one that it replaces.
 func (e *edit) putStop(request StopRequest) {
 	run := &e.run
+	e.endTerm()
 	request.Interrupted = run.said()
 	if !run.Internal.LatestSent.IsZero() {
 		request.Clock = clockReading{At: run.Internal.Latest, Sent: run.Internal.LatestSent}

@@ -216,6 +216,7 @@ func (r Run) nextWatch(watches []Watch) (next time.Time) {
 // abandon expects nothing more of the run.
 func (e *edit) abandon(why string) {
 	run := &e.run
+	e.endTerm()
 	if run.Live() {
 		run.EndedAt, run.Internal.Presumed = e.now, true
 	}

@@ -53,6 +53,7 @@ const (
 	CallUnknown = vocab.CallUnknown
 
 	WaitPermission = vocab.WaitPermission
+	WaitAnswer     = vocab.WaitAnswer
 	WaitTurn       = vocab.WaitTurn
 
 	KindStatus    = vocab.KindStatus

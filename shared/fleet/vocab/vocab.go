@@ -116,11 +116,12 @@ type WaitReason string
 // The reasons to wait.
 const (
 	WaitPermission WaitReason = "permission" // a person must allow a tool call
+	WaitAnswer     WaitReason = "answer"     // a person must answer a question
 	WaitTurn       WaitReason = "turn"       // the agent has answered, and it is the person's turn
 )
 
 // WaitReasons lists them all.
-var WaitReasons = []WaitReason{WaitPermission, WaitTurn}
+var WaitReasons = []WaitReason{WaitPermission, WaitAnswer, WaitTurn}
 
 // Kind is what a report or an event is about.
 type Kind string

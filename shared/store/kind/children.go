@@ -18,8 +18,12 @@ type Children struct {
 
 // query selects the children of one kind, if the parent's id is enough to find them.
 func (c Children) query(k Kind) (q table.Query, ok bool) {
+	placeholder := "{" + string(c.Parent) + "}"
+	if !strings.Contains(k.PK, placeholder) {
+		return table.Query{}, false // the partition holds other parents' records too
+	}
 	q.PK = strings.Replace(k.PK, "{ws}", c.Workspace, 1)
-	q.PK = strings.Replace(q.PK, "{"+string(c.Parent)+"}", c.ID, 1)
+	q.PK = strings.Replace(q.PK, placeholder, c.ID, 1)
 	q.Prefix, _, _ = strings.Cut(k.SK, "{")
 	return q, k.DeletedWith == c.Parent && k.Blob == "" && !strings.Contains(q.PK, "{")
 }

@@ -1,0 +1,87 @@
+package ask
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/base/fault"
+	"perch/shared/store/table"
+)
+
+const (
+	// pollEvery is the time between a waiter's reads. The answer may reach another
+	// instance, so only the table can tell of it.
+	pollEvery = 250 * time.Millisecond
+	// replyReserve is the end of a request's time that a wait leaves for the reply.
+	replyReserve = 2 * time.Second
+)
+
+// Get returns a question as it is now. It writes nothing.
+func (s *Service) Get(ctx context.Context, by access.Principal, id string) (Question, error) {
+	q, _, err := s.read(ctx, by.Workspace, id)
+	if err == nil && !q.VisibleTo(by) {
+		return Question{}, errNoQuestion
+	}
+	return q, err
+}
+
+// Wait returns a question once it is no longer pending, or as it is after a time
+// of at most MaxWait. Its asker gets the answer as it was typed, and has thereby
+// collected it. An approved call is collected only by Spend.
+func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d time.Duration) (Question, error) {
+	end := time.Now().Add(min(d, MaxWait))
+	if deadline, ok := ctx.Deadline(); ok && deadline.Add(-replyReserve).Before(end) {
+		end = deadline.Add(-replyReserve)
+	}
+	for {
+		q, stale, err := s.read(ctx, by.Workspace, id)
+		switch {
+		case err != nil:
+			return Question{}, err
+		case !q.VisibleTo(by):
+			return Question{}, errNoQuestion
+		case q.Status != Pending && q.parties().askedBy(by):
+			return s.collect(ctx, q, stale)
+		case q.Status != Pending || !time.Now().Before(end):
+			return q, nil
+		}
+		select {
+		case <-ctx.Done():
+			return Question{}, ctx.Err()
+		case <-time.After(min(pollEvery, time.Until(end))):
+		}
+	}
+}
+
+// collect hands a closed question to its asker. It also stores an expiry that
+// the job has yet to, so that the run is working again when its agent is.
+func (s *Service) collect(ctx context.Context, q Question, stale bool) (_ Question, err error) {
+	// The admins' answer stands for every run, until it lapses.
+	collectable := func(q Question) bool { return !q.Internal.Finished && !q.Spendable() && q.Kind.holdsRun() }
+	if stale || collectable(q) {
+		q, err = s.update(ctx, q.Workspace, q.ID, func(q *Question) ([]table.Op, error) {
+			if q.Status != Pending && collectable(*q) {
+				q.Internal.Finished = true
+			}
+			return nil, nil
+		})
+		if err != nil {
+			return Question{}, fmt.Errorf("collect answer: %w", err)
+		}
+	}
+	if !q.Internal.Masked {
+		return q, nil
+	}
+	items, err := s.Table.Get(ctx, q.replyKey())
+	if err != nil {
+		return Question{}, fmt.Errorf("read answer: %w", err)
+	}
+	if !items[0].Exists() {
+		return Question{}, fault.Conflict("The answer of %s held a secret, and is no longer kept. Ask again", q.AnsweredBy)
+	}
+	exact, err := unseal[exactReply](ctx, s.Vault, items[0])
+	q.Answer, q.Note = exact.Answer, exact.Note
+	return q, err
+}
