@@ -75,7 +75,7 @@ func (s *story) sealingKey(t *testing.T) {
 
 	apptest.Must(parameters.DeleteParameter(t.Context(), &ssm.DeleteParameterInput{Name: second.Name}))
 	s.coldStart("Api")
-	s.user.Run("status").Expect(0, "the header X-Token of server weather", "the webhook URL of alert rule 'errors'")
+	s.user.Run("status").Expect(1, "the header X-Token of server weather", "the webhook URL of alert rule 'errors'")
 	must(t, keystore.Parameter{Account: s.Config, Name: s.keyParameter()}.Create(t.Context(), *second.Value))
 	s.coldStart("Api")
 	if health := p.Do(p.Admin, "GET /health", nil).Body; bytes.Contains(health, []byte("unreadable")) {

@@ -53,7 +53,7 @@ type commands struct {
 	Connect    connectCommand    `cmd:"" help:"Serve MCP on stdio, for a client to start."`
 	Hook       hookCommand       `cmd:"" help:"Take a coding client's hook event."`
 	Config     configCommand     `cmd:"" help:"Show each setting and where it comes from."`
-	Status     statusCommand     `cmd:"" help:"Say which Perch is in use, and how to sign in."`
+	Status     statusCommand     `cmd:"" help:"Check the Perch in use from end to end, and say what to mend."`
 	Log        logCommand        `cmd:"" help:"Show the local daemon's log."`
 	Exit       exitCommand       `cmd:"" help:"End the local daemon."`
 	Completion completionCommand `cmd:"" help:"Print the line that turns on shell completion."`

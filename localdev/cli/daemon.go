@@ -7,13 +7,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/server/daemon"
 	"perch/shared/access"
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 )
 
@@ -38,62 +35,6 @@ func (f DataFlag) find(env *Env) (config.Endpoint, error) {
 		return config.Endpoint{URL: local.URL, Key: local.AdminKey, Source: config.FromDaemon}, err
 	}
 	return env.endpoint(config.AsAdmin)
-}
-
-type statusCommand struct{ DataFlag }
-
-func (statusCommand) Help() string { return "Example:\n\n  perch status" }
-
-func (c statusCommand) Run(ctx context.Context, env *Env) error {
-	endpoint, err := c.find(env)
-	if err != nil {
-		return err
-	}
-	perch := client.For(endpoint)
-	me, err := client.Get[v1.Me](ctx, perch, "/me")
-	if err != nil {
-		return err
-	}
-	health, err := client.Get[rest.Health](ctx, perch, "/health")
-	if err != nil {
-		return err
-	}
-	rows := [][]string{{"Perch is running at", endpoint.URL + " (from " + string(endpoint.Source) + ")"}}
-	if endpoint.Login == "" {
-		rows = append(rows, []string{"Key", fmt.Sprintf("%s, of workspace %s", me.Role, me.Workspace)})
-	} else {
-		rows = append(rows, []string{"Signed in", describeLogin(me)})
-	}
-	// Only a daemon has a status, and only for an operator.
-	if status, err := client.Get[daemon.Status](ctx, perch, "/status"); err == nil {
-		rows = append(rows, []string{"Daemon", fmt.Sprintf("version %s, process %d, started %s", status.Version, status.PID, humanize.Time(status.StartedAt))},
-			[]string{"Data", status.DataDir}, []string{"Connectors", fmt.Sprint(status.Clients)})
-	}
-	for _, job := range health.FailingJobs {
-		rows = append(rows, []string{"Failing job", job})
-	}
-	for _, secret := range health.UnreadableSecrets {
-		rows = append(rows, []string{"Unreadable secret", secret})
-	}
-	if len(health.UnreadableSecrets) > 0 {
-		rows = append(rows, []string{"", "Put the sealing key back, or enter each of these again."})
-	}
-	if at := health.UnknownRecordAt; at != nil {
-		rows = append(rows, []string{"Unknown record", "last met " + humanize.Time(*at) + "; the log names it"})
-	}
-	err = printTable(env.Stdout, rows)
-	env.warnOfLapse(endpoint)
-	if health.Restore != nil {
-		return errors.Join(err, errors.New(health.Restore.Explain()))
-	}
-	if endpoint.Login != "" {
-		return err
-	}
-	fmt.Fprintf(env.Stdout, "\nTo sign in, open %s/login and paste an admin or viewer key.\n", endpoint.URL)
-	if principalOf(me).Can(access.Manage) {
-		fmt.Fprintln(env.Stdout, "This prints a new one:\n\n  perch keys create --role admin --label me")
-	}
-	return err
 }
 
 type logCommand struct {

@@ -118,7 +118,7 @@ func TestALostKeyStopsOnlyWhatNeedsASecretUntilItIsBack(t *testing.T) {
 	if health := u.Do(team, "GET /health", nil).Body; strings.Contains(string(health), "unreadable") {
 		t.Errorf("another workspace sees %s", health)
 	}
-	remote(t, adminOf(u.Perch)).Run("status").Expect(0, secretNames...)
+	remote(t, adminOf(u.Perch)).Run("status").Expect(1, secretNames...)
 	u.admin("GET /alerts/history", "").Expect(http.StatusOK, `"pending"`, "cannot read the webhook URL of alert rule 'errors'")
 	u.admin("GET /servers", "").Expect(http.StatusOK, `"health":"failing"`, "cannot read the URL of server wiki")
 	u.admin("GET /servers/wiki/tools", "").Expect(http.StatusOK, "find")

@@ -124,6 +124,8 @@ func TestAMembersRuleIsTheirOwnUntilTheyAreRemoved(t *testing.T) {
 
 type mailbox struct{ sent chan channel.Mail }
 
+func (mailbox) Check(context.Context) error { return nil }
+
 func (m mailbox) Mail(_ context.Context, mail channel.Mail) error {
 	m.sent <- mail
 	return nil

@@ -134,7 +134,10 @@ func New(o Options) (*App, error) {
 		Conceal: func(ctx context.Context, it table.Item) (table.Item, error) { return a.Vault.Conceal(ctx, it) },
 	})
 	a.Blobs = RecordKinds.GuardBlobs(snapshots.Blobs())
-	a.JobStatus = &jobstatus.Service{Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), Embedder: o.describeEmbedder}
+	a.JobStatus = &jobstatus.Service{
+		Table: o.Table, Now: o.Now, Log: o.Log, Started: o.Now(), PublicURL: o.Settings.PublicURL, Local: o.Local,
+		Embedder: o.describeEmbedder, TryModel: o.tryModel, TryMail: o.tryMail,
+	}
 	a.Table = RecordKinds.GuardTable(snapshots.Table(), a.JobStatus.ReportUnknown)
 	a.Vault = vault.New(vault.Config{
 		Table: a.Table, Store: o.KeyStore, Given: o.Settings.SealingKeys, Kinds: RecordKinds, Upgrades: secretUpgrades, Now: o.Now, Log: o.Log,
@@ -194,6 +197,13 @@ func (a *App) wireGateway(guard *egress.Guard) {
 	})
 	a.Gateway.UseDirectory(a.Catalog, limits)
 	a.Access.AfterRemoval(a.Gateway.EndAccountsOf)
+}
+
+func (o Options) tryMail(ctx context.Context) error {
+	if o.Mailer == nil {
+		return jobstatus.ErrOff
+	}
+	return o.Mailer.Check(ctx)
 }
 
 func (o Options) fleetConfig() fleet.Config {

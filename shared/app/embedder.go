@@ -44,3 +44,15 @@ func (o Options) describeEmbedder(ctx context.Context) jobstatus.Embedder {
 	}
 	return described
 }
+
+// tryModel leaves the built-in model alone on one machine, where asking it would start a download.
+func (o Options) tryModel(ctx context.Context) error {
+	switch {
+	case o.Embedder.ID() == "":
+		return jobstatus.ErrOff
+	case o.Local && o.Settings.Embedder == "builtin":
+		return jobstatus.ErrUntried
+	}
+	_, err := o.Embedder.Embed(ctx, []string{"ready"})
+	return err
+}

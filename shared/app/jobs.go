@@ -97,7 +97,7 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 	if errors.Is(err, snapshot.ErrPaused) { // a restore began meanwhile
 		return nil
 	}
-	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err != nil)); err != nil {
+	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err)); err != nil {
 		return fmt.Errorf("job %s: %w", j.Name, err)
 	}
 	return nil

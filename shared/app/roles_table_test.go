@@ -36,6 +36,8 @@ var routeAudience = map[string]audience{
 	"GET /openapi.json": anyone,
 	"GET /me":           anyKey,
 	"GET /health":       anyKey,
+	"GET /health/model": anyKey,
+	"GET /health/mail":  admins,
 	"GET /server/info":  anyKey,
 
 	"GET /agents":                        anyKey,

@@ -1,6 +1,6 @@
 // Package jobstatus answers "who watches Perch": when each job last finished,
-// what is waiting to be embedded, and what this server is. The jobs themselves
-// belong to the domains.
+// what is waiting to be embedded, what this server is, and whether its model and
+// mail work. The jobs themselves belong to the domains.
 package jobstatus
 
 import (
@@ -30,6 +30,11 @@ type Service struct {
 	Pending []func(ctx context.Context, workspace string) (int, error)
 	// Embedder describes the embedding model.
 	Embedder func(ctx context.Context) Embedder
+	// TryModel and TryMail use those parts once, and may return ErrOff or ErrUntried.
+	TryModel, TryMail func(ctx context.Context) error
+	// PublicURL is the base of every link. Local is set on one machine.
+	PublicURL string
+	Local     bool
 
 	stored    sync.Map     // job name to the Job that this instance last stored
 	unknown   sync.Map     // the keys that this instance has logged
@@ -42,9 +47,11 @@ type Job struct {
 	Every      time.Duration `json:"-"`
 	FinishedAt time.Time     `json:"finished_at,omitzero"`
 	FailedAt   time.Time     `json:"failed_at,omitzero"`
+	// Cause is the error of a failing job. It may name any workspace, so only an operator may see it.
+	Cause string `json:"cause,omitempty"`
 }
 
-// Failing reports whether the job's latest run failed. The log says why.
+// Failing reports whether the job's latest run failed.
 func (j Job) Failing() bool { return !j.FailedAt.IsZero() && !j.FailedAt.Before(j.FinishedAt) }
 
 // Late reports whether the job has missed three runs, and at least five minutes.
@@ -76,9 +83,9 @@ func jobKey(name string) table.Key { return table.Key{PK: "JOB#" + name, SK: "LA
 // storeEvery spares the table a write for each run of a job that is woken often.
 const storeEvery = 2 * time.Second
 
-// Ran records that a job has just ended, well or not.
-func (s *Service) Ran(ctx context.Context, name string, failed bool) error {
-	now := s.Now()
+// Ran records that a job has just ended, with its error if it failed.
+func (s *Service) Ran(ctx context.Context, name string, failure error) error {
+	now, failed := s.Now(), failure != nil
 	if last, ok := s.stored.Load(name); ok && !failed && !last.(Job).Failing() && now.Sub(last.(Job).FinishedAt).Abs() < storeEvery {
 		return nil
 	}
@@ -88,7 +95,7 @@ func (s *Service) Ran(ctx context.Context, name string, failed bool) error {
 			return err
 		}
 		if failed {
-			job.FailedAt = now
+			job.FailedAt, job.Cause = now, causeOf(failure)
 		} else {
 			job = Job{FinishedAt: now}
 		}

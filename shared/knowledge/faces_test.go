@@ -16,6 +16,7 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
 	"perch/shared/knowledge/brief"
@@ -126,7 +127,7 @@ func TestKnowledgeReadsBackADocumentOfAnyName(t *testing.T) {
 	for _, name := range []string{"docs/a b.md", "../up.md", "a//b/", "100% + 鳥?#.md", "a%2Fb", "x/chunks/1"} {
 		content := "\ufeff# " + name + "\r\n\r\nText.\r\n"
 		apptest.Call[knowledge.Indexed](s, "index_document", map[string]string{"source_name": name, "content": content})
-		path := "/embeddings/sources/" + url.PathEscape(name)
+		path := "/embeddings/sources/" + urlpath.Segment(name)
 		if got := apptest.Get[knowledge.Text](p, path); got.Content != content || apptest.Call[knowledge.Text](s, "read_document", map[string]string{"source_name": name}).Content != content {
 			t.Errorf("%s reads %+v", name, got)
 		}

@@ -144,7 +144,7 @@ func TestAdminSetsStatusDeadlineAndScheduleAndDeletes(t *testing.T) {
 
 func TestLinkInAnAlertOpensItsRunAfterSigningIn(t *testing.T) {
 	s := newSite(t)
-	for _, run := range []string{"r1", "jobs/7 of 9?#%", "夜間"} {
+	for _, run := range []string{"r1", "jobs/7 of 9?#%", "夜間", "..", ".", "a%2Fb", "/a//b/"} {
 		id := s.report("nightly", run, webtest.Status(fleet.Running, "Exporting"))
 		page := webtest.Stranger(t, apptest.Must(s.Dashboard())).Open(delivery.PagePath(channel.Alert{AgentID: id, RunID: run}))
 		page.Submit("/login", "api_key", s.Viewer).Expect("#about .mono", run)

@@ -6,6 +6,7 @@ package webtest
 import (
 	"bytes"
 	"io"
+	"log/slog"
 	"maps"
 	"mime/multipart"
 	"net/http"
@@ -17,6 +18,9 @@ import (
 	"testing"
 
 	"github.com/PuerkitoBio/goquery"
+
+	"perch/shared/api/lambdahttp"
+	"perch/web/frame"
 )
 
 // Markup is text that fails the test wherever a page takes it for HTML.
@@ -32,10 +36,12 @@ type Person struct {
 	base string
 }
 
-// Stranger returns a person who is not signed in.
+// Stranger returns a person who is not signed in. Their requests pass through API Gateway's events.
 func Stranger(t testing.TB, dashboard http.Handler) *Person {
 	jar, _ := cookiejar.New(nil) // never fails without options
-	return &Person{t: t, base: origin, client: &http.Client{Jar: jar, Transport: direct{dashboard}}}
+	function := lambdahttp.Handle(dashboard, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	hosted := frame.RefuseLargeForms(dashboard, lambdahttp.Serve(function, t.TempDir()))
+	return &Person{t: t, base: origin, client: &http.Client{Jar: jar, Transport: direct{hosted}}}
 }
 
 // SignIn returns a person who has signed in with a key.

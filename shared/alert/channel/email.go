@@ -24,6 +24,8 @@ type Mail struct {
 // trying again cannot help.
 type Mailer interface {
 	Mail(ctx context.Context, m Mail) error
+	// Check returns an error if the service would not take mail from Perch. No person gets any.
+	Check(ctx context.Context) error
 }
 
 const noMailer = "e-mail is not set up: set PERCH_MAIL_FROM and, outside AWS, PERCH_SMTP_URL"

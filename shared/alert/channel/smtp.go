@@ -60,6 +60,21 @@ func (s *SMTP) Mail(ctx context.Context, m Mail) error {
 	return fmt.Errorf("SMTP: %w", err)
 }
 
+// Check implements Mailer. It connects and signs in, and sends nothing.
+func (s *SMTP) Check(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	client, err := gomail.NewClient(s.server.Hostname(), s.options(ctx)...)
+	if err == nil {
+		err = client.DialWithContext(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("SMTP: %w", err)
+	}
+	_ = client.Close() // the server has accepted Perch, however it says goodbye
+	return nil
+}
+
 func (s *SMTP) options(ctx context.Context) []gomail.Option {
 	host, port := s.server.Hostname(), "587"
 	dial, policy := (&net.Dialer{}).DialContext, gomail.TLSOpportunistic

@@ -84,6 +84,13 @@ func TestEmailThroughSMTP(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	url := "smtp://perch:pa%2Fss@" + listener.Addr().String()
 
+	for server, works := range map[string]bool{url: true, strings.Replace(url, "pa%2Fss", "WRONG", 1): false} {
+		mailer, _ := NewSMTP(server, "perch@example.com")
+		if err := mailer.Check(t.Context()); (err == nil) != works || len(received) > 0 {
+			t.Errorf("checking %s gave %v, and sent %d messages", server, err, len(received))
+		}
+	}
+
 	m := failure("naïve\r\nBcc: all@example.com", "disk full\n.\n"+strings.Repeat("é&", 4000))
 	if failed := mailThrough(t.Context(), t, url, "Ops <ops@example.com>", m); failed != nil {
 		t.Fatal(failed)

@@ -10,11 +10,11 @@ package lambdahttp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/url"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -48,6 +48,10 @@ func HandleWithin(timeout time.Duration, h http.Handler, log *slog.Logger) Funct
 		if err != nil {
 			return refusal(http.StatusBadRequest, "the request is malformed: %v", err), nil
 		}
+		if err := mendGzip(event, r.Header); err != nil {
+			log.WarnContext(ctx, "request refused", "path", r.URL.Path, "err", err)
+			return refusal(http.StatusUnsupportedMediaType, "%v", err), nil
+		}
 		defer func() {
 			if cause := recover(); cause != nil {
 				log.ErrorContext(ctx, "handler panicked", "path", r.URL.Path, "err", cause, "stack", string(debug.Stack()))
@@ -68,10 +72,10 @@ func HandleWithin(timeout time.Duration, h http.Handler, log *slog.Logger) Funct
 // The adapter gets only the method and the body: it would split headers at
 // commas, and print the address, query included, of a request that it refuses.
 func request(ctx context.Context, event Event) (*http.Request, error) {
-	address, err := url.ParseRequestURI(event.RawPath)
-	if err != nil {
-		return nil, fmt.Errorf("the path is not valid; write %% as %%25: %w", err)
+	if !strings.HasPrefix(event.RawPath, "/") {
+		return nil, errors.New("its path does not start with a slash")
 	}
+	address := addressOf(event.RawPath)
 	address.RawQuery = event.RawQueryString
 
 	bare := Event{Body: event.Body, IsBase64Encoded: event.IsBase64Encoded}

@@ -86,7 +86,7 @@ func visit(t *testing.T, h http.Handler, method string) seen {
 	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	server.Start()
 	defer server.Close()
-	r, err := http.NewRequest(method, server.URL+"//a%2Fb/%25%3F/é?q=1,2&q=%23", strings.NewReader("\xff\x00é"))
+	r, err := http.NewRequest(method, server.URL+"//a%20b/%25/%23/é?q=1,2&q=%23", strings.NewReader("\xff\x00é"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,13 +108,6 @@ func visit(t *testing.T, h http.Handler, method string) seen {
 func TestHeadHasNoBody(t *testing.T) {
 	reply := answer(t, event(http.MethodHead, "/"), func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "text") })
 	if reply.StatusCode != http.StatusOK || reply.Body != "" {
-		t.Errorf("got %+v", reply)
-	}
-}
-
-func TestBarePercentIsABadRequest(t *testing.T) {
-	reply := answer(t, event(http.MethodGet, "/agents/100%"), echo)
-	if reply.StatusCode != http.StatusBadRequest || !strings.Contains(reply.Body, "write % as %25") {
 		t.Errorf("got %+v", reply)
 	}
 }

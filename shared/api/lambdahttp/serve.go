@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 )
 
 const (
@@ -57,6 +56,10 @@ func (g *gateway) exchange(w http.ResponseWriter, r *http.Request) (body io.Read
 	if size > maxHeadBytes {
 		return nil, nil, fmt.Errorf("the address and headers have %d bytes; %w", size, errLongHead)
 	}
+	event.RawPath, err = rawPathOf(r)
+	if err != nil {
+		return nil, nil, err
+	}
 	upload, err := g.spool.receive(w, r)
 	defer upload.end()
 	if err != nil {
@@ -85,6 +88,8 @@ func (g *gateway) turnAway(w http.ResponseWriter, r *http.Request, err error) {
 	switch _, onDisk := errors.AsType[*fs.PathError](err); {
 	case errors.Is(err, errLongHead):
 		reply = refusal(http.StatusRequestHeaderFieldsTooLarge, "%v", err)
+	case errors.Is(err, errNameChanged):
+		reply = refusal(http.StatusBadRequest, "%v", err)
 	case errors.Is(err, errTooLarge):
 		reply = refusal(http.StatusRequestEntityTooLarge, "%v", err)
 	case errors.Is(err, errStalled):
@@ -113,11 +118,10 @@ func (g *gateway) turnAway(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
-// head returns the event for all of a request but its body, and that part's size.
+// head returns the event for all of a request but its path and body, and the size of all but the body.
 func head(r *http.Request) (Event, int) {
 	event := Event{
 		Version:        "2.0",
-		RawPath:        r.URL.EscapedPath(),
 		RawQueryString: r.URL.RawQuery,
 		Headers:        make(map[string]string, len(r.Header)+2),
 	}
@@ -127,7 +131,7 @@ func head(r *http.Request) (Event, int) {
 	event.Headers["host"] = r.Host
 	event.Headers["x-forwarded-proto"] = "http" // unless a reverse proxy says otherwise
 
-	size := len(r.Method) + len(event.RawPath) + len(event.RawQueryString) + len(r.Host)
+	size := len(r.Method) + len(r.URL.EscapedPath()) + len(event.RawQueryString) + len(r.Host)
 	for name, values := range r.Header {
 		value := strings.Join(values, ",")
 		size += len(name) + len(value)
@@ -148,8 +152,10 @@ func addBody(event *Event, upload *upload) error {
 	if _, err := io.ReadFull(upload.open(), body); err != nil {
 		return err
 	}
-	if isText(event.Headers["content-type"]) && utf8.Valid(body) {
-		event.Body = string(body)
+	// What AWS does to a compressed body of a text type is not known, so here it is kept whole.
+	isCompressed := event.Headers["content-encoding"] != "" && event.Headers["content-encoding"] != "identity"
+	if isText(event.Headers["content-type"]) && !isCompressed {
+		event.Body = asText(string(body))
 		if !fitsAsText(event.Body) {
 			return errTooLarge
 		}
@@ -160,11 +166,6 @@ func addBody(event *Event, upload *upload) error {
 	}
 	event.Body, event.IsBase64Encoded = base64.StdEncoding.EncodeToString(body), true
 	return nil
-}
-
-// isText reports whether API Gateway passes a body of this type without base64.
-func isText(contentType string) bool {
-	return strings.HasPrefix(contentType, "application/json") || strings.HasPrefix(contentType, "text/")
 }
 
 // writeHead writes a reply's status and headers, and returns its body.

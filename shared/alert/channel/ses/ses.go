@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sesv2"
@@ -15,8 +14,23 @@ import (
 	"perch/shared/alert/channel"
 )
 
-// refusals are the errors that last until someone changes the rule or the account.
-var refusals = []string{"MessageRejected", "BadRequestException", "MailFromDomainNotVerifiedException", "AccountSuspendedException"}
+// denied is what to do when IAM refuses the call. SES's message names the resource.
+const denied = "allow ses:SendEmail on this resource, in the function's role and in any policy of the organization"
+
+// remedies has the errors that last until someone changes the rule or the account, and what to change.
+var remedies = map[string]string{
+	"AccessDenied":                       denied,
+	"AccessDeniedException":              denied,
+	"AccountSuspendedException":          "ask AWS to restore the account's sending",
+	"BadRequestException":                "check the recipient, and the sender in MailFrom",
+	"MailFromDomainNotVerifiedException": "verify the sender's MAIL FROM domain in SES",
+	"MessageRejected":                    "verify the sender in SES and, while the account is in its sandbox, the recipient too",
+	"NotFoundException":                  "create the sender's configuration set, or take it off the identity",
+	"SendingPausedException":             "turn sending on again in SES",
+}
+
+// simulator is SES's own address for tests. It works in the sandbox, and its mail goes nowhere.
+const simulator = "success@simulator.amazonses.com"
 
 // Mailer is a channel.Mailer.
 type Mailer struct {
@@ -38,11 +52,19 @@ func (m *Mailer) Mail(ctx context.Context, mail channel.Mail) error {
 			Body:    &types.Body{Text: utf8(mail.Text)},
 		}},
 	}, func(o *sesv2.Options) { o.Retryer = aws.NopRetryer{} }) // history must show each attempt
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok {
-		return &channel.Failure{
-			Reason:    fmt.Sprintf("SES: %s: %s", refusal.ErrorCode(), refusal.ErrorMessage()),
-			Permanent: slices.Contains(refusals, refusal.ErrorCode()),
-		}
+	refusal, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return err
 	}
-	return err
+	remedy, permanent := remedies[refusal.ErrorCode()]
+	reason := fmt.Sprintf("SES: %s: %s", refusal.ErrorCode(), refusal.ErrorMessage())
+	if permanent {
+		reason += " (" + remedy + ")"
+	}
+	return &channel.Failure{Reason: reason, Permanent: permanent}
+}
+
+// Check implements channel.Mailer. Only a real send meets every permission that an alert needs.
+func (m *Mailer) Check(ctx context.Context) error {
+	return m.Mail(ctx, channel.Mail{To: simulator, Subject: "perch status", Text: "This checks that Perch can send mail."})
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -17,7 +18,15 @@ func TestOnlyARefusalIsPermanentAndEachCallIsOneAttempt(t *testing.T) {
 	for code, want := range map[string]struct {
 		status    int
 		permanent bool
-	}{"MessageRejected": {400, true}, "TooManyRequestsException": {429, false}, "InternalFailure": {500, false}} {
+		remedy    string
+	}{
+		"MessageRejected":          {status: 400, permanent: true, remedy: "sandbox"},
+		"AccessDeniedException":    {status: 403, permanent: true, remedy: "allow ses:SendEmail"},
+		"NotFoundException":        {status: 404, permanent: true, remedy: "configuration set"},
+		"TooManyRequestsException": {status: 429},
+		"LimitExceededException":   {status: 400},
+		"InternalFailure":          {status: 500},
+	} {
 		var calls atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			calls.Add(1)
@@ -29,7 +38,8 @@ func TestOnlyARefusalIsPermanentAndEachCallIsOneAttempt(t *testing.T) {
 		err := New(client, "perch@example.com").Mail(t.Context(), channel.Mail{To: "ops@example.com", Subject: "s", Text: "t"})
 		server.Close()
 		got, ok := errors.AsType[*channel.Failure](err)
-		if !ok || got.Reason != "SES: "+code+": why" || got.Permanent != want.permanent || calls.Load() != 1 {
+		if !ok || !strings.HasPrefix(got.Reason, "SES: "+code+": why") || !strings.Contains(got.Reason, want.remedy) ||
+			got.Permanent != want.permanent || calls.Load() != 1 {
 			t.Errorf("%s: got %#v after %d calls", code, err, calls.Load())
 		}
 	}
