@@ -1,7 +1,6 @@
 package chunk
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/yuin/goldmark/ast"
@@ -16,28 +15,19 @@ type block struct {
 	start, end int
 }
 
-// frontMatter would otherwise read as a rule and an underlined heading.
-var frontMatter = regexp.MustCompile(`(?s)^---[ \t]*\n[\w-]+:.*?\n---[ \t]*\n`)
-
-// blocks returns the outermost blocks of a document.
-func blocks(doc string) []block {
+// markdownBlocks returns the outermost blocks of a document.
+func markdownBlocks(doc string) []block {
 	// With no inline parsers and no transformers, links stay text and a table is a paragraph.
 	parsers, opened := parser.DefaultBlockParsers(), 0
 	for i := range parsers {
 		parsers[i].Value = bounded{parsers[i].Value.(parser.BlockParser), &opened}
 	}
-	body := len(frontMatter.FindString(doc))
-	source := []byte(doc)
-	for i := range body {
-		source[i] = '\n'
+	root := parser.NewParser(parser.WithBlockParsers(parsers...)).Parse(text.NewReader([]byte(doc)))
+	whole := block{node: root, end: len(doc)}
+	if parts := whole.parts(doc); parts != nil {
+		return parts
 	}
-	root := parser.NewParser(parser.WithBlockParsers(parsers...)).Parse(text.NewReader(source))
-	rest := block{root, body, len(doc)}
-	parts := rest.parts(doc)
-	if parts == nil {
-		parts = []block{{nil, body, len(doc)}}
-	}
-	return append([]block{{nil, 0, body}}, parts...)
+	return []block{{end: len(doc)}}
 }
 
 // parts divides a list or a quote among the blocks inside it.

@@ -31,9 +31,9 @@ func TestSections(t *testing.T) {
 			"intro\n\nGuide\n=====\n## Install ##\n### Linux\napt\n## Empty\n\nUse\n---\nrun",
 			[]section{{"", "", "intro"}, {"### Linux", "Guide > Install > Linux", "apt"}, {"## Empty", "Guide > Empty", ""}, {"## Use", "Guide > Use", "run"}},
 		},
-		"front matter is no heading": {
+		"front matter is no heading and no answer": {
 			"---\ntitle: Plan\n---\n# Goals\nShip.",
-			[]section{{"", "", "---\ntitle: Plan\n---"}, {"# Goals", "Goals", "Ship."}},
+			[]section{{"# Goals", "Goals", "Ship."}},
 		},
 		"a quoted heading stays in its quote": {"> # Said\n> so", []section{{"", "", "> # Said\n> so"}}},
 		"blank text has no chunks":            {" \n\t\n", nil},

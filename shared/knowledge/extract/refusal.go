@@ -2,7 +2,6 @@ package extract
 
 import (
 	"errors"
-	"fmt"
 
 	"perch/shared/base/fault"
 )
@@ -48,5 +47,5 @@ func CauseOf(err error) Cause {
 }
 
 func pastLimit(what string, limit int) error {
-	return Refuse(TooLarge, "the file %s more than %s, which is the limit: split it", what, fmt.Sprintf("%d MiB", limit>>20))
+	return Refuse(TooLarge, "the file %s more than %d MiB, which is the limit: split it", what, limit>>20)
 }

@@ -1,0 +1,5 @@
+package extract
+
+func readPlain(source string) (Text, error) {
+	return Text{Content: withoutEmbeddedData(source), Syntax: Prose}, nil
+}
