@@ -80,8 +80,17 @@ func (c *connector) likelyFolders(ctx context.Context) []string {
 	return c.roots.known()
 }
 
-// call sends a tool call to where the tool runs.
+// call makes a tool call. One that is held here gets the result that Perch gives to those that it holds.
 func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	result, err := c.route(ctx, m)
+	if held, isHeld := errors.AsType[heldError](err); isHeld {
+		return held.Result(held), nil
+	}
+	return result, err
+}
+
+// route sends a tool call to where the tool runs.
+func (c caller) route(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name := m.Params.Text("name")
 	switch s := c.servers.owning(name); {
 	case c.isWorkspaceTool(name):
@@ -101,7 +110,7 @@ func (c caller) call(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 // forwardCall has Perch run a tool, and records what hooks have left to the connector.
 func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	name, began := m.Params.Text("name"), time.Now()
-	result, err := c.perch.forward(ctx, m, c.on)
+	result, err := c.forwardHeld(ctx, m)
 	if result.Flag("isError") {
 		c.signal(ctx, c.on) // it may have been refused for a stop, which must hold if Perch goes down
 	}

@@ -42,14 +42,15 @@ type Options struct {
 
 type connector struct {
 	Options
-	client  *peer
-	perch   *remote
-	roots   *roots
-	servers *servers
-	hooks   *hook.Store
-	engine  *jinja.Engine
-	runs    *runs
-	warned  sync.Map
+	client     *peer
+	perch      *remote
+	roots      *roots
+	servers    *servers
+	hooks      *hook.Store
+	engine     *jinja.Engine
+	runs       *runs
+	warned     sync.Map
+	unfinished *unfinishedCalls
 	// unconnected has the names of Perch's servers that were last listed without their tools, for want of an account.
 	unconnected sync.Map
 	// fileTurn has one tool at a time hold a file, which can take many times its size once parsed.
@@ -70,6 +71,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	}
 	c := &connector{
 		Options: o, perch: newRemote(o), hooks: hook.Open(o.Dirs.State), engine: jinja.New(toolkit.ExpressionTimeout), runs: newRuns(),
+		unfinished: &unfinishedCalls{until: map[string]time.Time{}},
 		fileTurn:   semaphore.NewWeighted(1),
 		bridgeOnly: o.Getenv("MCPOLLY_URL") != "" && o.Getenv("PERCH_URL") == "",
 	}

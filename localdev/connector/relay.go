@@ -51,7 +51,15 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 			return nil, err
 		}
 	}
-	return c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params.With("name", name)})
+	params, once, err := c.admitCall(ctx, s, name, params.With("name", name))
+	if err != nil {
+		return nil, err
+	}
+	result, err := c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params})
+	if once && mcp.NeedsInput(result) && !s.public {
+		c.unfinished.keep(c.callKey(s, params, result.Text("requestState")))
+	}
+	return gateway.WithoutHold(result), err
 }
 
 // find returns the server's own name for a tool or prompt, even one that it has added since it was listed.
@@ -72,9 +80,6 @@ func (s *server) find(ctx context.Context, kind gateway.ListKind, name string) (
 // relay makes a request that Perch has admitted, and has it recorded.
 func (c caller) relay(ctx context.Context, s *server, name string, request upstream.Request) (mcp.Object, error) {
 	target := gateway.LocalTool{Server: s.name, Tool: name}
-	if err := c.admit(ctx, target); err != nil {
-		return nil, err
-	}
 	bounded, cancel := context.WithTimeout(ctx, gateway.LocalCallTimeout)
 	defer cancel()
 	began := time.Now()
@@ -134,6 +139,9 @@ func (c *connector) read(ctx context.Context, m mcp.Message) (mcp.Object, error)
 	params := subject
 	if m.Method == mcpgo.MethodCompletionComplete {
 		params = m.Params.With("ref", subject)
+	}
+	if err := by.admit(ctx, gateway.LocalTool{Server: s.name}); err != nil {
+		return nil, err
 	}
 	result, err := by.relay(ctx, s, "", upstream.Request{Method: m.Method, Params: params})
 	return gateway.RestoreURI(result, subject.Text("uri"), asked), err

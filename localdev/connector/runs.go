@@ -15,6 +15,7 @@ import (
 	"perch/localdev/coding"
 	"perch/localdev/coding/hook"
 	"perch/localdev/config"
+	"perch/shared/api/lambdahttp"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/urlpath"
@@ -207,7 +208,7 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 		}
 		once := *perch
 		once.NoRetry = true
-		brief, cancel := context.WithTimeout(ctx, askTimeout)
+		brief, cancel := context.WithTimeout(ctx, timeoutFor(body))
 		reply, err = client.Do[T](brief, &once, client.Request{Method: method, Path: path, Body: body, Header: c.perch.header(on, mcp.Message{})})
 		late := brief.Err() != nil
 		cancel()
@@ -216,6 +217,14 @@ func ask[T any](ctx context.Context, c *connector, on run, method, path string, 
 		}
 	}
 	return reply, err
+}
+
+// timeoutFor gives a held call, which waits in Perch and may be large, all the time that a request has there.
+func timeoutFor(body any) time.Duration {
+	if request, admits := body.(gateway.LocalRequest); admits && request.Held != nil {
+		return lambdahttp.Timeout
+	}
+	return askTimeout
 }
 
 // askOrStart is ask for what cannot go on without Perch, and so starts a local one that has ended.

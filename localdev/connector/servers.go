@@ -36,6 +36,8 @@ type server struct {
 	*servers
 	name   string
 	client *upstream.Client
+	// program is a digest of its settings. An approval holds for no other.
+	program string
 	// public is set for a package from the catalog, whose output is not trusted.
 	public bool
 	// aliases are its other names in the catalog.
@@ -89,7 +91,7 @@ func newServers(user config.Settings, o Options, changed func()) (*servers, erro
 
 // newServer starts nothing: a server starts on first use, and again after it has gone.
 func (all *servers) newServer(name string, command config.Server, environ []string) *server {
-	return &server{servers: all, name: name, client: upstream.NewStdio(func(context.Context) (io.ReadWriteCloser, error) {
+	return &server{servers: all, name: name, program: text.Hash(string(mcp.Encode(command))), client: upstream.NewStdio(func(context.Context) (io.ReadWriteCloser, error) {
 		cmd, err := all.command(command, environ)
 		if err != nil {
 			return nil, err
@@ -161,6 +163,13 @@ func (s *server) list(ctx context.Context) (gateway.Offer, error) {
 		return *offer, nil
 	}
 	return s.reread(ctx)
+}
+
+// marksReadOnly reports whether the server's last list, if it has given one, marks a tool so.
+func (s *server) marksReadOnly(tool string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.offer != nil && s.offer.ReadOnly(tool)
 }
 
 // reread asks the server for its lists. The read outlasts ctx, so that a

@@ -61,8 +61,24 @@ func (c *connector) signal(ctx context.Context, on run) v1.Signal {
 // errNoAnswer means that Perch did not answer, and that no stop was in force when it last did.
 var errNoAnswer = errors.New("the call was not made, as Perch must allow each call of another server")
 
-// admit asks Perch to authorize a local call.
+// admit asks Perch to authorize a local request that no filter can hold.
 func (c caller) admit(ctx context.Context, tool gateway.LocalTool) error {
+	return refusalOf(c.admission(ctx, gateway.LocalRequest{LocalTool: tool}))
+}
+
+// refusalOf is nil if Perch has allowed a call.
+func refusalOf(admission gateway.Admission, err error) error {
+	switch {
+	case err != nil || admission.Allowed:
+		return err
+	case admission.Hold != nil:
+		return heldError{Hold: *admission.Hold, reason: admission.Reason}
+	}
+	return fault.Forbidden("%s", admission.Reason)
+}
+
+// admission is what Perch says of a local call.
+func (c caller) admission(ctx context.Context, tool gateway.LocalRequest) (gateway.Admission, error) {
 	request := askOrStart[gateway.Admission]
 	if tool.Server == "" {
 		request = ask[gateway.Admission]
@@ -75,21 +91,18 @@ func (c caller) admit(ctx context.Context, tool gateway.LocalTool) error {
 	admission, err := request(ctx, c.connector, on, http.MethodPost, path, tool)
 	switch last := c.runs.lastHeard(on); {
 	case ctx.Err() != nil:
-		return ctx.Err()
+		return gateway.Admission{}, ctx.Err()
 	case retry.Passing(err) && last.StopInForce:
-		return fault.Forbidden("Perch does not answer, and this run was stopped when it last did: %s", last.Reason)
+		return gateway.Admission{}, fault.Forbidden("Perch does not answer, and this run was stopped when it last did: %s", last.Reason)
 	case retry.Passing(err):
 		c.Log.Warn("Perch does not answer", "err", err)
-		return fmt.Errorf("%w: %w", errNoAnswer, err)
+		return gateway.Admission{}, fmt.Errorf("%w: %w", errNoAnswer, err)
 	case err != nil:
-		return err
+		return gateway.Admission{}, err
 	case admission.Stopped:
 		c.signal(ctx, on) // the stop may be that of the run which the arguments name
 	default:
 		c.runs.hear(on, v1.Signal{})
 	}
-	if !admission.Allowed {
-		return fault.Forbidden("%s", admission.Reason)
-	}
-	return nil
+	return admission, nil
 }

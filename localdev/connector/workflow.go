@@ -93,16 +93,22 @@ func valueOf(result mcp.Object, err error) (json.RawMessage, error) {
 	return mcp.Encode(text), nil
 }
 
-// Invoke makes a step, just as the client would make the call.
+// Invoke makes a step, just as the client would make the call. A step that is held waits for its answer.
 func (w workflowRun) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
-	if err := w.checkStops(ctx); err != nil {
-		return nil, err
+	for {
+		if err := w.checkStops(ctx); err != nil {
+			return nil, err
+		}
+		result, err := w.call(ctx, toolCall(name, args))
+		if _, held := gateway.HoldIn(result); held {
+			continue // Perch has waited, and will again
+		}
+		value, err := valueOf(result, err)
+		if err != nil {
+			return nil, cmp.Or(w.checkStops(ctx), err)
+		}
+		return value, nil
 	}
-	value, err := valueOf(w.call(ctx, toolCall(name, args)))
-	if err != nil {
-		return nil, cmp.Or(w.checkStops(ctx), err)
-	}
-	return value, nil
 }
 
 // checkStops halts a workflow, past any catch, if its run or one that started it is stopped.

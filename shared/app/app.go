@@ -186,8 +186,8 @@ func (a *App) wireGateway(guard *egress.Guard) {
 		timeout = gateway.LocalCallTimeout
 	}
 	a.Gateway = gateway.New(gateway.Config{
-		Table: a.Table, Vault: a.Vault, Guard: guard, Access: a.Access, Fleet: a.Fleet, Indexes: a.indexes, WakeIndexer: knowledge.WakeIndexer,
-		PublicURL: a.Settings.PublicURL, CallTimeout: timeout, Now: a.Now, Log: a.Log,
+		Table: a.Table, Vault: a.Vault, Guard: guard, Access: a.Access, Fleet: a.Fleet, Ask: a.Ask, Indexes: a.indexes, WakeIndexer: knowledge.WakeIndexer,
+		PublicURL: a.Settings.PublicURL, CallTimeout: timeout, HoldWait: gateway.HoldWait, Now: a.Now, Log: a.Log,
 	})
 	a.Catalog = catalog.New(catalog.Config{
 		Table: a.Table, Vault: a.Vault, Blobs: a.Blobs, Indexes: a.indexes, Guard: guard, Sources: source.Configured(a.Settings, a.Now),
@@ -196,6 +196,7 @@ func (a *App) wireGateway(guard *egress.Guard) {
 		WakeIndexer: func(ctx context.Context) error { return a.Table.Write(ctx, knowledge.WakeIndexer(a.Now())) },
 	})
 	a.Gateway.UseDirectory(a.Catalog, limits)
+	a.Ask.OnApproval(ask.KindServer, a.Catalog.ApproveRequested)
 	a.Access.AfterRemoval(a.Gateway.EndAccountsOf)
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/ask"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
@@ -61,7 +62,8 @@ func newFixtureWith(t testing.TB, embedder embed.Embedder) *fixture {
 		WakeIndexer: func(context.Context) error { return nil },
 	}
 	f.config.Vault = vaulttest.New(t, f.config.Table)
-	f.config.Gateway = gateway.New(gateway.Config{Table: f.config.Table, Vault: f.config.Vault, Guard: f.config.Guard, Now: f.now})
+	questions := ask.New(ask.Config{Table: f.config.Table, Now: f.now})
+	f.config.Gateway = gateway.New(gateway.Config{Table: f.config.Table, Ask: questions, Vault: f.config.Vault, Guard: f.config.Guard, Now: f.now})
 	t.Cleanup(f.config.Indexes.Close)
 	f.restart(nil)
 	return f

@@ -132,42 +132,53 @@ func (s *Service) Grants(ctx context.Context, workspace string) ([]Grant, error)
 }
 
 // Grant approves a server or binds secrets to it, at the origin that it has now.
-func (s *Service) Grant(ctx context.Context, by access.Principal, name string, change GrantChange) (shown Grant, err error) {
+func (s *Service) Grant(ctx context.Context, by access.Principal, name string, change GrantChange) (Grant, error) {
 	e, err := s.find(ctx, name)
 	if err != nil {
 		return Grant{}, err
 	}
+	var g grant
 	err = table.Retry(ctx, func() error {
-		items, err := s.config.Table.Get(ctx, grantKey(by.Workspace, e.Name))
+		var ops []table.Op
+		g, ops, err = s.changeGrant(ctx, by, e, change)
 		if err != nil {
 			return err
 		}
-		old, err := openGrant(ctx, s.config.Vault, items[0])
-		if err != nil {
-			return err
-		}
-		g, err := s.changed(e, old, change)
-		if err != nil {
-			return err
-		}
-		shown = g.shown()
-		audit, err := by.AuditEdit(s.now(), "changed the grant of catalog server", e.Name, old.settings(), g.settings())
-		if err != nil {
-			return err
-		}
-		if !g.Approved && len(shown.Secrets) == 0 {
-			return s.config.Table.Write(ctx, table.Delete(items[0]), audit)
-		}
-		item, err := g.sealInto(ctx, s.config.Vault, items[0])
-		if err != nil {
-			return err
-		}
-		return s.config.Table.Write(ctx, table.Put(item), audit)
+		return s.config.Table.Write(ctx, ops...)
 	})
-	if err == nil {
-		s.config.Gateway.EndStaleAccounts(ctx, by.Workspace, e.Name)
+	if err != nil {
+		return Grant{}, err
 	}
-	return shown, err
+	s.config.Gateway.EndStaleAccounts(ctx, by.Workspace, e.Name)
+	if g.Approved {
+		s.config.Gateway.CloseRequest(ctx, by, s.requestFor(e, s.route(e, AllowRemote, g, s.config.Guard.Glance).remote))
+	}
+	return g.shown(), nil
+}
+
+// changeGrant returns a server's grant after a change, and the conditional writes that store it.
+func (s *Service) changeGrant(ctx context.Context, by access.Principal, e Entry, change GrantChange) (grant, []table.Op, error) {
+	items, err := s.config.Table.Get(ctx, grantKey(by.Workspace, e.Name))
+	if err != nil {
+		return grant{}, nil, err
+	}
+	old, err := openGrant(ctx, s.config.Vault, items[0])
+	if err != nil {
+		return grant{}, nil, err
+	}
+	g, err := s.changed(e, old, change)
+	if err != nil {
+		return grant{}, nil, err
+	}
+	audit, err := by.AuditEdit(s.now(), "changed the grant of catalog server", e.Name, old.settings(), g.settings())
+	if err != nil {
+		return grant{}, nil, err
+	}
+	if !g.Approved && len(g.shown().Secrets) == 0 {
+		return g, []table.Op{table.Delete(items[0]), audit}, nil
+	}
+	item, err := g.sealInto(ctx, s.config.Vault, items[0])
+	return g, []table.Op{table.Put(item), audit}, err
 }
 
 func (s *Service) changed(e Entry, old grant, change GrantChange) (grant, error) {

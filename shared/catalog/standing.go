@@ -41,6 +41,9 @@ func (s *Service) standingOf(e Entry, p Policy, g grant, check judge) standing {
 	} else {
 		st.listing.Refusal = s.explain(e.Name, st.Verdict)
 	}
+	if st.Code == NeedsApproval {
+		st.listing.Request = new(s.requestFor(e, st.remote))
+	}
 	return st
 }
 
@@ -49,7 +52,11 @@ func (s *Service) explain(server string, v Verdict) string {
 	if v.Code != NeedsApproval && v.Code != NeedsSecrets {
 		return v.Reason
 	}
-	return fmt.Sprintf("%s Its page is %s/catalog/servers/%s", v.Reason, s.config.PublicURL, urlpath.Segment(server))
+	return fmt.Sprintf("%s Its page is %s", v.Reason, s.pageOf(server))
+}
+
+func (s *Service) pageOf(server string) string {
+	return s.config.PublicURL + "/catalog/servers/" + urlpath.Segment(server)
 }
 
 // standings judges each address as it is written. The entries must be distinct.

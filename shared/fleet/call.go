@@ -20,6 +20,19 @@ type CallRun struct {
 	Refusal error
 	// Stopped says that it is Target's own stop that refuses the call.
 	Stopped bool
+	// Shared is set for the run that takes all of a credential's calls that belong to no other.
+	Shared bool
+	// Term is that of the run's Asking. AwaitedApprovals has the ids of its open questions that are approved or denied.
+	Term             string
+	AwaitedApprovals []string
+}
+
+// Ref names the run. It may be zero if the run has yet to begin.
+func (c CallRun) Ref() RunRef {
+	if c.Target.AgentID == "" || c.Target.RunID == "" {
+		return RunRef{}
+	}
+	return RunRef{AgentID: c.Target.AgentID, RunID: c.Target.RunID}
 }
 
 // RunOfCall decides, for every path, which run a call belongs to and whether a
@@ -173,6 +186,7 @@ func (s *Service) runOfUnnamedCall(ctx context.Context, by access.Principal) (Ca
 		}
 	}
 	call, err := found.call(by, t)
+	call.Shared = len(runs.live) != 1
 	switch {
 	case err != nil:
 		return CallRun{}, err
@@ -201,7 +215,12 @@ func (l located) call(by access.Principal, t Target) (CallRun, error) {
 	if !l.run.takesReportsFrom(by) {
 		return CallRun{}, l.run.errOthersRun()
 	}
-	call := CallRun{Target: Target{AgentID: l.agent.ID, RunID: l.run.ID, route: t.route}}
+	call := CallRun{Target: Target{AgentID: l.agent.ID, RunID: l.run.ID, route: t.route}, Term: l.run.Asking.Term}
+	for _, q := range l.run.Asking.Open {
+		if q.Reason == WaitPermission {
+			call.AwaitedApprovals = append(call.AwaitedApprovals, q.ID)
+		}
+	}
 	if l.run.Stop.InForce() {
 		call.Refusal, call.Stopped = l.run.errStopped(), true
 	}

@@ -13,7 +13,7 @@ import (
 func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	at := e.timeOf(r)
 	if e.run.StartedAt.IsZero() {
-		e.run = Run{ID: e.run.ID, State: Running, Owner: by.Owner, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage}
+		e.run = Run{ID: e.run.ID, State: Running, Owner: by.Owner, StartedAt: at, Interactive: r.Kind == KindToolCall || r.Kind == KindUsage || r.route.gateway}
 		e.run.Internal.Guessed = e.run.Interactive
 		e.visitBy(e.now.Add(e.config.RollEvery))
 	}

@@ -75,7 +75,7 @@ func TestStopAlsoRefusesReadsPromptsCompletionsAndLocalCalls(t *testing.T) {
 	r := newRig(t)
 	r.add("notes", upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
 	local := gateway.LocalTool{Server: "files", Tool: "read"}
-	expect(t, "before", must(r.AdmitLocal(t.Context(), r.agent, local)), gateway.Admission{Allowed: true})
+	expect(t, "before", must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalRequest{LocalTool: local})), gateway.Admission{Allowed: true})
 	must(r.RecordLocal(t.Context(), r.agent, gateway.LocalCall{LocalTool: local, Error: "no such file"}))
 	expect(t, "recorded", fmt.Sprint(r.calls("laptop")[0].Call.Name, r.calls("laptop")[0].Call.Status), "files__read"+string(fleet.CallError))
 	must(r.config.Fleet.RequestStop(t.Context(), access.System(workspace, "test"), fleet.Stop{AgentID: r.agentID("laptop"), Reason: "enough"}))
@@ -85,7 +85,7 @@ func TestStopAlsoRefusesReadsPromptsCompletionsAndLocalCalls(t *testing.T) {
 		_, err := ask(t.Context(), r.agent, params)
 		refused(t, err, fault.KindForbidden, "enough")
 	}
-	if after := must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalTool{Tool: "read_file"})); after.Allowed || !strings.Contains(after.Reason, "enough") {
+	if after := must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalRequest{LocalTool: gateway.LocalTool{Tool: "read_file"}})); after.Allowed || !strings.Contains(after.Reason, "enough") {
 		t.Errorf("after the stop: %+v", after)
 	}
 }
@@ -209,7 +209,7 @@ func TestPolicyHidesAndRefuses(t *testing.T) {
 	refused(t, err, fault.KindNotFound, "not found")
 	_, err = other.GetPrompt(t.Context(), r.agent, object(`{"name":"notes__greet"}`))
 	refused(t, err, fault.KindForbidden, "does not allow")
-	expect(t, "a stdio server", must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalTool{Server: "docs", Tool: "delete"})).Allowed, false)
+	expect(t, "a stdio server", must(r.AdmitLocal(t.Context(), r.agent, gateway.LocalRequest{LocalTool: gateway.LocalTool{Server: "docs", Tool: "delete"}})).Allowed, false)
 	expect(t, "calls that arrived", mock.Counts().Calls, 1)
 
 	_, err = r.SetKeyFilter(t.Context(), access.System(workspace, "test"), "mistyped", policy.Filter{Deny: []string{"*"}})

@@ -10,8 +10,10 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
+	"perch/shared/ask"
 	"perch/shared/base/settings"
 	"perch/shared/base/text"
+	"perch/shared/fleet"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
@@ -95,28 +97,43 @@ func (s *Service) lookUpAnywhere(ctx context.Context, caller access.Principal, n
 	return srv, view.grant, err
 }
 
-func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer, call ToolCall) (mcp.Object, error) {
+func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer, call ToolCall, waited *ask.Question) (mcp.Object, error) {
+	target := srv.target(call.Tool)
 	request := relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", call.Tool)},
-		label:   srv.Name + mcp.Separator + call.Tool, input: call.Params["arguments"], decision: grant.Decide(srv.target(call.Tool)),
+		label:   srv.Name + mcp.Separator + call.Tool, input: call.Params["arguments"], decision: grant.Decide(target), waited: waited,
 	}
-	result, err := s.relay(ctx, caller, srv, request)
-	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH {
-		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
-		listed, listErr := s.listCatalog(ctx, caller, grant, srv)
-		if listErr == nil && listed.tools.find(call.Tool) != nil {
-			request.Tool = listed.tools.find(call.Tool).original
-			result, err = s.relay(ctx, caller, srv, request)
+	// No list of a catalog server is kept, so it is asked for one only when that matters.
+	request.findTool = func(ctx context.Context) (mcp.Object, error) {
+		listed, err := s.readCatalog(ctx, caller.Principal, srv)
+		if err != nil || listed.tools.byName[call.Tool] == nil {
+			return nil, err
+		}
+		return listed.tools.byName[call.Tool].original, nil
+	}
+	target.ReadOnly = true
+	if request.decision.Verdict == policy.Ask && grant.Decide(target).Verdict == policy.Allowed {
+		request.isReadOnly = func(ctx context.Context) (bool, error) {
+			definition, err := request.findTool(ctx)
+			return markedReadOnly(definition), err
 		}
 	}
+	result, err := s.relay(ctx, caller, srv, request)
 	return Distrust(srv.public.Route, result, err, s.catalog.maxChars)
 }
 
-// listCatalog asks a catalog server for its tools, and returns it with them.
+// listCatalog is readCatalog for a caller who has yet to be admitted.
 func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.Grant, srv Offer) (Offer, error) {
-	if _, err := s.admit(ctx, caller, callEntry{label: srv.Name + " tools/list"}, grant.Reach(srv.target(""))); err != nil {
+	request := relayRequest{label: srv.Name + " tools/list", decision: grant.Reach(srv.target(""))}
+	judge := func(run fleet.CallRun) error { return s.judge(ctx, caller.Principal, run, srv, &request) }
+	if _, err := s.admit(ctx, caller, callEntry{label: request.label}, judge); err != nil {
 		return Offer{}, err
 	}
+	return s.readCatalog(ctx, caller.Principal, srv)
+}
+
+// readCatalog asks a catalog server for its tools, and returns it with them.
+func (s *Service) readCatalog(ctx context.Context, caller access.Principal, srv Offer) (Offer, error) {
 	reading, cancel := context.WithTimeout(ctx, s.CallTimeout)
 	defer cancel()
 	lists, failure, err := s.readLists(reading, srv, srv.public.Endpoint)
@@ -124,7 +141,7 @@ func (s *Service) listCatalog(ctx context.Context, caller Caller, grant policy.G
 	case err != nil:
 		return Offer{}, err
 	case needsAccount(failure):
-		return Offer{}, s.askToConnect(ctx, caller.Principal, srv, failure)
+		return Offer{}, s.askToConnect(ctx, caller, srv, failure)
 	case failure != nil:
 		return Offer{}, unanswered(srv.Name, failure)
 	}

@@ -1,7 +1,8 @@
 // Package gateway puts a workspace's MCP servers behind one address. It owns
 // the servers and the stored copy of what they list, the review of changes to
 // that, listing and routing, and it has fleet authorize and record each call.
-// Package policy decides what is allowed, package upstream talks to a server, and
+// It decides what an approval of a held call covers; package ask keeps the approval.
+// Package policy decides what is allowed or held, package upstream talks to a server, and
 // package account keeps the tokens of those that Perch signs in to.
 package gateway
 
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"perch/shared/ask"
 	"perch/shared/gateway/account"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,14 +51,17 @@ type Config struct {
 	Guard   *egress.Guard
 	Access  *access.Service
 	Fleet   *fleet.Service
+	Ask     *ask.Service
 	Indexes *index.Store
 	// WakeIndexer is a write that starts the job which computes vectors.
 	WakeIndexer func(time.Time) table.Op
 	// PublicURL is the base of links, and lets a pasted entry for Perch itself be told from the rest.
 	PublicURL   string
 	CallTimeout time.Duration
-	Now         func() time.Time
-	Log         *slog.Logger
+	// HoldWait is the constant of that name, but for tests.
+	HoldWait time.Duration
+	Now      func() time.Time
+	Log      *slog.Logger
 }
 
 // Service is the gateway of every workspace.

@@ -24,6 +24,8 @@ type Listing struct {
 	Refusal, PackageRefusal string
 	// Approved is set if an admin has approved it at this address.
 	Approved bool
+	// Request is set if what it lacks is that approval, for which a call then asks.
+	Request *ServerRequest
 	// Tools are the names that it last listed. Only Directory.Known gives them.
 	Tools []string
 }
@@ -127,6 +129,7 @@ func (v View) resolve(l Listing) Offer {
 		}
 	}
 	if len(open) > 1 {
+		l.Request = nil
 		l.Refusal = fmt.Sprintf("The gateway has it as %s; use one of those names.", strings.Join(open, " and "))
 		return l.offer()
 	}

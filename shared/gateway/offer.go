@@ -65,7 +65,7 @@ func newEntryList(server string, objects []mcp.Object, uriField string) entryLis
 			continue // a name made to look like another's shortened one
 		}
 		if uriField == "" {
-			e.readOnly = object.Object("annotations").Flag("readOnlyHint")
+			e.readOnly = markedReadOnly(object)
 			s.byName[e.name] = e
 		}
 		renamed := object.With("name", e.prefixed)
@@ -81,6 +81,8 @@ func newEntryList(server string, objects []mcp.Object, uriField string) entryLis
 	}
 	return s
 }
+
+func markedReadOnly(tool mcp.Object) bool { return tool.Object("annotations").Flag("readOnlyHint") }
 
 // maxTemplateBytes keeps a template's pattern within what regexp compiles.
 const maxTemplateBytes = 1000
@@ -140,6 +142,12 @@ func (srv Offer) OwnName(kind ListKind, name string) (string, error) {
 		return e.name, nil
 	}
 	return "", srv.explainUnknown(kind, name, policy.Grant{})
+}
+
+// ReadOnly reports whether the server marks a tool, given by its own name, as read-only.
+func (srv Offer) ReadOnly(tool string) bool {
+	listed := srv.tools.byName[tool]
+	return listed != nil && listed.readOnly
 }
 
 // offerKey names all that an offer is made from.

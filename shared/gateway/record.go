@@ -12,7 +12,6 @@ import (
 	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
-	"perch/shared/gateway/policy"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
@@ -45,26 +44,12 @@ type callEntry struct {
 	output          string
 	took            time.Duration
 	failed, stopped bool
+	// waiting is set on a call that its agent has been told to make again later, which is no loop.
+	waiting bool
 	// privateTo is the id of the person whose own account it is for, if it is for one.
 	privateTo string
 	// scrub, unless nil, removes the server's own secrets, which have no known shape.
 	scrub func(string) string
-}
-
-// admit returns the run that a call belongs to, or refuses the call because
-// that run is stopped or by the policy's decision. The stop is read consistently, and
-// if it cannot be read the call does not go ahead.
-func (s *Service) admit(ctx context.Context, caller Caller, entry callEntry, decision policy.Decision) (fleet.CallRun, error) {
-	run, err := s.Fleet.RunOfCall(ctx, caller.Principal, caller.Sender, caller.Named)
-	if err != nil {
-		return fleet.CallRun{}, err
-	}
-	refusal := cmp.Or(run.Refusal, decision.Err())
-	if refusal != nil && entry.label != "" {
-		entry.failed, entry.stopped, entry.output = true, run.Stopped, refusal.Error()
-		s.record(ctx, caller.Principal, run.Target, entry)
-	}
-	return run, refusal
 }
 
 // record only logs its failure: that must not fail a call that ran.
@@ -91,6 +76,9 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 	}
 	if e.failed {
 		call.Status = fleet.CallError
+	}
+	if e.waiting { // a call with no input is no step of a loop
+		call.Input, call.InputHash = nil, ""
 	}
 	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, PrivateTo: e.privateTo, Enforced: true}
 }

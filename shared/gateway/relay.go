@@ -7,7 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
 	"perch/shared/access"
+	"perch/shared/ask"
+	"perch/shared/fleet"
 	"perch/shared/gateway/account"
 
 	"perch/shared/base/fault"
@@ -30,6 +34,13 @@ type relayRequest struct {
 	decision policy.Decision
 	// unsendable, unless nil, is the lack of an account that keeps it from being sent.
 	unsendable error
+	// isReadOnly and waited are those of heldCall.
+	isReadOnly func(context.Context) (bool, error)
+	waited     *ask.Question
+	// approved is set once the request has used an approval of its exact arguments.
+	approved *heldCall
+	// findTool, unless nil, gets the tool's definition from the server, if the request turns out to need it.
+	findTool func(context.Context) (mcp.Object, error)
 }
 
 // relay is the one way from a caller to a server, which has their account loaded: admit, send, record.
@@ -39,13 +50,25 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	if to.accountKind() == account.Personal && !openToAll {
 		entry.privateTo = caller.Owner.ID
 	}
-	run, err := s.admit(ctx, caller, entry, req.decision)
+	run, err := s.admit(ctx, caller, entry, func(run fleet.CallRun) error { return s.judge(ctx, caller.Principal, run, to, &req) })
 	if err != nil {
 		return nil, err
+	}
+	if caller.Via.Kind == access.ViaSignIn && req.Method == mcpgo.MethodToolsCall { // an agent's calls are on its run alone
+		if err := s.Table.Write(ctx, caller.Audit(s.Now(), "called tool", req.label)); err != nil {
+			return nil, err
+		}
 	}
 
 	began := time.Now()
 	sent, err := s.send(ctx, caller.Principal, to, req)
+	if failed, ok := mcp.AsError(err); ok && failed.Code == mcpgo.HEADER_MISMATCH && req.findTool != nil {
+		// The server ran nothing. It wants arguments repeated in headers, and only the tool's schema says which.
+		req.Tool, _ = req.findTool(ctx) // without it, the server's own error stands
+		if req.Tool != nil {
+			sent, err = s.send(ctx, caller.Principal, to, req)
+		}
+	}
 	entry.took = time.Since(began)
 	if req.label == "" {
 		return sent.result, err
@@ -56,6 +79,9 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
+	if req.approved != nil {
+		s.keepUnfinished(after, caller.Principal, run, *req.approved, sent.result, err)
+	}
 	s.record(after, caller.Principal, run.Target, entry)
 	if to.public == nil && sent.counts {
 		outcome := contactAt(s.Now().UTC(), sent.failure)
@@ -97,7 +123,7 @@ func (s *Service) send(ctx context.Context, caller access.Principal, to Offer, r
 	_, answered := mcp.AsError(failure)
 	switch {
 	case failure == nil || answered:
-		sent.result, sent.counts = result, true
+		sent.result, sent.counts = WithoutHold(result), true
 		return sent, failure
 	case needsAccount(failure):
 		return sent, s.askToConnect(ctx, caller, to, failure)

@@ -12,6 +12,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
+	"perch/shared/ask"
 	"perch/shared/base/egress"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
@@ -53,6 +54,7 @@ func newRigOn(t *testing.T, tbl table.Table) *rig {
 		},
 		PublicURL: "https://perch.example", CallTimeout: time.Minute, Now: now, Log: log,
 	}
+	r.config.Ask = ask.New(ask.Config{Table: tbl, Vault: r.config.Vault, Access: r.config.Access, Fleet: r.config.Fleet, Now: now, Log: log})
 	r.agent = gateway.Caller{Principal: must(r.config.Access.CreateKey(t.Context(), access.System(access.DefaultWorkspace, "test"), "laptop", access.Agent)).Principal(access.ViaKey)}
 	return r.restarted(time.Minute)
 }

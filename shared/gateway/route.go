@@ -8,6 +8,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/access"
+	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
@@ -32,14 +33,23 @@ type ToolCall struct {
 }
 
 // CallTool calls a tool of one of the workspace's servers or, failing that, of
-// the catalog's.
+// the catalog's. A call that the policy holds waits for its answer, and then returns a *HeldError.
 func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (mcp.Object, error) {
+	result, err := s.callTool(ctx, caller, call, nil)
+	closed, err := s.awaitAnswer(ctx, caller.Principal, err, s.hasWholeLimit)
+	if closed != nil {
+		return s.callTool(ctx, caller, call, closed)
+	}
+	return result, err
+}
+
+func (s *Service) callTool(ctx context.Context, caller Caller, call ToolCall, waited *ask.Question) (mcp.Object, error) {
 	srv, grant, err := s.locate(ctx, caller.Principal, call.Server)
 	if err != nil {
 		return nil, err
 	}
 	if srv.public != nil {
-		return s.callCatalog(ctx, caller, grant, srv, call)
+		return s.callCatalog(ctx, caller, grant, srv, call, waited)
 	}
 	tool := srv.tools.find(call.Tool)
 	if tool == nil {
@@ -55,14 +65,9 @@ func (s *Service) CallTool(ctx context.Context, caller Caller, call ToolCall) (m
 			return nil, err
 		}
 	}
-	if caller.Via.Kind == access.ViaSignIn && decision.Verdict == policy.Allowed { // an agent's calls are on its run alone
-		if err := s.Table.Write(ctx, caller.Audit(s.Now(), "called tool", tool.prefixed)); err != nil {
-			return nil, err
-		}
-	}
 	result, err := s.relay(ctx, caller, srv, relayRequest{
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
-		label:   tool.prefixed, input: call.Params["arguments"], decision: decision,
+		label:   tool.prefixed, input: call.Params["arguments"], decision: decision, waited: waited,
 	})
 	if err == nil && srv.about.Resources && hasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.

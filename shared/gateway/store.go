@@ -29,6 +29,7 @@ var RecordKinds = kind.Declare("gateway", kind.List{
 	{Name: "personal lists", PK: "{ws}#MCP#personal", SK: "{name}#{holder}", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "personal list part", PK: "{ws}#MCP#personal#parts", SK: "{name}#{holder}#{digest}#{part}", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "vetted entries", PK: "{ws}#MCP#vetted", SK: "{name}"},
+	{Name: "unfinished approved call", PK: "{ws}#MCP#unfinished", SK: "{hash}", Backup: kind.HostOnly, Retention: kind.Temporary},
 	{Name: "server usage", PK: "{ws}#MCP#usage", SK: "{name}", Retention: kind.Temporary},
 })
 

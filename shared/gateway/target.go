@@ -9,7 +9,7 @@ import (
 
 // target is one of the server's tools or, for "", the server as a whole.
 func (srv Offer) target(tool string) policy.Target {
-	t := policy.Target{Server: srv.Name, Aliases: slices.Concat(srv.aliases, srv.ListedAs), Tool: tool, Disabled: srv.Disabled}
+	t := policy.Target{Server: srv.Name, Aliases: slices.Concat(srv.aliases, srv.ListedAs), Tool: tool, ReadOnly: srv.ReadOnly(tool), Disabled: srv.Disabled}
 	if srv.public != nil {
 		t.CatalogRefusal = srv.public.Refusal
 	}
@@ -17,9 +17,6 @@ func (srv Offer) target(tool string) policy.Target {
 		t.Aliases = append(t.Aliases, srv.CatalogName)
 	}
 	t.Held = tool != "" && srv.held[listedName{List: Tools, Name: tool}]
-	if listed := srv.tools.byName[tool]; listed != nil {
-		t.ReadOnly = listed.readOnly
-	}
 	return t
 }
 

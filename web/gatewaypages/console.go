@@ -31,7 +31,9 @@ type consoleView struct {
 }
 
 type resultView struct {
-	Failed     bool
+	Failed bool
+	// Hold is set if the call was not made, as it needs an approval.
+	Hold       *gateway.Hold
 	Took       time.Duration
 	Blocks     []blockView
 	Structured string
@@ -90,7 +92,9 @@ func (p pages) run(r *frame.Request) (frame.Reply, error) {
 		Server: view.Server, Tool: view.Tool.Name, Params: mcp.Object{}.With("arguments", arguments),
 	})
 	view.Result = &resultView{Took: time.Since(began), Failed: err != nil || result.Flag("isError")}
-	if refusal, ok := errors.AsType[*mcp.Error](err); ok {
+	if held, ok := errors.AsType[*gateway.HeldError](err); ok {
+		view.Result.Hold = &held.Hold
+	} else if refusal, ok := errors.AsType[*mcp.Error](err); ok {
 		view.Result.Blocks = []blockView{{Label: "Protocol error", Text: shown(frame.IndentJSON(mcp.Encode(refusal)))}}
 	} else if refusal, ok := fault.As(err); ok {
 		view.Result.Blocks = []blockView{{Text: refusal.Message}}

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -47,7 +48,11 @@ func (e *endpoint) relay(ctx context.Context, r *http.Request, call Call, m mcp.
 		theirs, err := e.Gateway.ServerInstructions(ctx, call.Principal)
 		return m.Handshake(own+theirs, false), err
 	case mcpgo.MethodToolsCall:
-		return e.relayCall(ctx, r.Header, call, m)
+		result, err := e.relayCall(ctx, r.Header, call, m)
+		if held, isHeld := errors.AsType[*gateway.HeldError](err); isHeld {
+			return held.Result(held), nil
+		}
+		return result, err
 	case mcpgo.MethodPromptsGet:
 		return e.Gateway.GetPrompt(ctx, call.gatewayCaller(), m.Params)
 	case mcpgo.MethodCompletionComplete:

@@ -208,7 +208,7 @@ func (g gatewayRoutes) admit(ctx context.Context, c access.Principal, in *struct
 	OnRun
 	AgentID string `query:"agent_id" doc:"The agent that the call's arguments name, if they do"`
 	RunID   string `query:"run_id" doc:"The run that they name. Its stop refuses the call, as does that of the headers' run"`
-	Body    gateway.LocalTool
+	Body    gateway.LocalRequest
 }) (*reply[gateway.Admission], error) {
 	caller := in.caller(c)
 	caller.Named = fleet.Target{AgentID: in.AgentID, RunID: in.RunID}

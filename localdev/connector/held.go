@@ -1,0 +1,94 @@
+package connector
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	asking "perch/shared/ask"
+	"perch/shared/base/text"
+	"perch/shared/gateway"
+	"perch/shared/mcp"
+)
+
+// Perch decides which calls are held, and keeps their approvals. The connector
+// makes a held call of a local server only when Perch has just allowed that very call.
+
+// heldError says that a local call is waiting for a person.
+type heldError struct {
+	gateway.Hold
+	reason string
+}
+
+func (e heldError) Error() string { return e.reason }
+
+// admitCall returns the params with which a call of a server's tool may be
+// made, and whether they have used an approval of their own.
+func (c caller) admitCall(ctx context.Context, s *server, tool string, params mcp.Object) (_ mcp.Object, once bool, _ error) {
+	request := gateway.LocalRequest{LocalTool: gateway.LocalTool{Server: s.name, Tool: tool}, ReadOnly: s.marksReadOnly(tool), CanHold: true}
+	admission, err := c.admission(ctx, request)
+	if err != nil || !admission.NeedsApproval {
+		return params, false, refusalOf(admission, err)
+	}
+	if c.unfinished.take(c.callKey(s, params, params.Text("requestState"))) {
+		return gateway.ContinuedParams(params), true, nil
+	}
+
+	// A package starts only now. No approval is to be spent on a server that does not.
+	if _, err := s.list(ctx); err != nil {
+		return nil, false, err
+	}
+	request.ReadOnly = s.marksReadOnly(tool)
+	request.Held = &gateway.HeldLocalCall{Arguments: params["arguments"], Program: s.program}
+	admission, err = c.admission(ctx, request)
+	if err == nil && admission.Hold != nil && admission.Hold.Approved {
+		admission, err = c.admission(ctx, request)
+	}
+	if admission.Hold != nil {
+		c.used(ctx) // its question has begun the run, which must end with the session
+	}
+	if admission.Once {
+		params = gateway.ApprovedParams(params)
+	}
+	return params, admission.Once, refusalOf(admission, err)
+}
+
+// forwardHeld forwards a call, and does so again if Perch says that it was approved too late in its request to be made.
+func (c caller) forwardHeld(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	result, err := c.perch.forward(ctx, m, c.on)
+	if hold, _ := gateway.HoldIn(result); hold.Approved {
+		return c.perch.forward(ctx, m, c.on)
+	}
+	return result, err
+}
+
+func (c caller) callKey(s *server, params mcp.Object, state string) string {
+	approved := gateway.ApprovedParams(params)
+	return text.Hash(c.on.agent, c.on.id, s.name, s.program, approved.Text("name"), string(approved["arguments"]), state)
+}
+
+// unfinishedCalls are the approved calls that their servers have answered by
+// asking for input. The client's next request for each goes on under the same approval.
+type unfinishedCalls struct {
+	mu sync.Mutex
+	// until is by callKey.
+	until map[string]time.Time
+}
+
+func (u *unfinishedCalls) keep(key string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	now := time.Now()
+	maps.DeleteFunc(u.until, func(_ string, until time.Time) bool { return until.Before(now) })
+	u.until[key] = now.Add(asking.ApprovalLasts)
+}
+
+// take reports, at most once, that a call is unfinished.
+func (u *unfinishedCalls) take(key string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	until := u.until[key]
+	delete(u.until, key)
+	return time.Now().Before(until)
+}

@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"perch/shared/access"
+	"perch/shared/ask"
+	"perch/shared/fleet"
+	"perch/shared/mcp"
+	"perch/shared/store/table"
+)
+
+// A server may answer an approved call by asking for input or for an account.
+// The call is then unfinished, and its client sends it once more. That request
+// goes on under the same approval: a new one would start the call over.
+
+// unfinishedCall lets one request go on with an approved call.
+type unfinishedCall struct {
+	// Term is that of the run. See fleet.Asking.
+	Term  string    `json:"term"`
+	Until time.Time `json:"until"`
+}
+
+// unfinishedKey is for the call's next request, which has the server's requestState if it gave one.
+func unfinishedKey(by access.Principal, run fleet.CallRun, call heldCall, state string) table.Key {
+	return table.Key{
+		PK: by.Workspace + "#MCP#unfinished",
+		SK: table.Hash(run.Target.AgentID, run.Target.RunID, call.scope(by), string(call.arguments), state),
+	}
+}
+
+// keepUnfinished lets a call go on if its server has said that it is not finished. If that cannot be stored, the call needs a new approval.
+func (s *Service) keepUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, result mcp.Object, failure error) {
+	_, lacksAccount := errors.AsType[*ConnectError](failure)
+	needsInput := mcp.NeedsInput(result) && call.source != FromCatalog // whose requests for input are not relayed
+	if !lacksAccount && !needsInput {
+		return
+	}
+	until := s.Now().UTC().Add(ask.ApprovalLasts)
+	item := table.Item{Key: unfinishedKey(by, run, call, result.Text("requestState")), Expires: until}
+	if err := s.Table.Write(ctx, table.Overwrite(item.With(unfinishedCall{Term: run.Term, Until: until}))); err != nil {
+		s.Log.ErrorContext(ctx, "keep an approval for an unfinished call", "tool", call.label, "err", err)
+	}
+}
+
+// takeUnfinished reports, at most once, that a request goes on with an approved call.
+func (s *Service) takeUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, state string) (taken bool, err error) {
+	if run.Term == "" {
+		return false, nil
+	}
+	err = table.Retry(ctx, func() error {
+		unfinished, item, err := table.Load[unfinishedCall](ctx, s.Table, unfinishedKey(by, run, call, state))
+		taken = err == nil && unfinished.Term == run.Term && s.Now().Before(unfinished.Until)
+		if !taken {
+			return err
+		}
+		return s.Table.Write(ctx, table.Delete(item))
+	})
+	if err != nil {
+		return false, fmt.Errorf("go on with an unfinished call: %w", err)
+	}
+	return taken, nil
+}
