@@ -42,6 +42,7 @@ func (m Message) Outcome() (Object, error) {
 // Reply answers a client's request in the client's revision. The client reads
 // err, so it must hold nothing secret.
 func (m Message) Reply(result Object, err error) Message {
+	result, err = m.withoutRetiredElicitation(result, err)
 	if m.isToolFailure(err) {
 		result, err = Failure(err), nil
 	}
@@ -78,7 +79,8 @@ func Unparsable(reason string) Message {
 	return Message{ID: json.RawMessage("null"), Error: &Error{Code: mcpgo.PARSE_ERROR, Message: reason}}
 }
 
-// Error is a JSON-RPC error. One from another server is passed on unchanged.
+// Error is a JSON-RPC error. One from another server is passed on
+// unchanged, unless the client's revision has retired its code.
 type Error struct {
 	Code    int             `json:"code"`
 	Message string          `json:"message"`

@@ -27,6 +27,8 @@ func paramsFor(params mcp.Object, version string) mcp.Object {
 		meta[mcpgo.MetaKeyProtocolVersion] = mcp.Encode(version)
 		meta[mcpgo.MetaKeyClientInfo] = clientInfo
 		meta[mcpgo.MetaKeyClientCapabilities] = mcp.Encode(capabilities)
+	} else { // a legacy server asked for neither: Perch did, in its name
+		params = params.Without("inputResponses", "requestState")
 	}
 	if len(meta) > 0 {
 		params["_meta"] = mcp.Encode(meta)
