@@ -337,3 +337,18 @@ func TestTargetsThatCannotWorkAreRefused(t *testing.T) {
 	_, err := Find("discrod")
 	wantIn(t, fmt.Sprint(err), `Invalid channel_type 'discrod'. Valid: ["discord", "slack"`)
 }
+
+func TestAnAlertArrivesWhateverTheHostOfItsLink(t *testing.T) {
+	eachWebhook(t, func(t *testing.T, e endpoint) {
+		for base, dotted := range map[string]bool{
+			"http://perch:3000": false, "http://localhost": false, "http://[::1]:3000": false, "http://10.0.0.7:3000": true, "https://perch.example.com": true,
+		} {
+			m := failure("nightly", "disk full")
+			m.Alerts[0].URL = base + "/agents/a1/runs/r1.2"
+			body := e.send(t, m)
+			if linked, want := strings.Contains(body, m.Alerts[0].URL), dotted || e.kind.Name != "discord"; linked != want {
+				t.Errorf("%s: has the link: %t, want %t", base, linked, want)
+			}
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"net/url"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -59,4 +60,13 @@ func fit(text string, limit int, size func(string) int, escape func(string) stri
 		}
 	}
 	return out.String()
+}
+
+// dottedLink returns a link whose host has a dot, or "". Discord, and Telegram on
+// a button, refuse the whole message for a link such as http://perch:3000.
+func dottedLink(link string) string {
+	if address, err := url.Parse(link); err != nil || !strings.Contains(strings.Trim(address.Hostname(), "."), ".") {
+		return ""
+	}
+	return link
 }

@@ -76,6 +76,9 @@ func decode(r *http.Request, body []byte, into any) bool {
 		utf8.Valid(body) && json.Unmarshal(body, into) == nil
 }
 
+// dottedURL is what Discord takes as a link, and Telegram as a button's.
+var dottedURL = regexp.MustCompile(`^https?://[^/.:]+\.[^/.:]`)
+
 func judgeDiscord(r *http.Request, body []byte) reply {
 	var m struct {
 		Content string
@@ -89,7 +92,7 @@ func judgeDiscord(r *http.Request, body []byte) reply {
 	total := 0
 	for _, e := range m.Embeds {
 		ok = ok && chars(e.Title) <= 256 && chars(e.Description) <= 4096 && len(e.Fields) <= 25 &&
-			chars(e.Footer.Text) <= 2048 && (e.URL == "" || strings.HasPrefix(e.URL, "http"))
+			chars(e.Footer.Text) <= 2048 && (e.URL == "" || dottedURL.MatchString(e.URL))
 		total += chars(e.Title + e.Description + e.Footer.Text)
 		for _, f := range e.Fields {
 			ok = ok && within(f.Name, 256) && within(f.Value, 1024)
@@ -170,6 +173,9 @@ func judgeTelegram(r *http.Request, body []byte) reply {
 		ChatID   string `json:"chat_id"`
 		Text     string
 		Entities []struct{ Offset, Length int }
+		Markup   struct {
+			Buttons [][]struct{ URL string } `json:"inline_keyboard"`
+		} `json:"reply_markup"`
 	}
 	switch {
 	case !decode(r, body, &m) || m.ChatID == "":
@@ -178,6 +184,11 @@ func judgeTelegram(r *http.Request, body []byte) reply {
 		return bad("message text is empty")
 	case chars(m.Text) > 4096:
 		return bad("message is too long")
+	}
+	for _, button := range slices.Concat(m.Markup.Buttons...) {
+		if !dottedURL.MatchString(button.URL) {
+			return bad("inline keyboard button URL is invalid: Wrong HTTP URL")
+		}
 	}
 	for _, e := range m.Entities {
 		if e.Offset+e.Length > chars(m.Text) {
