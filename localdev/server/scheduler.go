@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,11 +103,8 @@ func (s *scheduler) keep(ctx context.Context, job *app.Job, woken *wakeUps, runn
 	// more often picks up a retry sooner.
 	ticker := time.NewTicker(cmp.Or(min(job.Every, 60*s.tick), s.tick))
 	defer ticker.Stop()
-	slots := make(chan struct{}, cmp.Or(job.AtOnce, math.MaxInt32))
 	run := func(keys []table.Key) {
-		slots <- struct{}{}
 		running.Go(func() {
-			defer func() { <-slots }()
 			if err := job.Run(ctx, keys); err != nil && ctx.Err() == nil {
 				s.log.Error("job failed", "job", job.Name, "err", err)
 			}

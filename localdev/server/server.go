@@ -128,6 +128,9 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := perch.ClearLeases(ctx); err != nil { // the claim on the data folder shows that their holders are gone
+		return err
+	}
 	defer jobs.start(perch.Jobs())()
 	defer startUpkeep(records, o.Tick, log)()
 

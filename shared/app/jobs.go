@@ -16,6 +16,7 @@ import (
 	"perch/shared/gateway/account"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
+	"perch/shared/store/lease"
 	"perch/shared/store/migrate"
 	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
@@ -38,7 +39,8 @@ type Job struct {
 	Every time.Duration
 	// Timeout is how long a run may take.
 	Timeout time.Duration
-	// AtOnce is how many runs one machine lets overlap. Zero is any number.
+	// AtOnce is how many runs may overlap, on either host. Zero is any number. A job
+	// with a limit needs its lease in RecordKinds, and its steps do all that is due in every run.
 	AtOnce int
 
 	steps []Step
@@ -49,12 +51,12 @@ func (a *App) declareJobs() {
 	a.jobs = []*Job{
 		// A run that has a long backlog, or waits on a slow receiver, must not hold up
 		// the next alert. These two jobs bound their own work, however many runs share it.
-		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep}},
+		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep, a.reviveJobs}},
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
-		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer}},
+		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer, a.resumeEmbedding}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
-			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue},
+			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue, a.resumeSync},
 		},
 		{
 			Name: "retention", Queues: []string{fleet.RetentionQueue, trace.EraseQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
@@ -64,6 +66,9 @@ func (a *App) declareJobs() {
 	}
 	for _, job := range a.jobs {
 		job.app = a
+		if job.AtOnce > 0 {
+			job.Queues = append(job.Queues, lease.Queue(job.Name))
+		}
 		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every})
 	}
 }
@@ -77,7 +82,7 @@ func (a *App) Job(name string) *Job {
 }
 
 // Run takes each step, even after one has failed, and records how it went. It
-// does nothing during a restore.
+// does nothing during a restore. If too many runs are under way, it leaves its work to the next.
 func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 	restore, err := j.app.Archive.Unfinished(ctx)
 	if restore != nil && restore.Stalled && j.Every > 0 { // the frequent jobs would flood the log
@@ -86,21 +91,33 @@ func (j *Job) Run(ctx context.Context, woken []table.Key) error {
 	if err != nil || restore != nil {
 		return err
 	}
+	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return !slices.Contains(j.Queues, RecordKinds.Of(key).Queue) })
+	if j.AtOnce == 0 {
+		return j.takeSteps(ctx, woken)
+	}
+	return j.app.leases().Run(ctx, j.Name, j.AtOnce, woken, j.takeSteps)
+}
+
+// takeSteps returns lease.ErrUnfinished if a step did, and none failed.
+func (j *Job) takeSteps(ctx context.Context, woken []table.Key) error {
 	bounded, cancel := context.WithTimeout(ctx, j.Timeout)
 	defer cancel()
-	woken = slices.DeleteFunc(slices.Clone(woken), func(key table.Key) bool { return !slices.Contains(j.Queues, RecordKinds.Of(key).Queue) })
-	var errs []error
+	var failures, unfinished error
 	for _, step := range j.steps {
-		errs = append(errs, fault.Catch(func() error { return step(bounded, woken) }))
+		err := fault.Catch(func() error { return step(bounded, woken) })
+		if errors.Is(err, lease.ErrUnfinished) {
+			unfinished = err
+		} else {
+			failures = errors.Join(failures, err)
+		}
 	}
-	err = errors.Join(errs...)
-	if errors.Is(err, snapshot.ErrPaused) { // a restore began meanwhile
+	if errors.Is(failures, snapshot.ErrPaused) { // a restore began meanwhile
 		return nil
 	}
-	if err = errors.Join(err, j.app.JobStatus.Ran(ctx, j.Name, err)); err != nil {
+	if err := errors.Join(failures, j.app.JobStatus.Ran(ctx, j.Name, failures)); err != nil {
 		return fmt.Errorf("job %s: %w", j.Name, err)
 	}
-	return nil
+	return unfinished
 }
 
 func (a *App) sweep(ctx context.Context, _ []table.Key) error { return a.Fleet.Sweep(ctx, a.Alerts) }

@@ -18,6 +18,7 @@ import (
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/search/index"
+	"perch/shared/store/lease"
 	"perch/shared/store/migrate"
 	"perch/shared/store/once"
 	"perch/shared/store/snapshot"
@@ -30,6 +31,7 @@ import (
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+	lease.RecordKinds("indexer", "catalog", "retention", "migration"),
 	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds,
 )
 

@@ -109,6 +109,15 @@ type SourceStatus struct {
 	Error     string    `json:"error,omitempty"`
 }
 
+// Unfinished reports whether a sync is queued, under way or waiting.
+func (s *Service) Unfinished(ctx context.Context) (bool, error) {
+	st, _, err := table.Load[state](ctx, s.config.Table, stateKey)
+	if err != nil {
+		return false, fmt.Errorf("read the catalog's state: %w", err)
+	}
+	return st.Running, nil
+}
+
 // Status reports on the catalog, and starts nothing.
 func (s *Service) Status(ctx context.Context) (Status, error) {
 	st, item, err := table.Load[state](ctx, s.config.Table, stateKey)

@@ -29,6 +29,8 @@ var (
 	ErrNotReady = errors.New("the embedding model is not ready")
 	// ErrDownloading is the ErrNotReady that ends by itself, and is worth waiting for.
 	ErrDownloading = fmt.Errorf("%w: downloading", ErrNotReady)
+	// ErrThrottled is the ErrNotReady of a service that is over its quota. It is worth asking again in some minutes.
+	ErrThrottled = fmt.Errorf("%w: its service is throttling requests", ErrNotReady)
 	// ErrOff means that the operator chose to run without a model.
 	ErrOff = errors.New("embedding is turned off (PERCH_EMBEDDER=none)")
 )

@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -55,6 +56,8 @@ type Store struct {
 
 	indexes sync.Map // of name to *Index
 	open    *lru.Cache[*Index, struct{}]
+	// throttled is whether the latest Tend met embed.ErrThrottled.
+	throttled atomic.Bool
 }
 
 // New returns the indexes in a blob store. It reads nothing yet.

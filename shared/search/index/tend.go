@@ -52,6 +52,7 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 		}
 	}
 	downloading := false
+	s.throttled.Store(false)
 	for _, group := range [][]*Index{urgent, others} {
 		for _, ix := range group {
 			var did bool
@@ -60,6 +61,9 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 				return err
 			})
 			downloading = downloading || errors.Is(failure, embed.ErrDownloading)
+			if errors.Is(failure, embed.ErrThrottled) {
+				s.throttled.Store(true)
+			}
 			worked = worked || did
 			if failure != nil && !waiting(failure) {
 				err = errors.Join(err, fmt.Errorf("tend index %s: %w", ix.name, failure))
@@ -78,6 +82,9 @@ func (s *Store) Tend(ctx context.Context, first string) (worked bool, err error)
 	}
 	return downloading, err
 }
+
+// Throttled reports whether the latest Tend left chunks because the model's service was over its quota.
+func (s *Store) Throttled() bool { return s.throttled.Load() }
 
 func (ix *Index) tend(ctx context.Context) (worked bool, err error) {
 	ix.tending.Lock()

@@ -5,25 +5,50 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/smithy-go"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
+
+	"perch/shared/search/embed"
 )
 
 const (
 	modelID    = "amazon.titan-embed-text-v2:0"
 	dimensions = 512
 	// parallel is the number of calls in flight. Titan takes one text a call.
-	parallel = 8
+	parallel   = 8
+	maxBackoff = 500 * time.Millisecond
+	maxKept    = 1024
 )
 
+// throttles are the errors by which Bedrock asks for fewer requests.
+var throttles = []string{"ThrottlingException", "ServiceQuotaExceededException", "ServiceUnavailableException", "ModelNotReadyException"}
+
 // Model is an embed.Embedder.
-type Model struct{ client *bedrockruntime.Client }
+type Model struct {
+	client *bedrockruntime.Client
+	// kept has the vectors of batches that were throttled part of the way. Without it,
+	// a batch of more texts than the quota allows at once would never be finished.
+	kept *lru.Cache[string, []float32]
+}
 
 // New returns the model in the account and region of config.
-func New(config aws.Config) *Model { return &Model{client: bedrockruntime.NewFromConfig(config)} }
+func New(config aws.Config) *Model {
+	// By default the SDK waits for so long that the caller's time may run out, and
+	// then stops retrying with an error of its own. Either would hide the throttling.
+	retryer := retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = maxBackoff, ratelimit.None })
+	kept, _ := lru.New[string, []float32](maxKept) // fails only for a size below 1
+	return &Model{client: bedrockruntime.NewFromConfig(config, func(o *bedrockruntime.Options) { o.Retryer = retryer }), kept: kept}
+}
 
 // ID names the model and the length of its vectors, of which it offers several.
 func (*Model) ID() string { return fmt.Sprintf("bedrock:%s:%d", modelID, dimensions) }
@@ -40,12 +65,25 @@ func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	for i, text := range texts {
+		if vector, ok := m.kept.Get(text); ok {
+			vectors[i] = vector
+			continue
+		}
 		group.Go(func() (err error) {
 			vectors[i], err = m.ask(ctx, text)
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	err := group.Wait()
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(throttles, refusal.ErrorCode()) {
+		for i, vector := range vectors {
+			if vector != nil {
+				m.kept.Add(texts[i], vector)
+			}
+		}
+		return nil, fmt.Errorf("%w (Bedrock: %s)", embed.ErrThrottled, refusal.ErrorCode())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("embed with %s: %w", modelID, err)
 	}
 	return vectors, nil
