@@ -25,6 +25,7 @@ archives:
       - CHANGELOG.md
       - LICENSE
       - {src: shared/trace/price/table.LICENSE, dst: licenses/genai-prices.txt}
+      - {src: shared/knowledge/extract/pdf/font/tables/LICENSE, dst: licenses/adobe-font-tables.txt}
       - {src: infra/packaging/perch.service, strip_parent: true}
       - {src: infra/packaging/nginx.conf, strip_parent: true}
 
@@ -41,6 +42,7 @@ nfpms:
       - {src: infra/packaging/nginx.conf, dst: /usr/share/doc/perch/examples/nginx.conf}
       - {src: LICENSE, dst: /usr/share/doc/perch/copyright}
       - {src: shared/trace/price/table.LICENSE, dst: /usr/share/doc/perch/licenses/genai-prices.txt}
+      - {src: shared/knowledge/extract/pdf/font/tables/LICENSE, dst: /usr/share/doc/perch/licenses/adobe-font-tables.txt}
 
 # "make dist" builds a snapshot, which needs no hosted repository. That of a tagged commit has the tag's version.
 snapshot:
