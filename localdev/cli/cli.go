@@ -38,6 +38,7 @@ type commands struct {
 	Logout     logoutCommand     `cmd:"" help:"End this machine's sign-in."`
 	Setup      setupCommand      `cmd:"" help:"Connect a coding client to Perch."`
 	Run        runCommand        `cmd:"" help:"Run any program, and report on it."`
+	Ask        askCommand        `cmd:"" help:"Ask a person a question, and print the answer."`
 	Agents     agentsCommand     `cmd:"" help:"Show the agents and their health."`
 	Usage      usageCommand      `cmd:"" help:"Show who spends what, and how far each budget is used."`
 	Keys       keysCommand       `cmd:"" help:"List, create and revoke API keys."`

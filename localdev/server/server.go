@@ -124,7 +124,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	announced, err := localKeys(ctx, perch.Access, claim.Previous, cmp.Or(first.Secret, o.Settings.AdminKey))
+	announced, err := localKeys(ctx, perch.Access, claim.Previous)
 	if err != nil {
 		return err
 	}
@@ -141,6 +141,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 		MaxHeaderBytes:    maxHeaderBytes,
 		ConnState:         limitIdle(maxIdleConnections),
 	}
+	server.RegisterOnShutdown(perch.Ask.EndWaits)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	defer func() {
@@ -192,21 +193,25 @@ func localURL(addr *net.TCPAddr) string {
 }
 
 // localKeys returns the keys with which this user's commands reach the daemon.
-// Each is kept from the last start if it still works, and made anew if not.
-func localKeys(ctx context.Context, keys *access.Service, last config.Daemon, adminKey string) (config.Daemon, error) {
-	working := func(label string, role access.Role, candidates ...string) (string, error) {
-		for _, key := range candidates {
-			if _, err := keys.Authenticate(ctx, access.KeyProof(key), access.Read); !fault.Is(err, fault.KindUnauthenticated) {
-				return key, err
-			}
-		}
-		key, err := keys.CreateKey(ctx, access.System(access.DefaultWorkspace, "perch serve"), label, role)
-		return key.Secret, err
+// Each is kept from the last start if it still works, and made anew if not. The
+// admin key is never one that a person signs in with: agents can read it, so it answers no question.
+func localKeys(ctx context.Context, keys *access.Service, last config.Daemon) (config.Daemon, error) {
+	by := access.System(access.DefaultWorkspace, "perch serve")
+	next := config.Daemon{AdminKey: last.AdminKey, AgentKey: last.AgentKey}
+	admin, err := keys.Authenticate(ctx, access.KeyProof(last.AdminKey), access.Read)
+	if fault.Is(err, fault.KindUnauthenticated) || (err == nil && !admin.Via.Local) {
+		var key access.NewKey
+		key, err = keys.CreateLocalKey(ctx, by)
+		next.AdminKey = key.Secret
 	}
-	admin, err := working("local commands", access.Admin, adminKey, last.AdminKey)
 	if err != nil {
 		return config.Daemon{}, err
 	}
-	agent, err := working("local agents", access.Agent, last.AgentKey)
-	return config.Daemon{AdminKey: admin, AgentKey: agent}, err
+	_, err = keys.Authenticate(ctx, access.KeyProof(last.AgentKey), access.Read)
+	if fault.Is(err, fault.KindUnauthenticated) {
+		var key access.NewKey
+		key, err = keys.CreateKey(ctx, by, "local agents", access.Agent)
+		next.AgentKey = key.Secret
+	}
+	return next, err
 }

@@ -173,12 +173,12 @@ func TestTheFirstKeyIsPrintedOnceAndASignalEndsPerchCleanly(t *testing.T) {
 		return printed.String(), daemon
 	}
 	first, daemon := serve()
-	for _, want := range []string{daemon.URL, daemon.AdminKey, "claude mcp add"} {
+	for _, want := range []string{daemon.URL, "Sign in with this admin key", "claude mcp add"} {
 		if !strings.Contains(first, want) {
 			t.Errorf("the first start does not print %q:\n%s", want, first)
 		}
 	}
-	if second, again := serve(); strings.Contains(second, daemon.AdminKey) || again.AdminKey != daemon.AdminKey {
-		t.Errorf("the second start shows or changes the admin key:\n%s", second)
+	if second, again := serve(); strings.Contains(second, "mcp_") || strings.Contains(first, daemon.AdminKey) || again.AdminKey != daemon.AdminKey {
+		t.Errorf("the second start shows a key, or the commands' key is shown or changed:\n%s", second)
 	}
 }

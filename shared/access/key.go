@@ -33,6 +33,8 @@ type Key struct {
 	// LastUsedAt can be ten minutes behind.
 	LastUsedAt time.Time `json:"last_used_at,omitzero"`
 	Revoked    bool      `json:"revoked,omitempty"`
+	// Local is set on the admin key that `perch serve` keeps on disk for its commands.
+	Local bool `json:"local,omitempty"`
 	// FromSetting is set on a key that PERCH_ADMIN_KEY gave.
 	FromSetting bool `json:"from_setting,omitempty"`
 	// Owner is zero for an unowned key. Term is that of the owner's membership.
@@ -53,7 +55,7 @@ func (k Key) Expired(now time.Time) bool { return !k.ExpiresAt.IsZero() && !now.
 func (k Key) Principal(kind CredentialKind) Principal {
 	return Principal{
 		Workspace: k.Workspace, ID: cmp.Or(k.Owner.ID, k.KeyID), Name: cmp.Or(k.Owner.Email, k.Label), Role: k.Role, Owner: k.Owner,
-		Via: Credential{Kind: kind, KeyID: k.KeyID, Label: k.Label, Imported: k.Imported, keyHash: k.Hash, confirmed: k.Confirmed},
+		Via: Credential{Kind: kind, KeyID: k.KeyID, Label: k.Label, Imported: k.Imported, Local: k.Local, keyHash: k.Hash, confirmed: k.Confirmed},
 	}
 }
 
@@ -147,7 +149,7 @@ func (s *Service) ImportKey(ctx context.Context, by Principal, key Key) (added b
 		return false, err
 	}
 	key.Workspace, key.KeyID = by.Workspace, cmp.Or(key.KeyID, uuid.NewString())
-	key.Role, key.Imported, key.FromSetting = Agent, true, false
+	key.Role, key.Imported, key.FromSetting, key.Local = Agent, true, false, false
 	err = table.Retry(ctx, func() error {
 		stored, hashed, err := table.Load[Key](ctx, s.table, hashedAt(key.Hash))
 		added = !hashed.Exists()

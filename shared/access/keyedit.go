@@ -30,6 +30,15 @@ func (s *Service) CreateKey(ctx context.Context, by Principal, label string, rol
 
 // OrderKey makes a key in the workspace of by. Anyone but an admin can make only their own.
 func (s *Service) OrderKey(ctx context.Context, by Principal, order KeyOrder) (NewKey, error) {
+	return s.orderKey(ctx, by, order, false)
+}
+
+// CreateLocalKey makes the admin key that `perch serve` keeps on disk for its commands.
+func (s *Service) CreateLocalKey(ctx context.Context, by Principal) (NewKey, error) {
+	return s.orderKey(ctx, by, KeyOrder{Label: "local commands", Role: Admin}, true)
+}
+
+func (s *Service) orderKey(ctx context.Context, by Principal, order KeyOrder, local bool) (NewKey, error) {
 	if !by.Can(Manage) && (!by.IsPerson() || normalEmail(order.Owner) != by.Owner.Email) {
 		return NewKey{}, by.Require(Manage)
 	}
@@ -40,6 +49,7 @@ func (s *Service) OrderKey(ctx context.Context, by Principal, order KeyOrder) (N
 	if err := s.applyChange(ctx, &key.Key, KeyChange{Label: &order.Label, Owner: &order.Owner, ExpiresAt: &order.ExpiresAt}); err != nil {
 		return NewKey{}, err
 	}
+	key.Local = local
 	key.Confirmed = by.IsPerson() && key.Owner.ID == by.Owner.ID
 	entry := by.Audit(s.now(), "created key", fmt.Sprintf("%s (%s)", key.Label, key.Role),
 		Change{Field: "Owner", To: key.Owner.Email}, Change{Field: "Expires", To: key.Expiry()})

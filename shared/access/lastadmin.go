@@ -68,6 +68,7 @@ func (s *Service) adminKey(ctx context.Context, workspace, except string) (table
 	return table.Op{}, errNoOtherAdmin
 }
 
+// lastingAdmin is false for the key of a machine's commands, which no person was given.
 func (k Key) lastingAdmin() bool {
-	return k.Role == Admin && !k.Revoked && k.Owner.ID == "" && k.ExpiresAt.IsZero()
+	return k.Role == Admin && !k.Revoked && !k.Local && k.Owner.ID == "" && k.ExpiresAt.IsZero()
 }

@@ -29,11 +29,12 @@ func (a *App) declareFaces() {
 		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.AccountRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive, a.Sealing),
-		rest.SpendRoutes(a.Spend, a.Alerts),
+		rest.QuestionRoutes(a.Ask, a.Settings.PublicURL), rest.SpendRoutes(a.Spend, a.Alerts),
 		rest.SpanRoutes(a.Traces), rest.PriceRoutes(a.Prices), rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive), rest.SealingRoutes(a.Sealing))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Now: a.Now, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),
-		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
+		Tools: slices.Concat(mcpapi.FleetTools(a.Fleet), mcpapi.QuestionTools(a.Ask, a.Settings.PublicURL),
+			mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
 	a.Pages = []frame.Section{
 		fleetpages.Section(a.Fleet, a.Traces, a.Access, a.Spend, a.Alerts, a.Sealing),

@@ -15,6 +15,7 @@ const (
 // oneFaceOnly lists the changes that no other face offers.
 var oneFaceOnly = map[face][]string{
 	restFace: {
+		"POST /questions/{id}/answer", "DELETE /questions/{id}",
 		"POST /gateway/admit", "POST /gateway/calls", "POST /exit",
 		"POST /import/agents", "POST /import/agents/{id}/events", "POST /import/rules", "POST /import/keys",
 		"POST /restores", "POST /restores/{id}/clear", "POST /restores/{id}/parts", "POST /restores/{id}/finish",
@@ -27,6 +28,25 @@ var oneFaceOnly = map[face][]string{
 
 // operations are done on what newSeed makes.
 var operations = []operation{
+	// Questions
+	{
+		name: "ask a question",
+		requests: []request{
+			viaREST("POST /questions", `{"agent_id":"$agent","run_id":"a","question":"Which file?","choices":["a","b"],"expires_in_seconds":60}`),
+			viaMCP("ask_person", `{"agent_id":"$agent","run_id":"a","question":"Which file?","choices":["a","b"],"expires_in_seconds":60,"wait_seconds":0}`),
+		},
+		stores: "Which file?",
+		audits: "asked etl, run a: Which file?",
+	},
+	{
+		name: "ask for a stopped run",
+		requests: []request{
+			viaREST("POST /questions", `{"agent_id":"$agent","run_id":"b","question":"Which file?"}`),
+			viaMCP("ask_person", `{"agent_id":"$agent","run_id":"b","question":"Which file?"}`),
+		},
+		refuses: "This run was stopped",
+	},
+
 	// Reports
 	{
 		name: "register",

@@ -69,6 +69,12 @@ var routeAudience = map[string]audience{
 	"DELETE /agents/{id}":                admins,
 	"PATCH /errors/groups/{fingerprint}": members,
 
+	"POST /questions":             agents,
+	"GET /questions":              anyKey,
+	"GET /questions/{id}":         anyKey,
+	"POST /questions/{id}/answer": members,
+	"DELETE /questions/{id}":      agents,
+
 	"GET /agents/{id}/spans": viewers,
 	"GET /telemetry":         viewers,
 	"PUT /telemetry":         admins,
@@ -180,6 +186,8 @@ var routeAudience = map[string]audience{
 var toolAudience = map[string]audience{
 	"list_agents":        anyKey,
 	"get_agent_activity": anyKey,
+	"ask_person":         agents,
+	"get_answer":         anyKey,
 	"check_stop_signal":  anyKey,
 	"register_agent":     agents,
 	"post_status":        agents,

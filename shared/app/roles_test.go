@@ -148,11 +148,13 @@ func newVisit(t *testing.T) *visit {
 	p.Do(p.Admin, "POST /servers", `{"name":"thing","url":"`+apptest.Down(t)+`"}`).Expect(http.StatusCreated)
 	colleague := p.Person(access.DefaultWorkspace, "colleague@example.com", access.Member).ID
 	p.Do(p.Admin, "PATCH /people/"+colleague, `{"name":"`+private+`"}`).Expect(http.StatusOK)
+	question := apptest.Decode[v1.Question](p.Do(p.Agent, "POST /questions", `{"agent":"asker","question":"`+private+`"}`))
 	p.Advance(time.Minute)
 	return &visit{
 		Perch: p,
 		fill: strings.NewReplacer(
 			"/agents/{id}", "/agents/"+id, "/alerts/{id}", "/alerts/"+rule.ID, "/keys/{id}", "/keys/"+key.ID,
+			"/questions/{id}/", "/questions/"+question.ID+"/", "GET /questions/{id}", "GET /questions/"+question.ID, "/inbox/{id}", "/inbox/"+question.ID,
 			"/people/{id}", "/people/"+colleague, "{key}", key.ID, "{client}", "thing", "{holder}", "shared",
 			"/history/{id}", "/history/"+apptest.Get[[]rest.Delivery](p, "/alerts/history")[0].ID,
 			"{fingerprint}", apptest.Get[[]rest.ErrorGroup](p, "/errors/groups")[0].Fingerprint,

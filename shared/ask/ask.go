@@ -52,10 +52,14 @@ type Config struct {
 type Service struct {
 	Config
 	onApproval map[Kind]Effect
+	// waitsEnded is closed by EndWaits.
+	waitsEnded chan struct{}
 }
 
 // New returns the service.
-func New(c Config) *Service { return &Service{Config: c, onApproval: map[Kind]Effect{}} }
+func New(c Config) *Service {
+	return &Service{Config: c, onApproval: map[Kind]Effect{}, waitsEnded: make(chan struct{})}
+}
 
 // Effect returns what else to store, in the same write, when a question is
 // approved. Its error refuses the approval. It is called again after a conflict.

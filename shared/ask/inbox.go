@@ -28,8 +28,8 @@ func (q Question) entry() entry {
 // Backlog counts pending questions.
 type Backlog struct {
 	Count int
-	// Oldest is when the oldest was asked, and is zero if there is none.
-	Oldest time.Time
+	// Oldest and Newest are when those were asked, and are zero if there is none.
+	Oldest, Newest time.Time
 }
 
 // Backlog counts the pending questions of a workspace, with one query. Those of
@@ -59,6 +59,7 @@ func (s *Service) count(ctx context.Context, workspace string, counts func(entry
 		if b.Count == 0 {
 			b.Oldest = e.CreatedAt
 		}
+		b.Newest = e.CreatedAt
 		b.Count++
 	}
 	return b, nil
@@ -72,6 +73,8 @@ type Filter struct {
 	// Addressed keeps those in whose audience the reader is.
 	Addressed      bool
 	AgentID, RunID string
+	// OldestFirst turns the order of the list round.
+	OldestFirst bool
 }
 
 func (f Filter) keeps(q Question, by access.Principal) bool {
@@ -90,7 +93,14 @@ func (s *Service) List(ctx context.Context, by access.Principal, f Filter, r pag
 			return paging.Of[Question]{}, err
 		}
 	}
-	query := table.Query{PK: questionsPK(by.Workspace), Reverse: true}
+	if f.AgentID != "" {
+		agent, err := s.Fleet.Profile(ctx, by.Workspace, f.AgentID)
+		if err != nil {
+			return paging.Of[Question]{}, err
+		}
+		f.AgentID = agent.ID
+	}
+	query := table.Query{PK: questionsPK(by.Workspace), Reverse: !f.OldestFirst}
 	switch {
 	case f.Status == Pending:
 		query.PK = inboxPK(by.Workspace)

@@ -48,7 +48,7 @@ func (r Request) validate() error {
 	case strings.TrimSpace(r.Text) == "":
 		return fault.Invalid("question", "question is required")
 	case r.ExpiresIn < 0 || r.ExpiresIn > MaxExpiry:
-		return errExpiry
+		return ErrExpiry
 	case r.Kind.IsApproval() && r.Subject == "":
 		return fault.Invalid("tool", "tool is required")
 	case r.Kind == KindCall && len(r.Payload) == 0:
@@ -64,7 +64,8 @@ func (r Request) validate() error {
 	)
 }
 
-var errExpiry = fault.Invalid("expires_in_seconds", "expires_in_seconds must be from 1 to %d", int(MaxExpiry.Seconds()))
+// ErrExpiry refuses a time to expiry that is out of range.
+var ErrExpiry = fault.Invalid("expires_in_seconds", "expires_in_seconds must be from 1 to %d", int(MaxExpiry.Seconds()))
 
 func validateChoices(choices []string) error {
 	if len(choices) > MaxChoices {
@@ -130,6 +131,22 @@ func idPrefix(at time.Time) string {
 func (q *Question) setRun(run fleet.RunView) {
 	q.AgentID, q.AgentName, q.RunID = run.AgentID, run.AgentName, run.ID
 	q.Owner, q.Origin, q.Internal.Term = run.Owner, run.Origin, run.Asking.Term
+}
+
+// Ask is Open and then Wait, for a question whose Run is as its sender's arguments name it.
+func (s *Service) Ask(ctx context.Context, by access.Principal, from fleet.Sender, r Request, wait time.Duration) (q Question, err error) {
+	if err := r.validate(); err != nil {
+		return Question{}, err
+	}
+	r.Run, err = s.Fleet.RunOfQuestion(ctx, by, from, r.Run)
+	if err != nil {
+		return Question{}, err
+	}
+	q, err = s.Open(ctx, by, r)
+	if err != nil {
+		return Question{}, err
+	}
+	return s.Wait(ctx, by, q.ID, wait)
 }
 
 // Open asks a question, and makes its run wait. A repeat by the same credential,

@@ -1,4 +1,7 @@
 package ask
 
-// Path is a question's page in the dashboard.
-func Path(workspace, id string) string { return "/inbox/" + id }
+// InboxPath is the page of the dashboard that lists the pending questions.
+const InboxPath = "/inbox"
+
+// Path is the page on which a question is answered.
+func Path(id string) string { return InboxPath + "/" + id }

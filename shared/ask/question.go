@@ -5,6 +5,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 )
 
@@ -135,6 +136,9 @@ func (q Question) lapsesAt() time.Time {
 
 // asOf returns the question as its run and the time leave it.
 func (q Question) asOf(run fleet.Run, now time.Time) Question {
+	if q.Status == Pending && run.ID != "" {
+		q.Origin = run.Origin // which a report may tell after the question
+	}
 	termOver := q.Kind.holdsRun() && run.Asking.Term != q.Internal.Term
 	switch {
 	case q.Internal.Finished:
@@ -172,9 +176,9 @@ func (q Question) errClosed() error {
 func (q Question) publicText() string {
 	switch {
 	case q.Audience != OwnerOnly:
-		return q.Text
+		return text.Visible(q.Text)
 	case q.Kind.IsApproval():
-		return "Needs permission for " + q.Subject
+		return "Needs permission for " + text.Visible(q.Subject)
 	}
 	return "Has a question for its owner"
 }
@@ -186,7 +190,7 @@ func (q Question) outcomeText() string {
 	case q.Status == Expired:
 		return "The question expired with no answer"
 	case q.Status == Withdrawn:
-		return "The question was withdrawn, because " + q.Reason
+		return "The question was withdrawn, because " + text.Visible(q.Reason)
 	case !q.Kind.IsApproval():
 		outcome, detail = "Answered by "+q.AnsweredBy, q.Answer
 	case q.ForRun:
@@ -195,7 +199,7 @@ func (q Question) outcomeText() string {
 		outcome, detail = q.Subject+" "+q.Answer+" by "+q.AnsweredBy, q.Note
 	}
 	if detail == "" || q.Audience == OwnerOnly {
-		return outcome
+		return text.Visible(outcome)
 	}
-	return outcome + ": " + detail
+	return text.Visible(outcome + ": " + detail)
 }

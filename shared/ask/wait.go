@@ -50,10 +50,15 @@ func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d ti
 		select {
 		case <-ctx.Done():
 			return Question{}, ctx.Err()
+		case <-s.waitsEnded:
+			return q, nil
 		case <-time.After(min(pollEvery, time.Until(end))):
 		}
 	}
 }
+
+// EndWaits makes each Wait return at once, so that a process can end. It may be called only once.
+func (s *Service) EndWaits() { close(s.waitsEnded) }
 
 // collect hands a closed question to its asker. It also stores an expiry that
 // the job has yet to, so that the run is working again when its agent is.

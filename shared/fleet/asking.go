@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type OpenQuestion struct {
 	ID string `json:"id"`
 	// Reason is WaitAnswer or WaitPermission.
 	Reason WaitReason `json:"for"`
+	Since  time.Time  `json:"since"`
 	Until  time.Time  `json:"until"`
 	// EventID is the status event that has the question's text.
 	EventID string `json:"event"`
@@ -40,6 +42,29 @@ type OpenQuestion struct {
 
 // OnTermEnd adds a write to the end or stop of each run that has asked something. It is for the wiring.
 func (s *Service) OnTermEnd(op func(workspace string, run RunRef) table.Op) { s.onTermEnd = op }
+
+// RunOfQuestion returns the run that a question belongs to, and refuses one
+// that a stop binds. It goes by the rules for a call, except that a question
+// joins no run that has ended, unless its sender gives that run.
+func (s *Service) RunOfQuestion(ctx context.Context, by access.Principal, from Sender, named Target) (Target, error) {
+	call, err := s.RunOfCall(ctx, by, from, named)
+	if err != nil || call.Refusal != nil {
+		return Target{}, cmp.Or(err, call.Refusal)
+	}
+	t := call.Target
+	if t.AgentID == "" || from.Target(named).RunID != "" {
+		return t, nil
+	}
+	runs, err := s.RunsByRef(ctx, by.Workspace, RunRef{AgentID: t.AgentID, RunID: t.RunID})
+	if err != nil || runs[0].Live() {
+		return t, err
+	}
+	known, err := s.loadSession(ctx, by.Workspace, from.Session)
+	if known.complete(from.Target(named)).RunID == "" {
+		t.RunID = ""
+	}
+	return t, err
+}
 
 // OpenQuestion makes a run wait for an answer, and begins or reopens the run if
 // need be. text goes on its timeline. with is given the run as it then is, and
@@ -150,6 +175,24 @@ func (s *Service) RunsByRef(ctx context.Context, workspace string, refs ...RunRe
 	return runs, nil
 }
 
+// QuestionTexts returns what an agent's timeline says of each of some questions.
+func (s *Service) QuestionTexts(ctx context.Context, workspace, agentID string, questions []OpenQuestion) ([]string, error) {
+	keys := make([]table.Key, len(questions))
+	for i, q := range questions {
+		keys[i] = ref{workspace, agentID}.eventKey(KindStatus, q.EventID)
+	}
+	items, err := s.table.Get(ctx, keys...)
+	if err != nil {
+		return nil, fmt.Errorf("read questions: %w", err)
+	}
+	events, err := table.DecodeAll[Event](items)
+	texts := make([]string, len(events))
+	for i, event := range events {
+		texts[i] = event.Message
+	}
+	return texts, err
+}
+
 func (a Asking) unexpired(now time.Time) (count int) {
 	for _, q := range a.Open {
 		if now.Before(q.Until) {
@@ -157,13 +200,6 @@ func (a Asking) unexpired(now time.Time) (count int) {
 		}
 	}
 	return count
-}
-
-func (a Asking) openIDs() (ids []string) {
-	for _, q := range a.Open {
-		ids = append(ids, q.ID)
-	}
-	return ids
 }
 
 // lastExpiry is when the last of the open questions expires, or zero.
@@ -182,7 +218,7 @@ func (r *Run) addQuestion(q OpenQuestion, event Event) {
 	if r.State.Health() == Done {
 		r.State = Running
 	}
-	q.EventID = event.ID
+	q.Since, q.EventID = event.At, event.ID
 	r.Asking.Open = append(slices.Clone(r.Asking.Open), q)
 	r.Message, r.Dismissal = event.preview(), Dismissal{}
 }

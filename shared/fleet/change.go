@@ -98,9 +98,9 @@ type Change struct {
 	// Severity and Fingerprint are set for an error, and for a status that says error or errored.
 	Severity    Severity `json:"severity,omitempty"`
 	Fingerprint string   `json:"fingerprint,omitempty"`
-	// QuestionID is set if the change opens or closes a question. OpenQuestions has the ids of all that are open after it.
-	QuestionID    string   `json:"question,omitempty"`
-	OpenQuestions []string `json:"open,omitempty"`
+	// QuestionID is set if the change opens or closes a question. OpenQuestions has all that are open after it.
+	QuestionID    string         `json:"question,omitempty"`
+	OpenQuestions []OpenQuestion `json:"open,omitempty"`
 	// Tool is set if a tool call caused the change.
 	Tool  string `json:"tool,omitempty"`
 	Watch Watch  `json:"watch,omitzero"`

@@ -113,7 +113,7 @@ func (e *edit) announce(c Change) {
 	c.Health, c.PreviousHealth, c.Ended = r.Health(e.now), e.told.health, !r.Live()
 	c.LastSeen, c.StopInForce = r.LastSeen, r.Stop.InForce()
 	c.Outcome, c.Owner, c.Origin = r.Outcome(), r.Owner, r.Origin
-	c.OpenQuestions = r.Asking.openIDs()
+	c.OpenQuestions = r.Asking.Open
 	c.Spent = e.takeSpent()
 	e.told, r.Internal.Told = r.condition(c.Health), c.Health
 	e.ops = append(e.ops, c.put(e.agent, ordinal(c.Number), e.now))

@@ -30,7 +30,7 @@ func (e *HeldError) Error() string { return e.fault.Error() }
 func (e *HeldError) Unwrap() error { return e.fault }
 
 func (s *Service) heldError(call heldCall, q ask.Question) *HeldError {
-	held := &HeldError{Hold: Hold{ID: q.ID, URL: s.PublicURL + ask.Path(q.Workspace, q.ID), Approved: q.Spendable()}, call: call}
+	held := &HeldError{Hold: Hold{ID: q.ID, URL: s.PublicURL + ask.Path(q.ID), Approved: q.Spendable()}, call: call}
 	if held.Approved {
 		held.fault = fault.Conflict("%s approved this call of %s, but it has not been made yet. Call again now, with exactly the same arguments.%s",
 			q.AnsweredBy, call.label, noteOf(q))

@@ -53,7 +53,7 @@ func (s *Service) requestServer(ctx context.Context, by access.Principal, run fl
 		return refusal
 	}
 	return requestedError{fault.Forbidden("%s\nPerch has sent the admins a request, which they can answer at %s\nGo on with other work, and call again once they have approved it.",
-		refusal, s.PublicURL+ask.Path(q.Workspace, q.ID))}
+		refusal, s.PublicURL+ask.Path(q.ID))}
 }
 
 // RequestedServer returns what a request to the admins has shown them.

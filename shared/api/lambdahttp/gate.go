@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,13 +44,13 @@ func newGate() gate {
 }
 
 // enter waits for a request's turn, and returns the function that ends it.
-func (g gate) enter(ctx context.Context, method string, cost int64) (leave func(), err error) {
+func (g gate) enter(ctx context.Context, mayReadMuch bool, cost int64) (leave func(), err error) {
 	switch {
 	case cost > lightCost:
 		return take(ctx, g.heavy, cost)
 	case cost > freeCost:
 		return take(ctx, g.light, cost)
-	case method != http.MethodGet:
+	case !mayReadMuch:
 		return func() {}, nil
 	}
 	release, err := take(ctx, g.reads, 1)
@@ -62,6 +63,13 @@ func (g gate) enter(ctx context.Context, method string, cost int64) (leave func(
 			release()
 		}
 	}, nil
+}
+
+// mayReadMuch is false for a wait for an answer, which reads little and would keep its place for nothing.
+func mayReadMuch(r *http.Request) bool {
+	seconds, _ := strconv.Atoi(r.URL.Query().Get("wait_seconds")) // zero unless it is a number
+	waits := seconds > 0 && strings.HasPrefix(r.URL.Path, "/api/v1/questions/")
+	return r.Method == http.MethodGet && !waits
 }
 
 func take(ctx context.Context, budget *semaphore.Weighted, cost int64) (release func(), err error) {

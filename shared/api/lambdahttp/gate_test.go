@@ -1,7 +1,6 @@
 package lambdahttp
 
 import (
-	"net/http"
 	"testing"
 	"testing/synctest"
 )
@@ -10,7 +9,7 @@ func TestAFinishedReadGivesUpItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newGate()
 		for n := range 3 * maxReads {
-			leave, err := g.enter(t.Context(), http.MethodGet, 0)
+			leave, err := g.enter(t.Context(), true, 0)
 			if err != nil {
 				t.Fatalf("read %d: %v", n+1, err)
 			}

@@ -65,7 +65,7 @@ func (g *gateway) exchange(w http.ResponseWriter, r *http.Request) (body io.Read
 	if err != nil {
 		return nil, nil, err
 	}
-	leave, err := g.gate.enter(r.Context(), r.Method, max(costOfByte*upload.size, costOf(r.Header, upload.open())))
+	leave, err := g.gate.enter(r.Context(), mayReadMuch(r), max(costOfByte*upload.size, costOf(r.Header, upload.open())))
 	if err != nil {
 		return nil, nil, err
 	}

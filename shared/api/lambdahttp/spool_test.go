@@ -98,14 +98,14 @@ func TestHeavyRequestsTakeTurnsAndLightOnesPassThem(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	g := newGate()
-	if _, err := g.enter(ctx, http.MethodPost, costOf(http.Header{"Content-Encoding": {"gzip"}}, &packed)); err != nil {
+	if _, err := g.enter(ctx, false, costOf(http.Header{"Content-Encoding": {"gzip"}}, &packed)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := g.enter(ctx, http.MethodPost, costOf(asJSON, strings.NewReader(strings.Repeat("a", 256<<10)))); err != nil {
+	if _, err := g.enter(ctx, false, costOf(asJSON, strings.NewReader(strings.Repeat("a", 256<<10)))); err != nil {
 		t.Errorf("a report with the longest texts: %v", err)
 	}
 	time.AfterFunc(10*time.Millisecond, cancel)
-	if _, err := g.enter(ctx, http.MethodPost, costOf(asJSON, strings.NewReader(strings.Repeat("{},", 100_000)))); !errors.Is(err, errBusy) {
+	if _, err := g.enter(ctx, false, costOf(asJSON, strings.NewReader(strings.Repeat("{},", 100_000)))); !errors.Is(err, errBusy) {
 		t.Errorf("a second heavy request: %v", err)
 	}
 }

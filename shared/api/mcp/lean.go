@@ -19,6 +19,8 @@ var leanTools = map[string][]string{
 	"register_agent":     {"expect_within_seconds", "schedule", "timezone", "grace_seconds"},
 	"post_status":        {"metadata", "usage", "wait_reason"},
 	"post_error":         {"metadata", "usage", "expect_within_seconds"},
+	"ask_person":         {"expires_in_seconds"},
+	"get_answer":         nil,
 	"list_agents":        nil,
 	"get_agent_activity": nil,
 	stopAgent:            nil,

@@ -182,7 +182,7 @@ func TestTheLeanListHidesToolsAndArgumentsThatStillWork(t *testing.T) {
 	for query, relayed := range map[string][]string{"?tools=lean": {"db__drop"}, "?tools=lean,search": nil} {
 		s := p.Connect(p.Agent, apptest.Connection{Query: query})
 		wantUpstreamTools(t, s, relayed...)
-		if own := len(apptest.Must(s.ListTools(t.Context(), nil)).Tools) - len(relayed); own != 12 {
+		if own := len(apptest.Must(s.ListTools(t.Context(), nil)).Tools) - len(relayed); own != 14 {
 			t.Errorf("%s lists %d of Perch's tools", query, own)
 		}
 		agent := apptest.Call[v1.Registered](s, "register_agent", `{"name":"etl","schedule":"0 2 * * *"}`)

@@ -13,12 +13,13 @@ var (
 	SearchTools = []string{"search_embeddings", "list_embedding_sources", "search_mcp_servers", "search_mcp_tools"}
 
 	watchTools = []string{"list_agents", "get_agent_activity", "stop_agent"}
+	askTools   = []string{"ask_person", "get_answer"}
 	otherTools = []string{
 		"read_document", "index_document", "update_prd_embeddings", "update_design_embeddings", "delete_embeddings",
 		"spawn_product_manager", "spawn_product_designer", "list_mcp_tools", "describe_mcp_server", "sync_registry",
 	}
 	// OwnTools is all of them but call_mcp_tool, which stands for another server's tool.
-	OwnTools = slices.Concat(ReportTools, SearchTools, watchTools, otherTools)
+	OwnTools = slices.Concat(ReportTools, SearchTools, watchTools, askTools, otherTools)
 )
 
 // ServerPrefix begins the name of every tool that Claude Code or Codex gets from Perch.
