@@ -47,6 +47,8 @@ type commands struct {
 	Index      indexCommand      `cmd:"" help:"Add files and folders to the team's knowledge."`
 	Search     searchCommand     `cmd:"" help:"Search the team's knowledge."`
 	Catalog    catalogCommand    `cmd:"" help:"Sync and search the catalog of public MCP servers."`
+	Export     exportCommand     `cmd:"" help:"Print a workspace's rules, servers, policy and instructions as YAML."`
+	Apply      applyCommand      `cmd:"" help:"Make a workspace match such a file."`
 	Import     importCommand     `cmd:"" help:"Bring in the data of another tool."`
 	Backup     backupCommand     `cmd:"" help:"Write a whole Perch to one file."`
 	Restore    restoreCommand    `cmd:"" help:"Load a backup."`

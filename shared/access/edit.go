@@ -68,8 +68,16 @@ func (p Principal) AuditEdit(at time.Time, action, subject string, before, after
 	if err := p.Saw.check(before, after); err != nil {
 		return table.Op{}, err
 	}
+	return p.Audit(at, action, subject, before.ChangesTo(after)...), nil
+}
+
+// SecretReplaced is the To of a Change to a secret.
+const SecretReplaced = "replaced"
+
+// ChangesTo lists what differs in after, which has the same settings. It gives no secret away.
+func (all Settings) ChangesTo(after Settings) []Change {
 	var changes []Change
-	for i, was := range before {
+	for i, was := range all {
 		now := after[i]
 		if was.text() == now.text() && was.Secret == now.Secret {
 			continue
@@ -77,11 +85,11 @@ func (p Principal) AuditEdit(at time.Time, action, subject string, before, after
 		change := Change{Field: was.Label}
 		change.From, change.To = differingParts(redact.Text(was.text()), redact.Text(now.text()))
 		if change.From == change.To { // all that changed is secret
-			change.From, change.To = "", "replaced"
+			change.From, change.To = "", SecretReplaced
 		}
 		changes = append(changes, change)
 	}
-	return p.Audit(at, action, subject, changes...), nil
+	return changes
 }
 
 // differingParts cuts from two long texts most of the start and the end that they share.

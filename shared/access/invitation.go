@@ -42,7 +42,7 @@ func (i NewInvitation) URL(base string) string { return base + InvitationPath + 
 // Inviting again replaces an invitation that has not been accepted.
 func (s *Service) Invite(ctx context.Context, by Principal, email, name string, role Role) (NewInvitation, error) {
 	email, name, role = normalEmail(email), strings.TrimSpace(name), cmp.Or(role, Member)
-	if err := fault.First(checkEmail("email", email), checkPerson(name, role)); err != nil {
+	if err := fault.First(CheckEmail("email", email), checkPerson(name, role)); err != nil {
 		return NewInvitation{}, err
 	}
 	invitation := NewInvitation{Token: randomText()}

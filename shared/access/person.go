@@ -74,7 +74,8 @@ func normalEmail(email string) string {
 	}, strings.TrimSpace(email))
 }
 
-func checkEmail(field, email string) error {
+// CheckEmail refuses what is not one e-mail address.
+func CheckEmail(field, email string) error {
 	if email == "" {
 		return fault.Invalid(field, "%s is required", field)
 	}

@@ -44,7 +44,7 @@ type Arrival struct {
 // with a workspace, someone invited, or someone of an open domain.
 func (s *Service) SignInWithProvider(ctx context.Context, a Arrival) (signIn NewSignIn, err error) {
 	a.Email = normalEmail(a.Email)
-	if checkEmail("email", a.Email) != nil {
+	if CheckEmail("email", a.Email) != nil {
 		return NewSignIn{}, fault.Forbidden("The provider gave no usable e-mail address for this account. An admin must let it send the claim \"email\".")
 	}
 	if !a.EmailVerified {

@@ -163,12 +163,16 @@ func (s *Service) loadToChange(ctx context.Context, by access.Principal, id stri
 // CreateRule adds a rule, which is personal unless an admin makes it. On a signed
 // channel it also returns the signing secret, which cannot be read again.
 func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields) (r Rule, secret string, err error) {
-	blank := Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}
-	if !by.Can(access.Manage) {
-		blank.Personal, blank.Owner = true, by.Owner
-	}
-	r, secret, err = s.add(ctx, by, "created alert rule", blank, f)
+	r, secret, err = s.add(ctx, by, "created alert rule", s.newRule(by), f)
 	return r.masked(), secret, err
+}
+
+func (s *Service) newRule(by access.Principal) Rule {
+	r := Rule{ID: uuid.NewString(), CreatedAt: s.now().UTC()}
+	if !by.Can(access.Manage) {
+		r.Personal, r.Owner = true, by.Owner
+	}
+	return r
 }
 
 // ImportRule adds a rule that was made elsewhere, with its own id and time. It
@@ -187,13 +191,24 @@ func (s *Service) ImportRule(ctx context.Context, by access.Principal, id string
 	return err == nil, err
 }
 
-func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, secret string, err error) {
-	blank.Enabled, blank.SilenceMinutes, blank.Channel = true, DefaultMinutes, "discord"
-	setText(&blank.Channel, f.Channel)
-	r, err = s.edit(ctx, by, blank, f)
+// blankRule gives a new rule its defaults, and the channel of f.
+func blankRule(r Rule, f Fields) Rule {
+	r.Enabled, r.SilenceMinutes, r.Channel = true, DefaultMinutes, "discord"
+	setText(&r.Channel, f.Channel)
+	return r
+}
+
+// draft returns a new rule, ready to be stored.
+func (s *Service) draft(ctx context.Context, by access.Principal, blank Rule, f Fields) (r Rule, secret string, err error) {
+	r, err = s.edit(ctx, by, blankRule(blank, f), f)
 	if err == nil && r.Kind().Signed {
 		secret, err = s.renewSecret(ctx, by.Workspace, &r)
 	}
+	return r, secret, err
+}
+
+func (s *Service) add(ctx context.Context, by access.Principal, action string, blank Rule, f Fields) (r Rule, secret string, err error) {
+	r, secret, err = s.draft(ctx, by, blank, f)
 	if err != nil {
 		return Rule{}, "", err
 	}

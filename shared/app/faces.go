@@ -11,8 +11,10 @@ import (
 	"perch/shared/api/oauth"
 	"perch/shared/api/otlp"
 	"perch/shared/api/rest"
+	"perch/shared/declare"
 	"perch/shared/gateway"
 	"perch/shared/knowledge/brief"
+	"perch/shared/metrics"
 	"perch/web/alertpages"
 	"perch/web/catalogpages"
 	"perch/web/fleetpages"
@@ -30,6 +32,8 @@ func (a *App) declareFaces() {
 		rest.GatewayRoutes(a.Gateway), rest.AccountRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive, a.Sealing),
 		rest.QuestionRoutes(a.Ask, a.Settings.PublicURL), rest.SpendRoutes(a.Spend, a.Alerts),
+		rest.ConfigurationRoutes(declare.Service{Table: a.Table, Alerts: a.Alerts, Gateway: a.Gateway, Catalog: a.Catalog, Prices: a.Prices, Traces: a.Traces, Now: a.Now}),
+		rest.MetricRoutes(metrics.Service{Fleet: a.Fleet, Deliveries: a.Alerts.Deliveries, Ask: a.Ask, Jobs: a.JobStatus, Now: a.Now}),
 		rest.SpanRoutes(a.Traces), rest.PriceRoutes(a.Prices), rest.ImportRoutes(a.Fleet, a.Alerts, a.Access), rest.ArchiveRoutes(a.Archive), rest.SealingRoutes(a.Sealing))
 	a.Tools = mcpapi.Config{
 		Access: a.Access, Gateway: a.Gateway, Now: a.Now, Log: a.Log, PublicURL: a.Settings.PublicURL, Prompts: mcpapi.BriefPrompts(briefs),

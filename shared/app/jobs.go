@@ -66,10 +66,10 @@ func (a *App) declareJobs() {
 	}
 	for _, job := range a.jobs {
 		job.app = a
+		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every, Queues: job.Queues})
 		if job.AtOnce > 0 {
 			job.Queues = append(job.Queues, lease.Queue(job.Name))
 		}
-		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every})
 	}
 }
 

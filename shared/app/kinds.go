@@ -11,6 +11,7 @@ import (
 	"perch/shared/archive"
 	"perch/shared/ask"
 	"perch/shared/catalog"
+	"perch/shared/declare"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/gateway"
@@ -32,7 +33,7 @@ var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 	lease.RecordKinds("indexer", "catalog", "retention", "migration"),
-	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds,
+	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds, declare.RecordKinds,
 )
 
 // Migrations is the steps from format 1 to the current one. Add new ones last.

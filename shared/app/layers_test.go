@@ -23,8 +23,8 @@ var layers = []struct {
 	{"app", []string{"shared/app"}},
 	{"faces", []string{"shared/api", "web"}},
 	{"domains", []string{
-		"shared/access", "shared/alert", "shared/archive", "shared/ask", "shared/catalog",
-		"shared/fleet", "shared/gateway", "shared/jobstatus", "shared/knowledge", "shared/sealing", "shared/spend", "shared/trace",
+		"shared/access", "shared/alert", "shared/archive", "shared/ask", "shared/catalog", "shared/declare",
+		"shared/fleet", "shared/gateway", "shared/jobstatus", "shared/knowledge", "shared/metrics", "shared/sealing", "shared/spend", "shared/trace",
 	}},
 	{"ports", []string{"shared/mcp", "shared/search", "shared/store"}},
 	{"base", []string{"shared/base"}},

@@ -17,6 +17,7 @@ var oneFaceOnly = map[face][]string{
 	restFace: {
 		"POST /questions/{id}/answer", "DELETE /questions/{id}",
 		"POST /gateway/admit", "POST /gateway/calls", "POST /exit",
+		"POST /configuration/compare", "POST /configuration/apply",
 		"POST /import/agents", "POST /import/agents/{id}/events", "POST /import/rules", "POST /import/keys",
 		"POST /restores", "POST /restores/{id}/clear", "POST /restores/{id}/parts", "POST /restores/{id}/finish",
 	},

@@ -79,6 +79,11 @@ var routeAudience = map[string]audience{
 	"GET /telemetry":         viewers,
 	"PUT /telemetry":         admins,
 
+	"GET /metrics":                viewers,
+	"GET /configuration":          admins,
+	"POST /configuration/compare": admins,
+	"POST /configuration/apply":   admins,
+
 	"GET /prices":    viewers,
 	"PUT /prices":    admins,
 	"DELETE /prices": admins,

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
 
@@ -98,6 +99,11 @@ func (s *Service) Counts(ctx context.Context, workspace string) (Counts, error) 
 		total.add(shard, 1)
 	}
 	return total.counts(), nil
+}
+
+// Totals returns all that a workspace has had, as of the latest sweep.
+func (s *Service) Totals(ctx context.Context, workspace string) (rollup.Totals, error) {
+	return rollup.ReadTotals(ctx, s.table, workspace)
 }
 
 // Version returns a value that changes when anything in a workspace's fleet

@@ -182,7 +182,7 @@ func (s *Service) rollUpRest(ctx context.Context, key table.Key) error {
 
 // asCounted is how the run counts in the rollups, for now.
 func (r Run) asCounted(now time.Time) rollup.Outcome {
-	o := rollup.Outcome{Result: rollup.Unfinished}
+	o := rollup.Outcome{Result: rollup.Unfinished, Ended: r.Outcome()}
 	switch health := r.Health(now); {
 	case r.failing() || (health == Silent && !r.Interactive):
 		o.Result = rollup.Failed

@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/declare/plan"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
@@ -40,6 +41,25 @@ func (s *Service) SetInstructions(ctx context.Context, by access.Principal, text
 		}
 		return s.Table.Write(ctx, table.Put(item.With(text)), audit)
 	})
+}
+
+// PlanInstructions checks the instructions of a configuration, if it has any, and plans their change.
+func (s *Service) PlanInstructions(ctx context.Context, by access.Principal, wanted *string, p *plan.Plan) error {
+	if wanted == nil {
+		return nil
+	}
+	was, err := s.Instructions(ctx, by.Workspace)
+	if err := fault.First(err, fault.MaxBytes("instructions", *wanted, maxInstructionsBytes)); err != nil {
+		return plan.At("", err)
+	}
+	text := strings.TrimSpace(*wanted)
+	set := func(ctx context.Context) error { return s.SetInstructions(ctx, by, text) }
+	if text == "" && was != "" {
+		p.Delete("instructions", "", set)
+	} else {
+		p.Edit("instructions", "", InstructionSettings(was), InstructionSettings(text), set)
+	}
+	return nil
 }
 
 func describeInstructions(server string) string {

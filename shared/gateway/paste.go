@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
@@ -57,24 +55,9 @@ func (s *Service) Import(ctx context.Context, by access.Principal, settings stri
 		}
 	}
 
-	if err := s.recognise(ctx, by.Workspace); err != nil {
+	if err := s.readAll(ctx, by.Workspace, names); err != nil {
 		return Imported{}, err
 	}
-	// All at once, so that the reply waits for one slow server's time at most.
-	var reads errgroup.Group
-	for _, name := range names {
-		reads.Go(func() error {
-			r, _, err := s.loadServer(ctx, by.Workspace, name)
-			if err != nil {
-				return err
-			}
-			return s.refresh(ctx, r)
-		})
-	}
-	if err := reads.Wait(); err != nil {
-		return Imported{}, err
-	}
-	s.reindex(ctx, by.Workspace)
 	all, err := s.Servers(ctx, by)
 	out.Added = slices.DeleteFunc(all, func(srv Server) bool { return !slices.Contains(names, srv.Name) })
 	return out, err

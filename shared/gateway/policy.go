@@ -17,7 +17,7 @@ const maxPolicyBytes = 256 << 10
 // Policy is a workspace's filters, as admins read them.
 type Policy struct {
 	Servers map[string]FilterStatus `json:"servers" doc:"By server name. Patterns match a tool's name."`
-	Keys    map[string]FilterStatus `json:"keys" doc:"By key id. Patterns match a server's name or server__tool, and in a deny or an ask also a tool's name."`
+	Keys    map[string]FilterStatus `json:"keys" doc:"By key id, or as label:NAME for a key that is not made yet. Patterns match a server's name or server__tool, and in a deny or an ask also a tool's name."`
 	People  map[string]FilterStatus `json:"people" doc:"By e-mail address, with patterns as for a key. It binds all of that person's keys and tokens."`
 }
 
@@ -33,6 +33,9 @@ func (s *Service) Policy(ctx context.Context, caller access.Principal) (Policy, 
 	if err != nil {
 		return Policy{}, err
 	}
+	if err := s.bindWaiting(ctx, caller.Workspace, stored); err != nil {
+		return Policy{}, err
+	}
 	shown := Policy{Servers: map[string]FilterStatus{}, Keys: map[string]FilterStatus{}, People: map[string]FilterStatus{}}
 	for server, f := range stored.Servers {
 		shown.Servers[server] = FilterStatus{Filter: f, Unmatched: policy.ServerVocabulary(server, known).Unmatched(f)}
@@ -43,6 +46,11 @@ func (s *Service) Policy(ctx context.Context, caller access.Principal) (Policy, 
 	}
 	if len(stored.People) == 0 {
 		return shown, nil
+	}
+	for id, f := range stored.People {
+		if email, waits := strings.CutPrefix(id, policy.ByEmail); waits {
+			shown.People[email] = FilterStatus{Filter: f, Unmatched: callers.Unmatched(f)}
+		}
 	}
 	people, err := s.Access.People(ctx, caller.Workspace)
 	for _, person := range people {
@@ -121,9 +129,25 @@ func (s *Service) SetAskUnlessReadOnly(ctx context.Context, by access.Principal,
 
 func serverSlot(server string) filterSlot {
 	return filterSlot{
-		kind: "server", id: server, title: server,
+		kind: serverKind, id: server, title: server,
 		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Servers },
 		vocabulary: func(known []policy.Target) policy.Vocabulary { return policy.ServerVocabulary(server, known) },
+	}
+}
+
+func keySlot(id, label string) filterSlot {
+	return filterSlot{
+		kind: "key", id: id, title: label,
+		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Keys },
+		vocabulary: policy.CallerVocabulary,
+	}
+}
+
+func personSlot(id, email string) filterSlot {
+	return filterSlot{
+		kind: "person", id: id, title: email,
+		filters:    func(p policy.Policy) map[string]policy.Filter { return p.People },
+		vocabulary: policy.CallerVocabulary,
 	}
 }
 
@@ -153,11 +177,7 @@ func (s *Service) SetKeyFilter(ctx context.Context, by access.Principal, keyID s
 	if err != nil {
 		return Policy{}, err
 	}
-	return s.setFilter(ctx, by, f, filterSlot{
-		kind: "key", id: keyID, title: key.Label,
-		filters:    func(p policy.Policy) map[string]policy.Filter { return p.Keys },
-		vocabulary: policy.CallerVocabulary,
-	})
+	return s.setFilter(ctx, by, f, keySlot(keyID, key.Label))
 }
 
 // SetPersonFilter replaces the filter of a person, which binds every credential
@@ -167,11 +187,7 @@ func (s *Service) SetPersonFilter(ctx context.Context, by access.Principal, emai
 	if err != nil {
 		return Policy{}, err
 	}
-	return s.setFilter(ctx, by, f, filterSlot{
-		kind: "person", id: person.ID, title: person.Email,
-		filters:    func(p policy.Policy) map[string]policy.Filter { return p.People },
-		vocabulary: policy.CallerVocabulary,
-	})
+	return s.setFilter(ctx, by, f, personSlot(person.ID, person.Email))
 }
 
 // filterSlot is the place of one filter in the policy.
@@ -198,10 +214,24 @@ func (s *Service) changeFilter(ctx context.Context, by access.Principal, slot fi
 	if err != nil {
 		return err
 	}
-	vocabulary := slot.vocabulary(known)
-	err = table.Retry(ctx, func() error {
+	if err := s.storeFilter(ctx, by, slot, change, slot.vocabulary(known).Check); err != nil {
+		return err
+	}
+	return s.recognise(ctx, by.Workspace)
+}
+
+// storeChecked stores a filter that a plan has checked.
+func (s *Service) storeChecked(ctx context.Context, by access.Principal, slot filterSlot, f policy.Filter) error {
+	return s.storeFilter(ctx, by, slot, func(policy.Filter) policy.Filter { return f }, func(_, _ policy.Filter) error { return nil })
+}
+
+func (s *Service) storeFilter(ctx context.Context, by access.Principal, slot filterSlot, change func(policy.Filter) policy.Filter, check func(f, before policy.Filter) error) error {
+	return table.Retry(ctx, func() error {
 		p, it, err := s.loadPolicy(ctx, by.Workspace)
 		if err != nil {
+			return err
+		}
+		if err := s.bindWaiting(ctx, by.Workspace, p); err != nil {
 			return err
 		}
 		filters := slot.filters(p)
@@ -211,7 +241,7 @@ func (s *Service) changeFilter(ctx context.Context, by access.Principal, slot fi
 		if err != nil {
 			return err
 		}
-		if err := vocabulary.Check(f, before); err != nil {
+		if err := check(f, before); err != nil {
 			return err
 		}
 		filters[slot.id] = f
@@ -224,10 +254,6 @@ func (s *Service) changeFilter(ctx context.Context, by access.Principal, slot fi
 		}
 		return s.Table.Write(ctx, put, audit)
 	})
-	if err != nil {
-		return err
-	}
-	return s.recognise(ctx, by.Workspace)
 }
 
 // narrowFilter returns the writes that add f to the filter that a server's name may already have.

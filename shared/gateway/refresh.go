@@ -73,6 +73,29 @@ func (s *Service) reread(ctx context.Context, by access.Principal, name string) 
 	return s.Server(ctx, by, name)
 }
 
+// readAll reads the lists of servers that have just been added or edited.
+func (s *Service) readAll(ctx context.Context, workspace string, names []string) error {
+	if err := s.recognise(ctx, workspace); err != nil {
+		return err
+	}
+	// All at once, so that the reply waits for one slow server's time at most.
+	var reads errgroup.Group
+	for _, name := range names {
+		reads.Go(func() error {
+			r, _, err := s.loadServer(ctx, workspace, name)
+			if err != nil {
+				return err
+			}
+			return s.refresh(ctx, r)
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return err
+	}
+	s.reindex(ctx, workspace)
+	return nil
+}
+
 // RefreshDue is the job that keeps the stored lists current. What it has no
 // time for stays due.
 func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {

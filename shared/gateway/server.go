@@ -53,6 +53,10 @@ type Edit struct {
 	SignInEdit
 }
 
+func (in NewServer) asEdit() Edit {
+	return Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled, SignInEdit: in.edit()}
+}
+
 // Add stores a server and reads its lists. A server that cannot be read is
 // added all the same, and its Health says why.
 func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (Server, error) {
@@ -65,7 +69,7 @@ func (s *Service) Add(ctx context.Context, by access.Principal, in NewServer) (S
 
 func (s *Service) create(ctx context.Context, by access.Principal, in NewServer) error {
 	r := record{Workspace: by.Workspace, Name: strings.TrimSpace(in.Name), CatalogName: in.CatalogName, CreatedAt: s.Now().UTC()}
-	edit := Edit{URL: &in.URL, Headers: in.Headers, Instructions: &in.Instructions, HoldChanges: &in.HoldChanges, Disabled: &in.Disabled, SignInEdit: in.edit()}
+	edit := in.asEdit()
 	if err := CheckServerName(r.Name); err != nil {
 		return err
 	}
@@ -79,13 +83,8 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 	if err != nil {
 		return err
 	}
-	for _, other := range all.servers {
-		if strings.EqualFold(other.Name, r.Name) { // filters would not tell the two apart
-			return fault.Taken("There is already a server named %s", other.Name)
-		}
-	}
-	if len(all.servers) >= MaxServers {
-		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
+	if err := checkRoom(all.servers, r.Name); err != nil {
+		return err
 	}
 	return table.Retry(ctx, func() error {
 		_, it, err := table.Load[record](ctx, s.Table, serverKey(by.Workspace, r.Name))
@@ -103,13 +102,39 @@ func (s *Service) create(ctx context.Context, by access.Principal, in NewServer)
 	})
 }
 
+// checkRoom refuses a new server whose name is taken, or that is one too many.
+func checkRoom(servers []record, name string) error {
+	for _, other := range servers {
+		if strings.EqualFold(other.Name, name) { // filters would not tell the two apart
+			return fault.Taken("There is already a server named %s", other.Name)
+		}
+	}
+	if len(servers) >= MaxServers {
+		return fault.Conflict("This workspace has %d servers, which is the limit; remove one first", MaxServers)
+	}
+	return nil
+}
+
 // Edit changes a server, and reads its lists again if its address, headers or state changed.
 func (s *Service) Edit(ctx context.Context, by access.Principal, name string, edit Edit) (Server, error) {
-	if err := s.checkEdit(ctx, edit); err != nil {
+	unread, err := s.storeEdit(ctx, by, name, edit)
+	if err != nil {
 		return Server{}, err
 	}
+	if unread {
+		return s.reread(ctx, by, name)
+	}
+	s.reindex(ctx, by.Workspace)
+	return s.Server(ctx, by, name)
+}
+
+// storeEdit reports whether the server's lists are to be read again.
+func (s *Service) storeEdit(ctx context.Context, by access.Principal, name string, edit Edit) (unread bool, err error) {
+	if err := s.checkEdit(ctx, edit); err != nil {
+		return false, err
+	}
 	var before, after record
-	err := s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
+	err = s.update(ctx, by.Workspace, name, func(r *record) ([]table.Op, error) {
 		before = *r
 		if err := s.apply(ctx, r, edit); err != nil {
 			return nil, err
@@ -118,18 +143,14 @@ func (s *Service) Edit(ctx context.Context, by access.Principal, name string, ed
 		audit, err := by.AuditEdit(s.Now(), edit.verb()+" server", name, before.settings(), after.settings())
 		return []table.Op{audit}, err
 	})
-	if err != nil {
-		return Server{}, err
+	if err != nil || before.sameEndpoint(after) && before.Disabled == after.Disabled {
+		return false, err
 	}
-	if !before.sameEndpoint(after) || before.Disabled != after.Disabled {
-		s.dropSessions(ctx, before)
-		if before.SignIn.Version != after.SignIn.Version {
-			s.EndStaleAccounts(ctx, by.Workspace, name)
-		}
-		return s.reread(ctx, by, name)
+	s.dropSessions(ctx, before)
+	if before.SignIn.Version != after.SignIn.Version {
+		s.EndStaleAccounts(ctx, by.Workspace, name)
 	}
-	s.reindex(ctx, by.Workspace)
-	return s.Server(ctx, by, name)
+	return true, nil
 }
 
 // Remove deletes a server, with its secrets, accounts, lists and figures. Policy that

@@ -22,7 +22,7 @@ type Service struct {
 	Now     func() time.Time
 	Log     *slog.Logger
 	Started time.Time
-	// Jobs has each job's Name and Every, so that one that never ran is shown too.
+	// Jobs has each job's Name, Every and Queues, so that one that never ran is shown too.
 	Jobs []Job
 	// Size is the bytes that the table takes. It is nil where that is unknown.
 	Size func() int64
@@ -45,6 +45,7 @@ type Service struct {
 type Job struct {
 	Name       string        `json:"-"`
 	Every      time.Duration `json:"-"`
+	Queues     []string      `json:"-"`
 	FinishedAt time.Time     `json:"finished_at,omitzero"`
 	FailedAt   time.Time     `json:"failed_at,omitzero"`
 	// Cause is the error of a failing job. It may name any workspace, so only an operator may see it.

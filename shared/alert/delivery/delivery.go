@@ -70,6 +70,7 @@ type Service struct {
 	// sends keeps the overlapping runs of one process from crowding a queue or a
 	// receiver. It only saves effort: what keeps workers apart is the lease.
 	sends *fair.Pool
+	tally tally
 }
 
 // New returns the service.

@@ -17,6 +17,7 @@ var RecordKinds = kind.Declare("delivery", kind.List{
 	{Name: "finished delivery", PK: rulePattern, SK: finishedPrefix + "{id}", Retention: kind.History, DeletedWith: kind.Rule},
 	{Name: "repeat count", PK: rulePattern, SK: "C#{id}", Retention: kind.History, DeletedWith: kind.Rule},
 	{Name: "next send time", PK: rulePattern, SK: "GATE", DeletedWith: kind.Rule},
+	{Name: "delivery totals", PK: "{ws}#ALERT-TOTALS", SK: "{shard}"},
 	// One of these keeps a deleted rule's purge due, so they are deleted last.
 	{Name: "delivery attempts", PK: rulePattern, SK: queuePrefix + "{queue}", Retention: kind.Temporary, DeletedWith: kind.Rule, Queue: Queue},
 })

@@ -93,7 +93,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 	case stErr != nil || gateErr != nil:
 		return next, errors.Join(stErr, gateErr)
 	case st.Finishing > 0:
-		return now, s.finish(ctx, sq, item, st)
+		return now, s.finish(ctx, sq, r, item, st)
 	case st.Held: // a recovery may have been queued since, or the rule released
 	case st.Lease == "" && st.Next.Sub(now) > nearby:
 		return next, s.park(ctx, item, due)
@@ -122,7 +122,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 		st.Next, st.Lease = gate, ""
 		return gate, s.table.Write(ctx, st.put(item))
 	}
-	if withheld, err := s.withholdOrphans(ctx, sq, item, st, batch); withheld || err != nil {
+	if withheld, err := s.withholdOrphans(ctx, sq, r, item, st, batch); withheld || err != nil {
 		return now, err
 	}
 	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < sendWait+time.Second {
@@ -179,7 +179,7 @@ func (s *Service) hold(ctx context.Context, r Rule, item table.Item, st queueSta
 
 // withholdOrphans fails a recovery whose firings have all failed, since it
 // would arrive before them. Sending one of those again brings it along.
-func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.Item, st queueState, batch []Delivery) (bool, error) {
+func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, r Rule, item table.Item, st queueState, batch []Delivery) (bool, error) {
 	var keys []table.Key
 	for _, d := range batch {
 		for _, id := range d.Firings {
@@ -198,17 +198,23 @@ func (s *Service) withholdOrphans(ctx context.Context, sq sendQueue, item table.
 		return false, err
 	}
 	var ops []table.Op
+	orphans := 0
 	for _, d := range batch {
 		own := firings[:len(d.Firings)]
 		firings = firings[len(own):]
-		if len(own) > 0 && len(ops) < 2*finishChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
+		if len(own) > 0 && orphans < finishChunk && !slices.ContainsFunc(own, func(f Delivery) bool { return f.State != Failed }) {
+			orphans++
 			ops = append(ops, s.conclude(sq, d, Failed, []Attempt{{At: s.now().UTC(), Error: "not sent, because the alert that it ends failed"}})...)
 		}
 	}
 	if len(ops) == 0 {
 		return false, nil
 	}
-	return true, s.table.Write(ctx, append(ops, st.put(item))...)
+	if err := s.table.Write(ctx, append(ops, st.put(item))...); err != nil {
+		return true, err
+	}
+	s.countOutcome(sq.workspace, r, Failed, orphans)
+	return true, nil
 }
 
 // attempt leases the queue, sends the batch as one message and records what came of it.
@@ -234,6 +240,9 @@ func (s *Service) attempt(ctx context.Context, sq sendQueue, r Rule, item table.
 	}
 
 	failure := s.send(sending, r, alerts...)
+	if failure != nil {
+		s.tally.add(sq.workspace, Totals{r.Kind.Name: {FailedAttempts: 1}})
+	}
 
 	// An outcome that is not stored means a duplicate, so neither the job's end
 	// nor a passing fault of the table stops this.
@@ -252,7 +261,7 @@ func (s *Service) attempt(ctx context.Context, sq sendQueue, r Rule, item table.
 		if st.Finishing == 0 {
 			return s.table.Write(ctx, append(more, st.put(item))...)
 		}
-		return s.finish(ctx, sq, item, st, more...)
+		return s.finish(ctx, sq, r, item, st, more...)
 	}
 	for range 3 {
 		if err = table.Retry(ctx, record); err == nil {
@@ -301,7 +310,7 @@ func backoff(attempts int, asked time.Duration) time.Duration {
 }
 
 // finish moves members that have reached their outcome out of the queue.
-func (s *Service) finish(ctx context.Context, sq sendQueue, item table.Item, st queueState, ops ...table.Op) error {
+func (s *Service) finish(ctx context.Context, sq sendQueue, r Rule, item table.Item, st queueState, ops ...table.Op) error {
 	n := min(st.Finishing, finishChunk)
 	keys := make([]table.Key, n)
 	for i := range keys {
@@ -336,6 +345,7 @@ func (s *Service) finish(ctx context.Context, sq sendQueue, item table.Item, st 
 	if err := s.table.Write(ctx, ops...); err != nil {
 		return err
 	}
+	s.countOutcome(sq.workspace, r, st.Outcome, len(members))
 	for _, d := range members {
 		if st.Outcome == Failed {
 			// template.yaml has an alarm that counts this message.

@@ -35,7 +35,11 @@ func (w *Worker) Fail(err error) {
 }
 
 // Wait waits for every task, and returns the first error.
-func (w *Worker) Wait() error { return w.tasks.Wait() }
+func (w *Worker) Wait() error {
+	err := w.tasks.Wait()
+	w.service.storeTally(w.ctx)
+	return err
+}
 
 // Send starts a task for each queue that keys belong to. It ignores other keys.
 func (w *Worker) Send(keys []table.Key) {

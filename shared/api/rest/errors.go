@@ -13,6 +13,7 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/base/input"
+	"perch/shared/declare/plan"
 	"perch/shared/gateway"
 	"perch/shared/gateway/policy"
 )
@@ -32,7 +33,11 @@ func (a *api) explain(ctx context.Context, route string, err error) *v1.Error {
 		a.log.ErrorContext(ctx, "request failed", "route", route, "err", err)
 		f = fault.Internal
 	}
-	return &v1.Error{Status: f.Kind.Status(), Message: f.Message}
+	refusal := &v1.Error{Status: f.Kind.Status(), Message: f.Message}
+	if mistake, ok := errors.AsType[*plan.Mistake](err); ok {
+		refusal.Path = mistake.Path
+	}
+	return refusal
 }
 
 // useOwnErrors gives huma's refusals the shape of all others. huma offers only

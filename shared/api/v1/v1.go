@@ -15,6 +15,7 @@ const SentAtHeader = "X-Perch-Sent-At"
 type Error struct {
 	Status  int    `json:"-"`
 	Message string `json:"error" doc:"What is wrong, and with which field"`
+	Path    string `json:"path,omitempty" doc:"Where in a configuration the mistake is, as in rules[2].webhook_url"`
 }
 
 func (e *Error) Error() string { return e.Message }

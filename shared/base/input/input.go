@@ -56,6 +56,13 @@ func DecodeKnown(name string, data []byte, into any, ignored ...string) error {
 	return nil
 }
 
+// DecodeStrict is Decode for what people write and keep. At any depth, it refuses a
+// member that the type lacks or that is given twice. A null list or map is an empty one.
+func DecodeStrict(name string, data []byte, into any) error {
+	r := reader{name: name, strict: true}
+	return r.decode(schemaFor(into), data, into)
+}
+
 func schemaFor(into any) *Schema {
 	t := reflect.TypeOf(into).Elem()
 	schema, known := schemas.Load(t)
@@ -80,6 +87,7 @@ func (s *Schema) DecodeArguments(args []byte, into any) error {
 type reader struct {
 	name    string
 	enforce bool
+	strict  bool
 	out     []byte
 	entries int
 }
@@ -116,6 +124,8 @@ var typeNames = map[string]string{
 	"string": "a string", "boolean": "true or false", "array": "an array", "object": "an object", "number": "a number", "integer": "a whole number",
 }
 
+var emptyValues = map[string]string{"array": "[]", "object": "{}"}
+
 func (r *reader) mismatch(field, want string, v text.JSONValue) error {
 	if field == "" {
 		return fault.Invalid("", "%s must be %s", r.name, want)
@@ -141,6 +151,9 @@ func (r *reader) value(s *Schema, field string, v text.JSONValue) error {
 			return fault.Invalid(field, "%s has %d entries; the limit is %d", field, n, *s.maxItems)
 		}
 		return r.collection(s.Items, field, v)
+	case first == 'n' && r.strict && emptyValues[s.Type] != "":
+		r.out = append(r.out, emptyValues[s.Type]...)
+		return nil
 	case s.Type == "", s.Loose, s.Type == "object" && first == '{', first == 'n' && !r.enforce:
 		r.out = append(r.out, v.Bytes()...)
 		return nil
@@ -173,7 +186,11 @@ func (r *reader) members(s *Schema, field string, object text.JSONValue) error {
 	given := map[string]text.JSONValue{}
 	for written, member := range object.Entries() {
 		spelled := written.String()
-		if name := s.ownName(spelled); name == spelled || given[name].First() == 0 {
+		name := s.ownName(spelled)
+		if r.strict && (name == "" || given[name].First() != 0) {
+			return s.refuseMember(field, spelled)
+		}
+		if name == spelled || given[name].First() == 0 {
 			given[name] = member
 		}
 	}
@@ -202,6 +219,15 @@ func (r *reader) members(s *Schema, field string, object text.JSONValue) error {
 	}
 	r.out = append(bytes.TrimSuffix(r.out, []byte(",")), '}')
 	return nil
+}
+
+// refuseMember is for a member that is unknown, or repeated in another spelling.
+func (s *Schema) refuseMember(field, spelled string) error {
+	path := strings.TrimPrefix(field+"."+text.Chars(spelled, 100), ".")
+	if name := s.ownName(spelled); name != "" {
+		return fault.Invalid(path, "%s is given twice", name)
+	}
+	return fault.Invalid(path, "%.100q is unknown here; the names are %s", spelled, strings.Join(s.names, ", "))
 }
 
 func hasTooManyValues(v text.JSONValue) bool {

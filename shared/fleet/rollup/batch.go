@@ -2,6 +2,7 @@ package rollup
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -24,6 +25,8 @@ type Outcome struct {
 	Result Result `json:"result"`
 	Timed  bool   `json:"timed,omitempty"`
 	MS     int64  `json:"ms,omitempty"`
+	// Ended is empty while the run is live.
+	Ended vocab.Outcome `json:"ended,omitempty"`
 }
 
 // tally is the outcome as a run to add or, with sign -1, to take back.
@@ -45,6 +48,8 @@ type Batch struct {
 	hours map[time.Time]*Sums
 	// daily is the usage that the daily usage lacks too.
 	daily map[modelDay]Usage
+	// ended has the outcome of each run that has ended.
+	ended []vocab.Outcome
 }
 
 type modelDay struct {
@@ -67,7 +72,7 @@ func (b *Batch) add(at time.Time, sums Sums) {
 const OpsPerEvent = 5
 
 // MaxOps is the most ops that writing the batch can take.
-func (b *Batch) MaxOps() int { return 4*len(b.hours) + len(b.daily) }
+func (b *Batch) MaxOps() int { return 4*len(b.hours) + len(b.daily) + 1 }
 
 // Include adds all of another batch, which it leaves as it is.
 func (b *Batch) Include(other *Batch) {
@@ -77,6 +82,7 @@ func (b *Batch) Include(other *Batch) {
 	for key, used := range other.daily {
 		b.UsedDaily(key.day, key.model, used)
 	}
+	b.ended = append(b.ended, other.ended...)
 }
 
 // Erred adds an error.
@@ -115,6 +121,20 @@ func (b *Batch) Concluded(started time.Time, was, is Outcome) {
 	if change := was.tally(-1).Plus(is.tally(1)); change.Count != 0 || change.Failed != 0 || change.Timed != 0 || change.TotalMS != 0 {
 		b.add(started, Sums{Runs: change})
 	}
+	if is.Ended != "" && is.Ended != was.Ended {
+		b.ended = append(b.ended, is.Ended)
+	}
+}
+
+// totals is what the batch adds to its workspace's totals.
+func (b *Batch) totals() (t Totals) {
+	for _, sums := range b.hours {
+		t.add(Totals{Calls: sums.Calls.Count, FailedCalls: sums.Calls.Failed, UnknownCalls: sums.Calls.Unknown, Errors: sums.Errors, Models: sums.Models})
+	}
+	for _, outcome := range b.ended {
+		t.add(Totals{Ended: map[vocab.Outcome]int64{outcome: 1}})
+	}
+	return t
 }
 
 // workspaceShards lets several agents be rolled up at once.
@@ -160,8 +180,12 @@ func (b *Batch) Ops(ctx context.Context, t table.Table, workspace, agentID strin
 	if err != nil {
 		return nil, err
 	}
+	totals, err := totalsOps(ctx, t, workspace, agentID, b.totals())
+	if err != nil {
+		return nil, err
+	}
 	periods, err := b.periodOps(ctx, t, workspace, agentID)
-	return append(periods, daily...), err
+	return slices.Concat(periods, daily, totals), err
 }
 
 func (b *Batch) periodOps(ctx context.Context, t table.Table, workspace, agentID string) ([]table.Op, error) {

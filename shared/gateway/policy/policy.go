@@ -19,9 +19,21 @@ type Policy struct {
 	// Servers is by server name, which may itself be a pattern. It can also name
 	// servers that Perch does not store: the catalog's, and those of perch connect.
 	Servers map[string]Filter `json:"servers"`
-	// Keys and People are by id.
+	// Keys and People are by id or, while a filter waits for its key or person, ByLabel and ByEmail.
 	Keys   map[string]Filter `json:"keys"`
 	People map[string]Filter `json:"people,omitempty"`
+}
+
+// What comes before a label or an address in Keys and People.
+const (
+	ByLabel = "label:"
+	ByEmail = "email:"
+)
+
+// HasWaiting reports whether any filter is not stored by id.
+func (p Policy) HasWaiting() bool {
+	ids := slices.AppendSeq(slices.Collect(maps.Keys(p.Keys)), maps.Keys(p.People))
+	return slices.ContainsFunc(ids, func(id string) bool { return strings.HasPrefix(id, ByLabel) || strings.HasPrefix(id, ByEmail) })
 }
 
 // Grant is the part of a workspace's policy that applies to one caller.
@@ -36,7 +48,15 @@ type Grant struct {
 
 // Grant returns the part of the policy that applies to a caller.
 func (p Policy) Grant(caller access.Principal) Grant {
-	return Grant{Servers: p.Servers, Key: p.Keys[caller.Via.KeyID], Person: p.People[caller.Owner.ID], Imported: caller.Via.Imported}
+	g := Grant{Servers: p.Servers, Key: p.Keys[caller.Via.KeyID], Person: p.People[caller.Owner.ID], Imported: caller.Via.Imported}
+	// The label of a person's token is the name of its client.
+	if g.Key.Empty() && (caller.Via.Kind != access.ViaToken || caller.Owner.ID == "") {
+		g.Key = p.Keys[ByLabel+caller.Via.Label]
+	}
+	if g.Person.Empty() {
+		g.Person = p.People[ByEmail+caller.Owner.Email]
+	}
+	return g
 }
 
 // Closed reports whether the key is imported, and nothing is allowed it yet.

@@ -61,9 +61,22 @@ func Stamp(t time.Time) string {
 // DueItems yields the items of a queue that are due by a time, earliest first,
 // as the ByDue index returns them.
 func DueItems(ctx context.Context, t Table, queue string, by time.Time) iter.Seq2[Item, error] {
+	return dueItems(ctx, t, queue, by, 200)
+}
+
+// OldestDue returns the due time of the first of DueItems, or zero if there is none.
+func OldestDue(ctx context.Context, t Table, queue string, by time.Time) (time.Time, error) {
+	first, err := Collect(dueItems(ctx, t, queue, by, 1), 1)
+	if len(first) == 0 {
+		return time.Time{}, err
+	}
+	return first[0].Due.At, err
+}
+
+func dueItems(ctx context.Context, t Table, queue string, by time.Time, perPage int) iter.Seq2[Item, error] {
 	queries := make([]Query, dueShards)
 	for shard := range queries {
-		queries[shard] = Query{Index: ByDue, PK: duePartition(queue, shard), Max: Stamp(by), Limit: 200}
+		queries[shard] = Query{Index: ByDue, PK: duePartition(queue, shard), Max: Stamp(by), Limit: perPage}
 	}
 	return Merge(ctx, t, queries, func(it Item) string { return Stamp(it.Due.At) })
 }

@@ -22,6 +22,8 @@ const (
 	maxRate      = 1_000_000
 )
 
+var errTooMany = fault.Invalid("model", "A workspace may price %d models. A name that ends in * covers many.", maxOverrides)
+
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("price", kind.List{{Name: "price overrides", PK: "{ws}#PRICES", SK: "OVERRIDES"}})
 
@@ -135,7 +137,7 @@ func (s *Service) Set(ctx context.Context, by access.Principal, o Override) (Ove
 			overrides = slices.Insert(overrides, i, Override{})
 		}
 		if len(overrides) > maxOverrides {
-			return fault.Invalid("model", "A workspace may price %d models. A name that ends in * covers many.", maxOverrides)
+			return errTooMany
 		}
 		audit, err := by.AuditEdit(s.now(), "set the price of model", o.Model, overrides[i].Settings(), o.Settings())
 		if err != nil {

@@ -1,0 +1,190 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"perch/shared/access"
+	"perch/shared/declare/plan"
+)
+
+// In a configuration, a rule is known by its name and its channel, and rules
+// that share both by their age. Personal rules and mutes are no part of it.
+
+// teamRules returns all of a workspace's rules, and those that are nobody's own, oldest first.
+func (s *Service) teamRules(ctx context.Context, workspace string) (all, team ruleList, err error) {
+	all, _, err = s.read(ctx, workspace)
+	if err != nil {
+		return nil, nil, err
+	}
+	team = slices.DeleteFunc(slices.Clone(all), func(r Rule) bool { return r.Personal })
+	slices.Reverse(team)
+	return slices.Clone(all), team, s.describe(ctx, workspace, team)
+}
+
+// ExportRules returns the workspace's rules, by name.
+func (s *Service) ExportRules(ctx context.Context, by access.Principal, export *plan.Export) ([]Fields, error) {
+	_, team, err := s.teamRules(ctx, by.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(team, func(a, b Rule) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Channel, b.Channel)) })
+	rules := []Fields{}
+	for _, r := range team {
+		switch {
+		case r.AgentDeleted:
+			export.Note("Rule %q is left out: its agent was deleted, so it can never fire.", r.Name)
+		case r.OwnerRemoved:
+			export.Note("Rule %q is left out: %s was removed from the workspace.", r.Name, r.Owner.Email)
+		default:
+			rules = append(rules, r.declared(export))
+		}
+	}
+	return rules, nil
+}
+
+// declared leaves out what has its default.
+func (r Rule) declared(export *plan.Export) Fields {
+	f := Fields{
+		Name: &r.Name, Condition: new(string(r.Condition)), Channel: &r.Channel, Recipient: unless(r.Target.Recipient, ""), Enabled: unless(r.Enabled, true),
+		AgentPattern: unless(r.portablePattern(), ""), Owner: unless(r.Owner.Email, ""), MinSeverity: unless(r.MinSeverity, ""),
+		SilenceMinutes: unless(r.SilenceMinutes, DefaultMinutes), Interactive: unless(r.Interactive, false),
+		AfterSeconds: unless(r.AfterSeconds, 0), PermissionOnly: unless(r.PermissionOnly, false),
+		MaxCostUSD: unless(r.MaxCostUSD, 0), MaxTokens: unless(r.MaxTokens, 0), StopRun: unless(r.StopRun, false),
+		Period: unless(string(r.Period), ""), Each: unless(string(r.Each), ""),
+	}
+	if r.Target.URL != r.Kind().DefaultURL || !r.Sealed.URL.IsZero() {
+		f.URL = new("")
+		export.Secret(func(variable string) { *f.URL = variable }, "rule", r.Name, "webhook_url")
+	}
+	if r.Kind().SecretRecipient {
+		f.Recipient = new("")
+		export.Secret(func(variable string) { *f.Recipient = variable }, "rule", r.Name, "recipient")
+	}
+	return f
+}
+
+func unless[T comparable](value, usual T) *T {
+	if value == usual {
+		return nil
+	}
+	return &value
+}
+
+var patternEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+// portablePattern names the rule's one agent, whose id means nothing to another Perch.
+func (r Rule) portablePattern() string {
+	return cmp.Or(r.AgentPattern, patternEscaper.Replace(r.AgentName))
+}
+
+// replacing returns the fields that make of a stored rule, or of a blank one, all that f says and no more.
+func (f Fields) replacing(was Rule) (Fields, error) {
+	for field, secret := range map[string]**string{"webhook_url": &f.URL, "recipient": &f.Recipient} {
+		if *secret == nil || !plan.Unfilled(**secret) {
+			continue
+		}
+		if was.ID == "" {
+			return f, plan.NothingStored(field, **secret)
+		}
+		*secret = nil
+	}
+	if f.AgentID == nil && was.AgentName != "" && f.AgentPattern != nil && *f.AgentPattern == was.portablePattern() {
+		f.AgentID, f.AgentPattern = &was.AgentID, nil
+	}
+	for _, text := range []**string{&f.Condition, &f.AgentID, &f.AgentPattern, &f.Owner, &f.MinSeverity, &f.Period, &f.Each} {
+		*text = cmp.Or(*text, new(""))
+	}
+	for _, flag := range []**bool{&f.Interactive, &f.PermissionOnly, &f.StopRun} {
+		*flag = cmp.Or(*flag, new(false))
+	}
+	f.Enabled, f.SilenceMinutes = cmp.Or(f.Enabled, new(true)), cmp.Or(f.SilenceMinutes, new(DefaultMinutes))
+	f.AfterSeconds, f.MaxCostUSD, f.MaxTokens = cmp.Or(f.AfterSeconds, new(0)), cmp.Or(f.MaxCostUSD, new(0.0)), cmp.Or(f.MaxTokens, new(int64(0)))
+	f.Channel = nil
+	return f, nil
+}
+
+// PlanRules checks the rules of a configuration, and plans what makes the workspace's match them.
+func (s *Service) PlanRules(ctx context.Context, by access.Principal, wanted []Fields, p *plan.Plan) error {
+	if wanted == nil {
+		return nil
+	}
+	all, unmatched, err := s.teamRules(ctx, by.Workspace)
+	if err != nil {
+		return err
+	}
+	// A rule that an export leaves out must not take the place of its namesake.
+	slices.SortStableFunc(unmatched, func(a, b Rule) int { return cmp.Compare(a.exportRank(), b.exportRank()) })
+	stored := make([]Rule, len(wanted))
+	for i, f := range wanted {
+		stored[i] = blankRule(Rule{}, f)
+		setText(&stored[i].Name, f.Name)
+		at := slices.IndexFunc(unmatched, func(r Rule) bool { return r.Name == stored[i].Name && r.Channel == stored[i].Channel })
+		if at >= 0 {
+			stored[i] = unmatched[at]
+			unmatched = slices.Delete(unmatched, at, at+1)
+		}
+	}
+	for _, r := range unmatched {
+		p.Delete("rule", r.Name, func(ctx context.Context) error {
+			_, err := s.DeleteRule(ctx, by, r.ID)
+			return err
+		})
+		if p.Prune {
+			all = slices.Delete(all, all.index(r.ID), all.index(r.ID)+1)
+		}
+	}
+	for i, f := range wanted {
+		all, err = s.planRule(ctx, by, all, stored[i], f, p)
+		if err != nil {
+			return plan.At(plan.Item("rules", i), err)
+		}
+	}
+	return nil
+}
+
+func (r Rule) exportRank() int {
+	if r.AgentDeleted || r.OwnerRemoved {
+		return 1
+	}
+	return 0
+}
+
+// planRule returns the workspace's rules as its step will leave them. was has no id if the rule is new.
+func (s *Service) planRule(ctx context.Context, by access.Principal, all ruleList, was Rule, wanted Fields, p *plan.Plan) (ruleList, error) {
+	f, err := wanted.replacing(was)
+	if err != nil {
+		return nil, err
+	}
+	if was.ID == "" {
+		f.Channel = wanted.Channel
+		r, _, err := s.draft(ctx, by, s.newRule(by), f)
+		if err != nil {
+			return nil, err
+		}
+		p.Add("rule", r.Name, was.Settings(), r.Settings(), func(ctx context.Context) error {
+			_, _, err := s.CreateRule(ctx, by, f)
+			return err
+		})
+		if r.Kind().Signed {
+			p.Note("Rule %q has a new signing secret. To learn it, replace it on the rule's page.", r.Name)
+		}
+		all = append(all, r)
+		return all, s.checkRoom(ctx, by.Workspace, all, Rule{}, r)
+	}
+	r, err := s.edit(ctx, by, was, f)
+	if err != nil {
+		return nil, err
+	}
+	changed := p.Edit("rule", r.Name, was.Settings(), r.Settings(), func(ctx context.Context) error {
+		_, err := s.UpdateRule(ctx, by, r.ID, f)
+		return err
+	})
+	if !changed {
+		return all, nil
+	}
+	all[all.index(r.ID)] = r
+	return all, s.checkRoom(ctx, by.Workspace, all, was, r)
+}
