@@ -66,6 +66,9 @@ func (c caller) search(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 	return extend(ctx, c, m, func(all *gateway.ToolHits) error {
 		local, err := c.searchLocal(ctx, args.Text("query"), limit)
 		remote := slices.DeleteFunc(all.Tools, func(hit gateway.ToolHit) bool { return c.servers.own[hit.Server] != nil })
+		if len(remote) == 0 || local.Relevance() == index.Relevant {
+			all.Say(local.Relevance())
+		}
 		all.Tools = []gateway.ToolHit{}
 		for i := range limit {
 			for _, hits := range [][]gateway.ToolHit{local.Tools, remote} {

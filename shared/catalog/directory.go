@@ -154,6 +154,7 @@ func (s *Service) SearchTools(ctx context.Context, workspace string, q gateway.T
 		_, server := toolsOwner(hit.ID)
 		found.Tools = append(found.Tools, gateway.ToolHit{
 			Server: server, Name: hit.Title, Description: text.Chars(join(hit.Text), rowChars), Score: hit.Score, Untrusted: true,
+			Relevance: hit.Relevance,
 		})
 	}
 	lifted := func(hit gateway.ToolHit) float64 {

@@ -46,7 +46,7 @@ type Row struct {
 	Verdict
 }
 
-// Found is the answer to a search, best first.
+// Found is the answer to a search, best first. It has no servers if none is relevant.
 type Found struct {
 	Servers   []Row  `json:"servers"`
 	Notice    string `json:"notice,omitempty"`
@@ -54,9 +54,10 @@ type Found struct {
 }
 
 type candidate struct {
-	entry Entry
-	tool  string
-	score float64
+	entry     Entry
+	tool      string
+	score     float64
+	relevance index.Relevance
 }
 
 // Search finds servers by name, by what they say they do, and by the tools that
@@ -70,7 +71,7 @@ func (s *Service) Search(ctx context.Context, caller access.Principal, query str
 		return Found{}, err
 	}
 	result, err := s.index.Search(ctx, index.Query{
-		Text: query, Limit: candidates, Typos: true, OnePerDoc: true,
+		Text: query, Limit: candidates, Typos: true, OnePerDoc: true, KeepIrrelevant: true,
 		Filter: func(id, kind string) bool {
 			return strings.HasPrefix(kind, kindServer) || ownsTools(caller.Workspace, id)
 		},
@@ -94,8 +95,13 @@ func (s *Service) Search(ctx context.Context, caller access.Principal, query str
 	if err != nil {
 		return Found{}, err
 	}
-	rows, err := s.rows(ctx, caller.Workspace, view, ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))])
-	return Found{Servers: rows, Notice: join(notice, result.Notice), Untrusted: Untrusted}, err
+	ranked = ranked[:min(len(ranked), cmp.Or(limit, DefaultLimit))]
+	relevance := index.Irrelevant
+	for _, c := range ranked {
+		relevance = max(relevance, c.relevance)
+	}
+	rows, err := s.rows(ctx, caller.Workspace, view, ranked)
+	return Found{Servers: rows, Notice: join(relevance.Notice("the catalog"), notice, result.Notice), Untrusted: Untrusted}, err
 }
 
 // checkLimit lets zero stand for DefaultLimit.
@@ -107,6 +113,7 @@ func checkLimit(limit int) error {
 }
 
 // rank gives each server one place, whether its entry or a tool of its matched.
+// A server that the query names is relevant, whatever the index made of it.
 func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ranked []candidate, err error) {
 	seen := map[string]bool{}
 	if !strings.Contains(query, " ") && strings.Contains(query, "/") {
@@ -116,7 +123,7 @@ func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ran
 		}
 		seen[e.Name] = true
 		if e.Name != "" {
-			ranked = append(ranked, candidate{entry: e, score: math.Inf(1)})
+			ranked = append(ranked, candidate{entry: e, score: math.Inf(1), relevance: index.Relevant})
 		}
 	}
 	for _, hit := range hits {
@@ -131,9 +138,16 @@ func (s *Service) rank(ctx context.Context, query string, hits []index.Hit) (ran
 		if err != nil {
 			return nil, err
 		}
-		if c.entry.Name != "" && !seen[c.entry.Name] {
+		if c.entry.Name == "" || seen[c.entry.Name] {
+			continue
+		}
+		named := c.entry.nameMatch(query)
+		c.score, c.relevance = hit.Score*c.entry.boost()+nameLift*named, hit.Relevance
+		if named > 0 {
+			c.relevance = index.Relevant
+		}
+		if c.relevance != index.Irrelevant {
 			seen[c.entry.Name] = true
-			c.score = hit.Score*c.entry.boost() + nameLift*c.entry.nameMatch(query)
 			ranked = append(ranked, c)
 		}
 	}

@@ -35,13 +35,31 @@ type ToolHit struct {
 	Description string  `json:"description"`
 	Score       float64 `json:"score"`
 	// Untrusted marks a description that comes from a catalog server.
-	Untrusted bool `json:"untrusted,omitempty"`
+	Untrusted bool            `json:"untrusted,omitempty"`
+	Relevance index.Relevance `json:"-"`
 }
 
 // ToolHits is the answer to a search, best first.
 type ToolHits struct {
 	Tools  []ToolHit `json:"tools"`
 	Notice string    `json:"notice,omitempty"`
+}
+
+// Relevance is that of the most relevant tool. It does not survive JSON.
+func (h ToolHits) Relevance() (best index.Relevance) {
+	for _, hit := range h.Tools {
+		best = max(best, hit.Relevance)
+	}
+	return best
+}
+
+// Say has the notice begin with how relevant the tools are, in place of what it said of that.
+func (h *ToolHits) Say(relevance index.Relevance) {
+	const searched = "the tools that Perch knows"
+	for _, earlier := range []index.Relevance{index.Irrelevant, index.Weak} {
+		h.Notice = strings.TrimPrefix(h.Notice, earlier.Notice(searched))
+	}
+	h.Notice = strings.TrimSpace(relevance.Notice(searched) + " " + strings.TrimSpace(h.Notice))
 }
 
 func (s *Service) toolIndex(workspace string) *index.Index {
@@ -73,10 +91,19 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 	}
 	view := NewView(servers, c.policy.Grant(key))
 	hits, err := s.searchOwn(ctx, key, view, stateOf(common), query, limit)
-	if err != nil || s.catalog == nil {
+	if err != nil {
 		return hits, err
 	}
-	all, err := s.catalog.SearchTools(ctx, key.Workspace, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Shows: view.Shows})
+	if s.catalog != nil {
+		hits = s.withCatalogTools(ctx, key.Workspace, hits, ToolSearch{Query: query, Limit: limit, Own: hits.Tools, Shows: view.Shows})
+	}
+	hits.Say(hits.Relevance())
+	return hits, nil
+}
+
+// withCatalogTools ranks the tools of catalog servers together with the workspace's own hits.
+func (s *Service) withCatalogTools(ctx context.Context, workspace string, hits ToolHits, q ToolSearch) ToolHits {
+	all, err := s.catalog.SearchTools(ctx, workspace, q)
 	if err != nil {
 		s.Log.WarnContext(ctx, "search the catalog's tools", "err", err)
 		all = ToolHits{Tools: hits.Tools, Notice: "The catalog could not be searched, so these are only the workspace's own tools."}
@@ -85,7 +112,7 @@ func (s *Service) SearchTools(ctx context.Context, key access.Principal, query s
 		all.Notice = strings.TrimSpace(hits.Notice + " " + all.Notice)
 	}
 	all.Tools = append([]ToolHit{}, all.Tools...)
-	return all, nil
+	return all
 }
 
 // searchOwn ranks the tools of the workspace's own servers: those that are listed to
@@ -167,7 +194,9 @@ func (v View) search(ctx context.Context, ix *index.Index, query string, limit i
 	for _, hit := range found.Hits {
 		e := visible[hit.ID]
 		server, _ := mcp.ServerOf(hit.ID)
-		hits.Tools = append(hits.Tools, ToolHit{Server: server, Name: e.name, Description: preview(e.original.Text("description"), maxHitChars), Score: hit.Score})
+		hits.Tools = append(hits.Tools, ToolHit{
+			Server: server, Name: e.name, Description: preview(e.original.Text("description"), maxHitChars), Score: hit.Score, Relevance: hit.Relevance,
+		})
 	}
 	return hits, nil
 }

@@ -34,11 +34,17 @@ type Hit struct {
 
 // Results is the answer to a query.
 type Results struct {
-	// Hits has the best first.
-	Hits []Hit
-	// Notice, unless empty, says why they may be worse than usual.
+	// Hits has the best first, and is empty if nothing is relevant.
+	Hits      []Hit
+	Relevance index.Relevance
+	// Limits, unless empty, says why the search may have been worse than usual.
+	Limits string
+	// Notice is all that a user is to be told: that nothing is relevant or the hits are weak, and the Limits.
 	Notice string
 }
+
+// Searched is how a notice names the documents.
+const Searched = "the documents"
 
 // Search finds passages by keyword and meaning. No text is a syntax error.
 func (s *Service) Search(ctx context.Context, workspace string, q Query) (Results, error) {
@@ -51,7 +57,7 @@ func (s *Service) Search(ctx context.Context, workspace string, q Query) (Result
 	if strings.TrimSpace(q.Text) == "" {
 		return Results{Hits: []Hit{}}, nil
 	}
-	query := index.Query{Text: q.Text, Limit: q.TopK}
+	query := index.Query{Text: q.Text, Limit: q.TopK, InOrder: true}
 	if only := strings.TrimSpace(q.Type); only != "" {
 		query.Filter = func(_, kind string) bool { return kind == only }
 	}
@@ -59,7 +65,8 @@ func (s *Service) Search(ctx context.Context, workspace string, q Query) (Result
 	if err != nil {
 		return Results{}, fmt.Errorf("search documents: %w", err)
 	}
-	results := Results{Hits: make([]Hit, len(found.Hits)), Notice: found.Notice}
+	results := Results{Hits: make([]Hit, len(found.Hits)), Relevance: found.Relevance(), Limits: found.Notice}
+	results.Notice = strings.TrimSpace(results.Relevance.Notice(Searched) + " " + results.Limits)
 	for i, hit := range found.Hits {
 		points := math.Round(hit.Score * 1e4)
 		results.Hits[i] = Hit{Ref: refOf(hit.ID), Passage: passage(hit.N, hit.Chunk), Score: points / 1e4, Distance: (2e4 - 2*points) / 1e4}

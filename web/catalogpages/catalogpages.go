@@ -42,6 +42,8 @@ type catalogView struct {
 	Policy catalog.Policy
 	Grants []catalog.Grant
 	catalog.Listed
+	// Notice is that of a search.
+	Notice string
 }
 
 // browse fetches nothing for an unused catalog until someone searches or syncs.
@@ -54,7 +56,7 @@ func (p pages) browse(r *frame.Request) (frame.Reply, error) {
 		if err != nil {
 			return nil, err
 		}
-		view.Servers = found.Servers
+		view.Servers, view.Notice = found.Servers, found.Notice
 	}
 	status, err := p.catalog.Status(r.Context())
 	if err == nil && query == "" && status.Servers > 0 {

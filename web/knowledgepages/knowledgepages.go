@@ -89,7 +89,7 @@ func (p pages) find(ctx context.Context, workspace, query string, limit int) ([]
 	results, err := p.documents.Search(ctx, workspace, knowledge.Query{Text: query, TopK: limit})
 	var hits []frame.Hit
 	for _, hit := range results.Hits {
-		// Vector search always finds something, so drop the weak matches.
+		// The list is short, and has no room to say that a hit is weak.
 		if hit.Score < 0.25 {
 			break
 		}

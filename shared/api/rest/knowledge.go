@@ -10,7 +10,7 @@ import (
 	"perch/shared/knowledge"
 )
 
-// NoticeHeader carries the reason why a search's hits may be worse than usual.
+// NoticeHeader says that a search found nothing relevant, or why its hits may be worse than usual.
 const NoticeHeader = "Perch-Notice"
 
 type knowledgeRoutes struct{ documents *knowledge.Service }
@@ -48,7 +48,7 @@ func (k knowledgeRoutes) index(ctx context.Context, c access.Principal, in *requ
 }
 
 type hits struct {
-	Notice string          `header:"Perch-Notice" doc:"Why the hits may be worse than usual"`
+	Notice string          `header:"Perch-Notice" doc:"That nothing is relevant, or why the hits may be worse than usual"`
 	Body   []knowledge.Hit `nullable:"false"`
 }
 

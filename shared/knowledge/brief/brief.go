@@ -15,6 +15,7 @@ import (
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/knowledge"
+	"perch/shared/search/index"
 )
 
 // Role is a job that a brief can be written for.
@@ -60,7 +61,7 @@ type Brief struct {
 	AgentName string          `json:"agent_name"`
 	Context   []knowledge.Hit `json:"context_chunks"`
 	Text      string          `json:"brief"`
-	// Note says that no run has started, and anything that limited the search.
+	// Note says that no run has started, whether nothing was relevant, and anything that limited the search.
 	Note string `json:"note"`
 }
 
@@ -86,7 +87,8 @@ func (s *Service) Draft(ctx context.Context, workspace string, role Role, task s
 	return b.write(role, task, limits), err
 }
 
-// research names the agent and gathers its context. It also says what limited the search.
+// research names the agent and gathers its context. It also says if nothing
+// was relevant, and what limited the search.
 func (s *Service) research(ctx context.Context, workspace string, role Role, task string) (Brief, string, error) {
 	query := []rune(strings.TrimSpace(task))
 	if len(query) == 0 {
@@ -101,15 +103,19 @@ func (s *Service) research(ctx context.Context, workspace string, role Role, tas
 		limits = append(limits, fmt.Sprintf("The context was found from the first %d characters of the task.", len(query)))
 	}
 	b := Brief{AgentName: role.Name + "-" + slug(task), Context: []knowledge.Hit{}}
+	relevance := index.Irrelevant
 	for _, q := range role.searches {
 		q.Text = string(query)
 		found, err := s.knowledge.Search(ctx, workspace, q)
 		if err != nil {
 			return Brief{}, "", err
 		}
-		b.Context, limits = append(b.Context, found.Hits...), append(limits, found.Notice)
+		b.Context, limits = append(b.Context, found.Hits...), append(limits, found.Limits)
+		relevance = max(relevance, found.Relevance)
 	}
-	return b, strings.TrimSpace(strings.Join(slices.Compact(limits), " ")), nil
+	limits = slices.Insert(limits, 0, relevance.Notice(knowledge.Searched))
+	limits = slices.DeleteFunc(limits, func(limit string) bool { return limit == "" })
+	return b, strings.Join(slices.Compact(limits), " "), nil
 }
 
 // slug is the first four words of a task, in at most 40 bytes.

@@ -54,6 +54,8 @@ type Store struct {
 	now      func() time.Time
 	log      *slog.Logger
 
+	// scale is the embedder's, and nil until it is known.
+	scale   atomic.Pointer[embed.Scale]
 	indexes sync.Map // of name to *Index
 	open    *lru.Cache[*Index, struct{}]
 	// throttled is whether the latest Tend met embed.ErrThrottled.
@@ -63,7 +65,11 @@ type Store struct {
 // New returns the indexes in a blob store. It reads nothing yet.
 func New(blobs blob.Store, embedder embed.Embedder, now func() time.Time, log *slog.Logger) *Store {
 	open, _ := lru.NewWithEvict(maxOpen, func(ix *Index, _ struct{}) { ix.release() }) // fails only for a size below 1
-	return &Store{blobs: blobs, embedder: embedder, now: now, log: log, open: open}
+	s := &Store{blobs: blobs, embedder: embedder, now: now, log: log, open: open}
+	if embedder.ID() == embed.BuiltinID {
+		s.scale.Store(&embed.BuiltinScale)
+	}
+	return s
 }
 
 // Close frees the cached files.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"perch/shared/search/index/segment"
 	"perch/shared/search/index/terms"
@@ -30,6 +31,10 @@ type matches struct {
 	// covered is the rarity of the words that the chunk has, out of rarity for all.
 	covered []float32
 	rarity  float32
+	// known is the rarity of the words that any chunk has, and rarest that of a word which just one has.
+	known, rarest float32
+	// hasCode says that some chunk has a word of the query that looks like a code: 429, E4012.
+	hasCode bool
 }
 
 // term is a stem's postings in each part.
@@ -66,7 +71,7 @@ func (s *snapshot) lookUp(ctx context.Context, words []string) ([]term, error) {
 
 func (s *snapshot) match(ctx context.Context, q Query) (matches, error) {
 	v := s.view()
-	m := matches{score: make([]float32, len(v.lengths)), covered: make([]float32, len(v.lengths))}
+	m := matches{score: make([]float32, len(v.lengths)), covered: make([]float32, len(v.lengths)), rarest: v.rarity(1)}
 	words := terms.Query(q.Text)
 	found, err := s.lookUp(ctx, words)
 	if err != nil {
@@ -74,8 +79,9 @@ func (s *snapshot) match(ctx context.Context, q Query) (matches, error) {
 	}
 	typos := 0
 	for i, t := range found {
+		m.hasCode = m.hasCode || t.chunks > 0 && len(words[i]) >= 3 && strings.ContainsAny(words[i], "0123456789")
 		if t.chunks > 0 || !q.Typos || terms.MaxEdits(words[i]) == 0 || typos == maxTypos {
-			m.rarity += v.rarity(t.chunks)
+			m.count(v, t.chunks)
 			s.add(m, t, 1, nil)
 			continue
 		}
@@ -92,9 +98,17 @@ func (s *snapshot) match(ctx context.Context, q Query) (matches, error) {
 		if len(guesses) == 0 {
 			rarest = 0
 		}
-		m.rarity += v.rarity(rarest)
+		m.count(v, rarest)
 	}
 	return m, nil
+}
+
+// count adds a word of the query, which so many chunks have.
+func (m *matches) count(v *view, chunks int) {
+	m.rarity += v.rarity(chunks)
+	if chunks > 0 {
+		m.known += v.rarity(chunks)
+	}
 }
 
 // rarity is the inverse document frequency of a term that so many chunks use.

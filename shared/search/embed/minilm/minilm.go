@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"perch/shared/search/embed"
 	"perch/shared/search/embed/modelfile"
 )
 
@@ -39,7 +40,7 @@ type loaded struct {
 func New(options Options) *Model { return &Model{file: modelfile.Keep(File, options)} }
 
 // ID names the model.
-func (*Model) ID() string { return "all-MiniLM-L6-v2" }
+func (*Model) ID() string { return embed.BuiltinID }
 
 // Embed implements embed.Embedder.
 func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) {

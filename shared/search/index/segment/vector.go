@@ -30,6 +30,26 @@ func Quantize(v []float32) Vector {
 	return code
 }
 
+// Mean returns the weighted mean of some vectors of one length.
+func Mean(vectors []Vector, weights []float32) []float32 {
+	var total float32
+	for _, weight := range weights {
+		total += weight
+	}
+	mean := make([]float32, len(vectors[0])-scaleBytes)
+	for i, v := range vectors {
+		factor := v.scale() * weights[i] / total
+		for dimension, code := range v[scaleBytes:] {
+			if code != 0 { // which is padding
+				mean[dimension] += factor * float32(int(code)-128)
+			}
+		}
+	}
+	return mean
+}
+
+func (v Vector) scale() float32 { return math.Float32frombits(binary.LittleEndian.Uint32(v)) }
+
 // Probe is a query's vector, laid out for comparing with many others.
 //
 // One 64-bit multiplication handles two dimensions: with a and b in the halves
@@ -44,7 +64,7 @@ type Probe struct {
 // probeScale keeps both halves of a sum within 32 bits, up to 65,536 dimensions.
 const probeScale = 1 << 14
 
-// NewProbe prepares a vector of unit length.
+// NewProbe prepares a vector of at most unit length.
 func NewProbe(v []float32) Probe {
 	p := Probe{pairs: make([][4]uint64, (len(v)+7)/8)}
 	for i, x := range v {
@@ -71,6 +91,5 @@ func (p Probe) Cosine(v Vector) float32 {
 		total += w&lanes*q[0] + w>>8&lanes*q[1] + w>>16&lanes*q[2] + w>>24&lanes*q[3]
 		code = code[8:]
 	}
-	scale := math.Float32frombits(binary.LittleEndian.Uint32(v))
-	return float32(int32(uint32(total>>32)-p.bias)) * scale / probeScale
+	return float32(int32(uint32(total>>32)-p.bias)) * v.scale() / probeScale
 }
