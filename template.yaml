@@ -225,6 +225,9 @@ Resources:
           - Effect: Allow
             Action: [s3:PutObject]
             Resource: [!Sub "${Bucket.Arn}/index/*"]
+          - Effect: Allow
+            Action: [s3:DeleteObject] # for the files that a writer has merged
+            Resource: [!Sub "${Bucket.Arn}/index/files/*"]
           - !If
             - UsesBedrock
             - Effect: Allow

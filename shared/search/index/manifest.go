@@ -33,7 +33,7 @@ const (
 
 	format = 1
 
-	// keepFor is how long an unlisted file or a tombstone is safe from
+	// keepFor is how long a file that is yet to be listed or a tombstone is safe from
 	// clean-up. No write may take over half of it, so neither goes while a
 	// writer that could need it lives.
 	keepFor = time.Hour

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"perch/shared/search/embed"
 	"perch/shared/search/index/segment"
@@ -138,24 +139,28 @@ func waiting(err error) bool {
 	return errors.Is(err, embed.ErrNotReady) || errors.Is(err, embed.ErrOff)
 }
 
-func inOrder(records []segment.Record) iter.Seq2[segment.Record, error] {
-	return func(yield func(segment.Record, error) bool) {
+func inOrder(records []segment.Record) segment.Records {
+	chunks := 0
+	for _, r := range records {
+		chunks += len(r.Chunks)
+	}
+	return segment.Records{Chunks: chunks, All: func(yield func(segment.Record, error) bool) {
 		for _, r := range records {
 			if !yield(r, nil) {
 				return
 			}
 		}
-	}
+	}}
 }
 
 // publish stores records that were derived from s, and lists their file in the
 // manifest together with another change, which may refuse.
-func (ix *Index) publish(ctx context.Context, s *snapshot, records iter.Seq2[segment.Record, error], change func(*manifest) error) error {
+func (ix *Index) publish(ctx context.Context, s *snapshot, records segment.Records, change func(*manifest) error) error {
 	info, err := segment.Write(ctx, ix.store.blobs, ix.newFileKey(), s.model, records)
 	if err != nil {
 		return err
 	}
-	return ix.commit(ctx, func(m *manifest) error {
+	err = ix.commit(ctx, func(m *manifest) error {
 		if m.lists(info.Key) {
 			return nil
 		}
@@ -165,6 +170,26 @@ func (ix *Index) publish(ctx context.Context, s *snapshot, records iter.Seq2[seg
 		m.Files = append(m.Files, info)
 		return change(m)
 	})
+	if errors.Is(err, errStale) || errors.Is(err, errLate) { // after any other error it may be listed
+		ix.discard(ctx, info.Key)
+	}
+	return err
 }
 
 var errLate = errors.New("a write to the search index took too long to be safe")
+
+// parallelDeletes keeps a writer's merge from waiting on each file in turn.
+const parallelDeletes = 12
+
+// discard deletes files that the manifest has dropped or refused. A reader that
+// still wants one starts again from the current manifest. What fails is left to sweep.
+func (ix *Index) discard(ctx context.Context, keys ...string) {
+	var deletes errgroup.Group
+	deletes.SetLimit(parallelDeletes)
+	for _, key := range keys {
+		deletes.Go(func() error { return ix.store.blobs.Delete(ctx, key) })
+	}
+	if err := deletes.Wait(); err != nil {
+		ix.store.log.Warn("replaced index files were not deleted", "index", ix.name, "err", err)
+	}
+}

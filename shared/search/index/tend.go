@@ -218,7 +218,7 @@ func (s *snapshot) smallParts() []*part {
 	return s.parts[:count]
 }
 
-// merge replaces the parts that pick chooses with one.
+// merge replaces the parts that pick chooses with one, and deletes their files.
 func (ix *Index) merge(ctx context.Context, pick func(*snapshot) []*part) (merged bool, err error) {
 	if !ix.merging.TryLock() {
 		return false, nil
@@ -231,7 +231,12 @@ func (ix *Index) merge(ctx context.Context, pick func(*snapshot) []*part) (merge
 		}
 		// With embedding off, vectors are kept for when it is on again.
 		s.model = cmp.Or(s.model, parts[len(parts)-1].Model)
-		records := func(yield func(segment.Record, error) bool) {
+		var records segment.Records
+		var keys []string
+		for _, p := range parts {
+			records.Chunks, keys = records.Chunks+len(p.Lengths), append(keys, p.Key)
+		}
+		records.All = func(yield func(segment.Record, error) bool) {
 			for _, r := range s.newest(parts) {
 				// A tombstone must stay while another file may hold what it deletes.
 				if !r.live() && len(parts) == len(s.parts) && s.taken.Sub(time.Unix(r.Deleted, 0)) > keepFor {
@@ -252,14 +257,18 @@ func (ix *Index) merge(ctx context.Context, pick func(*snapshot) []*part) (merge
 			}
 			return nil
 		})
-		merged = err == nil
-		return err
+		if err != nil {
+			return err
+		}
+		merged = true
+		ix.discard(ctx, keys...)
+		return nil
 	})
 	return merged, err
 }
 
-// sweep deletes the files that are not listed and are too old ever to be. A
-// reader that still wants one starts again from the current manifest.
+// sweep deletes the files that a failure has left behind: those that are not
+// listed, and are too old ever to be.
 func (ix *Index) sweep(ctx context.Context) error {
 	oldest := ix.filePrefix() + table.Stamp(ix.store.now().Add(-keepFor))
 	m, _, err := ix.loadManifest(ctx, "")

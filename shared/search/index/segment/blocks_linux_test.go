@@ -13,7 +13,7 @@ func TestAFullTemporaryDiskIsNamedAndCachesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	info, err := Write(t.Context(), store, "index/empty", "", func(func(Record, error) bool) {})
+	info, err := Write(t.Context(), store, "index/empty", "", Records{All: func(func(Record, error) bool) {}})
 	if err != nil {
 		t.Fatal(err)
 	}

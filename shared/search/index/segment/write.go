@@ -22,9 +22,23 @@ import (
 // titleWeight is how many times a word of a title counts.
 const titleWeight = 2
 
-// Write stores records, which are sorted by ID, as the file at key. It keeps
-// their vectors and postings in memory, and their text only on disk.
-func Write(ctx context.Context, store blob.Store, key, model string, records iter.Seq2[Record, error]) (Info, error) {
+// Each table takes at least a page, so a file of few chunks has small ones.
+const (
+	fewChunks            = 64
+	smallPage, largePage = 1 << 10, 8 << 10
+)
+
+// Records is the content of a file.
+type Records struct {
+	// All yields them sorted by ID.
+	All iter.Seq2[Record, error]
+	// Chunks is about how many they have.
+	Chunks int
+}
+
+// Write stores records as the file at key. It keeps their vectors and postings
+// in memory, and their text only on disk.
+func Write(ctx context.Context, store blob.Store, key, model string, records Records) (Info, error) {
 	draft, err := tempfile.Create(os.TempDir(), "perch-draft-*")
 	if err != nil {
 		return Info{}, fmt.Errorf("start snapshot file: %w", explainFull(err))
@@ -32,7 +46,11 @@ func Write(ctx context.Context, store blob.Store, key, model string, records ite
 	defer tempfile.Discard(draft)
 
 	w := writer{info: Info{Key: key, Model: model}, words: map[string]*postings{}, terms: map[string]*postings{}}
-	if err := w.build(draft.Name(), records); err != nil {
+	w.pageSize = largePage
+	if records.Chunks <= fewChunks {
+		w.pageSize = smallPage
+	}
+	if err := w.build(draft.Name(), records.All); err != nil {
 		return Info{}, fmt.Errorf("build snapshot file: %w", explainFull(err))
 	}
 	if err := w.measure(draft); err != nil {
@@ -46,9 +64,10 @@ func Write(ctx context.Context, store blob.Store, key, model string, records ite
 
 // writer keeps its first error, and does nothing after it.
 type writer struct {
-	db   *sqlite3.Conn
-	err  error
-	info Info
+	db       *sqlite3.Conn
+	err      error
+	info     Info
+	pageSize int64
 
 	heads   []Head
 	vectors []Vector
@@ -67,7 +86,7 @@ func (w *writer) build(path string, records iter.Seq2[Record, error]) (err error
 	if w.db, err = sqlite3.OpenFlags(path, sqlite3.OPEN_READWRITE); err != nil {
 		return err
 	}
-	w.exec(`PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;` + schema)
+	w.exec(fmt.Sprintf(`PRAGMA page_size = %d; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN; %s`, w.pageSize, schema))
 	w.chunks(records)
 	w.dictionary()
 	w.info.SearchAt = w.size()
@@ -182,7 +201,7 @@ func (w *writer) size() (size int64) {
 		stmt, _, w.err = w.db.Prepare(`PRAGMA page_count`)
 	}
 	if w.err == nil {
-		w.err = run(stmt, func(row *sqlite3.Stmt) { size = row.ColumnInt64(0) * 8192 })
+		w.err = run(stmt, func(row *sqlite3.Stmt) { size = row.ColumnInt64(0) * w.pageSize })
 	}
 	return size
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -14,6 +15,11 @@ const (
 	// The file shrinks once this many pages, and a tenth of it, are free.
 	minFreePages = 256
 	freeSome     = `PRAGMA incremental_vacuum(1024)`
+
+	// A log of over maxQuietLog is cut after quietFor with at most quietCommits.
+	maxQuietLog  = 512 << 10
+	quietFor     = 500 * time.Millisecond
+	quietCommits = 5
 
 	// markScrubbed sets a field of the file's header, which format 1 left at zero, to "Prch".
 	markScrubbed = `PRAGMA application_id = 0x50726368`
@@ -36,6 +42,17 @@ func (t *Table) Expire(ctx context.Context, now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// cutLog empties the write-ahead log, which a burst of writes leaves at 16 MiB.
+// It waits for no reader, and so may do nothing.
+func (t *Table) cutLog() error {
+	info, err := os.Stat(t.path + "-wal")
+	if err != nil || info.Size() <= maxQuietLog {
+		return err
+	}
+	db := t.writer.db
+	return errors.Join(db.BusyTimeout(0), db.Exec("PRAGMA wal_checkpoint(TRUNCATE)"), db.BusyTimeout(busyTimeout))
 }
 
 // Shrink gives the disk the space that deleted items have left, a little at a

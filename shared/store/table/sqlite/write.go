@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 
@@ -58,10 +59,19 @@ func (t *Table) submit(ctx context.Context, queue chan<- *write, apply func(*con
 }
 
 func (t *Table) commitWrites() {
+	ticks := time.NewTicker(quietFor)
+	defer ticks.Stop()
+	commits := 0
 	for {
 		select {
 		case first := <-t.writes:
 			t.commit(first)
+			commits++
+		case <-ticks.C:
+			if commits <= quietCommits {
+				_ = t.cutLog() // it is tried again, and a failing disk shows in the next write
+			}
+			commits = 0
 		case w := <-t.chores:
 			w.err = w.apply(t.writer)
 			close(w.done)
