@@ -73,7 +73,7 @@ func (c catalogSearchCommand) Run(ctx context.Context, env *Env, perch *client.C
 		fmt.Fprintln(env.Stderr, oneLine(found.Notice))
 	}
 	if len(found.Servers) == 0 {
-		fmt.Fprintln(env.Stdout, "Try other words, or the server's name.")
+		fmt.Fprintln(env.Stdout, "No server matches.")
 		return nil
 	}
 	rows := [][]string{{"NAME", "CONNECTION", "DESCRIPTION"}}

@@ -40,7 +40,7 @@ func (c searchCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 		return printJSON(env.Stdout, hits)
 	}
 	if len(hits) == 0 {
-		fmt.Fprintln(env.Stdout, "Try other words, or add documents with `perch index PATH`.")
+		fmt.Fprintln(env.Stdout, "Nothing matches. `perch index PATH` adds documents.")
 	}
 	for _, hit := range hits {
 		fmt.Fprintf(env.Stdout, "%s  %s  (%s)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), figure.Percent(hit.Score), oneLine(preview(hit.Content, 300)))
