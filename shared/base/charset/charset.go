@@ -41,7 +41,7 @@ func Of(file []byte) encoding.Encoding {
 
 // The errors of Decode complete a sentence that starts with the file's name.
 var (
-	ErrBinary = errors.New("is binary, or UTF-16 with no byte-order mark")
+	errBinary = errors.New("is binary (it holds NUL bytes), or UTF-16 with no byte-order mark")
 	errOther  = errors.New("is binary, or text that is not UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
 )
 
@@ -57,7 +57,7 @@ func Decode(file []byte) (string, error) {
 		}
 	}
 	if strings.Contains(text, "\x00") {
-		return "", ErrBinary
+		return "", errBinary
 	}
 	if enc == nil {
 		return text, nil
@@ -77,36 +77,65 @@ func Decode(file []byte) (string, error) {
 	return text, nil
 }
 
+// DecodeLines returns whole lines as UTF-8, for a reader that does not hold all of a file.
+// It refuses nothing: each line that is not UTF-8 is read as Windows-1252.
+func DecodeLines(lines []byte) []byte {
+	if utf8.Valid(lines) {
+		return lines
+	}
+	decoded, decoder := make([]byte, 0, 2*len(lines)), charmap.Windows1252.NewDecoder()
+	for line := range bytes.Lines(lines) {
+		if !utf8.Valid(line) && !isMostlyUTF8(line) {
+			line, _ = decoder.Bytes(line) // every byte has a character, or becomes U+FFFD
+		}
+		decoded = append(decoded, line...)
+	}
+	return decoded
+}
+
+// isMostlyUTF8 reports whether text has as many characters of several bytes as bytes that belong to none.
+func isMostlyUTF8(text []byte) bool {
+	balance := 0
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		if size > 1 {
+			balance++
+		} else if r == utf8.RuneError {
+			balance--
+		}
+		text = text[size:]
+	}
+	return balance >= 0
+}
+
 // checkWestern refuses what Windows-1252 would garble: damaged UTF-8, and the
 // older encodings of other scripts, whose words are runs of bytes outside ASCII.
 func checkWestern(file []byte) error {
-	var characters, strays, firstStray, run, inLongRuns int
-	for at := 0; at < len(file); {
-		r, size := utf8.DecodeRune(file[at:])
+	if isMostlyUTF8(file) {
+		number := 1
+		for line := range bytes.Lines(file) {
+			if !utf8.Valid(line) {
+				break
+			}
+			number++
+		}
+		return fmt.Errorf("is UTF-8 with a damaged character on line %d", number)
+	}
+	const longestWesternRun = 3
+	var outside, run, inLongRuns int
+	for i, b := range file {
 		switch {
-		case r < utf8.RuneSelf:
+		case b < utf8.RuneSelf:
 			run = 0
-		case size > 1:
-			characters++
-		default:
-			if strays == 0 {
-				firstStray = at
-			}
-			strays++
-			// A rule of one repeated character is no word.
-			if at == 0 || file[at] != file[at-1] {
-				run++
-			}
-			if run > 3 {
+		case i == 0 || b != file[i-1]: // a rule of one repeated character is no word
+			outside++
+			run++
+			if run > longestWesternRun {
 				inLongRuns++
 			}
 		}
-		at += size
 	}
-	switch {
-	case characters >= strays:
-		return fmt.Errorf("is UTF-8 with a damaged character on line %d", bytes.Count(file[:firstStray], []byte("\n"))+1)
-	case inLongRuns > strays/8:
+	if inLongRuns > outside/8 {
 		return errOther
 	}
 	return nil

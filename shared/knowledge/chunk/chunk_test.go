@@ -82,13 +82,14 @@ func TestHardShapesFitAndLoseNothing(t *testing.T) {
 }
 
 func TestAnyMarkdownFitsAndLosesNothing(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"\n", "\n\n", "# ", "### ", "```", "~~~", "> ", "- ", "1. ", "    ", "\t", "---", "===", "| a | b |",
+	pieces := rapid.SampledFrom([]string{"\n", "\n\n", "# ", "### ", "```", "~~~", "> ", "- ", "1. ", "    ", "\t", "---", "===", "| a | b |", "|---|---|\n",
 		"<div>", "[x]: y", "word ", "End. ", "漢字", strings.Repeat("many words ", 70), strings.Repeat("x", 150)})
 	rapid.Check(t, func(t *rapid.T) { check(t, strings.Join(rapid.SliceOfN(pieces, 0, 60).Draw(t, "pieces"), "")) })
 }
 
 func FuzzSplit(f *testing.F) {
 	f.Add("# a\n\n- b\n  ```\n  c\n> d\n\te\n===\n")
+	f.Add("| a | b |\n|---|---|\n" + strings.Repeat("| c | d |\n", 60))
 	f.Fuzz(func(t *testing.T, text string) {
 		if utf8.ValidString(text) {
 			check(t, text)

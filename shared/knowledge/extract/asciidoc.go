@@ -244,7 +244,7 @@ func adocColumnCount(options string) (count int) {
 	if n := number(list); n > 0 {
 		return n
 	}
-	for column := range strings.SplitSeq(strings.TrimSuffix(strings.ReplaceAll(list, ";", ","), ","), ",") {
+	for column := range strings.SplitSeq(strings.ReplaceAll(list, ";", ","), ",") {
 		if times, _, repeated := strings.Cut(column, "*"); repeated {
 			count += max(number(strings.TrimSpace(times)), 1)
 		} else {

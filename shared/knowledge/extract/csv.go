@@ -11,6 +11,7 @@ import (
 const maxColumns = 16_384
 
 func readCSV(source string) (Text, error) {
+	source = withoutEmbeddedData(source)
 	if len(source) > MaxTextBytes {
 		return Text{}, pastLimit("has text of", MaxTextBytes)
 	}
@@ -68,11 +69,12 @@ func separatorOf(source string) rune {
 	best, bestRows := ',', 0
 	for _, separator := range separators {
 		records := csvReader(source[:min(len(source), sampleBytes)], separator)
+		records.LazyQuotes = false // quotes are out of place if the separator is wrong
 		rowsByFields := map[int]int{}
 		for range sampleRows {
 			record, err := records.Read()
 			if err != nil {
-				break
+				continue
 			}
 			rowsByFields[len(record)]++
 			if len(record) > 1 && rowsByFields[len(record)] > bestRows {

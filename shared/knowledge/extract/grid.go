@@ -73,12 +73,13 @@ func startsTable(above gridRow, rows []gridRow) bool {
 func isFigure(c gridCell) bool { return !strings.ContainsFunc(c.text, unicode.IsLetter) }
 
 func writeGridTable(w *Writer, rows []gridRow) {
-	const rowsAboveHeader = 20
+	const rowsAboveHeader, longestNote = 20, 5
 	widest := 0
 	for _, row := range rows[:min(len(rows), rowsAboveHeader)] {
 		widest = max(widest, len(row.cells))
 	}
-	for len(rows) > 0 && widest > 1 && len(rows[0].cells)*2 <= widest {
+	isNote := widest == 1 && len(rows) <= longestNote
+	for len(rows) > 0 && (isNote || len(rows[0].cells)*2 <= widest) {
 		var words []string
 		for _, cell := range rows[0].cells {
 			words = append(words, strings.ReplaceAll(cell.text, "\n", " "))

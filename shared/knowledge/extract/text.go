@@ -82,6 +82,7 @@ func (p Place) String() string {
 
 // Locator finds the places of parts of a text.
 type Locator struct {
+	content string
 	unit     Unit
 	marks    []Mark
 	lineEnds []int
@@ -89,7 +90,7 @@ type Locator struct {
 
 // Locator reads the text once, so that each place is then found quickly.
 func (t Text) Locator() Locator {
-	l := Locator{unit: t.Unit, marks: t.Marks}
+	l := Locator{content: t.Content, unit: t.Unit, marks: t.Marks}
 	if l.unit == "" {
 		l.unit = Line
 	}
@@ -103,15 +104,33 @@ func (t Text) Locator() Locator {
 	return l
 }
 
-// Place returns where Content[start:end] is in the file.
+// Place returns where Content[start:end] is in the file. A note may come from before the text that it follows.
 func (l Locator) Place(start, end int) Place {
-	first, last := l.at(start), l.at(max(start, end-1))
-	return Place{Unit: l.unit, Sheet: first.Sheet, First: min(first.Number, last.Number), Last: max(first.Number, last.Number)}
+	first := l.at(start)
+	place := Place{Unit: l.unit, Sheet: first.Sheet, First: first.Number, Last: first.Number}
+	include := func(offset int) {
+		number := l.at(offset).Number
+		place.First, place.Last = min(place.First, number), max(place.Last, number)
+	}
+	for _, mark := range l.marks[l.marksUpTo(start):] {
+		if mark.Offset >= end {
+			break
+		}
+		include(start + max(len(strings.TrimRight(l.content[start:mark.Offset], "\n"))-1, 0))
+		include(mark.Offset)
+	}
+	include(max(start, end-1))
+	return place
+}
+
+// marksUpTo counts the marks at an offset and before it.
+func (l Locator) marksUpTo(offset int) int {
+	return sort.Search(len(l.marks), func(i int) bool { return l.marks[i].Offset > offset })
 }
 
 func (l Locator) at(offset int) Mark {
 	mark := Mark{Number: 1}
-	if n := sort.Search(len(l.marks), func(i int) bool { return l.marks[i].Offset > offset }); n > 0 {
+	if n := l.marksUpTo(offset); n > 0 {
 		mark = l.marks[n-1]
 	}
 	mark.Number += sort.SearchInts(l.lineEnds, offset+1) - sort.SearchInts(l.lineEnds, mark.Offset+1)

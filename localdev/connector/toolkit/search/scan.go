@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"perch/localdev/connector/toolkit/workspace"
+	"perch/shared/base/charset"
 )
 
 const (
@@ -38,7 +39,7 @@ func newScanner(p *pattern) *scanner {
 // scan reports a file's matching lines until found returns false. A binary file has none.
 func (s *scanner) scan(ctx context.Context, file io.Reader, found func(Match) bool) error {
 	filled, err := io.ReadFull(file, s.buffer[:chunkBytes])
-	if encoding := workspace.EncodingOf(s.buffer[:filled]); encoding != nil {
+	if encoding := charset.Marked(s.buffer[:filled]); encoding != nil {
 		file = encoding.NewDecoder().Reader(io.MultiReader(bytes.NewReader(slices.Clone(s.buffer[:filled])), file))
 		filled, err = io.ReadFull(file, s.buffer[:chunkBytes])
 	}
@@ -74,6 +75,7 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, found func(Match) bo
 
 // lines searches whole lines, of which the first has this number.
 func (s *scanner) lines(text []byte, number int, found func(Match) bool) bool {
+	text = charset.DecodeLines(text)
 	haystack := text
 	if s.folded {
 		s.lowered = lowerASCII(s.lowered, text)

@@ -13,6 +13,7 @@ import (
 
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/workspace"
+	"perch/shared/base/charset"
 )
 
 func workspaceOf(t testing.TB, dir string, files map[string]string) *workspace.Workspace {
@@ -45,13 +46,14 @@ func find(t *testing.T, w *workspace.Workspace, q Query) (found []string) {
 func TestSearchFindsTextRegexAndGlob(t *testing.T) {
 	w := workspaceOf(t, t.TempDir(), map[string]string{
 		"a.go": "x := f(1)\r\nTODO later\r\n", "docs/b.md": "\ufefftodo: first\n", "wide.txt": "\xff\xfeT\x00O\x00D\x00O\x00",
-		"image.png": "\x00TODO", ".env": "TODO", ".gitignore": "dist\n", "dist/c.js": "TODO",
+		"latin.txt": "caf\xe9\n", "late.txt": strings.Repeat("plain\n", 400) + "café\n", "image.png": "\x00TODO", ".env": "TODO", ".gitignore": "dist\n", "dist/c.js": "TODO",
 	})
 	for _, c := range []struct {
 		q    Query
 		want []string
 	}{
 		{Query{Pattern: "f(1)"}, []string{"a.go:1:x := f(1)"}},
+		{Query{Pattern: "café"}, []string{"late.txt:401:café", "latin.txt:1:café"}},
 		{Query{Pattern: "TODO"}, []string{"a.go:2:TODO later", "wide.txt:1:TODO"}},
 		{Query{Pattern: `^todo\b.*(later|first)$`, Regex: true, IgnoreCase: true}, []string{"a.go:2:TODO later", "docs/b.md:1:todo: first"}},
 		{Query{Pattern: "TODO", Walk: workspace.Walk{Ignored: true, Glob: "*.{js,md}"}}, []string{"dist/c.js:1:TODO"}},
@@ -107,7 +109,7 @@ func agree(t interface{ Fatalf(string, ...any) }, source, text string, ignoreCas
 	}
 	var got, want []int
 	newScanner(p).lines([]byte(text), 1, func(m Match) bool { got = append(got, m.Line); return true })
-	for i, line := range slices.Collect(strings.Lines(text)) {
+	for i, line := range slices.Collect(strings.Lines(string(charset.DecodeLines([]byte(text))))) {
 		if p.regexp.MatchString(strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")) {
 			want = append(want, i+1)
 		}

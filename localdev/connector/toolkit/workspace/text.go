@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -9,9 +8,9 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/base/charset"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 )
@@ -29,46 +28,12 @@ type Text struct {
 	encoding encoding.Encoding
 }
 
-// EncodingOf returns the encoding that a file's byte-order mark names, or nil for plain UTF-8.
-func EncodingOf(start []byte) encoding.Encoding {
-	switch {
-	case bytes.HasPrefix(start, []byte("\xef\xbb\xbf")):
-		return unicode.UTF8BOM
-	case bytes.HasPrefix(start, []byte("\xff\xfe")):
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(start, []byte("\xfe\xff")):
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	}
-	return nil
-}
-
 func decode(name string, data []byte) (Text, error) {
-	t := Text{Path: name, Version: versionOf(data), encoding: EncodingOf(data), raw: string(data)}
-	if t.encoding != nil {
-		var err error
-		if t.raw, err = t.encoding.NewDecoder().String(t.raw); err != nil {
-			return Text{}, describe(name, err)
-		}
-		// The decoder replaces what it cannot read, and an edit would save that.
-		if again, err := t.encoding.NewEncoder().String(t.raw); err != nil || again != string(data) {
-			return Text{}, fault.Invalid("path", "%s has bytes that are not in the encoding that its byte-order mark names; save it as UTF-8", name)
-		}
+	raw, err := charset.Decode(data)
+	if err != nil {
+		return Text{}, fault.Invalid("path", "%s %v", name, err)
 	}
-	if strings.ContainsRune(t.raw, 0) {
-		return Text{}, fault.Invalid("path", "%s is a binary file (it holds NUL bytes); these tools work on text", name)
-	}
-	if !utf8.ValidString(t.raw) {
-		number := 1
-		for line := range strings.Lines(t.raw) {
-			if !utf8.ValidString(line) {
-				break
-			}
-			number++
-		}
-		return Text{}, fault.Invalid("path", "%s is binary, or text that is not UTF-8 (line %d); save it as UTF-8", name, number)
-	}
-	t.Content = Unix(t.raw)
-	return t, nil
+	return Text{Path: name, Content: Unix(raw), Version: versionOf(data), raw: raw, encoding: charset.Of(data)}, nil
 }
 
 func versionOf(data []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(data)) }
@@ -95,7 +60,11 @@ func (t Text) encode(content string) ([]byte, error) {
 	if t.encoding == nil {
 		return []byte(content), nil
 	}
-	return t.encoding.NewEncoder().Bytes([]byte(content))
+	data, err := t.encoding.NewEncoder().Bytes([]byte(content))
+	if again, unread := charset.Decode(data); err != nil || unread != nil || again != content {
+		return nil, fault.Invalid("content", "%s is saved as %v, which cannot hold the new text, so nothing was changed. To make it UTF-8, delete it and write it again", t.Path, t.encoding)
+	}
+	return data, nil
 }
 
 // lineEdits returns the edits of whole lines that turn the text into content.

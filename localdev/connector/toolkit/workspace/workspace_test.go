@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"perch/localdev/config"
+	"perch/shared/base/charset"
 	"perch/shared/base/fault"
 )
 
@@ -219,6 +220,7 @@ func TestEditChangesOnlyWhatWasAsked(t *testing.T) {
 		{"a\r\nb\nc\r\nd\n", "c", "x\ny", "a\r\nb\nx\r\ny\r\nd\n"},
 		{"\ufeffa\r\n", "a", "é\nb", "\ufeffé\r\nb\r\n"},
 		{"\xff\xfea\x00\n\x00", "a", "é", "\xff\xfe\xe9\x00\n\x00"},
+		{"caf\xe9 \x80\r\n", "café", "thé", "th\xe9 \x80\r\n"},
 	} {
 		top := tree(t, "ws/f", c.file, "ws/link", "-> f")
 		if err := os.Chmod(top+"/ws/f", 0o775); err != nil {
@@ -233,7 +235,7 @@ func TestEditChangesOnlyWhatWasAsked(t *testing.T) {
 }
 
 func TestRefusedEditsSayWhyAndChangeNothing(t *testing.T) {
-	top := tree(t, "ws/f", "one\n\ttwo three\none aaa\n", "ws/bin", "a\x00b", "ws/latin", "ok\ncaf\xe9\n", "ws/huge", "", "ws/dir/x", "", "ws/locked", "one")
+	top := tree(t, "ws/f", "one\n\ttwo three\none aaa\n", "ws/bin", "a\x00b", "ws/cut", "ok é\ncaf\xc3", "ws/latin", "ok\ncaf\xe9\n", "ws/huge", "", "ws/dir/x", "", "ws/locked", "one")
 	if err := fault.First(os.Truncate(top+"/ws/huge", MaxFileBytes+1), os.Chmod(top+"/ws/locked", 0o444)); err != nil {
 		t.Fatal(err)
 	}
@@ -241,12 +243,15 @@ func TestRefusedEditsSayWhyAndChangeNothing(t *testing.T) {
 	for _, c := range []struct{ path, version, oldText, want string }{
 		{"f", "", "four", "matches nothing"}, {"f", "", "  two  three", "other spaces"}, {"f", "", "", "empty"},
 		{"f", "", "one", "2 places (the first on line 1, the last on line 3)"}, {"f", "", "aa", "2 places"},
-		{"f", "0123", "two", "has changed"}, {"bin", "", "a", "binary"}, {"latin", "", "ok", "not UTF-8 (line 2)"},
+		{"f", "0123", "two", "has changed"}, {"bin", "", "a", "binary"}, {"cut", "", "ok", "damaged character on line 2"},
 		{"huge", "", "a", "limit is 16 MiB"}, {"dir", "", "a", "folder"}, {"none", "", "a", "does not exist"}, {"locked", "", "one", "read-only"},
 	} {
 		if _, err := edit(w, c.path, c.version, c.oldText, "new"); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: %v", c, err)
 		}
+	}
+	if _, err := edit(w, "latin", "", "ok", "да"); err == nil || !strings.Contains(err.Error(), "saved as Windows 1252") {
+		t.Errorf("text that its encoding cannot hold: %v", err)
 	}
 	if !cmp.Equal(before, snapshot(top)) {
 		t.Error("a refused edit changed something")
@@ -349,7 +354,7 @@ func FuzzEditKeepsTheRest(f *testing.F) {
 			t.Fatalf("got %q", content)
 		}
 		data, err := text.encode(content)
-		if again, errAgain := decode("f", data); err == nil && errAgain == nil && !strings.HasPrefix(content, "\ufeff") && EncodingOf([]byte(content)) == nil && again.Content != content {
+		if again, errAgain := decode("f", data); err == nil && errAgain == nil && !strings.HasPrefix(content, "\ufeff") && charset.Marked([]byte(content)) == nil && again.Content != content {
 			t.Fatalf("wrote %q for %q", data, content)
 		}
 	})

@@ -187,7 +187,7 @@ func (p *painter) closeSpan(c *content) {
 		}
 	}
 	p.glyphs = p.glyphs[:span.first]
-	whole.text = extract.Clean(span.text)
+	whole.text = strings.ReplaceAll(extract.Clean(span.text), "\u2010", "-")
 	if strings.HasSuffix(span.text, "\u00ad") {
 		whole.text += "\u00ad"
 	}

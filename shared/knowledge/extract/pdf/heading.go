@@ -77,7 +77,7 @@ type rank struct {
 }
 
 func (r rank) outranks(o rank) bool {
-	if r.depth > 0 && o.depth > 0 && r.depth != o.depth {
+	if r.depth > 0 && o.depth > 0 && (r.depth != o.depth || near(r.size, o.size, r.size/10)) {
 		return r.depth < o.depth
 	}
 	return cmp.Or(cmp.Compare(r.size, o.size), compareBold(r.bold, o.bold)) > 0

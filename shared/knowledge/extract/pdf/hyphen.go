@@ -9,8 +9,8 @@ import (
 // vocabulary holds a document's words in lower case. They tell whether the hyphen at the end of a line is part of a word.
 type vocabulary struct {
 	words map[string]bool
-	// hyphenates says that the document breaks words at the ends of lines.
-	hyphenates bool
+	// hyphenates says that many lines end in a hyphen, and knownBreaks that those often break a word that is whole elsewhere.
+	hyphenates, knownBreaks bool
 }
 
 func isInWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsMark(r) || r == '-' }
@@ -22,8 +22,10 @@ func readVocabulary(blocks []block) vocabulary {
 	const mostWords = 500_000
 	v := vocabulary{words: map[string]bool{}}
 	var broken []string
+	wrapped, hyphens := 0, 0
 	for _, b := range blocks {
 		head := ""
+		wrapped += max(len(b.lines)-1, 0)
 		for _, l := range slices.Concat(b.lines, slices.Concat(slices.Concat(b.rows...)...)) {
 			words := strings.ToLower(l.text)
 			if tail := firstWord(words); head != "" {
@@ -32,6 +34,7 @@ func readVocabulary(blocks []block) vocabulary {
 			head = ""
 			if strings.HasSuffix(words, "-") {
 				head = strings.TrimSuffix(lastWord(words), "-")
+				hyphens++
 			}
 			for word := range strings.FieldsFuncSeq(words, func(r rune) bool { return !isInWord(r) }) {
 				if len(v.words) < mostWords {
@@ -40,23 +43,27 @@ func readVocabulary(blocks []block) vocabulary {
 			}
 		}
 	}
-	v.hyphenates = slices.ContainsFunc(broken, func(word string) bool { return v.words[word] })
+	const linesPerHyphen = 40
+	v.hyphenates = hyphens*linesPerHyphen > wrapped
+	known := slices.DeleteFunc(slices.Clone(broken), func(word string) bool { return !v.words[word] })
+	v.knownBreaks = len(known)*5 > len(broken)
 	return v
 }
 
 // join returns a line as it ends when the next follows it, and what comes between them.
 func (v vocabulary) join(l line, next string) (words, between string) {
+	const shortestWrapped = 10
 	last := lastRune(l.text)
 	stem := strings.TrimSuffix(l.text, string(last))
 	breaksWord := unicode.IsLetter(lastRune(stem)) && unicode.IsLetter(firstRune(next))
 	switch {
-	case last == '\u00ad' || last == '\u2010' && breaksWord:
+	case last == '\u00ad' || last == '-' && lastRune(stem) == '\u00ad':
 		return stem, ""
 	case last == '-' && breaksWord && !l.monospace && !v.keepsHyphen(lastWord(stem), firstWord(next)):
 		return stem, ""
 	case last == '-' && stem != "" && lastRune(stem) != ' ' && lastRune(stem) != '-' && !l.endsShort, last == '-' && breaksWord:
 		return l.text, ""
-	case l.endsShort:
+	case l.endsShort && (l.monospace || endsSentence(l.text) || l.width() < shortestWrapped*l.size || !unicode.IsLower(firstRune(next))):
 		return l.text, "\n"
 	case isUnspaced(last) && isUnspaced(firstRune(next)):
 		return l.text, ""
@@ -77,5 +84,5 @@ func (v vocabulary) keepsHyphen(head, tail string) bool {
 		return true
 	}
 	isWord := func(part string) bool { return len(part) >= shortestWord && v.words[part] }
-	return !v.hyphenates && isWord(head) && isWord(tail)
+	return !v.knownBreaks && (!v.hyphenates || isWord(head) && isWord(tail))
 }

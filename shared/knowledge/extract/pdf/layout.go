@@ -227,13 +227,16 @@ func (c column) paragraphs(leading float64) (blocks []block) {
 
 // wraps reports whether the first word of the piece after i would not have fitted at the end of i.
 func (c column) wraps(i int) bool {
-	const reach = 3
+	const reach, narrowestColumn = 3, 15
 	l, next := c.pieces[i].lines[0], c.pieces[i+1].lines[0]
 	margin := l.right
 	for _, p := range c.pieces[max(i-reach, 0):min(i+reach+1, len(c.pieces))] {
 		if p.rows == nil && near(p.lines[0].size, l.size, l.size/20) {
 			margin = max(margin, p.right)
 		}
+	}
+	if margin-c.left < 0.4*c.width() || l.width() < narrowestColumn*l.size && !startsInLowerCase(next) { // all of them are short
+		return false
 	}
 	word, _, _ := strings.Cut(next.text, " ")
 	if isUnspaced(firstRune(word)) {

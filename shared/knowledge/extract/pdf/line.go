@@ -16,7 +16,7 @@ type line struct {
 	box
 	text           string
 	baseline, size float64
-	// bold and monospace are said of all its letters.
+	// bold and monospace are said of all its letters, or nearly.
 	bold, monospace bool
 	// endsShort says that the next line of its paragraph did not start for lack of room.
 	endsShort bool
@@ -104,13 +104,16 @@ func isRuled(rules []box, x float64, g glyph) bool {
 }
 
 func lineOf(glyphs []glyph, fromRight bool) line {
-	l := line{bold: true, monospace: true}
+	l := line{monospace: true}
 	var pieces []string
 	var before glyph
 	spaced, least := false, leastWordGap(glyphs)
 	// The size that most glyphs have wins the vote.
-	votes := 0
-	for _, g := range glyphs {
+	votes, letters, boldLetters := 0, 0, 0
+	for i, g := range glyphs {
+		if g.text == "\u00ad" && i+2 < len(glyphs) && glyphs[i+1].x > g.x+g.size/5 && glyphs[i+1].text != "-" { // a hyphen that shows inside a line is a real one
+			g.text = "-"
+		}
 		if g.text == "" { // it is unknown, but no gap
 			before.width = max(before.width, g.end()-before.x)
 			continue
@@ -136,7 +139,10 @@ func lineOf(glyphs []glyph, fromRight bool) line {
 		}
 		l.left, l.right = min(l.left, g.x), max(l.right, g.end())
 		if unicode.IsLetter(firstRune(g.text)) {
-			l.bold = l.bold && g.bold
+			letters++
+			if g.bold {
+				boldLetters++
+			}
 		}
 		l.monospace = l.monospace && g.monospace
 		switch {
@@ -149,7 +155,7 @@ func lineOf(glyphs []glyph, fromRight bool) line {
 		}
 	}
 	l.text = strings.TrimSpace(strings.Join(inReadingOrder(pieces, fromRight), ""))
-	l.bold = l.bold && strings.ContainsFunc(l.text, unicode.IsLetter)
+	l.bold = boldLetters*10 > letters*9
 	l.top, l.bottom = l.baseline-ascent*l.size, l.baseline+descent*l.size
 	if fromRight {
 		l.left, l.right = -l.right, -l.left

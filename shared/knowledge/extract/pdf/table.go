@@ -96,16 +96,19 @@ func readRow(lines []line, start, next int) (row, bool) {
 		}
 		r.box, r.cells, next = r.union(c.box), append(r.cells, c), end
 	}
-	return r, len(r.cells) > 1 && !isLooseLine(lines, r)
+	// A note in the margin is in smaller type than the text beside it.
+	return r, len(r.cells) > 1 && lines[start].size > 0.85*lines[r.cells[1].start].size
 }
 
-// startsRow reports whether a line below a row has another beside it, as in a row whose first cell is empty.
+// startsRow reports whether a line that is apart from those above has another beside it, as in a
+// row whose first cell is empty, or the first row of a table in a page's second column.
 func startsRow(lines []line, at int, above row) bool {
-	return at+1 < len(lines) && lines[at].top > above.bottom && len(above.cells) > 1 &&
-		near(lines[at+1].baseline, lines[at].baseline, lines[at].size/4) && lines[at+1].left > lines[at].right
+	l := lines[at]
+	isApart := l.top > above.bottom && len(above.cells) > 1 || !isBelow(lines[at-1], l, 0.7)
+	return isApart && at+1 < len(lines) && near(lines[at+1].baseline, l.baseline, l.size/4) && lines[at+1].left > l.right
 }
 
-// isLooseLine reports whether a row is just justified text, whose words are evenly far apart.
+// isLooseLine reports whether a row may be just justified text, whose words are evenly far apart.
 func isLooseLine(lines []line, r row) bool {
 	if len(r.cells) < 3 || r.end()-r.start() > len(r.cells) {
 		return false
@@ -140,6 +143,9 @@ func continues(lines []line, above, r row) bool {
 			j++
 		}
 	}
+	if isLooseLine(lines, above) || isLooseLine(lines, r) {
+		return shared == len(above.cells)-1 && shared == len(r.cells)-1
+	}
 	return shared*3 >= (min(len(above.cells), len(r.cells))-1)*2
 }
 
@@ -149,6 +155,10 @@ func findTables(lines []line) (tables [][]row) {
 		n := 1
 		for n < len(rows) && continues(lines, rows[n-1], rows[n]) {
 			n++
+		}
+		// A page's header may have parts that line up with a table below it, but it is further away.
+		if n > 2 && rows[1].top-rows[0].bottom > rows[2].top-rows[1].bottom+1.5*lines[rows[0].start()].size {
+			n = 1
 		}
 		if n > 1 {
 			tables = append(tables, rows[:n])
@@ -201,8 +211,11 @@ func isColumnsOfProse(grid [][][]line) bool {
 			all = append(all, cells[column]...)
 		}
 		long := len(slices.DeleteFunc(slices.Clone(all), func(l line) bool { return strings.Count(l.text, " ") < fewestSpaces }))
-		runOn := len(slices.DeleteFunc(slices.Clone(all), func(l line) bool { return endsSentence(l.text) }))
-		if len(all) < fewestRows || long*4 < len(all)*3 || runOn*2 < len(all) && !slices.ContainsFunc(all, startsInLowerCase) {
+		if len(all) < fewestRows || long*4 < len(all)*3 {
+			return false
+		}
+		runOn := len(all) - len(slices.DeleteFunc(slices.Clone(all), startsInLowerCase))
+		if hasHeader := all[0].bold || strings.Count(all[0].text, " ") < fewestSpaces; hasHeader && runOn*2 < len(all) {
 			return false
 		}
 	}

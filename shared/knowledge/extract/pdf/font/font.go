@@ -86,6 +86,8 @@ func cleaned(glyph string) string {
 		return glyph
 	case glyph == "\t" || glyph == "\u00a0" || glyph == "\r" || glyph == "\n":
 		return " "
+	case glyph == "\u2010" || glyph == "\u2011":
+		return "-"
 	case glyph == "\uf0b7" || glyph == "\uf0a7": // Word's bullets, in Symbol and Wingdings
 		return "•"
 	}
