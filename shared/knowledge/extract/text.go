@@ -82,7 +82,7 @@ func (p Place) String() string {
 
 // Locator finds the places of parts of a text.
 type Locator struct {
-	content string
+	content  string
 	unit     Unit
 	marks    []Mark
 	lineEnds []int
