@@ -48,7 +48,7 @@ func (c *checker) checkJobs() {
 	}
 	if len(unseen) > 0 {
 		c.add("Jobs", Warning, "not yet run: "+strings.Join(unseen, ", "),
-			"In a new Perch, silence and alerts run within a minute, and the others within an hour. If one has not: "+restart)
+			"In a new Perch, silence and alerts run within a minute and the others within an hour. Any later is a fault. "+restart)
 	}
 	if len(well) > 0 {
 		c.add("Jobs", OK, "on time: "+strings.Join(well, ", "), "")

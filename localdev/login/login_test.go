@@ -308,6 +308,7 @@ func TestALoginWarnsInItsLastWeek(t *testing.T) {
 	n.awaitOwnedRun("early")
 
 	n.perch.Clock.Add(24 * 24 * time.Hour)
+	n.perch.RunJobs()
 	n.Run("status").Expect(0, "lapses at", "perch login")
 	n.Run("run", "--name", "job", "--", "true").Expect(0, "lapses at")
 	if answer := n.hook("SessionStart", "late"); !strings.Contains(answer, "lapses at") {

@@ -88,7 +88,8 @@ func TestASecondInstanceLeavesTheChunksToTheIndexerThatHasThem(t *testing.T) {
 	expectIndexer(t, p, log, 1, 0, false)
 }
 
-func TestACrashedIndexerIsShownAndWokenAfterItsTerm(t *testing.T) {
+// withCrashedIndexer starts a Perch whose indexer has died with its lease held and a chunk pending.
+func withCrashedIndexer(t *testing.T) (*apptest.Perch, *wakeLog) {
 	p, model, log := withPendingChunk(t)
 	model.Fail(nil)
 	cutOff := &wakeLog{}
@@ -98,6 +99,20 @@ func TestACrashedIndexerIsShownAndWokenAfterItsTerm(t *testing.T) {
 	if crashing.Job("indexer").Run(t.Context(), nil) == nil {
 		t.Fatal("the run did not crash")
 	}
+	return p, log
+}
+
+func TestAHostThatIsAloneNeedNotWaitForADeadHolder(t *testing.T) {
+	p, log := withCrashedIndexer(t)
+	p.RunJobs("indexer")
+	expectIndexer(t, p, log, 0, 1, false)
+	apptest.Must(0, p.ClearLeases(t.Context()))
+	p.RunJobs("indexer")
+	expectIndexer(t, p, log, 0, 0, false)
+}
+
+func TestACrashedIndexerIsShownAndWokenAfterItsTerm(t *testing.T) {
+	p, log := withCrashedIndexer(t)
 	p.Advance(lease.Term - time.Second)
 	expectIndexer(t, p, log, 0, 1, false)
 	p.Advance(time.Second)

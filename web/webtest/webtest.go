@@ -103,6 +103,7 @@ func (p *Person) send(method, path string, body io.Reader, headers ...string) Pa
 	request, err := http.NewRequestWithContext(p.t.Context(), method, p.base+strings.TrimPrefix(path, p.base), body)
 	p.must(err)
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	request.Header.Set("Accept", "text/html")
 	maps.Copy(request.Header, http.Header(pairs(headers, http.CanonicalHeaderKey)))
 	response, err := p.client.Do(request)
 	p.must(err)

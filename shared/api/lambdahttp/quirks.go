@@ -34,6 +34,16 @@ func isText(contentType string) bool {
 	return strings.HasPrefix(mediaType, "text/") || slices.Contains([]string{"application/json", "application/xml", "application/javascript"}, mediaType)
 }
 
+// travelsAsText goes by the content type, as an HTTP API does, but for two bodies
+// that it keeps whole. What AWS does to a compressed one is not known. And JSON that
+// is not UTF-8 is a mistake, which a route can name only if the bytes reach it.
+func travelsAsText(headers map[string]string, body []byte) bool {
+	contentType, encoding := headers["content-type"], headers["content-encoding"]
+	isCompressed := encoding != "" && !strings.EqualFold(encoding, "identity")
+	isBrokenJSON := strings.Contains(strings.ToLower(contentType), "json") && !utf8.Valid(body)
+	return isText(contentType) && !isCompressed && !isBrokenJSON
+}
+
 // asText puts U+FFFD for each byte that is not UTF-8, as an event's JSON must.
 func asText(s string) string {
 	if utf8.ValidString(s) {

@@ -49,8 +49,9 @@ func TestAWriteThatWouldGetAnotherTargetIsRefused(t *testing.T) {
 func TestTheContentTypeDecidesHowABodyTravels(t *testing.T) {
 	const sent, asText, asBase64 = "é\xff\xfe", "é\uFFFD\uFFFD", "w6n//g=="
 	for contentType, want := range map[string]string{
-		"application/json": asText, "Application/JSON; charset=utf-8": asText, "text/markdown": asText, "application/xml": asText,
-		"": asBase64, "application/x-www-form-urlencoded": asBase64, "application/json-patch+json": asBase64, "application/pdf": asBase64,
+		"text/markdown": asText, "Text/Plain; charset=latin1": asText, "application/xml": asText,
+		"application/json": asBase64, // so that its route can refuse it
+		"":                 asBase64, "application/x-www-form-urlencoded": asBase64, "application/json-patch+json": asBase64, "application/pdf": asBase64,
 	} {
 		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(sent))
 		r.Header.Set("Content-Type", contentType)

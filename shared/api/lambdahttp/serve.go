@@ -152,9 +152,7 @@ func addBody(event *Event, upload *upload) error {
 	if _, err := io.ReadFull(upload.open(), body); err != nil {
 		return err
 	}
-	// What AWS does to a compressed body of a text type is not known, so here it is kept whole.
-	isCompressed := event.Headers["content-encoding"] != "" && event.Headers["content-encoding"] != "identity"
-	if isText(event.Headers["content-type"]) && !isCompressed {
+	if travelsAsText(event.Headers, body) {
 		event.Body = asText(string(body))
 		if !fitsAsText(event.Body) {
 			return errTooLarge

@@ -41,15 +41,20 @@ func isPlain(c byte) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte("-_.@:", c) >= 0
 }
 
-// Name reverses Segment. Text that Segment would not have written, such as
-// "~notes" or "a~20b", is itself the name.
+// Name reverses Segment, and also takes an escape that was not needed. Text of
+// another form, such as "~notes" or "a~20b", is itself the name.
 func Name(segment string) string {
 	escaped, isMarked := strings.CutPrefix(segment, mark)
-	if !isMarked {
+	if !isMarked || !strings.Contains(escaped, mark) {
 		return segment
 	}
+	for _, c := range []byte(escaped) {
+		if !isPlain(c) && c != mark[0] {
+			return segment
+		}
+	}
 	name, err := url.PathUnescape(strings.ReplaceAll(escaped, mark, "%"))
-	if err != nil || Segment(name) != segment {
+	if err != nil {
 		return segment
 	}
 	return name

@@ -31,6 +31,12 @@ func TestOtherTextWithATildeIsItsOwnName(t *testing.T) {
 	}
 }
 
+func TestAnotherEncodersEscapesAreRead(t *testing.T) {
+	if got := urlpath.Name("~npm~2f~40acme~2Fpdf"); got != "npm/@acme/pdf" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func FuzzSegment(f *testing.F) {
 	for _, name := range []string{"a", "..", "~a~2Fb", "a%2Fb?#", "\xff\x00"} {
 		f.Add(name)
