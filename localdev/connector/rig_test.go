@@ -49,7 +49,8 @@ type process struct {
 }
 
 // serveSample is a server on the official SDK. With the argument "stubborn" it
-// starts a child, and neither ends of its own accord for some minutes.
+// starts a child, and neither ends of its own accord for some minutes. With
+// "asks" it has a tool that asks for input.
 func serveSample() {
 	self, server := process{PID: os.Getpid(), Args: os.Args[2:], Env: os.Environ()}, upstreamtest.Sample()
 	self.Dir, _ = os.Getwd()
@@ -73,6 +74,9 @@ func serveSample() {
 		add("grown", "Come late.", func() string { return "here" })
 		return "done"
 	})
+	if slices.Contains(os.Args, "asks") {
+		upstreamtest.AddTool(server, "confirm", "Ask the client first.", upstreamtest.Confirm)
+	}
 	fmt.Println("a banner, as many servers print")
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
 }

@@ -41,6 +41,9 @@ func TestOneSwitchHoldsWhatIsNotReadOnlyAndKeepsTheRestOfTheFilter(t *testing.T)
 	const held = "/gateway/policy/people/ana@example.com/tools?verdict=ask"
 	s.admin.Open(held).Expect(`#decisions tr:contains("echo")`, "needs approval", "not marked read-only", "Only an admin can approve")
 
+	s.Gateway.HoldWait = 0
+	s.admin.Open("/servers/tickets/console?tool=echo").Submit("/servers/tickets/console").Expect("#result", "Not made yet", "needs approval")
+
 	server.Submit("/servers/tickets/ask").Expect("#asking", "Ask first")
 	s.admin.Open(held).ExpectEach("#decisions .mono", "picture")
 }

@@ -55,6 +55,15 @@ func AddTool(server *mcp.Server, name, description string, handler mcp.ToolHandl
 	server.AddTool(&mcp.Tool{Name: name, Description: description, InputSchema: json.RawMessage(`{"type":"object"}`)}, handler)
 }
 
+// Confirm is a tool that asks its client for input, with the state "asked", and then says "confirmed".
+func Confirm(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	if req.Params.RequestState != "" {
+		return Text("confirmed"), nil
+	}
+	//nolint:staticcheck // roots are deprecated, but a client answers for them unaided
+	return &mcp.CallToolResult{RequestState: "asked", InputRequests: mcp.InputRequestMap{"roots": &mcp.ListRootsParams{}}}, nil
+}
+
 // Pixel is a PNG image.
 const Pixel = "\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR\x00\x00\x00\x01\x00\x00\x00\x01\x08\x06\x00\x00\x00\x1f\x15\xc4\x89" +
 	"\x00\x00\x00\rIDATx\xdac\xfc\xcf\xc0P\x0f\x00\x04\x85\x01\x80\x84\xa9\x8c!\x00\x00\x00\x00IEND\xaeB`\x82"
