@@ -56,7 +56,7 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 		return nil, err
 	}
 	result, err := c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params})
-	if once && mcp.NeedsInput(result) && !s.public {
+	if once && gateway.AsksForInput(result, err) && !s.public {
 		c.unfinished.keep(c.callKey(s, params, result.Text("requestState")))
 	}
 	return gateway.WithoutHold(result), err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -50,7 +51,7 @@ type process struct {
 
 // serveSample is a server on the official SDK. With the argument "stubborn" it
 // starts a child, and neither ends of its own accord for some minutes. With
-// "asks" it has a tool that asks for input.
+// "asks" it speaks only the modern revision, and has a tool that asks for input.
 func serveSample() {
 	self, server := process{PID: os.Getpid(), Args: os.Args[2:], Env: os.Environ()}, upstreamtest.Sample()
 	self.Dir, _ = os.Getwd()
@@ -76,9 +77,19 @@ func serveSample() {
 	})
 	if slices.Contains(os.Args, "asks") {
 		upstreamtest.AddTool(server, "confirm", "Ask the client first.", upstreamtest.Confirm)
+		server.AddReceivingMiddleware(refuseHandshake)
 	}
 	fmt.Println("a banner, as many servers print")
 	_ = server.Run(context.Background(), &mcp.StdioTransport{})
+}
+
+func refuseHandshake(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		if method == "initialize" {
+			return nil, errors.New("there is no handshake")
+		}
+		return next(ctx, method, req)
+	}
 }
 
 func must[T any](value T, err error) T { return apptest.Must(value, err) }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
 	"perch/shared/access"
 	"perch/shared/ask"
 	"perch/shared/fleet"
@@ -13,7 +15,7 @@ import (
 	"perch/shared/store/table"
 )
 
-// A server may answer an approved call by asking for input or for an account.
+// A server may answer an approved call by asking for input, for a link to be opened or for an account.
 // The call is then unfinished, and its client sends it once more. That request
 // goes on under the same approval: a new one would start the call over.
 
@@ -32,10 +34,16 @@ func unfinishedKey(by access.Principal, run fleet.CallRun, call heldCall, state 
 	}
 }
 
+// AsksForInput reports whether a server's answer to a call is a request to its client, in either era's form.
+func AsksForInput(result mcp.Object, failure error) bool {
+	refusal, refused := mcp.AsError(failure)
+	return mcp.NeedsInput(result) || (refused && refusal.Code == mcpgo.URL_ELICITATION_REQUIRED)
+}
+
 // keepUnfinished lets a call go on if its server has said that it is not finished. If that cannot be stored, the call needs a new approval.
 func (s *Service) keepUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, result mcp.Object, failure error) {
 	_, lacksAccount := errors.AsType[*ConnectError](failure)
-	needsInput := mcp.NeedsInput(result) && call.source != FromCatalog // whose requests for input are not relayed
+	needsInput := AsksForInput(result, failure) && call.source != FromCatalog // whose requests for input are not relayed
 	if !lacksAccount && !needsInput {
 		return
 	}

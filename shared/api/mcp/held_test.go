@@ -287,7 +287,7 @@ func TestAnApprovalLapsesAndIsTheAdminsWhereTheFilterSaysSo(t *testing.T) {
 	}
 }
 
-func TestACallOfNoRunIsApprovedOnlyOnceAndItsRunNeverFallsSilent(t *testing.T) {
+func TestACallOfNoRunIsApprovedOnlyOnceAndItsRunMayGoQuiet(t *testing.T) {
 	r := newHeldRig(t, "")
 	unnamed := r.Connect(r.ana.Key, apptest.Connection{})
 	q := r.held(unnamed, "ops__deploy", toProd)
@@ -296,9 +296,8 @@ func TestACallOfNoRunIsApprovedOnlyOnceAndItsRunNeverFallsSilent(t *testing.T) {
 	}
 	r.answer(q, once)
 	apptest.WantToolText(t, unnamed, "ops__deploy", toProd, false, "deployed")
-	r.Advance(time.Hour)
-	if run := r.runOf(q); run.Health == fleet.Silent {
-		t.Errorf("the run is %s", run.Health)
+	if !r.runOf(q).Interactive {
+		t.Error("the run would raise an alert when it goes quiet")
 	}
 }
 
