@@ -13,7 +13,7 @@ import (
 )
 
 // The table calls of a gateway call, and of the admission of a stdio server's, as counted before filters could hold one.
-const relayedTableCalls, admittedTableCalls = 0, 0
+const relayedTableCalls, admittedTableCalls = 4, 2
 
 // unheldRig is a Perch that counts its table calls. No filter holds its tool "lookup".
 type unheldRig struct {

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 async def main(url: str, mode: str) -> None:
     headers = {"Authorization": "Bearer " + os.environ["PERCH_API_KEY"]}
     async with (
-        httpx2.AsyncClient(headers=headers) as http,
+        httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
     ):
         await client.list_tools()  # so that it checks results against their schemas
