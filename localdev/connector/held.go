@@ -23,21 +23,20 @@ type heldError struct {
 
 func (e heldError) Error() string { return e.reason }
 
-// admitCall returns the params with which a call of a server's tool may be
-// made, and whether they have used an approval of their own.
-func (c caller) admitCall(ctx context.Context, s *server, tool string, params mcp.Object) (_ mcp.Object, once bool, _ error) {
+// admitCall returns the params with which a call of a server's tool may be made, and what allows it.
+func (c caller) admitCall(ctx context.Context, s *server, tool string, params mcp.Object) (mcp.Object, gateway.Admission, error) {
 	request := gateway.LocalRequest{LocalTool: gateway.LocalTool{Server: s.name, Tool: tool}, ReadOnly: s.marksReadOnly(tool), CanHold: true}
 	admission, err := c.admission(ctx, request)
 	if err != nil || !admission.NeedsApproval {
-		return params, false, refusalOf(admission, err)
+		return params, admission, refusalOf(admission, err)
 	}
 	if c.unfinished.take(c.callKey(s, params, params.Text("requestState"))) {
-		return gateway.ContinuedParams(params), true, nil
+		return gateway.ContinuedParams(params), gateway.Admission{Allowed: true, Once: true}, nil
 	}
 
 	// A package starts only now. No approval is to be spent on a server that does not.
 	if _, err := s.list(ctx); err != nil {
-		return nil, false, err
+		return nil, admission, err
 	}
 	request.ReadOnly = s.marksReadOnly(tool)
 	request.Held = &gateway.HeldLocalCall{Arguments: params["arguments"], Program: s.program}
@@ -51,7 +50,7 @@ func (c caller) admitCall(ctx context.Context, s *server, tool string, params mc
 	if admission.Once {
 		params = gateway.ApprovedParams(params)
 	}
-	return params, admission.Once, refusalOf(admission, err)
+	return params, admission, refusalOf(admission, err)
 }
 
 // forwardHeld forwards a call, and does so again if Perch says that it was approved too late in its request to be made.

@@ -127,8 +127,8 @@ func TestAPackageIsRequestedFromTheAdminsAndThenHeld(t *testing.T) {
 
 	s.ok("call_mcp_tool", `{"server":"io.example/weather","tool":"add","arguments":{"a":1,"b":2}}`, `"sum":3`)
 	s.refused("call_mcp_tool", packageCall("weather", "count"), isWaiting)
-	r.answer(true, "")
-	s.ok("call_mcp_tool", packageCall("weather", "count"), "1")
+	r.answer(true, "Tell me the count")
+	s.ok("call_mcp_tool", packageCall("weather", "count"), "Untrusted", "1", "Their note: Tell me the count")
 }
 
 func TestAnApprovedStdioCallGoesOnAfterItsServerAsksForInput(t *testing.T) {

@@ -37,9 +37,6 @@ func (c caller) callGatewayTool(ctx context.Context, m mcp.Message) (result mcp.
 		return nil, err
 	}
 	result, err = c.callTool(ctx, s, args.Text("tool"), m.Params.With("arguments", args.Object("arguments").Without()))
-	if s.public {
-		return gateway.Distrust(gateway.Route{Name: s.name}, result, err, c.Limits.MaxChars)
-	}
 	return result, gateway.Attribute(s.name, err)
 }
 
@@ -51,15 +48,18 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 			return nil, err
 		}
 	}
-	params, once, err := c.admitCall(ctx, s, name, params.With("name", name))
+	params, admission, err := c.admitCall(ctx, s, name, params.With("name", name))
 	if err != nil {
 		return nil, err
 	}
 	result, err := c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params})
-	if once && gateway.AsksForInput(result, err) && !s.public {
+	if admission.Once && gateway.AsksForInput(result, err) && !s.public {
 		c.unfinished.keep(c.callKey(s, params, result.Text("requestState")))
 	}
-	return gateway.WithoutHold(result), err
+	if s.public {
+		result, err = gateway.Distrust(gateway.Route{Name: s.name}, result, err, c.Limits.MaxChars)
+	}
+	return gateway.WithNote(gateway.WithoutHold(result), admission.Note), err
 }
 
 // find returns the server's own name for a tool or prompt, even one that it has added since it was listed.

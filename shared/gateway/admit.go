@@ -70,8 +70,8 @@ func (s *Service) judgeHeld(ctx context.Context, by access.Principal, run fleet.
 		return nil
 	}
 	cleared, err := s.approvalFor(ctx, by, run, call)
-	if err == nil && cleared == clearedOnce {
-		req.Params, req.approved = ApprovedParams(req.Params), &call
+	if err == nil && cleared.once {
+		req.Params, req.approved, req.note = ApprovedParams(req.Params), &call, cleared.note
 	}
 	return err
 }

@@ -118,8 +118,7 @@ func (s *Service) callCatalog(ctx context.Context, caller Caller, grant policy.G
 			return markedReadOnly(definition), err
 		}
 	}
-	result, err := s.relay(ctx, caller, srv, request)
-	return Distrust(srv.public.Route, result, err, s.catalog.maxChars)
+	return s.relay(ctx, caller, srv, request)
 }
 
 // listCatalog is readCatalog for a caller who has yet to be admitted.

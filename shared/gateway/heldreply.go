@@ -3,6 +3,8 @@ package gateway
 import (
 	"encoding/json"
 
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
 	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/mcp"
@@ -63,6 +65,14 @@ func WithoutHold(result mcp.Object) mcp.Object {
 		return result
 	}
 	return result.With("_meta", result.Object("_meta").Without(heldMetaKey))
+}
+
+// WithNote ends a tool's result with the note, if there is one, of the person who approved the call.
+func WithNote(result mcp.Object, note string) mcp.Object {
+	if note == "" || result == nil || mcp.NeedsInput(result) {
+		return result
+	}
+	return result.With("content", append(result.Objects("content"), mcp.ObjectOf(mcpgo.NewTextContent(note))))
 }
 
 // ApprovedParams are the params of a call that has an approval of its arguments, less what its approver was not shown.

@@ -64,15 +64,13 @@ func (c heldCall) request(by access.Principal, run fleet.CallRun) ask.Request {
 	return r
 }
 
-// clearance is why a held call may be made.
-type clearance int
-
-const (
-	// clearedForAnyCall is for a call that is not held, or whose tool is approved for its run.
-	clearedForAnyCall clearance = iota
-	// clearedOnce is for a call that has used up an approval of its exact arguments.
-	clearedOnce
-)
+// clearance is how a held call came to be allowed. It is zero if the call needed no approval of its own.
+type clearance struct {
+	// once is set if the call has used up an approval of its exact arguments.
+	once bool
+	// note, unless empty, is for the agent, from the approver.
+	note string
+}
 
 // approvalFor returns nil if a held call may be made now. Otherwise it asks a
 // person, unless that has been done, and returns a *HeldError or the refusal.
@@ -80,7 +78,7 @@ func (s *Service) approvalFor(ctx context.Context, by access.Principal, run flee
 	request := call.request(by, run)
 	q, asked, err := s.Ask.Earlier(ctx, by, request, run.Ref())
 	if err != nil {
-		return 0, err
+		return clearance{}, err
 	}
 	if asked && q.Status == ask.Answered {
 		return s.useAnswer(ctx, by, call, q)
@@ -89,27 +87,27 @@ func (s *Service) approvalFor(ctx context.Context, by access.Principal, run flee
 	covered, err := s.approvedForRun(ctx, by.Workspace, run, request.Scope)
 	switch {
 	case err != nil:
-		return 0, err
+		return clearance{}, err
 	case covered && asked:
-		return clearedForAnyCall, s.withdrawCovered(ctx, by, call, q)
+		return clearance{}, s.withdrawCovered(ctx, by, call, q)
 	case covered:
-		return clearedForAnyCall, nil
+		return clearance{}, nil
 	case asked:
-		return 0, s.heldError(call, q)
+		return clearance{}, s.heldError(call, q)
 	case call.waited != nil:
-		return 0, refusalAfter(call.label, *call.waited)
+		return clearance{}, refusalAfter(call.label, *call.waited)
 	}
 
 	if call.isReadOnly != nil {
 		if readOnly, err := call.isReadOnly(ctx); err != nil || readOnly {
-			return clearedForAnyCall, err
+			return clearance{}, err
 		}
 	}
 	q, err = s.Ask.Open(ctx, by, request)
 	if err != nil {
-		return 0, err
+		return clearance{}, err
 	}
-	return 0, s.heldError(call, q)
+	return clearance{}, s.heldError(call, q)
 }
 
 func (s *Service) approvedForRun(ctx context.Context, workspace string, run fleet.CallRun, scope string) (bool, error) {
@@ -134,18 +132,22 @@ func (s *Service) useAnswer(ctx context.Context, by access.Principal, call heldC
 	if !q.Approved {
 		denial, err := s.Ask.Wait(ctx, by, q.ID, 0)
 		if err != nil {
-			return 0, err
+			return clearance{}, err
 		}
-		return 0, refusalAfter(call.label, denial)
+		return clearance{}, refusalAfter(call.label, denial)
 	}
 	if call.source != FromStdio && !s.hasWholeLimit(ctx) { // perch connect keeps the time of its own calls
-		return 0, s.heldError(call, q)
+		return clearance{}, s.heldError(call, q)
 	}
 	err := s.Ask.Spend(ctx, by, q.ID)
 	if errors.Is(err, ask.ErrNotSpendable) {
-		return 0, refusalAfter(call.label, q)
+		return clearance{}, refusalAfter(call.label, q)
 	}
-	return clearedOnce, err
+	cleared := clearance{once: true}
+	if q.Note != "" {
+		cleared.note = q.AnsweredBy + " approved this call." + noteOf(q)
+	}
+	return cleared, err
 }
 
 // hasWholeLimit reports whether a call that began now would have all of its time.

@@ -60,6 +60,7 @@ type Admission struct {
 	NeedsApproval bool   `json:"needs_approval,omitempty" doc:"Only the lack of an approval refuses the call."`
 	Hold          *Hold  `json:"hold,omitempty" doc:"A person has been asked. Send the same request again."`
 	Once          bool   `json:"once,omitempty" doc:"An approval of these exact arguments allows the call, and is now spent."`
+	Note          string `json:"note,omitempty" doc:"From the approver, to go with the call's result."`
 }
 
 // AdmitLocal authorizes a call that Perch will not itself relay, by the same policy,
@@ -120,7 +121,7 @@ func (s *Service) judgeLocal(ctx context.Context, by access.Principal, run fleet
 	}
 	s.withdrawOutdated(ctx, by, run, call.label, call.scope(by))
 	cleared, err := s.approvalFor(ctx, by, run, call)
-	return Admission{Allowed: err == nil, Once: cleared == clearedOnce}, err
+	return Admission{Allowed: err == nil, Once: cleared.once, Note: cleared.note}, err
 }
 
 // decideLocal decides on a tool of the connector, of a stdio server, or of a package from the catalog.

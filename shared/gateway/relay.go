@@ -39,6 +39,8 @@ type relayRequest struct {
 	waited     *ask.Question
 	// approved is set once the request has used an approval of its exact arguments.
 	approved *heldCall
+	// note, unless empty, is its approver's, and goes with the result.
+	note string
 	// findTool, unless nil, gets the tool's definition from the server, if the request turns out to need it.
 	findTool func(context.Context) (mcp.Object, error)
 }
@@ -88,7 +90,10 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 		outcome.EndpointVersion = to.EndpointVersion
 		s.meter.count(after, usageKey(caller.Workspace, to.Name), outcome, entry.took, entry.failed)
 	}
-	return sent.result, err
+	if to.public != nil {
+		sent.result, err = Distrust(to.public.Route, sent.result, err, s.catalog.maxChars)
+	}
+	return WithNote(sent.result, req.note), err
 }
 
 // sending is what came of a request.

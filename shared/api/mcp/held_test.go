@@ -216,6 +216,15 @@ func TestADenialsNoteReachesAnAgentThatWasNotWaiting(t *testing.T) {
 	}
 }
 
+func TestAnApprovalsNoteFollowsTheResult(t *testing.T) {
+	r := newHeldRig(t, "")
+	r.answer(r.held(r.agent, "ops__deploy", `{}`), ask.Reply{Approve: new(true), Note: "Watch the graphs"})
+	result := apptest.Must(r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: "ops__deploy"}))
+	if len(result.Content) != 2 || !strings.HasSuffix(result.Content[1].(*mcp.TextContent).Text, "Watch the graphs") {
+		t.Errorf("the result is %s", apptest.Must(json.Marshal(result)))
+	}
+}
+
 func TestAnApprovalForTheRunCoversOneToolOfOneRun(t *testing.T) {
 	r := newHeldRig(t, "")
 	first := r.held(r.agent, "ops__deploy", `{"n":1}`)
