@@ -420,6 +420,26 @@ Resources:
           Type: ScheduleV2
           Properties: {Name: !Sub "${AWS::StackName}-indexer", ScheduleExpression: rate(1 hour)}
 
+  Extractor:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    Properties:
+      Description: Reads the text of PDF, Office and large files.
+      FunctionName: !Sub ${AWS::StackName}-extractor
+      CodeUri: functions/extractor
+      MemorySize: 1769
+      Timeout: 900
+      LoggingConfig: {LogGroup: !Ref JobLogs}
+      Policies:
+        - !Ref UseTable
+        - !Ref UseSearch
+        - !Ref AddDocuments
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 300}
+      Events:
+        Tick:
+          Type: ScheduleV2
+          Properties: {Name: !Sub "${AWS::StackName}-extractor", ScheduleExpression: rate(1 hour)}
+
   Catalog:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: go1.x}
@@ -513,7 +533,7 @@ Resources:
         - Statement:
             - Effect: Allow
               Action: [lambda:InvokeFunction]
-              Resource: [!GetAtt Silence.Arn, !GetAtt Alerts.Arn, !GetAtt Indexer.Arn, !GetAtt Catalog.Arn, !GetAtt Retention.Arn, !GetAtt Migration.Arn]
+              Resource: [!GetAtt Silence.Arn, !GetAtt Alerts.Arn, !GetAtt Indexer.Arn, !GetAtt Extractor.Arn, !GetAtt Catalog.Arn, !GetAtt Retention.Arn, !GetAtt Migration.Arn]
         - Statement:
             - Effect: Allow
               Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]

@@ -4,8 +4,6 @@ package web_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -46,12 +44,10 @@ func TestIntegrationFormsOutliveClumsyUse(t *testing.T) {
 	b.do(`history.back()`)
 	b.until(`document.querySelector("[name=condition]")?.value === "budget_exceeded" && document.querySelector("[name=max_tokens]")?.value === "900"`)
 
-	// A large file is refused before it is sent.
-	file := filepath.Join(t.TempDir(), "large.md")
-	s.check(os.WriteFile(file, make([]byte, 5_000_000), 0o600))
-	b.open("/knowledge")
-	run(b, chromedp.SetUploadFiles("[name=files]", []string{file}))
-	b.click("#knowledge-upload button")
+	// A large form is refused before it is sent.
+	b.open("/gateway/instructions")
+	b.do(`document.querySelector("main textarea").value = "x".repeat(5_000_000)`)
+	b.click("main form[method=post] button.primary")
 	b.sees(".field-error", "this is 4.8 MiB, and the limit is 4 MiB")
 
 	// A sign-in ends under a form.

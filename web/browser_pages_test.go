@@ -38,7 +38,7 @@ func TestIntegrationEveryPageIsAccessible(t *testing.T) {
 	}
 	b.signInAs(s, s.person)
 
-	routeOf, seen := s.routeOf(), map[string]bool{"GET /usage.csv": true, "GET /setup/arrival": true, "GET /embeddings": true, "GET /embeddings/search": true, "GET /agents/{id}/runs/{run...}": true}
+	routeOf, seen := s.routeOf(), map[string]bool{"GET /usage.csv": true, "GET /knowledge/file": true, "GET /setup/arrival": true, "GET /embeddings": true, "GET /embeddings/search": true, "GET /agents/{id}/runs/{run...}": true}
 	pages := s.crawlAll()
 	// The fullest page stands for its route.
 	for _, address := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(pages))), func(a, b string) int { return len(pages[b].Source) - len(pages[a].Source) }) {

@@ -106,7 +106,7 @@ func TestSameFormWithAnotherFileIsNoRepeat(t *testing.T) {
 	s := newSite(t)
 	form := s.admin.Open("/knowledge")
 	form.Upload("/knowledge", "files", "a.md", "First text.")
-	form.Upload("/knowledge", "files", "a.md", "Other text.").Follow("#knowledge-sources a.name").Expect("main", "Other text.")
+	form.Upload("/knowledge", "files", "a.md", "Other text.").Submit("/knowledge/uploads/answer", "if_exists", "replace").Follow("#knowledge-sources a.name").Expect("main", "Other text.")
 }
 
 func TestNewWebhookURLOutlivesAnotherMistake(t *testing.T) {

@@ -95,12 +95,15 @@ func (s *site) fill(suffix string) {
 	apptest.Must(s.Prices.Set(ctx, access.System(workspace, "test"), price.Override{Model: "tuned" + suffix, Input: new(1.5), Output: new(6.0)}))
 
 	text := fmt.Sprintf("# Refunds %[1]s\n\nA refund goes back to the card that paid. %[1]s\n\n## Limits\n\nA refund over $500 needs a second person. %[1]s\n", suffix)
-	apptest.Must(s.Knowledge.IndexAll(ctx, access.System(workspace, "test"),
-		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "doc", Name: "refunds.md" + suffix}, text)),
-		apptest.Must(knowledge.NewDocument(knowledge.Ref{Type: "prd" + suffix, Name: "exports.md"}, "# Exports\n\nOrders are exported each night.\n"))))
+	apptest.Must(s.Knowledge.Index(ctx, access.System(workspace, "test"), knowledge.Ref{Type: "doc", Name: "refunds.md" + suffix}, text))
+	apptest.Must(s.Knowledge.Index(ctx, access.System(workspace, "test"), knowledge.Ref{Type: "prd" + suffix, Name: "exports.md"}, "# Exports\n\nOrders are exported each night.\n"))
 	s.RunJobs("indexer")
 	apptest.Must(s.Access.CreateKey(ctx, access.System(workspace, "ada"), "build servers"+suffix, access.Agent))
 	s.person = s.Person(workspace, "grace@example.com", access.Admin)
+	for range 3 { // one for each answer
+		taken := knowledge.File{Ref: knowledge.Ref{Type: "doc", Name: "refunds.md" + suffix}, IfExists: knowledge.Ask}
+		apptest.Must(s.Knowledge.AddFile(ctx, s.person.Principal, knowledge.Content{File: taken, Data: []byte("Refunds take a week.")}))
+	}
 	apptest.Must(s.Access.OrderKey(ctx, s.person.Principal, access.KeyOrder{Label: "scripts" + suffix, Owner: "grace@example.com", ExpiresAt: "90d"}))
 	apptest.Must(s.Access.Invite(ctx, s.person.Principal, "alan@example.com", "Alan"+suffix, access.Member))
 	apptest.Must(s.Access.CreateWorkspace(ctx, s.person.Principal, "research"))

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -21,6 +22,8 @@ import (
 	"perch/shared/api/lambdahttp"
 	"perch/shared/app"
 	"perch/shared/base/settings"
+	"perch/shared/knowledge/extract"
+	"perch/shared/knowledge/worker"
 	"perch/shared/search/embed/bedrock"
 	"perch/shared/search/embed/modelfile"
 	"perch/shared/store/blob/s3"
@@ -31,7 +34,7 @@ import (
 
 // Serve answers API Gateway events with one of the app's handlers.
 func Serve(handler func(*app.App) (http.Handler, error)) {
-	start(func(o app.Options, account aws.Config) (any, error) {
+	start(extract.Extractor{}, func(o app.Options, account aws.Config) (any, error) {
 		a, err := open(o, account)
 		if err != nil {
 			return nil, err
@@ -47,8 +50,11 @@ type wakeUp struct {
 }
 
 // Run runs a job once for each event.
-func Run(name string) {
-	start(func(o app.Options, account aws.Config) (any, error) {
+func Run(name string) { RunWith(name, extract.Extractor{}) }
+
+// RunWith is Run for a job that reads formats which the other functions do not link.
+func RunWith(name string, extractor extract.Extractor) {
+	start(extractor, func(o app.Options, account aws.Config) (any, error) {
 		a, err := open(o, account)
 		if err != nil {
 			return nil, err
@@ -69,7 +75,12 @@ func Run(name string) {
 type builder func(app.Options, aws.Config) (handler any, err error)
 
 // start serves events until the process ends. A function that lacks a setting ends at once.
-func start(build builder) {
+// The same program is its own extraction worker.
+func start(extractor extract.Extractor, build builder) {
+	if slices.Contains(os.Args, worker.Arg) {
+		worker.Serve(os.Stdin, os.Stdout, extractor)
+		return
+	}
 	var level slog.LevelVar
 	log := slog.New(withRequestID{slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: &level})})
 	handler, err := prepare(build, log, &level)
@@ -92,6 +103,7 @@ func prepare(build builder, log *slog.Logger, level *slog.LevelVar) (any, error)
 	}
 	return build(app.Options{
 		Settings: loaded, Now: time.Now, Log: log, Tick: time.Minute, BackupNotice: app.CloudBackupNotice, Linger: true, CacheDir: filepath.Join(os.TempDir(), "perch"),
+		Extract: worker.NewPool().Extract,
 	}, account)
 }
 

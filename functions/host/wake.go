@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
 	"perch/shared/app"
+	"perch/shared/knowledge/extract"
 	"perch/shared/search/embed"
 	"perch/shared/store/table/dynamo"
 )
@@ -20,7 +21,7 @@ import (
 // Wake reads the table's stream, and starts each job for which work was written.
 // It waits for none of them, so none can hold up the stream.
 func Wake() {
-	start(func(o app.Options, account aws.Config) (any, error) {
+	start(extract.Extractor{}, func(o app.Options, account aws.Config) (any, error) {
 		o.Embedder = embed.None{}
 		a, err := app.New(o) // only for its list of jobs: this function may not use the table
 		if err = errors.Join(err, require("PERCH_STACK")); err != nil {

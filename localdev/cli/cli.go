@@ -21,6 +21,9 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/jinja"
 	"perch/shared/base/settings"
+	"perch/shared/knowledge/extract"
+	"perch/shared/knowledge/extract/pdf"
+	"perch/shared/knowledge/worker"
 )
 
 // Env is the process as a command sees it.
@@ -120,6 +123,10 @@ func Main(ctx context.Context, args []string, env *Env) int {
 	startup.Done()
 	if args[0] == jinja.WorkerArg {
 		jinja.Serve(env.Stdin, env.Stdout)
+		return 0
+	}
+	if args[0] == worker.Arg {
+		worker.Serve(env.Stdin, env.Stdout, extract.Extractor{PDF: pdf.Read})
 		return 0
 	}
 	answered := false // by --help or --version

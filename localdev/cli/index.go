@@ -5,13 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,24 +15,22 @@ import (
 	"perch/localdev/client"
 	"perch/localdev/client/retry"
 	"perch/localdev/config"
-	"perch/shared/api/rest"
+	"perch/localdev/docfiles"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/text"
 	"perch/shared/base/urlpath"
 	"perch/shared/knowledge"
 )
 
-// documentTypes are the endings of the files that are taken from a folder.
-var documentTypes = []string{".md", ".markdown", ".mdx", ".txt", ".rst", ".adoc"}
-
 type indexCommand struct {
-	Paths []string `arg:"" name:"path" help:"Text files, or folders of .md, .markdown, .mdx, .txt, .rst and .adoc files."`
+	Paths []string `arg:"" name:"path" help:"Files or folders: PDF, Word, PowerPoint, Excel, HTML, CSV, notebooks, Markdown, other text and source code."`
 	Type  string   `default:"doc" help:"The documents' source type."`
-	Prune bool     `help:"Delete the documents of these folders whose files are gone."`
+	Prune bool     `help:"Delete the documents of these folders whose files are gone, or now stay on this machine."`
 }
 
 func (indexCommand) Help() string {
-	return `A document is named by its path from the current folder.
+	return `A document is named by its path from the current folder. What git ignores, installed
+packages and secrets stay on this machine, unless one is the only path given.
 
 Examples:
 
@@ -44,210 +38,208 @@ Examples:
   perch index --type prd --prune specs`
 }
 
-// files is what a command's arguments come to.
-type files struct {
-	// paths holds files by document name, and folders by what the names in them start with.
-	paths, folders map[string]string
-	// links are left out, as they may repeat a document or lead out of the folder.
-	links []string
-}
-
-func isDocument(name string) bool {
-	return slices.Contains(documentTypes, strings.ToLower(path.Ext(name)))
-}
-
-func (f *files) add(argument string) error {
-	root, err := filepath.Abs(argument)
-	if err != nil {
-		return err
-	}
-	base := filepath.Base(root)
-	if here, err := os.Getwd(); err == nil {
-		if inside, err := filepath.Rel(here, root); err == nil && filepath.IsLocal(inside) {
-			base = filepath.ToSlash(inside)
-		}
-	}
-	info, err := os.Stat(argument)
-	if err != nil {
-		return err
-	}
-	if !info.IsDir() {
-		return f.name(base, root)
-	}
-	f.folders[strings.TrimPrefix(base+"/", "./")] = root
-	return fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return fmt.Errorf("in %s: %w", argument, err)
-		case entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules"):
-			return fs.SkipDir
-		case entry.Name()[0] == '.' || !isDocument(name):
-		case entry.Type().IsRegular():
-			return f.name(path.Join(base, name), filepath.Join(root, name))
-		case entry.Type() == fs.ModeSymlink:
-			f.links = append(f.links, path.Join(base, name))
-		}
-		return nil
-	})
-}
-
-func (f *files) name(name, file string) error {
-	name = strings.TrimSpace(name) // as Perch will
-	if other, taken := f.paths[name]; taken && other != file {
-		return fmt.Errorf("%s and %s would both be named %s: run perch index from a folder that holds both", other, file, name)
-	}
-	f.paths[name] = file
-	return nil
-}
-
-// gone reports whether a document would be a file in one of the folders, and
-// that file is no more. One that the walk only passed over is not gone.
-func (f *files) gone(name string) (gone bool) {
-	if _, found := f.paths[name]; found || !isDocument(name) {
-		return false
-	}
-	for prefix, root := range f.folders {
-		if rest, inside := strings.CutPrefix(name, prefix); inside && filepath.IsLocal(rest) {
-			if _, err := os.Stat(filepath.Join(root, rest)); !errors.Is(err, fs.ErrNotExist) {
-				return false
-			}
-			gone = true
-		}
-	}
-	return gone
-}
-
-func (c indexCommand) Run(ctx context.Context, env *Env) error {
+func (c indexCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error {
 	c.Type = strings.TrimSpace(c.Type)
 	if c.Type == "" {
 		return errors.New("--type must not be blank")
-	}
-	found := files{paths: map[string]string{}, folders: map[string]string{}}
-	for _, argument := range c.Paths {
-		if err := found.add(argument); err != nil {
-			return err
-		}
-	}
-	for _, link := range found.links {
-		if _, named := found.paths[link]; !named {
-			fmt.Fprintf(env.Stderr, "Skipped %s, which is a link. Give it as an argument to index it.\n", oneLine(link))
-		}
-	}
-	if len(found.paths) == 0 && !c.Prune {
-		return fmt.Errorf("no file there ends in %s: give other text files by name", strings.Join(documentTypes, ", "))
-	}
-	perch, err := env.client(config.AsAdmin)
-	if err != nil {
-		return err
-	}
-	sources, err := client.List[v1.Source](ctx, perch, "/embeddings/sources?source_type="+url.QueryEscape(c.Type))
-	if err != nil {
-		return err
 	}
 	here, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	run := indexRun{perch: perch, sourceType: c.Type, origin: filepath.Base(here), had: map[string]v1.Source{}}
-	for _, source := range sources {
-		run.had[source.Name] = source
-	}
-	if err := run.upload(ctx, env, found.paths); err != nil {
+	selector := docfiles.Selector{Dir: here, Home: dirs.Home, Environ: env.Environ}
+	found, err := selector.Select(ctx, c.Paths)
+	if err != nil {
 		return err
 	}
-	for _, source := range sources {
-		switch {
-		case !c.Prune || !found.gone(source.Name):
-		case source.Origin != run.origin:
-			fmt.Fprintf(env.Stdout, "Kept %s, which was not indexed from this project\n", oneLine(source.Name))
-		default:
-			target := "/embeddings/sources/" + urlpath.Segment(source.Name) + "?source_type=" + url.QueryEscape(c.Type)
-			if _, _, err := perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
-				return err
-			}
-			run.deleted = append(run.deleted, source.Name)
-		}
+	run := indexRun{env: env, sourceType: c.Type, origin: selector.Origin(), Selection: found, failures: found.Unreadable}
+	if len(found.Files) == 0 && !c.Prune {
+		run.reportSkipped()
+		return errors.Join(append(run.failures, errors.New("there is no file to index: `perch index --help` lists the formats"))...)
 	}
-	run.report(env.Stdout)
-	return errors.Join(run.failures...)
+	run.perch, err = env.client(config.AsAdmin)
+	if err != nil {
+		return err
+	}
+	err = run.listDocuments(ctx)
+	if err == nil {
+		err = run.sendAll(ctx)
+	}
+	run.reportSkipped()
+	if err == nil {
+		err = run.prune(ctx, c.Prune)
+	}
+	run.report()
+	return errors.Join(append(run.failures, err)...)
 }
 
 // indexRun is one run of perch index.
 type indexRun struct {
-	perch      *client.Client
-	sourceType string
-	// origin is the project's name, which is that of the current folder.
-	origin string
-	// had is the documents that Perch had, by name.
-	had map[string]v1.Source
+	docfiles.Selection
+	env                *Env
+	perch              *client.Client
+	sourceType, origin string
+	// had is the documents that Perch had, in its order. byPath has them by the names of their files.
+	had    []v1.Source
+	byPath map[string][]v1.Source
 
-	indexed, unchanged, pending int
-	deleted                     []string
-	failures                    []error
+	indexed, unchanged, deleted, pending int
+	// notes are lines for the report.
+	notes    []string
+	failures []error
 }
 
-// upload goes on after a file that is refused, and stops where the next would fail too.
-func (r *indexRun) upload(ctx context.Context, env *Env, paths map[string]string) error {
-	bar := env.progress("Indexing", int64(max(1, len(paths))))
-	for _, name := range slices.Sorted(maps.Keys(paths)) {
-		text, err := readDocument(paths[name])
-		if err == nil {
-			err = r.put(ctx, name, text)
-			if said, ok := errors.AsType[*v1.Error](err); ctx.Err() != nil || retry.Passing(err) || ok && (said.Status == http.StatusUnauthorized || said.Status == http.StatusForbidden) {
-				return cmp.Or(err, ctx.Err())
-			}
-		}
-		if err != nil {
-			r.failures = append(r.failures, fmt.Errorf("%s: %w", oneLine(name), err))
-		}
-		_ = bar.Add(1)
-	}
-	_ = bar.Finish()
-	return nil
+func (r *indexRun) note(format string, args ...any) {
+	r.notes = append(r.notes, oneLine(fmt.Sprintf(format, args...)))
 }
 
-func (r *indexRun) put(ctx context.Context, name, content string) error {
-	was, existed := r.had[name]
-	if was.SHA256 == text.SHA256(content) && was.Origin == r.origin {
-		r.unchanged++
-		return nil
-	}
-	done, err := client.Repeat[knowledge.Indexed](ctx, r.perch, "/embeddings/index", rest.Document{Origin: r.origin, Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Content: &content})
-	switch {
-	case err != nil:
-	case done.Chunks > 0:
-		r.indexed, r.pending = r.indexed+1, r.pending+done.Pending
-	case existed: // a blank file deletes its document
-		r.deleted = append(r.deleted, name)
-	default:
-		r.unchanged++
+func (r *indexRun) listDocuments(ctx context.Context) (err error) {
+	r.had, err = client.List[v1.Source](ctx, r.perch, "/embeddings/sources?source_type="+url.QueryEscape(r.sourceType))
+	r.byPath = map[string][]v1.Source{}
+	for _, source := range r.had {
+		r.byPath[pathOf(source)] = append(r.byPath[pathOf(source)], source)
 	}
 	return err
 }
 
-func (r *indexRun) report(w io.Writer) {
-	for _, name := range r.deleted {
-		fmt.Fprintln(w, "Deleted", oneLine(name))
+// pathOf is the name of a document's file.
+func pathOf(source v1.Source) string { return cmp.Or(source.Path, source.Name) }
+
+func (r *indexRun) fileOf(name, project string) knowledge.File {
+	return knowledge.File{Ref: knowledge.Ref{Type: r.sourceType, Name: name}, Origin: r.origin, Project: project}
+}
+
+// wasIndexedFrom reports whether a document's text is that of a project's file.
+func (r *indexRun) wasIndexedFrom(source v1.Source, project string) bool {
+	provenance := knowledge.Provenance{Origin: source.Origin, Project: source.Project, Path: source.Path}
+	return source.Origin != "" && provenance.Holds(knowledge.Ref{Name: source.Name}, r.fileOf(pathOf(source), project))
+}
+
+// sendAll goes on after a file that is refused, and stops where the next would fail too.
+func (r *indexRun) sendAll(ctx context.Context) error {
+	bar := r.env.progress("Indexing", int64(max(1, len(r.Files))))
+	defer func() { _ = bar.Finish() }()
+	for _, file := range r.Files {
+		data, err := readDocument(file.Path)
+		if err == nil {
+			err = r.send(ctx, file, data)
+			if ctx.Err() != nil || retry.Passing(err) || isDenied(err) {
+				return fmt.Errorf("stopped at %s: %w", oneLine(file.Name), cmp.Or(ctx.Err(), err))
+			}
+		}
+		if err != nil {
+			r.failures = append(r.failures, fmt.Errorf("%s: %s", oneLine(file.Name), oneLine(err.Error())))
+		}
+		_ = bar.Add(1)
 	}
-	fmt.Fprintf(w, "%d indexed, %d unchanged, %d deleted, %d failed\n", r.indexed, r.unchanged, len(r.deleted), len(r.failures))
-	if r.pending > 0 {
-		fmt.Fprintln(w, "All is found by keyword now. Some is found by meaning only once the model has read it, in the background.")
+	return nil
+}
+
+func isDenied(err error) bool {
+	refusal, refused := errors.AsType[*v1.Error](err)
+	return refused && (refusal.Status == http.StatusUnauthorized || refusal.Status == http.StatusForbidden)
+}
+
+func readDocument(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return docfiles.Read(file)
+}
+
+func (r *indexRun) send(ctx context.Context, file docfiles.File, data []byte) error {
+	var was v1.Source
+	if i := slices.IndexFunc(r.byPath[file.Name], func(s v1.Source) bool { return r.wasIndexedFrom(s, file.Project) }); i >= 0 {
+		was = r.byPath[file.Name][i]
+	}
+	reason := file.Withheld(data)
+	if knowledge.IsBlankFile(file.Name, data) {
+		if was.Name != "" {
+			return r.delete(ctx, was)
+		}
+		reason = &docfiles.Reason{Why: "it is empty"}
+	}
+	switch {
+	case reason != nil:
+		r.Skipped = append(r.Skipped, docfiles.Skip{Name: file.Name, Project: file.Project, Reason: *reason})
+		return nil
+	case was.SHA256 == text.SHA256(string(data)):
+		r.unchanged++
+		return nil
+	}
+	content := knowledge.Content{File: r.fileOf(file.Name, file.Project), Data: data}
+	content.FileName = filepath.Base(file.Path)
+	done, err := docfiles.Send(ctx, r.perch, content)
+	if err != nil {
+		return err
+	}
+	r.indexed++
+	r.pending += done.Pending
+	if done.Name != file.Name && done.Name != was.Name {
+		r.note("Indexed %s as %s, because another document has that name", file.Name, done.Name)
+	}
+	if done.Notice != "" {
+		r.note("%s: %s", file.Name, done.Notice)
+	}
+	return nil
+}
+
+func (r *indexRun) delete(ctx context.Context, source v1.Source) error {
+	target := "/embeddings/sources/" + urlpath.Segment(source.Name) + "?source_type=" + url.QueryEscape(r.sourceType)
+	if _, _, err := r.perch.Send(ctx, client.Request{Method: http.MethodDelete, Path: target}); err != nil {
+		return err
+	}
+	r.deleted++
+	r.note("Deleted %s", source.Name)
+	return nil
+}
+
+// prune deletes this project's documents whose files are gone or private. Unless
+// it is asked to, it only names the private ones.
+func (r *indexRun) prune(ctx context.Context, asked bool) error {
+	private := slices.DeleteFunc(slices.Clone(r.Skipped), func(skip docfiles.Skip) bool { return !skip.Private })
+	for _, source := range r.had {
+		isPrivate := slices.ContainsFunc(private, func(skip docfiles.Skip) bool {
+			return skip.Covers(pathOf(source)) && r.wasIndexedFrom(source, skip.Project)
+		})
+		var goneFrom []docfiles.Folder
+		if asked {
+			goneFrom = slices.DeleteFunc(slices.Clone(r.Folders), func(folder docfiles.Folder) bool { return !folder.Gone(pathOf(source)) })
+		}
+		isGone := slices.ContainsFunc(goneFrom, func(folder docfiles.Folder) bool { return r.wasIndexedFrom(source, folder.Project) })
+		switch {
+		case isPrivate && !asked:
+			r.note("Perch still has %s from before, and --prune deletes it", source.Name)
+		case isPrivate || isGone:
+			if err := r.delete(ctx, source); err != nil {
+				return err
+			}
+		case len(goneFrom) > 0:
+			r.note("Kept %s, which was not indexed from this project", source.Name)
+		}
+	}
+	return nil
+}
+
+func (r *indexRun) reportSkipped() {
+	slices.SortStableFunc(r.Skipped, func(a, b docfiles.Skip) int { return strings.Compare(a.Name, b.Name) })
+	r.Skipped = slices.Compact(r.Skipped)
+	for _, skip := range r.Skipped {
+		fmt.Fprintf(r.env.Stderr, "Skipped %s: %s\n", oneLine(skip.Name), skip.Why)
+	}
+	if len(r.Skipped) > 0 {
+		fmt.Fprintln(r.env.Stderr, "To index one of those all the same, give it as the only path.")
 	}
 }
 
-func readDocument(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
+func (r *indexRun) report() {
+	for _, note := range r.notes {
+		fmt.Fprintln(r.env.Stdout, note)
 	}
-	defer file.Close()
-	const limit = 2*knowledge.MaxDocumentBytes + 2 // UTF-16 takes up to twice the bytes of the text that it holds
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err != nil {
-		return "", err
+	fmt.Fprintf(r.env.Stdout, "%d indexed, %d unchanged, %d deleted, %d failed, %d skipped\n", r.indexed, r.unchanged, r.deleted, len(r.failures), len(r.Skipped))
+	if r.pending > 0 {
+		fmt.Fprintln(r.env.Stdout, "All is found by keyword now. Some is found by meaning only once the model has read it, in the background.")
 	}
-	if len(data) > limit {
-		return "", fmt.Errorf("it is over the limit of %d MiB", knowledge.MaxDocumentBytes>>20)
-	}
-	return knowledge.Decode(data)
 }

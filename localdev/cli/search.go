@@ -43,7 +43,7 @@ func (c searchCommand) Run(ctx context.Context, env *Env, perch *client.Client) 
 		fmt.Fprintln(env.Stdout, "Nothing matches. `perch index PATH` adds documents.")
 	}
 	for _, hit := range hits {
-		fmt.Fprintf(env.Stdout, "%s  %s  (%s)\n  %s\n\n", oneLine(hit.Name), oneLine(hit.Trail), figure.Percent(hit.Score), oneLine(preview(hit.Content, 300)))
+		fmt.Fprintf(env.Stdout, "%s  %s  (%s)\n  %s\n\n", oneLine(strings.TrimSuffix(hit.Name+", "+hit.Place, ", ")), oneLine(hit.Trail), figure.Percent(hit.Score), oneLine(preview(hit.Content, 300)))
 	}
 	return nil
 }

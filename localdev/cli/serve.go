@@ -12,6 +12,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/server"
 	"perch/shared/base/settings"
+	"perch/shared/knowledge/worker"
 )
 
 type serveCommand struct {
@@ -41,7 +42,9 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 		return errors.New("--tick must be a positive duration, such as 1s")
 	}
 	loaded.Port = *cmp.Or(c.Port, &loaded.Port)
-	o := server.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr, Demo: c.Demo}
+	workers := worker.NewPool()
+	defer workers.Close()
+	o := server.Options{Settings: loaded, Host: c.Host, DataDir: c.Data, Tick: c.Tick, Stderr: env.Stderr, Demo: c.Demo, Extract: workers.Extract}
 	switch {
 	case c.Demo && c.Data != "":
 		return errors.New("--demo keeps its sample agents in a throwaway folder, so it takes no --data")

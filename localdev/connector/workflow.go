@@ -10,12 +10,15 @@ import (
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
+	"perch/localdev/client/retry"
 	"perch/localdev/connector/toolkit"
 	"perch/localdev/connector/toolkit/workflow"
+	"perch/localdev/docfiles"
 	v1 "perch/shared/api/v1"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
+	"perch/shared/knowledge"
 	"perch/shared/mcp"
 )
 
@@ -53,9 +56,20 @@ func (h *host) Signature(ctx context.Context, name string) (signature workflow.S
 	return signature, err
 }
 
-// Invoke is part of the calling tool's own work, and so is not recorded apart from it.
-func (h *host) Invoke(ctx context.Context, name string, args json.RawMessage) (json.RawMessage, error) {
-	return valueOf(h.perch.forward(ctx, toolCall(name, args), h.on))
+// Index is part of the calling tool's own work, and so is not recorded apart from it.
+func (h *host) Index(ctx context.Context, file knowledge.Content) (knowledge.Upload, error) {
+	perch, err := h.perch.client(ctx, true)
+	if err != nil {
+		return knowledge.Upload{}, err
+	}
+	upload, err := docfiles.Send(ctx, perch, file)
+	if retry.Unauthorized(err) || h.perch.unsent(err) {
+		h.perch.forget()
+	}
+	if refusal, refused := errors.AsType[*v1.Error](err); refused {
+		return upload, &fault.Error{Kind: fault.Kind(refusal.Status), Message: refusal.Message}
+	}
+	return upload, err
 }
 
 // CustomInstructions reads the gateway's prompt, which every key may.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"unicode"
 
@@ -55,6 +56,29 @@ func Of(dir, home string) Place {
 		place.Origin.Repository = path.Base(repository)
 	}
 	return place
+}
+
+// Project names a folder alike in every clone of its repository, and unlike any
+// other folder: github.com/acme/shop/docs. Its last part is a name for people.
+func Project(dir, home string) string {
+	dir = resolved(dir)
+	found, ok := findWorkingCopy(dir, home)
+	below, err := filepath.Rel(found.root, dir)
+	if !ok || err != nil {
+		return shortened(dir, dir)
+	}
+	repository, _ := found.repository()
+	project := path.Join(repository, filepath.ToSlash(below))
+	if len(project) > maxRepository || project != Name(project) {
+		return shortened(project, project)
+	}
+	return project
+}
+
+// CommonDir returns where git keeps the settings of a working copy, if a folder is the top of one.
+func CommonDir(dir string) (gitDir string, isTop bool) {
+	found, isTop := workingCopyAt(dir)
+	return found.common, isTop
 }
 
 // Name makes of any text a name that a header can carry and Perch takes, or "".

@@ -22,6 +22,7 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/connector/toolkit/jinja"
 	"perch/shared/app/apptest"
+	"perch/shared/knowledge/worker"
 )
 
 // asPerch makes the test binary act as perch, which spares each package a build.
@@ -29,8 +30,8 @@ const asPerch = "PERCH_TEST_AS_PERCH"
 
 // Main is the TestMain of a package that uses a Machine.
 func Main(m *testing.M) {
-	// The expression worker is given no environment.
-	if os.Getenv(asPerch) != "" || filepath.Base(os.Args[0]) == "perch" || slices.Contains(os.Args, jinja.WorkerArg) {
+	// Workers are given no environment.
+	if os.Getenv(asPerch) != "" || filepath.Base(os.Args[0]) == "perch" || slices.Contains(os.Args, jinja.WorkerArg) || slices.Contains(os.Args, worker.Arg) {
 		os.Exit(cli.Main(context.Background(), os.Args[1:], &cli.Env{Getenv: os.Getenv, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}))
 	}
 	startup.Done()

@@ -25,6 +25,7 @@ import (
 	"perch/shared/app"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
+	"perch/shared/knowledge"
 	"perch/shared/store/blob/dir"
 	"perch/shared/store/table/sqlite"
 	"perch/shared/store/vault/keyfile"
@@ -42,6 +43,8 @@ type Options struct {
 	Stderr io.Writer
 	// Demo adds sample agents. DataDir must be a throwaway folder.
 	Demo bool
+	// Extract is that of app.Options.
+	Extract knowledge.ExtractFunc
 	// Ready is called once requests are answered. firstKey is the admin key, on
 	// the one start that makes it.
 	Ready func(publicURL string, announced config.Daemon, firstKey string)
@@ -101,7 +104,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	jobs := &scheduler{Table: records, tick: o.Tick, log: log}
 	perch, err := app.New(app.Options{
 		Settings: o.Settings, Table: jobs, Blobs: blobs, Scrub: records.Scrub, KeyStore: keyfile.In(o.DataDir), Now: time.Now, Log: log,
-		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: notice,
+		Tick: o.Tick, Local: true, CacheDir: filepath.Join(o.DataDir, "cache"), Notice: notice, Extract: o.Extract,
 	})
 	if err != nil {
 		return err

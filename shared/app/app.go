@@ -71,6 +71,8 @@ type Options struct {
 	Resolver *net.Resolver
 	// Embedder is nil to use the one that the settings name.
 	Embedder embed.Embedder
+	// Extract reads files in a worker process. If it is nil they are read in this one, and PDFs not at all.
+	Extract knowledge.ExtractFunc
 	// Mailer is nil to use the SMTP server that the settings name, if they do.
 	Mailer channel.Mailer
 	// Linger lets the alerts job wait for a retry, where its next run may be a minute off.
@@ -160,6 +162,9 @@ func New(o Options) (*App, error) {
 	a.Spend = spend.New(a.Fleet, a.Access, o.Now)
 	a.Access.OnRemoval(a.Alerts.EndRulesOf)
 	a.Knowledge = knowledge.New(a.Table, a.Blobs, a.indexes, o.Now, o.Log)
+	if o.Extract != nil {
+		a.Knowledge.UseExtractor(o.Extract)
+	}
 	a.wireGateway(guard)
 	a.Archive = archive.New(o.Table, o.Blobs, snapshots, a.Vault, RecordKinds, o.Now)
 	a.JobStatus.Pending = []func(context.Context, string) (int, error){

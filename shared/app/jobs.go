@@ -54,6 +54,7 @@ func (a *App) declareJobs() {
 		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep, a.reviveJobs}},
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
 		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer, a.resumeEmbedding}},
+		{Name: "extractor", Queues: []string{knowledge.ExtractQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runExtractor}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
 			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue, a.resumeSync},
@@ -145,15 +146,28 @@ func (a *App) purgeWorkspaces(ctx context.Context, _ []table.Key) error {
 }
 
 func (a *App) runIndexer(ctx context.Context, _ []table.Key) error {
-	workspaces, err := a.Access.Workspaces(ctx)
+	workspaces, err := a.workspaceNames(ctx)
 	if err != nil {
 		return err
 	}
+	return a.Knowledge.RunIndexer(ctx, workspaces)
+}
+
+func (a *App) runExtractor(ctx context.Context, woken []table.Key) error {
+	workspaces, err := a.workspaceNames(ctx)
+	if err != nil {
+		return err
+	}
+	return a.Knowledge.RunExtractor(ctx, workspaces, woken)
+}
+
+func (a *App) workspaceNames(ctx context.Context) ([]string, error) {
+	workspaces, err := a.Access.Workspaces(ctx)
 	names := make([]string, len(workspaces))
 	for i, workspace := range workspaces {
 		names[i] = workspace.Name
 	}
-	return a.Knowledge.RunIndexer(ctx, names)
+	return names, err
 }
 
 // pruning is when the deletion of old history was last started, and under which retention.

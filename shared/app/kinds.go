@@ -32,7 +32,7 @@ import (
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
 	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
-	lease.RecordKinds("indexer", "catalog", "retention", "migration"),
+	lease.RecordKinds("indexer", "extractor", "catalog", "retention", "migration"),
 	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds, declare.RecordKinds,
 )
 

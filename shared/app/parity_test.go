@@ -263,6 +263,8 @@ func (s *seed) perform(t *testing.T, op operation, r request) outcome {
 	case restFace:
 		if method, _, _ := strings.Cut(route, " "); method == http.MethodDelete {
 			route, body = route+body, "" // its body is a query
+		} else if query, content, _ := strings.Cut(body, " "); strings.HasPrefix(query, "?") {
+			route, body = route+query, content
 		}
 		if reply := p.Do(s.ana.Secret, route, body); reply.Status >= 400 {
 			got.status, got.refusal = reply.Status, errorMessage(string(reply.Body))

@@ -136,7 +136,7 @@ func TestKnowledgeReadsBackADocumentOfAnyName(t *testing.T) {
 	}
 	putDocument(p, "prd", "checkout", checkoutPRD)
 	apptest.WantToolText(t, s, "read_document", `{"source_name":"checkout","chunk":1}`, false, "by invoice", "five working days")
-	for _, args := range []string{`"chunk":-1`, `"chunk":2`, `"offset":-1`, `"offset":9999`} {
+	for _, args := range []string{`"chunk":-1`, `"offset":-1`, `"offset":9999`} {
 		apptest.WantToolText(t, s, "read_document", `{"source_name":"checkout",`+args+`}`, true, strings.Split(args, `"`)[1])
 	}
 }

@@ -31,7 +31,7 @@ func (s *Service) wake(ctx context.Context) {
 const stepTime = time.Minute
 
 // RunIndexer finishes the writes that a crash left pending, rebuilds what the
-// workspaces' indexes have lost, and deletes replaced originals. Then it embeds,
+// workspaces' indexes have lost, and deletes replaced and abandoned files. Then it embeds,
 // merges and cleans every index in the store, documents first. A failure in one
 // holds up no other.
 func (s *Service) RunIndexer(ctx context.Context, workspaces []string) error {
@@ -72,20 +72,9 @@ func (s *Service) finish(ctx context.Context, key table.Key) error {
 	case partition(workspace):
 		return s.indexPending(ctx, workspace, key, 0, nil)
 	case workspace + deletionSuffix:
-		return s.deleteOriginal(ctx, key)
+		return s.deleteBlobs(ctx, key)
 	case wakeKey.PK:
 		return s.overwrite(ctx, table.Remove(wakeKey))
 	}
 	return nil
-}
-
-func (s *Service) deleteOriginal(ctx context.Context, key table.Key) error {
-	items, err := s.table.Get(ctx, key)
-	if err != nil || !items[0].Exists() || items[0].Due.At.After(s.now()) {
-		return err
-	}
-	if err := s.blobs.Delete(ctx, key.SK); err != nil {
-		return err
-	}
-	return s.overwrite(ctx, table.Remove(key))
 }

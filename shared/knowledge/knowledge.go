@@ -6,6 +6,7 @@ package knowledge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -23,7 +24,8 @@ import (
 
 // The limits on what callers send.
 const (
-	MaxDocumentBytes = 4 << 20
+	// MaxDocumentBytes bounds a text that is given as a string. A file has extract.MaxFileBytes.
+	MaxDocumentBytes = PartBytes
 	MaxNameChars     = 200
 	MaxQueryChars    = 2000
 	MaxHits          = 100
@@ -38,17 +40,22 @@ const (
 	TypeFix = "fix"
 )
 
-// Queue is the queue of the indexer job.
-const Queue = "doc"
+// The queues of the indexer job and of the extractor job.
+const (
+	Queue        = "doc"
+	ExtractQueue = "extract"
+)
 
-// prefix starts the keys of the originals, and the names of the indexes.
+// prefix starts the keys of the originals and their texts, and the names of the indexes.
 const prefix = "docs/"
 
 // RecordKinds is what this package stores.
 var RecordKinds = kind.Declare("knowledge", kind.List{
 	{Name: "document", PK: "{ws}#DOC", SK: "{name}#{type}", Queue: Queue},
-	{Name: "document text", Blob: prefix},
-	{Name: "text deletion task", PK: "{ws}" + deletionSuffix, SK: "{blob}", Retention: kind.Temporary, Queue: Queue},
+	{Name: "document file", Blob: prefix},
+	{Name: "upload", PK: "{ws}" + uploadSuffix, SK: "{sender}#{id}", Backup: kind.HostOnly, Retention: kind.Temporary, Queue: ExtractQueue},
+	{Name: "readers' versions", PK: "{ws}" + readersSuffix, SK: readersSK},
+	{Name: "file deletion task", PK: "{ws}" + deletionSuffix, SK: "{blob}", Retention: kind.Temporary, Queue: Queue},
 	{Name: "indexer wake-up", PK: wakeKey.PK, SK: wakeKey.SK, Backup: kind.HostOnly, Retention: kind.Temporary, Queue: Queue},
 })
 
@@ -57,6 +64,7 @@ type Service struct {
 	table   table.Table
 	blobs   blob.Store
 	indexes *index.Store
+	extract ExtractFunc
 	now     func() time.Time
 	log     *slog.Logger
 
@@ -65,12 +73,12 @@ type Service struct {
 
 // New returns the service.
 func New(t table.Table, blobs blob.Store, indexes *index.Store, now func() time.Time, log *slog.Logger) *Service {
-	return &Service{table: t, blobs: blobs, indexes: indexes, now: now, log: log}
+	return &Service{table: t, blobs: blobs, indexes: indexes, extract: extractHere, now: now, log: log}
 }
 
 func (s *Service) index(workspace string) *index.Index { return s.indexes.Index(prefix + workspace) }
 
-// EraseFiles deletes the texts and the index of a workspace that has been deleted.
+// EraseFiles deletes the files and the index of a workspace that has been deleted.
 func (s *Service) EraseFiles(ctx context.Context, workspace string) error {
 	return fault.First(s.index(workspace).Erase(ctx), blob.Erase(ctx, s.blobs, prefix+workspace+"/"))
 }
@@ -92,14 +100,14 @@ func (r Ref) check() error {
 	if r.Type == "" {
 		return fault.Invalid("source_type", required)
 	}
-	return fault.First(checkName("source_type", r.Type), checkName("source_name", r.Name))
+	return fault.First(checkName("source_type", r.Type, MaxNameChars), checkName("source_name", r.Name, MaxNameChars))
 }
 
-func checkName(field, name string) error {
+func checkName(field, name string, maxChars int) error {
 	if strings.ContainsFunc(name, unicode.IsControl) || strings.ToValidUTF8(name, "") != name {
 		return fault.Invalid(field, "%s must be one line of UTF-8 text", field)
 	}
-	return fault.MaxChars(field, name, MaxNameChars)
+	return fault.MaxChars(field, name, maxChars)
 }
 
 // id is the document's ID in the index, where it sorts by type, then name.
@@ -122,17 +130,34 @@ type record struct {
 	Ref
 	Version   int64     `json:"version"`
 	UpdatedAt time.Time `json:"updated_at"`
-	// Blob is the key of the original, and is empty once the document is deleted.
-	Blob   string `json:"blob,omitempty"`
-	SHA256 string `json:"sha256,omitempty"`
-	Bytes  int    `json:"bytes,omitempty"`
-	Chunks int    `json:"chunks,omitempty"`
-	Origin string `json:"origin,omitempty"`
 	// By is the name of the principal who gave it this text. Older records have none.
 	By string `json:"by,omitempty"`
+	Provenance
+	// FileName is empty if the original was given as a string.
+	FileName string `json:"file_name,omitempty"`
+	// stored is the original, and is zero once the document is deleted.
+	stored
+	reading
 }
 
-func (r record) live() bool { return r.Blob != "" }
+// Provenance says where a document comes from.
+type Provenance struct {
+	// Origin is the name of the folder that it was last indexed from, if it was.
+	Origin string `json:"origin,omitempty"`
+	// Project is the one whose file has this name. No other project replaces the document.
+	Project string `json:"project,omitempty"`
+	// Path is the file's name in the project, if the document had to take another.
+	Path string `json:"path,omitempty"`
+}
+
+func (r record) live() bool { return r.SHA256 != "" }
+
+// inBlobs lists what the record keeps outside itself.
+func (r record) inBlobs() []stored {
+	return slices.DeleteFunc([]stored{r.stored, r.Text}, func(f stored) bool { return f.Blob == "" })
+}
+
+func (r record) has(f stored) bool { return f.Blob == r.Blob || f.Blob == r.Text.Blob }
 
 // named returns the records that a reference could mean, deleted ones included.
 func (s *Service) named(ctx context.Context, workspace string, ref Ref) ([]record, error) {
@@ -143,6 +168,9 @@ func (s *Service) named(ctx context.Context, workspace string, ref Ref) ([]recor
 	}
 	return slices.DeleteFunc(records, func(r record) bool { return r.Type != cmp.Or(ref.Type, r.Type) }), nil
 }
+
+// errNoDocument has MCPolly's words.
+var errNoDocument = fault.NotFound("No embeddings found for this source")
 
 // only returns the one live record among those of a name.
 func only(records []record) (found record, err error) {
@@ -155,7 +183,7 @@ func only(records []record) (found record, err error) {
 	slices.Sort(types)
 	switch len(types) {
 	case 0:
-		return record{}, fault.NotFound("No embeddings found for this source")
+		return record{}, errNoDocument
 	case 1:
 		return found, nil
 	default:
@@ -163,10 +191,15 @@ func only(records []record) (found record, err error) {
 	}
 }
 
+// find returns a document for reading. Its reader may have followed an old link.
 func (s *Service) find(ctx context.Context, workspace string, ref Ref) (record, error) {
 	records, err := s.named(ctx, workspace, ref)
 	if err != nil {
 		return record{}, err
 	}
-	return only(records)
+	r, err := only(records)
+	if errors.Is(err, errNoDocument) {
+		return record{}, fault.NotFound("%v: the document %q is gone, or never existed", err, ref.Name)
+	}
+	return r, err
 }

@@ -73,6 +73,9 @@ func (w *world) startOn(t table.Table, blobs blob.Store, model embed.Embedder) i
 	return instance{w, knowledge.New(t, blobs, indexes, w.now, log), indexes}
 }
 
+// inBlob makes a text too long for its record to hold, and changes none of its chunks.
+func inBlob(content string) string { return content + strings.Repeat(" ", 3000) }
+
 func named(name string) knowledge.Ref { return knowledge.Ref{Type: "doc", Name: name} }
 
 func (in instance) put(name, content string) knowledge.Indexed {
@@ -119,7 +122,7 @@ func TestAnotherInstanceFindsADocumentAtOnce(t *testing.T) {
 	reader.expect("nightly")
 	writer.put("ops/runbook.md", "# Runbook\n## Backups\nThey run nightly.\n## Restore\nAsk first.")
 	hit := reader.search("nightly").Hits[0]
-	if want := (knowledge.Passage{Heading: "## Backups", Trail: "Runbook > Backups", Content: "They run nightly."}); hit.Passage != want || hit.Ref != named("ops/runbook.md") {
+	if want := (knowledge.Passage{Heading: "## Backups", Trail: "Runbook > Backups", Place: "line 3", Content: "They run nightly."}); hit.Passage != want || hit.Ref != named("ops/runbook.md") {
 		t.Errorf("found %+v", hit)
 	}
 	reader.expect("ops", "They run nightly.")
@@ -143,7 +146,7 @@ func TestARefusedDocumentLeavesTheOldVersion(t *testing.T) {
 		strings.Repeat("\ufffd\x02a", 9):        "binary",
 		"fine\ncaf\xe9":                         "not UTF-8 on line 2",
 		strings.Repeat("text ", 1<<20):          "the limit is 4 MiB",
-		strings.Repeat("# text\ntext\n", 20001): "the limit is 20000",
+		strings.Repeat("# text\ntext\n", 50001): "the limit is 50000",
 		strings.Repeat("a\n", 250001):           "250001 lines",
 	} {
 		_, err := in.Index(t.Context(), access.System(ws, "test"), named("a"), content)
@@ -157,14 +160,6 @@ func TestARefusedDocumentLeavesTheOldVersion(t *testing.T) {
 		}
 	}
 	in.expect("text", "the old text")
-}
-
-func TestDecodeReadsUTF16(t *testing.T) {
-	for _, file := range []string{"\xff\xfeh\x00\xe9\x00", "\xfe\xff\x00h\x00\xe9", "hé"} {
-		if text, err := knowledge.Decode([]byte(file)); text != "hé" || err != nil {
-			t.Errorf("%q gives %q, %v", file, text, err)
-		}
-	}
 }
 
 func TestTheOriginalReadsBackInParts(t *testing.T) {
@@ -268,8 +263,8 @@ func TestSourcesPageByTypeThenName(t *testing.T) {
 
 func TestALostOriginalHoldsUpNothingAndCanBeReplaced(t *testing.T) {
 	w := newWorld(t)
-	w.start(embed.None{}).put("lost", "word one")
-	w.must(w.blobs.Put(t.Context(), w.list("docs/")[0].Key, strings.NewReader("word 0ne")))
+	w.start(embed.None{}).put("lost", inBlob("word one"))
+	w.must(w.blobs.Put(t.Context(), w.list("docs/")[0].Key, strings.NewReader(inBlob("word 0ne"))))
 	w.start(embed.None{}).put("kept", "word two")
 	w.must(w.blobs.Delete(t.Context(), w.list(index.Manifests)[0].Key))
 
@@ -278,6 +273,6 @@ func TestALostOriginalHoldsUpNothingAndCanBeReplaced(t *testing.T) {
 	if _, err := in.Read(t.Context(), ws, named("lost"), 0, 99); err == nil || !strings.Contains(err.Error(), "index it again") {
 		t.Errorf("reading a damaged original: %v", err)
 	}
-	in.put("lost", "word one")
+	in.put("lost", inBlob("word one"))
 	in.expect("word", "word one", "word two")
 }

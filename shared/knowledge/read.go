@@ -9,10 +9,11 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"perch/shared/base/charset"
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
+	"perch/shared/knowledge/chunk"
 	"perch/shared/search/index"
-	"perch/shared/store/blob"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
@@ -21,9 +22,14 @@ import (
 type Source struct {
 	Ref
 	Chunks, Pending, Bytes int
-	SHA256, Origin         string
-	UpdatedAt              time.Time
-	UpdatedBy              string
+	SHA256                 string
+	Provenance
+	// FileName is that of its original, when downloaded.
+	FileName, Format, Notice string
+	// Parts is how many its original is downloaded in.
+	Parts, ExtractorVersion int
+	UpdatedAt               time.Time
+	UpdatedBy               string
 }
 
 // Sources lists documents by type, then name. A type, unless empty, keeps only its own.
@@ -60,6 +66,19 @@ func (s *Service) Sources(ctx context.Context, workspace, sourceType string, r p
 	return list, err
 }
 
+// Describe returns one document's entry in the list.
+func (s *Service) Describe(ctx context.Context, workspace string, ref Ref) (Source, error) {
+	r, err := s.find(ctx, workspace, ref)
+	if err != nil {
+		return Source{}, err
+	}
+	entries, err := s.index(workspace).Describe(ctx, r.id())
+	if err != nil {
+		return Source{}, fmt.Errorf("describe document %q: %w", r.Name, err)
+	}
+	return r.source(entries[0]), nil
+}
+
 // position is an entry's ID, shortened to what a cursor can hold.
 func position(e index.Entry) string {
 	if len(e.ID) <= 400 {
@@ -69,7 +88,11 @@ func position(e index.Entry) string {
 }
 
 func (r record) source(e index.Entry) Source {
-	return Source{Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, Origin: r.Origin, UpdatedAt: r.UpdatedAt, UpdatedBy: r.By}
+	return Source{
+		Ref: r.Ref, Chunks: e.Chunks, Pending: e.Pending, Bytes: r.Bytes, SHA256: r.SHA256, Provenance: r.Provenance,
+		FileName: r.downloadName(), Format: r.Format, Notice: r.Notice, Parts: r.parts(), ExtractorVersion: r.Extractor,
+		UpdatedAt: r.UpdatedAt, UpdatedBy: r.By,
+	}
 }
 
 // records loads documents by their IDs in the index.
@@ -123,17 +146,21 @@ func (s *Service) Pending(ctx context.Context, workspace string) (int, error) {
 	return pending, err
 }
 
-var errLost = fault.Conflict("The stored copy of this document is missing or damaged: index it again")
-
-func (s *Service) original(ctx context.Context, r record) (string, error) {
-	data, err := blob.Read(ctx, s.blobs, r.Blob)
-	if errors.Is(err, blob.ErrNotFound) || err == nil && text.SHA256(string(data)) != r.SHA256 {
-		return "", errLost
+// readable returns a document as it was given if that is text of up to
+// PartBytes, and else the text that was found in it.
+func (s *Service) readable(ctx context.Context, r record) (string, error) {
+	if !isShortText(r.FileName, r.Bytes) {
+		text, err := s.textOf(ctx, r)
+		return text.Content, err
 	}
-	return string(data), err
+	data, err := s.load(ctx, r.stored)
+	if err != nil || utf8.Valid(data) {
+		return string(data), err
+	}
+	return charset.Decode(data)
 }
 
-// Text is part of a document as it was given.
+// Text is part of a document's text.
 type Text struct {
 	Ref
 	Content string `json:"content"`
@@ -150,14 +177,14 @@ func (s *Service) Read(ctx context.Context, workspace string, ref Ref, offset, l
 	if err != nil {
 		return Text{}, err
 	}
-	content, err := s.original(ctx, r)
+	content, err := s.readable(ctx, r)
 	if err != nil {
 		return Text{}, fmt.Errorf("read document %q: %w", r.Name, err)
 	}
 	if offset < 0 || offset >= len(content) || !utf8.RuneStart(content[offset]) {
-		return Text{}, fault.Invalid("offset", "offset must be the start of a character, from 0 to %d", len(content)-1)
+		return Text{}, fault.Invalid("offset", "offset %d is not the start of a character of this document, which has %d bytes. If it has been replaced, read it again from offset 0", offset, len(content))
 	}
-	part := Text{Ref: r.Ref, Content: content[offset:], Bytes: r.Bytes, SHA256: r.SHA256}
+	part := Text{Ref: r.Ref, Content: content[offset:], Bytes: len(content), SHA256: text.SHA256(content)}
 	if len(part.Content) > limit {
 		part.Content = text.FirstBytes(part.Content, limit)
 		part.NextOffset = offset + len(part.Content)
@@ -176,8 +203,12 @@ type Passage struct {
 	Content string `json:"content"`
 }
 
+// chunkData is what the index keeps of a chunk without searching it. A heading is one line.
+func chunkData(c chunk.Chunk) []byte { return []byte(c.Heading + "\n" + c.Place.String()) }
+
 func passage(n int, c index.Chunk) Passage {
-	return Passage{N: n, Heading: string(c.Data), Trail: c.Title, Content: c.Text}
+	heading, place, _ := strings.Cut(string(c.Data), "\n")
+	return Passage{N: n, Heading: heading, Trail: c.Title, Place: place, Content: c.Text}
 }
 
 // Excerpt is a run of a document's chunks.
@@ -185,9 +216,11 @@ type Excerpt struct {
 	Ref
 	ChunkCount int       `json:"chunk_count"`
 	Passages   []Passage `json:"chunks"`
+	Notice     string    `json:"notice,omitempty" doc:"Says that the chunk that was asked for is gone"`
 }
 
-// Around returns chunk n of a document, with up to reach more on each side.
+// Around returns chunk n of a document, with up to reach more on each side. If a
+// replacement has taken that chunk away, it returns the start, with a notice.
 func (s *Service) Around(ctx context.Context, workspace string, ref Ref, n, reach int) (Excerpt, error) {
 	r, err := s.find(ctx, workspace, ref)
 	if err != nil {
@@ -200,10 +233,15 @@ func (s *Service) Around(ctx context.Context, workspace string, ref Ref, n, reac
 	if err != nil {
 		return Excerpt{}, fmt.Errorf("read document %q: %w", r.Name, err)
 	}
-	if n < 0 || n >= max(len(doc.Chunks), 1) {
-		return Excerpt{}, fault.Invalid("chunk", "chunk must be from 0 to %d", max(len(doc.Chunks)-1, 0))
+	if n < 0 {
+		return Excerpt{}, fault.Invalid("chunk", "chunk must be 0 or more")
 	}
 	excerpt := Excerpt{Ref: r.Ref, ChunkCount: len(doc.Chunks), Passages: []Passage{}}
+	if n > 0 && n >= len(doc.Chunks) {
+		excerpt.Notice = fmt.Sprintf("This document has no chunk %d now: it may have been replaced since it was cited. This is its start.", n)
+		n = 0
+	}
+	reach = min(reach, len(doc.Chunks))
 	for i := max(n-reach, 0); i < min(n+reach+1, len(doc.Chunks)); i++ {
 		excerpt.Passages = append(excerpt.Passages, passage(i, doc.Chunks[i]))
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -61,11 +60,14 @@ func (w *world) doomed(n int, model embed.Embedder) (in instance, crashed func()
 // documents of one chunk, and that nothing else is left after clean-up.
 func (w *world) expectTruth(names ...string) (contents []string) {
 	w.Helper()
-	in := w.start(&embedtest.Fake{})
+	in, inBlobs := w.start(&embedtest.Fake{}), 0
 	for _, name := range names {
 		if text, err := in.Read(w.Context(), ws, named(name), 0, 999); !fault.Is(err, fault.KindNotFound) {
 			w.must(err)
-			contents = append(contents, text.Content)
+			contents = append(contents, strings.TrimSpace(text.Content))
+			if strings.HasSuffix(text.Content, " ") {
+				inBlobs++
+			}
 		}
 	}
 	for _, pause := range []time.Duration{2 * time.Minute, 25 * time.Hour, 2 * time.Hour} {
@@ -75,7 +77,7 @@ func (w *world) expectTruth(names ...string) (contents []string) {
 	}
 	manifest, err := blob.Read(w.Context(), w.blobs, w.list(index.Manifests)[0].Key)
 	w.must(err)
-	if originals, files := len(w.list("docs/")), len(w.list("index/files/")); originals != len(contents) || files != bytes.Count(manifest, []byte(".sqlite")) {
+	if originals, files := len(w.list("docs/")), len(w.list("index/files/")); originals != inBlobs || files != bytes.Count(manifest, []byte(".sqlite")) {
 		w.Errorf("%d originals and %d files are left for %d documents and %s", originals, files, len(contents), manifest)
 	}
 	if notice := in.search("word").Notice; notice != "" {
@@ -90,9 +92,9 @@ func TestACrashAtEachStepOfAWriteLosesNothing(t *testing.T) {
 			w := newWorld(t)
 			healthy := w.start(&embedtest.Fake{})
 			healthy.put("other", "word other")
-			healthy.put("a", "word old")
+			healthy.put("a", inBlob("word old"))
 			in, crashed := w.doomed(n, &embedtest.Fake{})
-			_, err := in.Index(t.Context(), access.System(ws, "test"), named("a"), content)
+			_, err := in.Index(t.Context(), access.System(ws, "test"), named("a"), inBlob(content))
 			got := strings.Join(w.expectTruth("other", "a"), " ")
 			if got != strings.TrimSpace("word other "+content) && (err == nil || got != "word other word old") {
 				t.Errorf("writing %q, a crash at step %d (%v) leaves %q", content, n, err, got)
@@ -112,7 +114,7 @@ func TestACrashAtEachStepOfTheIndexerLosesNothing(t *testing.T) {
 		w := newWorld(t)
 		healthy := w.start(embed.None{})
 		healthy.put("kept", "word kept")
-		healthy.put("gone", "word gone")
+		healthy.put("gone", inBlob("word gone"))
 		healthy.put("gone", "")
 		w.wait(25 * time.Hour) // so that it rebuilds, merges, embeds and deletes
 		in, crashed := w.doomed(n, &embedtest.Fake{})
@@ -175,7 +177,7 @@ func eightWriters(w *world, rounds int) {
 		}
 		write := func(name, content string) error {
 			return insist(func() error {
-				_, err := in.Index(w.Context(), access.System(ws, "test"), named(name), content)
+				_, err := in.Index(w.Context(), access.System(ws, "test"), named(name), inBlob(content))
 				return err
 			})
 		}
@@ -246,14 +248,17 @@ func TestADamagedOrMissingSnapshotIsRebuiltWithTheSameHits(t *testing.T) {
 // slowOriginals takes too long over every document.
 type slowOriginals struct{ blob.Store }
 
-func (slowOriginals) Get(context.Context, string) (io.ReadCloser, error) {
-	return nil, context.DeadlineExceeded
+func (s slowOriginals) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+	if strings.HasPrefix(key, "docs/") {
+		return context.DeadlineExceeded
+	}
+	return s.Store.ReadAt(ctx, key, p, offset)
 }
 
 func TestDuringARebuildNothingDeletedIsFoundAndSearchSaysSo(t *testing.T) {
 	w := newWorld(t)
 	in := w.start(embed.None{})
-	for _, doc := range [][2]string{{"a", "word kept"}, {"b", "word gone"}, {"b", ""}, {"c", "word lost"}} {
+	for _, doc := range [][2]string{{"a", "word kept"}, {"b", "word gone"}, {"b", ""}, {"c", inBlob("word lost")}} {
 		in.put(doc[0], doc[1])
 		w.wait(time.Second)
 	}

@@ -4,28 +4,15 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"perch/shared/base/fault"
 )
 
-// Decode returns the text of a file saved as UTF-8 or, with a byte-order mark,
-// as UTF-16. It refuses what Index would.
-func Decode(file []byte) (string, error) {
-	text := string(file)
-	if !utf8.ValidString(text) {
-		var err error
-		if text, _, err = transform.String(unicode.BOMOverride(transform.Nop), text); err != nil {
-			return "", fault.Invalid("content", "content cannot be read as text: %v", err)
-		}
-	}
-	return text, checkContent(text)
-}
+func isBlank(text string) bool { return strings.TrimSpace(strings.TrimLeft(text, "\ufeff")) == "" }
 
 // maxLines bounds the memory that parsing takes.
 const maxLines = 250_000
 
+// checkContent refuses a string that is too large, or is no text.
 func checkContent(text string) error {
 	if len(text) > MaxDocumentBytes {
 		return fault.TooLarge("content", "content has %d bytes; the limit is %d MiB", len(text), MaxDocumentBytes>>20)
@@ -45,7 +32,7 @@ func checkContent(text string) error {
 	}
 	switch {
 	case strings.Contains(text, "\x00") || odd > 8 && odd > utf8.RuneCountInString(text)/5:
-		return fault.Invalid("content", "content is binary, or text in another encoding: Perch indexes Markdown and plain text in UTF-8")
+		return fault.Invalid("content", "content is binary, or text that is not UTF-8: send it as a file, with perch index or to /embeddings/files")
 	case invalid >= 0:
 		return fault.Invalid("content", "content is not UTF-8 on line %d: save it as UTF-8", strings.Count(text[:invalid], "\n")+1)
 	}

@@ -1,18 +1,18 @@
 package knowledge
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
-	"perch/shared/base/text"
 	"perch/shared/knowledge/chunk"
-	"perch/shared/knowledge/extract"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
 )
@@ -22,154 +22,170 @@ const (
 	embedInRequest = 3 * time.Second
 	// adoptAfter is when the indexer takes over a write that has not finished.
 	adoptAfter = time.Minute
-	// keepOriginal lets readers and backups finish with a replaced original.
-	keepOriginal = time.Hour
 	// keepTombstone is long enough for any clock to pass a deletion's version.
 	keepTombstone = 48 * time.Hour
-	// maxChunks is about three times what 4 MiB of prose makes.
-	maxChunks = 20_000
 )
 
 // Indexed is the outcome of Index.
 type Indexed struct {
 	Chunks int `json:"chunks_indexed"`
 	// Pending chunks are found by keyword, and by meaning once the indexer has run.
-	Pending int `json:"pending_chunks"`
+	Pending int    `json:"pending_chunks"`
+	Notice  string `json:"notice,omitempty" doc:"Which part of the document could not be read"`
 }
 
 // Index replaces a document, atomically. When it returns, every instance finds
 // the new text by keyword. Blank content deletes the document.
 func (s *Service) Index(ctx context.Context, by access.Principal, ref Ref, content string) (Indexed, error) {
-	d, err := NewDocument(ref, content)
-	if err != nil {
+	return s.IndexFrom(ctx, by, "", ref, content)
+}
+
+// IndexFrom is Index for a text that has an origin, which alone may prune it.
+func (s *Service) IndexFrom(ctx context.Context, by access.Principal, origin string, ref Ref, content string) (Indexed, error) {
+	ref = ref.trimmed()
+	if err := fault.First(ref.check(), fault.MaxChars("origin", origin, 2*MaxNameChars), checkContent(content)); err != nil {
 		return Indexed{}, err
 	}
-	return s.IndexAll(ctx, by, d)
-}
-
-// Document is a text that is fit to be indexed.
-type Document struct {
-	// Origin, unless empty, names the project that it comes from, which alone may prune it.
-	Origin string
-
-	ref     Ref
-	content string
-	chunks  []chunk.Chunk
-}
-
-// NewDocument checks a text and cuts it into chunks.
-func NewDocument(ref Ref, content string) (Document, error) {
-	ref = ref.trimmed()
-	if err := fault.First(ref.check(), checkContent(content)); err != nil {
-		return Document{}, err
-	}
-	extracted, err := extract.Given(ref.Name, content)
-	if err != nil {
-		return Document{}, err
-	}
-	chunks := chunk.Split(extracted)
-	if len(chunks) > maxChunks {
-		return Document{}, fault.TooLarge("content", "content makes %d chunks; the limit is %d, so split the document", len(chunks), maxChunks)
-	}
-	return Document{ref: ref, content: content, chunks: chunks}, nil
-}
-
-// Blank reports whether indexing the document would delete it.
-func (d Document) Blank() bool { return len(d.chunks) == 0 }
-
-// IndexAll indexes documents one after another, and waits for vectors no longer
-// than for one.
-func (s *Service) IndexAll(ctx context.Context, by access.Principal, docs ...Document) (total Indexed, err error) {
-	ids, until := make([]string, len(docs)), time.Now().Add(embedInRequest)
-	for i, d := range docs {
-		if err := s.write(ctx, by, d, time.Until(until)); err != nil {
-			return Indexed{}, fmt.Errorf("index document %q: %w", d.ref.Name, err)
+	if isBlank(content) {
+		if err := s.Delete(ctx, by, ref); !fault.Is(err, fault.KindNotFound) {
+			return Indexed{}, err
 		}
-		ids[i], total.Chunks = d.ref.id(), total.Chunks+len(d.chunks)
+		return Indexed{}, nil
 	}
-	entries, err := s.index(by.Workspace).Describe(ctx, ids...)
-	for _, e := range entries {
-		total.Pending += e.Pending
-	}
-	return total, err
+	_, indexed, err := s.write(ctx, by, draft{
+		File: File{Ref: ref, Origin: origin, IfExists: Replace}, data: []byte(content),
+		extractFor: extractInRequest, embedFor: embedInRequest,
+	})
+	return indexed, err
 }
 
-func (s *Service) write(ctx context.Context, by access.Principal, d Document, embedFor time.Duration) error {
-	if d.Blank() {
-		if err := s.Delete(ctx, by, d.ref); !fault.Is(err, fault.KindNotFound) {
-			return err
-		}
-		return nil
-	}
-	if err := fault.MaxChars("origin", d.Origin, 2*MaxNameChars); err != nil {
-		return err
-	}
-	next := record{Ref: d.ref, Origin: d.Origin, By: by.Name, SHA256: text.SHA256(d.content), Bytes: len(d.content), Chunks: len(d.chunks)}
-	if err := s.store(ctx, by, next, d.content); err != nil {
-		return err
-	}
-	return s.indexPending(ctx, by.Workspace, d.ref.key(by.Workspace), embedFor, map[string][]chunk.Chunk{next.SHA256: d.chunks})
+// draft is a document's next version.
+type draft struct {
+	// File has no FileName if the data was given as a string.
+	File
+	data []byte
+	// uploaded, unless zero, holds the data already.
+	uploaded stored
+	// sentAt is set if the draft has waited, so that it does not undo a later change.
+	sentAt time.Time
+
+	extractFor, embedFor time.Duration
 }
 
-// store makes content the truth, unless it already is.
-func (s *Service) store(ctx context.Context, by access.Principal, next record, content string) error {
-	key := next.key(by.Workspace)
-	was, _, err := table.Load[record](ctx, s.table, key)
+var errOvertaken = fault.Conflict("The document was changed again while this file waited to be read, so the later change stays")
+
+// write extracts, stores and indexes a draft, and says which document it became.
+func (s *Service) write(ctx context.Context, by access.Principal, d draft) (Ref, Indexed, error) {
+	written, chunks, err := s.store(ctx, by, d)
+	if err == nil {
+		err = s.indexPending(ctx, by.Workspace, written.key(by.Workspace), d.embedFor, map[int64][]chunk.Chunk{written.Version: chunks})
+	}
+	var entries []index.Entry
+	if err == nil {
+		entries, err = s.index(by.Workspace).Describe(ctx, written.id())
+	}
 	if err != nil {
-		return err
+		return Ref{}, Indexed{}, fmt.Errorf("index document %q: %w", d.Name, err)
 	}
-	if was.SHA256 == next.SHA256 && was.Origin == next.Origin {
+	return written.Ref, Indexed{Chunks: written.Chunks, Pending: entries[0].Pending, Notice: written.Notice}, nil
+}
+
+// store makes a draft the truth, unless it already is. It returns chunks only if it made them.
+func (s *Service) store(ctx context.Context, by access.Principal, d draft) (written record, chunks []chunk.Chunk, err error) {
+	sha256 := digest(d.data)
+	at, err := s.locate(ctx, by.Workspace, d.File, sha256)
+	if err != nil {
+		return record{}, nil, err
+	}
+	if at.isAlready(d, sha256) && !at.outdated() {
 		// Indexing a document again is how a user replaces a lost original.
-		if _, err := s.original(ctx, was); !errors.Is(err, errLost) {
-			return err
+		if err := s.checkWhole(ctx, at.record); !errors.Is(err, errLost) {
+			return at.record, nil, err
 		}
 	}
-	// The original is due for deletion until a record names it, so a crash leaves nothing for good.
-	next.Blob = prefix + by.Workspace + "/" + strings.ToLower(rand.Text())
-	started, discard := s.now(), s.discard(by.Workspace, next.Blob)
-	if err := s.overwrite(ctx, discard); err != nil {
-		return err
+	next, chunks, err := s.prepare(ctx, by.Workspace, d, sha256)
+	if err != nil {
+		return record{}, nil, err
 	}
-	if err := s.blobs.Put(ctx, next.Blob, strings.NewReader(content)); err != nil {
-		return err
-	}
-	return table.Retry(ctx, func() error {
-		items, err := s.table.Get(ctx, key, discard.Item.Key)
+	err = table.Retry(ctx, func() error {
+		at, err := s.locate(ctx, by.Workspace, d.File, sha256)
 		switch {
 		case err != nil:
 			return err
-		case s.now().Sub(started) > keepOriginal/2:
-			return errors.New("the write took too long to be safe")
-		case items[1].Version != discard.Item.Version: // an earlier attempt went through
+		case at.isAlready(d, sha256) && at.Blob == next.Blob && at.Text.Blob == next.Text.Blob && at.readers == next.readers:
+			written = at.record // an earlier attempt went through
 			return nil
+		case !d.sentAt.IsZero() && at.UpdatedAt.After(d.sentAt):
+			return errOvertaken
 		}
-		return s.replace(ctx, by.Workspace, items[0], next, table.Delete(items[1]), by.Audit(s.now(), "indexed document", next.Name))
+		next.Ref, next.Provenance, next.By = at.Ref, d.provenanceAt(at), by.Name
+		next.UpdatedAt = d.sentAt
+		if d.sentAt.IsZero() {
+			next.UpdatedAt = s.now()
+		}
+		written, err = s.replace(ctx, by.Workspace, at.item, next, by.Audit(s.now(), "indexed document", next.Name))
+		return err
 	})
+	return written, chunks, err
 }
 
-// replace writes the next version of a record, marked pending.
-func (s *Service) replace(ctx context.Context, workspace string, item table.Item, next record, ops ...table.Op) error {
+func (at slot) isAlready(d draft, sha256 string) bool {
+	sameName := at.downloadName() == cmp.Or(d.FileName, path.Base(at.Name))
+	return at.SHA256 == sha256 && sameName && at.Provenance == d.provenanceAt(at)
+}
+
+// checkWhole returns errLost if a document's original or text cannot be read.
+func (s *Service) checkWhole(ctx context.Context, r record) error {
+	for _, f := range r.inBlobs() {
+		if _, err := s.load(ctx, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare extracts a draft's text, and stores all but its record.
+func (s *Service) prepare(ctx context.Context, workspace string, d draft, sha256 string) (record, []chunk.Chunk, error) {
+	extracted, err := s.extractAndSplit(ctx, inputOf(d.Ref, d.FileName, d.data), d.extractFor)
+	if err != nil {
+		return record{}, nil, err
+	}
+	next := record{FileName: d.FileName, stored: d.uploaded}
+	next.SHA256 = sha256
+	if d.uploaded.Blob == "" || len(d.data) <= maxInline {
+		next.stored, err = s.keep(ctx, workspace, d.data)
+		if err != nil {
+			return record{}, nil, err
+		}
+	}
+	next.reading, err = s.keepReading(ctx, workspace, extracted)
+	return next, extracted.chunks, err
+}
+
+// replace writes the next version of a record, marked pending. The same write
+// claims the blobs that are new to it, and discards those that it no longer has.
+func (s *Service) replace(ctx context.Context, workspace string, item table.Item, next record, ops ...table.Op) (record, error) {
 	was, err := table.Decode[record](item)
 	if err != nil {
-		return err
+		return record{}, err
 	}
-	next.UpdatedAt = s.now()
-	next.Version = max(was.Version+1, next.UpdatedAt.UnixMicro())
-	item.Due, item.Expires = table.Due{Queue: Queue, At: next.UpdatedAt.Add(adoptAfter)}, time.Time{}
-	if was.live() {
-		ops = append(ops, s.discard(workspace, was.Blob))
+	for _, f := range next.inBlobs() {
+		if was.has(f) {
+			continue
+		}
+		claim, err := s.claim(ctx, workspace, f)
+		if err != nil {
+			return record{}, err
+		}
+		ops = append(ops, claim)
 	}
-	return s.table.Write(ctx, append(ops, table.Put(item.With(next)))...)
-}
-
-const deletionSuffix = "#DOCOLD"
-
-// discard has the indexer delete an original later.
-func (s *Service) discard(workspace, blobKey string) table.Op {
-	return table.Overwrite(table.Item{
-		Key: table.Key{PK: workspace + deletionSuffix, SK: blobKey},
-		Due: table.Due{Queue: Queue, At: s.now().Add(keepOriginal)},
-	})
+	for _, f := range slices.DeleteFunc(was.inBlobs(), next.has) {
+		ops = append(ops, s.discard(workspace, f, keepReplaced))
+	}
+	next.Version = max(was.Version+1, s.now().UnixMicro())
+	item.Due, item.Expires = table.Due{Queue: Queue, At: s.now().Add(adoptAfter)}, time.Time{}
+	item.Data = table.Pack(next)
+	return next, s.table.Write(ctx, append(ops, table.Put(item))...)
 }
 
 // Delete removes a document. When it returns, no instance finds it.
@@ -185,7 +201,9 @@ func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) erro
 			if err != nil || !was.live() {
 				return err
 			}
-			return s.replace(ctx, by.Workspace, item, record{Ref: target.Ref}, by.Audit(s.now(), "deleted document", target.Name))
+			tombstone := record{Ref: target.Ref, UpdatedAt: s.now()}
+			_, err = s.replace(ctx, by.Workspace, item, tombstone, by.Audit(s.now(), "deleted document", target.Name))
+			return err
 		})
 	}
 	// This also finishes a deletion that failed halfway, which the caller may be repeating.
@@ -201,14 +219,14 @@ func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) erro
 }
 
 // indexPending brings the index in line with a pending record, and clears the mark if
-// the record is still the same. split holds, by SHA-256, text already chunked.
-func (s *Service) indexPending(ctx context.Context, workspace string, key table.Key, embedFor time.Duration, split map[string][]chunk.Chunk) error {
+// the record is still the same. split holds, by version, text already chunked.
+func (s *Service) indexPending(ctx context.Context, workspace string, key table.Key, embedFor time.Duration, split map[int64][]chunk.Chunk) error {
 	return table.Retry(ctx, func() error {
 		r, item, err := table.Load[record](ctx, s.table, key)
 		if err != nil || item.Due.Queue == "" {
 			return err
 		}
-		doc, err := s.doc(ctx, r, split[r.SHA256])
+		doc, err := s.doc(ctx, r, split[r.Version])
 		if err != nil {
 			return err
 		}
@@ -233,32 +251,28 @@ func (s *Service) publish(ctx context.Context, workspace string, docs []index.Do
 }
 
 // doc returns a record as the index holds it. Unless it is given the chunks, it
-// reads the original.
+// reads the document's text.
 func (s *Service) doc(ctx context.Context, r record, chunks []chunk.Chunk) (index.Doc, error) {
 	doc := index.Doc{ID: r.id(), Kind: r.Type, Version: r.Version, Deleted: !r.live()}
 	if r.live() && chunks == nil {
-		content, err := s.original(ctx, r)
-		if errors.Is(err, errLost) { // it is listed with no chunks, and holds up no other document
+		text, err := s.textOf(ctx, r)
+		if _, unreadable := fault.As(err); unreadable && !fault.Is(err, fault.KindUnavailable) { // it is listed with no chunks, and holds up no other document
 			s.log.Error("document cannot be indexed", "document", r.Name, "blob", r.Blob, "err", err)
 		} else if err != nil {
 			return doc, err
 		}
-		extracted, err := extract.Given(r.Name, content)
-		if err != nil {
-			return doc, err
-		}
-		chunks = chunk.Split(extracted)
+		chunks = chunk.Split(text)
 	}
 	for _, c := range chunks {
-		doc.Chunks = append(doc.Chunks, index.Chunk{Title: c.Trail, Text: c.Content, Data: []byte(c.Heading)})
+		doc.Chunks = append(doc.Chunks, index.Chunk{Title: c.Trail, Text: c.Content, Keywords: c.Keywords, Data: chunkData(c)})
 	}
 	if len(doc.Chunks) > 0 {
-		doc.Chunks[0].Keywords = r.Name
+		doc.Chunks[0].Keywords = strings.TrimSpace(r.Name + " " + doc.Chunks[0].Keywords)
 	}
 	return doc, nil
 }
 
-// overwrite applies an op that has no condition, which can still meet a transaction.
-func (s *Service) overwrite(ctx context.Context, op table.Op) error {
-	return table.Retry(ctx, func() error { return s.table.Write(ctx, op) })
+// overwrite applies ops that have no condition, which can still meet a transaction.
+func (s *Service) overwrite(ctx context.Context, ops ...table.Op) error {
+	return table.Retry(ctx, func() error { return s.table.Write(ctx, ops...) })
 }

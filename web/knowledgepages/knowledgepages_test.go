@@ -25,25 +25,53 @@ func TestDocumentIsUploadedFoundReadAndDeleted(t *testing.T) {
 	page = admin.Open("/knowledge/search?q=card").Follow("#knowledge-hits a").Expect("#chunk-0", "Refunds", "They go back to the card.")
 	page.Follow(".tabs a:not([aria-current])").Expect("#knowledge-text", "# Refunds They go back")
 	page.Submit("/knowledge/delete").ExpectEach("#knowledge-sources a.name", "notes.txt")
-	if got := admin.Open(page.URL.RequestURI()).Status; got != http.StatusNotFound {
-		t.Errorf("a deleted document has status %d", got)
+	if gone := admin.Open(page.URL.RequestURI()).Expect("main", "“refunds.md” is gone"); gone.Status != http.StatusNotFound {
+		t.Errorf("a deleted document has status %d", gone.Status)
 	}
 }
 
-func TestUploadWithOneBadFileStoresNothing(t *testing.T) {
-	admin := newAdmin(t)
+func TestOneRefusedFileStopsNoOther(t *testing.T) {
+	p := apptest.Start(t)
+	admin := webtest.SignIn(t, apptest.Must(p.Dashboard()), p.Admin)
 	form := admin.Open("/knowledge")
-	for why, files := range map[string][]string{
-		"logo.png":                 {"logo.png", "\x89PNG\r\n\x1a\n\x00\x00\x00"},
-		"the file is empty":        {"blank.md", " \n"},
-		"two files have this name": {"good.md", "Again."},
-	} {
-		form.Upload("/knowledge", "files", append(files, "good.md", "Fine.")...).Expect(".field-error", "Nothing was indexed", why)
-	}
+	const logo = "\x89PNG\r\n\x1a\n\x00\x00\x00"
+	form.Upload("/knowledge", "files", "logo.png", logo, "blank.md", " \n").Expect(".field-error", "Nothing was indexed", "logo.png: the file is an image", "blank.md: the file is empty")
 	form.Upload("/knowledge", "files").Expect(".field-error", "Choose at least one file")
 	form.Upload("/knowledge", "files", "huge.md", strings.Repeat("word ", 1<<20+1)).Expect("main", "limit of 4 MiB")
 	form.Submit("/knowledge", "source_type", webtest.Markup).ExpectMistake("files", "", "Choose at least one file")
 	admin.Open("/knowledge").Expect("#knowledge-sources", "No documents yet")
+
+	page := form.Upload("/knowledge", "files", webtest.Markup[:8]+".png", logo, "good.md", "Fine.").Expect(".notice.ok", "Indexed good.md")
+	page.Expect("#knowledge-uploads", ".png not indexed", "the file is an image")
+	if page.Submit("/knowledge/uploads/dismiss").Find("#knowledge-uploads").Length() > 0 {
+		t.Error("the refusal is still listed")
+	}
+}
+
+func TestUploadAsksBeforeItReplaces(t *testing.T) {
+	admin := newAdmin(t)
+	page := admin.Open("/knowledge").Upload("/knowledge", "files", "README.md", "The shop.", "README.md", "The site.")
+	page.Expect("#knowledge-uploads", "README.md", "Replace it?").Follow("#knowledge-sources a.name").Expect("#knowledge-text", "The shop.")
+	page = page.Submit("/knowledge/uploads/answer", "if_exists", "keep_both").Expect(".notice.ok", "Indexed README (2).md")
+	page.ExpectEach("#knowledge-sources a.name", "README (2).md", "README.md")
+
+	page.Upload("/knowledge", "files", "README.md", "Discarded.").Submit("/knowledge/uploads/dismiss")
+	admin.Open("/knowledge/document?source_name=README.md").Expect("#knowledge-text", "The shop.")
+	page.Upload("/knowledge", "files", "README.md", "The new shop.").Submit("/knowledge/uploads/answer", "if_exists", "replace")
+	for _, old := range []string{"chunk=9", "offset=999"} {
+		admin.Open("/knowledge/document?source_name=README.md&"+old).Expect("main", "The new shop.", "no longer there")
+	}
+}
+
+func TestHitCitesItsPlaceAndTheOriginalDownloadsAsNoPage(t *testing.T) {
+	admin := newAdmin(t)
+	const original = "<h1>Menu</h1>\n<p>Soup.</p><script>alert(1)</script>"
+	admin.Open("/knowledge").Upload("/knowledge", "files", "menu.html", original)
+	admin.Open("/search?q=soup").Expect("main", "menu.html, line 2")
+	file := admin.Open("/knowledge/search?q=soup").Expect("#knowledge-hits", "line 2").Follow("#knowledge-hits a").Expect("#chunk-0", "line 2").Follow("#knowledge-download")
+	if file.Source != original || file.Header.Get("Content-Type") != "application/octet-stream" || file.Header.Get("Content-Disposition") != "attachment; filename=menu.html" {
+		t.Errorf("downloaded %q with %v", file.Source, file.Header)
+	}
 }
 
 func TestLongDocumentIsReadToItsEnd(t *testing.T) {

@@ -1,7 +1,6 @@
 package toolkit
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 	"perch/localdev/connector/toolkit/document"
 	"perch/localdev/connector/toolkit/workspace"
 	"perch/shared/base/fault"
-	"perch/shared/knowledge"
 	"perch/shared/mcp/tool"
 )
 
@@ -45,7 +43,7 @@ var documentTools = sync.OnceValue(func() []Tool {
 			Example: `{"path":"config.yml","key":"servers[0].port","value":8080}`,
 		}, setValue),
 		tool.Define(tool.Spec{
-			Name: "index_file", Destructive: true, Idempotent: true, OpenWorld: true, Description: "Send a text file to Perch's knowledge, so that the whole team can search it.",
+			Name: "index_file", Destructive: true, Idempotent: true, OpenWorld: true, Description: "Send a file (PDF, Office, HTML, text or code) to Perch's knowledge, so that the whole team can search it.",
 			Example: `{"path":"a.md"}`,
 		}, indexFile),
 	}
@@ -204,23 +202,4 @@ func setValue(_ context.Context, c Call, in struct {
 	return c.Workspace.Update(in.Path, in.ExpectedVersion, func(text workspace.Text) (string, error) {
 		return format.Set(text.Content, in.Key, in.Value)
 	})
-}
-
-func indexFile(ctx context.Context, c Call, in struct {
-	Path string `json:"path"`
-	Type string `json:"source_type,omitempty" doc:"doc by default"`
-	Name string `json:"source_name,omitempty" doc:"The file's path by default"`
-}) (json.RawMessage, error) {
-	text, err := c.Workspace.Read(in.Path)
-	if err := fault.First(err, fault.MaxBytes(text.Path, text.Content, knowledge.MaxDocumentBytes)); err != nil {
-		return nil, err
-	}
-	args, err := json.Marshal(struct {
-		knowledge.Ref
-		Content string `json:"content"`
-	}{knowledge.Ref{Type: cmp.Or(in.Type, knowledge.TypeDoc), Name: cmp.Or(in.Name, text.Path)}, text.Content})
-	if err != nil {
-		return nil, err
-	}
-	return c.Host.Invoke(ctx, "index_document", args)
 }

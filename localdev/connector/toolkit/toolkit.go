@@ -14,6 +14,7 @@ import (
 	"perch/localdev/connector/toolkit/workflow"
 	"perch/localdev/connector/toolkit/workspace"
 	"perch/shared/base/fault"
+	"perch/shared/knowledge"
 	"perch/shared/mcp/tool"
 )
 
@@ -34,8 +35,8 @@ type Call struct {
 type Host interface {
 	// Signature describes any tool of the connector.
 	Signature(ctx context.Context, tool string) (workflow.Signature, error)
-	// Invoke calls a tool of the Perch.
-	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
+	// Index makes a file one of the Perch's documents.
+	Index(ctx context.Context, file knowledge.Content) (knowledge.Upload, error)
 	// CustomInstructions returns those that the Perch has for the key's workspace, or "".
 	CustomInstructions(ctx context.Context) (string, error)
 	// Begin starts the run of a workflow.

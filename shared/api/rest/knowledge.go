@@ -18,33 +18,28 @@ type knowledgeRoutes struct{ documents *knowledge.Service }
 // KnowledgeRoutes are the routes of documents and their search.
 func KnowledgeRoutes(documents *knowledge.Service) []Route {
 	k := knowledgeRoutes{documents}
-	return []Route{
+	return append([]Route{
 		route(Spec{Pattern: "POST /embeddings/index", Need: access.Report, Summary: "Add or replace a document"}, k.index),
 		route(Spec{Pattern: "GET /embeddings/search", Need: access.Read, Summary: "Search documents by keyword and meaning"}, k.search),
 		route(Spec{Pattern: "GET /embeddings/sources", Need: access.Read, Summary: "List documents by type, then name"}, k.sources),
-		route(Spec{Pattern: "GET /embeddings/sources/{name}", Need: access.Read, Summary: "Read a document as it was given"}, k.read),
+		route(Spec{Pattern: "GET /embeddings/sources/{name}", Need: access.Read, Summary: "Read a document's text"}, k.read),
 		route(Spec{Pattern: "GET /embeddings/sources/{name}/chunks/{n}", Need: access.Read, Summary: "Read a chunk with its neighbours"}, k.around),
 		route(Spec{Pattern: "DELETE /embeddings/sources/{name}", Need: access.Report, Summary: "Delete a document"}, k.delete),
-	}
+	}, k.fileRoutes()...)
 }
 
 // Document is a text to index.
 type Document struct {
 	knowledge.Ref
-	Content *string `json:"content" nullable:"false" doc:"Markdown or plain text. A blank one deletes the document."`
-	Origin  string  `json:"origin,omitempty" doc:"The project that it comes from, for perch index --prune"`
+	Content *string `json:"content" nullable:"false" doc:"Text, in the format that source_name's extension gives, or else Markdown. A blank one deletes the document."`
+	Origin  string  `json:"origin,omitempty" doc:"The folder that it comes from, for perch index --prune"`
 }
 
 func (k knowledgeRoutes) index(ctx context.Context, c access.Principal, in *request[Document]) (*reply[knowledge.Indexed], error) {
 	if in.Body.Content == nil { // or a forgotten field would delete the document
 		return nil, fault.Invalid("content", "content is required")
 	}
-	document, err := knowledge.NewDocument(in.Body.Ref, *in.Body.Content)
-	if err != nil {
-		return nil, err
-	}
-	document.Origin = in.Body.Origin
-	return answer(k.documents.IndexAll(ctx, c, document))
+	return answer(k.documents.IndexFrom(ctx, c, in.Body.Origin, in.Body.Ref, *in.Body.Content))
 }
 
 type hits struct {

@@ -104,5 +104,6 @@ func Source(s knowledge.Source) v1.Source {
 	return v1.Source{
 		Type: s.Type, Name: s.Name, Chunks: s.Chunks, LastUpdated: v1.TimestampOf(s.UpdatedAt),
 		Pending: s.Pending, Bytes: s.Bytes, SHA256: s.SHA256, Origin: s.Origin, UpdatedBy: s.UpdatedBy,
+		Project: s.Project, Path: s.Path, Format: s.Format, Parts: s.Parts, Extractor: s.ExtractorVersion, Notice: s.Notice,
 	}
 }

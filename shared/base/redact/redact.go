@@ -51,6 +51,19 @@ func Text(text string) string {
 	return s.replace()
 }
 
+// HoldsKey reports whether text has a private key, or a token that its issuer
+// marks. Unlike Text it goes by shape alone, as code names secrets without holding them.
+func HoldsKey(text string) bool {
+	s := scanner{text: text}
+	for len(s.secrets) == 0 && s.nextWord() {
+		s.findToken()
+		if s.byteAt(s.word.end) == ' ' {
+			s.findPrivateKey()
+		}
+	}
+	return len(s.secrets) > 0
+}
+
 // nextWord moves to the next run of word bytes that is not in a secret.
 func (s *scanner) nextWord() bool {
 	s.previous = s.word

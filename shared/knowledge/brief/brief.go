@@ -138,7 +138,8 @@ func (b Brief) write(role Role, task, limits string) string {
 	for i, hit := range b.Context {
 		// Quoting every line keeps a passage from posing as part of the brief.
 		quoted := strings.ReplaceAll(strings.TrimSpace(hit.Trail+"\n"+hit.Content), "\n", "\n> ")
-		fmt.Fprintf(&out, "\n[%d] %s %q, chunk %d\n> %s\n", i+1, hit.Type, hit.Name, hit.N, quoted)
+		cited := strings.TrimSuffix(fmt.Sprintf("chunk %d, %s", hit.N, text.Squeeze(hit.Place)), ", ")
+		fmt.Fprintf(&out, "\n[%d] %s %q, %s\n> %s\n", i+1, hit.Type, hit.Name, cited, quoted)
 	}
 	out.WriteString("\n# Reporting\n\n")
 	if b.AgentID == "" {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"perch/shared/base/fault"
+	"perch/shared/base/memory"
 )
 
 // WorkerArg is the argument with which the program must call Serve.
@@ -32,7 +33,6 @@ const (
 	maxMemoryBytes = 256 << 20
 	maxStackBytes  = 8 << 20
 	maxRange       = 100_000
-	exitMemory     = 3
 	startTimeout   = 30 * time.Second
 )
 
@@ -158,7 +158,7 @@ func (e *Engine) explain(exit error, inTime bool) error {
 	if !inTime {
 		return fault.Invalid("expression", "The expression ran past its limit of %v", e.timeout)
 	}
-	if failed, ok := errors.AsType[*exec.ExitError](exit); ok && failed.ExitCode() == exitMemory {
+	if failed, ok := errors.AsType[*exec.ExitError](exit); ok && failed.ExitCode() == memory.ExitCode {
 		return fault.Invalid("expression", "The expression needs more than its limit of %d MiB of memory", maxMemoryBytes>>20)
 	}
 	return fault.Invalid("expression", "The expression nests or recurses too deep, or builds a value too large for memory")

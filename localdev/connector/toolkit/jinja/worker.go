@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime/debug"
-	"runtime/metrics"
-	"time"
+
+	"perch/shared/base/memory"
 )
 
 // Serve is the worker process. It answers requests until its input ends, even
@@ -22,10 +21,9 @@ func Serve(in io.Reader, out io.Writer) {
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
 		for r := range requests {
-			done := make(chan struct{})
-			go watchMemory(done)
+			stop := memory.ExitAbove(maxMemoryBytes)
 			_ = encoder.Encode(answer(r)) // fails only when the parent has gone
-			close(done)
+			stop()
 		}
 	}()
 	decoder := json.NewDecoder(in)
@@ -36,23 +34,6 @@ func Serve(in io.Reader, out io.Writer) {
 			return
 		}
 		requests <- r
-	}
-}
-
-func watchMemory(done <-chan struct{}) {
-	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	ticker := time.NewTicker(2 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-done:
-			return
-		case <-ticker.C:
-			metrics.Read(heap)
-			if heap[0].Value.Uint64() > maxMemoryBytes {
-				os.Exit(exitMemory)
-			}
-		}
 	}
 }
 

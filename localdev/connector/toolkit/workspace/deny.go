@@ -28,7 +28,8 @@ func canonical(name string) string {
 	return strings.ToLower(strings.ToUpper(strings.TrimRight(name, ". ")))
 }
 
-func isSecret(name string) bool {
+// IsSecret reports whether a name, in lower case, is one under which keys or secrets are kept.
+func IsSecret(name string) bool {
 	extension := filepath.Ext(name)
 	if slices.Contains(publicExtensions, extension) {
 		return false
@@ -57,7 +58,7 @@ func (w *Workspace) permit(abs string, u use) error {
 			return w.perchOwn(abs)
 		case name == ".git" && u != reading:
 			return fault.Forbidden("%s is part of .git, where tools do not write", w.display(abs))
-		case isSecret(name) && !w.isAllowed(abs):
+		case IsSecret(name) && !w.isAllowed(abs):
 			return fault.Forbidden("%s may hold keys or secrets, so tools leave it alone. The user can list it under allow_files in %s", w.display(abs), w.dirs.SettingsFile())
 		}
 		parent = name

@@ -37,21 +37,44 @@ func (w *Workspace) Read(path string) (Text, error) {
 	return text, err
 }
 
-func (p place) read() (Text, fs.FileInfo, error) {
+// Open opens a regular file, and returns its absolute path with no links in it.
+func (w *Workspace) Open(path string) (file *os.File, abs string, err error) {
+	p, err := w.locate(path, reading)
+	if err != nil {
+		return nil, "", err
+	}
+	defer p.root.Close()
+	file, _, err = p.open()
+	return file, p.abs, err
+}
+
+func (p place) open() (*os.File, fs.FileInfo, error) {
 	file, err := p.root.OpenFile(p.rel, readFlags, 0)
 	if err != nil {
-		return Text{}, nil, describe(p.name, err)
+		return nil, nil, describe(p.name, err)
 	}
-	defer file.Close()
 	info, err := file.Stat()
 	switch {
 	case err != nil:
-		return Text{}, nil, describe(p.name, err)
+		err = describe(p.name, err)
 	case info.IsDir():
-		return Text{}, nil, fault.Invalid("path", "%s is a folder; list_files shows what it holds", p.name)
+		err = fault.Invalid("path", "%s is a folder; list_files shows what it holds", p.name)
 	case !info.Mode().IsRegular():
-		return Text{}, nil, fault.Invalid("path", "%s is not a regular file", p.name)
-	case info.Size() > MaxFileBytes:
+		err = fault.Invalid("path", "%s is not a regular file", p.name)
+	default:
+		return file, info, nil
+	}
+	_ = file.Close() // it was not read
+	return nil, nil, err
+}
+
+func (p place) read() (Text, fs.FileInfo, error) {
+	file, info, err := p.open()
+	if err != nil {
+		return Text{}, nil, err
+	}
+	defer file.Close()
+	if info.Size() > MaxFileBytes {
 		return Text{}, nil, tooLarge(p.name, info.Size())
 	}
 	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))

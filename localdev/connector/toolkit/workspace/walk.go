@@ -14,6 +14,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"perch/localdev/config"
+	"perch/localdev/gitignore"
 	"perch/shared/base/fault"
 )
 
@@ -119,15 +120,15 @@ func checkGlob(glob string) error {
 }
 
 // rulesAbove reads the ignore files between the root and the walk's folder.
-func (k *walker) rulesAbove() (rules []ignoreRule) {
+func (k *walker) rulesAbove() (rules []gitignore.Rule) {
 	if k.Ignored {
 		return nil
 	}
-	rules = parseIgnore(readSmall(k.start.root, ".git/info/exclude"), "")
+	rules = gitignore.Parse(readSmall(k.start.root, ".git/info/exclude"), "")
 	dir := ""
 	for name := range strings.SplitSeq(filepath.ToSlash(k.start.rel), "/") {
 		if name != "." {
-			rules = append(rules, parseIgnore(readSmall(k.start.root, dir+".gitignore"), dir)...)
+			rules = append(rules, gitignore.Parse(readSmall(k.start.root, dir+".gitignore"), dir)...)
 			dir += name + "/"
 		}
 	}
@@ -149,7 +150,7 @@ func readSmall(root *os.Root, name string) string {
 }
 
 // folder visits parent/name, which is rel ("" or ending in a slash) below the start.
-func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, rules []ignoreRule, from []string) bool {
+func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, rules []gitignore.Rule, from []string) bool {
 	f := Folder{Path: path.Join(k.start.name, rel)}
 	var entries []fs.DirEntry
 	root, err := parent.OpenRoot(name)
@@ -171,16 +172,16 @@ func (k *walker) folder(ctx context.Context, parent *os.Root, name, rel string, 
 	}
 	inRoot := strings.TrimPrefix(path.Join(filepath.ToSlash(k.start.rel), rel)+"/", "./")
 	if !k.Ignored && holds(".gitignore") {
-		rules = append(slices.Clip(rules), parseIgnore(readSmall(root, ".gitignore"), inRoot)...)
+		rules = append(slices.Clip(rules), gitignore.Parse(readSmall(root, ".gitignore"), inRoot)...)
 	}
-	if len(rules) > maxIgnoreRules {
-		return k.visit(Folder{Path: f.Path, Err: fault.TooLarge("path", "%s has more than %d ignore rules, which is the limit; include_ignored reads none", f.Path, maxIgnoreRules)})
+	if len(rules) > gitignore.MaxRules {
+		return k.visit(Folder{Path: f.Path, Err: fault.TooLarge("path", "%s has more than %d ignore rules, which is the limit; include_ignored reads none", f.Path, gitignore.MaxRules)})
 	}
 	var folders []string
 	abs := strings.TrimSuffix(filepath.Join(k.start.abs, rel), string(filepath.Separator)) + string(filepath.Separator)
 	for _, entry := range entries {
 		name := entry.Name()
-		if name == ".git" || k.only != "" && name != k.only || ignored(rules, inRoot+name, entry.IsDir()) || k.workspace.permit(abs+name, reading) != nil {
+		if name == ".git" || k.only != "" && name != k.only || gitignore.Ignored(rules, inRoot+name, entry.IsDir()) || k.workspace.permit(abs+name, reading) != nil {
 			continue
 		}
 		if entry.IsDir() && k.Recursive && (len(from) < 2 || name >= from[0]) {

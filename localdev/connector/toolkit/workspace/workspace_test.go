@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"perch/localdev/config"
+	"perch/localdev/gitignore"
 	"perch/shared/base/charset"
 	"perch/shared/base/fault"
 )
@@ -366,8 +367,8 @@ func FuzzLastIgnoreRuleDecides(f *testing.F) {
 		if !fs.ValidPath(path) {
 			return
 		}
-		ignored(parseIgnore(rules, "sub/"), "sub/"+path, true) // must not panic
-		if !ignored(parseIgnore(rules+"\n*", "sub/"), "sub/"+path, false) || ignored(parseIgnore(rules+"\n!*", "sub/"), "sub/"+path, false) {
+		gitignore.Ignored(gitignore.Parse(rules, "sub/"), "sub/"+path, true) // must not panic
+		if !gitignore.Ignored(gitignore.Parse(rules+"\n*", "sub/"), "sub/"+path, false) || gitignore.Ignored(gitignore.Parse(rules+"\n!*", "sub/"), "sub/"+path, false) {
 			t.Error("the last rule did not decide")
 		}
 	})

@@ -1,4 +1,4 @@
-package workspace
+package gitignore
 
 import (
 	"path"
@@ -8,8 +8,8 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// ignoreRule is one line of a .gitignore file.
-type ignoreRule struct {
+// Rule is one line of a .gitignore file.
+type Rule struct {
 	// dir is the file's folder inside the root: "" or ending in a slash.
 	dir  string
 	glob string
@@ -17,16 +17,17 @@ type ignoreRule struct {
 	anchored, onlyDirs, negated bool
 }
 
-// maxIgnoreRules bounds the rules that apply in one folder, each of which is tried on every entry.
-const maxIgnoreRules = 50_000
+// MaxRules bounds the rules that apply in one folder, each of which is tried on every entry.
+const MaxRules = 50_000
 
 // Braces are plain characters to git.
 var escapeBraces = strings.NewReplacer(`\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 
-func parseIgnore(text, dir string) (rules []ignoreRule) {
+// Parse reads the rules of a file in a folder. It stops at one more than MaxRules.
+func Parse(text, dir string) (rules []Rule) {
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		if len(rules) > maxIgnoreRules {
-			break // the walk refuses them
+		if len(rules) > MaxRules {
+			break
 		}
 		line = strings.TrimRight(line, " \r\n")
 		if line == "" || line[0] == '#' {
@@ -35,7 +36,7 @@ func parseIgnore(text, dir string) (rules []ignoreRule) {
 		if strings.HasSuffix(line, `\`) { // the space after it was escaped
 			line += " "
 		}
-		rule := ignoreRule{dir: dir}
+		rule := Rule{dir: dir}
 		line, rule.negated = strings.CutPrefix(line, "!")
 		line, rule.onlyDirs = strings.CutSuffix(line, "/")
 		rule.anchored = strings.Contains(line, "/")
@@ -50,8 +51,8 @@ func parseIgnore(text, dir string) (rules []ignoreRule) {
 	return rules
 }
 
-// ignored applies the last rule that matches a path inside the root.
-func ignored(rules []ignoreRule, rel string, isDir bool) bool {
+// Ignored applies the last rule that matches a path inside the root.
+func Ignored(rules []Rule, rel string, isDir bool) bool {
 	name := path.Base(rel)
 	for _, rule := range slices.Backward(rules) {
 		subject := name
