@@ -97,7 +97,7 @@ func TestEveryPage(t *testing.T) {
 			}
 		}
 		for _, address := range []string{
-			"/", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/knowledge", "/knowledge/search?q=refund",
+			"/", "/inbox", "/inbox?list=closed", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/knowledge", "/knowledge/search?q=refund",
 			"/servers/tickets", "/gateway/policy", "/gateway/instructions", "/catalog", "/settings/keys", "/settings/people", "/me", "/settings/audit", "/search?q=refund",
 		} {
 			pages[address].Expect("main", webtest.Markup)

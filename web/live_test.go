@@ -31,7 +31,7 @@ func idlePollUnits(t testing.TB) (most float64, where string) {
 	}
 	s.rollUp()
 
-	for _, address := range []string{"/", "/agents/" + id, "/agents/" + id + "/run?run_id=1", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/servers", "/settings"} {
+	for _, address := range []string{"/", "/inbox", "/agents/" + id, "/agents/" + id + "/run?run_id=1", "/activity", "/errors", "/charts", "/usage", "/alerts", "/alerts/history", "/servers", "/settings"} {
 		now := s.Clock.Now()
 		s.Clock.Add(now.Truncate(time.Minute).Add(time.Minute).Sub(now)) // so that no minute ends before the poll
 		page := s.admin.Open(address)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 	"perch/shared/alert"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/ask"
+	"perch/shared/base/text"
 	"perch/shared/catalog/catalogtest"
 	"perch/shared/fleet"
 	"perch/shared/gateway"
@@ -108,6 +111,7 @@ func (s *site) fill(suffix string) {
 	apptest.Must(s.Access.Invite(ctx, s.person.Principal, "alan@example.com", "Alan"+suffix, access.Member))
 	apptest.Must(s.Access.CreateWorkspace(ctx, s.person.Principal, "research"))
 	s.fillAccounts(suffix)
+	s.fillInbox(suffix)
 	s.rollUp()
 }
 
@@ -161,6 +165,34 @@ func (s *site) fillAccounts(suffix string) {
 		apptest.Must(s.Gateway.Add(s.T.Context(), s.person.Principal, gateway.NewServer{Name: name, URL: protected.URL, SignInSettings: gateway.SignInSettings{Account: kind}}))
 		browser.Connect(name)
 	}
+}
+
+// fillInbox asks questions of each kind, enough for each button to be pressed once.
+func (s *site) fillInbox(suffix string) {
+	ctx := s.T.Context()
+	agent := apptest.Must(s.Access.Authenticate(ctx, access.KeyProof(s.Agent), access.Report))
+	step := webtest.Call(fleet.ToolCall{Name: "Bash", Input: new("make release" + suffix)}, time.Second)
+	step.Origin = fleet.Origin{Client: "codex", Host: "laptop" + suffix, Repository: "acme/shop" + suffix, Branch: "main" + suffix}
+	s.report("release"+suffix, "1", webtest.Status(fleet.Running, "Tagging the release"+suffix))
+	run := fleet.Target{AgentID: s.report("release"+suffix, "1", step), RunID: "1"}
+	open := func(r ask.Request) ask.Question {
+		s.Clock.Add(time.Second)
+		r.Run, r.Key = run, s.Now().String()
+		return apptest.Must(s.Ask.Open(ctx, agent, r))
+	}
+	call := ask.Request{
+		Kind: ask.KindCall, Text: "Call delete_branch on github?" + suffix, Subject: "github__delete_branch" + suffix, Scope: "github",
+		Payload: text.MustJSON(map[string]string{"branch": "old\u202e" + suffix, "token": "ghp_" + strings.Repeat("a1B2", 9)}),
+	}
+	choose := ask.Request{Kind: ask.KindQuestion, Text: "Which region comes first?" + suffix, Choices: []string{"eu-west-1" + suffix, "us-east-1"}, FreeText: true}
+	for _, r := range []ask.Request{
+		{Kind: ask.KindQuestion, Text: "Which tag shall I release?" + suffix}, call, choose, call, choose, call, choose, call,
+		{Kind: ask.KindPermission, Text: "Run this command?", Subject: "Bash", Payload: []byte("git push --force" + suffix)},
+	} {
+		open(r)
+	}
+	apptest.Must(s.Ask.Answer(ctx, s.person.Principal, open(call).ID, ask.Reply{Approve: new(false), Note: "Keep it" + suffix}))
+	apptest.Must(s.Ask.Answer(ctx, s.person.Principal, open(choose).ID, ask.Reply{Answer: "Neither" + suffix}))
 }
 
 func (s *site) check(err error) {

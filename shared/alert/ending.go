@@ -52,7 +52,7 @@ func (l *incidentList) owes(r Rule, in incident, end ending, at time.Time) bool 
 	switch {
 	case !in.holding() || in.announced() || r.Muted(at) || r.Muted(l.now()) || !l.wanted(r, in):
 		return false
-	case in.Trouble == waiting && r.Kind().ForPeople:
+	case in.Trouble.isWait() && r.Kind().ForPeople:
 		return false // it would call a person to a wait that is over
 	case r.Condition == OnAnyStatus && r.Kind().Pages:
 		return false // the new state is paged anyway, and three alerts a rule would not fit in a write
@@ -78,7 +78,7 @@ func (r Rule) sendsEnd(t trouble) bool {
 	if r.Condition == OnAnyStatus {
 		return r.Kind().Pages
 	}
-	return t != overBudget && (t != waiting || !r.Kind().ForPeople)
+	return t != overBudget && (!t.isWait() || !r.Kind().ForPeople)
 }
 
 // overAfter reports whether a change ends the incident.
@@ -99,7 +99,9 @@ func (in incident) overAfter(c fleet.Change) bool {
 	case silent:
 		return c.Kind == fleet.ChangeHeard && (c.Watch.Name == "" || c.Watch.Name == in.RuleID)
 	case waiting:
-		return c.Health != fleet.Waiting || string(c.WaitReason) != in.Subject
+		return c.Health != fleet.Waiting || string(c.WaitReason) != in.Subject || len(c.OpenQuestions) > 0
+	case asking:
+		return len(c.OpenQuestions) == 0
 	case looping:
 		return c.Health == fleet.Working || c.Health == fleet.Waiting
 	case stopIgnored:
@@ -112,6 +114,7 @@ var workingAgain = map[trouble]string{
 	silent:  "Reporting again",
 	failed:  "No longer failing",
 	waiting: "No longer waiting",
+	asking:  "No longer waiting",
 	looping: "No longer looping",
 }
 
@@ -134,7 +137,7 @@ func (in incident) ending(c fleet.Change) ending {
 		return recovered(workingAgain[in.Trouble])
 	case c.Health == fleet.Failed:
 		return closed("the run has failed")
-	case c.Health == fleet.Waiting && in.Trouble == waiting:
+	case c.Health == fleet.Waiting && in.Trouble.isWait():
 		return closed("the run now waits for something else")
 	}
 	return closed(fmt.Sprintf("the run is now %s", c.Health))

@@ -20,10 +20,14 @@ const (
 	silent      trouble = "silent"
 	failed      trouble = "failed"
 	waiting     trouble = "waiting"
+	asking      trouble = "asking"
 	looping     trouble = "looping"
 	stopIgnored trouble = "stop_ignored"
 	overBudget  trouble = "over_budget"
 )
+
+// isWait reports whether the trouble ends when a person does what its alert asks.
+func (t trouble) isWait() bool { return t == waiting || t == asking }
 
 const (
 	// maxFirings is how many of a failed run's alerts its recovery answers by name.
@@ -52,6 +56,11 @@ type incident struct {
 	// Dismissed means that a person has closed the incident. It is kept while the
 	// trouble lasts, so that it is not raised again.
 	Dismissed bool `json:"dismissed,omitempty"`
+
+	// HeldQuestions are the ids of the open questions that Held tells of, and
+	// SentQuestions those that an alert has told of.
+	HeldQuestions []string `json:"held_questions,omitempty"`
+	SentQuestions []string `json:"sent_questions,omitempty"`
 
 	// Firings and Keys are the ids and the incident keys of what was sent. Only a
 	// run that fails in several ways has more than one.
@@ -158,6 +167,8 @@ func (l *incidentList) wanted(r Rule, in incident) bool {
 		return r.wantsError(fleet.Severity(in.Held.Severity))
 	case waiting:
 		return r.Condition == OnWaiting && r.wantsWait(fleet.WaitReason(in.Subject))
+	case asking:
+		return r.Condition == OnWaiting
 	case looping:
 		return r.Condition == OnLooping
 	case stopIgnored:
@@ -177,7 +188,7 @@ func (l *incidentList) release(ctx context.Context, by time.Time) error {
 		l.changed = true
 		switch {
 		case !l.wanted(r, *in):
-			in.Held = channel.Alert{}
+			in.Held, in.HeldQuestions = channel.Alert{}, nil
 		case in.Trouble == failed:
 			if err := l.releaseError(ctx, r, in, by); err != nil {
 				return err
@@ -205,6 +216,7 @@ func (l *incidentList) fire(r Rule, in *incident) string {
 	id := l.queue(r, delivery.Delivery{Alert: in.Held})
 	in.Firings = append(in.Firings[:min(len(in.Firings), maxFirings-1)], id)
 	in.Held = channel.Alert{}
+	in.SentQuestions, in.HeldQuestions = append(in.SentQuestions, in.HeldQuestions...), nil
 	if in.Trouble == failed && !slices.Contains(l.Alerted, r.ID) {
 		l.Alerted = append(l.Alerted, r.ID)
 	}

@@ -88,7 +88,11 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 		return l.raiseError(ctx, r, c)
 	}
 	if event := Condition("agent_" + c.State); r.wantsState(event, c) && !r.Muted(l.now()) {
-		l.queue(r, delivery.Delivery{Alert: l.alert(event, c.Message, c.At)})
+		a := l.alert(event, c.Message, c.At)
+		if c.OpensQuestion() {
+			linkToQuestions(&a, []string{c.QuestionID})
+		}
+		l.queue(r, delivery.Delivery{Alert: a})
 	}
 	switch {
 	case r.Condition.Silence() && c.Kind == fleet.ChangeQuiet && c.Watch.Name == r.ID:
@@ -99,7 +103,11 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 	case r.Condition.Silence() && c.Kind == fleet.ChangeMissed:
 		l.raise(r, silent, "", l.alert(OnSilent, c.Message, c.At), c.At)
 
-	case r.Condition == OnWaiting && c.Health == fleet.Waiting && c.State != fleet.Stopping:
+	case r.Condition == OnWaiting && len(c.OpenQuestions) > 0:
+		return l.matchQuestions(ctx, r, c)
+
+	// A wait that outlasts a question began before it, and the question's alert has told of it.
+	case r.Condition == OnWaiting && c.Health == fleet.Waiting && c.State != fleet.Stopping && c.QuestionID == "":
 		l.matchWait(r, c)
 
 	case r.Condition == OnLooping && c.Health == fleet.Looping && c.Kind != fleet.ChangeHeard:
@@ -137,7 +145,7 @@ func (l *incidentList) matchWait(r Rule, c fleet.Change) {
 }
 
 func (r Rule) wantsWait(reason fleet.WaitReason) bool {
-	return !r.PermissionOnly || reason == fleet.WaitPermission
+	return !r.PermissionOnly || reason == fleet.WaitPermission || reason == fleet.WaitAnswer
 }
 
 func (r Rule) wantsError(severity fleet.Severity) bool {

@@ -124,7 +124,7 @@ type Fields struct {
 	SilenceMinutes *int     `json:"silence_minutes,omitempty" doc:"On a silence rule, how long a run may be quiet. On others, how long repeats of one error are counted and not sent. 5 by default."`
 	Interactive    *bool    `json:"include_interactive,omitempty" doc:"Lets a silence rule fire for sessions with a person at them."`
 	AfterSeconds   *int     `json:"after_seconds,omitempty" doc:"How long a run must wait before agent_waiting fires."`
-	PermissionOnly *bool    `json:"permission_only,omitempty" doc:"Limits agent_waiting to permission prompts."`
+	PermissionOnly *bool    `json:"permission_only,omitempty" doc:"Limits agent_waiting to questions and requests for permission."`
 	MaxCostUSD     *float64 `json:"max_cost_usd,omitempty" doc:"The cost, told and estimated together, past which budget_exceeded fires."`
 	MaxTokens      *int64   `json:"max_tokens,omitempty" doc:"The tokens past which budget_exceeded fires."`
 	StopRun        *bool    `json:"stop_run,omitempty" doc:"Makes budget_exceeded also stop the runs that are over the budget."`

@@ -23,7 +23,7 @@ func (r Rule) Settings() access.Settings {
 		{Name: "silence_minutes", Label: "Minutes", Value: strconv.Itoa(r.SilenceMinutes)},
 		{Name: "include_interactive", Label: "Include interactive sessions", Value: r.Interactive},
 		{Name: "after_seconds", Label: "Seconds of waiting", Value: r.AfterSeconds},
-		{Name: "permission_only", Label: "Only for permission prompts", Value: r.PermissionOnly},
+		{Name: "permission_only", Label: "Only for questions and permission", Value: r.PermissionOnly},
 		{Name: "max_cost_usd", Label: "Cost limit (USD)", Value: r.MaxCostUSD},
 		{Name: "max_tokens", Label: "Token limit", Value: r.MaxTokens},
 		{Name: "stop_run", Label: "Also stop runs", Value: r.StopRun},

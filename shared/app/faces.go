@@ -20,6 +20,7 @@ import (
 	"perch/web/fleetpages"
 	"perch/web/frame"
 	"perch/web/gatewaypages"
+	"perch/web/inboxpages"
 	"perch/web/knowledgepages"
 	"perch/web/oauthpages"
 	"perch/web/settingspages"
@@ -42,6 +43,7 @@ func (a *App) declareFaces() {
 	}
 	a.Pages = []frame.Section{
 		fleetpages.Section(a.Fleet, a.Traces, a.Access, a.Spend, a.Alerts, a.Sealing),
+		inboxpages.Section(a.Ask, a.Fleet),
 		alertpages.Section(a.Alerts, a.Fleet, a.Access),
 		knowledgepages.Section(a.Knowledge),
 		gatewaypages.Section(a.Gateway, a.Access),

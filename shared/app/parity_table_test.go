@@ -15,7 +15,6 @@ const (
 // oneFaceOnly lists the changes that no other face offers.
 var oneFaceOnly = map[face][]string{
 	restFace: {
-		"POST /questions/{id}/answer", "DELETE /questions/{id}",
 		"POST /gateway/admit", "POST /gateway/calls", "POST /exit",
 		"POST /configuration/compare", "POST /configuration/apply",
 		"POST /import/agents", "POST /import/agents/{id}/events", "POST /import/rules", "POST /import/keys",
@@ -40,6 +39,32 @@ var operations = []operation{
 		},
 		stores: "Which file?",
 		audits: "asked etl, run a: Which file?",
+	},
+	{
+		name: "answer a question",
+		requests: []request{
+			viaREST("POST /questions/{id}/answer", `{"answer":"later"}`),
+			viaForm("POST /inbox/{id}/answer", "choice=1"),
+		},
+		target: "$question",
+		stores: `"answer":"later"`,
+		audits: "answered asker, run q: When?",
+	},
+	{
+		name: "answer with what is no choice",
+		requests: []request{
+			viaREST("POST /questions/{id}/answer", `{"answer":"never"}`),
+			viaForm("POST /inbox/{id}/answer", "answer=never"),
+		},
+		target:  "$question",
+		refuses: "must be one of the choices",
+	},
+	{
+		name:     "withdraw a question",
+		requests: []request{viaREST("DELETE /questions/{id}", ""), viaForm("POST /inbox/{id}/withdraw", "")},
+		target:   "$question",
+		stores:   "ana dismissed it",
+		audits:   "withdrew the question of asker, run q: When?",
 	},
 	{
 		name: "ask for a stopped run",

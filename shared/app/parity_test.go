@@ -16,6 +16,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/catalog/catalogtest"
@@ -174,6 +175,7 @@ func newSeed(t *testing.T) *seed {
 	do("POST /people", `{"email":"cy@example.com"}`)
 	do("PUT /prices", `{"model":"tuned","input":1,"output":2}`)
 	s.Workspace("lab")
+	question := apptest.Decode[v1.Question](do("POST /questions", `{"agent":"asker","run_id":"q","question":"When?","choices":["now","later"]}`))
 	protected := upstreamtest.NewProtected(t)
 	do("POST /servers", `{"name":"diary","url":"`+protected.URL+`","account":"shared"}`)
 	webtest.Visitor(t, s.URL).SignIn(s.Admin).Connect("diary")
@@ -181,7 +183,7 @@ func newSeed(t *testing.T) *seed {
 
 	s.values = []string{
 		"$agent", id, "$rule", rule.ID, "$key", key.ID, "$ana", s.ana.ID, "$open", open, "$resolved", resolved,
-		"$delivery", apptest.Get[[]rest.Delivery](s.Perch, "/alerts/history?given_up=true")[0].ID,
+		"$question", question.ID, "$delivery", apptest.Get[[]rest.Delivery](s.Perch, "/alerts/history?given_up=true")[0].ID,
 		"$digest", apptest.Get[gateway.Review](s.Perch, "/servers/held/changes").Digest,
 		"$person", person.ID, "$client", s.Grant(person.Principal, "Editor").GrantID, "$webhook", receiver.URL, "$upstream", steady.URL,
 	}

@@ -111,9 +111,9 @@ func (r Request) question(by access.Principal, now time.Time) Question {
 	return Question{
 		ID: newID(now), Workspace: by.Workspace, Kind: r.Kind, Audience: r.audience(), Status: Pending,
 		Text: redact.Text(strings.TrimSpace(r.Text)), Choices: r.Choices, FreeText: r.FreeText || len(r.Choices) == 0,
-		Subject: redact.Text(r.Subject), Scope: r.Scope,
+		Subject: redact.Text(r.Subject), Scope: r.Scope, PayloadBytes: len(r.Payload),
 		CreatedAt: now, ExpiresAt: now.Add(cmp.Or(r.ExpiresIn, DefaultExpiry)),
-		Internal: questionInternal{Credential: credentialOf(by), Digest: r.digest(by), Parts: countParts(r.Payload)},
+		Internal: questionInternal{Credential: credentialOf(by), Digest: r.digest(by)},
 	}
 }
 

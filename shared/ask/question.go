@@ -70,6 +70,8 @@ type Question struct {
 	Subject string `json:"subject,omitempty"`
 	// Scope, unless empty, is what an approval for the rest of the run would cover.
 	Scope string `json:"scope,omitempty"`
+	// PayloadBytes is the size of the arguments or command, which are sealed in items of their own.
+	PayloadBytes int `json:"payload_bytes,omitempty"`
 
 	AgentID   string       `json:"agent_id"`
 	AgentName string       `json:"agent"`
@@ -105,22 +107,20 @@ type questionInternal struct {
 	Term string `json:"term,omitempty"`
 	// Digest is the same for a repeat of the question.
 	Digest string `json:"digest"`
-	// Parts is how many items hold the payload.
-	Parts int `json:"parts,omitempty"`
 	// Masked is set if redaction changed the answer or the note, which are then also sealed whole.
 	Masked bool `json:"masked,omitempty"`
 	// Finished is set once nothing is left to wait for, collect or spend. A repeat is then a new question.
 	Finished bool `json:"finished,omitempty"`
 }
 
-var errNoQuestion = fault.NotFound("Question not found")
+var errNoQuestion = fault.NotFound("Question not found. It may be for its run's owner alone")
 
 // Run names the question's run.
 func (q Question) Run() fleet.RunRef { return fleet.RunRef{AgentID: q.AgentID, RunID: q.RunID} }
 
 // HasPayload reports whether the question's payload is still kept.
 func (q Question) HasPayload() bool {
-	return q.Internal.Parts > 0 && (q.Status == Pending || q.Spendable())
+	return q.PayloadBytes > 0 && (q.Status == Pending || q.Spendable())
 }
 
 // Spendable reports whether the question is an approved call that has neither run nor lapsed.

@@ -39,7 +39,8 @@ func unseal[T any](ctx context.Context, v *vault.Vault, item table.Item) (conten
 	return record.Content.Open(ctx, v, vault.Place{Item: item.Key, Field: sealedField})
 }
 
-func countParts(payload []byte) int { return (len(payload) + partBytes - 1) / partBytes }
+// parts is how many items hold the question's payload.
+func (q Question) parts() int { return (q.PayloadBytes + partBytes - 1) / partBytes }
 
 // storePayload stores every part but the first, and returns the write of that one.
 // It is written and deleted with the question, so a payload is whole if it has its first part.
@@ -61,7 +62,7 @@ func (s *Service) storePayload(ctx context.Context, q Question, payload []byte) 
 
 // removeParts deletes the parts of a payload from one on. What it fails to delete is left to Tend.
 func (s *Service) removeParts(ctx context.Context, q Question, from int) {
-	for part := from; part < q.Internal.Parts; part++ {
+	for part := from; part < q.parts(); part++ {
 		if err := s.Table.Write(ctx, table.Remove(q.payloadKey(part))); err != nil {
 			s.Log.WarnContext(ctx, "payload left for the job to delete", "question_id", q.ID, "err", err)
 			return
@@ -87,7 +88,7 @@ func (s *Service) Payload(ctx context.Context, by access.Principal, q Question) 
 	if !q.HasPayload() {
 		return nil, errPayloadGone
 	}
-	keys := make([]table.Key, q.Internal.Parts)
+	keys := make([]table.Key, q.parts())
 	for part := range keys {
 		keys[part] = q.payloadKey(part)
 	}

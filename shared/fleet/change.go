@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"perch/shared/access"
@@ -104,6 +105,11 @@ type Change struct {
 	// Tool is set if a tool call caused the change.
 	Tool  string `json:"tool,omitempty"`
 	Watch Watch  `json:"watch,omitzero"`
+}
+
+// OpensQuestion reports whether the change is the asking of a question.
+func (c Change) OpensQuestion() bool {
+	return slices.ContainsFunc(c.OpenQuestions, func(q OpenQuestion) bool { return q.ID == c.QuestionID })
 }
 
 func (c Change) put(agent Agent, order string, now time.Time) table.Op {

@@ -55,7 +55,7 @@ func (s *Service) recheck(ctx context.Context, entryItem table.Item) error {
 		if e.run.canFallSilent() {
 			e.visitBy(e.now)
 		}
-		if health := e.run.Health(e.now); health == Waiting || health == Looping || e.run.Usage != (Usage{}) {
+		if health := e.run.Health(e.now); health == Waiting || health == Looping || e.run.Usage != (Usage{}) || len(e.run.Asking.Open) > 0 {
 			e.announce(Change{Kind: ChangeRecheck, Preview: e.run.Message, Since: e.run.inStateSince()})
 		}
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/ask"
 	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
 	"perch/shared/sealing"
@@ -47,6 +48,7 @@ func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service,
 		Funcs: template.FuncMap{
 			"ms":         milliseconds,
 			"agentURL":   agentURL,
+			"answerURL":  answerURL,
 			"runURL":     runURL,
 			"runLabel":   fleet.RunLabel,
 			"runFacts":   runFacts,
@@ -120,4 +122,9 @@ func runURL(agentID, runID string) string {
 		return agentURL(agentID)
 	}
 	return agentURL(agentID) + "/run?run_id=" + url.QueryEscape(runID)
+}
+
+// answerURL lists the open questions of a run, as far as the reader may see them.
+func answerURL(run fleet.RunView) string {
+	return ask.InboxPath + "?" + url.Values{"list": {"all"}, "agent_id": {run.AgentID}, "run_id": {run.ID}}.Encode()
 }

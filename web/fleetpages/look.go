@@ -55,6 +55,8 @@ func eventLook(e fleet.Event) look {
 		return look{Word: string(e.Severity), Tone: "bad", Icon: "cross"}
 	case e.Kind == fleet.KindUsage:
 		return look{Word: "usage", Tone: "plain", Icon: "coin"}
+	case e.QuestionID != "":
+		return look{Word: "question", Tone: "info", Icon: "inbox"}
 	case e.Call.Refused:
 		return look{Word: "refused", Tone: "warn", Icon: "stop"}
 	case e.Call.Status == fleet.CallUnknown:

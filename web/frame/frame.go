@@ -47,6 +47,9 @@ type Section struct {
 	// use parts.html and Funcs, and nothing of another section.
 	Templates fs.FS
 	Funcs     template.FuncMap
+	// ToAnswer counts what waits for the signed-in person's answer. One section
+	// has it. It is called for every page and polled, so it must be cheap.
+	ToAnswer func(*Request) (int, error)
 }
 
 // NavLink is an entry of the navigation. It is marked as current on the pages
@@ -59,6 +62,8 @@ type NavLink struct {
 	Order int
 	// Need hides the entry from those who lack it. Zero hides it from nobody.
 	Need access.Permission
+	// Counted shows the section's ToAnswer beside the label.
+	Counted bool
 }
 
 // Handler answers a signed-in person who has the route's permission. With an
@@ -102,6 +107,7 @@ type Dashboard struct {
 	templates func() *template.Template
 	nav       []NavLink
 	finders   []Finder
+	toAnswer  func(*Request) (int, error)
 	answers   *once.Store[*recording]
 }
 
@@ -121,6 +127,10 @@ func New(config Config, sections ...Section) (*Dashboard, error) {
 		}
 		d.nav = append(d.nav, section.Nav...)
 		d.finders = append(d.finders, section.Finders...)
+		if section.ToAnswer != nil {
+			d.toAnswer = section.ToAnswer
+			d.mux.Handle("GET "+toAnswerPath, d.serve(d.templates, guard(Route{Need: access.View, Handle: d.serveToAnswer})))
+		}
 	}
 	slices.SortStableFunc(d.nav, func(a, b NavLink) int { return cmp.Compare(a.Order, b.Order) })
 

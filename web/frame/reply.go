@@ -96,6 +96,7 @@ type layoutView struct {
 	Notice, Success, Error string
 	Unsent                 *UnsentForm
 	MaxUploadBytes         int
+	ToAnswer               int
 }
 
 type navView struct {
@@ -112,6 +113,9 @@ func (p Page) send(r *Request) error {
 		return fmt.Errorf("render %s: %w", p.Template, err)
 	}
 	layout := layoutView{Page: p, Content: template.HTML(content.String()), ETag: p.etag, Unsent: r.unsent, MaxUploadBytes: MaxUploadBytes}
+	if !p.Alone {
+		layout.ToAnswer = r.countToAnswer()
+	}
 	if r.polling() {
 		return r.render(r.dashboard.templates(), "poll", layout)
 	}

@@ -17,7 +17,19 @@ type discordMessage struct {
 	AllowedMentions struct {
 		Parse []string `json:"parse"`
 	} `json:"allowed_mentions"`
+	Components []discordComponent `json:"components,omitempty"`
 }
+
+// discordComponent is a row, or a button in one.
+type discordComponent struct {
+	Type       int                `json:"type"`
+	Components []discordComponent `json:"components,omitempty"`
+	Style      int                `json:"style,omitempty"`
+	Label      string             `json:"label,omitempty"`
+	URL        string             `json:"url,omitempty"`
+}
+
+const discordRow, discordButton, discordLinkStyle = 1, 2, 5
 
 type discordEmbed struct {
 	Title       string         `json:"title"`
@@ -65,6 +77,11 @@ func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
 	}
 	query := u.Query()
 	query.Set("wait", "true") // without it, Discord answers 204 even for a message that it did not save
+	if c.hasButton() {
+		button := discordComponent{Type: discordButton, Style: discordLinkStyle, Label: c.linkText, URL: c.url}
+		message.Components = []discordComponent{{Type: discordRow, Components: []discordComponent{button}}}
+		query.Set("with_components", "true") // without it, a webhook that no app owns has them dropped
+	}
 	u.RawQuery = query.Encode()
 	return s.postJSON(ctx, to, u.String(), message)
 }

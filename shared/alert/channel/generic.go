@@ -34,6 +34,7 @@ type Webhook struct {
 	Rule      string    `json:"rule"`
 	Severity  string    `json:"severity,omitempty"`
 	Incidents []string  `json:"incidents,omitempty"`
+	Questions []string  `json:"questions,omitempty"`
 	Repeats   int       `json:"repeats,omitempty"`
 
 	Resolution Resolution `json:"resolution,omitempty"`
@@ -54,7 +55,8 @@ func sendGeneric(ctx context.Context, s *Sender, to Target, m Message) error {
 	body := text.MustJSON(Webhook{
 		Event: "mcpolly_alert", ID: a.ID, Condition: a.Condition, AgentID: a.AgentID, AgentName: a.AgentName, RunID: a.RunID,
 		Message: a.Message, Timestamp: Clock(a.At), Since: a.Since, URL: a.URL, Rule: m.Rule,
-		Severity: a.Severity, Incidents: a.Incidents, Repeats: a.Repeats, Resolution: a.Resolution, Owner: a.Owner, Subject: a.Subject, Origin: a.Origin,
+		Severity: a.Severity, Incidents: a.Incidents, Questions: a.Questions, Repeats: a.Repeats,
+		Resolution: a.Resolution, Owner: a.Owner, Subject: a.Subject, Origin: a.Origin,
 	})
 	signer, err := standardwebhooks.NewWebhook(to.Secret)
 	if err != nil {

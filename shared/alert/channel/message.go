@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -75,6 +76,8 @@ type Alert struct {
 	AgentDeleted bool `json:"agent_deleted,omitempty"`
 	// Quoted has the ids of the agents whose names or words are in a digest.
 	Quoted []string `json:"quoted,omitempty"`
+	// Questions has the ids of the questions that the alert asks a person to answer.
+	Questions []string `json:"questions,omitempty"`
 	// Page, unless empty, is the path that the alert links to, in place of its run's.
 	Page string `json:"page,omitempty"`
 	// URL is the whole link.
@@ -85,8 +88,8 @@ type Alert struct {
 type Message struct {
 	Rule   string
 	Alerts []Alert
-	// URL is the page that lists the alerts of a group.
-	URL string
+	// URL is the page that lists the alerts of a group, and InboxURL the one that lists its questions.
+	URL, InboxURL string
 }
 
 const (
@@ -162,6 +165,8 @@ type card struct {
 	noun          string
 	at, since     time.Time
 	url, linkText string
+	// asks is set if url leads to something to answer.
+	asks bool
 	// details and about say the same. A group has neither: its text has them.
 	details []detail
 	about   string
@@ -179,6 +184,9 @@ func (m Message) card() card {
 	}
 	if len(m.Alerts) == 1 {
 		c.details, c.about = first.details(), first.About()
+		if len(first.Questions) > 0 {
+			c.linkText, c.asks = answerText, true
+		}
 		c.text = cmp.Or(strings.TrimSpace(printable(first.Message)), "(no message)")
 		if first.Repeats > 0 {
 			c.text = fmt.Sprintf("(%s since the last alert) %s", figure.Plural(first.Repeats, "repeat"), c.text)
@@ -201,7 +209,19 @@ func (m Message) card() card {
 	}
 	c.text = fmt.Sprintf("%s for %s\n%s", figure.Plural(len(m.Alerts), "alert"), covered, digest(m.Alerts))
 	c.url, c.linkText = m.URL, "See all in Perch"
+	if slices.ContainsFunc(m.Alerts, func(a Alert) bool { return len(a.Questions) > 0 }) {
+		c.url, c.linkText, c.asks = m.InboxURL, answerText, true
+	}
 	return c
+}
+
+const answerText = "Answer in Perch"
+
+// hasButton reports whether the link is to be a button too. Telegram refuses a
+// whole message whose button leads to a host with no dot, such as localhost.
+func (c card) hasButton() bool {
+	link, err := url.Parse(c.url)
+	return c.asks && err == nil && strings.Contains(link.Hostname(), ".")
 }
 
 // subjectNoun is what some alerts are about.

@@ -19,11 +19,20 @@ var ntfy = Kind{
 }
 
 type ntfyMessage struct {
-	Topic    string `json:"topic"`
-	Title    string `json:"title"`
-	Message  string `json:"message"`
-	Priority int    `json:"priority"`
-	Click    string `json:"click,omitempty"`
+	Topic    string       `json:"topic"`
+	Title    string       `json:"title"`
+	Message  string       `json:"message"`
+	Priority int          `json:"priority"`
+	Click    string       `json:"click,omitempty"`
+	Actions  []ntfyAction `json:"actions,omitempty"`
+}
+
+type ntfyAction struct {
+	Action string `json:"action"`
+	Label  string `json:"label"`
+	URL    string `json:"url"`
+	// Clear removes the notification once the button is pressed.
+	Clear bool `json:"clear"`
 }
 
 var ntfyTopic = text.LazyRegexp(`^[-_A-Za-z0-9]{1,64}$`)
@@ -53,6 +62,9 @@ func sendNtfy(ctx context.Context, s *Sender, to Target, m Message) error {
 		Topic: topic, Title: fit(c.headline(), 250, bytesOf, asIs), Priority: 4, Click: c.url,
 		// Past 4,096 bytes a message becomes an attachment, and JSON may double its size.
 		Message: lines(fit(c.text, 2600, bytesOf, asIs), fit(c.about, 500, bytesOf, asIs), fit(c.footer(), 250, bytesOf, asIs)),
+	}
+	if c.hasButton() {
+		message.Actions = []ntfyAction{{Action: "view", Label: c.linkText, URL: c.url, Clear: true}}
 	}
 	if c.color == green || c.color == blue || c.look == closedLook {
 		message.Priority = 3

@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -41,8 +42,9 @@ var slackEntities = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 	c := m.card()
 	footer := []slackText{slackUserText("", c.footer(), 2000)}
-	if c.url != "" {
-		footer = append(footer, slackText{"mrkdwn", fmt.Sprintf("<%s|%s>", slackEntities.Replace(c.url), c.linkText), true})
+	link := slackText{Type: "mrkdwn", Text: fmt.Sprintf("<%s|%s>", slackEntities.Replace(c.url), c.linkText), Verbatim: true}
+	if c.url != "" && !c.asks {
+		footer = append(footer, link)
 	}
 	var fields []slackText
 	for _, d := range append([]detail{{c.noun, c.agent}, {"Condition", c.label}, {"Time", Clock(c.at)}}, c.details...) {
@@ -57,6 +59,11 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 			{Type: "section", Fields: fields},
 			{Type: "context", Elements: footer},
 		},
+	}
+	if c.asks { // a button would show a warning, as a webhook has no app to hear of the click
+		link.Text = "*" + link.Text + "*"
+		attachment.Blocks = slices.Insert(attachment.Blocks, 2, slackBlock{Type: "section", Text: link})
+		attachment.Fallback = fit(c.headline()+": "+oneLine(c.text), 300, units, slackEntities.Replace)
 	}
 	return s.postJSON(ctx, to, to.URL, slackMessage{Attachments: []slackAttachment{attachment}})
 }

@@ -26,6 +26,16 @@ type telegramMessage struct {
 	Preview  struct {
 		IsDisabled bool `json:"is_disabled"`
 	} `json:"link_preview_options"`
+	Markup telegramKeyboard `json:"reply_markup,omitzero"`
+}
+
+type telegramKeyboard struct {
+	Rows [][]telegramButton `json:"inline_keyboard"`
+}
+
+type telegramButton struct {
+	Text string `json:"text"`
+	URL  string `json:"url"`
 }
 
 // telegramEntity styles a stretch of the text, measured in UTF-16.
@@ -67,5 +77,8 @@ func sendTelegram(ctx context.Context, s *Sender, to Target, m Message) error {
 		Entities: []telegramEntity{{"bold", 0, units(c.label)}, {"pre", units(c.label) + 1, units(quoted)}},
 	}
 	message.Preview.IsDisabled = true
+	if c.hasButton() {
+		message.Markup.Rows = [][]telegramButton{{{Text: c.linkText, URL: c.url}}}
+	}
 	return s.postJSON(ctx, to, to.URL, message)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"perch/shared/alert/channel"
+	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/base/urlpath"
 )
@@ -19,7 +20,7 @@ func (s *Service) send(ctx context.Context, r Rule, alerts ...channel.Alert) *ch
 		}
 		return &channel.Failure{Reason: "Perch failed to open the rule's secrets; its log says why"}
 	}
-	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history"}
+	m := channel.Message{Rule: r.Name, Alerts: alerts, URL: s.config.PublicURL + "/alerts/history", InboxURL: s.config.PublicURL + ask.InboxPath}
 	for i, a := range alerts {
 		alerts[i].URL = s.config.PublicURL + PagePath(a)
 	}

@@ -79,6 +79,34 @@ on("htmx:configRequest", "body", (_, event) => {
   detail.headers["X-Perch-ETag"] = byId("etag").value;
 });
 
+// The count of what there is to answer. It is kept current on every page, and in
+// a hidden tab too, whose title is all that can be seen.
+
+const COUNT_MS = 15_000;
+const HIDDEN_COUNT_MS = 60_000;
+let countedAt = Date.now();
+
+/** @param {number} count */
+function showToAnswer(count) {
+  const badge = byId("to-answer");
+  if (!badge) return;
+  badge.textContent = count || "";
+  badge.hidden = count === 0;
+  document.title = (count ? `(${count}) to answer · ` : "") + document.title.replace(/^\(\d+\) to answer · /, "");
+}
+
+async function countToAnswer() {
+  if (!byId("to-answer") || Date.now() - countedAt < (document.hidden ? HIDDEN_COUNT_MS : COUNT_MS)) return;
+  countedAt = Date.now();
+  // The count stays as it is if Perch cannot be reached or the sign-in has ended. A live page's banner says so.
+  const response = await fetch("/to-answer", { redirect: "manual" }).catch(() => null);
+  if (!response?.ok) return;
+  const { workspace, count } = await response.json();
+  if (workspace === document.body.dataset.workspace) showToAnswer(count);
+}
+setInterval(countToAnswer, 1000);
+on("htmx:afterSettle", "main", (main, { target }) => target === main && showToAnswer(Number(byId("etag").dataset.toAnswer)));
+
 // A filter form narrows the page as one types, and keeps its values in the URL.
 let filterTimer = 0;
 on("input", "form[data-filter]", (form) => {
