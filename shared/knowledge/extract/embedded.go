@@ -29,7 +29,7 @@ func withoutEmbeddedData(source string) string {
 		end := start + len(header)
 		if strings.HasSuffix(header, ";base64,") {
 			end += base64Length(source[end:])
-		} else if strings.HasPrefix(header, "data:image/") {
+		} else if strings.HasPrefix(header, "data:image/") && start > 0 && strings.ContainsAny(source[start-1:start], `("`) {
 			end += prefixLength(source[end:], func(c byte) bool { return c != ')' && c != '"' && c != '\n' })
 		}
 		if end-start-len(header) >= minEmbeddedBytes {

@@ -72,6 +72,12 @@ func startsTable(above gridRow, rows []gridRow) bool {
 
 func isFigure(c gridCell) bool { return !strings.ContainsFunc(c.text, unicode.IsLetter) }
 
+// isAboveHeader reports whether a row is a title, or a fact such as "Exported | 2024-03-31", above a wider table.
+func isAboveHeader(cells []gridCell, widest int) bool {
+	isFact := len(cells) == 2 && widest > 2 && !isFigure(cells[0]) && (isFigure(cells[1]) || strings.HasSuffix(cells[0].text, ":"))
+	return len(cells)*2 <= widest || isFact
+}
+
 func writeGridTable(w *Writer, rows []gridRow) {
 	const rowsAboveHeader, longestNote = 20, 5
 	widest := 0
@@ -79,7 +85,7 @@ func writeGridTable(w *Writer, rows []gridRow) {
 		widest = max(widest, len(row.cells))
 	}
 	isNote := widest == 1 && len(rows) <= longestNote
-	for len(rows) > 0 && (isNote || len(rows[0].cells)*2 <= widest) {
+	for len(rows) > 0 && (isNote || isAboveHeader(rows[0].cells, widest)) {
 		var words []string
 		for _, cell := range rows[0].cells {
 			words = append(words, strings.ReplaceAll(cell.text, "\n", " "))

@@ -55,21 +55,23 @@ func visibleMarkdown(source string, mdx bool) (visible, fence string) {
 	var out strings.Builder
 	unclosed := map[string]bool{}
 	for rest := withoutEmbeddedData(source); rest != ""; {
-		line := rest
-		if end := strings.IndexByte(rest, '\n'); end >= 0 {
-			line = rest[:end+1]
-		}
 		unseen := 0
 		if fence == "" {
-			unseen = unseenLength(line, rest, unclosed)
-		}
-		if fence == "" && mdx && moduleLanguage().MatchString(line) {
-			paragraph, _, _ := strings.Cut(rest, "\n\n")
-			unseen = len(paragraph)
+			unseen = unseenLength(rest, unclosed)
 		}
 		if unseen > 0 {
 			out.WriteString(lineEndsOf(rest[:unseen]))
 			rest = rest[unseen:]
+			continue
+		}
+		line := rest
+		if end := strings.IndexByte(rest, '\n'); end >= 0 {
+			line = rest[:end+1]
+		}
+		if fence == "" && mdx && moduleLanguage().MatchString(line) {
+			paragraph, _, _ := strings.Cut(rest, "\n\n")
+			out.WriteString(lineEndsOf(paragraph))
+			rest = rest[len(paragraph):]
 			continue
 		}
 		rest = rest[len(line):]
@@ -100,13 +102,13 @@ func fenceOf(line string) (marker, info string) {
 	return line[:len(line)-len(info)], strings.TrimSpace(info)
 }
 
-// unseenLength returns the length of the comment, script or the like that rest starts with. line is the
-// first of rest. unclosed remembers the closing tags that rest lacks, so that each is searched for once.
-func unseenLength(line, rest string, unclosed map[string]bool) int {
-	if !strings.Contains(line[:min(len(line), 4)], "<") {
+// unseenLength returns the length of the comment, script or the like that rest starts with.
+// unclosed remembers the closing tags that rest lacks, so that each is searched for once.
+func unseenLength(rest string, unclosed map[string]bool) int {
+	if !strings.Contains(rest[:min(len(rest), 4)], "<") {
 		return 0
 	}
-	match := unseenElement().FindStringSubmatch(line[:min(len(line), 16)])
+	match := unseenElement().FindStringSubmatch(rest[:min(len(rest), 16)])
 	if match == nil {
 		return 0
 	}

@@ -61,11 +61,8 @@ func (t *notebookText) UnmarshalJSON(data []byte) error {
 
 func (t notebookText) String() string { return strings.ReplaceAll(string(t), "\r\n", "\n") }
 
-var (
-	terminalColour = text.LazyRegexp(`\x1b\[[\d;]*[A-Za-z]`)
-	// objectName is all that Python prints for a picture or a widget: <Figure size 640x480 with 1 Axes>.
-	objectName = text.LazyRegexp(`^\[?<[\w.]+[^\n]*>\]?$`)
-)
+// objectName is all that Python prints for a picture or a widget: <Figure size 640x480 with 1 Axes>.
+var objectName = text.LazyRegexp(`^\[?<[\w.]+[^\n]*>\]?$`)
 
 func readNotebook(source string) (Text, error) {
 	var book notebook
@@ -95,7 +92,7 @@ func readNotebook(source string) (Text, error) {
 			w.Code("", cell.Source.String())
 		}
 		for _, output := range cell.Outputs {
-			w.Code("output", terminalColour().ReplaceAllString(output.text(), ""))
+			w.Code("output", output.text())
 		}
 	}
 	return w.Text()

@@ -24,7 +24,7 @@ func (s *rowSpans) place(cells []spanningCell) (row []string) {
 	}
 	for _, cell := range cells {
 		inherit()
-		for range min(max(cell.columns, 1), widestSpan) {
+		for range max(min(cell.columns, widestSpan, maxColumns-len(row)), 1) {
 			if len(*s) == len(row) {
 				*s = append(*s, spanningCell{})
 			}

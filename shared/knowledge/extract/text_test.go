@@ -53,6 +53,7 @@ var textCases = []struct{ name, file, want string }{
 		want: "[lines 1-7; ]\nPrices\n\n| Item | Cost |\n|---|---|\n| Nuts; salted large | 1,50 |\n| # 2 | 3,00 |\n",
 	},
 	{name: "a quoted semicolon.csv", file: `a,"b;c"`, want: "[line 1; ]\n| a | b;c |\n|---|---|\n"},
+	{name: "a fact above the header.csv", file: "Exported,2024-03-31\na,b,c", want: "[lines 1-2; ]\nExported 2024-03-31\n\n| a | b | c |\n|---|---|---|\n"},
 	{name: "a named separator.csv", file: "sep=|\na,b|c\n", want: "[line 2; ]\n| a,b | c |\n|---|---|\n"},
 	{
 		name: "outputs.ipynb",

@@ -220,12 +220,17 @@ func escapeLines(words, indent string) string {
 	return out.String()
 }
 
+var terminalColour = text.LazyRegexp(`\x1b\[[\d;]*[A-Za-z]`)
+
 // Clean returns text as a person would type it into a search: valid UTF-8, with
 // ligatures spelled out, accents composed, and no soft hyphens, controls or embedded images.
 func Clean(words string) string {
 	words = withoutEmbeddedData(words)
 	if !strings.ContainsFunc(words, func(r rune) bool { return r > '~' || r < ' ' && r != '\n' && r != '\t' }) {
 		return words
+	}
+	if strings.Contains(words, "\x1b") {
+		words = terminalColour().ReplaceAllString(words, "")
 	}
 	var out strings.Builder
 	for _, r := range words {

@@ -26,6 +26,7 @@ func (p *painter) operateText(operator object.Keyword, n matrix, last object.Obj
 	switch operator {
 	case "BT":
 		p.textMatrix, p.lineMatrix = identity, identity
+		p.texts++
 	case "Tm":
 		p.textMatrix, p.lineMatrix = n, n
 	case "Td":

@@ -26,8 +26,9 @@ type painter struct {
 	file   *object.File
 	loader *font.Loader
 	fonts  map[object.Ref]*font.Font
-	// artwork holds the large forms that have no text, which need not be read again on each page.
+	// artwork holds the forms that have no text, which need not be read again. texts counts the runs of text so far.
 	artwork map[*object.Stream]bool
+	texts   int
 
 	drawing
 	// forms are those being painted, each inside the one before.
@@ -145,17 +146,17 @@ func (p *painter) form(form *object.Stream, inherited object.Dict) {
 	if resources == nil {
 		resources = inherited
 	}
-	outer, saved, glyphs, pictured := p.state, p.saved, len(p.glyphs), p.pictured
+	outer, saved, texts, rules, pictured := p.state, p.saved, p.texts, len(p.rules), p.pictured
 	p.transform, p.saved, p.forms = p.matrixOf(form).then(p.transform), nil, append(p.forms, form)
-	hasText := p.run(data, resources)
+	p.run(data, resources)
 	p.state, p.saved, p.forms = outer, saved, p.forms[:len(p.forms)-1]
-	if !hasText && len(p.glyphs) == glyphs && p.pictured == pictured && (len(data) > largeForm || len(p.rules) >= maxRules) {
+	if p.texts == texts && p.pictured == pictured && (len(data) > largeForm || len(p.rules) == rules) {
 		p.artwork[form] = true
 	}
 }
 
-// run follows a stream of operators, and reports whether it has any text of its own.
-func (p *painter) run(data []byte, resources object.Dict) (hasText bool) {
+// run follows a stream of operators.
+func (p *painter) run(data []byte, resources object.Dict) {
 	const mostOperands, checkEvery = 8, 1 << 12
 	c := content{resources: resources, fonts: map[object.Name]*font.Font{}}
 	var operands []object.Object
@@ -176,11 +177,9 @@ func (p *painter) run(data []byte, resources object.Dict) (hasText bool) {
 			s.SkipImage()
 			p.pictured += p.transform.area()
 		}
-		hasText = hasText || operator == "BT"
 		p.operate(&c, operator, operands)
 		operands = operands[:0]
 	}
-	return hasText
 }
 
 func (p *painter) operate(c *content, operator object.Keyword, operands []object.Object) {

@@ -107,11 +107,17 @@ func listPages(f *object.File) (pages []page) {
 }
 
 // unreadPages are those whose text is missing, in whole or in part.
-type unreadPages struct{ damaged, scanned, unmapped []int }
+type unreadPages struct {
+	damaged, scanned, unmapped []int
+	// These count the glyphs of all pages.
+	glyphs, unmappedGlyphs int
+}
 
 func (u *unreadPages) note(number int, d *drawing) {
 	// A scanner may stamp a number or its own name on each page.
 	const longestStamp = 30
+	u.glyphs += len(d.glyphs)
+	u.unmappedGlyphs += d.unmapped
 	switch {
 	case d.damaged:
 		u.damaged = append(u.damaged, number)
@@ -126,7 +132,7 @@ func (u *unreadPages) refusal(pages int, hasText bool) error {
 	switch {
 	case len(u.damaged)*10 > pages:
 		return extract.Refuse(extract.Damaged, "the PDF is damaged: %s cannot be read", pageList(u.damaged))
-	case u.unmapped != nil && (!hasText || len(u.unmapped) == pages):
+	case u.unmapped != nil && (!hasText || u.unmappedGlyphs*10 > u.glyphs*9):
 		return extract.Refuse(extract.Unsupported, "the PDF's fonts do not say which characters they show: export it again, or run OCR on it")
 	case u.scanned != nil && (!hasText || len(u.scanned) == pages):
 		return extract.Refuse(extract.Scanned, "the PDF is scanned: its pages are pictures with no text, so run OCR on it first")

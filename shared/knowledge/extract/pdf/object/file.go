@@ -120,7 +120,7 @@ func (f *File) load(number int) Object {
 func (f *File) next(s *Scanner) Object {
 	start := s.at
 	value, _ := s.Next()
-	f.Spend(s.at - start)
+	f.Spend(4 * (s.at - start)) // it takes more room in memory
 	f.elements += s.elements
 	if s.elements >= maxElements || f.elements > maxLoadedElements {
 		f.Fail(tooManyObjects())
