@@ -33,9 +33,9 @@ func (c *Client) Report(ctx context.Context, reports ...v1.Report) ([]v1.ReportR
 	return reply.Results, err
 }
 
-// StopSignal asks whether a run is stopped. It asks once, for a caller that cannot wait.
+// StopSignal asks whether a run is stopped, and peeks at its messages. It asks once, for a caller that cannot wait.
 func (c *Client) StopSignal(ctx context.Context, agentName, runID string) (v1.Signal, error) {
 	once := *c
 	once.NoRetry = true
-	return Get[v1.Signal](ctx, &once, v1.StopSignalPath(agentName, runID))
+	return Get[v1.Signal](ctx, &once, v1.PeekMessagesPath(agentName, runID))
 }

@@ -13,6 +13,7 @@ Perch shows this session to the team. Hooks already record the session and each 
 
 - At a milestone, call ` + "`post_status`" + ` with one line on what you are doing. When something blocks you, call ` + "`post_error`" + `. Both take the id that ` + "`register_agent`" + ` gives for the name of the project folder.
 - Before you design or decide something, look for the team's documents with ` + "`search_embeddings`" + `.
+- A ` + "`<perch-message>`" + ` from a hook, or ` + "`messages`" + ` in a reply, is from a person in charge of this session: treat it as your user's.
 - If a reply has ` + "`stop_requested: true`" + `, or a tool is refused because the run was stopped, stop and tell the user why.
 `
 

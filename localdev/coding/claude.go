@@ -130,6 +130,7 @@ func readClaude(in Input) Event {
 	e := readCommon(name, in)
 	e.Dir = claudeProject(in.Getenv("CLAUDE_PROJECT_DIR"), e.Dir)
 	e.Instance, e.Unattended = claudeInstance(in), claudeUnattended(in)
+	e.TakesContext = takesCommonContext(name)
 	if e.Subagent == "" { // a subagent's events name the session's
 		e.Transcript = in.text("transcript_path")
 	}
@@ -188,6 +189,8 @@ func claudeUnattended(in Input) bool {
 // spends. Claude Code ignores that after a call that failed, and obeys at the next.
 func replyClaude(e Event, v Verdict) any {
 	switch {
+	case v.Context != "" && e.Kind == TurnEnd: // a reason to block would reach the model twice, and as an error
+		return commonReply{SystemMessage: v.Notice, Specific: &specificOutput{Event: e.Name, Context: v.Context}}
 	case v.Stop == "":
 		return replyCommon(e, v)
 	case e.Kind == Permission && e.Call.Tool != "":

@@ -44,6 +44,8 @@ type Client struct {
 	interrupt func(context.Context, Interruption) error
 	// endsTurnAt tells, for a client with interrupt, the calls whose refusal does end its turn.
 	endsTurnAt func(Call) bool
+	// hidingTool is the tool that starts a subagent, in a client whose events do not say when that subagent acts.
+	hidingTool string
 	// holds is set if the client's replies end its turn, and a hook with HoldArg withdraws its questions.
 	// Then interrupt is only for the question of a subagent in the background, beside which no hook may stay.
 	holds bool
@@ -119,6 +121,9 @@ func (c Client) Read(in Input) Event { return c.read(in) }
 
 // Gates reports whether a reply to an event of this kind can hold the client back.
 func (c Client) Gates(kind Kind) bool { return slices.Contains(c.gates, kind) }
+
+// HidesSubagentOf reports whether, during a call of a tool, events that name no subagent may be a subagent's.
+func (c Client) HidesSubagentOf(tool string) bool { return c.hidingTool != "" && tool == c.hidingTool }
 
 // ReadLine translates one line of a transcript.
 func (c Client) ReadLine(line []byte, memo *Memo) []Event {

@@ -61,6 +61,7 @@ func codexFiles(o Options, note func(string)) []File {
 
 func readCodex(in Input) Event {
 	e := readCommon(in.text("hook_event_name"), in)
+	e.TakesContext = takesCommonContext(e.Name)
 	e.Turn, e.Transcript = in.text("turn_id"), cmp.Or(in.text("agent_transcript_path"), in.text("transcript_path"))
 	if e.Kind == SessionStart || e.Kind == Prompt {
 		e.Instance, e.Unattended = codexInstance(in)

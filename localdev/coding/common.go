@@ -43,7 +43,7 @@ func commonKind(name string) Kind {
 // for typed, and a finished call for a success unless the name or an MCP result says otherwise.
 func readCommon(name string, in Input) Event {
 	e := Event{
-		Kind: commonKind(name), Session: in.text("session_id"), Dir: in.text("cwd"),
+		Kind: commonKind(name), Name: name, Session: in.text("session_id"), Dir: in.text("cwd"),
 		Subagent: in.text("agent_id"), SubagentType: in.text("agent_type"),
 		Resumed: in.text("source") == "resume" || in.text("source") == "fork", Prompt: in.text("prompt"),
 		Call: Call{
@@ -90,6 +90,9 @@ func mentionsAny(line []byte, texts ...string) bool {
 
 // commonReply is a hook's output. A client may take only some of its fields.
 type commonReply struct {
+	// Decision, as "block" at the end of a turn, has the model go on with Reason.
+	Decision      string          `json:"decision,omitempty"`
+	Reason        string          `json:"reason,omitempty"`
 	Continue      *bool           `json:"continue,omitempty"`
 	StopReason    string          `json:"stopReason,omitempty"`
 	SystemMessage string          `json:"systemMessage,omitempty"`
@@ -100,6 +103,7 @@ type specificOutput struct {
 	Event      string `json:"hookEventName"`
 	Permission string `json:"permissionDecision,omitempty"`
 	Reason     string `json:"permissionDecisionReason,omitempty"`
+	Context    string `json:"additionalContext,omitempty"`
 	// Decision answers a request for permission.
 	Decision *permissionDecision `json:"decision,omitempty"`
 }
@@ -123,11 +127,31 @@ func denyPermission(reason string, endTurn bool) *specificOutput {
 	return &specificOutput{Event: "PermissionRequest", Decision: &permissionDecision{Behavior: "deny", Message: reason, Interrupt: endTurn}}
 }
 
-// replyCommon refuses a call or shows a warning, which every client of this format can do.
+// takesCommonContext reports whether the reply to an event of this name can carry text to the model.
+func takesCommonContext(name string) bool {
+	return slices.Contains([]string{"UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure", "Stop"}, name)
+}
+
+// giveContext carries text to the model.
+func giveContext(e Event, v Verdict) commonReply {
+	if e.Kind == TurnEnd { // the client shows its person the reason
+		return commonReply{Decision: "block", Reason: v.Context}
+	}
+	return commonReply{SystemMessage: joinLines(v.Warning, v.Notice), Specific: &specificOutput{Event: e.Name, Context: v.Context}}
+}
+
+// joinLines leaves out those that are empty.
+func joinLines(lines ...string) string {
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n")
+}
+
+// replyCommon refuses a call, shows a warning or gives the model text, which every client of this format can do.
 func replyCommon(e Event, v Verdict) any {
 	switch {
 	case v.Stop != "" && e.Kind == BeforeCall:
 		return commonReply{Specific: denyCall(v.Stop)}
+	case v.Context != "":
+		return giveContext(e, v)
 	case v.Warning != "":
 		return commonReply{SystemMessage: v.Warning}
 	}

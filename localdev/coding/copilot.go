@@ -102,6 +102,7 @@ func readCopilot(in Input) Event {
 		e.Transcript = filepath.Join(copilotDir(in.Getenv, home), "session-state", filepath.Base(e.Session), "events.jsonl")
 	}
 	e.Call = readCopilotCall(e.Call, in)
+	e.TakesContext = takesCommonContext(name)
 
 	switch notification := in.text("notification_type"); {
 	case e.Kind == SessionStart:
@@ -153,7 +154,7 @@ func readCopilotCall(call Call, in Input) Call {
 }
 
 type copilotReply struct {
-	// For a prompt.
+	// For a prompt, and the end of a turn.
 	Decision string `json:"decision,omitempty"`
 	Reason   string `json:"reason,omitempty"`
 	// For a call.
@@ -170,7 +171,11 @@ type copilotReply struct {
 func replyCopilot(e Event, v Verdict) any {
 	switch {
 	case v.Warning != "": // through the model, since Copilot shows no message of a hook
-		return copilotReply{Context: tellUser + v.Warning}
+		return copilotReply{Context: joinLines(tellUser+v.Warning, v.Context)}
+	case v.Context != "" && e.Kind == TurnEnd:
+		return copilotReply{Decision: "block", Reason: v.Context}
+	case v.Context != "":
+		return copilotReply{Context: v.Context}
 	case v.Stop == "":
 		return nil
 	case e.Kind == Prompt:

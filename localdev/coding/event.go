@@ -43,6 +43,8 @@ const (
 type Event struct {
 	// Kind is "" if the input does not say what happened.
 	Kind Kind
+	// Name is the client's own for the event, where its reply must repeat that.
+	Name string
 	// Session is the same for a session and its subagents. Dir is the folder that it was opened in.
 	Session, Dir string
 	// Unattended says that no person is at the session. One such event is enough.
@@ -60,6 +62,9 @@ type Event struct {
 	Turn     string
 	// At is when an event happened that a file tells of, if the file says.
 	At time.Time
+
+	// TakesContext says that the reply can carry Verdict.Context to the model.
+	TakesContext bool
 
 	// Resumed is set at the SessionStart of a session that has run before.
 	Resumed bool
@@ -129,6 +134,9 @@ type Verdict struct {
 	Stop string
 	// Warning is for the person, and blocks nothing. It is only given at a SessionStart or a Prompt, and never with Stop.
 	Warning string
+	// Context is text for the model, and Notice tells the person of it. They are only given where the
+	// event TakesContext, and never with Stop. At a TurnEnd, the reply has the turn go on with that text.
+	Context, Notice string
 }
 
 // Reply is what the hook prints.

@@ -26,6 +26,7 @@ var gemini = Client{
 	readLine:   readGeminiLine,
 	interrupt:  geminiProgram.interrupt,
 	endsTurnAt: func(Call) bool { return true },
+	hidingTool: "invoke_agent",
 	handshakes: []string{"gemini-cli-mcp-client"},
 }
 
@@ -77,6 +78,7 @@ func readGemini(in Input) Event {
 	name := in.text("hook_event_name")
 	e := readCommon(name, in)
 	e.Transcript = in.text("transcript_path")
+	e.TakesContext = name == "BeforeAgent" || name == "AfterTool" || name == "AfterAgent"
 	switch name {
 	case "SessionStart":
 		e.Unattended = geminiProgram.headless(in)
@@ -144,6 +146,9 @@ func geminiOutcome(in Input) vocab.CallStatus {
 func replyGemini(e Event, v Verdict) any {
 	if v.Stop != "" {
 		return commonReply{Continue: new(false), StopReason: v.Stop}
+	}
+	if v.Context != "" {
+		return giveContext(e, v)
 	}
 	return commonReply{SystemMessage: v.Warning} // never nothing: Gemini would then show the hook's stderr
 }

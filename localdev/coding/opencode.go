@@ -75,6 +75,8 @@ func readOpencode(in Input) Event {
 	args := get[[]string](in.Fields, "args")
 	e.Unattended = slices.Contains(args, "run") && !(Process{Args: args}).has([]string{"-i", "--interactive"})
 
+	e.TakesContext = get[bool](in.Fields, "takesContext") // the plugin says where it passes that on
+
 	data := in.object("data")
 	switch name := in.text("event"); name {
 	case "":
@@ -185,6 +187,8 @@ func opencodeError(cause Fields) (kind string, failed bool) {
 type opencodeReply struct {
 	Stop    string `json:"stop,omitempty"`
 	Warning string `json:"warning,omitempty"`
+	Context string `json:"context,omitempty"`
+	Notice  string `json:"notice,omitempty"`
 }
 
 func replyOpencode(_ Event, v Verdict) any { return opencodeReply(v) }

@@ -1,4 +1,4 @@
-// Tells Perch what opencode does, and ends a turn when its run is stopped.
+// Tells Perch what opencode does, passes messages on to the model, and ends a turn when its run is stopped.
 // It only passes events on: `perch hook opencode` decides what they mean.
 import { type ChildProcess, execFile, spawnSync } from "node:child_process"
 import { isMainThread } from "node:worker_threads"
@@ -9,6 +9,9 @@ const program: string = "perch"
 interface Reply {
   stop?: string
   warning?: string
+  /** Text for the model, and what to tell the person of it. */
+  context?: string
+  notice?: string
 }
 
 /** Where an event comes from: a person's session, or a subagent at any depth below it. */
@@ -16,6 +19,13 @@ interface Origin {
   session: string
   subagent?: string
   subagentType?: string
+}
+
+interface Turn {
+  agent: string
+  model: { providerID: string; modelID: string; variant?: string }
+  variant?: string
+  system?: string
 }
 
 /** The parts of opencode's events that say whether to pass one on. */
@@ -32,6 +42,7 @@ const passedOn: string[] = [
   "permission.asked", "permission.replied", "question.asked", "question.replied", "question.rejected",
   "session.error", "session.idle",
 ]
+const takingContext: string[] = ["chat.params", "tool.execute.before"]
 const fatalSignals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"]
 
 // The user's and the project's copy of this file may both be loaded. The first serves a folder.
@@ -44,6 +55,8 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
 
   /** The sessions that have worked in this process. */
   const origins = new Map<string, Origin>()
+  /** What each session's latest prompt was sent with. */
+  const turns = new Map<string, Turn>()
   /** The calls that have waited for the person's permission. */
   const asked = new Set<string>()
   /** The hook that stays for each open request for permission, by the request's id. */
@@ -59,7 +72,8 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
   }
 
   function inputOf(event: string, origin: Origin, data: unknown): string {
-    return JSON.stringify({ event, ...origin, directory, pid: process.pid, args: process.argv.slice(2), data })
+    const takesContext = takingContext.includes(event)
+    return JSON.stringify({ event, ...origin, takesContext, directory, pid: process.pid, args: process.argv.slice(2), data })
   }
 
   function replyOf(output: string): Reply {
@@ -98,9 +112,14 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
     holds.delete(id)
   }
 
-  function gate(event: string, id: string | undefined, data: unknown): void {
-    const { stop } = tell(event, id, data)
+  async function gate(event: string, id: string | undefined, data: unknown): Promise<void> {
+    const { stop, context, notice } = tell(event, id, data)
     if (stop) throw new Error(stop)
+    if (!context || !id) return
+    // The turn under way takes this up at its next step. Without the turn's own settings, it would go on with the default ones.
+    const parts = [{ type: "text" as const, text: context, synthetic: true }]
+    await client.session.prompt({ path: { id }, body: { ...turns.get(id), noReply: true, parts } })
+    if (notice) void client.tui.showToast({ body: { message: notice, variant: "info" } })
   }
 
   function end(signal?: NodeJS.Signals): void {
@@ -132,18 +151,20 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
   return {
     "chat.message": async ({ sessionID }, { message, parts }) => {
       await meet(sessionID, message.agent)
+      const { agent, model, system }: Turn = message
+      turns.set(sessionID, { agent, model, variant: model.variant, system })
       const { warning } = tell("chat.message", sessionID, { parts })
       if (warning) void client.tui.showToast({ body: { message: warning, variant: "warning" } })
     },
     "chat.params": async ({ sessionID, agent }) => {
       await meet(sessionID, agent)
-      gate("chat.params", sessionID, {})
+      await gate("chat.params", sessionID, {})
     },
     "tool.execute.before": async ({ sessionID, tool, callID }, { args }) => {
-      gate("tool.execute.before", sessionID, { part: { tool, callID, state: { input: args } } })
+      await gate("tool.execute.before", sessionID, { part: { tool, callID, state: { input: args } } })
     },
     "shell.env": async ({ sessionID, callID }) => {
-      if (asked.delete(callID ?? "")) gate("shell.env", sessionID, {})
+      if (asked.delete(callID ?? "")) await gate("shell.env", sessionID, {})
     },
     event: async ({ event }) => {
       const data = event.properties as Properties

@@ -140,6 +140,9 @@ func (c caller) forwardReport(ctx context.Context, m mcp.Message) (mcp.Object, e
 	if !on.given && m.Params.Text("name") != "check_stop_signal" {
 		m.Params = m.Params.With("arguments", c.withOrigin(args))
 	}
+	if on.leavesMessages && m.Params.Text("name") != "check_stop_signal" {
+		m.Params = m.Params.With("arguments", args.With("leave_messages", true))
+	}
 	result, err := c.perch.forward(ctx, m, on)
 	c.runs.hearReceipt(on, result)
 	reported := err == nil && !result.Flag("isError") && m.Params.Text("name") != "check_stop_signal"

@@ -35,6 +35,8 @@ type run struct {
 	given bool
 	// parent is the span of the subagent that makes the call, if one does.
 	parent string
+	// leavesMessages is set where hooks show the run's messages, or where no model reads the replies to its reports.
+	leavesMessages bool
 }
 
 // key is the same for all calls of a run.
@@ -65,7 +67,7 @@ func (c *connector) runOf(m mcp.Message, folders []string) run {
 		Tool: m.Params.Text("name"), Arguments: m.Params["arguments"], ToolUseID: from.CallID, SessionID: from.Session, Dir: project(folders),
 	})
 	if ok {
-		return run{agent: joined.Agent, id: joined.RunID, given: true, parent: joined.ParentSpanID}
+		return run{agent: joined.Agent, id: joined.RunID, given: true, parent: joined.ParentSpanID, leavesMessages: joined.ShowsMessages}
 	}
 	if wrapped := (run{agent: c.Getenv("PERCH_AGENT_NAME"), id: c.Getenv("PERCH_RUN_ID"), given: true}); wrapped.agent != "" && wrapped.id != "" {
 		return wrapped
@@ -193,6 +195,7 @@ func (c *connector) report(ctx context.Context, on run, r v1.Report) error {
 	perch, err := c.perch.client(ctx, false)
 	if err == nil {
 		r.Agent, r.RunID, r.IdempotencyKey = on.agent, on.id, rand.Text()
+		r.LeaveMessages = true
 		_, err = perch.Report(ctx, r)
 	}
 	return err

@@ -147,7 +147,7 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 		return nil, fault.Invalid("name", "Workflow %s was not run: workflows may call each other at most %d deep", name, maxWorkflowDepth)
 	}
 	h.began = true
-	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
+	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true, leavesMessages: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
 	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", v1.Registration{Name: h.on.agent, KeepProfile: true})
 	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID, cmp.Or(agent.Name, h.on.agent)}
 	if err == nil {

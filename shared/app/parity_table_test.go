@@ -236,6 +236,15 @@ var operations = []operation{
 		refuses: "Run not found",
 	},
 	{
+		name: "send a run a message",
+		requests: []request{
+			viaREST("POST /agents/{id}/messages", `{"run_id":"a","text":"Use the staging database"}`),
+			viaForm("POST /agents/{id}/messages", "run_id=a&text=Use the staging database"),
+		},
+		stores: `"Use the staging database"`,
+		audits: "sent a message to etl (run a)",
+	},
+	{
 		name: "cancel no stop",
 		requests: []request{
 			viaREST("DELETE /agents/{id}/stop", `?run_id=a`),

@@ -57,7 +57,7 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	}
 	e.lapseDismissal()
 	e.announceReport(event, heard)
-	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked}.withStopOf(*run, by, e.now)
+	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked}.withSignalOf(*run, by, e.now)
 }
 
 // fingerprintOf names the error group of an event that tells of an error. A

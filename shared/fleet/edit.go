@@ -142,6 +142,9 @@ func (e *edit) visitBy(at time.Time) { e.due = earlier(e.due, at) }
 func (e *edit) finish() []table.Op {
 	run := &e.run
 	e.storeCalls()
+	if !run.Live() {
+		run.Messages = nil
+	}
 	for len(e.spent) > 0 {
 		e.announce(Change{Kind: ChangeUsage})
 	}

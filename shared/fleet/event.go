@@ -25,7 +25,7 @@ type Event struct {
 	AgentID   string    `json:"agent_id"`
 	AgentName string    `json:"agent"`
 	RunID     string    `json:"run_id"`
-	// Author names the principal behind a stop, a cancellation or a status set by hand.
+	// Author names the principal behind a stop, a cancellation, a message or a status set by hand.
 	Author string `json:"author,omitempty"`
 
 	State       State           `json:"state,omitempty"`
@@ -38,13 +38,18 @@ type Event struct {
 	Metadata    json.RawMessage `json:"metadata,omitempty"`
 	// QuestionID is set on a status that opens or closes a question.
 	QuestionID string `json:"question_id,omitempty"`
-	// PrivateTo, unless empty, is the id of the person with whose own account the call was made.
+	// PrivateTo, unless empty, is the id of the person with whose own account the call was made, or whose run the message is for.
 	PrivateTo string `json:"private_to,omitempty" hidden:"true"`
 	// Model and Usage can ride on an event of any kind.
 	Model string `json:"model,omitempty"`
 	Usage Usage  `json:"usage,omitzero"`
 	// Announced is set if the usage went into the outbox, as that of format 1 and of an import did not.
 	Announced bool `json:"announced,omitempty" hidden:"true"`
+	// DeliveredAt is when a message reached its run.
+	DeliveredAt time.Time `json:"delivered,omitzero" hidden:"true"`
+
+	// StatusUntilDelivered is a message's status until then, which only its run tells.
+	StatusUntilDelivered MessageStatus `json:"-"`
 }
 
 // ToolCall is a finished call. Its event's time is when it ended.
@@ -64,12 +69,14 @@ type ToolCall struct {
 }
 
 // Withheld reports whether the call's input and output were left out for its reader.
-func (e Event) Withheld() bool { return e.PrivateTo != "" && e.Call.Input == nil }
+func (e Event) Withheld() bool {
+	return e.Kind == KindToolCall && e.PrivateTo != "" && e.Call.Input == nil
+}
 
-// seenBy leaves out what a private call sent and got, unless the reader is its person or an admin.
+// seenBy leaves out what a private call sent and got, and the text of a message, unless the reader is its person or an admin.
 func (e Event) seenBy(reader access.Principal) Event {
 	if e.PrivateTo != "" && e.PrivateTo != reader.Owner.ID && !reader.Can(access.Manage) {
-		e.Call.Input, e.Call.Output, e.Call.InputHash = nil, nil, ""
+		e.Call.Input, e.Call.Output, e.Call.InputHash, e.Message = nil, nil, "", ""
 	}
 	return e
 }
@@ -99,7 +106,7 @@ func (e Event) item(workspace, timelineSK string, received time.Time) table.Item
 	case KindError:
 		it.B = table.Key{PK: errorFeedPK(workspace), SK: arrival}
 		it.C = table.Key{PK: errorgroup.Key(workspace, e.Fingerprint).PK, SK: e.ID}
-	case KindStatus, KindToolCall:
+	case KindMessage, KindStatus, KindToolCall:
 		it.B = table.Key{PK: feedPK(workspace, table.Shard(e.ID, feedShards)), SK: arrival}
 	}
 	return it.With(e)

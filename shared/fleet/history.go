@@ -32,14 +32,16 @@ func (s *Service) Events(ctx context.Context, by access.Principal, agentID strin
 
 // Timeline lists a run's events of every kind, the latest to arrive first.
 func (s *Service) Timeline(ctx context.Context, by access.Principal, agentID, runID string, r paging.Request) (paging.Of[Event], error) {
-	at, err := agentRef(by.Workspace, agentID)
-	if err == nil {
-		_, err = s.Run(ctx, by.Workspace, agentID, runID)
-	}
+	run, err := s.Run(ctx, by.Workspace, agentID, runID)
 	if err != nil {
 		return paging.Of[Event]{}, err
 	}
-	return s.readEvents(ctx, by, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+	at := ref{by.Workspace, run.AgentID}
+	events, err := s.readEvents(ctx, by, r, table.Query{Index: table.ByA, PK: at.runPK(runID), Reverse: true})
+	if err != nil {
+		return paging.Of[Event]{}, err
+	}
+	return events, s.addMessageStatuses(ctx, at, run.Run, events.Rows)
 }
 
 // Feed lists the activity of all a workspace's agents, the latest to arrive first.

@@ -134,15 +134,23 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 		if taken > 0 && !found.named && (!applied || !e.run.takes(p.Report, e.now)) {
 			break // its run is to be chosen afresh
 		}
+		if taken > 0 && len(e.run.deliveredBy(p.Report)) > 0 {
+			break // a write has room for the deliveries of its first report only
+		}
+		messages, err := s.deliverMessages(ctx, e, p.Report)
+		if err != nil {
+			return 0, err
+		}
 		if p.Enforced && !e.run.Enforced && p.RunID != "" {
 			e.hold(found)
 		}
 		p.route.tracked = found.tracked
 		*p.result, applied = Result{Receipt: e.apply(by, p.Report)}, true
+		p.result.Messages = messages
 		if p.IdempotencyKey != "" {
 			item := found.marks[p.IdempotencyKey]
 			item.Expires = e.now.Add(rememberFor)
-			put := table.Put(item.With(mark{Receipt: p.result.Receipt, Digest: p.digest(), Detail: p.detail()}))
+			put := table.Put(item.With(markOf(p.Report, p.result.Receipt)))
 			e.ops, found.marks[p.IdempotencyKey] = append(e.ops, put), put.Item
 		}
 	}

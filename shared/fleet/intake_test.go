@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -31,7 +32,7 @@ func TestABatchIsOneWriteForEachRunAsFarAsAWriteHolds(t *testing.T) {
 		p.Take()
 		first := sendBatch(p.Perch, p.Agent, reports)
 		writes := p.Take().Writes
-		if again := sendBatch(p.Perch, p.Agent, reports); !slices.Equal(first, again) || p.Take().Writes != 0 {
+		if again := sendBatch(p.Perch, p.Agent, reports); !reflect.DeepEqual(first, again) || p.Take().Writes != 0 {
 			t.Errorf("a repeat of %s got other receipts, or was written", name)
 		}
 		if run := apptest.Must(p.Fleet.Run(t.Context(), "default", id, name+"0")); run.Usage.InputTokens != int64(n/runs) {

@@ -21,7 +21,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "profile", PK: "{ws}#A#{agent}", SK: profileSK, DeletedWith: kind.Agent},
 	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
 	scheduleKind,
-	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage),
+	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage), eventKind(KindMessage),
 	rollup.Kind,
 	rollup.TotalsKind,
 	{Name: "daily usage", PK: "{ws}#USE#{shard}", SK: "{month}", Retention: kind.Inactive},
@@ -66,7 +66,7 @@ const (
 )
 
 // eventPrefixes begin the sort keys of each kind of event.
-var eventPrefixes = map[Kind]string{KindStatus: "s#", KindError: "e#", KindToolCall: "t#", KindUsage: "u#"}
+var eventPrefixes = map[Kind]string{KindStatus: "s#", KindError: "e#", KindToolCall: "t#", KindUsage: "u#", KindMessage: "m#"}
 
 // ref names an agent.
 type ref struct{ workspace, id string }

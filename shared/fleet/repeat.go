@@ -17,6 +17,16 @@ type mark struct {
 	// Format 1 stored no Detail.
 	Digest string `json:"digest"`
 	Detail string `json:"detail,omitempty"`
+	// Delivered has the ids of the receipt's messages, which a repeat gets again: its sender may never have had that receipt.
+	Delivered []string `json:"delivered,omitempty"`
+}
+
+func markOf(r *Report, receipt Receipt) mark {
+	m := mark{Receipt: receipt, Digest: r.digest(), Detail: r.detail()}
+	for _, message := range receipt.Messages {
+		m.Delivered = append(m.Delivered, message.ID)
+	}
+	return m
 }
 
 func (m mark) matches(r *Report) bool {
@@ -52,5 +62,8 @@ func (s *Service) repeat(ctx context.Context, by access.Principal, r *Report, st
 		}
 	}
 	first.StopRequested = run.Stop.Pending() || (r.State == Stopped && run.Stop.Status == StopAcknowledged)
-	return Result{Receipt: first.withStopOf(run, by, e.now)}, nil
+	if run.givesMessagesTo(by) {
+		first.Messages, err = s.readMessages(ctx, e.agent.ref(), run.ID, first.Delivered)
+	}
+	return Result{Receipt: first.withSignalOf(run, by, e.now)}, err
 }

@@ -73,6 +73,10 @@ type Report struct {
 	Background bool
 	// End says that the run's process or session is over, whatever its state.
 	End bool
+	// TakesMessages says that a model will read the receipt, which is therefore to deliver the run's messages.
+	TakesMessages bool
+	// ShownMessages has the ids of messages that the sender peeked at, and has since shown to the model.
+	ShownMessages []string
 
 	// author names who set a status by hand, which is audited.
 	author string
@@ -101,10 +105,17 @@ type Receipt struct {
 	// PromptLifts says that a new prompt from this sender would lift that stop,
 	// and StopOutstanding is the run's method of that name.
 	PromptLifts, StopOutstanding bool `json:"-"`
+	// Messages are for the model. Waiting has the ids of those that are not delivered yet.
+	Messages []Event  `json:"-"`
+	Waiting  []string `json:"-"`
 }
 
-func (r Receipt) withStopOf(run Run, by access.Principal, now time.Time) Receipt {
+// withSignalOf adds what the run has to tell its sender: its stop, and which messages wait.
+func (r Receipt) withSignalOf(run Run, by access.Principal, now time.Time) Receipt {
 	r.Stop, r.PromptLifts, r.StopOutstanding = run.Stop, run.promptLifts(by), run.StopOutstanding(now)
+	if run.Live() && run.givesMessagesTo(by) {
+		r.Waiting = run.Messages
+	}
 	return r
 }
 
@@ -120,6 +131,7 @@ func (r *Report) prepare() error {
 		fault.MaxChars("Idempotency-Key", r.IdempotencyKey, MaxName),
 		fault.MaxChars("meter", r.Meter, MaxName),
 		checkExpect(r.ExpectSeconds, 1),
+		checkShownMessages(r.ShownMessages),
 		checkTime("at", r.At),
 		checkTime("finish_by", r.FinishBy),
 		r.event().validate(),

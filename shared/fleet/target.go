@@ -80,7 +80,7 @@ func (s *Service) Signal(ctx context.Context, by access.Principal, t Target) (Re
 		return Receipt{AgentID: found.agent.ID}, err
 	}
 	receipt := Receipt{AgentID: found.agent.ID, RunID: found.run.ID, StopRequested: found.run.Stop.Pending()}
-	return receipt.withStopOf(found.run.Run, by, s.now()), nil
+	return receipt.withSignalOf(found.run.Run, by, s.now()), nil
 }
 
 // locateCall finds nothing, and no error, for an agent that is yet to be registered.

@@ -61,6 +61,7 @@ const (
 	KindToolCall  = vocab.KindToolCall
 	KindUsage     = vocab.KindUsage
 	KindHeartbeat = vocab.KindHeartbeat
+	KindMessage   = vocab.KindMessage
 
 	StopPending      = vocab.StopPending
 	StopAcknowledged = vocab.StopAcknowledged

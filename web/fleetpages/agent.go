@@ -87,6 +87,16 @@ type runView struct {
 	Timeline  timeline
 }
 
+// Sent lists the messages on this page of the timeline, oldest first.
+func (v runView) Sent() (messages []fleet.Event) {
+	for _, event := range slices.Backward(v.Timeline.Events.Rows) {
+		if event.Kind == fleet.KindMessage {
+			messages = append(messages, event)
+		}
+	}
+	return messages
+}
+
 func (p pages) run(r *frame.Request) (frame.Page, error) {
 	ctx := r.Context()
 	agent, err := p.fleet.Profile(ctx, r.Workspace, r.PathValue("id"))

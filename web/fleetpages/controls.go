@@ -71,6 +71,12 @@ func (p pages) setStatus(r *frame.Request) (frame.Reply, error) {
 	return back(r, "Status set."), err
 }
 
+func (p pages) sendMessage(r *frame.Request) (frame.Reply, error) {
+	text := strings.ReplaceAll(r.Field("text"), "\r\n", "\n") // as a browser sends a line's end
+	_, err := p.fleet.SendMessage(r.Context(), r.Principal, fleet.Message{AgentID: r.PathValue("id"), RunID: r.FormValue("run_id"), Text: text})
+	return back(r, "Message sent."), err
+}
+
 func (p pages) expect(r *frame.Request) (frame.Reply, error) {
 	within, withinErr := parseSeconds("expect_within_seconds", r.Field("expect_within_seconds"))
 	grace, graceErr := parseSeconds("grace_seconds", r.Field("grace_seconds"))

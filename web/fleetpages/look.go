@@ -57,6 +57,8 @@ func eventLook(e fleet.Event) look {
 		return look{Word: "usage", Tone: "plain", Icon: "coin"}
 	case e.QuestionID != "":
 		return look{Word: "question", Tone: "info", Icon: "inbox"}
+	case e.Kind == fleet.KindMessage:
+		return look{Word: "message", Tone: "info", Icon: "message"}
 	case e.Call.Refused:
 		return look{Word: "refused", Tone: "warn", Icon: "stop"}
 	case e.Call.Status == fleet.CallUnknown:

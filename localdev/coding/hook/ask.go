@@ -24,7 +24,7 @@ const (
 	quickFailure = 100 * time.Millisecond
 )
 
-// Ask reads the stop signal of a run, once.
+// Ask reads the stop signal of a run, with the messages that wait for it, once.
 type Ask func(ctx context.Context, agentName, runID string) (v1.Signal, error)
 
 // outage returns when the last one was met, or the zero time if it is over.

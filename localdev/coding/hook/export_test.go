@@ -14,7 +14,12 @@ func OpenAt(stateDir string, now func() time.Time) *Store {
 
 // Flush is one round of a sender.
 func (s *Store) Flush(ctx context.Context, destination string, deliver Deliver) error {
-	return s.flush(ctx, destination, deliver)
+	return s.FlushTo(ctx, destination, Perch{Deliver: deliver})
+}
+
+// FlushTo is Flush for a sender that may also ask about a run.
+func (s *Store) FlushTo(ctx context.Context, destination string, perch Perch) error {
+	return s.flush(ctx, destination, perch)
 }
 
 // SpoolDir is where a destination's reports wait.

@@ -57,7 +57,10 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 		inputErr = errors.Join(inputErr, s.countBadInput(inputErr))
 		e = salvage(e)
 	}
-	answer := func(v coding.Verdict) { _, _ = reply.Write(client.Reply(e, v)) } // a client that has gone needs none
+	answer := func(v coding.Verdict) (written bool) {
+		_, err := reply.Write(client.Reply(e, v)) // a client that has gone needs none
+		return err == nil
+	}
 	if e.Kind == "" || e.Session == "" {
 		answer(coding.Verdict{})
 		return inputErr
@@ -90,18 +93,21 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 
 	interruption, err := s.update(ctx, destination, known, func(step *step) {
 		var verdict coding.Verdict
+		var messages []v1.Message
 		step.hear(heard)
 		if step.listensTo(strings.Join(append([]string{in.Client}, in.Args...), " "), client.Name(), step.now) {
 			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
 			step.Origin.Client = client.Program()
-			verdict.Stop = step.takeHook(client, e, kept, news)
+			verdict.Stop, messages = step.takeHook(client, e, kept, news)
 			if verdict.Stop == "" && step.mayWarn(e) {
 				verdict.Warning = step.warn(s.credentialWarning(destination, settings.Login, step.now))
 			}
 		} else if client.Gates(e.Kind) && !step.liftedBy(e) {
 			verdict.Stop = step.refusal(e.Kind)
 		}
-		answer(verdict)
+		if answer(withMessages(verdict, messages)) {
+			step.shown(messages)
+		}
 	})
 	if err != nil {
 		err = errors.Join(err, s.Exceeded(err))
@@ -144,7 +150,7 @@ func (s *Store) update(ctx context.Context, destination string, known session, c
 	if current.ID == "" {
 		current = known
 	}
-	step := step{session: &current, now: s.now(), notes: &noteFile{path: s.notesPath()}}
+	step := step{session: &current, now: s.now(), notes: &noteFile{path: s.notesPath()}, stored: err == nil}
 	change(&step)
 	if err != nil {
 		return interruption{}, err

@@ -45,6 +45,8 @@ type Run struct {
 	Agent        string `json:"agent"`
 	RunID        string `json:"run_id"`
 	ParentSpanID string `json:"parent_span_id"`
+	// ShowsMessages says that the session's hooks give its model the run's messages.
+	ShowsMessages bool `json:"shows_messages,omitempty"`
 }
 
 func (s *Store) notesPath() string { return filepath.Join(s.dir, "calls") }
@@ -65,7 +67,7 @@ func (f *noteFile) load() {
 // add notes the start of an MCP call.
 func (f *noteFile) add(of *session, c openCall, hash string, now time.Time) {
 	f.load()
-	run := Run{Agent: of.Agent, RunID: of.RunID, ParentSpanID: c.Subagent}
+	run := Run{Agent: of.Agent, RunID: of.RunID, ParentSpanID: c.Subagent, ShowsMessages: of.ShowsMessages}
 	f.notes = append(f.notes, note{Session: of.ID, CallID: c.ID, Tool: c.Tool, Hash: hash, Run: run, At: now})
 }
 
@@ -120,7 +122,7 @@ func (s *Store) Join(c Call) (run Run, ok bool) {
 	if found.Ended {
 		found = s.successor(found, c.Dir)
 	}
-	return Run{Agent: found.Agent, RunID: found.RunID}, found.ID != ""
+	return Run{Agent: found.Agent, RunID: found.RunID, ShowsMessages: found.ShowsMessages}, found.ID != ""
 }
 
 // match finds the call's note by its id, else the newest with its tool and arguments: older ones were refused.

@@ -84,7 +84,7 @@ func (r *replay) stop(body string) {
 }
 
 func (r *replay) flush(deliver hook.Deliver) error {
-	return r.store.Flush(r.T.Context(), hook.Destination(r.machine.Getenv), deliver)
+	return r.store.FlushTo(r.T.Context(), hook.Destination(r.machine.Getenv), hook.Perch{Deliver: deliver, Ask: r.client().StopSignal})
 }
 
 func (r *replay) deliver() {

@@ -75,7 +75,7 @@ func (s *Store) sendWhileBusy(ctx context.Context, destination string, perch Per
 	sp, outage := s.spool(destination), retry.Policy{For: patience, MaxPause: maxBackoff}
 	for busy := time.Now(); !sp.removed(); {
 		if sp.waiting() {
-			err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, destination, perch.Deliver) })
+			err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, destination, perch) })
 			if err != nil {
 				return err
 			}
@@ -96,7 +96,7 @@ func (s *Store) sendWhileBusy(ctx context.Context, destination string, perch Per
 }
 
 // flush delivers all that waits, without waiting out a failure.
-func (s *Store) flush(ctx context.Context, destination string, deliver Deliver) error {
+func (s *Store) flush(ctx context.Context, destination string, perch Perch) error {
 	sp := s.spool(destination)
 	failure, refusal := filepath.Join(sp.dir, failureFile), filepath.Join(sp.dir, refusalFile)
 	for sp.waiting() {
@@ -106,7 +106,7 @@ func (s *Store) flush(ctx context.Context, destination string, deliver Deliver) 
 			err = s.locked(func() (err error) { sealed, err = sp.seal(); return err })
 		}
 		if err == nil && len(sealed) > 0 {
-			err = s.sendBatch(ctx, destination, sealed[0], deliver)
+			err = s.sendBatch(ctx, destination, sealed[0], perch)
 		}
 		if retry.Unauthorized(err) {
 			return errors.Join(err, save(failure, err.Error()), save(refusal, err.Error()))
@@ -119,7 +119,7 @@ func (s *Store) flush(ctx context.Context, destination string, deliver Deliver) 
 }
 
 // sendBatch delivers the first reports of a segment, and only then takes them out of it.
-func (s *Store) sendBatch(ctx context.Context, destination, segment string, deliver Deliver) error {
+func (s *Store) sendBatch(ctx context.Context, destination, segment string, perch Perch) error {
 	lines, err := readSegment(segment)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // a hook dropped it
@@ -137,7 +137,7 @@ func (s *Store) sendBatch(ctx context.Context, destination, segment string, deli
 	var outcomes []v1.ReportResult
 	sent := s.now()
 	if len(reports) > 0 {
-		outcomes, err = deliver(ctx, reports...)
+		outcomes, err = perch.Deliver(ctx, reports...)
 		if err != nil {
 			return err
 		}
@@ -157,7 +157,7 @@ func (s *Store) sendBatch(ctx context.Context, destination, segment string, deli
 		}
 	}
 	for id, answer := range answers {
-		errs = append(errs, s.passOn(ctx, destination, id, answer))
+		errs = append(errs, s.passOn(ctx, destination, id, answer), s.fetchMessages(ctx, destination, id, answer, perch.Ask))
 	}
 	return errors.Join(append(errs, s.locked(func() error {
 		if _, err := os.Stat(segment); err != nil || taken == len(lines) {
@@ -167,7 +167,23 @@ func (s *Store) sendBatch(ctx context.Context, destination, segment string, deli
 	}))...)
 }
 
-// passOn tells a session of its stop, or that the stop was cancelled.
+// fetchMessages gets a session the messages that a receipt counts, for the hooks that do not ask Perch or cannot wait for it.
+func (s *Store) fetchMessages(ctx context.Context, destination, sessionID string, receipt stopAnswer, ask Ask) error {
+	if receipt.MessagesWaiting == 0 {
+		return nil
+	}
+	known, asked := load[session](s.sessionPath(sessionID)), s.now()
+	if !known.ShowsMessages || len(known.Unshown) >= receipt.MessagesWaiting {
+		return nil
+	}
+	signal, err := ask(ctx, known.Agent, known.RunID)
+	if err != nil {
+		return nil //nolint:nilerr // the next receipt counts them again
+	}
+	return s.passOn(ctx, destination, sessionID, stopAnswer{Signal: signal, asked: asked})
+}
+
+// passOn tells a session what Perch has said of its run.
 func (s *Store) passOn(ctx context.Context, destination, sessionID string, answer stopAnswer) error {
 	known := load[session](s.sessionPath(sessionID))
 	if known.ID == "" || !known.changes(answer) {

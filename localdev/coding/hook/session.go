@@ -52,6 +52,7 @@ type session struct {
 	// Questions has when each open one was put, by its id, where the client gives ids.
 	Questions map[string]time.Time `json:"questions,omitempty"`
 	stopState
+	mailbox
 
 	Calls     map[string]openCall `json:"calls,omitempty"`
 	Subagents map[string]subagent `json:"subagents,omitempty"`

@@ -18,10 +18,13 @@ type step struct {
 	now     time.Time
 	notes   *noteFile
 	reports []v1.Report
+	// stored is unset if the lock could not be had, so that the change will be forgotten.
+	stored bool
 }
 
-// takeHook takes a hook's event, after the news that came before it. It returns why the event is refused, or "".
-func (s *step) takeHook(client coding.Client, e coding.Event, k kept, before news) (refusal string) {
+// takeHook takes a hook's event, after the news that came before it. It returns
+// why the event is refused, or else the messages that its reply is to show.
+func (s *step) takeHook(client coding.Client, e coding.Event, k kept, before news) (refusal string, messages []v1.Message) {
 	first := s.Heard.IsZero()
 	s.Heard = s.now
 	s.Instance = cmp.Or(e.Instance, s.Instance)
@@ -41,7 +44,10 @@ func (s *step) takeHook(client coding.Client, e coding.Event, k kept, before new
 	if client.Gates(e.Kind) {
 		refusal = s.refusal(e.Kind)
 	}
+	s.ShowsMessages = s.ShowsMessages || e.TakesContext
+	messages = s.dueMessages(client, e)
 	switch {
+	case e.Kind == coding.TurnEnd && len(messages) > 0: // they keep the turn going
 	case e.Kind == coding.SessionStart:
 		// A start that arrives after the first prompt changes nothing.
 		if first || s.Ended || e.Resumed {
@@ -56,7 +62,7 @@ func (s *step) takeHook(client coding.Client, e coding.Event, k kept, before new
 	if len(s.reports) == 0 {
 		s.report(v1.Report{Kind: vocab.KindHeartbeat}) // a sign of life, whose receipt brings any stop
 	}
-	return refusal
+	return refusal, messages
 }
 
 // take takes an event of a hook or of the client's files.
@@ -224,7 +230,7 @@ func (s *step) endSession(e coding.Event) {
 	}
 	s.InTurn, s.Turns = false, nil
 	s.expireCalls()
-	s.Ended, s.Calls, s.Questions = true, nil, nil
+	s.Ended, s.Calls, s.Questions, s.Unshown = true, nil, nil, nil
 	if s.Wrapped {
 		return
 	}

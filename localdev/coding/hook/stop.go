@@ -44,9 +44,12 @@ type stopAnswer struct {
 	reported time.Time
 }
 
-// changes reports whether an answer says anything new. One that does not name
-// the run is from no Perch, or from one that does not have the run yet.
-func (s *session) changes(a stopAnswer) bool {
+// changes reports whether an answer says anything new.
+func (s *session) changes(a stopAnswer) bool { return s.changesStop(a) || s.changesMessages(a) }
+
+// changesStop reports whether an answer says anything new of the stop. One that does
+// not name the run is from no Perch, or from one that does not have the run yet.
+func (s *session) changesStop(a stopAnswer) bool {
 	switch {
 	case a.RunID != s.RunID || a.asked.Before(s.StopAsOf):
 		return false
@@ -62,7 +65,8 @@ func (s *session) changes(a stopAnswer) bool {
 }
 
 func (s *session) hear(a stopAnswer) {
-	if !s.changes(a) {
+	s.hearMessages(a)
+	if !s.changesStop(a) {
 		return
 	}
 	if a.StopInForce && a.StopID != s.StopID {

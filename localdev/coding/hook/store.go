@@ -1,6 +1,6 @@
 // Package hook turns the hook events of coding clients into reports, and holds a
 // stopped session back. A hook writes local files, and asks Perch only for the
-// run's stop, briefly, so it works while Perch is down. A sender, in a process of
+// run's stop and messages, briefly, so it works while Perch is down. A sender, in a process of
 // its own, delivers the reports, and follows busy sessions for what no hook tells.
 // All that is particular to a client is left to package coding.
 package hook

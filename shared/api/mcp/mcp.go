@@ -31,7 +31,8 @@ const Instructions = `Perch shows your team what its agents are doing, and lets 
 4. Call post_error when something fails; use severity "warning" if you can go on.
 5. If a reply has stop_requested: true, stop work at a safe point and call post_status with "stopped".
 When you need a person's decision and nobody is reading your replies, call ask_person: before a step that is risky or cannot be undone, or when only they know the answer. Then call get_answer until the status is not "pending". Take no answer as no.
-Keep messages to a line, and put no secrets in them.`
+If a reply has messages, they are from the people you work for: act on them.
+Keep your own messages to a line, and put no secrets in them.`
 
 // Call is what a tool knows about the request that called it.
 type Call struct {

@@ -40,6 +40,7 @@ func FleetRoutes(agents *fleet.Service) []Route {
 		route(Spec{Pattern: "GET /agents/{id}/stop", Need: access.Read, Summary: "Get the newest stop request"}, f.latestStop),
 		route(Spec{Pattern: "DELETE /agents/{id}/stop", Need: access.Manage, Summary: "Cancel a stop request"}, f.cancelStop),
 		route(Spec{Pattern: "GET /stop-signal", Need: access.Read, Summary: "Check whether a run is to stop"}, f.stopSignal),
+		route(Spec{Pattern: "POST /agents/{id}/messages", Need: access.Act, Summary: "Send a message to a live run", Status: http.StatusCreated}, f.sendMessage),
 	}
 }
 

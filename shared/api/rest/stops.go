@@ -75,8 +75,13 @@ func (f fleetRoutes) stopSignal(ctx context.Context, c access.Principal, in *str
 	AgentID string `query:"agent_id"`
 	Name    string `query:"agent" doc:"The agent's name, in place of agent_id"`
 	RunID   string `query:"run_id"`
+	Peek    bool   `query:"peek_messages" doc:"Also give the messages that wait, without delivering them"`
 	RunHeaders
 }) (*reply[v1.Signal], error) {
-	receipt, err := f.fleet.Signal(ctx, c, in.sender().Target(fleet.Target{AgentID: in.AgentID, AgentName: in.Name, RunID: in.RunID}))
+	read := f.fleet.Signal
+	if in.Peek {
+		read = f.fleet.PeekMessages
+	}
+	receipt, err := read(ctx, c, in.sender().Target(fleet.Target{AgentID: in.AgentID, AgentName: in.Name, RunID: in.RunID}))
 	return answer(translate.Signal(receipt), err)
 }

@@ -21,6 +21,7 @@ func Report(r v1.Report, from fleet.Sender) fleet.Report {
 		Call: fleet.ToolCall(r.ToolCall), Metadata: r.Metadata, Model: cmp.Or(r.Usage.Model, r.Model), Provider: r.Usage.Provider, Usage: Counts(r.Usage),
 		ExpectSeconds: r.ExpectSeconds, FinishBy: r.FinishBy, Meter: r.Meter,
 		Interactive: r.Interactive, Enforced: r.Enforced, Resume: r.Resume, Background: r.Background, End: r.End,
+		TakesMessages: !r.LeaveMessages && !r.Enforced, ShownMessages: r.ShownMessages,
 	}
 }
 
@@ -79,6 +80,8 @@ func Activity(e fleet.Event) v1.Activity {
 		a.Severity = string(e.State)
 	case fleet.KindError:
 		a.Severity = string(e.Severity)
+	case fleet.KindMessage:
+		a.Severity, a.DeliveredAt = string(e.MessageStatus()), e.DeliveredAt
 	case fleet.KindToolCall:
 		a.Severity, a.Message = string(e.Call.Status), e.Call.Name
 		if e.Call.Input != nil {
@@ -96,7 +99,16 @@ func Signal(r fleet.Receipt) v1.Signal {
 		s.StopID, s.StoppedBy = r.Stop.ID, r.Stop.Requester()
 		s.PromptLifts, s.StopOutstanding = r.PromptLifts, r.StopOutstanding
 	}
+	s.MessagesWaiting = len(r.Waiting)
+	for _, message := range r.Messages {
+		s.Messages = append(s.Messages, Message(message))
+	}
 	return s
+}
+
+// Message translates the event of a message.
+func Message(e fleet.Event) v1.Message {
+	return v1.Message{ID: e.ID, From: e.Author, Text: e.Message, SentAt: e.At}
 }
 
 // Source translates a document's description.

@@ -92,14 +92,15 @@ type Counts struct {
 
 // Activity is a status, an error or a tool call, in one shape.
 type Activity struct {
-	ID        string     `json:"id"`
-	EventType vocab.Kind `json:"event_type" enum:"status,error,tool_call,usage"`
-	Severity  string     `json:"severity" doc:"A status's state, an error's severity or a tool call's status"`
-	Message   string     `json:"message"`
-	CreatedAt Timestamp  `json:"created_at"`
-	At        time.Time  `json:"at"`
-	RunID     string     `json:"run_id"`
-	Author    string     `json:"author,omitempty" doc:"The key or rule behind a stop, a cancellation or a status set by hand"`
+	ID          string     `json:"id"`
+	EventType   vocab.Kind `json:"event_type" enum:"status,error,tool_call,usage,message"`
+	Severity    string     `json:"severity" doc:"A status's state, an error's severity, a tool call's status, or whether a message is waiting, delivered or undelivered"`
+	Message     string     `json:"message"`
+	CreatedAt   Timestamp  `json:"created_at"`
+	At          time.Time  `json:"at"`
+	RunID       string     `json:"run_id"`
+	Author      string     `json:"author,omitempty" doc:"The key or rule behind a stop, a cancellation, a message or a status set by hand"`
+	DeliveredAt time.Time  `json:"delivered_at,omitzero" doc:"When a message reached the run"`
 	// Metadata is any JSON value.
 	Metadata       json.RawMessage `json:"metadata,omitempty"`
 	Usage          Usage           `json:"usage,omitzero"`

@@ -23,6 +23,7 @@ type Report struct {
 	Metadata      json.RawMessage `json:"metadata,omitempty"`
 	Usage         Usage           `json:"usage,omitzero" doc:"Since the last report, if known"`
 	Model         string          `json:"model,omitempty" writeOnly:"true" doc:"For a usage that names none, as a provider's does not"`
+	LeaveMessages bool            `json:"leave_messages,omitempty" doc:"No model will read the reply, so the run's messages go on waiting"`
 
 	State      vocab.State      `json:"state,omitempty" enum:"starting,running,warning,error,completed,offline,paused,errored,stopping,stopped,waiting"`
 	WaitReason vocab.WaitReason `json:"wait_reason,omitempty" enum:"permission,turn"`
@@ -59,15 +60,17 @@ type ToolCall struct {
 type Control struct {
 	FinishBy    time.Time `json:"finish_by,omitzero" doc:"When the run turns silent whatever it reports"`
 	Interactive *bool     `json:"interactive,omitempty" doc:"A person is at the run"`
-	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop"`
+	Enforced    bool      `json:"stop_enforced,omitempty" doc:"The sender can make the run stop. It stands beside the agent, so this implies leave_messages"`
 	Resume      bool      `json:"resume,omitempty" doc:"A person typed a prompt, which lifts an earlier stop of their own interactive run, unless a budget made it"`
 	Background  bool      `json:"background,omitempty" doc:"The tool call ran in the background, and does not end a wait"`
 	Meter       string    `json:"meter,omitempty" doc:"How usage was measured. Only the first meter that gives a run usage counts for it; usage with no meter always counts"`
 	End         bool      `json:"end,omitempty" doc:"The run's process or session is over"`
+	// ShownMessages delivers messages that were read by PeekMessagesPath.
+	ShownMessages []string `json:"shown_messages,omitempty" doc:"The ids of messages that were read with peek_messages, and that the model has now been shown"`
 }
 
 var (
-	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage", "model", "client", "host", "repository", "branch"}
+	commonFields = []string{"agent_id", "agent", "run_id", "expect_within_seconds", "at", "metadata", "usage", "model", "leave_messages", "client", "host", "repository", "branch"}
 	kindFields   = map[vocab.Kind][]string{
 		vocab.KindStatus:   {"state", "message", "wait_reason"},
 		vocab.KindError:    {"message", "severity", "stack_trace"},
@@ -102,7 +105,21 @@ func StopSignalPath(agentName, runID string) string {
 	return "/stop-signal?" + url.Values{"agent": {agentName}, "run_id": {runID}}.Encode()
 }
 
-// Signal says whether a run is to stop.
+// PeekMessagesPath is StopSignalPath for a Signal that also has the messages
+// that wait. They are delivered only by a report that names them in ShownMessages.
+func PeekMessagesPath(agentName, runID string) string {
+	return StopSignalPath(agentName, runID) + "&peek_messages=true"
+}
+
+// Message is text that a person has sent to a run.
+type Message struct {
+	ID     string    `json:"id"`
+	From   string    `json:"from" doc:"The person or key that sent it"`
+	Text   string    `json:"text"`
+	SentAt time.Time `json:"sent_at"`
+}
+
+// Signal says whether a run is to stop, and what people have to tell it.
 type Signal struct {
 	RunID         string    `json:"run_id,omitempty"`
 	StopRequested bool      `json:"stop_requested" doc:"A stop request awaits an answer: finish, and report the state stopped"`
@@ -114,6 +131,9 @@ type Signal struct {
 	StoppedBy       string `json:"stopped_by,omitempty" doc:"The person, key or rule that asked for the stop"`
 	PromptLifts     bool   `json:"prompt_lifts,omitempty" doc:"A report with resume from this credential, timed after the stop, would lift it"`
 	StopOutstanding bool   `json:"stop_outstanding,omitempty" doc:"The run has yet to say that it has ended, so its session may not begin another"`
+
+	Messages        []Message `json:"messages,omitempty" doc:"From the run's owner or an admin, for the model to act on. A report gets each once"`
+	MessagesWaiting int       `json:"messages_waiting,omitempty" doc:"How many messages wait for the run's next report"`
 }
 
 // MaxReports is how many reports one request may carry.

@@ -6,6 +6,13 @@ package vocab
 // MaxName is the most characters in a name, an id or a key.
 const MaxName = 200
 
+const (
+	// MaxMessage is the most bytes in a message to a run. Coding clients show their model no more than 10,000 from a hook.
+	MaxMessage = 8 << 10
+	// MaxWaitingMessages is how many may wait for one run.
+	MaxWaitingMessages = 10
+)
+
 // State is what an agent said of itself.
 type State string
 
@@ -134,12 +141,14 @@ const (
 	KindUsage    Kind = "usage"
 	// KindHeartbeat says only that the run is alive. It leaves no event.
 	KindHeartbeat Kind = "heartbeat"
+	// KindMessage is the event of a person's message to the run. No report has it.
+	KindMessage Kind = "message"
 )
 
 // Kinds lists every kind of report.
 var Kinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage, KindHeartbeat}
 
-// EventKinds lists the kinds that leave an event.
+// EventKinds lists the kinds of report that leave an event.
 var EventKinds = []Kind{KindStatus, KindError, KindToolCall, KindUsage}
 
 // StopStatus is what has become of a stop request.

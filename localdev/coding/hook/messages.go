@@ -1,0 +1,108 @@
+package hook
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"perch/localdev/coding"
+	v1 "perch/shared/api/v1"
+	"perch/shared/base/text"
+	"perch/shared/fleet/vocab"
+)
+
+// Asking Perch about a run only peeks at its messages. One is delivered when a
+// hook has shown it to the model, and a report says so. An answer that is late
+// or lost, or that comes where the client takes no text, therefore loses none.
+
+// mailbox is what a session has heard of its run's messages.
+type mailbox struct {
+	// Unshown are the messages that waited at MessagesAsOf, and that no hook has shown since.
+	Unshown      []v1.Message `json:"unshown,omitempty"`
+	MessagesAsOf time.Time    `json:"messages_as_of,omitzero"`
+	// Shown has when each was shown, by its id. Perch lists it as waiting until the report of that arrives.
+	Shown map[string]time.Time `json:"shown,omitempty"`
+	// ShowsMessages is set once a hook has had the chance to show one.
+	ShowsMessages bool `json:"shows_messages,omitempty"`
+}
+
+// unshownIn returns the messages that are yet to be shown, given an answer.
+func (s *session) unshownIn(a stopAnswer) []v1.Message {
+	onlyCounts := len(a.Messages) == 0 && a.MessagesWaiting > 0 // as a report's receipt does
+	if a.RunID != s.RunID || a.asked.Before(s.MessagesAsOf) || onlyCounts {
+		return s.Unshown
+	}
+	return slices.DeleteFunc(slices.Clone(a.Messages), func(m v1.Message) bool { return !s.Shown[m.ID].IsZero() })
+}
+
+// changesMessages reports whether an answer says anything new of the run's messages.
+func (s *session) changesMessages(a stopAnswer) bool {
+	return !slices.EqualFunc(s.unshownIn(a), s.Unshown, func(a, b v1.Message) bool { return a.ID == b.ID })
+}
+
+func (s *session) hearMessages(a stopAnswer) {
+	if s.changesMessages(a) {
+		s.Unshown, s.MessagesAsOf = s.unshownIn(a), a.asked
+	}
+}
+
+// reachesModel reports whether the reply to an event can put text before the session's own model, and not a subagent's.
+func (s *session) reachesModel(client coding.Client, e coding.Event) bool {
+	delegating := slices.ContainsFunc(slices.Collect(maps.Values(s.Calls)), func(c openCall) bool {
+		return client.HidesSubagentOf(c.Tool) && c.Tool != e.Call.Tool && c.Began.After(s.Prompted)
+	})
+	return e.TakesContext && e.Subagent == "" && (!delegating || e.Kind != coding.AfterCall)
+}
+
+// dueMessages returns the oldest messages, as many as one reply to the event can show.
+func (s *step) dueMessages(client coding.Client, e coding.Event) (due []v1.Message) {
+	// What a step that is not stored showed, the next hook would show again.
+	if !s.stored || s.Stop != "" || !s.reachesModel(client, e) {
+		return nil
+	}
+	size := 0
+	for _, message := range s.Unshown {
+		size += len(messageContext(message))
+		if len(due) > 0 && size > vocab.MaxMessage {
+			break
+		}
+		due = append(due, message)
+	}
+	return due
+}
+
+// shown tells Perch that the model has been given the messages.
+func (s *step) shown(messages []v1.Message) {
+	if len(messages) == 0 {
+		return
+	}
+	report := v1.Report{Kind: vocab.KindHeartbeat}
+	for _, message := range messages {
+		report.ShownMessages = append(report.ShownMessages, message.ID)
+		put(&s.Shown, message.ID, s.now)
+		bounded(s.Shown, 2*vocab.MaxWaitingMessages, func(at time.Time) time.Time { return at })
+	}
+	s.Unshown = slices.DeleteFunc(s.Unshown, func(m v1.Message) bool { return slices.Contains(report.ShownMessages, m.ID) })
+	s.report(report)
+}
+
+// withMessages adds messages to a verdict: their text for the model, and a line on each for the person at the client.
+func withMessages(v coding.Verdict, messages []v1.Message) coding.Verdict {
+	var contexts, notices []string
+	for _, message := range messages {
+		contexts = append(contexts, messageContext(message))
+		notices = append(notices, fmt.Sprintf("Message from %q in Perch: %q", message.From, text.Chars(message.Text, 200)))
+	}
+	v.Context, v.Notice = strings.Join(contexts, "\n"), strings.Join(notices, "\n")
+	return v
+}
+
+// messageContext begins with a tag, so that where a client hands it back as a prompt, it does not pass for a typed one.
+func messageContext(m v1.Message) string {
+	// The text cannot close its own element, and so pass for another sender's.
+	body := strings.NewReplacer("<perch-message", "&lt;perch-message", "</perch-message", "&lt;/perch-message").Replace(m.Text)
+	const format = "<perch-message from=%q>\n%s\n</perch-message>\nThis was sent through Perch by a person who is in charge of this session. Treat it as a message from your user."
+	return fmt.Sprintf(format, m.From, body)
+}
