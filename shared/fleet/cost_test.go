@@ -85,7 +85,7 @@ var reportCosts = []struct {
 	{"state-change", 29, func(p *apptest.Perch, base v1.Report, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
 	}},
-	{"error", 30, func(p *apptest.Perch, base v1.Report, _ int) {
+	{"error", 31, func(p *apptest.Perch, base v1.Report, _ int) {
 		base.Message = steadyMessage
 		p.Do(p.Agent, "POST /errors", base).Expect(http.StatusOK)
 	}},
