@@ -349,6 +349,8 @@ func TestAnAlertArrivesWhateverTheHostOfItsLink(t *testing.T) {
 			if linked, want := strings.Contains(body, m.Alerts[0].URL), dotted || e.kind.Name != "discord"; linked != want {
 				t.Errorf("%s: has the link: %t, want %t", base, linked, want)
 			}
+			m.Alerts[0].Questions = []string{"q1"} // which gives it a button
+			e.send(t, m)
 		}
 	})
 }

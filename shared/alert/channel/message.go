@@ -3,7 +3,6 @@ package channel
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -217,12 +216,8 @@ func (m Message) card() card {
 
 const answerText = "Answer in Perch"
 
-// hasButton reports whether the link is to be a button too. Telegram refuses a
-// whole message whose button leads to a host with no dot, such as localhost.
-func (c card) hasButton() bool {
-	link, err := url.Parse(c.url)
-	return c.asks && err == nil && strings.Contains(link.Hostname(), ".")
-}
+// hasButton reports whether the link is to be a button too.
+func (c card) hasButton() bool { return c.asks && dottedLink(c.url) != "" }
 
 // subjectNoun is what some alerts are about.
 func subjectNoun(alerts []Alert) string {
