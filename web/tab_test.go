@@ -15,6 +15,7 @@ import (
 
 	"perch/shared/app/apptest"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 )
@@ -180,6 +181,15 @@ func (b *tab) systemTheme(theme string) {
 	if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
 		b.t.Fatal(err)
 	}
+}
+
+// saveDownloadsIn returns the folder.
+func (b *tab) saveDownloadsIn(folder string) string {
+	b.t.Helper()
+	if _, err := chromedp.Call(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}); err != nil {
+		b.t.Fatal(err)
+	}
+	return folder
 }
 
 // accessibilityFindings returns what axe-core finds serious or critical.
