@@ -164,7 +164,9 @@ func (s *Service) planRule(ctx context.Context, by access.Principal, all ruleLis
 		if err != nil {
 			return nil, err
 		}
-		p.Add("rule", r.Name, was.Settings(), r.Settings(), func(ctx context.Context) error {
+		blank := append(access.Settings{{Name: "channel_type"}}, was.Settings()...)
+		made := append(access.Settings{{Name: "channel_type", Value: r.Channel}}, r.Settings()...)
+		p.Add("rule", r.Name, blank, made, func(ctx context.Context) error {
 			_, _, err := s.CreateRule(ctx, by, f)
 			return err
 		})
