@@ -217,3 +217,14 @@ func TestAfterAnUpgradeSpendStaysWithTheAgentThatSpentIt(t *testing.T) {
 		expect(map[string]float64{"kept": 12, "reborn": 8.25, "gone": 8, "(deleted agents)": 3})
 	})
 }
+
+func TestAFixForAnOldGroupReachesItsErrorUnderTheNewFingerprint(t *testing.T) {
+	forEachUpgrade(t, func(t *testing.T, p upgraded) {
+		p.Do(p.Admin, "PATCH /errors/groups/"+timeoutGroup, `{"fix":"Raise the limit."}`).Expect(http.StatusOK)
+		p.Do(p.Admin, "GET /errors/groups?fixed=true", nil).Expect(http.StatusOK, timeoutGroup, `"count":2`)
+		report := v1.Report{Agent: "new", Message: "job 77 timed out after 45s"}
+		p.Do(p.Agent, "POST /errors", report).Expect(http.StatusOK, "Raise the limit.")
+		p.RunJobs("alerts")
+		p.Do(p.Admin, "GET /errors/groups?q=timed", nil).Expect(http.StatusOK, timeoutGroup, `"count":3`, "Raise the limit.")
+	})
+}

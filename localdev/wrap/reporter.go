@@ -100,6 +100,9 @@ func (r *reporter) send(ctx context.Context) (reason string, stopped bool, err e
 		results, err = perch.Report(ctx, reports...)
 	}
 	for _, result := range results {
+		if fix := result.Receipt.KnownFix; fix != "" {
+			r.say("known fix: " + fix)
+		}
 		if result.Error != "" {
 			r.say("a report was refused: " + result.Error)
 		} else {

@@ -103,7 +103,9 @@ type incidentList struct {
 	// stopWanted has the run stopped, if its budgets call for that.
 	stopWanted bool
 	windows    map[string]*window
-	ops        []table.Op
+	// fixes has the known fixes that have been read, by fingerprint.
+	fixes map[string]string
+	ops   []table.Op
 }
 
 func (s *Service) loadIncidents(ctx context.Context, workspace string, key table.Key) (*incidentList, error) {
@@ -111,7 +113,7 @@ func (s *Service) loadIncidents(ctx context.Context, workspace string, key table
 	if err != nil {
 		return nil, err
 	}
-	l := &incidentList{Service: s, workspace: workspace, rules: rules, item: items[0], windows: map[string]*window{}}
+	l := &incidentList{Service: s, workspace: workspace, rules: rules, item: items[0], windows: map[string]*window{}, fixes: map[string]string{}}
 	if l.runIncidents, err = table.Decode[runIncidents](l.item); err != nil {
 		return nil, fmt.Errorf("read incidents: %w", err)
 	}

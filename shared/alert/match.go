@@ -111,7 +111,11 @@ func (l *incidentList) match(ctx context.Context, r Rule, c fleet.Change) error 
 		l.matchWait(r, c)
 
 	case r.Condition == OnLooping && c.Health == fleet.Looping && c.Kind != fleet.ChangeHeard:
-		l.raise(r, looping, "", l.alert(OnLooping, loopText(c), c.At), c.At)
+		a, err := l.withFix(ctx, l.alert(OnLooping, loopText(c), c.At), c)
+		if err != nil {
+			return err
+		}
+		l.raise(r, looping, "", a, c.At)
 
 	case r.Condition == OnStopIgnored && c.Kind == fleet.ChangeStopIgnored:
 		l.raise(r, stopIgnored, "", l.alert(OnStopIgnored, c.Message, c.At), c.At)

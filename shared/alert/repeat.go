@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
+	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
 )
@@ -62,6 +64,25 @@ func (w *window) put(now time.Time) table.Op {
 	return table.Put(w.item.With(w.byRule))
 }
 
+// withFix adds to an alert the known fix of a change's error, if it has either.
+// The message makes room for it, so that an alert stays within maxMessageBytes.
+func (l *incidentList) withFix(ctx context.Context, a channel.Alert, c fleet.Change) (channel.Alert, error) {
+	fix, read := l.fixes[c.Fingerprint]
+	if !read && c.Fingerprint != "" {
+		var err error
+		fix, err = l.fleet.KnownFix(ctx, l.workspace, c.Fingerprint)
+		if err != nil {
+			return a, err
+		}
+		l.fixes[c.Fingerprint] = fix
+	}
+	if fix != "" {
+		a.KnownFix = text.Bytes(fix, maxMessageBytes*3/4) // redaction may have lengthened it
+		a.Message = text.Bytes(a.Message, maxMessageBytes-len(a.KnownFix))
+	}
+	return a, nil
+}
+
 // raiseError sends an error or counts it as a repeat. One that leaves the run
 // failed is an incident; a warning, or news of an error long past, is not.
 func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) error {
@@ -71,7 +92,10 @@ func (l *incidentList) raiseError(ctx context.Context, r Rule, c fleet.Change) e
 	} else if c.Kind == fleet.ChangeStatus {
 		event = Condition("agent_" + c.State)
 	}
-	a := l.alert(event, c.Message, c.At)
+	a, err := l.withFix(ctx, l.alert(event, c.Message, c.At), c)
+	if err != nil {
+		return err
+	}
 	a.Severity = string(c.Severity)
 	subject, err := l.subjectOf(ctx, r, c)
 	if err != nil {

@@ -27,6 +27,7 @@ import (
 	"perch/shared/gateway"
 	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
+	"perch/shared/knowledge/fixes"
 	"perch/shared/sealing"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/minilm"
@@ -97,6 +98,7 @@ type App struct {
 	Alerts    *alert.Service
 	Spend     *spend.Service
 	Knowledge *knowledge.Service
+	Fixes     *fixes.Service
 	Gateway   *gateway.Service
 	Catalog   *catalog.Service
 	Archive   *archive.Service
@@ -165,6 +167,7 @@ func New(o Options) (*App, error) {
 	if o.Extract != nil {
 		a.Knowledge.UseExtractor(o.Extract)
 	}
+	a.Fixes = fixes.New(a.Fleet, a.Knowledge, o.Log)
 	a.wireGateway(guard)
 	a.Archive = archive.New(o.Table, o.Blobs, snapshots, a.Vault, RecordKinds, o.Now)
 	a.JobStatus.Pending = []func(context.Context, string) (int, error){

@@ -29,7 +29,7 @@ import (
 func (a *App) declareFaces() {
 	briefs := brief.New(a.Knowledge, a.Fleet)
 	a.Routes = slices.Concat(
-		rest.FleetRoutes(a.Fleet), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
+		rest.FleetRoutes(a.Fleet), rest.ErrorGroupRoutes(a.Fleet, a.Fixes), rest.RunRoutes(a.Fleet, a.Access), rest.AlertRoutes(a.Alerts), rest.KnowledgeRoutes(a.Knowledge),
 		rest.GatewayRoutes(a.Gateway), rest.AccountRoutes(a.Gateway), rest.CatalogRoutes(a.Catalog, a.Gateway),
 		rest.AccessRoutes(a.Access), rest.GrantRoutes(a.Access), rest.PeopleRoutes(a.Access, a.Settings.PublicURL), rest.HealthRoutes(a.JobStatus, a.Archive, a.Sealing),
 		rest.QuestionRoutes(a.Ask, a.Settings.PublicURL), rest.SpendRoutes(a.Spend, a.Alerts),
@@ -42,7 +42,7 @@ func (a *App) declareFaces() {
 			mcpapi.KnowledgeTools(a.Knowledge, briefs), mcpapi.GatewayTools(a.Gateway), mcpapi.CatalogTools(a.Catalog)),
 	}
 	a.Pages = []frame.Section{
-		fleetpages.Section(a.Fleet, a.Traces, a.Access, a.Spend, a.Alerts, a.Sealing),
+		fleetpages.Section(a.Fleet, a.Fixes, a.Traces, a.Access, a.Spend, a.Alerts, a.Sealing),
 		inboxpages.Section(a.Ask, a.Fleet),
 		alertpages.Section(a.Alerts, a.Fleet, a.Access),
 		knowledgepages.Section(a.Knowledge),

@@ -53,7 +53,7 @@ func (a *App) declareJobs() {
 		// the next alert. These two jobs bound their own work, however many runs share it.
 		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep, a.reviveJobs}},
 		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
-		{Name: "indexer", Queues: []string{knowledge.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runIndexer, a.resumeEmbedding}},
+		{Name: "indexer", Queues: []string{knowledge.Queue, fleet.FixQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.Fixes.PublishDue, a.runIndexer, a.resumeEmbedding}},
 		{Name: "extractor", Queues: []string{knowledge.ExtractQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runExtractor}},
 		{
 			Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,

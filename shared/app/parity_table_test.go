@@ -289,6 +289,26 @@ var operations = []operation{
 		refuses: "Agent not found",
 	},
 	{
+		name: "resolve an error with a fix",
+		requests: []request{
+			viaREST("PATCH /errors/groups/{fingerprint}", `{"resolved":true,"fix":"Load the table first.\nThen retry."}`),
+			viaForm("POST /errors/{fingerprint}/resolve", "fix=Load+the+table+first.%0D%0AThen+retry."),
+		},
+		target: "$open",
+		stores: "Load the table first.",
+		audits: "resolved error group $open",
+	},
+	{
+		name: "give an error a fix",
+		requests: []request{
+			viaREST("PATCH /errors/groups/{fingerprint}", `{"fix":"Load the table first."}`),
+			viaForm("POST /errors/{fingerprint}/fix", "fix=Load+the+table+first."),
+		},
+		target: "$open",
+		stores: "Load the table first.",
+		audits: "changed the fix of error group $open",
+	},
+	{
 		name: "resolve an error",
 		requests: []request{
 			viaREST("PATCH /errors/groups/{fingerprint}", `{"resolved":true}`),

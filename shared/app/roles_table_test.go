@@ -279,6 +279,7 @@ var pageAudience = map[string]audience{
 	"POST /agents/{id}/expect":           admins,
 	"POST /agents/{id}/delete":           admins,
 	"POST /errors/{fingerprint}/resolve": members,
+	"POST /errors/{fingerprint}/fix":     members,
 	"POST /errors/{fingerprint}/reopen":  members,
 	"POST /setup":                        members,
 

@@ -57,13 +57,13 @@ func (e *edit) apply(by access.Principal, r *Report) Receipt {
 	}
 	e.lapseDismissal()
 	e.announceReport(event, heard)
-	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, StopRequested: asked}.withSignalOf(*run, by, e.now)
+	return Receipt{AgentID: e.agent.ID, RunID: run.ID, EventID: event.ID, fingerprint: event.Fingerprint, StopRequested: asked}.withSignalOf(*run, by, e.now)
 }
 
 // fingerprintOf names the error group of an event that tells of an error. A
 // failing status that only restates the run's failure tells of none.
 func (r Run) fingerprintOf(event Event) string {
-	if event.Kind != KindError && (event.Kind != KindStatus || event.State.Health() != Failed) {
+	if !event.tellsOfError() {
 		return ""
 	}
 	fingerprint := errorgroup.Fingerprint(event.Message)

@@ -3,9 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
-	"time"
 
-	"perch/shared/access"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -61,14 +59,14 @@ func (s *Service) readErrors(ctx context.Context, workspace string, r paging.Req
 }
 
 // ErrorGroups lists groups, the latest to recur first.
-func (s *Service) ErrorGroups(ctx context.Context, workspace string, f errorgroup.Filter, r paging.Request) (paging.Of[errorgroup.Group], error) {
-	return errorgroup.List(ctx, s.table, workspace, f, r)
+func (s *Service) ErrorGroups(ctx context.Context, workspace string, f errorgroup.Filter, r paging.Request) (paging.Of[errorgroup.Known], error) {
+	return s.groups(workspace).List(ctx, f, r)
 }
 
-// ErrorGroup returns one group.
-func (s *Service) ErrorGroup(ctx context.Context, workspace, fingerprint string) (errorgroup.Group, error) {
-	stored, err := s.groups(workspace).Load(ctx, fingerprint)
-	return stored.Group, err
+// ErrorGroup returns one group, with its fix.
+func (s *Service) ErrorGroup(ctx context.Context, workspace, fingerprint string) (errorgroup.Known, error) {
+	group, fix, err := s.groups(workspace).LoadWithFix(ctx, fingerprint)
+	return group.With(fix.Fix), err
 }
 
 // Occurrences lists a group's errors, newest first.
@@ -77,33 +75,5 @@ func (s *Service) Occurrences(ctx context.Context, workspace, fingerprint string
 	if err != nil {
 		return paging.Of[Event]{}, err
 	}
-	return s.readErrors(ctx, workspace, r, s.groups(workspace).Occurrences(group)...)
-}
-
-// Resolve closes a group until its error comes back, or opens it again.
-func (s *Service) Resolve(ctx context.Context, by access.Principal, fingerprint string, resolved bool) (errorgroup.Group, error) {
-	groups := s.groups(by.Workspace)
-	var group errorgroup.Stored
-	err := table.Retry(ctx, func() (err error) {
-		if group, err = groups.Load(ctx, fingerprint); err != nil {
-			return err
-		}
-		action := "reopened error group"
-		group.ResolvedAt, group.Reopened = time.Time{}, false
-		if resolved {
-			action = "resolved error group"
-			group.ResolvedAt = s.now()
-		}
-		// Rewriting a count changes the Version that open pages watch.
-		count, err := s.recount(ctx, ref{by.Workspace, fingerprint}, summary{}, summary{})
-		if err != nil {
-			return err
-		}
-		// The audit log outlives an agent, so it gets none of an agent's text.
-		return s.table.Write(ctx, append(groups.Put(group), count, by.Audit(s.now(), action, group.Fingerprint))...)
-	})
-	if err != nil {
-		return errorgroup.Group{}, fmt.Errorf("resolve error group: %w", err)
-	}
-	return group.Group, nil
+	return s.readErrors(ctx, workspace, r, s.groups(workspace).Occurrences(group.Group)...)
 }

@@ -84,6 +84,11 @@ func (e Event) seenBy(reader access.Principal) Event {
 // IsError reports whether the event is an error report, or a status that tells of a new failure.
 func (e Event) IsError() bool { return e.Fingerprint != "" }
 
+// tellsOfError reports whether the event is an error report or a failing status, new or not.
+func (e Event) tellsOfError() bool {
+	return e.Kind == KindError || (e.Kind == KindStatus && e.State.Health() == Failed)
+}
+
 // ErrorSeverity is the severity of an error. A status has none of its own.
 func (e Event) ErrorSeverity() Severity { return cmp.Or(e.Severity, SeverityError) }
 

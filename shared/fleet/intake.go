@@ -48,6 +48,7 @@ func (s *Service) ReportAll(ctx context.Context, by access.Principal, reports []
 			return nil, fmt.Errorf("store %s report: %w", batch[0].Kind, err)
 		}
 	}
+	s.addKnownFixes(ctx, by.Workspace, batches)
 	return results, nil
 }
 

@@ -33,6 +33,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "idempotency key", PK: "{ws}#I#{hash}", SK: "MARK", Retention: kind.Temporary},
 	{Name: "outbox item", PK: "{ws}#R#{agent}#{run}", SK: outboxPrefix + "{order}", Retention: kind.Temporary, Queue: OutboxQueue},
 	{Name: "error group", PK: "{ws}#G#{fingerprint}", SK: "GROUP", Retention: kind.Inactive},
+	{Name: "known fix", PK: "{ws}#G#{fingerprint}", SK: "FIX", Queue: FixQueue},
 	{Name: "agent counts", PK: "{ws}#COUNT", SK: "{shard}"},
 	{Name: "deletion task", PK: "{ws}#TASK#{agent}", SK: purgeTask, Retention: kind.Temporary, Queue: SweepQueue},
 	{Name: "recheck task", PK: "{ws}#TASK#all", SK: recheckTask, Retention: kind.Temporary, Queue: SweepQueue},

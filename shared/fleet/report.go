@@ -108,6 +108,10 @@ type Receipt struct {
 	// Messages are for the model. Waiting has the ids of those that are not delivered yet.
 	Messages []Event  `json:"-"`
 	Waiting  []string `json:"-"`
+	// KnownFix is what fixed the reported error before, if anyone has said.
+	KnownFix string `json:"-"`
+	// fingerprint is that of the reported error, if it has been computed.
+	fingerprint string
 }
 
 // withSignalOf adds what the run has to tell its sender: its stop, and which messages wait.

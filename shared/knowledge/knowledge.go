@@ -36,7 +36,7 @@ const (
 	TypeDoc    = "doc"
 	TypePRD    = "prd"
 	TypeDesign = "design"
-	// TypeFix is a known fix: Markdown that is given to Index, and removed with Delete.
+	// TypeFix is a known fix: see PutFix.
 	TypeFix = "fix"
 )
 
@@ -99,6 +99,9 @@ func (r Ref) check() error {
 	}
 	if r.Type == "" {
 		return fault.Invalid("source_type", required)
+	}
+	if r.isKnownFix() {
+		return r.errKnownFix()
 	}
 	return fault.First(checkName("source_type", r.Type, MaxNameChars), checkName("source_name", r.Name, MaxNameChars))
 }

@@ -194,6 +194,14 @@ func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) erro
 	if err != nil {
 		return err
 	}
+	if target, _ := only(records); target.isKnownFix() {
+		return target.errKnownFix()
+	}
+	return s.delete(ctx, by, ref, records)
+}
+
+// delete removes the one live document among the records of a name.
+func (s *Service) delete(ctx context.Context, by access.Principal, ref Ref, records []record) (err error) {
 	target, refusal := only(records)
 	if refusal == nil {
 		err = table.Retry(ctx, func() error {

@@ -4,22 +4,24 @@ import (
 	"cmp"
 	"context"
 
+	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/figure"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/fleet/errorgroup"
+	"perch/shared/knowledge/fixes"
 	"perch/shared/store/paging"
 	"perch/web/frame"
 )
 
-var errorLists = []string{"open", "resolved", "latest"}
+var errorLists = []string{"open", "resolved", "fixes", "latest"}
 
 type errorsView struct {
 	// List says which of Groups and Latest is filled in.
 	List   string
 	Lists  []string
-	Groups paging.Of[errorgroup.Group]
+	Groups paging.Of[errorgroup.Known]
 	Latest timeline
 }
 
@@ -33,19 +35,23 @@ func (p pages) errorList(r *frame.Request) (frame.Page, error) {
 	if list == "latest" {
 		view.Latest.Events, err = p.fleet.Errors(r.Context(), r.Workspace, r.Paging())
 	} else {
-		filter := errorgroup.Filter{Resolved: list == "resolved", Text: r.Field("q")}
+		filter := errorgroup.Filter{Resolved: list == "resolved", Fixed: list == "fixes", Text: r.Field("q")}
 		view.Groups, err = p.fleet.ErrorGroups(r.Context(), r.Workspace, filter, r.Paging())
 	}
 	return frame.Page{Template: "errors", Title: "Errors", Data: view}, err
 }
 
 type groupView struct {
-	errorgroup.Group
-	Chart chart
+	errorgroup.Known
+	Similar fixes.Similar
+	Chart   chart
 	// Sample is the newest error on the page that has a stack trace, if any has.
 	Sample      fleet.Event
 	Occurrences timeline
 }
+
+// Settings is what the form for the fix edits.
+func (v groupView) Settings() access.Settings { return fleet.FixSettings(v.Fix.Text) }
 
 func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 	group, err := p.fleet.ErrorGroup(r.Context(), r.Workspace, r.PathValue("fingerprint"))
@@ -53,7 +59,10 @@ func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	events, err := p.fleet.Occurrences(r.Context(), r.Workspace, group.Fingerprint, r.Paging())
-	view := groupView{Group: group, Occurrences: timeline{Events: events, NameAgents: true}}
+	view := groupView{Known: group, Occurrences: timeline{Events: events, NameAgents: true}}
+	if err == nil && !group.Resolved() {
+		view.Similar, err = p.fixes.Similar(r.Context(), r.Workspace, group)
+	}
 	for _, e := range events.Rows {
 		if e.StackTrace != "" {
 			view.Sample = e
@@ -71,14 +80,31 @@ func (p pages) errorGroup(r *frame.Request) (frame.Page, error) {
 	return frame.Page{Template: "error-group", Title: text.Chars(group.Title, 60), Data: view}, err
 }
 
+// resolve takes a fix from the group's page. The list's button has no such field.
 func (p pages) resolve(r *frame.Request) (frame.Reply, error) {
-	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), true)
+	change, fix := fleet.Resolution{Resolved: new(true)}, r.Field("fix")
+	if r.Form.Has("fix") {
+		change.Fix = &fix
+	}
+	_, err := p.fixes.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), change)
 	return frame.Redirect{To: "/errors", Notice: "Error resolved. It reopens if it occurs again."}, err
 }
 
 func (p pages) reopen(r *frame.Request) (frame.Reply, error) {
-	_, err := p.fleet.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), false)
+	_, err := p.fixes.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), fleet.Resolution{Resolved: new(false)})
 	return frame.Redirect{To: "/errors", Notice: "Error reopened."}, err
+}
+
+func (p pages) saveFix(r *frame.Request) (frame.Reply, error) {
+	group, err := p.fixes.Resolve(r.Context(), r.Principal, r.PathValue("fingerprint"), fleet.Resolution{Fix: new(r.Field("fix"))})
+	to := frame.Redirect{To: "/errors/" + group.Fingerprint, Notice: "Fix saved. An agent that reports this error gets it in the reply."}
+	if group.Fix.Text == "" {
+		to.Notice = "Fix removed."
+		if group.Gone() {
+			to.To = "/errors?list=fixes"
+		}
+	}
+	return to, err
 }
 
 // findErrors gives open groups, then resolved ones.

@@ -12,6 +12,7 @@ import (
 	"perch/shared/ask"
 	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
+	"perch/shared/knowledge/fixes"
 	"perch/shared/sealing"
 	"perch/shared/spend"
 	"perch/shared/trace"
@@ -20,6 +21,7 @@ import (
 
 type pages struct {
 	fleet   *fleet.Service
+	fixes   *fixes.Service
 	traces  *trace.Service
 	access  *access.Service
 	spend   *spend.Service
@@ -31,8 +33,8 @@ type pages struct {
 var templates embed.FS
 
 // Section returns the pages.
-func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service, reports *spend.Service, alerts *alert.Service, secrets sealing.Service) frame.Section {
-	p := pages{fleet: agents, traces: traces, access: keys, spend: reports, alerts: alerts, secrets: secrets}
+func Section(agents *fleet.Service, known *fixes.Service, traces *trace.Service, keys *access.Service, reports *spend.Service, alerts *alert.Service, secrets sealing.Service) frame.Section {
+	p := pages{fleet: agents, fixes: known, traces: traces, access: keys, spend: reports, alerts: alerts, secrets: secrets}
 	show := func(path string, page func(*frame.Request) (frame.Page, error)) frame.Route {
 		return frame.Route{Pattern: "GET " + path, Need: access.View, Handle: frame.Live(p.version, page)}
 	}
@@ -88,6 +90,7 @@ func Section(agents *fleet.Service, traces *trace.Service, keys *access.Service,
 			show("/errors", p.errorList),
 			show("/errors/{fingerprint}", p.errorGroup),
 			{Pattern: "POST /errors/{fingerprint}/resolve", Need: access.Act, Handle: p.resolve, Back: frame.Live(p.version, p.errorGroup)},
+			{Pattern: "POST /errors/{fingerprint}/fix", Need: access.Act, Handle: p.saveFix, Back: frame.Live(p.version, p.errorGroup)},
 			{Pattern: "POST /errors/{fingerprint}/reopen", Need: access.Act, Handle: p.reopen, Back: frame.Live(p.version, p.errorGroup)},
 			show("/charts", p.charts),
 			// A report reads whole months, which is too much to do at each of the fleet's changes.

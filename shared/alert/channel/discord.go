@@ -57,7 +57,7 @@ func sendDiscord(ctx context.Context, s *Sender, to Target, m Message) error {
 	// An embed may have 6,000 characters in all, which these parts cannot reach.
 	embed := discordEmbed{
 		Title: c.title(), URL: dottedLink(c.url), Color: c.color,
-		Description: fit(c.text, 3600, units, discordMarks.Replace),
+		Description: c.body(3600, units, discordMarks.Replace),
 		Fields: []discordField{
 			{c.noun, fit(c.agent, 400, units, discordMarks.Replace), true},
 			{"Condition", c.label, true},

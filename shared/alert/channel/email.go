@@ -49,7 +49,7 @@ func sendEmail(ctx context.Context, s *Sender, to Target, m Message) error {
 		return err
 	}
 	c := m.card()
-	text := fmt.Sprintf("%s\n\n%s\n\n%s\n", c.headline(), cut(c.text, 16000), lines(c.about, c.footer()))
+	text := fmt.Sprintf("%s\n\n%s\n\n%s\n", c.headline(), c.body(16000, units, asIs), lines(c.about, c.footer()))
 	if c.url != "" {
 		text += c.linkText + ": " + c.url + "\n"
 	}

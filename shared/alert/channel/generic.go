@@ -36,6 +36,7 @@ type Webhook struct {
 	Incidents []string  `json:"incidents,omitempty"`
 	Questions []string  `json:"questions,omitempty"`
 	Repeats   int       `json:"repeats,omitempty"`
+	KnownFix  string    `json:"known_fix,omitempty"`
 
 	Resolution Resolution `json:"resolution,omitempty"`
 	Owner      string     `json:"owner,omitempty"`
@@ -55,7 +56,7 @@ func sendGeneric(ctx context.Context, s *Sender, to Target, m Message) error {
 	body := text.MustJSON(Webhook{
 		Event: "mcpolly_alert", ID: a.ID, Condition: a.Condition, AgentID: a.AgentID, AgentName: a.AgentName, RunID: a.RunID,
 		Message: a.Message, Timestamp: Clock(a.At), Since: a.Since, URL: a.URL, Rule: m.Rule,
-		Severity: a.Severity, Incidents: a.Incidents, Questions: a.Questions, Repeats: a.Repeats,
+		Severity: a.Severity, Incidents: a.Incidents, Questions: a.Questions, Repeats: a.Repeats, KnownFix: a.KnownFix,
 		Resolution: a.Resolution, Owner: a.Owner, Subject: a.Subject, Origin: a.Origin,
 	})
 	signer, err := standardwebhooks.NewWebhook(to.Secret)

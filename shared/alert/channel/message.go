@@ -71,6 +71,8 @@ type Alert struct {
 	Incidents []string `json:"incidents,omitempty"`
 	// Repeats counts the times that this error was not sent since it last was.
 	Repeats int `json:"repeats,omitempty"`
+	// KnownFix is what someone said fixed this error before.
+	KnownFix string `json:"known_fix,omitempty"`
 	// AgentDeleted is set once the agent is gone, with its text and its pages.
 	AgentDeleted bool `json:"agent_deleted,omitempty"`
 	// Quoted has the ids of the agents whose names or words are in a digest.
@@ -160,6 +162,8 @@ func (a Alert) About() string {
 type card struct {
 	look
 	agent, text, rule string
+	// fixes is the alerts' known fixes, in the same state. body joins it and text.
+	fixes string
 	// noun heads agent, which may be another subject.
 	noun          string
 	at, since     time.Time
@@ -177,7 +181,7 @@ func (m Message) card() card {
 		look: first.look(), agent: cmp.Or(oneLine(first.Title()), "(no name)"), rule: oneLine(m.Rule),
 		at: m.Alerts[len(m.Alerts)-1].At, since: first.Since, url: first.URL, linkText: "Open in Perch",
 	}
-	c.noun = "Agent"
+	c.noun, c.fixes = "Agent", knownFixes(m.Alerts)
 	if first.Subject != "" {
 		c.noun = "About"
 	}

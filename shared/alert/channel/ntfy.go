@@ -61,7 +61,7 @@ func sendNtfy(ctx context.Context, s *Sender, to Target, m Message) error {
 	message := ntfyMessage{
 		Topic: topic, Title: fit(c.headline(), 250, bytesOf, asIs), Priority: 4, Click: c.url,
 		// Past 4,096 bytes a message becomes an attachment, and JSON may double its size.
-		Message: lines(fit(c.text, 2600, bytesOf, asIs), fit(c.about, 500, bytesOf, asIs), fit(c.footer(), 250, bytesOf, asIs)),
+		Message: lines(c.body(2600, bytesOf, asIs), fit(c.about, 500, bytesOf, asIs), fit(c.footer(), 250, bytesOf, asIs)),
 	}
 	if c.hasButton() {
 		message.Actions = []ntfyAction{{Action: "view", Label: c.linkText, URL: c.url, Clear: true}}

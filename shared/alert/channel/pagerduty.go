@@ -32,12 +32,13 @@ type pagerDutyPayload struct {
 	Severity string `json:"severity"`
 	Class    string `json:"class"`
 	Details  struct {
-		Message string `json:"message"`
-		RunID   string `json:"run_id,omitempty"`
-		Owner   string `json:"owner,omitempty"`
-		Origin  string `json:"origin,omitempty"`
-		Since   string `json:"since"`
-		Rule    string `json:"rule"`
+		Message  string `json:"message"`
+		KnownFix string `json:"known_fix,omitempty"`
+		RunID    string `json:"run_id,omitempty"`
+		Owner    string `json:"owner,omitempty"`
+		Origin   string `json:"origin,omitempty"`
+		Since    string `json:"since"`
+		Rule     string `json:"rule"`
 	} `json:"custom_details"`
 }
 
@@ -71,6 +72,7 @@ func sendPagerDuty(ctx context.Context, s *Sender, to Target, m Message) error {
 	}
 	details := &event.Payload.Details
 	details.Message, details.Since, details.Rule = cut(c.text, 16000), Clock(c.since), c.rule
+	details.KnownFix = printable(a.KnownFix)
 	details.RunID, details.Owner, details.Origin = a.RunID, a.Owner, a.Origin.String()
 	if c.url != "" {
 		event.Links = []pagerDutyLink{{c.url, c.linkText}}

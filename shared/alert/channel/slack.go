@@ -65,6 +65,9 @@ func sendSlack(ctx context.Context, s *Sender, to Target, m Message) error {
 		attachment.Blocks = slices.Insert(attachment.Blocks, 2, slackBlock{Type: "section", Text: link})
 		attachment.Fallback = fit(c.headline()+": "+oneLine(c.text), 300, units, slackEntities.Replace)
 	}
+	if c.fixes != "" { // right under the text
+		attachment.Blocks = slices.Insert(attachment.Blocks, 2, slackBlock{Type: "section", Text: slackUserText("", c.fixes, 3000)})
+	}
 	return s.postJSON(ctx, to, to.URL, slackMessage{Attachments: []slackAttachment{attachment}})
 }
 

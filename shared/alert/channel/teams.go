@@ -53,7 +53,7 @@ func sendTeams(ctx context.Context, s *Sender, to Target, m Message) error {
 	// A message may have 28 KB, and JSON spends at most six bytes on a character.
 	for _, run := range []teamsRun{
 		{Text: cut(c.headline(), 250), Weight: "bolder", Color: teamsColors[c.color]},
-		{Text: cut(c.text, 3000)},
+		{Text: c.body(3000, units, asIs)},
 		{Text: cut(c.about, 600)},
 		{Text: cut(c.footer(), 250), IsSubtle: true},
 	} {

@@ -70,7 +70,7 @@ func sendTelegram(ctx context.Context, s *Sender, to Target, m Message) error {
 	}
 	c := m.card()
 	// Telegram finds @mentions and /commands even in plain text, though not in a code block.
-	quoted := lines(c.noun+": "+cut(c.agent, 200), cut(c.text, 2600), cut(c.about, 500), cut(c.footer(), 250))
+	quoted := lines(c.noun+": "+cut(c.agent, 200), c.body(2600, units, asIs), cut(c.about, 500), cut(c.footer(), 250))
 	message := telegramMessage{
 		ChatID:   telegramChat(to, u),
 		Text:     cut(c.label+"\n"+quoted+"\n"+c.url, 4096),

@@ -36,7 +36,7 @@ func FleetTools(agents *fleet.Service) []Tool {
 		}),
 		f.reportTool(fleet.KindError, tool.Spec{
 			Name:        "post_error",
-			Description: "Report a failure when it happens. Use severity warning if you can go on; the others mark the run as failed.",
+			Description: "Report a failure when it happens. Use severity warning if you can go on; the others mark the run as failed. A known_fix in the reply is what fixed it before.",
 			Example:     `{"agent_id": "…", "message": "The warehouse refused the query", "severity": "error"}`,
 		}),
 		f.reportTool(fleet.KindToolCall, tool.Spec{

@@ -26,8 +26,6 @@ func FleetRoutes(agents *fleet.Service) []Route {
 		route(Spec{Pattern: "GET /agents/{id}/errors", Need: access.Read, Summary: "List an agent's errors, newest first"}, f.agentErrors),
 		route(Spec{Pattern: "GET /agents/{id}/tool-calls", Need: access.Read, Summary: "List an agent's tool calls, newest first"}, f.toolCalls),
 		route(Spec{Pattern: "GET /errors", Need: access.Read, Summary: "List the errors of all agents, newest first"}, f.errorFeed),
-		route(Spec{Pattern: "GET /errors/groups", Need: access.Read, Summary: "List error groups, the latest to recur first"}, f.errorGroups),
-		route(Spec{Pattern: "PATCH /errors/groups/{fingerprint}", Need: access.Act, Summary: "Resolve an error group, or reopen it"}, f.resolveGroup),
 		route(Spec{Pattern: "GET /stats", Need: access.Read, Summary: "Get runs, tool calls, tokens and cost by hour or day"}, f.stats),
 
 		route(Spec{Pattern: "POST /status", Need: access.Report, Summary: "Report a status"}, postReport[ofStatus](f.fleet)),

@@ -8,7 +8,6 @@ import (
 	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
 	"perch/shared/fleet"
-	"perch/shared/fleet/errorgroup"
 	"perch/shared/fleet/rollup"
 	"perch/shared/spend"
 )
@@ -87,51 +86,6 @@ func toolCallEventOf(e fleet.Event) ToolCallEvent {
 func (f fleetRoutes) toolCalls(ctx context.Context, c access.Principal, in *agentList) (*list[ToolCallEvent], error) {
 	events, err := f.fleet.Events(ctx, c, in.ID, in.page(), fleet.KindToolCall)
 	return listOf(&in.Paging, events, toolCallEventOf), err
-}
-
-// ErrorGroup is the errors that differ only in what varies between repeats.
-type ErrorGroup struct {
-	Fingerprint string             `json:"fingerprint"`
-	Title       string             `json:"title" doc:"The start of the latest message"`
-	Severity    fleet.Severity     `json:"severity"`
-	Count       int                `json:"count"`
-	FirstSeenAt time.Time          `json:"first_seen_at"`
-	LastSeenAt  time.Time          `json:"last_seen_at"`
-	Resolved    bool               `json:"resolved"`
-	Agents      []errorgroup.Agent `json:"agents" doc:"The 20 most recently hit"`
-}
-
-func errorGroupOf(g errorgroup.Group) ErrorGroup {
-	agents := make([]errorgroup.Agent, len(g.Agents))
-	for i, hit := range g.Agents {
-		agents[i] = hit.Agent
-	}
-	return ErrorGroup{
-		Fingerprint: g.Fingerprint, Title: g.Title, Severity: g.Severity, Count: g.Count,
-		FirstSeenAt: g.FirstSeen, LastSeenAt: g.LastSeen, Resolved: g.Resolved(), Agents: agents,
-	}
-}
-
-func (f fleetRoutes) errorGroups(ctx context.Context, c access.Principal, in *struct {
-	Paging
-	Resolved bool   `query:"resolved" doc:"List the resolved groups in place of the open ones"`
-	Text     string `query:"q" doc:"Filter by part of the title"`
-}) (*list[ErrorGroup], error) {
-	groups, err := f.fleet.ErrorGroups(ctx, c.Workspace, errorgroup.Filter{Resolved: in.Resolved, Text: in.Text}, in.page())
-	return listOf(&in.Paging, groups, errorGroupOf), err
-}
-
-// Resolution is the body that resolves or reopens a group.
-type Resolution struct {
-	Resolved bool `json:"resolved"`
-}
-
-func (f fleetRoutes) resolveGroup(ctx context.Context, c access.Principal, in *struct {
-	Fingerprint string `path:"fingerprint"`
-	Body        Resolution
-}) (*reply[ErrorGroup], error) {
-	group, err := f.fleet.Resolve(ctx, c, in.Fingerprint, in.Body.Resolved)
-	return answer(errorGroupOf(group), err)
 }
 
 // StatsPeriod is what happened in one hour or one UTC day.

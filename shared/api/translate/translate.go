@@ -39,7 +39,7 @@ func SentAt(header string) (time.Time, error) {
 
 // Receipt translates a receipt.
 func Receipt(r fleet.Receipt) v1.Receipt {
-	return v1.Receipt{Status: "ok", ID: r.EventID, AgentID: r.AgentID, Signal: Signal(r)}
+	return v1.Receipt{Status: "ok", ID: r.EventID, AgentID: r.AgentID, KnownFix: r.KnownFix, Signal: Signal(r)}
 }
 
 // Agent translates an agent.

@@ -93,8 +93,9 @@ func (r Report) As(kind vocab.Kind, idempotencyKey string) Report {
 type Receipt struct {
 	Status string `json:"status" enum:"ok"`
 	// ID is the event's.
-	ID      string `json:"id,omitempty"`
-	AgentID string `json:"agent_id"`
+	ID       string `json:"id,omitempty"`
+	AgentID  string `json:"agent_id"`
+	KnownFix string `json:"known_fix,omitempty" doc:"What a teammate said fixed this error before"`
 	Signal
 }
 

@@ -1,5 +1,5 @@
-// Package errorgroup groups a workspace's errors by fingerprint. The fleet
-// stores the errors themselves, and writes their groups with them.
+// Package errorgroup groups a workspace's errors by fingerprint, and keeps their known
+// fixes. The fleet stores the errors themselves, and writes their groups with them.
 package errorgroup
 
 import (
@@ -49,6 +49,8 @@ type Group struct {
 	Trend rollup.Hours `json:"trend"`
 	// Alias, in a group of format 1, is the fingerprint that its error has now.
 	Alias string `json:"alias,omitempty"`
+	// FixUnder is that fingerprint if it cannot be an alias, because another group has it.
+	FixUnder string `json:"fix_under,omitempty"`
 }
 
 // Hit is an agent in a group.
@@ -165,19 +167,33 @@ func (g *Group) forget(agentID string) {
 type Filter struct {
 	// Resolved lists the resolved groups in place of the open ones.
 	Resolved bool
+	// Fixed lists the groups that have a fix, whether open, resolved or no longer kept.
+	Fixed bool
 	// Text keeps the groups whose title contains it, in any letter case. One
 	// page looks through at most 5,000 groups, and its Next goes on from there.
 	Text string
 }
 
-// List lists groups, the latest to recur first.
-func List(ctx context.Context, t table.Table, workspace string, f Filter, r paging.Request) (paging.Of[Group], error) {
-	q := table.Query{Index: table.ByA, PK: ListPK(workspace, f.Resolved), Reverse: true}
-	if f.Text != "" {
+// List lists groups with their fixes, the latest to recur first.
+func (s Store) List(ctx context.Context, f Filter, r paging.Request) (paging.Of[Known], error) {
+	if f.Fixed {
+		return s.listFixed(ctx, f.Text, r)
+	}
+	groups, err := search(ctx, s.Table, ListPK(s.Workspace, f.Resolved), f.Text, r, func(g Group) string { return g.Title })
+	if err != nil {
+		return paging.Of[Known]{}, err
+	}
+	return s.withFixes(ctx, groups)
+}
+
+// search lists the records of a partition of index A whose textOf contains a text, the last first.
+func search[T any](ctx context.Context, t table.Table, pk, text string, r paging.Request, textOf func(T) string) (paging.Of[T], error) {
+	q := table.Query{Index: table.ByA, PK: pk, Reverse: true}
+	if text != "" {
 		q.Limit = paging.Whole
 	}
 	items, position := paging.Items(ctx, t, r, q)
-	text, looked, stoppedAt := strings.ToLower(f.Text), 0, ""
+	wanted, looked, stoppedAt := strings.ToLower(text), 0, ""
 	bounded := func(yield func(table.Item, error) bool) {
 		for it, err := range items {
 			if !yield(it, err) {
@@ -190,9 +206,9 @@ func List(ctx context.Context, t table.Table, workspace string, f Filter, r pagi
 			}
 		}
 	}
-	found, err := paging.Take(r, bounded, position, func(it table.Item) (Group, bool, error) {
-		group, err := table.Decode[Group](it)
-		return group, strings.Contains(strings.ToLower(group.Title), text), err
+	found, err := paging.Take(r, bounded, position, func(it table.Item) (T, bool, error) {
+		record, err := table.Decode[T](it)
+		return record, strings.Contains(strings.ToLower(textOf(record)), wanted), err
 	})
 	if stoppedAt != "" {
 		found.Next = paging.Cursor(stoppedAt)

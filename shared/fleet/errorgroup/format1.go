@@ -81,3 +81,29 @@ func (s Store) latestErrors(ctx context.Context, fingerprint string) (errs []Err
 	}
 	return errs, nil
 }
+
+// linkEarly links a group of format 1 to the fingerprint that its error has now,
+// before that error comes back, since a fix is stored under it. Put stores the link.
+func (s Store) linkEarly(ctx context.Context, g *Stored) error {
+	if g.Count == 0 || g.fixFingerprint() != g.Fingerprint || Fingerprint(g.Title) == g.Fingerprint {
+		return nil
+	}
+	latest, err := table.Collect(s.history(ctx, g.Group), 1) // the title may be cut
+	if err != nil || len(latest) == 0 {
+		return err
+	}
+	now := Fingerprint(latest[0].Message)
+	if now == g.Fingerprint {
+		return nil
+	}
+	items, err := s.Table.Get(ctx, Key(s.Workspace, now))
+	if err != nil {
+		return err
+	}
+	if items[0].Exists() {
+		g.FixUnder = now
+	} else {
+		g.Alias, g.newAlias = now, items[0]
+	}
+	return nil
+}

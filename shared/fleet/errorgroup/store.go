@@ -27,6 +27,8 @@ const OpsPerError = 2
 type Stored struct {
 	Group
 	Item table.Item
+	// newAlias, unless zero, is the missing item of an Alias that has just been set.
+	newAlias table.Item
 }
 
 // record is what a fingerprint's key holds: a group, or an alias of one.
@@ -40,20 +42,11 @@ type alias struct {
 	SameAs string `json:"same_as,omitempty"`
 }
 
-// Load returns the group that has a fingerprint's errors.
-func (s Store) Load(ctx context.Context, fingerprint string) (Stored, error) {
-	missing := fault.NotFound("Error group not found")
-	if _, err := hex.DecodeString(fingerprint); err != nil || len(fingerprint) != 16 {
-		return Stored{}, missing
-	}
-	groups, err := s.Find(ctx, []string{fingerprint})
-	if err != nil {
-		return Stored{}, err
-	}
-	if groups[fingerprint].Count == 0 {
-		return Stored{}, missing
-	}
-	return *groups[fingerprint], nil
+var errMissing = fault.NotFound("Error group not found")
+
+func wellFormed(fingerprint string) bool {
+	_, err := hex.DecodeString(fingerprint)
+	return err == nil && len(fingerprint) == 16
 }
 
 // Find returns the group of each fingerprint, which is empty if there is none.
@@ -115,7 +108,11 @@ func (s Store) Put(g Stored) []table.Op {
 		return s.Delete(g)
 	}
 	g.Item.A = table.Key{PK: ListPK(s.Workspace, g.Resolved()), SK: table.Stamp(g.LastSeen) + g.Fingerprint}
-	return []table.Op{table.Put(g.Item.With(g.Group))}
+	ops := []table.Op{table.Put(g.Item.With(g.Group))}
+	if g.newAlias.PK != "" {
+		ops = append(ops, table.Put(g.newAlias.With(alias{SameAs: g.Fingerprint})))
+	}
+	return ops
 }
 
 // Delete returns the writes that delete a group and its alias.
