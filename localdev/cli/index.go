@@ -17,7 +17,6 @@ import (
 	"perch/localdev/config"
 	"perch/localdev/docfiles"
 	v1 "perch/shared/api/v1"
-	"perch/shared/base/text"
 	"perch/shared/base/urlpath"
 	"perch/shared/knowledge"
 )
@@ -165,7 +164,7 @@ func (r *indexRun) send(ctx context.Context, file docfiles.File, data []byte) er
 	case reason != nil:
 		r.Skipped = append(r.Skipped, docfiles.Skip{Name: file.Name, Project: file.Project, Reason: *reason})
 		return nil
-	case was.SHA256 == text.SHA256(string(data)):
+	case was.SHA256 == knowledge.Digest(data):
 		r.unchanged++
 		return nil
 	}

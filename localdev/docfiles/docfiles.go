@@ -4,6 +4,7 @@
 package docfiles
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -212,9 +213,10 @@ func Read(file fs.File) ([]byte, error) {
 	if err := knowledge.CheckSize(info.Size()); err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.LimitReader(file, extract.MaxFileBytes+1)) // a pipe has no size
+	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	size, err := data.ReadFrom(io.LimitReader(file, extract.MaxFileBytes+1)) // a pipe has no size
 	if err != nil {
 		return nil, err
 	}
-	return data, knowledge.CheckSize(int64(len(data)))
+	return data.Bytes(), knowledge.CheckSize(size)
 }

@@ -46,7 +46,8 @@ type stored struct {
 	Bytes  int    `json:"bytes,omitempty"`
 }
 
-func digest(data []byte) string {
+// Digest is the SHA-256 by which a Source describes its original.
+func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
@@ -81,10 +82,10 @@ func (f stored) eachPart(work func(n int) error) error {
 // so a crash leaves nothing for good.
 func (s *Service) keep(ctx context.Context, workspace string, data []byte) (stored, error) {
 	if len(data) <= maxInline {
-		return stored{Inline: data, SHA256: digest(data), Bytes: len(data)}, nil
+		return stored{Inline: data, SHA256: Digest(data), Bytes: len(data)}, nil
 	}
 	f := newBlobs(workspace, len(data))
-	f.SHA256 = digest(data)
+	f.SHA256 = Digest(data)
 	if err := s.overwrite(ctx, s.discard(workspace, f, keepReplaced)); err != nil {
 		return stored{}, err
 	}
@@ -97,7 +98,7 @@ func (s *Service) keep(ctx context.Context, workspace string, data []byte) (stor
 // load returns the bytes, or errLost.
 func (s *Service) load(ctx context.Context, f stored) ([]byte, error) {
 	data, err := s.loadUnchecked(ctx, f)
-	if err == nil && digest(data) != f.SHA256 {
+	if err == nil && Digest(data) != f.SHA256 {
 		return nil, errLost
 	}
 	return data, err

@@ -92,7 +92,7 @@ func (s *Service) write(ctx context.Context, by access.Principal, d draft) (Ref,
 
 // store makes a draft the truth, unless it already is. It returns chunks only if it made them.
 func (s *Service) store(ctx context.Context, by access.Principal, d draft) (written record, chunks []chunk.Chunk, err error) {
-	sha256 := digest(d.data)
+	sha256 := Digest(d.data)
 	at, err := s.locate(ctx, by.Workspace, d.File, sha256)
 	if err != nil {
 		return record{}, nil, err

@@ -146,6 +146,9 @@ func (p pages) putPart(r *frame.Request) (frame.Reply, error) {
 	if err == nil && !upload.Final() {
 		err = p.documents.PutPart(r.Context(), r.Principal, upload.ID, n, data)
 	}
+	if fault.Is(err, fault.KindConflict) { // the script lost the answer to the last part, and has sent it again
+		err = nil
+	}
 	if err == nil && !upload.Final() && (n+1)*knowledge.PartBytes >= size {
 		upload, err = p.documents.Finish(r.Context(), r.Principal, upload.ID, "")
 	}
