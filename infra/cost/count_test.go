@@ -86,12 +86,12 @@ func count(t *testing.T) (found counts) {
 	c.Do(c.Admin, "POST /alerts", `{"name":"silence","condition":"agent_silent","webhook_url":"`+apptest.Down(c.T)+`"}`).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /servers", fmt.Sprintf(`{"name":"up","url":%q}`, upstreamtest.NewMock(t, "look").URL)).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /embeddings/index", `{"source_type":"doc","source_name":"a","content":"Invoices are kept."}`).Expect(http.StatusOK)
-	c.tick("Silence", "Alerts", "Indexer", "Migration")
+	c.tick("Silence", "Alerts", "Indexer", "Extractor", "Migration")
 
 	nothing := func(int, int) {}
 	ticks := c.minutes(10, nothing).Times(1.0 / 10)
 	c.usage = Usage{}
-	c.tick("Indexer", "Catalog", "Retention", "Migration")
+	c.tick("Indexer", "Extractor", "Catalog", "Retention", "Migration")
 	found.idleMinute = ticks.Plus(1.0/60, c.usage)
 	found.idleMinute.TableBytes = 0 // the jobs' few records do not grow
 

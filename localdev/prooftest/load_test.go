@@ -233,6 +233,7 @@ func (w *worker) writeDocument() error {
 		return nil
 	}
 	text := fmt.Sprintf("%s%s\n\nRestart the queue, then check its depth.\n", strings.TrimPrefix(w.name, "agent-"), word(len(w.runs)))
+	text += strings.Repeat(" ", 3000) // so that it is kept in a blob, and not in its record
 	w.documents[name] = text
 	return w.insist(post("/embeddings/index", rest.Document{Ref: knowledge.Ref{Type: "note", Name: name}, Content: &text}), nil)
 }
