@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"perch/localdev/cli/startup"
@@ -62,8 +65,12 @@ func handleHook(ctx context.Context, args []string, env *Env) error {
 	}
 	invocation := setup.HookInvocation(args[0], dirs, env.Getenv)
 	invocation.Args = args[1:]
+	invocation.StartHold = func(input []byte) error { return startHold(env, dirs, args[0], input) }
 	if slices.Contains(invocation.Args, coding.HoldArg) {
 		startup.Done()
+		// A client ends this hook when its person answers, and Perch must then be told.
+		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
 		store.Hold(ctx, invocation, env.Stdin, env.Stdout)
 		return nil
 	}
@@ -92,17 +99,35 @@ func wakeSender(env *Env, dirs config.Dirs) error {
 	if !hook.Open(dirs.State).NeedsSender(hook.Destination(env.Getenv)) {
 		return nil
 	}
+	return startDetached(env, dirs, nil, "hook", "sender")
+}
+
+// startHold gives its input through a pipe, as that has the whole command, which no file is to hold.
+func startHold(env *Env, dirs config.Dirs, client string, input []byte) error {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	if err := errors.Join(startDetached(env, dirs, reader, "hook", client, coding.HoldArg), reader.Close()); err != nil {
+		return err
+	}
+	_, err = writer.Write(input)
+	return err
+}
+
+func startDetached(env *Env, dirs config.Dirs, stdin io.Reader, args ...string) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	sender := exec.Command(program, "hook", "sender")
-	sender.Dir, sender.Env = dirs.State, env.Environ
-	daemon.Detach(sender)
-	if err := sender.Start(); err != nil {
+	command := exec.Command(program, args...)
+	command.Dir, command.Env, command.Stdin = dirs.State, env.Environ, stdin
+	daemon.Detach(command)
+	if err := command.Start(); err != nil {
 		return err
 	}
-	return sender.Process.Release()
+	return command.Process.Release()
 }
 
 type senderCommand struct{}
@@ -124,6 +149,7 @@ func (senderCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error 
 			}
 			return perch.StopSignal(ctx, agentName, runID)
 		},
+		Inbox: func() (hook.Inbox, error) { return env.reporter() },
 	})
 }
 

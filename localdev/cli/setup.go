@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type setupCommand struct {
 	URL            string `help:"A team's Perch (default: PERCH_URL, else the saved one, else this machine's)."`
 	Key            string `help:"An agent key for it. With neither that nor a sign-in, setup signs you in."`
 	AllTools       bool   `help:"Give the client all of Perch's tools, and not the lean list."`
+	AnswerInPerch  *bool  `negatable:"" help:"Send your clients' permission prompts and questions to Perch, so that you can answer them there too."`
 	DryRun         bool   `help:"Show each change, and make none."`
 	ReplaceMcpolly bool   `help:"Remove the client's mcpolly entry."`
 	Undo           bool   `help:"Take Perch out again."`
@@ -39,6 +41,7 @@ func (*setupCommand) Help() string {
   perch setup cursor --project --dry-run
   perch setup codex --url https://perch.example.com
   perch setup gemini --all-tools
+  perch setup claude --answer-in-perch
   perch setup claude --undo`
 }
 
@@ -76,7 +79,10 @@ func (c *setupCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) erro
 	if err := c.save(env, dirs, endpoint); err != nil {
 		return err
 	}
-	if err := c.apply(env, plan); err != nil || c.DryRun {
+	if err := c.apply(env, plan); err != nil {
+		return err
+	}
+	if err := c.chooseAnswers(env, dirs); err != nil || c.DryRun {
 		return err
 	}
 	if err := checkConnection(ctx, env); err != nil {
@@ -120,6 +126,30 @@ func (c *setupCommand) apply(env *Env, plan setup.Plan) error {
 		fmt.Fprintln(env.Stdout, note)
 	}
 	return nil
+}
+
+// chooseAnswers saves the choice of --answer-in-perch, and says how things stand.
+func (c *setupCommand) chooseAnswers(env *Env, dirs config.Dirs) error {
+	user, err := config.Load(dirs, "")
+	if err != nil {
+		return err
+	}
+	on := *cmp.Or(c.AnswerInPerch, &user.Hooks.AnswerInPerch)
+	if on != user.Hooks.AnswerInPerch {
+		fmt.Fprintf(env.Stdout, "hooks.answer_in_perch: %v goes in %s, for all your clients.\n", on, dirs.SettingsFile())
+	}
+	switch answerable := coding.Named(c.Client).Answerable(); {
+	case on && answerable:
+		fmt.Fprintln(env.Stdout, "Permission prompts and questions go to Perch, with their whole commands. Answer them there or at the terminal. --no-answer-in-perch turns that off.")
+	case on:
+		fmt.Fprintf(env.Stdout, "%s lets no other program answer its prompts, so they stay where they are.\n", c.Client)
+	case answerable:
+		fmt.Fprintln(env.Stdout, "To answer permission prompts from Perch too, as on your phone, add --answer-in-perch. That sends each whole command there.")
+	}
+	if on == user.Hooks.AnswerInPerch || c.DryRun {
+		return nil
+	}
+	return config.SaveAnswerInPerch(dirs, on)
 }
 
 func confirm(env *Env, question string) bool {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"perch/localdev/config/datafile"
+	"perch/shared/base/text"
 )
 
 var claude = Client{
@@ -44,7 +45,7 @@ func claudeFiles(o Options, note func(string)) []File {
 		if event == "PreToolUse" && o.Project != "" {
 			group.Hooks[0].Command += ignoreStatus
 		}
-		// Claude Code asks its person while these hooks run, so one can stay to withdraw the question.
+		// Claude Code asks its person while these hooks run, so one can stay to answer or withdraw the question.
 		if event == "PermissionRequest" {
 			group.Hooks = append(group.Hooks, handler{Type: "command", Command: o.command("hook", o.Client, HoldArg), Timeout: holdTimeout})
 		}
@@ -144,6 +145,9 @@ func readClaude(in Input) Event {
 	case "CronCreate", "ScheduleWakeup":
 		e.Scheduled = []string{in.object("tool_input").text("prompt")}
 	}
+	if e.Kind == Permission {
+		e.Dialog = claudeDialog(e.Call, in)
+	}
 	for _, cron := range get[[]Fields](in.Fields, "session_crons") {
 		e.Scheduled = append(e.Scheduled, cron.text("prompt"))
 	}
@@ -162,6 +166,33 @@ func readClaude(in Input) Event {
 		e.Kind = Idle
 	}
 	return e
+}
+
+func claudeDialog(call Call, in Input) *Dialog {
+	if call.Tool == "AskUserQuestion" {
+		return readQuestions(get[[]Fields](in.object("tool_input"), "questions"), "question")
+	}
+	return &Dialog{Tool: call.Tool, Arguments: call.Input, Dir: in.text("cwd")}
+}
+
+// answerClaude answers a dialog. Claude Code takes the approval of a tool that asks only with its input.
+func answerClaude(e Event, a Answer) *specificOutput {
+	allow := &permissionDecision{Behavior: "allow"}
+	switch {
+	case len(e.Dialog.Questions) > 0:
+		answers := map[string]string{}
+		for i, question := range e.Dialog.Questions {
+			answers[question.Key] = a.Texts[i]
+		}
+		input := fieldsOf(e.Call.Input)
+		input["answers"] = text.MustJSON(answers)
+		allow.Input = text.MustJSON(input)
+	case !a.Approved:
+		return denyPermission(a.denial(), false)
+	case e.Call.Asks:
+		allow.Input = e.Call.Input
+	}
+	return &specificOutput{Event: "PermissionRequest", Decision: allow}
 }
 
 func claudeInstance(in Input) Instance {
@@ -189,6 +220,8 @@ func claudeUnattended(in Input) bool {
 // spends. Claude Code ignores that after a call that failed, and obeys at the next.
 func replyClaude(e Event, v Verdict) any {
 	switch {
+	case v.Answer != nil:
+		return commonReply{Specific: answerClaude(e, *v.Answer)}
 	case v.Context != "" && e.Kind == TurnEnd: // a reason to block would reach the model twice, and as an error
 		return commonReply{SystemMessage: v.Notice, Specific: &specificOutput{Event: e.Name, Context: v.Context}}
 	case v.Stop == "":

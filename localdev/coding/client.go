@@ -32,8 +32,8 @@ type Client struct {
 	sent func(Input) bool
 	// gates are the events at which a reply can hold the client back. There the hook first asks Perch about the run.
 	gates []Kind
-	// reply gives the hook's output, or nil for none. It must never approve a
-	// call, which would skip the person's own prompt.
+	// reply gives the hook's output, or nil for none. It must approve a call
+	// only by Verdict.Answer, as that skips the person's own prompt.
 	reply func(Event, Verdict) any
 	// readLine translates a line of the file that Event.Transcript names, for
 	// what no hook tells. Each line is read once, in order, soon after it is written.
@@ -51,6 +51,9 @@ type Client struct {
 	holds bool
 	// endsHold is set if the client ends the hook with HoldArg when its question is answered. For another, readStatus tells.
 	endsHold bool
+
+	// attach is for a client that takes the answer to a dialog from another program. See Client.Attach.
+	attach func(context.Context, Event) (Attachment, error)
 
 	// handshakes are the names that the client gives itself to an MCP server.
 	handshakes []string

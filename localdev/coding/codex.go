@@ -4,15 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/coder/websocket"
-	"github.com/coder/websocket/wsjson"
 
 	"perch/localdev/config/datafile"
 	v1 "perch/shared/api/v1"
@@ -29,6 +24,7 @@ var codex = Client{
 	reply:      replyCodex,
 	readLine:   readCodexLine,
 	interrupt:  interruptCodex,
+	attach:     attachCodex,
 	caller:     codexCaller,
 	handshakes: []string{"codex-mcp-client"},
 }
@@ -75,6 +71,11 @@ func readCodex(in Input) Event {
 		}
 	case "spawn_agent":
 		e.Call.Delegates = true
+	}
+	e.Call.ParentID = in.text("parent_tool_use_id")
+	// No hook fires for a question but that of its tool.
+	if e.Kind == Permission || e.Kind == BeforeCall && e.Call.Tool == "request_user_input" {
+		e.Dialog = &Dialog{Tool: e.Call.Tool, Arguments: e.Call.Input, Dir: e.Dir}
 	}
 	return e
 }
@@ -217,48 +218,4 @@ func interruptCodex(ctx context.Context, i Interruption) error {
 		return interruptCodexTurns(ctx, i)
 	}
 	return interruptProcess(ctx, i, isCodex, "codex resume")
-}
-
-type codexRequest struct {
-	ID     int    `json:"id"`
-	Method string `json:"method"`
-	Params any    `json:"params"`
-}
-
-// interruptCodexTurns asks the shared server, which speaks JSON-RPC over a WebSocket.
-func interruptCodexTurns(ctx context.Context, i Interruption) error {
-	socket, err := filepath.EvalSymlinks(i.Instance.Socket) // the link's own path may be too long to dial
-	if err != nil {
-		return err
-	}
-	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", socket)
-	}}
-	conn, _, err := websocket.Dial(ctx, "ws://localhost/", &websocket.DialOptions{HTTPClient: &http.Client{Transport: transport}}) //nolint:bodyclose // the connection has the body
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.CloseNow() }()
-
-	requests := []codexRequest{{ID: 1, Method: "initialize", Params: map[string]any{"clientInfo": map[string]string{"name": serverName, "version": "1"}}}}
-	for thread, turn := range i.Turns {
-		params := map[string]string{"threadId": cmp.Or(thread, i.Session), "turnId": turn}
-		requests = append(requests, codexRequest{ID: len(requests) + 1, Method: "turn/interrupt", Params: params})
-	}
-	for _, request := range requests {
-		if err := wsjson.Write(ctx, conn, request); err != nil {
-			return err
-		}
-	}
-	// A turn that has ended by itself gets an error, which is as good.
-	for unanswered := len(requests); unanswered > 0; {
-		var message Fields
-		if err := wsjson.Read(ctx, conn, &message); err != nil {
-			return err
-		}
-		if !message.has("method") {
-			unanswered--
-		}
-	}
-	return nil
 }

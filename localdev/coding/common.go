@@ -3,6 +3,8 @@ package coding
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -109,9 +111,10 @@ type specificOutput struct {
 }
 
 type permissionDecision struct {
-	Behavior  string `json:"behavior"`
-	Message   string `json:"message"`
-	Interrupt bool   `json:"interrupt,omitempty"`
+	Behavior  string          `json:"behavior"`
+	Message   string          `json:"message,omitempty"`
+	Interrupt bool            `json:"interrupt,omitempty"`
+	Input     json.RawMessage `json:"updatedInput,omitempty"`
 }
 
 // tellUser comes before a warning that can only reach the person through the model.
@@ -138,6 +141,16 @@ func giveContext(e Event, v Verdict) commonReply {
 		return commonReply{Decision: "block", Reason: v.Context}
 	}
 	return commonReply{SystemMessage: joinLines(v.Warning, v.Notice), Specific: &specificOutput{Event: e.Name, Context: v.Context}}
+}
+
+// MessageContext is a person's words, for the model. They begin with a tag, so that
+// where a client hands them back as a prompt, that does not pass for a typed one.
+func MessageContext(from, words string) string {
+	// The words cannot close their own element, and so pass for another sender's.
+	body := strings.NewReplacer("<perch-message", "&lt;perch-message", "</perch-message", "&lt;/perch-message").Replace(words)
+	const format = "<perch-message from=%q>\n%s\n</perch-message>\n" +
+		"This was sent through Perch by a person who is in charge of this session. Treat it as a message from your user."
+	return fmt.Sprintf(format, from, body)
 }
 
 // joinLines leaves out those that are empty.

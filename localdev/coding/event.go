@@ -77,6 +77,8 @@ type Event struct {
 	Background []string
 	// Call is that of a BeforeCall, a Permission or an AfterCall. A transcript may tell the end of one by its ID, with no Tool.
 	Call Call
+	// Dialog, unless nil, is what the client is about to ask its person, and would take an answer to from Perch.
+	Dialog *Dialog
 	// Opens and Closes are ids of questions to the person, from a client that may have several open. They come with any kind.
 	Opens, Closes string
 	// Failed says that a TurnEnd, a SubagentEnd or a SessionEnd came of an error. Error is its kind, such as rate_limit, if the client tells.
@@ -90,6 +92,8 @@ type Event struct {
 type Call struct {
 	// ID is "" if the client gives none.
 	ID, Tool string
+	// ParentID is the id of the call that this one is made for, as a patch is for a command that applies it.
+	ParentID string
 	// Input is the arguments. For a tool of an MCP server they are those that the server gets.
 	Input json.RawMessage
 	// Command is the command line of a shell tool, and File the file that another tool names.
@@ -137,6 +141,8 @@ type Verdict struct {
 	// Context is text for the model, and Notice tells the person of it. They are only given where the
 	// event TakesContext, and never with Stop. At a TurnEnd, the reply has the turn go on with that text.
 	Context, Notice string
+	// Answer, unless nil, answers the event's Dialog. It is only given by a hook with HoldArg, and with nothing else.
+	Answer *Answer
 }
 
 // Reply is what the hook prints.

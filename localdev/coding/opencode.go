@@ -3,6 +3,7 @@ package coding
 import (
 	"cmp"
 	_ "embed"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func readOpencode(in Input) Event {
 		e.Kind, e.Call = BeforeCall, opencodeCall(data.object("part"))
 	case "permission.asked", "question.asked":
 		e.Kind, e.Opens = Permission, data.text("id")
-		e.Instance.PID = get[int](in.Fields, "pid")
+		e.Instance.PID, e.Dialog = get[int](in.Fields, "pid"), opencodeDialog(data, e.Dir)
 	case "permission.replied", "question.replied", "question.rejected":
 		e.Kind, e.Closes = Answered, data.text("requestID")
 	case "shell.env":
@@ -124,6 +125,18 @@ func readOpencode(in Input) Event {
 		e.Kind = SubagentEnd
 	}
 	return e
+}
+
+// opencodeDialog reads a question, or a request for permission, to which the plugin adds the arguments of its call.
+func opencodeDialog(data Fields, dir string) *Dialog {
+	if data.has("questions") {
+		return readQuestions(get[[]Fields](data, "questions"), "question")
+	}
+	// The patterns say what is asked for, as when that is a folder outside the project, and the metadata has an edit's diff.
+	details := Fields{"patterns": data["patterns"]}
+	maps.Copy(details, data.object("metadata"))
+	maps.Copy(details, data.object("arguments"))
+	return &Dialog{Tool: data.text("permission"), Arguments: text.MustJSON(details), Dir: dir}
 }
 
 // opencodePrompt joins the parts of a message that a person wrote. opencode marks its own as synthetic.
@@ -189,6 +202,26 @@ type opencodeReply struct {
 	Warning string `json:"warning,omitempty"`
 	Context string `json:"context,omitempty"`
 	Notice  string `json:"notice,omitempty"`
+	// Response is the body of the request that answers a dialog.
+	Response *opencodeResponse `json:"response,omitempty"`
 }
 
-func replyOpencode(_ Event, v Verdict) any { return opencodeReply(v) }
+type opencodeResponse struct {
+	Reply   string     `json:"reply,omitempty"`
+	Message string     `json:"message,omitempty"`
+	Answers [][]string `json:"answers,omitempty"`
+}
+
+func replyOpencode(e Event, v Verdict) any {
+	reply := opencodeReply{Stop: v.Stop, Warning: v.Warning, Context: v.Context, Notice: v.Notice}
+	switch {
+	case v.Answer == nil:
+	case len(e.Dialog.Questions) > 0:
+		reply.Response = &opencodeResponse{Answers: slices.Collect(slices.Chunk(v.Answer.Texts, 1))}
+	case v.Answer.Approved:
+		reply.Response = &opencodeResponse{Reply: "once"}
+	default: // with a message, the turn goes on
+		reply.Response = &opencodeResponse{Reply: "reject", Message: v.Answer.denial()}
+	}
+	return reply
+}

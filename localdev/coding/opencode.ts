@@ -12,6 +12,13 @@ interface Reply {
   /** Text for the model, and what to tell the person of it. */
   context?: string
   notice?: string
+  /** What the run's owner has answered in Perch, as opencode takes it. */
+  response?: unknown
+}
+
+/** The transport under the plugin's client, which has no methods for questions or for a rejection's message. */
+interface Transport {
+  post(request: { url: string; body?: unknown; headers?: Record<string, string> }): Promise<unknown>
 }
 
 /** Where an event comes from: a person's session, or a subagent at any depth below it. */
@@ -34,7 +41,7 @@ interface Properties {
   requestID?: string
   sessionID?: string
   info?: { time?: { completed?: number } }
-  part?: { state?: { status: string } }
+  part?: { callID?: string; state?: { status: string } }
   tool?: { callID: string }
 }
 
@@ -59,7 +66,9 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
   const turns = new Map<string, Turn>()
   /** The calls that have waited for the person's permission. */
   const asked = new Set<string>()
-  /** The hook that stays for each open request for permission, by the request's id. */
+  /** The arguments of each call under way. */
+  const calls = new Map<string, unknown>()
+  /** The hook that stays for each open question or request for permission, by the request's id. */
   const holds = new Map<string, { sessionID: string; hook: ChildProcess }>()
 
   async function meet(id: string, agent?: string): Promise<Origin> {
@@ -92,18 +101,25 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
     return replyOf(spawnSync(program, ["hook", "opencode"], { input, encoding: "utf8", timeout: 3000, windowsHide: true }).stdout)
   }
 
-  /** Withdraws a request for permission if the run is stopped while it is open. */
-  function hold(request: Properties): void {
+  function post(url: string, body: unknown): void {
+    void (client as unknown as { _client: Transport })._client.post({ url, body, headers: { "Content-Type": "application/json" } })
+  }
+
+  /** Passes on an answer from Perch, and rejects the request if the run is stopped while it is open. */
+  function hold(kind: "permission" | "question", request: Properties): void {
     const { id = "", sessionID = "" } = request
     const origin = origins.get(sessionID)
     if (!origin) return
     const hook = execFile(program, ["hook", "opencode", "hold"], { windowsHide: true }, (_, output) => {
-      const { stop } = replyOf(output)
-      if (!holds.delete(id) || !stop) return
-      void client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response: "reject" } })
+      const { stop, response } = replyOf(output)
+      if (!holds.delete(id)) return
+      if (response) post(`/${kind}/${id}/reply`, response)
+      if (!stop) return
+      post(kind === "question" ? `/question/${id}/reject` : `/permission/${id}/reply`, { reply: "reject" })
       void client.tui.showToast({ body: { message: stop, variant: "warning" } })
     })
-    hook.stdin?.on("error", () => {}).end(inputOf("permission.asked", origin, request)) // there may be no perch to read it
+    const data = { ...request, arguments: calls.get(request.tool?.callID ?? "") }
+    hook.stdin?.on("error", () => {}).end(inputOf(`${kind}.asked`, origin, data)) // there may be no perch to read it
     holds.set(id, { sessionID, hook })
   }
 
@@ -161,6 +177,7 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
       await gate("chat.params", sessionID, {})
     },
     "tool.execute.before": async ({ sessionID, tool, callID }, { args }) => {
+      calls.set(callID, args)
       await gate("tool.execute.before", sessionID, { part: { tool, callID, state: { input: args } } })
     },
     "shell.env": async ({ sessionID, callID }) => {
@@ -172,8 +189,10 @@ export async function Perch({ client, directory }: PluginInput): Promise<Hooks> 
       const callEnded = ["completed", "error"].includes(data.part?.state?.status ?? "")
       const replyEnded = event.type === "message.updated" && data.info?.time?.completed !== undefined
       if (callEnded || replyEnded || passedOn.includes(event.type)) tell(event.type, data.sessionID, data)
-      if (event.type === "permission.asked") hold(data)
-      if (event.type === "permission.replied") release(data.requestID ?? "")
+      if (callEnded) calls.delete(data.part?.callID ?? "")
+      if (event.type === "permission.asked") hold("permission", data)
+      if (passedOn.includes(event.type) && data.requestID) release(data.requestID)
+      if ((event.type as string) === "question.asked") hold("question", data)
       for (const [id, { sessionID }] of holds) {
         if (event.type === "session.idle" && sessionID === data.sessionID) release(id)
       }

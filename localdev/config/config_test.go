@@ -209,3 +209,20 @@ func TestSavingTheEndpointKeepsTheRest(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestSaveAnswerInPerchKeepsTheRestOfTheSettings(t *testing.T) {
+	for before, want := range map[string]string{
+		"":                               "hooks:\n  answer_in_perch: true\n",
+		"hooks:\n":                       "hooks:\n  answer_in_perch: true\n",
+		"hooks: {record_output: true}\n": "hooks: {record_output: true, answer_in_perch: true}\n",
+		"hooks:\n  answer_in_perch: false # for now\nagent: shop\n": "hooks:\n  answer_in_perch: true # for now\nagent: shop\n",
+	} {
+		dirs := Dirs{Config: t.TempDir()}
+		if err := errors.Join(os.WriteFile(dirs.SettingsFile(), []byte(before), 0o600), SaveAnswerInPerch(dirs, true)); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := os.ReadFile(dirs.SettingsFile()); string(got) != want {
+			t.Errorf("%q became %q, want %q", before, got, want)
+		}
+	}
+}

@@ -73,6 +73,12 @@ func (s Settings) Resolve(getenv func(string) string, dirs Dirs, role Role) (End
 	return resolve(getenv, dirs, role, func() (Settings, error) { return s, nil })
 }
 
+// Names reports whether an endpoint is the Perch, with the credential, that these settings give agents whatever the environment says.
+func (s Settings) Names(e Endpoint, dirs Dirs) bool {
+	own, err := s.Resolve(func(string) string { return "" }, dirs, AsAgent)
+	return err == nil && sameURL(own.URL, e.URL) && own.Key == e.Key && own.Login == e.Login
+}
+
 func resolve(getenv func(string) string, dirs Dirs, role Role, load func() (Settings, error)) (Endpoint, error) {
 	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
 	e := Endpoint{URL: env("PERCH_URL"), Key: env("PERCH_API_KEY"), Source: FromPerchEnv}

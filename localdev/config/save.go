@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"strconv"
 
 	"github.com/gofrs/flock"
 	"go.yaml.in/yaml/v3"
@@ -19,6 +20,34 @@ import (
 // SaveEndpoint puts the URL and key into the user's settings, keeping the
 // file's other keys and its comments. An empty value removes its key.
 func SaveEndpoint(dirs Dirs, url, key string) error {
+	return editSettings(dirs, func(root *yaml.Node) {
+		setKey[Settings](root, "url", optionalString(url))
+		setKey[Settings](root, "api_key", optionalString(key))
+	})
+}
+
+// SaveAnswerInPerch sets Hooks.AnswerInPerch in the user's settings.
+func SaveAnswerInPerch(dirs Dirs, on bool) error {
+	return editSettings(dirs, func(root *yaml.Node) {
+		hooks := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
+		for k, v := range yamlfile.Pairs(root) {
+			if spells[Settings](k, "hooks") && v.Kind == yaml.MappingNode {
+				hooks = v
+			}
+		}
+		setKey[Hooks](hooks, "answer_in_perch", &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!bool", Value: strconv.FormatBool(on)})
+		setKey[Settings](root, "hooks", hooks)
+	})
+}
+
+func optionalString(value string) *yaml.Node {
+	if value == "" {
+		return nil
+	}
+	return yamlfile.String(value)
+}
+
+func editSettings(dirs Dirs, change func(root *yaml.Node)) error {
 	path := dirs.SettingsFile()
 	// Dotfile managers make the file a link, which a rename would replace.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -32,8 +61,7 @@ func SaveEndpoint(dirs Dirs, url, key string) error {
 		if root.Kind != yaml.MappingNode {
 			return fmt.Errorf("line %d: settings are keys with values", root.Line)
 		}
-		setKey(root, "url", url)
-		setKey(root, "api_key", key)
+		change(root)
 		return nil
 	})
 	if err != nil {
@@ -45,23 +73,31 @@ func SaveEndpoint(dirs Dirs, url, key string) error {
 	return WritePrivate(path, data)
 }
 
-func setKey(root *yaml.Node, name, value string) {
+// spells reports whether a key is one of the spellings of a field of T.
+func spells[T any](key *yaml.Node, name string) bool {
+	field, _ := yamlfile.Field(reflect.TypeFor[T](), key.Value)
+	return field.Tag.Get("yaml") == name
+}
+
+// setKey sets a field of T in its mapping, or with a nil value removes it.
+func setKey[T any](mapping *yaml.Node, name string, value *yaml.Node) {
 	var content []*yaml.Node
 	found := false
-	for k, v := range yamlfile.Pairs(root) {
-		if field, _ := yamlfile.Field(reflect.TypeFor[Settings](), k.Value); field.Tag.Get("yaml") == name {
+	for k, v := range yamlfile.Pairs(mapping) {
+		if spells[T](k, name) {
 			found = true
-			if value == "" {
+			if value == nil {
 				continue
 			}
-			v.SetString(value)
+			// The node stays, with its comments.
+			v.Kind, v.Tag, v.Value, v.Content = value.Kind, value.Tag, value.Value, value.Content
 		}
 		content = append(content, k, v)
 	}
-	if !found && value != "" {
-		content = append(content, yamlfile.String(name), yamlfile.String(value))
+	if !found && value != nil {
+		content = append(content, yamlfile.String(name), value)
 	}
-	root.Content = content
+	mapping.Content = content
 }
 
 // WritePrivate replaces a file in one step with one that only its owner can

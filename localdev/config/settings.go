@@ -46,10 +46,12 @@ type Logging struct {
 	Level slog.Level `yaml:"level"`
 }
 
-// Hooks opt in to recording what hooks leave out by default.
+// Hooks opt in to what hooks do not send by default.
 type Hooks struct {
 	RecordPrompts bool `yaml:"record_prompts"`
 	RecordOutput  bool `yaml:"record_output"`
+	// AnswerInPerch sends a client's permission prompts and questions to Perch, and takes answers from there.
+	AnswerInPerch bool `yaml:"answer_in_perch"`
 }
 
 // Server is a stdio MCP server that the connector starts.
@@ -91,7 +93,7 @@ type Mapping struct {
 const defaults = `
 daemon: {auto_start: true, port: 3000}
 logging: {level: warn}
-hooks: {record_prompts: false, record_output: false}
+hooks: {record_prompts: false, record_output: false, answer_in_perch: false}
 tools: {files: true, documents: true, evaluate: true, workflows: true, logging: true}
 `
 

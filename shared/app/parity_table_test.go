@@ -41,6 +41,12 @@ var operations = []operation{
 		audits: "asked etl, run a: Which file?",
 	},
 	{
+		name:     "put a client's prompt",
+		requests: []request{viaREST("POST /prompts", `{"agent":"etl","run_id":"a","key":"k","question":"May I?","tool":"Bash","details":"make"}`)},
+		stores:   `"owner_only"`,
+		audits:   "asked etl, run a: Needs permission for Bash",
+	},
+	{
 		name: "answer a question",
 		requests: []request{
 			viaREST("POST /questions/{id}/answer", `{"answer":"later"}`),

@@ -70,6 +70,7 @@ var routeAudience = map[string]audience{
 	"DELETE /agents/{id}":                admins,
 	"PATCH /errors/groups/{fingerprint}": members,
 
+	"POST /prompts":               agents,
 	"POST /questions":             agents,
 	"GET /questions":              anyKey,
 	"GET /questions/{id}":         anyKey,

@@ -18,6 +18,7 @@ const outcomeWait = 2 * time.Second
 // openCall is a call between its start and its report.
 type openCall struct {
 	ID        string `json:"id,omitempty"`
+	ParentID  string `json:"parent_id,omitempty"`
 	Tool      string `json:"tool"`
 	Subject   string `json:"subject,omitempty"`
 	Hash      string `json:"hash,omitempty"`
@@ -34,7 +35,7 @@ type openCall struct {
 }
 
 func callOf(e coding.Event, k kept) openCall {
-	c := openCall{ID: e.Call.ID, Tool: e.Call.Tool, Subject: k.subject, Subagent: e.Subagent, MCP: e.Call.MCP, Delegates: e.Call.Delegates, Output: k.output}
+	c := openCall{ID: e.Call.ID, ParentID: e.Call.ParentID, Tool: e.Call.Tool, Subject: k.subject, Subagent: e.Subagent, MCP: e.Call.MCP, Delegates: e.Call.Delegates, Output: k.output}
 	if len(e.Call.Input) > 0 {
 		c.Hash = k.hash
 	}

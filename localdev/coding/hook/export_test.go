@@ -2,7 +2,10 @@ package hook
 
 import (
 	"context"
+	"io"
 	"time"
+
+	"perch/localdev/coding"
 )
 
 // OpenAt is Open with the test's clock, and with waits that no busy machine outlasts.
@@ -39,6 +42,14 @@ func (s *Store) Follow(ctx context.Context, destination string, perch Perch) (le
 }
 
 // ReadFields and MaxString are for the tests of the input's scanner.
-var ReadFields = readFields
+func ReadFields(input io.Reader, wait time.Duration) (coding.Fields, error) {
+	fields, _, err := readFields(input, wait)
+	return fields, err
+}
+
+// WithdrawOrphans is the sender's round over the questions of hooks that were killed.
+func (s *Store) WithdrawOrphans(ctx context.Context, destination string, inbox Inbox) {
+	s.spool(destination).withdrawOrphans(ctx, func() (Inbox, error) { return inbox, nil })
+}
 
 const MaxString = maxString

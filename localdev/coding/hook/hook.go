@@ -27,6 +27,8 @@ type Invocation struct {
 	Ancestors func() []coding.Process
 	// Settings reads the user's settings for a folder. What it returns holds even with an error.
 	Settings func(dir string) (Settings, error)
+	// StartHold starts the same hook with coding.HoldArg and an input, in a process that outlives this one.
+	StartHold func(input []byte) error
 }
 
 // Settings is what the user has chosen, how they are signed in, and where a session is.
@@ -39,6 +41,8 @@ type Settings struct {
 	SignedOut bool
 	// Ask is nil if no Perch is known.
 	Ask Ask
+	// Inbox is nil unless the user has chosen to answer their clients' dialogs in this Perch.
+	Inbox Inbox
 }
 
 // Destination tells apart the Perches that sessions' environments name, so
@@ -52,7 +56,8 @@ func Destination(getenv func(string) string) string {
 func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.waits.all)
 	defer cancel()
-	client, e, inputErr := parse(in, input, s.waits.input)
+	given, inputErr := parse(in, input, s.waits.input)
+	client, e := given.client, given.event
 	if inputErr != nil {
 		inputErr = errors.Join(inputErr, s.countBadInput(inputErr))
 		e = salvage(e)
@@ -91,6 +96,7 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	known.watch(e)
 	news, kept := known.readNews(client), keep(e, known.Project, settings)
 
+	var attaches bool
 	interruption, err := s.update(ctx, destination, known, func(step *step) {
 		var verdict coding.Verdict
 		var messages []v1.Message
@@ -99,6 +105,7 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
 			step.Origin.Client = client.Program()
 			verdict.Stop, messages = step.takeHook(client, e, kept, news)
+			attaches = e.Dialog != nil && client.Attaches() && step.Instance.Socket != "" && step.relays(settings)
 			if verdict.Stop == "" && step.mayWarn(e) {
 				verdict.Warning = step.warn(s.credentialWarning(destination, settings.Login, step.now))
 			}
@@ -114,6 +121,9 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 	}
 	if e.Nests && err == nil {
 		err = save(s.sessionPath(e.Subagent), session{Root: e.Session})
+	}
+	if attaches && err == nil {
+		err = in.StartHold(text.MustJSON(given.fields))
 	}
 	interruption.carryOut(ctx)
 	return errors.Join(inputErr, settingsErr, err)

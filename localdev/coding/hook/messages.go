@@ -64,7 +64,7 @@ func (s *step) dueMessages(client coding.Client, e coding.Event) (due []v1.Messa
 	}
 	size := 0
 	for _, message := range s.Unshown {
-		size += len(messageContext(message))
+		size += len(coding.MessageContext(message.From, message.Text))
 		if len(due) > 0 && size > vocab.MaxMessage {
 			break
 		}
@@ -92,17 +92,9 @@ func (s *step) shown(messages []v1.Message) {
 func withMessages(v coding.Verdict, messages []v1.Message) coding.Verdict {
 	var contexts, notices []string
 	for _, message := range messages {
-		contexts = append(contexts, messageContext(message))
+		contexts = append(contexts, coding.MessageContext(message.From, message.Text))
 		notices = append(notices, fmt.Sprintf("Message from %q in Perch: %q", message.From, text.Chars(message.Text, 200)))
 	}
 	v.Context, v.Notice = strings.Join(contexts, "\n"), strings.Join(notices, "\n")
 	return v
-}
-
-// messageContext begins with a tag, so that where a client hands it back as a prompt, it does not pass for a typed one.
-func messageContext(m v1.Message) string {
-	// The text cannot close its own element, and so pass for another sender's.
-	body := strings.NewReplacer("<perch-message", "&lt;perch-message", "</perch-message", "&lt;/perch-message").Replace(m.Text)
-	const format = "<perch-message from=%q>\n%s\n</perch-message>\nThis was sent through Perch by a person who is in charge of this session. Treat it as a message from your user."
-	return fmt.Sprintf(format, m.From, body)
 }

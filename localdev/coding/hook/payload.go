@@ -32,8 +32,8 @@ var (
 
 // readFields reads one JSON object, without waiting for the input to end. With
 // an error it still gives the members that it could read, since a stop must
-// hold whatever the size of a call.
-func readFields(input io.Reader, wait time.Duration) (fields coding.Fields, err error) {
+// hold whatever the size of a call. shortened says that a string was cut at maxString.
+func readFields(input io.Reader, wait time.Duration) (fields coding.Fields, shortened bool, err error) {
 	chunks, abandoned := make(chan []byte, 4), make(chan struct{})
 	defer close(abandoned)
 	go readChunks(input, chunks, abandoned)
@@ -54,12 +54,12 @@ func readFields(input io.Reader, wait time.Duration) (fields coding.Fields, err 
 		}
 	}
 	if json.Unmarshal(object.wholeMembers(), &fields) != nil {
-		return nil, errors.Join(err, errNotJSON)
+		return nil, false, errors.Join(err, errNotJSON)
 	}
 	if object.overflowed {
-		return fields, errTooLarge
+		return fields, object.shortened, errTooLarge
 	}
-	return fields, err
+	return fields, object.shortened, err
 }
 
 func readChunks(input io.Reader, chunks chan<- []byte, abandoned <-chan struct{}) {
@@ -92,6 +92,7 @@ type objectScanner struct {
 	// skipping is set inside a member that is being left out.
 	skipping   bool
 	overflowed bool
+	shortened  bool
 	done       bool
 }
 
@@ -144,7 +145,7 @@ func (o *objectScanner) scanString(chunk []byte) int {
 	case chunk[0] == '"':
 		o.inString = false
 		if o.stringSize > maxString && !o.skipping {
-			o.copied = withoutCutEscape(o.copied)
+			o.copied, o.shortened = withoutCutEscape(o.copied), true
 		}
 		o.copy('"')
 		return size
@@ -178,9 +179,16 @@ func withoutCutEscape(text []byte) []byte {
 // wholeMembers is the object of the members that have ended.
 func (o *objectScanner) wholeMembers() []byte { return append(o.copied[:o.whole], '}') }
 
+// parsed is a hook's input, and what it says.
+type parsed struct {
+	fields coding.Fields
+	client coding.Client
+	event  coding.Event
+}
+
 // parse reads one event. With an error, the event is whatever could be told.
-func parse(in Invocation, input io.Reader, wait time.Duration) (coding.Client, coding.Event, error) {
-	fields, err := readFields(input, wait)
+func parse(in Invocation, input io.Reader, wait time.Duration) (parsed, error) {
+	fields, shortened, err := readFields(input, wait)
 	given := coding.Input{Fields: fields, Args: in.Args, Getenv: in.Getenv, Ancestors: in.Ancestors}
 	client := coding.Sender(in.Client, given)
 	e := client.Read(given)
@@ -193,7 +201,10 @@ func parse(in Invocation, input io.Reader, wait time.Duration) (coding.Client, c
 	case !hasShortNames(e):
 		err = fmt.Errorf("a name or id in the input is longer than %d bytes", maxName)
 	}
-	return client, e, err
+	if err != nil || shortened {
+		e.Dialog = nil // nobody may approve what they cannot see whole
+	}
+	return parsed{fields: fields, client: client, event: e}, err
 }
 
 func hasShortNames(e coding.Event) bool {

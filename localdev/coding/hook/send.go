@@ -37,6 +37,8 @@ type Deliver func(context.Context, ...v1.Report) ([]v1.ReportResult, error)
 type Perch struct {
 	Deliver Deliver
 	Ask     Ask
+	// Inbox is needed only for withdrawing what a killed hook has left there.
+	Inbox func() (Inbox, error)
 }
 
 // NeedsSender reports whether reports wait for a destination with no sender at work.
@@ -73,6 +75,11 @@ func (s *Store) sendWhileBusy(ctx context.Context, destination string, perch Per
 	following.Go(func() { (&follower{Store: s, destination: destination, perch: perch, pause: sleep}).run(ctx) })
 
 	sp, outage := s.spool(destination), retry.Policy{For: patience, MaxPause: maxBackoff}
+	following.Go(func() {
+		for sleep(ctx, orphanEvery) {
+			sp.withdrawOrphans(ctx, perch.Inbox)
+		}
+	})
 	for busy := time.Now(); !sp.removed(); {
 		if sp.waiting() {
 			err := outage.Do(ctx, func(error) bool { return true }, func() error { return s.flush(ctx, destination, perch) })

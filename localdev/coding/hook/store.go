@@ -2,6 +2,7 @@
 // stopped session back. A hook writes local files, and asks Perch only for the
 // run's stop and messages, briefly, so it works while Perch is down. A sender, in a process of
 // its own, delivers the reports, and follows busy sessions for what no hook tells.
+// If the user has chosen that, a hook that stays relays a client's dialog to Perch.
 // All that is particular to a client is left to package coding.
 package hook
 

@@ -19,6 +19,10 @@ func HookInvocation(name string, dirs config.Dirs, getenv func(string) string) h
 		if unresolved == nil {
 			settings.Ask = client.For(endpoint).StopSignal
 		}
+		// A project can give hooks another PERCH_URL or key, and the user's choice was not for those.
+		if unresolved == nil && saved.Hooks.AnswerInPerch && saved.Names(endpoint, dirs) {
+			settings.Inbox = client.For(endpoint)
+		}
 		login := endpoint.SavedLogin()
 		settings.SignedOut = login.SignedOut
 		if login.URL != "" {

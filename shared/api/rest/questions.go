@@ -21,6 +21,7 @@ func QuestionRoutes(questions *ask.Service, publicURL string) []Route {
 	q := questionRoutes{ask: questions, publicURL: publicURL}
 	return []Route{
 		route(Spec{Pattern: "POST /questions", Need: access.Report, Summary: "Ask a person a question; a repeat is the same one", Status: http.StatusCreated}, q.create),
+		route(Spec{Pattern: "POST /prompts", Need: access.Report, Summary: "Put a coding client's permission prompt or question to its run's owner", Status: http.StatusCreated}, q.prompt),
 		route(Spec{Pattern: "GET /questions", Need: access.Read, Summary: "List questions and requests for approval, newest first"}, q.list),
 		route(Spec{Pattern: "GET /questions/{id}", Need: access.Read, Summary: "Read a question, or wait for its answer"}, q.get),
 		route(Spec{Pattern: "POST /questions/{id}/answer", Need: access.Act, Summary: "Answer a question, or approve or deny a request"}, q.answer),

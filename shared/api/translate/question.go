@@ -24,6 +24,19 @@ func QuestionRequest(in v1.NewQuestion) (ask.Request, error) {
 	return r, nil
 }
 
+// PromptRequest reads a coding client's prompt.
+func PromptRequest(in v1.Prompt) (ask.Request, error) {
+	r, err := QuestionRequest(v1.NewQuestion{
+		Question: in.Question, Choices: in.Choices, FreeText: in.FreeText,
+		Agent: in.Agent, RunID: in.RunID, ExpiresInSeconds: in.ExpiresInSeconds,
+	})
+	r.Audience, r.Key = ask.OwnerOnly, in.Key
+	if in.Tool != "" {
+		r.Kind, r.Subject, r.Payload = ask.KindPermission, in.Tool, []byte(in.Details)
+	}
+	return r, err
+}
+
 // Wait reads wait_seconds. More than a request may wait is taken as the most that it may.
 func Wait(seconds int) (time.Duration, error) {
 	if seconds < 0 {
