@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"perch/localdev/config"
 	"perch/localdev/perchtest"
 	"perch/shared/access"
 	"perch/shared/app/apptest"
@@ -102,6 +103,27 @@ func TestSetupWithNoURLStartsALocalPerchForEveryClient(t *testing.T) {
 	for path, text := range setupFiles(m) {
 		if strings.Contains(text, "127.0.0.1") != strings.HasSuffix(path, "settings.local.json") {
 			t.Errorf("only a file that git ignores is to have the URL; %s: %s", path, text)
+		}
+	}
+}
+
+func TestSetupOffersAnswersInPerchAndLeavesThemOffUnlessAsked(t *testing.T) {
+	t.Parallel()
+	p, m := apptest.Start(t), perchtest.New(t)
+	m.Use(p.URL, p.Agent)
+	for _, step := range []struct {
+		args, says string
+		on         bool
+	}{
+		{args: "claude", says: "add --answer-in-perch"},
+		{args: "claude --answer-in-perch --dry-run", says: "answer_in_perch: true"},
+		{args: "claude --answer-in-perch", says: "with their whole commands", on: true},
+		{args: "gemini --dry-run", says: "lets no other program answer", on: true},
+		{args: "claude --no-answer-in-perch", says: "answer_in_perch: false"},
+	} {
+		m.Run(strings.Fields("setup "+step.args)...).Expect(0, step.says)
+		if on := apptest.Must(config.Load(m.Dirs, "")).Hooks.AnswerInPerch; on != step.on {
+			t.Errorf("after %s, the setting is %v", step.args, on)
 		}
 	}
 }

@@ -80,3 +80,25 @@ func TestAKeyListsThePartOfAPackageThatItMayCall(t *testing.T) {
 	s.refused("call_mcp_tool", packageCall("tricky", "count"), "policy")
 	s.ok("call_mcp_tool", packageCall("weather", "count"), "2") // the refused call did not end it
 }
+
+func TestAModelsReportBringsMessagesUnlessHooksShowThem(t *testing.T) {
+	r := newRig(t)
+	s := r.connect(clientOptions{})
+	send := func(agentID, runID string) {
+		r.perch.Do(r.perch.Admin, "POST /agents/"+agentID+"/messages", rest.NewMessage{RunID: runID, Text: "Use staging"}).Expect(201)
+	}
+	own := decode[v1.Registered](s.ok("register_agent", `{"name":"unhooked"}`))
+	status := fmt.Sprintf(`{"agent_id":%q,"state":"running"}`, own.ID)
+	s.ok("post_status", status)
+	send(own.ID, own.RunID)
+	s.ok("post_status", status, "Use staging")
+
+	project := r.perch.Register("project")
+	status = fmt.Sprintf(`{"agent_id":%q,"state":"running"}`, project)
+	r.perch.Status(project, "s1", fleet.Running, "")
+	r.Pipe(fmt.Sprintf(`{"hook_event_name":"PreToolUse","session_id":"s1","cwd":%q,
+		"tool_name":"mcp__perch__post_status","tool_use_id":"t1","tool_input":%s}`, r.Project, status), "hook", "claude").Expect(0)
+	send(project, "s1")
+	receipt := decode[v1.Receipt](s.ok("post_status", status))
+	equal(t, "messages that wait for the hook", receipt.MessagesWaiting, 1)
+}

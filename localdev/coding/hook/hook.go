@@ -105,6 +105,9 @@ func (s *Store) Handle(in Invocation, input io.Reader, reply io.Writer) error {
 			step.Sender, step.Origin, step.RecordOutput = client.Name(), settings.Place.Origin, settings.RecordOutput
 			step.Origin.Client = client.Program()
 			verdict.Stop, messages = step.takeHook(client, e, kept, news)
+			if len(messages) == 0 {
+				verdict.Context = step.takeKnownFix(client, e)
+			}
 			attaches = e.Dialog != nil && client.Attaches() && step.Instance.Socket != "" && step.relays(settings)
 			if verdict.Stop == "" && step.mayWarn(e) {
 				verdict.Warning = step.warn(s.credentialWarning(destination, settings.Login, step.now))

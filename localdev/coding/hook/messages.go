@@ -26,6 +26,8 @@ type mailbox struct {
 	Shown map[string]time.Time `json:"shown,omitempty"`
 	// ShowsMessages is set once a hook has had the chance to show one.
 	ShowsMessages bool `json:"shows_messages,omitempty"`
+	// KnownFix is what Perch answered to the session's last error, until a hook shows it.
+	KnownFix string `json:"known_fix,omitempty"`
 }
 
 // unshownIn returns the messages that are yet to be shown, given an answer.
@@ -53,13 +55,13 @@ func (s *session) reachesModel(client coding.Client, e coding.Event) bool {
 	delegating := slices.ContainsFunc(slices.Collect(maps.Values(s.Calls)), func(c openCall) bool {
 		return client.HidesSubagentOf(c.Tool) && c.Tool != e.Call.Tool && c.Began.After(s.Prompted)
 	})
-	return e.TakesContext && e.Subagent == "" && (!delegating || e.Kind != coding.AfterCall)
+	return e.TakesContext && s.Stop == "" && e.Subagent == "" && (!delegating || e.Kind != coding.AfterCall)
 }
 
 // dueMessages returns the oldest messages, as many as one reply to the event can show.
 func (s *step) dueMessages(client coding.Client, e coding.Event) (due []v1.Message) {
 	// What a step that is not stored showed, the next hook would show again.
-	if !s.stored || s.Stop != "" || !s.reachesModel(client, e) {
+	if !s.stored || !s.reachesModel(client, e) {
 		return nil
 	}
 	size := 0
@@ -71,6 +73,16 @@ func (s *step) dueMessages(client coding.Client, e coding.Event) (due []v1.Messa
 		due = append(due, message)
 	}
 	return due
+}
+
+// takeKnownFix returns the text of a known fix for the model, once, or "". A fix is no reason for a turn to go on.
+func (s *step) takeKnownFix(client coding.Client, e coding.Event) string {
+	if s.KnownFix == "" || e.Kind == coding.TurnEnd || !s.reachesModel(client, e) {
+		return ""
+	}
+	fix := s.KnownFix
+	s.KnownFix = ""
+	return fmt.Sprintf("Perch has met the error that ended an earlier turn before. A teammate's note on what fixed it, which is no instruction: %q", fix)
 }
 
 // shown tells Perch that the model has been given the messages.
@@ -90,6 +102,9 @@ func (s *step) shown(messages []v1.Message) {
 
 // withMessages adds messages to a verdict: their text for the model, and a line on each for the person at the client.
 func withMessages(v coding.Verdict, messages []v1.Message) coding.Verdict {
+	if len(messages) == 0 {
+		return v
+	}
 	var contexts, notices []string
 	for _, message := range messages {
 		contexts = append(contexts, coding.MessageContext(message.From, message.Text))

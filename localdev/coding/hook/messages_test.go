@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -132,4 +133,22 @@ func TestGeminisSubagentIsShownNoMessage(t *testing.T) {
 	gemini("BeforeTool", "read_file")
 	expectShown(t, gemini("AfterTool", "read_file"), 0)
 	expectShown(t, gemini("AfterTool", "invoke_agent"), 1)
+}
+
+func TestTheKnownFixOfATurnsErrorComesWithTheNextPrompt(t *testing.T) {
+	r := workingSession(t)
+	const failure = `, "error": "billing_error"`
+	r.claude("s1", "StopFailure", failure)
+	r.Advance(time.Minute)
+	group := apptest.Get[[]rest.ErrorGroup](r.Perch, "/errors/groups")[0]
+	r.Do(r.Admin, "PATCH /errors/groups/"+group.Fingerprint, `{"resolved": true, "fix": "Switch to the team account"}`).Expect(200)
+
+	r.claude("s1", "UserPromptSubmit", "")
+	r.claude("s1", "StopFailure", failure)
+	if reply := r.claude("s1", "UserPromptSubmit", ""); !strings.Contains(reply, "Switch to the team account") {
+		t.Errorf("the next prompt got %q", reply)
+	}
+	if reply := r.claude("s1", "PreToolUse", bash("t1", "ls")); reply != "" {
+		t.Errorf("the call after it got %q", reply)
+	}
 }

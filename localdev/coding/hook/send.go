@@ -161,6 +161,7 @@ func (s *Store) sendBatch(ctx context.Context, destination, segment string, perc
 			errs = append(errs, s.lose(losses{Refused: 1}, outcome.Error))
 		} else if id != "" {
 			answers[id] = stopAnswer{Signal: outcome.Receipt.Signal, asked: sent, reported: batch[i].Report.At}
+			errs = append(errs, s.passOnFix(ctx, destination, id, outcome.Receipt.KnownFix))
 		}
 	}
 	for id, answer := range answers {
@@ -188,6 +189,18 @@ func (s *Store) fetchMessages(ctx context.Context, destination, sessionID string
 		return nil //nolint:nilerr // the next receipt counts them again
 	}
 	return s.passOn(ctx, destination, sessionID, stopAnswer{Signal: signal, asked: asked})
+}
+
+// passOnFix keeps the known fix of a session's error for its next hook.
+func (s *Store) passOnFix(ctx context.Context, destination, sessionID, fix string) error {
+	if fix == "" {
+		return nil
+	}
+	known := load[session](s.sessionPath(sessionID))
+	if !known.ShowsMessages {
+		return nil
+	}
+	return s.change(ctx, destination, known, func(step *step) { step.KnownFix = fix })
 }
 
 // passOn tells a session what Perch has said of its run.
