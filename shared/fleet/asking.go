@@ -218,6 +218,10 @@ func (r *Run) addQuestion(q OpenQuestion, event Event) {
 	if r.State.Health() == Done {
 		r.State = Running
 	}
+	if q.Reason == WaitPermission {
+		// A hook or the gateway has told of a call. Telemetry would show each wait for it as a call that failed.
+		r.Internal.Calls.Direct = true
+	}
 	q.Since, q.EventID = event.At, event.ID
 	r.Asking.Open = append(slices.Clone(r.Asking.Open), q)
 	r.Message, r.Dismissal = event.preview(), Dismissal{}

@@ -7,6 +7,7 @@ import (
 
 	"perch/shared/ask"
 	"perch/shared/base/fault"
+	"perch/shared/fleet/vocab"
 	"perch/shared/mcp"
 )
 
@@ -34,13 +35,13 @@ func (e *HeldError) Unwrap() error { return e.fault }
 func (s *Service) heldError(call heldCall, q ask.Question) *HeldError {
 	held := &HeldError{Hold: Hold{ID: q.ID, URL: s.PublicURL + ask.Path(q.ID), Approved: q.Spendable()}, call: call}
 	if held.Approved {
-		held.fault = fault.Conflict("%s approved this call of %s, but it has not been made yet. Call again now, with exactly the same arguments.%s",
-			q.AnsweredBy, call.label, noteOf(q))
+		held.fault = fault.Conflict("%s %s approved this call of %s, but it has not been made yet. Call again now, with exactly the same arguments.",
+			vocab.HeldNotice, q.AnsweredBy, call.label)
 		return held
 	}
-	held.fault = fault.Conflict("This call of %s is waiting for a person's approval, and has not been made. %s They can answer at %s\n"+
+	held.fault = fault.Conflict("%s this call of %s is waiting for a person's approval, and has not been made. %s They can answer at %s\n"+
 		"Nothing has failed. Call again, with exactly the same arguments, until it runs or is denied. Do not do the same another way.",
-		call.label, call.decision.Reason, held.URL)
+		vocab.HeldNotice, call.label, call.decision.Reason, held.URL)
 	return held
 }
 

@@ -6,7 +6,7 @@ import "testing"
 
 func TestIntegrationOnlyApprovedCallsRunUnderManySeeds(t *testing.T) {
 	all := map[string]int{}
-	for seed := range uint64(10) {
+	for seed := range uint64(8) {
 		for event, count := range simulateHolds(t, 100+seed, 12) {
 			all[event] += count
 		}

@@ -145,9 +145,12 @@ func (w *holdWorld) work(run string, calls int) {
 	}
 }
 
+// retryBeat has twins call in the same instant, and so race for one approval.
+const retryBeat = 5 * time.Second
+
 func (w *holdWorld) retry(call simCall) {
 	for range 8 {
-		w.pause(w.t.Context(), 2*time.Second)
+		time.Sleep(time.Until(time.Now().Truncate(retryBeat).Add(retryBeat)))
 		var err error
 		w.request(call, func(ctx context.Context, p *process) { err = p.call(ctx) })
 		_, refused := fault.As(err)
@@ -394,6 +397,9 @@ func (p *process) RoundTrip(r *http.Request) (*http.Response, error) {
 	case "tools/list":
 		reply(w, `{"tools":[`+upstreamtest.Tool("deploy", "")+`,`+upstreamtest.Tool("wipe", "")+`]}`)
 	case "tools/call":
+		if lastStep := p.intN(12); lastStep < 2 { // few deaths would otherwise come so late
+			p.steps.Store(int64(lastStep + 1))
+		}
 		if err := p.step("before the call"); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/shared/fleet/vocab"
 	"perch/shared/trace"
 )
 
@@ -149,6 +150,14 @@ func TestAFailingToolsErrorReachesTheRunAndItsGroup(t *testing.T) {
 	w.Do(w.Admin, "GET /alerts/history", nil).Expect(200, "agent1: ValueError: gave up")
 	tree := w.tree()
 	expect(t, "the first failure", tree.Nodes[tree.FirstFailure].Name, "tool3")
+}
+
+func TestAToolThatTheGatewayHoldsIsNoFailedCall(t *testing.T) {
+	w := start(t)
+	w.send(span(tool, 2, 1, 2, 3, fails(`{"error":"`+vocab.HeldNotice+` this call is waiting"}`)), span(agent, 1, 0, 0, 9))
+	w.RunJobs("alerts")
+	expect(t, "errors", len(apptest.Get[[]rest.ErrorEvent](w.Perch, "/errors")), 0)
+	expect(t, "calls", len(apptest.Get[[]rest.ToolCallEvent](w.Perch, "/agents/"+w.Register("bot")+"/tool-calls")), 0)
 }
 
 func TestHundredsOfCallsAndFailuresInOneExportAreAllRecorded(t *testing.T) {

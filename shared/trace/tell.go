@@ -11,6 +11,7 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
+	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
 
@@ -112,6 +113,9 @@ func (t *telling) steps(ctx context.Context, told news) ([]fleet.Report, error) 
 			if err != nil {
 				return nil, err
 			}
+		}
+		if n.Kind == KindTool && strings.Contains(failure.Message, vocab.HeldNotice) {
+			continue // the gateway records the call once it runs or is refused
 		}
 		if n.Kind == KindTool {
 			call := n.call(cmp.Or(span.Tool, n.Name), failure.Message)

@@ -119,6 +119,11 @@ func TestAHeldCallRunsOnceAfterItsApprovalByEitherName(t *testing.T) {
 				t.Fatalf("a retry asked anew")
 			}
 		}
+		fromTelemetry := v1.Report{
+			AgentID: q.AgentID, RunID: q.RunID, Kind: fleet.KindToolCall, Control: v1.Control{Meter: "events"},
+			ToolCall: v1.ToolCall{Name: "mcp_tool", Status: fleet.CallError},
+		}
+		r.Do(r.ana.Key, "POST /reports", v1.Reports{Reports: []v1.Report{fromTelemetry}}).Expect(200, `"receipt"`)
 		if run := r.runOf(q); run.Health != fleet.Waiting {
 			t.Errorf("the run is %s while it retries", run.Health)
 		}

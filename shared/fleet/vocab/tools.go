@@ -22,6 +22,9 @@ var (
 	OwnTools = slices.Concat(ReportTools, SearchTools, watchTools, askTools, otherTools)
 )
 
+// HeldNotice begins the tool error of a call that is held, and so has neither run nor failed.
+const HeldNotice = "Held by Perch:"
+
 // ServerPrefix begins the name of every tool that Claude Code or Codex gets from Perch.
 const ServerPrefix = "mcp__perch__"
 
