@@ -5,6 +5,7 @@ package chunk
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -25,7 +26,7 @@ type Chunk struct {
 	Content string
 	// Place is where Content is in the file.
 	Place extract.Place
-	// Keywords find the chunk, but are not shown. The first chunk has the document's metadata.
+	// Keywords find the chunk, but are not shown. The first chunk with content has the document's metadata.
 	Keywords string
 }
 
@@ -59,7 +60,8 @@ func Split(doc extract.Text) []Chunk {
 	}
 	s.close(0)
 	if len(s.chunks) > 0 {
-		s.chunks[0].Keywords = doc.Metadata
+		first := slices.IndexFunc(s.chunks, func(c Chunk) bool { return c.Content != "" })
+		s.chunks[max(first, 0)].Keywords = doc.Metadata
 	}
 	return s.chunks
 }

@@ -16,9 +16,9 @@ type htmlReader struct {
 	// line is that of the token being read.
 	line int
 	open []htmlElement
-	// words is the block being filled, which started on firstLine.
-	words     strings.Builder
-	firstLine int
+	// words is the block being filled, which has text from firstLine to lastLine.
+	words               strings.Builder
+	firstLine, lastLine int
 	// label is that of a list item whose text has not come yet.
 	label  *string
 	tables []*htmlTable
@@ -36,10 +36,10 @@ type htmlElement struct {
 
 // htmlBlock is a heading, an item, code or a paragraph.
 type htmlBlock struct {
-	in    htmlElement
-	label *string
-	words string
-	line  int
+	in             htmlElement
+	label          *string
+	words          string
+	line, lastLine int
 }
 
 // maxHTMLDepth is where browsers stop nesting too.
@@ -89,6 +89,9 @@ func (r *htmlReader) addText(words string) {
 	}
 	if blank := len(words) - len(strings.TrimLeft(words, " \t\n")); r.firstLine == 0 && blank < len(words) {
 		r.firstLine = r.line + strings.Count(words[:blank], "\n")
+	}
+	if trimmed := strings.TrimRight(words, " \t\n"); trimmed != "" {
+		r.lastLine = r.line + strings.Count(trimmed, "\n")
 	}
 	if !r.top().code {
 		words = strings.ReplaceAll(words, "\n", " ")
@@ -224,7 +227,7 @@ func (r *htmlReader) closeFrom(depth int) {
 // flush ends the block being filled.
 func (r *htmlReader) flush() {
 	if r.firstLine > 0 {
-		r.emit(htmlBlock{in: *r.top(), label: r.label, words: r.words.String(), line: r.firstLine}, r.tables)
+		r.emit(htmlBlock{in: *r.top(), label: r.label, words: r.words.String(), line: r.firstLine, lastLine: r.lastLine}, r.tables)
 		r.label = nil
 	}
 	r.words.Reset()
@@ -254,6 +257,9 @@ func (r *htmlReader) emit(b htmlBlock, tables []*htmlTable) {
 		r.w.Item(b.in.listDepth-1, *b.label, b.words)
 	default:
 		r.w.Paragraph(b.words)
+	}
+	if b.lastLine > b.line && strings.TrimSpace(Clean(b.words)) != "" {
+		r.w.endedAt(b.lastLine)
 	}
 }
 

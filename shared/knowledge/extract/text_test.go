@@ -1,6 +1,7 @@
 package extract_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,7 +113,8 @@ func TestMetadataFindsTheFirstChunkAndIsNotShown(t *testing.T) {
 		"a.adoc": []byte(":keywords: quayside\n\nText"),
 	} {
 		text := read(t, name, file)
-		if keywords := chunk.Split(text)[0].Keywords; !strings.Contains(keywords, "quayside") || strings.Contains(cited(text), "quayside") {
+		chunks := slices.DeleteFunc(chunk.Split(text), func(c chunk.Chunk) bool { return c.Content == "" })
+		if keywords := chunks[0].Keywords; !strings.Contains(keywords, "quayside") || strings.Contains(cited(text), "quayside") {
 			t.Errorf("%s has the keywords %q, and the chunks\n%s", name, keywords, cited(text))
 		}
 	}

@@ -187,6 +187,14 @@ func (w *Writer) mark() {
 	}
 }
 
+// endedAt says on which line the last block ended, where it has joined several.
+func (w *Writer) endedAt(line int) {
+	if last := w.content.Len() - 1; w.current.Number != line && w.err == nil && last >= 0 {
+		w.current.Number = line
+		w.marks = append(w.marks, Mark{Offset: last, Number: line})
+	}
+}
+
 func (w *Writer) write(markdown string) {
 	if w.err == nil && (w.content.Len()+len(markdown) >= MaxTextBytes || len(w.marks) > MaxLines) {
 		w.err = pastLimit("has text of", MaxTextBytes)

@@ -127,7 +127,8 @@ func angleOf(x, y float64) int {
 
 func (p *painter) isOnPage(at point, g glyph) bool {
 	const huge = 1e6
-	if !(g.size > 0 && g.size < huge && math.Abs(g.x)+math.Abs(g.y)+g.width < huge) { // NaN too
+	isFinite := g.size > 0 && g.size < huge && math.Abs(g.x)+math.Abs(g.y)+g.width < huge // and not NaN
+	if !isFinite {
 		return false
 	}
 	return p.box.area() == 0 || at.x+g.width >= p.box.left && at.x <= p.box.right && at.y+g.size >= p.box.top && at.y <= p.box.bottom+g.size

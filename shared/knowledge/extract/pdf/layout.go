@@ -250,12 +250,14 @@ func startsParagraph(lines []line, next line, wraps bool, leading float64) bool 
 	last := lines[len(lines)-1]
 	runsOn := wraps && !endsSentence(last.text)
 	distance := (next.baseline - last.baseline) / next.size
+	// A sentence that plainly goes on may have a line of code or a tall formula in it.
+	sizeChange, widestLeading := last.size/16, leading*1.18
+	if runsOn && startsInLowerCase(next) {
+		sizeChange, widestLeading = last.size/4, leading*1.5
+	}
+	isDash := runsOn && strings.HasPrefix(next.text, "–")
 	switch {
-	case !near(last.size, next.size, last.size/16) && !(runsOn && startsInLowerCase(next) && near(last.size, next.size, last.size/4)):
-		return true
-	case distance > leading*1.18 && !(runsOn && startsInLowerCase(next) && distance < leading*1.5):
-		return true
-	case bullet().MatchString(next.text) && !(runsOn && strings.HasPrefix(next.text, "–")):
+	case !near(last.size, next.size, sizeChange) || distance > widestLeading || bullet().MatchString(next.text) && !isDash:
 		return true
 	case last.bold && !next.bold:
 		return !wraps || !startsInLowerCase(next)
