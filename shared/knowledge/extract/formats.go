@@ -67,15 +67,6 @@ func FormatOf(name string) (Format, bool) {
 	return Format{}, false
 }
 
-// Extensions lists those of all formats, each with its dot.
-func Extensions() []string {
-	var all []string
-	for _, format := range formats {
-		all = slices.AppendSeq(all, strings.FieldsSeq(format.endings))
-	}
-	return slices.DeleteFunc(all, func(ending string) bool { return ending[0] != '.' })
-}
-
 // CheckName returns nil if FormatOf knows the name, and else the Refusal that says why a folder's file is passed over.
 func CheckName(name string) error {
 	if _, known := FormatOf(name); known {
