@@ -73,6 +73,8 @@ func (s *Service) MayAnswer(ctx context.Context, by access.Principal, q Question
 		return err
 	}
 	switch {
+	case by.Workspace != q.Workspace:
+		return errNoQuestion
 	case p.askedBy(by):
 		return fault.Forbidden("The credential that asked cannot answer. Give the agent a key of its own, with the agent role, or answer with another")
 	case by.Via.Local:
