@@ -76,6 +76,8 @@ func TestCosts(t *testing.T) {
 			{"an idle month", m.idle, 1},
 			{"a million steady reports", m.steady.Times(million), 9},
 			{"a million mixed reports, stored for a month", m.mixed.Times(million), 11},
+			{"an hour's wait for an answer", m.questionHour, 0.10},
+			{"an hour's wait at a held call", m.heldHour, 0.10},
 			{"a million spans, stored for a month", m.span.Times(million), 3},
 		} {
 			if bill := c.usage.Bill(m.memory); bill.Total() > c.most || bill.Table <= 0 || bill.Lambda <= 0 {

@@ -19,6 +19,8 @@ import (
 // counts is what one of each thing uses, with the work that it leaves to jobs.
 type counts struct {
 	idleMinute, steady, mixed, gatewayCall, search, refresh, span Usage
+	// questionHour and heldHour are an hour of waiting for a person.
+	questionHour, heldHour Usage
 	// busiest is the write units of a report in the busiest shared partition.
 	busiest float64
 }
@@ -161,5 +163,6 @@ func count(t *testing.T) (found counts) {
 		person.Open("/").Expect("main", "agent-1")
 		c.request("Dashboard")
 	})
+	found.questionHour, found.heldHour = c.countWaits()
 	return found
 }

@@ -58,6 +58,14 @@ func (m model) tables() map[string]string {
 		units.row("%s | %.1f | %.1f | %.1f | %.2f", r.what, r.usage.WriteUnits, r.usage.ReadUnits, r.usage.TableBytes/1024, r.usage.Times(million).Bill(m.memory).Total())
 	}
 
+	waits := newTable("An hour's wait", "Requests", "Read units", "Write units", "USD")
+	for _, r := range []struct {
+		what  string
+		usage Usage
+	}{{"For an answer", m.questionHour}, {"At a held call", m.heldHour}} {
+		waits.row("%s | %.0f | %.0f | %.0f | %.3f", r.what, r.usage.Requests, r.usage.ReadUnits, r.usage.WriteUnits, r.usage.Bill(m.memory).Total())
+	}
+
 	sizes := newTable("Function: its hardest task", "CPU s", "Waiting s", "Holds MB", "Within s", "Memory MB")
 	for _, task := range Tasks {
 		sizes.row("%s: %s | %v | %v | %d | %v | **%d**", strings.ToLower(strings.Join(task.Functions, ", ")), task.What,
@@ -68,5 +76,5 @@ func (m model) tables() map[string]string {
 	for _, q := range Quotas(agentMinute.Times(1.0/60), m.busiest/60, m.throttle, m.memory) {
 		quotas.row("%s | %.0f | %.0f | %.0f", q.What, q.Limit, q.PerAgent*100_000, math.Round(q.Agents()/100)*100)
 	}
-	return map[string]string{"fleets": fleets.String(), "units": units.String(), "memory": sizes.String(), "quotas": quotas.String()}
+	return map[string]string{"fleets": fleets.String(), "units": units.String(), "waits": waits.String(), "memory": sizes.String(), "quotas": quotas.String()}
 }

@@ -87,7 +87,7 @@ func reportOrigin(ctx context.Context, env *Env, perch *client.Client, q v1.Ques
 	folder, _ := os.Getwd() // without one, the run has no repository
 	from := origin.Of(folder, env.Getenv("HOME")).Origin
 	from.Client = "perch-ask"
-	_, err := perch.Report(ctx, v1.Report{Kind: fleet.KindHeartbeat, AgentID: q.AgentID, RunID: q.RunID, Origin: from})
+	_, err := perch.Report(ctx, v1.Report{Kind: fleet.KindHeartbeat, AgentID: q.AgentID, RunID: q.RunID, Origin: from, LeaveMessages: true})
 	warnOf(env, "the run's origin could not be reported", err)
 }
 
@@ -114,7 +114,8 @@ func awaitAnswer(ctx context.Context, perch *client.Client, q v1.Question, expir
 }
 
 func endAskingRun(ctx context.Context, perch *client.Client, q v1.Question) error {
-	report := v1.Report{Kind: fleet.KindStatus, AgentID: q.AgentID, RunID: q.RunID, IdempotencyKey: uuid.NewString(), State: fleet.Stopped, Message: "Got no answer"}
+	report := v1.Report{Kind: fleet.KindStatus, AgentID: q.AgentID, RunID: q.RunID, IdempotencyKey: uuid.NewString(), LeaveMessages: true}
+	report.State, report.Message = fleet.Stopped, "Got no answer"
 	if q.Status == v1.QuestionAnswered {
 		report.State, report.Message = fleet.Completed, "Got its answer"
 	}

@@ -160,7 +160,7 @@ func (s *Service) Open(ctx context.Context, by access.Principal, r Request) (Que
 	if err := r.validate(); err != nil {
 		return Question{}, err
 	}
-	fresh := r.question(by, s.now())
+	fresh, payload := r.question(by, s.now()), &upload{payload: r.Payload}
 	var q Question
 	var err error
 	if r.Kind.holdsRun() {
@@ -169,11 +169,16 @@ func (s *Service) Open(ctx context.Context, by access.Principal, r Request) (Que
 			wait.Reason = fleet.WaitPermission
 		}
 		err = s.Fleet.OpenQuestion(ctx, by, r.Run, wait, fresh.publicText(), func(run fleet.RunView) (ops []table.Op, err error) {
-			q, ops, err = s.findOrCreate(ctx, by, fresh, r.Payload, run)
+			q, ops, err = s.findOrCreate(ctx, by, fresh, payload, run)
 			return ops, err
 		})
 	} else {
-		q, err = s.openForAdmins(ctx, by, fresh, r)
+		q, err = s.openForAdmins(ctx, by, fresh, r.Run, payload)
+	}
+	// After any other error the question may have been stored, and its parts are left to Tend.
+	unused := fault.Is(err, fault.KindTooMany) || (err == nil && q.ID != fresh.ID)
+	if unused && payload.first != nil {
+		s.removeParts(ctx, fresh, 1)
 	}
 	if err != nil {
 		return Question{}, fmt.Errorf("open question: %w", err)
@@ -182,7 +187,7 @@ func (s *Service) Open(ctx context.Context, by access.Principal, r Request) (Que
 }
 
 // findOrCreate returns the question that fresh repeats, or else fresh and the writes that create it.
-func (s *Service) findOrCreate(ctx context.Context, by access.Principal, fresh Question, payload []byte, run fleet.RunView) (Question, []table.Op, error) {
+func (s *Service) findOrCreate(ctx context.Context, by access.Principal, fresh Question, payload *upload, run fleet.RunView) (Question, []table.Op, error) {
 	fresh.setRun(run)
 	earlier, pointerItem, err := table.Load[pointer](ctx, s.Table, fresh.repeatKey())
 	if err != nil {
@@ -197,11 +202,8 @@ func (s *Service) findOrCreate(ctx context.Context, by access.Principal, fresh Q
 		table.Overwrite(table.Item{Key: fresh.inboxKey()}.With(fresh.entry())),
 		by.Audit(fresh.CreatedAt, "asked", fresh.auditSubject()),
 	}
-	if len(payload) == 0 {
-		return fresh, ops, nil
-	}
-	firstPart, err := s.storePayload(ctx, fresh, payload)
-	return fresh, append(ops, firstPart), err
+	firstPart, err := s.store(ctx, fresh, payload)
+	return fresh, append(ops, firstPart...), err
 }
 
 // unfinished returns a question of a run, and whether a repeat of it is still the same one.
@@ -217,9 +219,9 @@ func (s *Service) unfinished(ctx context.Context, workspace, id string, run flee
 	return q, !q.Internal.Finished && !lost, err
 }
 
-func (s *Service) openForAdmins(ctx context.Context, by access.Principal, fresh Question, r Request) (q Question, err error) {
+func (s *Service) openForAdmins(ctx context.Context, by access.Principal, fresh Question, t fleet.Target, payload *upload) (q Question, err error) {
 	// The request names its run, which a heartbeat begins if need be.
-	receipt, err := s.Fleet.Report(ctx, by, fleet.Report{Target: r.Run, Kind: fleet.KindHeartbeat})
+	receipt, err := s.Fleet.Report(ctx, by, fleet.Report{Target: t, Kind: fleet.KindHeartbeat})
 	if err != nil {
 		return Question{}, err
 	}
@@ -229,7 +231,7 @@ func (s *Service) openForAdmins(ctx context.Context, by access.Principal, fresh 
 	}
 	err = table.Retry(ctx, func() error {
 		var ops []table.Op
-		q, ops, err = s.findOrCreate(ctx, by, fresh, r.Payload, run)
+		q, ops, err = s.findOrCreate(ctx, by, fresh, payload, run)
 		if err != nil || len(ops) == 0 {
 			return err
 		}

@@ -186,6 +186,10 @@ func TestARunMayHave20OpenQuestions(t *testing.T) {
 	}
 	open := apptest.Get[[]v1.Question](w.Perch, "/questions?status=pending&limit=7")
 	w.tryAsk("One more").Expect(http.StatusTooManyRequests, "20 open questions")
+	if _, err := w.Ask.Open(t.Context(), w.agent, heldCall(w.target(), strings.Repeat("x", 500_000))); err == nil {
+		t.Error("a held call is not counted")
+	}
+	w.expectKept("20 question", "20 inbox entry", "20 question, by content")
 	w.tryAsk(open[6].Question).Expect(http.StatusCreated, open[6].ID)
 	w.answer(open[0].ID, `{"answer":"yes"}`).Expect(http.StatusOK)
 	w.tryAsk("One more").Expect(http.StatusCreated)

@@ -42,22 +42,32 @@ func unseal[T any](ctx context.Context, v *vault.Vault, item table.Item) (conten
 // parts is how many items hold the question's payload.
 func (q Question) parts() int { return (q.PayloadBytes + partBytes - 1) / partBytes }
 
-// storePayload stores every part but the first, and returns the write of that one.
-// It is written and deleted with the question, so a payload is whole if it has its first part.
-func (s *Service) storePayload(ctx context.Context, q Question, payload []byte) (first table.Op, err error) {
-	for i, part := range slices.Collect(slices.Chunk(payload, partBytes)) {
+// upload is a new question's payload on its way into the table.
+type upload struct {
+	payload []byte
+	// first is the write of the first part, once the others are stored.
+	first []table.Op
+}
+
+// store stores every part but the first, once, and returns the write of that one. It is
+// written and deleted with the question, so a payload is whole if it has its first part.
+func (s *Service) store(ctx context.Context, q Question, u *upload) ([]table.Op, error) {
+	if u.first != nil {
+		return u.first, nil
+	}
+	for i, part := range slices.Backward(slices.Collect(slices.Chunk(u.payload, partBytes))) {
 		op, err := seal(ctx, s.Vault, q.payloadKey(i), part, q.ExpiresAt.Add(ApprovalLasts))
 		if err == nil && i > 0 {
 			err = s.Table.Write(ctx, op)
 		}
 		if err != nil {
-			return table.Op{}, fmt.Errorf("store payload: %w", err)
+			return nil, fmt.Errorf("store payload: %w", err)
 		}
 		if i == 0 {
-			first = op
+			u.first = []table.Op{op}
 		}
 	}
-	return first, nil
+	return u.first, nil
 }
 
 // removeParts deletes the parts of a payload from one on. What it fails to delete is left to Tend.

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// pollEvery is the time between a waiter's reads. The answer may reach another
+	// PollEvery is the time between a waiter's reads. The answer may reach another
 	// instance, so only the table can tell of it.
-	pollEvery = 250 * time.Millisecond
+	PollEvery = 250 * time.Millisecond
 	// replyReserve is the end of a request's time that a wait leaves for the reply.
 	replyReserve = 2 * time.Second
 )
@@ -52,7 +52,7 @@ func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d ti
 			return Question{}, ctx.Err()
 		case <-s.waitsEnded:
 			return q, nil
-		case <-time.After(min(pollEvery, time.Until(end))):
+		case <-time.After(min(PollEvery, time.Until(end))):
 		}
 	}
 }

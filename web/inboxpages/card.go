@@ -16,8 +16,7 @@ const (
 	// listedPayloadBytes is the largest payload that the inbox shows. A larger one is read, and approved, on its own page.
 	listedPayloadBytes = 4 << 10
 	stepsShown         = 3
-	// eventsRead leaves room for the events that are no steps.
-	eventsRead = 12
+	eventsRead         = 12
 )
 
 // look is how a kind of question is drawn.
@@ -81,15 +80,21 @@ func (c card) PageAfter() int {
 // PageBefore is the number of the previous page of the details, or zero.
 func (c card) PageBefore() int { return max(c.Details.Page-1, 0) }
 
-func (p pages) card(r *frame.Request, q ask.Question, alone bool) (c card, err error) {
+// stepsByRun has the last steps of the runs that a page has read so far.
+type stepsByRun map[fleet.RunRef][]fleet.Event
+
+func (p pages) card(r *frame.Request, q ask.Question, alone bool, steps stepsByRun) (c card, err error) {
 	c = card{Question: q, Look: lookOf(q.Kind), Alone: alone}
 	if !c.Pending() {
 		return c, nil
 	}
-	c.Steps, err = p.lastSteps(r, q)
-	if err != nil {
-		return card{}, err
+	if _, read := steps[q.Run()]; !read {
+		steps[q.Run()], err = p.lastSteps(r, q)
+		if err != nil {
+			return card{}, err
+		}
 	}
+	c.Steps = steps[q.Run()]
 	err = p.ask.MayAnswer(r.Context(), r.Principal, q)
 	if err == nil {
 		err = p.addDetails(r, &c)
@@ -120,15 +125,23 @@ func (p pages) addDetails(r *frame.Request, c *card) (err error) {
 	return err
 }
 
-func (p pages) lastSteps(r *frame.Request, q ask.Question) ([]fleet.Event, error) {
-	events, err := p.fleet.Timeline(r.Context(), r.Principal, q.AgentID, q.RunID, paging.Request{Limit: eventsRead})
-	if fault.Is(err, fault.KindNotFound) { // a request to the admins can outlive its run
-		return nil, nil
+// lastSteps reads a short page of the timeline, and a long one only if the run's questions fill that.
+func (p pages) lastSteps(r *frame.Request, q ask.Question) (steps []fleet.Event, err error) {
+	for _, limit := range []int{eventsRead, paging.MaxLimit} {
+		events, err := p.fleet.Timeline(r.Context(), r.Principal, q.AgentID, q.RunID, paging.Request{Limit: limit})
+		if fault.Is(err, fault.KindNotFound) { // a request to the admins can outlive its run
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		steps = slices.DeleteFunc(events.Rows, func(e fleet.Event) bool {
+			return e.QuestionID != "" || (e.Message == "" && e.Call.Name == "")
+		})
+		if len(steps) >= stepsShown || events.Next == "" {
+			break
+		}
 	}
-	steps := slices.DeleteFunc(events.Rows, func(e fleet.Event) bool {
-		return e.QuestionID != "" || (e.Message == "" && e.Call.Name == "")
-	})
 	steps = steps[:min(len(steps), stepsShown)]
 	slices.Reverse(steps)
-	return steps, err
+	return steps, nil
 }

@@ -103,8 +103,9 @@ func (p pages) inbox(r *frame.Request) (frame.Page, error) {
 		return frame.Page{}, err
 	}
 	view.Next = questions.Next
+	steps := stepsByRun{}
 	for _, q := range questions.Rows {
-		c, err := p.card(r, q, false)
+		c, err := p.card(r, q, false, steps)
 		if err != nil {
 			return frame.Page{}, err
 		}
@@ -123,7 +124,7 @@ func (p pages) question(r *frame.Request) (frame.Page, error) {
 	if err != nil {
 		return frame.Page{}, err
 	}
-	c, err := p.card(r, q, true)
+	c, err := p.card(r, q, true, stepsByRun{})
 	return frame.Page{Template: "question", Title: c.Look.Word + ": " + text.Visible(q.AgentName), Data: c}, err
 }
 

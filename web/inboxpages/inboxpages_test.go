@@ -68,6 +68,15 @@ func TestAQuestionIsCountedShownAndAnswered(t *testing.T) {
 	stale.Submit(ask.Path(id)+"/answer", "choice", "0").Expect(".notice.bad", "already answered by ana@example.com")
 }
 
+func TestARunsOtherQuestionsDoNotHideItsSteps(t *testing.T) {
+	s := newSite(t)
+	var last string
+	for i := range fleet.MaxOpenQuestions {
+		last = s.open(ask.Request{Kind: ask.KindQuestion, Text: fmt.Sprint("Question ", i)})
+	}
+	s.browser.Open(ask.Path(last)).ExpectEach(".steps .clip", "Step 1", "Step 2", "Step 3")
+}
+
 func TestAHeldCallShowsAllThatAnApprovalCovers(t *testing.T) {
 	s := newSite(t)
 	secret := "ghp_" + strings.Repeat("a1B2", 9)

@@ -3,6 +3,8 @@
 package mcp_test
 
 import (
+	"bufio"
+	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
@@ -28,6 +30,23 @@ func TestIntegrationThePythonClientReports(t *testing.T) {
 		}
 		if want := []string{"bye", "Stop requested via MCP: enough", "no rows", "query", "Größe: 12 件"}; !slices.Equal(got, want) {
 			t.Errorf("%s: activity %q, want %q", mode, got, want)
+		}
+	}
+}
+
+func TestIntegrationThePythonClientAsksAndIsAnswered(t *testing.T) {
+	p := apptest.Start(t)
+	for _, mode := range []string{"auto", "legacy"} {
+		python := exec.CommandContext(t.Context(), awstest.Need(t, "PERCH_TEST_PYTHON"), "testdata/fleet/asker.py", p.URL+"/mcp?tools=lean", mode)
+		python.Env, python.Stderr = append(python.Environ(), "PERCH_API_KEY="+p.Agent, "PYTHONUTF8=1"), t.Output()
+		lines := bufio.NewScanner(apptest.Must(python.StdoutPipe()))
+		if err := python.Start(); err != nil || !lines.Scan() {
+			t.Fatalf("%s: no question was asked: %v", mode, err)
+		}
+		p.Do(p.Admin, "POST /questions/"+lines.Text()+"/answer", v1.Answer{Answer: "groß"}).Expect(http.StatusOK)
+		lines.Scan()
+		if err := python.Wait(); err != nil || lines.Text() != "groß" {
+			t.Errorf("%s: got %q, and %v", mode, lines.Text(), err)
 		}
 	}
 }
