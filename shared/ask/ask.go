@@ -52,6 +52,7 @@ type Config struct {
 type Service struct {
 	Config
 	onApproval map[Kind]Effect
+	waiters    waiters
 	// waitsEnded is closed by EndWaits.
 	waitsEnded chan struct{}
 }

@@ -43,6 +43,15 @@ func TestAnAgentAsksOverMCPAndGetsItsAnswer(t *testing.T) {
 	}
 }
 
+func TestAWaiterHearsOfAnAnswerOnAnotherInstance(t *testing.T) {
+	w := start(t)
+	other, q := apptest.Start(t, w.Beside), w.ask("Go on?")
+	var answering sync.WaitGroup
+	answering.Go(func() { other.Do(w.Admin, "POST /questions/"+q.ID+"/answer", `{"answer":"yes"}`) })
+	w.Do(w.Agent, "GET /questions/"+q.ID+"?wait_seconds=600", nil).Expect(http.StatusOK, `"answer":"yes"`)
+	answering.Wait()
+}
+
 func TestAQuestionThatNamesNoRunFindsOne(t *testing.T) {
 	w := start(t)
 	askUnnamed := func(body string) v1.Question {

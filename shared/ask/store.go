@@ -114,6 +114,9 @@ func (s *Service) update(ctx context.Context, workspace, id string, edit change)
 	if err != nil {
 		return Question{}, err
 	}
+	if q.Status != was.Status {
+		s.waiters.wake(q.ID)
+	}
 	if was.HasPayload() && !q.HasPayload() {
 		s.removeParts(ctx, q, 1)
 	}

@@ -12,7 +12,7 @@ import (
 
 const (
 	// PollEvery is the time between a waiter's reads. The answer may reach another
-	// instance, so only the table can tell of it.
+	// instance, and then only the table tells of it.
 	PollEvery = 250 * time.Millisecond
 	// replyReserve is the end of a request's time that a wait leaves for the reply.
 	replyReserve = 2 * time.Second
@@ -35,6 +35,8 @@ func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d ti
 	if deadline, ok := ctx.Deadline(); ok && deadline.Add(-replyReserve).Before(end) {
 		end = deadline.Add(-replyReserve)
 	}
+	changed, stopWaiting := s.waiters.add(id)
+	defer stopWaiting()
 	for {
 		q, stale, err := s.read(ctx, by.Workspace, id)
 		switch {
@@ -52,6 +54,7 @@ func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d ti
 			return Question{}, ctx.Err()
 		case <-s.waitsEnded:
 			return q, nil
+		case <-changed:
 		case <-time.After(min(PollEvery, time.Until(end))):
 		}
 	}
