@@ -23,9 +23,11 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/catalog"
 	"perch/shared/catalog/catalogtest"
+	"perch/shared/gateway"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/search/embed/minilm"
+	"perch/shared/search/searchtest"
 )
 
 // The addresses in the data are only ever read: the fixture has no client, and no resolver.
@@ -118,6 +120,7 @@ func TestIntegrationTheRealRegistry(t *testing.T) {
 	if exact/asked < 0.95 || mistyped/asked < 0.85 {
 		t.Error("want 0.95 by short name, and 0.85 with a typo")
 	}
+	f.expectHonesty()
 }
 
 type retrieval struct {
@@ -184,6 +187,21 @@ func TestIntegrationToolsAreFoundByWhatTheyDo(t *testing.T) {
 	t.Logf("Recall@5 %.3f; inside tasks of several sentences %.3f", plain, inTasks)
 	if plain < 0.80 || inTasks < 0.80 {
 		t.Error("want 0.80 for both")
+	}
+	var honesty searchtest.Honesty
+	search := func(text string) (int, string) {
+		shows := func(gateway.Listing, string) bool { return true }
+		found := must(f.SearchTools(t.Context(), ws, gateway.ToolSearch{Query: text, Limit: 10, Shows: shows}))
+		found.Say(found.Relevance())
+		return len(found.Tools), found.Notice
+	}
+	for _, q := range set.Queries {
+		honesty.Answerable.Add(search(q.Query))
+	}
+	honesty.Ask(readLabelled("tools.json").Unanswerable, search)
+	t.Log(honesty)
+	if honesty.Answerable.Nothing > 0 || honesty.Unanswerable().Share() < 0.8 {
+		t.Error("too many requests are misjudged")
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	"perch/shared/search/index"
 	"perch/shared/store/blob"
 	"perch/shared/store/blob/dir"
+	"perch/shared/store/table/sqlite"
 )
 
 // scattered stands in for the model while a large index is seeded, which would
@@ -79,7 +80,7 @@ func timed(n int, call func(i int)) []float64 {
 
 func (in instance) top10(text string) {
 	results, err := in.Search(in.Context(), ws, knowledge.Query{Text: text, TopK: 10})
-	if err != nil || len(results.Hits) != 10 || results.Notice != "" {
+	if err != nil || len(results.Hits) != 10 || results.Limits != "" {
 		in.Fatalf("%d hits, notice %q, %v", len(results.Hits), results.Notice, err)
 	}
 }
@@ -102,10 +103,14 @@ func BenchmarkSearch(b *testing.B) {
 			})
 			b.ReportMetric(add[len(add)/2], "add-p50-ms")
 
+			var answers labelled // so that each question has some, and is not cut short as irrelevant
+			w.readJSON("testdata/sets/go.json", &answers)
+			answers.index(w.start(model))
+
 			var set struct{ Questions []struct{ Text string } }
 			w.readJSON("testdata/questions.json", &set)
 			reader := w.start(model)
-			reader.top10("warm up")
+			reader.top10("warm up the compiler")
 			warm := timed(3*len(set.Questions), func(i int) { reader.top10(set.Questions[i%len(set.Questions)].Text) })
 			b.ReportMetric(warm[len(warm)/2], "warm-p50-ms")
 			b.ReportMetric(warm[len(warm)*95/100], "warm-p95-ms")
@@ -143,7 +148,7 @@ func BenchmarkSearchOnce(b *testing.B) {
 	if w.blobs = blobs; os.Getenv("PERCH_BENCH_CASE") == "cold-remote" {
 		w.blobs = remote{blobs, make(chan struct{}, 1)}
 	}
-	w.start(model).top10("How do I return an error when the buffer is too small for the value?")
+	w.start(model).top10("How big does a goroutine's stack start out, and can it get larger than that?")
 	status, err := os.ReadFile("/proc/self/status")
 	w.must(err)
 	fmt.Printf("%s", status)
@@ -179,4 +184,29 @@ func BenchmarkIndexDocument(b *testing.B) {
 		times := timed(3, func(i int) { in.put(fmt.Sprint(kB, i), strings.ToValidUTF8(text[:kB*1000], "")) })
 		b.ReportMetric(times[1], fmt.Sprintf("%dkB-ms", kB))
 	}
+}
+
+// BenchmarkSmallDocuments gives the disk that 1,000 documents of 400 bytes take
+// in the table and the blobs, in times their text.
+func BenchmarkSmallDocuments(b *testing.B) {
+	w, folder := newWorld(b), b.TempDir()
+	records, err := sqlite.Open(filepath.Join(folder, "perch.db"))
+	w.must(err)
+	blobs, err := dir.Open(filepath.Join(folder, "blobs"))
+	w.must(err)
+	prose, err := os.ReadFile(filepath.Join(goRoot(b), "src/runtime/malloc.go"))
+	w.must(err)
+	words, text := strings.Fields(strings.ReplaceAll(string(prose), "//", "")), 0
+	in := w.startOn(records, blobs, scattered{realModel(b)})
+	for i := range 1000 {
+		content := strings.Join(words[i*10:][:200], " ")[:400]
+		in.put(fmt.Sprint("note", i), content)
+		text += len(content)
+	}
+	w.must(records.Close())
+	out, err := exec.Command("du", "-sk", folder).Output()
+	w.must(err)
+	kiB, err := strconv.ParseFloat(strings.Fields(string(out))[0], 64)
+	w.must(err)
+	b.ReportMetric(kiB*1024/float64(text), "times-text")
 }
