@@ -77,6 +77,9 @@ func essence(name string) string {
 	return strings.Join(slices.DeleteFunc(words(name, notAlphanumeric), func(w string) bool { return slices.Contains(filler, w) }), "")
 }
 
+// minNameStart letters can stand for a name, as "elastic" does for elasticsearch.
+const minNameStart = 5
+
 // nameMatch is how nearly a query is one of the server's names, from 0 to 1.
 func (e *Entry) nameMatch(query string) (best float64) {
 	typed, meant := squash(query), essence(query)
@@ -97,6 +100,9 @@ func (e *Entry) nameMatch(query string) (best float64) {
 			best = max(best, 0.7)
 		case terms.MaxEdits(meant) > 0 && terms.Within(meant, core, 1):
 			best = max(best, 0.5)
+		case len(meant) >= minNameStart && strings.HasPrefix(core, meant),
+			len(typed) == 2 && len(squashed) == 3 && terms.Within(typed, squashed, 1):
+			best = max(best, 0.2)
 		}
 	}
 	return best

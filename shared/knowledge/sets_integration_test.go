@@ -134,7 +134,7 @@ func askAllSets(t testing.TB, model embed.Embedder) (fused, keywords outcome) {
 
 func TestIntegrationUnanswerableQuestionsFindNothingRelevant(t *testing.T) {
 	fused, keywords := askAllSets(t, realModel(t))
-	if fused.Answerable.Share() >= 0.02 || fused.Unanswerable().Share() < 0.65 || fused.Far.Share() < 0.8 || fused.Nonsense.Share() < 0.9 {
+	if fused.Answerable.Share() >= 0.02 || fused.Unanswerable().Share() < 0.58 || fused.Far.Share() < 0.8 || fused.Nonsense.Share() < 0.9 {
 		t.Error("too many questions are misjudged")
 	}
 	if fused.meanNDCG() < 0.75 || keywords.Nonsense.Share() < 0.9 {

@@ -123,7 +123,7 @@ func (s *Service) store(ctx context.Context, by access.Principal, d draft) (writ
 		if d.sentAt.IsZero() {
 			next.UpdatedAt = s.now()
 		}
-		written, err = s.replace(ctx, by.Workspace, at.item, next, by.Audit(s.now(), "indexed document", next.Name))
+		written, err = s.replace(ctx, by.Workspace, at.item, next, s.audit(by, "indexed document", next.Ref)...)
 		return err
 	})
 	return written, chunks, err
@@ -188,6 +188,14 @@ func (s *Service) replace(ctx context.Context, workspace string, item table.Item
 	return next, s.table.Write(ctx, append(ops, table.Put(item))...)
 }
 
+// audit returns the entry for a change, or none for a known fix, whose change the fleet has audited.
+func (s *Service) audit(by access.Principal, action string, ref Ref) []table.Op {
+	if ref.isKnownFix() {
+		return nil
+	}
+	return []table.Op{by.Audit(s.now(), action, ref.Name)}
+}
+
 // Delete removes a document. When it returns, no instance finds it.
 func (s *Service) Delete(ctx context.Context, by access.Principal, ref Ref) error {
 	records, err := s.named(ctx, by.Workspace, ref)
@@ -210,7 +218,7 @@ func (s *Service) delete(ctx context.Context, by access.Principal, ref Ref, reco
 				return err
 			}
 			tombstone := record{Ref: target.Ref, UpdatedAt: s.now()}
-			_, err = s.replace(ctx, by.Workspace, item, tombstone, by.Audit(s.now(), "deleted document", target.Name))
+			_, err = s.replace(ctx, by.Workspace, item, tombstone, s.audit(by, "deleted document", target.Ref)...)
 			return err
 		})
 	}

@@ -39,7 +39,7 @@ const (
 	// unrelatedChunks are added to each collection, so that a tiny one has a usable mean.
 	unrelatedChunks = 10
 
-	weakEvidence, goodEvidence = 0.165, 0.24
+	weakEvidence, goodEvidence = 0.14, 0.24
 
 	// Without vectors, a match is weak unless it has this much of the query, or this many rare words.
 	goodCoverage, goodRareWords = 0.4, 1.1
