@@ -772,3 +772,6 @@ Outputs:
     Value: !Ref Bucket
   Embedder:
     Value: !Ref Embedder
+  MailFrom:
+    Condition: HasMail
+    Value: !Ref MailFrom

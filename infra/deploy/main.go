@@ -51,7 +51,8 @@ func deploy(ctx context.Context, args []string) error {
 		return err
 	}
 	step("Deploying stack " + name + " in " + account.Region)
-	err = sam(ctx, parameters, "deploy", "--stack-name", name, "--region", account.Region,
+	// With no prefix, stacks would share their uploads, and deleting one would take the code that another rolls back to.
+	err = sam(ctx, parameters, "deploy", "--stack-name", name, "--region", account.Region, "--s3-prefix", name,
 		"--capabilities", "CAPABILITY_IAM", "--resolve-s3", "--no-confirm-changeset", "--no-fail-on-empty-changeset")
 	if err != nil {
 		return err
@@ -67,6 +68,10 @@ func deploy(ctx context.Context, args []string) error {
 		}
 	}
 
+	for _, warning := range limitWarnings(ctx, account, deployed.MailFrom) {
+		fmt.Fprintln(os.Stderr, "Warning:", warning)
+	}
+
 	keys, err := deployed.Keys(ctx, slog.Default())
 	if err != nil {
 		return err
@@ -78,7 +83,7 @@ func deploy(ctx context.Context, args []string) error {
 	step("Running the smoke test")
 	if err := smokeTest(ctx, keys, deployed.GatewayURL); err != nil {
 		showKey(first)
-		return fmt.Errorf("smoke test: %w (the log group /perch/%s/requests may say why)", err, name)
+		return fmt.Errorf("the stack is deployed, but its smoke test failed: %w\nThe log groups under /perch/%s/ may say why", err, name)
 	}
 	welcome(name, deployed, first)
 	return nil

@@ -19,7 +19,7 @@ import (
 
 // Stack holds the outputs of a stack made from template.yaml.
 type Stack struct {
-	URL, GatewayURL, DomainTarget, Table, Bucket, Embedder string
+	URL, GatewayURL, DomainTarget, Table, Bucket, Embedder, MailFrom string
 
 	config aws.Config
 }
@@ -56,7 +56,7 @@ func Find(ctx context.Context, cfg aws.Config, name string) (Stack, error) {
 	}
 	return Stack{
 		URL: outputs["Url"], GatewayURL: outputs["GatewayUrl"], DomainTarget: outputs["DomainTarget"],
-		Table: outputs["Table"], Bucket: outputs["Bucket"], Embedder: outputs["Embedder"], config: cfg,
+		Table: outputs["Table"], Bucket: outputs["Bucket"], Embedder: outputs["Embedder"], MailFrom: outputs["MailFrom"], config: cfg,
 	}, nil
 }
 

@@ -39,6 +39,12 @@ type Finding struct {
 	Remedy string `json:"remedy,omitempty"`
 }
 
+// jobSubject, with a job's name after it, is the subject of a finding about that job.
+const jobSubject = "Job "
+
+// IsAboutOneJob reports whether the finding is about a job's latest run.
+func (f Finding) IsAboutOneJob() bool { return strings.HasPrefix(f.Subject, jobSubject) }
+
 // Report is all that was found.
 type Report struct {
 	// Me is whose the credential is. It is zero if Perch did not say.

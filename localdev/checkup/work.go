@@ -35,13 +35,13 @@ func (c *checker) checkJobs() {
 		finished, cause := c.health.Jobs[name], c.health.JobErrors[name]
 		switch {
 		case cause != "":
-			c.add("Job "+name, Failed, "its latest run failed: "+cause, "Mend that cause; the job tries again by itself.")
+			c.add(jobSubject+name, Failed, "its latest run failed: "+cause, "Mend that cause; the job tries again by itself.")
 		case slices.Contains(c.health.FailingJobs, name):
-			c.add("Job "+name, Failed, "its latest run failed", c.seeLog("jobs"))
+			c.add(jobSubject+name, Failed, "its latest run failed", c.seeLog("jobs"))
 		case finished == nil:
 			unseen = append(unseen, name)
 		case slices.Contains(c.health.LateJobs, name):
-			c.add("Job "+name, Failed, "it is late, and last finished "+c.ago(*finished), restart)
+			c.add(jobSubject+name, Failed, "it is late, and last finished "+c.ago(*finished), restart)
 		default:
 			well = append(well, name)
 		}

@@ -75,12 +75,15 @@ func New(keys *access.Service, log *slog.Logger, routes []Route) *urlpath.Mux {
 	for _, r := range routes {
 		r.register(a)
 	}
-	a.mux.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = w.Write([]byte("ok"))
-	})
+	a.mux.HandleFunc("GET /health", sayAlive)
+	a.mux.HandleFunc("POST /health", sayAlive) // which receives the alert of a deployment's smoke test
 	a.mux.HandleFunc("/", a.noRoute)
 	return a.mux
+}
+
+func sayAlive(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	_, _ = w.Write([]byte("ok"))
 }
 
 // schemaName puts a domain's name before the names of its types, which other domains use too.
