@@ -1,5 +1,5 @@
-# What the tests of a deployment run.
+# What the tests of a deployment run: SAM, and MiniStack in place of an account.
 
 PERCH_TEST_SAM="$(install_sam)/sam"
-PERCH_TEST_LAMBDA_EMULATOR=$(install_go aws-lambda-rie github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@v0.0.0-20261030222936-bef5c4ba774d)
-export PERCH_TEST_SAM PERCH_TEST_LAMBDA_EMULATOR
+install_python ministack ministack==1.5.33 aws-sam-translator==1.115.0 boto3==1.43.106 botocore==1.43.106
+export PERCH_TEST_SAM PERCH_TEST_MINISTACK_PYTHON="$CI_CACHE/ministack/bin/python"

@@ -1,5 +1,5 @@
 // Package awstest makes template.yaml's table and bucket on moto, the AWS
-// emulator that .ci/env.sh starts, for the tests that need them.
+// emulator that .ci/env.sh starts, for the tests that need them. It also reads the template.
 package awstest
 
 import (
@@ -48,22 +48,15 @@ type Stack struct {
 	Name, Table, Bucket string
 }
 
-// NewStack creates a stack of the template's table and bucket, whose outputs
-// give url as its address. Moto cannot create the other resources.
-func NewStack(t testing.TB, url string) Stack {
+// NewStack creates a stack of only the template's table and bucket.
+func NewStack(t testing.TB) Stack {
 	t.Helper()
 	stack := Stack{Config: Config(Need(t, "PERCH_TEST_AWS_ENDPOINT")), Name: "perch-" + strings.ToLower(rand.Text()[:8])}
 	template := ReadTemplate(t)
-	text := func(value string) Output { return Output{Value: *scalar(value)} }
 	body, err := yaml.Marshal(struct {
 		Resources map[string]Resource `yaml:"Resources"`
-		Outputs   map[string]Output   `yaml:"Outputs"`
 	}{
 		map[string]Resource{"Table": template.Resources["Table"], "Bucket": template.Resources["Bucket"]},
-		map[string]Output{
-			"Table": template.Outputs["Table"], "Bucket": template.Outputs["Bucket"],
-			"Url": text(url), "GatewayUrl": text(url), "Embedder": text(template.Parameters["Embedder"].Default),
-		},
 	})
 	must(t, err)
 

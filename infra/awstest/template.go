@@ -20,7 +20,6 @@ type Template struct {
 		Function yaml.Node `yaml:"Function"`
 	} `yaml:"Globals"`
 	Resources map[string]Resource `yaml:"Resources"`
-	Outputs   map[string]Output   `yaml:"Outputs"`
 }
 
 // Parameter is one of the template's parameters.
@@ -34,11 +33,6 @@ type Resource struct {
 	DeletionPolicy      string    `yaml:"DeletionPolicy,omitempty"`
 	UpdateReplacePolicy string    `yaml:"UpdateReplacePolicy,omitempty"`
 	Properties          yaml.Node `yaml:"Properties"`
-}
-
-// Output is one of the template's outputs.
-type Output struct {
-	Value yaml.Node `yaml:"Value"`
 }
 
 // Root returns the top of the repository.

@@ -21,28 +21,27 @@ import (
 	"testing"
 	"time"
 
-	"perch/infra/stack"
+	"perch/infra/awstest"
 	"perch/shared/access"
 	"perch/shared/api/lambdahttp"
 	"perch/shared/app/apptest"
+	"perch/shared/store/table/dynamo"
 )
 
 // BenchmarkMCPColdStart starts the mcp function's process eleven times, and
 // gives each one report to store. It reports the median time from exec to the
 // reply, with and without the time that moto took, and the highest peak memory.
 func BenchmarkMCPColdStart(b *testing.B) {
-	built := b.TempDir()
-	c := newCloud(b, built, nil)
-	f := c.functions["Mcp"]
-	build := exec.Command("go", "build", "-ldflags=-s", "-tags=lambda.norpc", "-o", f.bootstrap, "perch/functions/mcp")
+	data, bootstrap := awstest.NewStack(b), filepath.Join(b.TempDir(), "bootstrap")
+	build := exec.Command("go", "build", "-ldflags=-s", "-tags=lambda.norpc", "-o", bootstrap, "perch/functions/mcp")
 	if output, err := build.CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, output)
 	}
-	keys := apptest.Must(apptest.Must(stack.Find(b.Context(), c.Config, c.Name)).Keys(b.Context(), slog.Default()))
+	keys := access.New(apptest.Must(dynamo.Open(b.Context(), data.Config, data.Table)), "", time.Now, slog.Default())
 	key := apptest.Must(keys.CreateKey(b.Context(), access.System(access.DefaultWorkspace, "benchmark"), "agent", access.Agent))
 
 	var inMoto atomic.Int64
-	proxy := httputil.NewSingleHostReverseProxy(apptest.Must(url.Parse(*c.Config.BaseEndpoint)))
+	proxy := httputil.NewSingleHostReverseProxy(apptest.Must(url.Parse(*data.Config.BaseEndpoint)))
 	timed := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		began, reply := time.Now(), httptest.NewRecorder()
 		proxy.ServeHTTP(reply, r)
@@ -54,7 +53,13 @@ func BenchmarkMCPColdStart(b *testing.B) {
 		_, _ = reply.Body.WriteTo(w) // the function reports a reply that was cut
 	}))
 	defer timed.Close()
-	f.endpoint = timed.URL
+
+	template := awstest.Resolver{T: b, Template: awstest.ReadTemplate(b), Values: map[string]string{
+		"Table": data.Table, "Bucket": data.Bucket, "Gateway.ApiEndpoint": "https://perch.example.com",
+	}}
+	f := function{bootstrap: bootstrap, env: append(environ(template.Functions()["Mcp"].Environment.Variables),
+		"AWS_ENDPOINT_URL="+timed.URL, "AWS_REGION="+awstest.Region, "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing", "TMPDIR="+b.TempDir())}
 
 	call := func(tool, args string) lambdahttp.Event {
 		event := lambdahttp.Event{
@@ -84,14 +89,19 @@ func BenchmarkMCPColdStart(b *testing.B) {
 	b.ReportMetric(float64(apptest.Must(os.Stat(f.bootstrap)).Size())/1e6, "binary-MB")
 }
 
+type function struct {
+	bootstrap string
+	env       []string
+}
+
 type firstAnswer struct {
 	result json.RawMessage
 	took   time.Duration
 	peakMB float64
 }
 
-// coldStart plays Lambda's runtime API for one tool call, so that the emulator's own start is not timed.
-func coldStart(b *testing.B, f *function, event lambdahttp.Event) (answer firstAnswer) {
+// coldStart plays Lambda's runtime API for one tool call, so that no emulator's own work is timed.
+func coldStart(b *testing.B, f function, event lambdahttp.Event) (answer firstAnswer) {
 	events, replies := make(chan []byte, 1), make(chan []byte, 1)
 	events <- apptest.Must(json.Marshal(event))
 	runtime := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -111,7 +121,7 @@ func coldStart(b *testing.B, f *function, event lambdahttp.Event) (answer firstA
 	defer runtime.Close()
 
 	cmd := exec.Command(f.bootstrap)
-	cmd.Env, cmd.Stderr = append(f.environment(), "AWS_LAMBDA_RUNTIME_API="+runtime.Listener.Addr().String()), b.Output()
+	cmd.Env, cmd.Stderr = append(slices.Clone(f.env), "AWS_LAMBDA_RUNTIME_API="+runtime.Listener.Addr().String()), b.Output()
 	began := time.Now()
 	must(b, cmd.Start())
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()

@@ -3,110 +3,138 @@
 package cloudtest
 
 import (
-	"bytes"
-	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
+	"github.com/aws/aws-sdk-go-v2/service/sesv2"
+	sestypes "github.com/aws/aws-sdk-go-v2/service/sesv2/types"
 
 	"perch/infra/awstest"
 	"perch/shared/app/apptest"
 )
 
-// processor is this machine's, as Lambda names it.
-var processor = map[string]string{"amd64": "x86_64", "arm64": "arm64"}[runtime.GOARCH]
+// architecture is the parameter for this machine's processor.
+var architecture = "Architecture=" + map[string]string{"amd64": "x86_64", "arm64": "arm64"}[runtime.GOARCH]
 
-// deployer is a person with the SAM CLI and an account. The account is moto,
-// which cannot run SAM's transform, so the stack is there beforehand and its
-// change set is answered as one with no changes.
+// deployer is a person with a checkout, the SAM CLI and an account. Their builds
+// have the test's own Go settings, and so use what it has compiled.
 type deployer struct {
-	t   testing.TB
-	env []string
-
-	mu        sync.Mutex
-	changeSet url.Values
+	t        *testing.T
+	checkout string
+	env      []string
 }
 
-func newDeployer(t testing.TB, c *cloud) *deployer {
-	d := &deployer{t: t}
-	moto, err := url.Parse(*c.Config.BaseEndpoint)
-	must(t, err)
-	account := httptest.NewServer(d.account(c.Stack, httputil.NewSingleHostReverseProxy(moto)))
-	t.Cleanup(account.Close)
-	d.env = append(os.Environ(),
-		"PATH="+filepath.Dir(awstest.Need(t, "PERCH_TEST_SAM"))+":"+os.Getenv("PATH"),
-		"SAM_CLI_TELEMETRY=0", "SAM_CLI_POLL_DELAY=0.1", "__SAM_CLI_APP_DIR="+t.TempDir(),
-		"AWS_ENDPOINT_URL="+account.URL, "AWS_REGION="+awstest.Region, "AWS_EC2_METADATA_DISABLED=true",
-		"AWS_ACCESS_KEY_ID=testing", "AWS_SECRET_ACCESS_KEY=testing",
-		"PERCH_MODEL_DIR="+awstest.Need(t, "PERCH_TEST_MODEL_DIR"), "HF_ENDPOINT="+apptest.Down(t))
-	return d
+func newDeployer(t *testing.T, a *account, checkout string) *deployer {
+	return &deployer{t: t, checkout: checkout, env: slices.Concat(os.Environ(), a.variables(), []string{
+		"PATH=" + filepath.Dir(awstest.Need(t, "PERCH_TEST_SAM")) + ":" + os.Getenv("PATH"),
+		"SAM_CLI_TELEMETRY=0", "SAM_CLI_POLL_DELAY=0.3", "__SAM_CLI_APP_DIR=" + t.TempDir(),
+		"PERCH_MODEL_DIR=" + awstest.Need(t, "PERCH_TEST_MODEL_DIR"), "HF_ENDPOINT=" + apptest.Down(t),
+	})}
 }
 
-func (d *deployer) account(stack awstest.Stack, moto http.Handler) http.Handler {
-	results := map[string]string{
-		// SAM's own stack, for its uploads. Moto would drop its tag.
-		"DescribeStacks aws-sam-cli-managed-default": `<Stacks><member><StackStatus>CREATE_COMPLETE</StackStatus>
-			<Tags><member><Key>ManagedStackSource</Key><Value>AwsSamCli</Value></member></Tags>
-			<Outputs><member><OutputKey>SourceBucket</OutputKey><OutputValue>` + stack.Bucket + `</OutputValue></member></Outputs></member></Stacks>`,
-		"GetTemplateSummary " + stack.Name: "<Parameters><member><ParameterKey>RetentionDays</ParameterKey></member></Parameters>",
-		"CreateChangeSet " + stack.Name:    "<Id>change</Id>",
-		"DescribeChangeSet " + stack.Name:  "<Status>FAILED</Status><StatusReason>No updates are to be performed</StatusReason>",
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var form url.Values
-		if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-			body, _ := io.ReadAll(r.Body) // moto refuses a request that was cut
-			form, _ = url.ParseQuery(string(body))
-			r.Body = io.NopCloser(bytes.NewReader(body))
-		}
-		action := form.Get("Action")
-		result, scripted := results[action+" "+form.Get("StackName")]
-		if !scripted {
-			moto.ServeHTTP(w, r)
-			return
-		}
-		if action == "CreateChangeSet" {
-			d.mu.Lock()
-			d.changeSet = form
-			d.mu.Unlock()
-		}
-		fmt.Fprintf(w, "<%[1]sResponse><%[1]sResult>%[2]s</%[1]sResult></%[1]sResponse>", action, result)
-	})
+// keepLastBuild makes "sam build" do nothing, as it would link the same functions again.
+func (d *deployer) keepLastBuild() {
+	tools := d.t.TempDir()
+	script := "#!/bin/sh\n[ \"$1\" = build ] || exec \"$PERCH_TEST_SAM\" \"$@\"\n"
+	must(d.t, os.WriteFile(filepath.Join(tools, "sam"), []byte(script), 0o700))
+	d.env = append(d.env, "PATH="+tools+":"+os.Getenv("PATH"))
 }
 
-// parameters returns those of the last change set.
-func (d *deployer) parameters() map[string]string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	found := map[string]string{}
-	for field := range d.changeSet {
-		if member, ok := strings.CutSuffix(field, "ParameterKey"); ok {
-			found[d.changeSet.Get(field)] = d.changeSet.Get(member + "ParameterValue")
-			if d.changeSet.Get(member+"UsePreviousValue") == "true" {
-				found[d.changeSet.Get(field)] = "(as before)"
-			}
-		}
-	}
-	return found
-}
-
-// run runs a command at the top of the repository, and returns what it printed.
+// run runs a command in the checkout, and returns what it printed.
 func (d *deployer) run(name string, args ...string) string {
 	d.t.Helper()
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = awstest.Root(d.t), d.env
+	cmd.Dir, cmd.Env = d.checkout, d.env
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		d.t.Fatalf("%s: %v\n%s", cmd, err, output)
 	}
 	return string(output)
+}
+
+func (d *deployer) deploy(stack string, parameters ...string) string {
+	d.t.Helper()
+	return d.run("make", "deploy", "STACK="+stack, "PARAMS="+strings.Join(append(parameters, architecture), " "))
+}
+
+func adminKeyIn(t *testing.T, printed string) string {
+	key := regexp.MustCompile(`not shown again:\s+(\S+)`).FindStringSubmatch(printed)
+	if key == nil {
+		t.Fatalf("no key in:\n%s", printed)
+	}
+	return key[1]
+}
+
+// deploy makes the team's stack, in a new account.
+func (s *story) deploy(t *testing.T) {
+	mail := sesv2.NewFromConfig(s.aws.Config)
+	for _, address := range []string{mailFrom, "ops@example.com"} { // the sandbox needs the recipient too
+		apptest.Must(mail.CreateEmailIdentity(t.Context(), &sesv2.CreateEmailIdentityInput{EmailIdentity: &address}))
+	}
+	apptest.Must(mail.PutAccountDetails(t.Context(), &sesv2.PutAccountDetailsInput{
+		MailType: sestypes.MailTypeTransactional, WebsiteURL: new("https://example.com"), ProductionAccessEnabled: new(false),
+	}))
+
+	d := newDeployer(t, s.aws, awstest.Root(t))
+	d.run(awstest.Need(t, "PERCH_TEST_SAM"), "validate", "--lint")
+	printed := d.deploy("team", "AlarmEmail=ops@example.com", "AllowHosts=127.0.0.1,a.example", "MailFrom="+mailFrom,
+		"RegistryUrl="+s.registry.URL, "RetentionDays=30", "DomainName=")
+	s.deployed = s.aws.find(t, "team", adminKeyIn(t, printed))
+	s.agent = s.createKey(t, "agent")
+	says(t, printed, "Perch is running at "+s.URL, "claude mcp add --transport http perch "+s.URL+"/mcp")
+	says(t, printed, "Warning: Lambda runs only "+concurrencyQuota+" invocations", "Warning: SES is in its sandbox")
+	says(t, printed, "Read it by its name, which has a slash", "Deliver the alert", "Model: builtin embeds", "Mail: the mail service accepts Perch")
+	if got := s.parameters(t); got["AllowHosts"] != "127.0.0.1,a.example" || got["DomainName"] != "" {
+		t.Errorf("CloudFormation was given %v", got)
+	}
+}
+
+func (s *story) smokeTestLeftNothing(t *testing.T) {
+	s.awaitErasure(t, "smoke-test-")
+	p := s.client(t)
+	for path, want := range map[string]int{"/workspaces": 1, "/keys": 2, "/agents": 0, "/alerts": 0, "/alerts/history": 0, "/embeddings/sources": 0} {
+		if got := apptest.Get[[]json.RawMessage](p, path); len(got) != want {
+			t.Errorf("%s has %s", path, got)
+		}
+	}
+}
+
+// namesAreTheStacks reads the template as SAM's transform left it, since the
+// emulator lets two stacks have the same name for a resource.
+func (s *story) namesAreTheStacks(t *testing.T) {
+	var transformed struct {
+		Resources map[string]struct {
+			Type       string
+			Properties map[string]json.RawMessage
+		}
+	}
+	must(t, json.Unmarshal([]byte(s.template(t, types.TemplateStageProcessed)), &transformed))
+	// These are unique only within their API, or say what an alarm watches.
+	notOfTheRegion := []string{"AWS::ApiGatewayV2::Stage StageName", "AWS::CloudWatch::Alarm MetricName"}
+	named := map[string]bool{}
+	for id, resource := range transformed.Resources {
+		for property, value := range resource.Properties {
+			if !strings.HasSuffix(property, "Name") || slices.Contains(notOfTheRegion, resource.Type+" "+property) {
+				continue
+			}
+			named[resource.Type] = true
+			var reference struct{ Ref string }
+			_ = json.Unmarshal(value, &reference) // a plain name is no reference
+			_, isResource := transformed.Resources[reference.Ref]
+			if !isResource && reference.Ref != "DomainName" && !strings.Contains(string(value), "AWS::StackName") {
+				t.Errorf("%s has the %s %s in every stack", id, property, value)
+			}
+		}
+	}
+	if !named["AWS::Scheduler::Schedule"] {
+		t.Errorf("no schedule was checked, only %v", named)
+	}
 }

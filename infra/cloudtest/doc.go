@@ -1,6 +1,5 @@
-// Package cloudtest runs template.yaml without AWS. SAM builds the functions,
-// each runs under the Lambda runtime interface emulator with the template's
-// environment, and their AWS calls pass a check of their policies on the way
-// to moto. The tests themselves stand in for API Gateway, the table's stream
-// and the scheduler.
+// Package cloudtest runs template.yaml without AWS. The real "make deploy"
+// applies it to MiniStack, whose HTTP API, stream and scheduler then start the
+// functions that SAM built, and whose IAM judges their calls. emulator.py starts
+// MiniStack, and adds the little that it lacks.
 package cloudtest

@@ -21,18 +21,14 @@ import (
 
 // oauth takes a newcomer from an invitation to owned runs with no key, and ends her tokens again.
 func (s *story) oauth(t *testing.T) {
-	type invitation struct {
-		URL string `json:"invitation_url"`
-	}
-	p := s.client(t)
-	browser := webtest.Visitor(t, s.url).Join(apptest.Decode[invitation](p.Do(p.Admin, "POST /people", `{"email":"noor@example.com","role":"member"}`)).URL)
+	p, browser := s.client(t), s.member(t, "noor@example.com")
 
 	laptop := perchtest.New(t)
 	for _, how := range []string{"BROWSER=true", "SSH_CONNECTION=1"} {
-		login := laptop.Command("login", s.url)
+		login := laptop.Command("login", s.URL)
 		login.Env = append(login.Env, how)
 		dialog := perchtest.Begin(t, login)
-		browser.Allow(dialog.Link(s.url + "/"))
+		browser.Allow(dialog.Link(s.URL + "/"))
 		dialog.Wait().Expect(0, "as noor@example.com")
 	}
 	laptop.Run("setup", "claude").Expect(0, "Connected")
@@ -42,8 +38,7 @@ func (s *story) oauth(t *testing.T) {
 	refresh := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {tokens.RefreshToken}}.Encode()
 	tokens = apptest.Decode[v1.Tokens](p.Do("", "POST /"+v1.TokenPath, refresh, "Content-Type", "application/x-www-form-urlencoded"))
 	p.Do(tokens.AccessToken, "POST /status", `{"agent":"noors-editor","state":"running"}`).Expect(http.StatusOK)
-	s.background.Wait()
-	p.Do(p.Admin, "GET /runs?owner=noor@example.com", nil).Expect(http.StatusOK, `"state":"running"`, `"state":"completed"`)
+	s.await(t, "/runs?owner=noor@example.com", `"state":"running"`, `"state":"completed"`)
 	browser.Open("/").Follow("#mine").Expect("main", "noors-editor")
 
 	s.secrets = append(s.secrets, tokens.AccessToken, tokens.RefreshToken)
@@ -66,7 +61,7 @@ func (s *story) signInAsClient(t *testing.T, browser *webtest.Person) v1.Tokens 
 			return &auth.AuthorizationResult{Code: answer.Get("code"), State: answer.Get("state"), Iss: answer.Get("iss")}, nil
 		},
 	}))
-	transport := &mcp.StreamableClientTransport{Endpoint: s.url + "/mcp", OAuthHandler: handler}
+	transport := &mcp.StreamableClientTransport{Endpoint: s.URL + "/mcp", OAuthHandler: handler}
 	session := apptest.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil))
 	defer session.Close()
 	if result := apptest.Must(session.CallTool(t.Context(), &mcp.CallToolParams{Name: "list_agents"})); result.IsError {

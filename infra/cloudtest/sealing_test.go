@@ -11,27 +11,26 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	"github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
-	"perch/infra/awstest"
 	"perch/shared/alert/channel/channeltest"
 	"perch/shared/app/apptest"
-	"perch/shared/store/table"
-	"perch/shared/store/table/dynamo"
 	keystore "perch/shared/store/vault/ssm"
 )
 
 const serverToken = "a-token-for-the-weather"
 
-func (s *story) keyParameter() string { return "/perch/" + s.Table + "/sealing-key" }
+func (d *deployed) keyParameter() string { return "/perch/" + d.Table + "/sealing-key" }
 
-func (s *story) keyReaders() []string {
-	return s.callers(allowing("ssm:GetParameter", parameterARN+s.keyParameter()))
+func (d *deployed) keyReaders(t *testing.T) []string {
+	return d.callers(t, "ssm:GetParameter", parameterARN+d.keyParameter())
 }
 
-// coldStart ends the instances of some functions, which then know no key.
-func (s *story) coldStart(names ...string) {
-	s.background.Wait()
-	for _, name := range names {
-		s.functions[name].end()
+func (d *deployed) expectNoSecretInClear(t *testing.T) {
+	for _, it := range d.items(t) {
+		for _, secret := range []string{serverToken, channeltest.Token} {
+			if bytes.Contains(it.Data, []byte(secret)) {
+				t.Errorf("%v holds a secret in clear", it.Key)
+			}
+		}
 	}
 }
 
@@ -44,44 +43,25 @@ func (s *story) sealingKey(t *testing.T) {
 	if first.Type != types.ParameterTypeSecureString {
 		t.Errorf("the key is a %s", first.Type)
 	}
-	records := apptest.Must(dynamo.Open(t.Context(), s.Config, s.Table))
-	for page := (table.Page{}); ; {
-		page = apptest.Must(records.Scan(t.Context(), page.Next))
-		for _, it := range page.Items {
-			if bytes.Contains(it.Data, []byte(serverToken)) || bytes.Contains(it.Data, []byte(channeltest.Token)) {
-				t.Errorf("%v holds a secret in clear", it.Key)
-			}
-		}
-		if page.Next == "" {
-			break
-		}
-	}
+	s.expectNoSecretInClear(t)
 
-	// A function that only seals can neither replace the key, nor lose a race to make it.
-	asMCP := keystore.Parameter{Account: awstest.Config(s.functions["Mcp"].endpoint), Name: s.keyParameter()}
-	must(t, asMCP.Create(t.Context(), "a key that comes too late"))
-	if err := asMCP.Replace(t.Context(), "another key"); err == nil || len(s.takeDenied()) != 1 || *stored().Value != *first.Value {
-		t.Errorf("Mcp replaced the key: %v", err)
-	}
-
-	s.user.Run("sealing-key", "rotate").Expect(0, "the SSM parameter "+s.keyParameter())
-	s.background.Wait() // no tick: the stream alone has started the job
-	p.Do(p.Admin, "GET /sealing-key", nil).Expect(200, `"resealing":false`)
+	s.user(t).Run("sealing-key", "rotate").Expect(0, "the SSM parameter "+s.keyParameter())
+	s.await(t, "/sealing-key", `"resealing":false`) // the stream has started the migration job
 	second := stored()
 	s.secrets = append(s.secrets, *first.Value, *second.Value)
-	if *second.Value == *first.Value || !slices.Contains(s.keyReaders(), "Migration") {
-		t.Errorf("the key is at version %d, and %v read it", second.Version, s.keyReaders())
+	if *second.Value == *first.Value || !slices.Contains(s.keyReaders(t), "migration") {
+		t.Errorf("the key is at version %d, and %v read it", second.Version, s.keyReaders(t))
 	}
 
 	apptest.Must(parameters.DeleteParameter(t.Context(), &ssm.DeleteParameterInput{Name: second.Name}))
-	s.coldStart("Api")
-	s.user.Run("status").Expect(1, "the header X-Token of server weather", "the webhook URL of alert rule 'errors'")
+	s.coldStart(t, "api")
+	s.user(t).Run("status").Expect(1, "the header X-Token of server weather", "the webhook URL of alert rule 'errors'")
 	must(t, keystore.Parameter{Account: s.Config, Name: s.keyParameter()}.Create(t.Context(), *second.Value))
-	s.coldStart("Api")
+	s.coldStart(t, "api")
 	if health := p.Do(p.Admin, "GET /health", nil).Body; bytes.Contains(health, []byte("unreadable")) {
 		t.Errorf("with the key back: %s", health)
 	}
-	// Mcp has been running since before the rotation.
+	// The mcp function has been running since before the rotation.
 	session := p.Connect(p.Agent, apptest.Connection{Header: http.Header{"X-Perch-Agent": {"importer"}, "X-Perch-Run": {"sealed"}}})
 	tool(t, session, "weather__forecast", `{}`, "forecast")
 }

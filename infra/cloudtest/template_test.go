@@ -2,6 +2,7 @@ package cloudtest
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,7 +10,9 @@ import (
 	"time"
 
 	"perch/infra/awstest"
+	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/store/kind"
 )
 
 func resolver(t *testing.T) awstest.Resolver {
@@ -78,6 +81,66 @@ func TestDataOutlivesTheStack(t *testing.T) {
 	}
 	if template.Properties("Table", &table); !table.Recovery.Enabled {
 		t.Error("the table has no point-in-time recovery")
+	}
+}
+
+func TestEachFolderOfTheBucketHasOneLifecycleRule(t *testing.T) {
+	var bucket struct {
+		Lifecycle struct {
+			Rules []struct {
+				Prefix      string `yaml:"Prefix"`
+				OldVersions struct {
+					Days int `yaml:"NoncurrentDays"`
+				} `yaml:"NoncurrentVersionExpiration"`
+			} `yaml:"Rules"`
+		} `yaml:"LifecycleConfiguration"`
+	}
+	resolver(t).Properties("Bucket", &bucket)
+	rules := bucket.Lifecycle.Rules
+	daysKept := func(key string) (days []int) {
+		for _, rule := range rules {
+			if strings.HasPrefix(key, rule.Prefix) {
+				days = append(days, rule.OldVersions.Days)
+			}
+		}
+		return days
+	}
+	for _, rule := range rules {
+		if len(daysKept(rule.Prefix)) > 1 {
+			t.Errorf("the rule for %q overlaps another", rule.Prefix)
+		}
+	}
+	// The table can be rolled back by 35 days, and then needs the files of that time.
+	for _, k := range app.RecordKinds {
+		if k.Blob == "" {
+			continue
+		}
+		days := daysKept(k.Blob)
+		if len(days) != 1 || days[0] < 1 || (k.Backup == kind.Included && days[0] < 35) {
+			t.Errorf("template.yaml keeps old versions of %s for %v days; want one lifecycle rule, of 35 days if backups hold it", k.Blob, days)
+		}
+	}
+}
+
+func TestOnlyTheFunctionsThatShowOrDeleteSpansMayReadThem(t *testing.T) {
+	template := resolver(t)
+	for name, f := range template.Functions() {
+		reads := policyOf(template, f).allows("s3:GetObject", "Bucket.Arn/spans/default/x")
+		if reads != slices.Contains([]string{"Api", "Dashboard", "Retention"}, name) {
+			t.Errorf("that %s may read spans is %v", name, reads)
+		}
+	}
+}
+
+func TestMailMayBeSentWithAConfigurationSet(t *testing.T) {
+	template := resolver(t)
+	maps.Copy(template.Values, map[string]string{"MailFrom": "perch@example.com", "AWS::Partition": "aws", "AWS::Region": "eu-west-1", "AWS::AccountId": "1"})
+	for _, name := range []string{"Alerts", "Api", "Dashboard"} {
+		for _, resource := range []string{"identity/example.com", "configuration-set/tracking"} {
+			if !policyOf(template, template.Functions()[name]).allows("ses:SendEmail", "arn:aws:ses:eu-west-1:1:"+resource) {
+				t.Errorf("%s may not send with %s", name, resource)
+			}
+		}
 	}
 }
 

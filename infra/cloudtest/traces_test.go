@@ -4,28 +4,24 @@ package cloudtest
 
 import (
 	"net/http"
-	"net/http/httputil"
-	"net/url"
-	"slices"
 	"testing"
 	"time"
 
 	"perch/shared/api/otlp/otlptest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
-	"perch/shared/store/blob/s3"
-	"perch/shared/store/table"
 	"perch/web/webtest"
 )
 
 func (s *story) export(t *testing.T, key string, body []byte) {
 	s.client(t).Do(key, "POST //v1/traces", body, "Content-Type", "application/x-protobuf").Expect(http.StatusOK)
-	s.background.Wait()
 }
 
 func (s *story) tracedRun(t *testing.T) (run v1.Run, spansPath string) {
 	p := s.client(t)
-	run = apptest.Get[[]v1.Run](p, "/agents/"+p.Register(otlptest.Service)+"/runs")[0]
+	runs := "/agents/" + p.Register(otlptest.Service) + "/runs"
+	s.await(t, runs, `"outcome":"succeeded"`)
+	run = apptest.Get[[]v1.Run](p, runs)[0]
 	return run, "/agents/" + run.AgentID + "/spans?run_id=" + run.RunID
 }
 
@@ -38,19 +34,9 @@ func (s *story) traces(t *testing.T) {
 	s.export(t, s.agent, otlptest.Protobuf(spans[1:]))
 
 	run, path := s.tracedRun(t)
-	if run.EndedAt == nil {
-		t.Errorf("got %+v", run)
-	}
 	p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, "GET /orders", `"role":"assistant"`)
-	person := webtest.SignIn(t, httputil.NewSingleHostReverseProxy(apptest.Must(url.Parse(s.url))), s.admin)
+	person := webtest.Visitor(t, s.URL).SignIn(s.admin)
 	person.Open("/agents/"+run.AgentID+"/run?run_id="+run.RunID).Expect("main", "GET /orders")
-
-	for name, f := range s.functions {
-		reads := policyOf(s.template, f.Function).allows(call{"s3:GetObject", bucketARN + s.Bucket + "/spans/default/x"})
-		if reads != slices.Contains([]string{"Api", "Dashboard", "Retention"}, name) {
-			t.Errorf("that %s may read spans is %v", name, reads)
-		}
-	}
 }
 
 // deleteTraces also shows that the restore before it has brought the spans back.
@@ -59,8 +45,5 @@ func (s *story) deleteTraces(t *testing.T) {
 	run, path := s.tracedRun(t)
 	p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, `"role":"assistant"`)
 	p.Do(p.Admin, "DELETE /agents/"+run.AgentID, nil).Expect(http.StatusNoContent)
-	s.background.Wait() // no tick: the stream alone has started the job
-	if left := apptest.Must(table.Collect(s3.New(s.Config, s.Bucket).List(t.Context(), "spans/", ""), 0)); len(left) > 0 {
-		t.Errorf("%v are left", left)
-	}
+	eventually(t, "the stream to start the deletion of the spans", func() bool { return len(s.files(t, "spans/")) == 0 })
 }

@@ -20,7 +20,7 @@ import (
 
 // onAWS keeps a Perch's data in the template's table and bucket, on the emulator.
 func onAWS(t *testing.T) func(*app.Options) {
-	stack := awstest.NewStack(t, "")
+	stack := awstest.NewStack(t)
 	return func(o *app.Options) {
 		o.Table, o.Blobs = apptest.Must(dynamo.Open(t.Context(), stack.Config, stack.Table)), s3.New(stack.Config, stack.Bucket)
 	}
@@ -47,7 +47,7 @@ func TestIntegrationDataMovesToAWSAndBack(t *testing.T) {
 
 	cloud := apptest.Start(t, registry, sameTimeAs(laptop), onAWS(t))
 	restore(t, adminOf(cloud), backUp(t, adminOf(laptop))).Expect(0, "Restored")
-	before.expectIn(cloud)
+	before.ExpectIn(cloud)
 	file := backUp(t, adminOf(cloud))
 	expectToWork(cloud)
 	restore(t, adminOf(cloud), file).Expect(1, "--overwrite")
@@ -55,7 +55,7 @@ func TestIntegrationDataMovesToAWSAndBack(t *testing.T) {
 
 	home := apptest.Start(t, registry, sameTimeAs(laptop))
 	restore(t, adminOf(home), file).Expect(0, "Restored")
-	before.expectIn(home)
+	before.ExpectIn(home)
 	if moved, err := blob.Read(t.Context(), home.Blobs, "docs/default/largest"); !bytes.Equal(moved, largest) {
 		t.Errorf("the largest document came back with %d bytes: %v", len(moved), err)
 	}

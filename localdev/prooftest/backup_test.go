@@ -50,7 +50,7 @@ func TestARestoredPerchShowsTheSameAndCarriesOn(t *testing.T) {
 	t.Run("in an empty Perch", func(t *testing.T) {
 		to := apptest.Start(t, registry, sameTimeAs(from))
 		restore(t, adminOf(to), file).Expect(0, "Restored")
-		before.expectIn(to)
+		before.ExpectIn(to)
 		to.Do(f.teamKey, "GET /agents", nil).Expect(http.StatusOK, "theirs")
 		to.Do(to.Admin, "GET /audit", nil).Expect(http.StatusOK, "finished restoring")
 		expectToWork(to)
@@ -62,7 +62,7 @@ func TestARestoredPerchShowsTheSameAndCarriesOn(t *testing.T) {
 		restore(t, adminOf(from), file).Expect(1, "--overwrite")
 		from.Do(from.Admin, "GET /agents", nil).Expect(http.StatusOK, "newer")
 		restore(t, adminOf(from), "--overwrite", file).Expect(0, "Restored")
-		before.expectIn(from)
+		before.ExpectIn(from)
 		for info, err := range from.Blobs.List(t.Context(), "docs/", "") {
 			if must(t, err); bytes.Contains(apptest.Must(blob.Read(t.Context(), from.Blobs, info.Key)), []byte("More espresso")) {
 				t.Errorf("%s outlived the restore", info.Key)

@@ -27,8 +27,8 @@ var addFixture = flag.Bool("add-fixture", false, "write testdata/format-N for th
 
 // shown is a fixture's shown.json: what its Perch showed, and when.
 type shown struct {
-	At    time.Time `json:"at"`
-	Views views     `json:"views"`
+	At    time.Time     `json:"at"`
+	Views apptest.Views `json:"views"`
 }
 
 // inFolder keeps a Perch's data as `perch serve` does.
@@ -87,9 +87,9 @@ func TestDataOfEveryFormatOpens(t *testing.T) {
 			return folder
 		}
 		expectWhole := func(p *apptest.Perch) {
-			then.Views.expectIn(p)
+			then.Views.ExpectIn(p)
 			p.RunJobs("migration")
-			then.Views.expectIn(p)
+			then.Views.ExpectIn(p)
 			for _, it := range scan(t, p.Table) {
 				if !app.RecordKinds.Of(it.Key).Known() {
 					p.T.Errorf("%v is of no declared kind", it.Key)

@@ -4,10 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"testing"
 	"time"
 
@@ -114,49 +112,14 @@ func furnish(t *testing.T, p *apptest.Perch) (f furniture) {
 	return f
 }
 
-// views is what a Perch shows, by path.
-type views map[string]json.RawMessage
-
 // look reads all that a furnished Perch shows of what it stores.
-func (f furniture) look(p *apptest.Perch) views {
-	seen, agent := views{}, "/agents/"+f.agent
-	for _, path := range []string{
-		"/agents", agent, agent + "/runs", agent + "/activity", agent + "/tool-calls", agent + "/stop", "/errors", "/errors/groups", "/stats",
+func (f furniture) look(p *apptest.Perch) apptest.Views {
+	agent := "/agents/" + f.agent
+	return p.Look(
+		"/agents", agent, agent+"/runs", agent+"/activity", agent+"/tool-calls", agent+"/stop", "/errors", "/errors/groups", "/stats",
 		"/alerts", "/alerts/history", "/embeddings/sources/runbook", "/embeddings/search?q=espresso", "/workspaces",
 		"/servers/sample/tools", "/gateway/policy", "/gateway/instructions", "/catalog/policy", "/catalog/grants",
-	} {
-		seen[path] = apptest.Get[json.RawMessage](p, path)
-	}
-	return seen
-}
-
-// expectIn fails the test unless a Perch shows the same, though perhaps with more fields.
-func (v views) expectIn(p *apptest.Perch) {
-	p.T.Helper()
-	for _, path := range slices.Sorted(maps.Keys(v)) {
-		var want any
-		must(p.T, json.Unmarshal(v[path], &want))
-		if reply := p.Do(p.Admin, "GET "+path, nil); !holds(apptest.Decode[any](reply), want) {
-			p.T.Errorf("%s shows\n%s\nwant\n%s", path, reply.Body, v[path])
-		}
-	}
-}
-
-func holds(got, want any) bool {
-	switch want := want.(type) {
-	case map[string]any:
-		object, ok := got.(map[string]any)
-		for name, value := range want {
-			// A hit's rank may change with the embedder.
-			ok = ok && (name == "score" || name == "distance" || holds(object[name], value))
-		}
-		return ok
-	case []any:
-		rows, _ := got.([]any)
-		return slices.EqualFunc(rows, want, holds)
-	default:
-		return got == want
-	}
+	)
 }
 
 // expectToWork fails the test unless a Perch that was given furniture carries on with it.

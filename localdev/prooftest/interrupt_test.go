@@ -112,7 +112,7 @@ func TestARestoreKilledAtAnyStepIsWholeOrSaysSoAndResumes(t *testing.T) {
 		if requests == 4 {
 			result.Expect(0, "Resuming after 2000 of")
 		}
-		before.expectIn(to)
+		before.ExpectIn(to)
 		to.Do(to.Admin, "GET /agents/"+old, nil).Expect(http.StatusNotFound)
 	}
 }

@@ -24,7 +24,7 @@ import (
 // On the table that template.yaml declares, an agent reports, falls silent and comes back.
 func TestIntegrationTheStoryOnDynamoDBAndSES(t *testing.T) {
 	const sender = "story@example.com"
-	stack := awstest.NewStack(t, "")
+	stack := awstest.NewStack(t)
 	mail := sesv2.NewFromConfig(stack.Config)
 	p := apptest.Start(t, func(o *app.Options) {
 		o.Table, o.Mailer = apptest.Must(dynamo.Open(t.Context(), stack.Config, stack.Table)), ses.New(mail, sender)

@@ -27,7 +27,7 @@ import (
 )
 
 func TestIntegrationEightWritersOnS3(t *testing.T) {
-	stack, w := awstest.NewStack(t, ""), newWorld(t)
+	stack, w := awstest.NewStack(t), newWorld(t)
 	w.blobs = s3.New(stack.Config, stack.Bucket)
 	eightWriters(w, 2)
 }

@@ -13,7 +13,7 @@ import (
 
 func TestIntegrationContract(t *testing.T) {
 	blobtest.Run(t, func(t *testing.T) blob.Store {
-		stack := awstest.NewStack(t, "")
+		stack := awstest.NewStack(t)
 		return s3.New(stack.Config, stack.Bucket)
 	})
 }

@@ -32,11 +32,11 @@ func open(t *testing.T, stack awstest.Stack) *dynamo.Table {
 }
 
 func TestIntegrationContract(t *testing.T) {
-	tabletest.Run(t, func(t *testing.T) table.Table { return open(t, awstest.NewStack(t, "")) })
+	tabletest.Run(t, func(t *testing.T) table.Table { return open(t, awstest.NewStack(t)) })
 }
 
 func TestIntegrationNewerFormatAndMissingTableAreRefused(t *testing.T) {
-	stack := awstest.NewStack(t, "")
+	stack := awstest.NewStack(t)
 	newer := table.Item{Key: table.Key{PK: "FORMAT", SK: "FORMAT"}}.With(table.Format + 1)
 	must(t, open(t, stack).Write(t.Context(), table.Overwrite(newer)))
 	for name, want := range map[string]string{stack.Table: "upgrade Perch", "absent": "open table absent"} {
@@ -47,7 +47,7 @@ func TestIntegrationNewerFormatAndMissingTableAreRefused(t *testing.T) {
 }
 
 func TestIntegrationOpeningAnEarlierFormatKeepsOlderProgramsOut(t *testing.T) {
-	stack := awstest.NewStack(t, "")
+	stack := awstest.NewStack(t)
 	marker := table.Item{Key: table.Key{PK: "FORMAT", SK: "FORMAT"}}
 	must(t, open(t, stack).Write(t.Context(), table.Overwrite(marker.With(1))))
 	if format, _, err := table.Load[int](t.Context(), open(t, stack), marker.Key); format != table.Format || err != nil {
@@ -105,7 +105,7 @@ func cancelled(code string) mishap {
 }
 
 func TestIntegrationAWriteCountsOnceWhateverTheNetworkDoes(t *testing.T) {
-	stack := awstest.NewStack(t, "")
+	stack := awstest.NewStack(t)
 	direct := open(t, stack)
 	net := &network{HTTPClient: stack.Config.HTTPClient}
 	stack.Config.HTTPClient = net
