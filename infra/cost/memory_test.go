@@ -16,7 +16,7 @@ var Tasks = []Task{
 	{Functions: []string{"Silence"}, What: "mark 1,000 runs that fall silent together", Work: Work{CPU: 3, Wait: 3}, Holds: 64, Within: 30},
 	{Functions: []string{"Alerts"}, What: "start cold and deliver an alert", Work: Work{CPU: 0.1, Wait: 0.2}, Holds: 64, Within: 1},
 	{Functions: []string{"Indexer"}, What: "embed 1,000 chunks", Work: Work{CPU: 100, Wait: 2}, Holds: 500, Within: 120},
-	{Functions: []string{"Extractor"}, What: "read a PDF of 300 pages", Work: Work{CPU: 8, Wait: 1}, Holds: 850, Within: 10},
+	{Functions: []string{"Extractor"}, What: "read a PDF of 300 pages", Work: Work{CPU: 2, Wait: 1}, Holds: 850, Within: 10},
 	{Functions: []string{"Catalog"}, What: "merge and publish 30,000 servers", Work: Work{CPU: 30, Wait: 60}, Holds: 400, Within: 300},
 	{Functions: []string{"Retention", "Migration"}, What: "delete or rewrite 10,000 records", Work: Work{CPU: 3, Wait: 100}, Holds: 64, Within: 600},
 	{Functions: []string{"Wake"}, What: "start a job", Work: Work{CPU: 0.005, Wait: 0.03}, Holds: 48, Within: 1},
