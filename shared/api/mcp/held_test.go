@@ -16,6 +16,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/ask"
 	"perch/shared/fleet"
@@ -43,8 +44,8 @@ type heldRig struct {
 	ran []string
 }
 
-func newHeldRig(t *testing.T, revision string) *heldRig {
-	r := &heldRig{Perch: apptest.Start(t), t: t, tools: upstreamtest.Sample()}
+func newHeldRig(t *testing.T, revision string, adjust ...func(*app.Options)) *heldRig {
+	r := &heldRig{Perch: apptest.Start(t, adjust...), t: t, tools: upstreamtest.Sample()}
 	r.Gateway.HoldWait, r.Gateway.CallTimeout = 0, briefLimit
 	upstreamtest.AddTool(r.tools, "deploy", "Deploy.", func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		r.mu.Lock()
@@ -206,6 +207,13 @@ func TestAnApprovalIsKeptForACallThatHasItsWholeTime(t *testing.T) {
 	apptest.WantToolText(t, r.agent, "ops__deploy", toProd, true, "Call again now")
 	r.expectRan()
 	r.Gateway.CallTimeout = briefLimit
+	apptest.WantToolText(t, r.agent, "ops__deploy", toProd, false, "deployed")
+}
+
+func TestARequestOnOneMachineHasTimeForAWholeLocalCall(t *testing.T) {
+	r := newHeldRig(t, "", func(o *app.Options) { o.Local = true })
+	r.Gateway.CallTimeout = gateway.LocalCallTimeout
+	r.answer(r.held(r.agent, "ops__deploy", toProd), once)
 	apptest.WantToolText(t, r.agent, "ops__deploy", toProd, false, "deployed")
 }
 
