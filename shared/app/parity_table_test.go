@@ -15,6 +15,7 @@ const (
 // oneFaceOnly lists the changes that no other face offers.
 var oneFaceOnly = map[face][]string{
 	restFace: {
+		"POST /prompts", // only a hook sends one
 		"POST /gateway/admit", "POST /gateway/calls", "POST /exit",
 		"POST /configuration/compare", "POST /configuration/apply",
 		"POST /import/agents", "POST /import/agents/{id}/events", "POST /import/rules", "POST /import/keys",
@@ -39,12 +40,6 @@ var operations = []operation{
 		},
 		stores: "Which file?",
 		audits: "asked etl, run a: Which file?",
-	},
-	{
-		name:     "put a client's prompt",
-		requests: []request{viaREST("POST /prompts", `{"agent":"etl","run_id":"a","key":"k","question":"May I?","tool":"Bash","details":"make"}`)},
-		stores:   `"owner_only"`,
-		audits:   "asked etl, run a: Needs permission for Bash",
 	},
 	{
 		name: "answer a question",

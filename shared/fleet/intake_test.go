@@ -57,7 +57,7 @@ func TestABatchGivesWhatItsReportsWouldOneByOne(t *testing.T) {
 		report(says + `"dancing"`), report(completes), report(says + `"starting"`), report(goodCall),
 	})
 	first, second := results[0].Receipt.RunID, results[5].Receipt.RunID
-	if results[1] != results[0] || !strings.Contains(results[2].Error, "Idempotency-Key") || !strings.Contains(results[3].Error, "dancing") {
+	if !reflect.DeepEqual(results[1], results[0]) || !strings.Contains(results[2].Error, "Idempotency-Key") || !strings.Contains(results[3].Error, "dancing") {
 		t.Errorf("got %+v", results)
 	}
 	if results[4].Receipt.RunID != first || second == first || results[6].Receipt.RunID != second {
