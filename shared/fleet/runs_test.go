@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -61,7 +62,8 @@ func TestAReportWithOneIdempotencyKeyCountsOnce(t *testing.T) {
 	p := apptest.Start(t)
 	id := p.Register("worker")
 	report := `{"agent":"worker","message":"no rows","usage":{"input_tokens":10}}`
-	receipts := slices.Compact(fromManyClients[v1.Receipt](p, "POST /errors", report, "Idempotency-Key", "once"))
+	same := func(a, b v1.Receipt) bool { return reflect.DeepEqual(a, b) }
+	receipts := slices.CompactFunc(fromManyClients[v1.Receipt](p, "POST /errors", report, "Idempotency-Key", "once"), same)
 	p.RunJobs()
 	groups, runs := apptest.Get[[]rest.ErrorGroup](p, "/errors/groups"), apptest.Get[[]v1.Run](p, "/agents/"+id+"/runs")
 	if len(receipts) != 1 || groups[0].Count != 1 || len(runs) != 1 || runs[0].Usage.InputTokens != 10 {
