@@ -16,6 +16,8 @@ import (
 	"perch/shared/api/rest"
 	"perch/shared/base/figure"
 	"perch/shared/jobstatus"
+	"perch/shared/knowledge"
+	"perch/shared/search/index"
 )
 
 // recent is how long a failed delivery stays worth a warning.
@@ -69,7 +71,7 @@ func (c *checker) checkStoredData() {
 
 func (c *checker) checkSearch(ctx context.Context) {
 	_, header, err := c.perch.Send(ctx, client.Request{Method: http.MethodGet, Path: "/embeddings/search?q=status&top_k=1"})
-	switch notice := header.Get(rest.NoticeHeader); {
+	switch notice := limitsIn(header.Get(rest.NoticeHeader)); {
 	case err != nil:
 		c.add("Search", Failed, err.Error(), c.seeLog("requests"))
 	case notice != "":
@@ -93,6 +95,14 @@ func (c *checker) checkSearch(ctx context.Context) {
 	default:
 		c.add("Model", Failed, withCause(model.Embedder+" does not embed, so search is by keyword only", model.Probe), modelRemedies[model.Embedder])
 	}
+}
+
+// limitsIn leaves out what a search's notice says of relevance, as the check's query is about nothing.
+func limitsIn(notice string) string {
+	for _, relevance := range []index.Relevance{index.Irrelevant, index.Weak} {
+		notice = strings.TrimPrefix(notice, relevance.Notice(knowledge.Searched))
+	}
+	return strings.TrimSpace(notice)
 }
 
 // modelRemedies has the usual cure for each embedder.
