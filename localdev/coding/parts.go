@@ -22,9 +22,9 @@ const (
 	holdTimeout = 12 * 60 * 60
 )
 
-// AllowedTools may run without a prompt: they report on the caller's own work, or
+// AllowedTools may run without a prompt: they report on the caller's own work, ask a person, or
 // search. Tools that stop agents, change documents, touch files or reach other servers still ask.
-var AllowedTools = slices.Concat(vocab.ReportTools, vocab.SearchTools)
+var AllowedTools = slices.Concat(vocab.ReportTools, vocab.AskTools, vocab.SearchTools)
 
 // File is one of a client's files, and how Perch enters and leaves its text.
 type File struct {

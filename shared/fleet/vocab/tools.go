@@ -9,17 +9,18 @@ import (
 var (
 	// ReportTools are how a run speaks of itself. They are no calls to record.
 	ReportTools = []string{"register_agent", "post_status", "post_error", "post_tool_call", "check_stop_signal"}
+	// AskTools put a question to a person.
+	AskTools = []string{"ask_person", "get_answer"}
 	// SearchTools only look things up.
 	SearchTools = []string{"search_embeddings", "list_embedding_sources", "search_mcp_servers", "search_mcp_tools"}
 
 	watchTools = []string{"list_agents", "get_agent_activity", "stop_agent"}
-	askTools   = []string{"ask_person", "get_answer"}
 	otherTools = []string{
 		"read_document", "index_document", "update_prd_embeddings", "update_design_embeddings", "delete_embeddings",
 		"spawn_product_manager", "spawn_product_designer", "list_mcp_tools", "describe_mcp_server", "sync_registry",
 	}
 	// OwnTools is all of them but call_mcp_tool, which stands for another server's tool.
-	OwnTools = slices.Concat(ReportTools, SearchTools, watchTools, askTools, otherTools)
+	OwnTools = slices.Concat(ReportTools, SearchTools, watchTools, AskTools, otherTools)
 )
 
 // HeldNotice begins the tool error of a call that is held, and so has neither run nor failed.
