@@ -83,7 +83,14 @@ func richText(n *node) string {
 func (r *excelReader) sheet(name, part string) {
 	var table grid
 	last := 0
-	for n := range r.each(part, "row") {
+	for n := range r.each(part, "row", "mergeCell") {
+		if n.name == "mergeCell" { // these follow the rows
+			from, to, _ := strings.Cut(n.attr("ref"), ":")
+			column, top := cellAddress(from)
+			_, bottom := cellAddress(to)
+			r.fail(table.fillDown(column, top, bottom))
+			continue
+		}
 		row := gridRow{number: max(number(n.attr("r")), last+1)}
 		row.afterGap = len(table.rows) > 0 && row.number > table.rows[len(table.rows)-1].number+1
 		column := 0

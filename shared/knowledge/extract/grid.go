@@ -43,6 +43,32 @@ func (g *grid) add(row gridRow) error {
 	return nil
 }
 
+// fillDown repeats a merged cell in the rows that it spans, so that each makes sense alone.
+func (g *grid) fillDown(column, top, bottom int) error {
+	byColumn := func(c gridCell, column int) int { return c.column - column }
+	first, found := slices.BinarySearchFunc(g.rows, top, func(r gridRow, number int) int { return r.number - number })
+	if !found {
+		return nil
+	}
+	at, found := slices.BinarySearchFunc(g.rows[first].cells, column, byColumn)
+	if !found {
+		return nil
+	}
+	merged := g.rows[first].cells[at]
+	for i := first + 1; i < len(g.rows) && g.rows[i].number <= bottom; i++ {
+		at, filled := slices.BinarySearchFunc(g.rows[i].cells, column, byColumn)
+		if filled {
+			break
+		}
+		g.bytes += len(merged.text) + len("|  ")
+		if g.bytes > MaxTextBytes {
+			return pastLimit("has text of", MaxTextBytes)
+		}
+		g.rows[i].cells = slices.Insert(g.rows[i].cells, at, merged)
+	}
+	return nil
+}
+
 func (g *grid) write(w *Writer) {
 	start := 0
 	for i := range g.rows {

@@ -1,6 +1,7 @@
 package extract
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,12 +51,17 @@ func readHTML(source string) (Text, error) {
 		return readMarkdown(source) // a program has converted the page, and kept its name
 	}
 	r := htmlReader{w: Writer{Unit: Line}, line: 1, open: []htmlElement{{}}}
-	for tokens := html.NewTokenizer(strings.NewReader(source)); r.w.Err() == nil; {
+	tokens := html.NewTokenizer(strings.NewReader(source))
+	tokens.AllowCDATA(true) // XHTML and Confluence keep code in it
+	for r.w.Err() == nil {
 		kind := tokens.Next()
 		if kind == html.ErrorToken {
 			break
 		}
 		lines := strings.Count(string(tokens.Raw()), "\n")
+		if bytes.HasPrefix(tokens.Raw(), []byte("<![CDATA[")) {
+			r.addText(" ")
+		}
 		switch token := tokens.Token(); kind {
 		case html.TextToken:
 			r.addText(token.Data)

@@ -17,9 +17,11 @@ var (
 	metadataLine = text.LazyRegexp(`^(\s|[#\[\]{}+.-]|$|[^:=]{1,60}[:=])`)
 	metadataKey  = text.LazyRegexp(`(?m)^\s*(?:#.*|(?:- )?[\w.-]+\s*[:=]|---|\+\+\+)`)
 
-	unseenElement  = text.LazyRegexp(`(?i)^ {0,3}<(!--|(?:script|style|nav|svg)\b)`)
-	emptiedImage   = text.LazyRegexp(`!\[([^\]]*)\]\(<?data:>?(?: "[^"]*")?\)|^ {0,3}\[[^\]]+\]:\s*<?data:>?`)
-	characterName  = text.LazyRegexp(`&#?\w{2,8};`)
+	unseenElement = text.LazyRegexp(`(?i)^ {0,3}<(!--|(?:script|style|nav|svg)\b)`)
+	emptiedImage  = text.LazyRegexp(`!\[([^\]]*)\]\(<?data:>?(?: "[^"]*")?\)|^ {0,3}\[[^\]]+\]:\s*<?data:>?`)
+	// inlineMarkup finds a code span, an escape, a character's name, or the start of what is unseen.
+	inlineMarkup   = text.LazyRegexp("(?i)`+[^`]*`+|" + `\\.|&#?\w{2,8};|<(?:!--|(?:script|style|nav|svg)\b)`)
+	htmlLine       = text.LazyRegexp(`^ {0,3}</?[A-Za-z][\w:-]*(?:[\s>]|/>)`)
 	moduleLanguage = text.LazyRegexp(`^(?:import\s.*(?:["'];?|\{)\s*$|export\s+(?:const|default|function)\s)`)
 )
 
@@ -54,6 +56,7 @@ func lineEndsOf(s string) string { return strings.Repeat("\n", strings.Count(s, 
 func visibleMarkdown(source string, mdx bool) (visible, fence string) {
 	var out strings.Builder
 	unclosed := map[string]bool{}
+	inHTML := false // a block of HTML ends at a blank line
 	for rest := withoutEmbeddedData(source); rest != ""; {
 		unseen := 0
 		if fence == "" {
@@ -74,17 +77,22 @@ func visibleMarkdown(source string, mdx bool) (visible, fence string) {
 			rest = rest[len(paragraph):]
 			continue
 		}
-		rest = rest[len(line):]
+		length := len(line)
 		marker, info := fenceOf(line)
+		inHTML = fence == "" && marker == "" && strings.TrimSpace(line) != "" && (inHTML || htmlLine().MatchString(line))
 		switch {
 		case fence == "" && marker != "":
 			fence = marker
+		case inHTML:
+			line, length = visibleInline(rest, length, true, unclosed)
 		case fence == "":
-			line = visibleInline(line)
+			isCode := strings.HasPrefix(line, "    ") || strings.HasPrefix(line, "\t")
+			line, length = visibleInline(line, length, !isCode, map[string]bool{})
 		case strings.HasPrefix(marker, fence) && info == "":
 			fence = ""
 		}
 		out.WriteString(line)
+		rest = rest[length:]
 	}
 	return out.String(), fence
 }
@@ -127,19 +135,41 @@ func unseenLength(rest string, unclosed map[string]bool) int {
 	return end + len(closing)
 }
 
-// visibleInline leaves an embedded image its description, and spells out letters such as &eacute;.
-func visibleInline(line string) string {
-	if strings.Contains(line, "data:") {
-		line = emptiedImage().ReplaceAllString(line, "$1")
-	}
-	if !strings.Contains(line, "&") || strings.Contains(line, "`") {
-		return line
-	}
-	return characterName().ReplaceAllStringFunc(line, func(name string) string {
-		character := html.UnescapeString(name)
-		if r, size := utf8.DecodeRuneInString(character); size == len(character) && unicode.IsLetter(r) {
-			return character
+// visibleInline returns what is seen of the line source[:end], and how much of source that
+// stands for: more, if a comment or a script runs on. It leaves an embedded image its
+// description, and spells out letters such as &eacute;. Code spans stay as they are.
+func visibleInline(source string, end int, hides bool, unclosed map[string]bool) (visible string, length int) {
+	var out strings.Builder
+	for hasMarkup := strings.ContainsAny(source[:end], "<&"); hasMarkup && length < end; {
+		match := inlineMarkup().FindStringIndex(source[length:end])
+		if match == nil {
+			break
 		}
-		return name
-	})
+		start := length + match[0]
+		out.WriteString(source[length:start])
+		length += match[1]
+		shown := letterOf(source[start:length])
+		if hides {
+			if unseen := unseenLength(source[start:], unclosed); unseen > 0 {
+				length = start + unseen
+				shown = lineEndsOf(source[start:length])
+			}
+		}
+		out.WriteString(shown)
+	}
+	end = max(end, length)
+	visible = out.String() + source[length:end]
+	if strings.Contains(visible, "data:") {
+		visible = emptiedImage().ReplaceAllString(visible, "$1")
+	}
+	return visible, end
+}
+
+// letterOf returns the letter that markup names, or else the markup.
+func letterOf(markup string) string {
+	character := html.UnescapeString(markup)
+	if r, size := utf8.DecodeRuneInString(character); size == len(character) && unicode.IsLetter(r) {
+		return character
+	}
+	return markup
 }

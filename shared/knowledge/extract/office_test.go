@@ -91,6 +91,13 @@ var officeCases = []struct{ name, base, part, xml, want string }{
 		want: "[sheet Repairs, rows 2-10; Repairs]\n| 東京 | Ok |\n|---|---|\n| 0.3 | TRUE |\n\n| a b | c |\n|---|---|\n| #N/A | =B3*2 |\n\nComment on A4: Slate, not tile.\n",
 	},
 	{
+		name: "a merged cell is in each of its rows", base: "libreoffice.xlsx", part: sheetPart,
+		xml: `<worksheet><sheetData><row><c t="str"><v>Team</v></c><c t="str"><v>Who</v></c></row><row><c t="str"><v>Deck</v></c><c t="str"><v>Ann</v></c></row>` +
+			`<row><c r="B3" t="str"><v>Bo</v></c></row><row><c r="B4" t="str"><v>Cy</v></c></row></sheetData>` +
+			`<mergeCells><mergeCell ref="A2:A3"/><mergeCell ref="C1:C9"/><mergeCell ref="x"/></mergeCells></worksheet>`,
+		want: "[sheet Repairs, rows 1-4; Repairs]\n| Team | Who |\n|---|---|\n| Deck | Ann |\n| Deck | Bo |\n| | Cy |\n",
+	},
+	{
 		name: "the title comes first, and groups are read", base: "pandoc.pptx", part: slidePart,
 		xml: `<spTree><grpSp><sp><txBody><p><r><t>In a</t></r><br/><r><t>group</t></r></p></txBody></sp></grpSp>` +
 			`<sp><nvSpPr><nvPr><ph type="sldNum"/></nvPr></nvSpPr><txBody><p><fld><t>1</t></fld></p></txBody></sp>` +

@@ -82,6 +82,9 @@ type pdfCase struct {
 func pdfCases() []pdfCase {
 	running := func(n int) string { return at(50, 770, "Acme handbook") + at(300, 30, fmt.Sprint(n)) }
 	row := func(y int, a, b string) string { return at(50, y, a) + at(200, y, b) }
+	numbered := func(y int, number, title string) string {
+		return fmt.Sprintf("BT /B 12 Tf 50 %d Td (%s) Tj 40 0 Td (%s) Tj ET\n", y, number, title)
+	}
 	hello := at(50, 700, "Hello")
 	var byLine string
 	for i, words := range []string{"one", "two", "three", "four"} {
@@ -101,6 +104,13 @@ func pdfCases() []pdfCase {
 			name: "a sentence runs over a page's end, past its number and header",
 			file: pages(running(1)+at(50, 400, "The first page ends in the middle of a hyphen-"), running(2)+at(50, 700, "ated word.")+at(50, 600, "Second."), running(3)+at(50, 700, "Third.")),
 			want: "[pages 1-2; ]\nAcme handbook\n\nThe first page ends in the middle of a hyphenated word.\n[page 2; ]\nSecond.\n[page 3; ]\nThird.\n",
+		},
+		{
+			name: "a numbered heading is no row of the table beside it",
+			file: onePage(numbered(700, "1.1", "Heights") + row(682, "Port", "Metres") + row(670, "Dover", "six") + row(658, "Brest", "eight") +
+				numbered(636, "1.2", "Times") + at(50, 618, "The tide turns twice a day, and an hour later each day.")),
+			want: "[page 1; 1.1 Heights]\n| Port | Metres |\n|---|---|\n| Dover | six |\n| Brest | eight |\n" +
+				"[page 1; 1.2 Times]\nThe tide turns twice a day, and an hour later each day.\n",
 		},
 		{
 			name: "a compound keeps its hyphen",

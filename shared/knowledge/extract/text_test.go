@@ -40,6 +40,12 @@ var textCases = []struct{ name, file, want string }{
 		file: "---\n# draft\ntitle: Plan\n---\n# Goals\n![The chart](" + image + ") caf&eacute;\n<!--\n# Old\n-->\n<script>\nx()\n</script>\n\n[logo]: <" + image + ">\n# Code\n```\n<script>kept</script>\n```",
 		want: "[line 6; Goals]\nThe chart café\n[lines 16-18; Code]\n```\n<script>kept</script>\n```\n",
 	},
+	{
+		name: "scripts and comments within a line or a block of HTML.md",
+		file: "A<!-- old --> caf&eacute;<script>x()</script>: `<!-- &eacute; -->`, <style> it\n\n<div>\n    <script>\n\ny()\n</script>Seen\n</div>\n\n    <style>code</style>",
+		want: "[lines 1-10; ]\nA café: `<!-- &eacute; -->`, <style> it\n\n<div>\n    \n\n\nSeen\n</div>\n\n    <style>code</style>\n",
+	},
+	{name: "a wiki's code.xhtml", file: "<p><ac:parameter>sh</ac:parameter><![CDATA[make > log]]></p>", want: "[line 1; ]\nsh make > log\n"},
 	{name: "TOML front matter.md", file: "+++\n# a comment\ntitle = 'Plan'\n+++\nShip.", want: "[line 5; ]\nShip.\n"},
 	{name: "prose between rules.md", file: "---\nNote: read this\nbefore you start\n\n---\nGo.", want: "[lines 1-6; ]\n---\nNote: read this\nbefore you start\n\n---\nGo.\n"},
 	{name: "imports.mdx", file: "import Tabs from '@theme/Tabs'\n\n# Use\nRun it.", want: "[line 4; Use]\nRun it.\n"},

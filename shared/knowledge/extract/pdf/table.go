@@ -122,6 +122,16 @@ func isLooseLine(lines []line, r row) bool {
 	return true
 }
 
+// isNumberedHeading reports whether a row is a section's number and title, and so no part
+// of the table beside it, of which neighbour starts the nearest row.
+func isNumberedHeading(lines []line, r row, neighbour line) bool {
+	number := lines[r.start()]
+	if len(r.cells) != 2 || !sectionNumber().MatchString(number.text) || sectionNumber().MatchString(neighbour.text) {
+		return false
+	}
+	return number.size >= largerType*neighbour.size || number.bold && strings.Count(number.text, ".") > 1
+}
+
 // continues reports whether a row is the next of the table that ends with above.
 func continues(lines []line, above, r row) bool {
 	a, b := lines[above.start()], lines[r.start()]
@@ -130,6 +140,9 @@ func continues(lines []line, above, r row) bool {
 	}
 	if len(r.cells) == 2 && len(above.cells) == 2 && sectionNumber().MatchString(a.text) && strings.HasPrefix(b.text, a.text+".") {
 		return false // a numbered heading, and the first below it
+	}
+	if isNumberedHeading(lines, above, b) || isNumberedHeading(lines, r, a) {
+		return false
 	}
 	// The gaps between their cells line up.
 	shared := 0
