@@ -199,6 +199,7 @@ func (r *indexRun) delete(ctx context.Context, source v1.Source) error {
 // it is asked to, it only names the private ones.
 func (r *indexRun) prune(ctx context.Context, asked bool) error {
 	private := slices.DeleteFunc(slices.Clone(r.Skipped), func(skip docfiles.Skip) bool { return !skip.Private })
+	var kept []string
 	for _, source := range r.had {
 		isPrivate := slices.ContainsFunc(private, func(skip docfiles.Skip) bool {
 			return skip.Covers(pathOf(source)) && r.wasIndexedFrom(source, skip.Project)
@@ -216,8 +217,13 @@ func (r *indexRun) prune(ctx context.Context, asked bool) error {
 				return err
 			}
 		case len(goneFrom) > 0:
-			r.note("Kept %s, which was not indexed from this project", source.Name)
+			kept = append(kept, source.Name)
 		}
+	}
+	if len(kept) == 1 {
+		r.note("Kept %s, which was not indexed from this project", kept[0])
+	} else if len(kept) > 1 { // at the top of a project, that is every document of all the others
+		r.note("Kept %s and %d more, which were not indexed from this project", kept[0], len(kept)-1)
 	}
 	return nil
 }

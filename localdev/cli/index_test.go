@@ -120,11 +120,12 @@ func TestPruneLeavesAnotherProjectsDocuments(t *testing.T) {
 	m := perchtest.New(t)
 	m.Serve()
 	m.Write("docs/theirs.md", "Their notes")
-	m.Run("index", ".").Expect(0, "1 indexed")
+	m.Write("docs/wiki.md", "More notes")
+	m.Run("index", ".").Expect(0, "2 indexed")
 
 	m.Project = filepath.Join(m.Home, "other")
 	m.Write("docs/ours.md", "Our notes")
-	m.Run("index", "--prune", ".").Expect(0, "Kept docs/theirs.md", "1 indexed, 0 unchanged, 0 deleted")
+	m.Run("index", "--prune", ".").Expect(0, "Kept docs/theirs.md and 1 more", "1 indexed, 0 unchanged, 0 deleted")
 	m.Run("search", "their").Expect(0, "docs/theirs.md")
 }
 

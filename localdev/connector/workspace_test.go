@@ -219,13 +219,19 @@ func TestIndexedFileIsFoundAndCountsAsOneCall(t *testing.T) {
 	equal(t, "calls", r.calls("nightly"), "index_file")
 }
 
-func TestIndexFileSharesAnIgnoredFileOnlyIfAskedTo(t *testing.T) {
+func TestIndexFileSharesAPrivateFileOnlyIfAskedTo(t *testing.T) {
 	r := newRig(t)
 	r.Write(".gitignore", "*.html\n")
 	r.Write("menu.html", "<p>A caf&eacute;.</p>")
 	r.Write("logo.png", "\x89PNG\r\n\x1a\n\x00")
 	s := r.connect(clientOptions{})
-	s.refused("index_file", `{"path":"menu.html"}`, "Git ignores menu.html")
+	s.refused("index_file", `{"path":"menu.html"}`, "git ignores it")
+	r.Write("secrets.yaml", "password: hunter2")
+	s.refused("index_file", `{"path":"secrets.yaml"}`, "it holds secrets")
+	r.Write("settings.py", "TOKEN = 'ghp_"+"x7Kq2LmN9pRs4TvW8yZa1BcD5eFg3HiJ6kLm'")
+	s.refused("index_file", `{"path":"settings.py"}`, "an API token")
+	r.Write("empty.pdf", "")
+	s.refused("index_file", `{"path":"empty.pdf"}`, "the file is empty")
 	s.refused("index_file", `{"path":"logo.png"}`, "an image")
 	s.ok("index_file", `{"path":"menu.html","source_name":"The menu","include_ignored":true}`)
 	r.perch.Do(r.perch.Admin, "GET /embeddings/search?q=cafe", nil).Expect(200, "The menu", "A café.")

@@ -5,6 +5,7 @@ package docfiles
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ type Selection struct {
 	Files   []File
 	Skipped []Skip
 	Folders []Folder
-	// Unreadable has an error for each folder that could not be listed.
+	// Unreadable has an error for each folder that could not be listed, and each link that leads nowhere.
 	Unreadable []error
 }
 
@@ -83,9 +84,13 @@ func (s Selector) Select(ctx context.Context, arguments []string) (Selection, er
 func (f File) sortKey() string { return fmt.Sprint(f.Name, "\x00", f.Path, "\x00", !f.Named) }
 
 func (s Selector) add(ctx context.Context, found *Selection, argument string, alone bool) error {
-	info, err := os.Stat(argument)
-	if err != nil {
+	if _, err := os.Lstat(argument); err != nil {
 		return err
+	}
+	info, err := os.Stat(argument)
+	if err != nil { // a link to nothing, which a shell pattern may have given
+		found.Unreadable = append(found.Unreadable, err)
+		return nil
 	}
 	given := filepath.Clean(argument)
 	if !filepath.IsAbs(given) {
@@ -98,15 +103,20 @@ func (s Selector) add(ctx context.Context, found *Selection, argument string, al
 		return err
 	}
 	real := filepath.Join(parent, filepath.Base(given))
-	if info.IsDir() {
-		real, err = filepath.EvalSymlinks(given)
-		if err != nil {
-			return err
-		}
+	target, err := filepath.EvalSymlinks(given)
+	switch {
+	case info.IsDir() && err != nil:
+		return err
+	case info.IsDir():
+		real = target
 	}
 	w := walk{Selection: found, project: project}
 	scope, isIgnored := s.scopeOf(ctx, real, info.IsDir())
-	if reason := privateReason(real, info.IsDir(), isIgnored); reason != nil && !alone {
+	reason := privateReason(real, info.IsDir(), isIgnored)
+	if reason == nil && target != "" && target != real { // a pipe has no target
+		reason = s.private(ctx, target)
+	}
+	if reason != nil && !alone {
 		w.skip(name, info.IsDir(), *reason)
 		return nil
 	}
@@ -133,10 +143,15 @@ func (s Selector) scopeOf(ctx context.Context, real string, isDir bool) (gitigno
 	return scope, scope.Ignores(filepath.Base(real), false)
 }
 
-// Ignored reports whether git ignores a file, whose path must be absolute and have no links.
-func (s Selector) Ignored(ctx context.Context, file string) bool {
+func (s Selector) private(ctx context.Context, file string) *Reason {
 	_, isIgnored := s.scopeOf(ctx, file, false)
-	return isIgnored
+	return privateReason(file, false, isIgnored)
+}
+
+// Private returns why a file must stay on this machine, by its name or its data, or nil.
+// Its path must be absolute and have no links.
+func (s Selector) Private(ctx context.Context, file string, data []byte) *Reason {
+	return cmp.Or(s.private(ctx, file), File{Name: filepath.Base(file), Named: true}.Withheld(data))
 }
 
 // Name returns the name of a file or folder, and the project in which it has that

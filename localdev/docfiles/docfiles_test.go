@@ -123,3 +123,25 @@ func TestWhatIsPrivateIsSharedOnlyAsTheOneArgument(t *testing.T) {
 	expect(t, fates(t, files, "p", "b.conf"), map[string]string{"b.conf": "shared"})
 	expect(t, fates(t, files, "p", "site"), map[string]string{"site/a.html": "shared"})
 }
+
+func TestALinkThatAPatternGivesSharesNothingPrivate(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for name, content := range map[string]string{".gitignore": "pay.md\n", "pay.md": "x", ".env": "x", "guide.md": "x"} {
+		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for link, target := range map[string]string{"a.md": "pay.md", "b.md": ".env", "c.md": "gone.md", "d.md": "guide.md"} {
+		if err := os.Symlink(target, link); err != nil {
+			t.Skip("this system makes no links:", err)
+		}
+	}
+	found, err := docfiles.Selector{Dir: dir, Home: t.TempDir()}.Select(t.Context(), []string{"a.md", "b.md", "c.md", "d.md"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(found.Files) != 1 || found.Files[0].Name != "d.md" || len(found.Skipped) != 2 || len(found.Unreadable) != 1 {
+		t.Errorf("found %+v", found)
+	}
+}

@@ -21,7 +21,7 @@ const maxWait = 20 * time.Minute
 // refusal of the file is a *v1.Error, whenever Perch comes to it.
 func Send(ctx context.Context, perch *client.Client, c knowledge.Content) (knowledge.Upload, error) {
 	send := sendWhole
-	if len(c.Data) > knowledge.PartBytes {
+	if len(c.Data) > knowledge.PartBytes || len(c.Data) == 0 { // a whole file is a body, which cannot be empty
 		send = sendInParts
 	}
 	upload, err := send(ctx, perch, c)
