@@ -16,6 +16,7 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/fleet/errorgroup"
 	"perch/shared/knowledge"
+	"perch/shared/knowledge/extract"
 	"perch/shared/store/table"
 )
 
@@ -74,8 +75,22 @@ func document(fix errorgroup.Fix) string {
 	}
 	message := strings.Join(strings.Fields(fix.Error), " ")
 	heading := text.Chars(message, headingChars)
-	if heading == message {
-		return fmt.Sprintf("# %s\n\n%s\n", heading, fix.Text)
+	if heading == message && !strings.Contains(message, "<") {
+		return fmt.Sprintf("# %s\n\n%s\n", heading, literal(fix.Text))
 	}
-	return fmt.Sprintf("# %s\n\nError: %s\n\n%s\n", heading, message, fix.Text)
+	return fmt.Sprintf("# %s\n\n%s\n\n%s\n", heading, literal("Error: "+message), literal(fix.Text))
+}
+
+// mayBeMarkup finds what Markdown could take for a heading, or leave out as a script or a comment.
+var mayBeMarkup = text.LazyRegexp(`(?m)<|^\s*(#|[-=]+\s*$)`)
+
+// literal keeps words as they were typed, in a code block if need be.
+func literal(words string) string {
+	if !mayBeMarkup().MatchString(words) {
+		return words
+	}
+	var w extract.Writer
+	w.Code("", words)
+	block, _ := w.Text() // a fix is far below the limit of a text
+	return strings.TrimSpace(block.Content)
 }

@@ -176,6 +176,13 @@ func TestMarkupInAnErrorOrItsFixStaysSearchable(t *testing.T) {
 	}
 }
 
+func TestAFixIsFoundAsItWasTyped(t *testing.T) {
+	p := start(t)
+	const fix = "# as root\nAdd <script>polyfill()</script> to the page."
+	p.resolve("the page is blank", fix)
+	p.expectFound("polyfill", "```\n"+fix+"\n```")
+}
+
 func TestWhatCannotBeAFixIsRefused(t *testing.T) {
 	p := start(t)
 	p.resolve(locked, unlock)
