@@ -68,6 +68,9 @@ func (l *incidentList) apply(ctx context.Context, c fleet.Change) error {
 	case fleet.ChangeAbandoned, fleet.ChangeDismissed:
 		l.closeEnded(c)
 		return nil
+	case fleet.ChangeRequested:
+		l.matchRequest(c)
+		return nil
 	}
 	l.closeEnded(c)
 	for _, r := range l.rules {

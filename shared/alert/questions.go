@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/alert/delivery"
 	"perch/shared/ask"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
@@ -52,6 +53,19 @@ func (l *incidentList) matchQuestions(ctx context.Context, r Rule, c fleet.Chang
 		in.NotBefore = first.Since.Add(time.Duration(r.AfterSeconds) * time.Second)
 	}
 	return nil
+}
+
+// matchRequest sends a request to the admins. It opens no incident, so it is not for
+// a pager, which nothing would resolve. Nor is it for a member's own rule.
+func (l *incidentList) matchRequest(c fleet.Change) {
+	for _, r := range l.rules {
+		if r.Condition != OnWaiting || !l.coveredBy(r) || r.Muted(l.now()) || r.Kind().Pages || r.Personal {
+			continue
+		}
+		a := l.alert(OnWaiting, sentence("Waiting for an admin", c.Message), c.At)
+		linkToQuestions(&a, []string{c.QuestionID})
+		l.queue(r, delivery.Delivery{Alert: a})
+	}
 }
 
 func questionsText(reason fleet.WaitReason, texts []string) string {

@@ -129,3 +129,16 @@ func TestTelegramGetsNoButtonThatItWouldRefuse(t *testing.T) {
 		t.Errorf("got %s", body)
 	}
 }
+
+func TestARequestForAServerIsAlertedOnceAndPagesNobody(t *testing.T) {
+	w := start(t)
+	receiver, pager := w.rule("generic", ""), w.rule("pagerduty", "")
+	request := ask.Request{Kind: ask.KindServer, Run: w.target(), Subject: "io.test/weather", Text: "Use io.test/weather?"}
+	q := apptest.Must(w.Ask.Open(t.Context(), w.agent, request))
+	request.Run.RunID = "another"
+	apptest.Must(w.Ask.Open(t.Context(), w.agent, request))
+	w.expectAlerts(receiver, "Waiting for an admin: Use io.test/weather? /inbox/"+q.ID)
+	if pages := pager.Accepted(); len(pages) > 0 {
+		t.Errorf("the pager got %v", pages)
+	}
+}

@@ -78,8 +78,7 @@ type Filter struct {
 }
 
 func (f Filter) keeps(q Question, by access.Principal) bool {
-	return q.VisibleTo(by) &&
-		(f.Status == "" || q.Status == f.Status) &&
+	return (f.Status == "" || q.Status == f.Status) &&
 		(!f.Closed || q.Status != Pending) &&
 		(!f.Addressed || q.AddressedTo(by)) &&
 		(f.AgentID == "" || q.AgentID == f.AgentID) &&
@@ -110,7 +109,11 @@ func (s *Service) List(ctx context.Context, by access.Principal, f Filter, r pag
 	items, _ := paging.Items(ctx, s.Table, r, query)
 	questions := s.questionsAt(ctx, by.Workspace, items, min(r.Size()+1, paging.MaxLimit))
 	return paging.Take(r, questions, func(q Question) string { return q.ID }, func(q Question) (Question, bool, error) {
-		return q, f.keeps(q, by), nil
+		if !f.keeps(q, by) {
+			return q, false, nil
+		}
+		visible, err := s.maySee(ctx, by, q)
+		return q, visible, err
 	})
 }
 

@@ -128,9 +128,11 @@ func idPrefix(at time.Time) string {
 	return fmt.Sprintf("%08x-%04x", ms>>16, ms&0xffff)
 }
 
-func (q *Question) setRun(run fleet.RunView) {
+// setRun gives the question its run, and the run's owner. Any credential can name a run
+// that has none, so there a person's agent still asks that person, and not the whole team.
+func (q *Question) setRun(run fleet.RunView, asker access.Owner) {
 	q.AgentID, q.AgentName, q.RunID = run.AgentID, run.AgentName, run.ID
-	q.Owner, q.Origin, q.Internal.Term = run.Owner, run.Origin, run.Asking.Term
+	q.Owner, q.Origin, q.Internal.Term = cmp.Or(run.Owner, asker), run.Origin, run.Asking.Term
 }
 
 // Ask is Open and then Wait, for a question whose Run is as its sender's arguments name it.
@@ -188,7 +190,7 @@ func (s *Service) Open(ctx context.Context, by access.Principal, r Request) (Que
 
 // findOrCreate returns the question that fresh repeats, or else fresh and the writes that create it.
 func (s *Service) findOrCreate(ctx context.Context, by access.Principal, fresh Question, payload *upload, run fleet.RunView) (Question, []table.Op, error) {
-	fresh.setRun(run)
+	fresh.setRun(run, by.Owner)
 	earlier, pointerItem, err := table.Load[pointer](ctx, s.Table, fresh.repeatKey())
 	if err != nil {
 		return Question{}, nil, err
@@ -243,7 +245,7 @@ func (s *Service) openForAdmins(ctx context.Context, by access.Principal, fresh 
 		if len(open) == maxServerRequests {
 			return fault.TooMany("The admins already have %d open requests for servers, which is the limit", maxServerRequests)
 		}
-		return s.Table.Write(ctx, ops...)
+		return s.Table.Write(ctx, append(ops, s.Fleet.RequestOp(by.Workspace, run, q.ID, q.publicText()))...)
 	})
 	return q, err
 }

@@ -20,11 +20,24 @@ const (
 
 // Get returns a question as it is now. It writes nothing.
 func (s *Service) Get(ctx context.Context, by access.Principal, id string) (Question, error) {
-	q, _, err := s.read(ctx, by.Workspace, id)
-	if err == nil && !q.VisibleTo(by) {
-		return Question{}, errNoQuestion
-	}
+	q, _, err := s.readFor(ctx, by, id)
 	return q, err
+}
+
+// readFor is read for a principal, who does not find a question that they may not see.
+func (s *Service) readFor(ctx context.Context, by access.Principal, id string) (q Question, stale bool, err error) {
+	q, stale, err = s.read(ctx, by.Workspace, id)
+	if err != nil {
+		return Question{}, false, err
+	}
+	visible, err := s.maySee(ctx, by, q)
+	if err != nil {
+		return Question{}, false, err
+	}
+	if !visible {
+		return Question{}, false, errNoQuestion
+	}
+	return q, stale, nil
 }
 
 // Wait returns a question once it is no longer pending, or as it is after a time
@@ -38,12 +51,10 @@ func (s *Service) Wait(ctx context.Context, by access.Principal, id string, d ti
 	changed, stopWaiting := s.waiters.add(id)
 	defer stopWaiting()
 	for {
-		q, stale, err := s.read(ctx, by.Workspace, id)
+		q, stale, err := s.readFor(ctx, by, id)
 		switch {
 		case err != nil:
 			return Question{}, err
-		case !q.VisibleTo(by):
-			return Question{}, errNoQuestion
 		case q.Status != Pending && q.parties().askedBy(by):
 			return s.collect(ctx, q, stale)
 		case q.Status != Pending || !time.Now().Before(end):

@@ -57,10 +57,16 @@ func (p parties) addressedTo(by access.Principal) bool {
 	return by.Can(access.Manage) || p.Owner.ID == "" || p.ownedBy(by)
 }
 
-// VisibleTo reports whether a principal may read the question and its answer.
-// Every agent may learn what became of a request to the admins, as each repeat is the same one.
-func (q Question) VisibleTo(by access.Principal) bool {
-	return q.Kind == KindServer || q.parties().visibleTo(by)
+// maySee reports whether a principal may read a question and its answer.
+func (s *Service) maySee(ctx context.Context, by access.Principal, q Question) (bool, error) {
+	p := q.parties()
+	switch {
+	case q.Kind == KindServer: // each agent's repeat is the same request
+		return true, nil
+	case p.Audience == OwnerOnly && p.ownedBy(by) && !p.askedBy(by): // an admin can make a key for anyone
+		return s.Access.ActsAsOwner(ctx, by)
+	}
+	return p.visibleTo(by), nil
 }
 
 // AddressedTo reports whether a principal is in the question's audience. MayAnswer also looks at their credential.

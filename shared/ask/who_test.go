@@ -37,7 +37,7 @@ func TestWhoMaySeeAndAnswer(t *testing.T) {
 		{principals["ana-key"], ask.OwnerOrAdmins, readers + "ana-key", "ana boss boss-key admin admin-page"},
 		{principals["ana-key"], ask.Admins, readers + "ana-key", "boss boss-key admin admin-page"},
 		{principals["ana-key"], ask.OwnerOnly, "ana ana-key", "ana"},
-		{w.principal(boss.Key), ask.OwnerOnly, "boss boss-key", "boss"},
+		{w.principal(boss.Key), ask.OwnerOnly, "boss", "boss"},
 		{w.agent, ask.OwnerOrAdmins, readers + "ana-key bo-key agent", "ana bo boss boss-key admin admin-page"},
 		{w.agent, ask.OwnerOnly, "boss boss-key admin admin-page local local-page agent", "boss boss-key admin admin-page"},
 		{w.admin, ask.OwnerOrAdmins, readers + "ana-key bo-key agent", "ana bo boss boss-key"},
@@ -92,4 +92,19 @@ func TestAnotherPersonsKeyCannotAskForOrWithdrawFromARun(t *testing.T) {
 
 	w.Do(w.Admin, "DELETE /people/"+ana.ID, nil)
 	w.answer(id, `{"answer":"yes"}`).Expect(http.StatusConflict, "owner was removed")
+}
+
+func TestAPersonsAgentAsksThemOnARunWithNoOwner(t *testing.T) {
+	w, ctx := start(t), t.Context()
+	ana, bo := w.Person(workspace, "ana@example.com", access.Member), w.Person(workspace, "bo@example.com", access.Member)
+	for audience, other := range map[ask.Audience]access.Principal{ask.OwnerOrAdmins: bo.Principal, ask.OwnerOnly: w.admin} {
+		request := heldCall(w.target(), `{"table":"users"}`)
+		request.Audience = audience
+		q := apptest.Must(w.Ask.Open(ctx, w.principal(ana.Key), request))
+		if _, err := w.Ask.Answer(ctx, other, q.ID, ask.Reply{Approve: new(true)}); err == nil {
+			t.Errorf("%s: %s approved a call of ana's agent", audience, other.Name)
+		} else if _, err := w.Ask.Answer(ctx, ana.Principal, q.ID, ask.Reply{Approve: new(true)}); err != nil {
+			t.Errorf("%s: ana's approval gave %v", audience, err)
+		}
+	}
 }

@@ -106,6 +106,12 @@ func (s *Service) OpenQuestion(ctx context.Context, by access.Principal, t Targe
 	})
 }
 
+// RequestOp returns the write that tells the Observer of a run's request to the admins.
+func (s *Service) RequestOp(workspace string, run RunView, questionID, text string) table.Op {
+	agent := Agent{Workspace: workspace, ID: run.AgentID, Name: run.AgentName}
+	return agent.announce(Change{Kind: ChangeRequested, QuestionID: questionID, Preview: Preview{Text: text}, Owner: run.Owner, Origin: run.Origin}, s.now())
+}
+
 // QuestionUpdate is a change to one of a run's questions.
 type QuestionUpdate struct {
 	// Message, unless empty, closes the question, and goes on the run's timeline.

@@ -51,6 +51,9 @@ const (
 	ChangeMissed ChangeKind = "missed"
 	// ChangeRegistered says that the agent is new, or its profile was edited.
 	ChangeRegistered ChangeKind = "registered"
+	// ChangeRequested says that the agent has asked the admins for something, for which
+	// no run waits. It has a QuestionID and a Message, and the Owner and Origin of the run that asked.
+	ChangeRequested ChangeKind = "requested"
 	// ChangeDeleted says that the agent and all its runs are gone.
 	ChangeDeleted ChangeKind = "deleted"
 )
