@@ -118,7 +118,8 @@ func (a *account) logLines(t *testing.T, group string) (lines []string) {
 	r.Header.Set("X-Amz-Target", "Logs_20140328.FilterLogEvents")
 	root := apptest.Must(a.Config.Credentials.Retrieve(r.Context()))
 	must(t, v4.NewSigner().SignHTTP(r.Context(), root, r, text.SHA256(body), "logs", awstest.Region, time.Now()))
-	reply := apptest.Must(http.DefaultClient.Do(r))
+	reply, err := http.DefaultClient.Do(r)
+	must(t, err)
 	defer reply.Body.Close()
 
 	answer := apptest.Must(io.ReadAll(reply.Body))

@@ -145,7 +145,7 @@ func TestARestoreBringsBackQuestionsAndNoApproval(t *testing.T) {
 	w.answer(denied.ID, `{"approve":false}`).Expect(http.StatusOK)
 
 	contents := apptest.Must(archive.Verify(bytes.NewReader(backup), app.RecordKinds))
-	restore := apptest.Must(w.Archive.Begin(ctx, w.admin, archive.Order{Header: contents.Header, Overwrite: true, Total: contents.Totals.Sum()}))
+	restore := apptest.Must(w.Archive.Begin(ctx, w.admin, archive.Order{Header: contents.Header, Overwrite: true, Total: contents.Sum()}))
 	for !restore.Cleared {
 		restore = apptest.Must(w.Archive.Clear(ctx, w.admin, restore.ID))
 	}
