@@ -19,6 +19,7 @@ import (
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
+	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
 )
 
@@ -116,6 +117,21 @@ func TestABrokenModelOrMailServiceIsNamed(t *testing.T) {
 	model.Fail(errors.New("no access to the model"))
 	expectTrouble(t, check(p, p.Admin), "failed Model…no access to the model…Titan", "failed Mail…SES: MessageRejected…MailFrom")
 	expectTrouble(t, check(p, p.Agent), "failed Model…Perch's log says why")
+}
+
+func TestASearchIsAWarningOnlyIfItIsWorseThanItShouldBe(t *testing.T) {
+	const document = `{"source_type":"doc","source_name":"birds.md","content":"A kestrel hovers."}`
+	model := &embedtest.Fake{}
+	p := start(t, func(o *app.Options) { o.Embedder, o.Settings.Embedder = model, "bedrock" })
+	p.Do(p.Admin, "POST /embeddings/index", document).Expect(http.StatusOK)
+	p.RunJobs("indexer")
+	expectTrouble(t, check(p, p.Admin))
+	model.Fail(errors.New("no access to the model"))
+	expectTrouble(t, check(p, p.Admin), "warning Search: Searched by keyword only", "failed Model")
+
+	off := start(t, func(o *app.Options) { o.Embedder, o.Settings.Embedder = embed.None{}, "none" })
+	off.Do(off.Admin, "POST /embeddings/index", document).Expect(http.StatusOK)
+	expectTrouble(t, check(off, off.Admin))
 }
 
 func TestAnUndeliveredAlertIsAWarning(t *testing.T) {

@@ -71,10 +71,11 @@ func (c *checker) checkStoredData() {
 
 func (c *checker) checkSearch(ctx context.Context) {
 	_, header, err := c.perch.Send(ctx, client.Request{Method: http.MethodGet, Path: "/embeddings/search?q=status&top_k=1"})
+	model, modelErr := client.Get[rest.ModelHealth](ctx, c.perch, "/health/model")
 	switch notice := limitsIn(header.Get(rest.NoticeHeader)); {
 	case err != nil:
 		c.add("Search", Failed, err.Error(), c.seeLog("requests"))
-	case notice != "":
+	case notice != "" && model.Outcome != jobstatus.Off:
 		c.add("Search", Warning, notice, "If this lasts, look at the model and at the indexer job.")
 	case c.health.PendingChunks > 0:
 		c.add("Search", OK, "answers; still to be embedded: "+figure.Plural(c.health.PendingChunks, "chunk"), "")
@@ -82,10 +83,9 @@ func (c *checker) checkSearch(ctx context.Context) {
 		c.add("Search", OK, "answers", "")
 	}
 
-	model, err := client.Get[rest.ModelHealth](ctx, c.perch, "/health/model")
 	switch {
-	case err != nil:
-		c.add("Model", Failed, err.Error(), c.seeLog("requests"))
+	case modelErr != nil:
+		c.add("Model", Failed, modelErr.Error(), c.seeLog("requests"))
 	case model.Outcome == jobstatus.Works:
 		c.add("Model", OK, model.Embedder+" embeds", "")
 	case model.Outcome == jobstatus.Off:
