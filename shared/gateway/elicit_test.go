@@ -65,6 +65,7 @@ func TestALegacyServersLinkReachesAClientOfEitherEra(t *testing.T) {
 		t.Errorf("a legacy client got %v", err)
 	}
 	apptest.WantToolText(t, p.Connect(p.Agent, apptest.Connection{}), "shop__buy", `{}`, true, "Payment needed", "Pay here "+link)
+	apptest.WantToolText(t, p.Connect(p.Agent, apptest.Connection{}), "call_mcp_tool", `{"server":"shop","tool":"buy"}`, true, "Payment needed", "Pay here "+link)
 	if text, opened, err := buy("2026-07-28", false); err != nil || len(opened) != 1 || !strings.Contains(text, link) {
 		t.Errorf("a user who did not pay was sent to %q, and got %q, %v", opened, text, err)
 	}

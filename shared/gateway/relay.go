@@ -150,7 +150,7 @@ func (s *Service) send(ctx context.Context, caller access.Principal, to Offer, r
 // for a caller that did not address the server itself. Other errors are unchanged.
 func Attribute(server string, err error) error {
 	if answer, ok := mcp.AsError(err); ok {
-		return fault.Unavailable("Server %s %s", server, answer)
+		return fault.Unavailable("Server %s %s%s", server, answer, answer.LinksAsText())
 	}
 	return err
 }

@@ -41,16 +41,9 @@ func (m Message) withoutRetiredElicitation(result Object, err error) (Object, er
 	if !ok || refusal.Code != mcpgo.URL_ELICITATION_REQUIRED || !m.Modern() {
 		return result, err
 	}
-	var data struct{ Elicitations []link }
-	_ = json.Unmarshal(refusal.Data, &data) // the message is passed on even if there are no links
-	requests, lines := Object{}, []string{refusal.Message}
-	for _, asked := range data.Elicitations {
-		if asked.URL == "" {
-			continue
-		}
-		asked.Mode = ElicitsURLs
-		requests[linkRequest+strconv.Itoa(len(requests)+1)] = Encode(Object{}.With("method", mcpgo.MethodElicitationCreate).With("params", asked))
-		lines = append(lines, strings.TrimSpace(asked.Message+" "+asked.URL))
+	requests := Object{}
+	for i, asked := range refusal.links() {
+		requests[linkRequest+strconv.Itoa(i+1)] = Encode(Object{}.With("method", mcpgo.MethodElicitationCreate).With("params", asked))
 	}
 	if len(requests) == 0 {
 		return nil, errors.New(refusal.Message)
@@ -60,6 +53,34 @@ func (m Message) withoutRetiredElicitation(result Object, err error) (Object, er
 	if m.OpensLinks() && mayAsk && !wasAsked {
 		return Object{}.With("resultType", mcpgo.ResultTypeInputRequired).With("inputRequests", requests), nil
 	}
-	lines = append(lines, "The server needs the user to finish at each link. Try again once they have.")
-	return nil, errors.New(strings.Join(lines, "\n"))
+	return nil, errors.New(refusal.Message + refusal.LinksAsText())
+}
+
+// links returns what error -32042 asks the user to open, and nothing for another error.
+func (e *Error) links() (links []link) {
+	if e.Code != mcpgo.URL_ELICITATION_REQUIRED {
+		return nil
+	}
+	var data struct{ Elicitations []link }
+	_ = json.Unmarshal(e.Data, &data) // the message is passed on even if there are no links
+	for _, asked := range data.Elicitations {
+		if asked.URL != "" {
+			asked.Mode = ElicitsURLs
+			links = append(links, asked)
+		}
+	}
+	return links
+}
+
+// LinksAsText returns the lines that follow an error's message for a reader who
+// is not given its data. It is empty unless the error asks the user to open links.
+func (e *Error) LinksAsText() string {
+	var text strings.Builder
+	for _, asked := range e.links() {
+		text.WriteString("\n" + strings.TrimSpace(asked.Message+" "+asked.URL))
+	}
+	if text.Len() == 0 {
+		return ""
+	}
+	return text.String() + "\nThe server needs the user to finish at each link. Try again once they have."
 }
