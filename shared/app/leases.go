@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"perch/shared/store/lease"
+	"perch/shared/store/snapshot"
 	"perch/shared/store/table"
 )
 
@@ -29,6 +30,9 @@ func (a *App) overlapLimits() map[string]int {
 func (a *App) ClearLeases(ctx context.Context) (err error) {
 	for job := range a.overlapLimits() {
 		err = errors.Join(err, a.leases().Clear(ctx, job))
+	}
+	if syncErr := a.Catalog.ClearLease(ctx); !errors.Is(syncErr, snapshot.ErrPaused) { // a restore has no use for a sync
+		err = errors.Join(err, syncErr)
 	}
 	return err
 }

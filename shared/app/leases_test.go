@@ -13,6 +13,7 @@ import (
 	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
+	"perch/shared/catalog/catalogtest"
 	"perch/shared/search/embed"
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/store/lease"
@@ -109,6 +110,24 @@ func TestAHostThatIsAloneNeedNotWaitForADeadHolder(t *testing.T) {
 	apptest.Must(0, p.ClearLeases(t.Context()))
 	p.RunJobs("indexer")
 	expectIndexer(t, p, log, 0, 0, false)
+}
+
+func TestAHostThatIsAloneResumesAnInterruptedSyncAtOnce(t *testing.T) {
+	registry, cutOff := catalogtest.NewRegistry(t), &wakeLog{}
+	registry.Publish(`{"name":"io.test/weather","version":"1.0.0","description":"Weather for any city on earth"}`)
+	registry.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		cutOff.dead.Store(true)
+		return false
+	})
+	useRegistry := func(o *app.Options) { o.Settings.RegistryURL = registry.URL }
+	p := apptest.Start(t, useRegistry)
+	p.Do(p.Admin, "POST /catalog/sync", "").Expect(http.StatusAccepted)
+	if apptest.Start(t, p.Beside, useRegistry, cutOff.wrap).Job("catalog").Run(t.Context(), nil) == nil {
+		t.Fatal("the run did not crash")
+	}
+	apptest.Must(0, p.ClearLeases(t.Context()))
+	p.RunJobs("catalog")
+	p.Do(p.Admin, "GET /catalog", nil).Expect(http.StatusOK, `"servers":1`)
 }
 
 func TestACrashedIndexerIsShownAndWokenAfterItsTerm(t *testing.T) {

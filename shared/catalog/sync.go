@@ -55,6 +55,16 @@ func (s *Service) RunDue(ctx context.Context, _ []table.Key) error {
 	return err
 }
 
+// ClearLease ends the turn of a process that is known to be gone, so that the next need not wait for it.
+func (s *Service) ClearLease(ctx context.Context) error {
+	st, item, err := table.Load[state](ctx, s.config.Table, stateKey)
+	if err != nil || !st.Lease.After(s.now()) {
+		return err
+	}
+	t := &turn{Service: s, state: st, item: item}
+	return t.release(ctx, errOutOfTime)
+}
+
 // work fetches and publishes. Each source whose copy is lost costs one more round.
 func (t *turn) work(ctx context.Context) (err error) {
 	for range 1 + len(t.config.Sources) {
