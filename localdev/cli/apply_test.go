@@ -190,20 +190,43 @@ Not in the file, and kept without --prune:
 	}
 }
 
+func TestDroppingARuleLeavesItsNamesakeItsOwnSecret(t *testing.T) {
+	t.Parallel()
+	shop, bank := channeltest.New(t, "slack"), channeltest.New(t, "slack")
+	w := newTeam(t, nil, "SHOP="+shop.URL, "BANK="+bank.URL)
+	const (
+		ofShop = `- {name: Errors, condition: agent_error, agent_pattern: shop-*, channel_type: slack, webhook_url: "${SHOP}"}` + "\n"
+		ofBank = `- {name: Errors, condition: agent_error, agent_pattern: bank-*, channel_type: slack, webhook_url: "${BANK}"}` + "\n"
+	)
+	w.apply("rules:\n"+ofShop+ofBank).Expect(0, "2 changes made")
+	w.Env = append(w.Env, "SHOP=", "BANK=")
+	w.apply("rules:\n"+ofBank+ofShop, "--keep-secrets").Expect(0, "No changes.")
+	w.apply("rules:\n"+ofBank, "--keep-secrets", "--prune").Expect(0, "1 change made")
+	w.Do(w.Agent, "POST /errors", `{"agent":"bank-1","message":"no rows"}`).Expect(http.StatusOK)
+	w.RunJobs()
+	bank.Await(t, 1)
+}
+
 func TestAMistakeChangesNothingAndIsGivenItsLine(t *testing.T) {
 	t.Parallel()
 	w := newTeam(t, nil, "HOOK="+channeltest.New(t, "slack").URL, "TOOLS="+upstreamtest.NewMock(t, "build").URL)
 	w.change("POST /keys", `{"label":"nightly-build"}`)
+	w.change("POST /servers", `{"name":"github","url":%q}`, upstreamtest.NewMock(t).URL)
+	w.apply("policy:\n  servers:\n    githb: {deny: [x]}\n    github: {}\n", "--dry-run").Expect(0, "1 change to make")
 	const start = "instructions: New.\nrules:\n  - name: Fine\n    condition: agent_error\n    channel_type: slack\n    webhook_url: ${HOOK}\n"
 	// The mistake is on the line that ends in a comment.
 	for rest, cause := range map[string]string{
-		"    min_severity: dire #":              "dire",
-		"    silence_minuts: 3 #":               `"silence_minuts" is unknown`,
-		"    silenceMinutes: soon #":            "whole number",
-		"    stop_run: true #":                  "does not apply",
-		"    owner: bo@example.com #":           "Nobody",
-		"    recipient: ${A:-b} #":              "${NAME}",
-		"\tenabled: true #":                     "tab",
+		"    min_severity: dire #":                      "dire",
+		"    silence_minuts: 3 #":                       `"silence_minuts" is unknown`,
+		"    silenceMinutes: soon #":                    "whole number",
+		"    stop_run: true #":                          "does not apply",
+		"    owner: bo@example.com #":                   "Nobody",
+		"    recipient: ${A:-b} #":                      "${NAME}",
+		"\tenabled: true #":                             "tab",
+		"   enabled: true #":                            "indentation",
+		"    recipient: $ROUTING_KEY #":                 "${NAME}",
+		"policy:\n  servers:\n    githb: {deny: [x]} #": `did you mean "github"`,
+		"servers:\n- name: a\n  url: ${TOOLS}\n  headers:\n    A: b\n    host: c #": "set by Perch",
 		"rules: [] #":                           "already defined",
 		"rulez: [] #":                           "unknown",
 		"  - condition: agent_error #":          "name is required",

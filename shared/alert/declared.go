@@ -11,7 +11,7 @@ import (
 )
 
 // In a configuration, a rule is known by its name and its channel, and rules
-// that share both by their age. Personal rules and mutes are no part of it.
+// that share both by what they watch, or else by their age. Personal rules and mutes are no part of it.
 
 // teamRules returns all of a workspace's rules, and those that are nobody's own, oldest first.
 func (s *Service) teamRules(ctx context.Context, workspace string) (all, team ruleList, err error) {
@@ -111,22 +111,11 @@ func (s *Service) PlanRules(ctx context.Context, by access.Principal, wanted []F
 	if wanted == nil {
 		return nil
 	}
-	all, unmatched, err := s.teamRules(ctx, by.Workspace)
+	all, team, err := s.teamRules(ctx, by.Workspace)
 	if err != nil {
 		return err
 	}
-	// A rule that an export leaves out must not take the place of its namesake.
-	slices.SortStableFunc(unmatched, func(a, b Rule) int { return cmp.Compare(a.exportRank(), b.exportRank()) })
-	stored := make([]Rule, len(wanted))
-	for i, f := range wanted {
-		stored[i] = blankRule(Rule{}, f)
-		setText(&stored[i].Name, f.Name)
-		at := slices.IndexFunc(unmatched, func(r Rule) bool { return r.Name == stored[i].Name && r.Channel == stored[i].Channel })
-		if at >= 0 {
-			stored[i] = unmatched[at]
-			unmatched = slices.Delete(unmatched, at, at+1)
-		}
-	}
+	stored, unmatched := matchDeclared(wanted, team)
 	for _, r := range unmatched {
 		p.Delete("rule", r.Name, func(ctx context.Context) error {
 			_, err := s.DeleteRule(ctx, by, r.ID)
@@ -143,6 +132,54 @@ func (s *Service) PlanRules(ctx context.Context, by access.Principal, wanted []F
 		}
 	}
 	return nil
+}
+
+// identity is what tells a rule from its namesakes.
+type identity struct{ name, channel, condition, pattern, owner string }
+
+func (r Rule) identity() identity {
+	return identity{r.Name, r.Channel, string(r.Condition), r.portablePattern(), r.Owner.Email}
+}
+
+func (f Fields) identity() identity {
+	id := identity{channel: blankRule(Rule{}, f).Channel}
+	setText(&id.name, f.Name)
+	setText(&id.condition, f.Condition)
+	setText(&id.pattern, f.AgentPattern)
+	setText(&id.owner, f.Owner)
+	return id
+}
+
+// matchDeclared returns for each wanted rule its stored one, or a blank one, and the stored rules that are left.
+// A rule that is moved in the file, or whose namesake is dropped from it, so keeps its own secrets and history.
+func matchDeclared(wanted []Fields, team ruleList) (stored []Rule, unmatched ruleList) {
+	// A rule that an export leaves out must not take the place of its namesake.
+	unmatched = slices.SortedStableFunc(slices.Values(team), func(a, b Rule) int { return cmp.Compare(a.exportRank(), b.exportRank()) })
+	stored = make([]Rule, len(wanted))
+	take := func(i int, fits func(Rule) bool) {
+		if at := slices.IndexFunc(unmatched, fits); at >= 0 {
+			stored[i] = unmatched[at]
+			unmatched = slices.Delete(unmatched, at, at+1)
+		}
+	}
+	ids, sharing := make([]identity, len(wanted)), map[identity]int{}
+	for i, f := range wanted {
+		ids[i] = f.identity()
+		sharing[ids[i]]++
+		stored[i] = blankRule(Rule{}, f)
+		stored[i].Name = ids[i].name
+	}
+	for i, id := range ids {
+		if sharing[id] == 1 {
+			take(i, func(r Rule) bool { return r.Name == id.name && r.exportRank() == 0 && r.identity() == id })
+		}
+	}
+	for i, id := range ids {
+		if stored[i].ID == "" {
+			take(i, func(r Rule) bool { return r.Name == id.name && r.Channel == id.channel })
+		}
+	}
+	return stored, unmatched
 }
 
 func (r Rule) exportRank() int {

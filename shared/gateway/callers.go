@@ -111,8 +111,8 @@ func (s storedFilters) checkName(slot filterSlot, f policy.Filter, p *plan.Plan)
 		others = slices.DeleteFunc(slices.Sorted(maps.Keys(s.keysByLabel)), func(label string) bool { return !s.Keys[s.keysByLabel[label][0]].Empty() })
 		p.Note("No key is labelled %q yet. Its filter binds the keys that are made with that label.", slot.title)
 	case strings.HasPrefix(slot.id, policy.ByEmail):
-		if err := access.CheckEmail("", slot.title); err != nil {
-			return err
+		if access.CheckEmail("", slot.title) != nil {
+			return fault.Invalid("", "%.200q is not one plain e-mail address, such as ada@example.com", slot.title)
 		}
 		others = slices.DeleteFunc(slices.Sorted(maps.Keys(s.personByEmail)), func(email string) bool { return !s.People[s.personByEmail[email]].Empty() })
 		p.Note("%s is not in the workspace yet. Their filter binds them when they join.", slot.title)
@@ -121,11 +121,34 @@ func (s storedFilters) checkName(slot filterSlot, f policy.Filter, p *plan.Plan)
 		return nil
 	}
 	for _, other := range others {
-		if strings.EqualFold(other, slot.title) || len(other) >= minTypoBytes && terms.Within(other, slot.title, 1) {
+		if isSlipOf(slot.title, other) {
 			return fault.Invalid("", "There is no %s %q; did you mean %q? If not, add that %[1]s first", slot.kind, slot.title, other)
 		}
 	}
 	return fault.MaxChars("", slot.title, policy.MaxPatternChars)
+}
+
+// checkFilteredServers refuses a new filter that was probably meant for one of the workspace's servers,
+// which it would leave open. Any other name may be that of a stdio server.
+func (s storedFilters) checkFilteredServers(filters map[string]policy.Filter, existing []record, wanted []NewServer) error {
+	for _, name := range slices.Sorted(maps.Keys(filters)) {
+		_, stored := s.Servers[name]
+		isServer := slices.ContainsFunc(existing, func(r record) bool { return strings.EqualFold(r.Name, name) }) ||
+			slices.ContainsFunc(wanted, func(in NewServer) bool { return strings.EqualFold(in.Name, name) })
+		if stored || isServer || strings.Contains(name, "*") {
+			continue
+		}
+		for _, other := range existing {
+			if _, filtered := filters[other.Name]; !filtered && isSlipOf(name, other.Name) {
+				return plan.At("policy.servers."+name, fault.Invalid("", "There is no server %q; did you mean %q? If not, add %q: {} beside it", name, other.Name, other.Name))
+			}
+		}
+	}
+	return nil
+}
+
+func isSlipOf(written, name string) bool {
+	return strings.EqualFold(name, written) || len(name) >= minTypoBytes && terms.Within(name, written, 1)
 }
 
 // minTypoBytes keeps short labels, such as ci1 and ci2, from being taken for typos of each other.

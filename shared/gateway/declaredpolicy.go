@@ -115,6 +115,13 @@ func (s *Service) PlanFilters(ctx context.Context, by access.Principal, wanted D
 	if err != nil {
 		return err
 	}
+	c, err := s.loadConfig(ctx, by.Workspace)
+	if err != nil {
+		return err
+	}
+	if err := stored.checkFilteredServers(wanted.Servers, c.servers, servers); err != nil {
+		return err
+	}
 	steps, placed := len(p.Steps), map[[2]string]bool{}
 	for _, f := range stored.place(wanted) {
 		err := s.planFilter(by, stored, f, known, servers, p)

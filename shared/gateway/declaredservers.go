@@ -187,6 +187,9 @@ func (p *serverPlanner) editHeaders(was record, in NewServer, unfilled map[strin
 		case plan.Unfilled(value):
 			unfilled[field] = value
 		default:
+			if f, refused := fault.As(checkHeader(name, value)); refused {
+				return nil, fault.Invalid(field, "%s", f.Message)
+			}
 			headers[name] = value
 		}
 		named[name] = true

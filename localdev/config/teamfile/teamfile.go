@@ -75,6 +75,9 @@ func (f File) Line(path string) int {
 // text, so that instructions can speak of a variable without giving its value away.
 var takesVariables = text.LazyRegexp(`^(rules\[\d+\]\.(webhookurl|recipient)|servers\[\d+\]\.(url|clientid|clientsecret|headers\..+)|catalog\.servers\[\d+\]\.secrets\..+)$`)
 
+// miswritten matches a variable in a shell's other forms: ${NAME:-default}, or $NAME as a word.
+var miswritten = text.LazyRegexp(`\$\{|(^| )\$[A-Z_][A-Z0-9_]*$`)
+
 // Unset is a variable that has no value.
 type Unset struct {
 	Name string
@@ -85,10 +88,10 @@ type Unset struct {
 // is unset or empty stays as it is written, which to Perch means the stored one.
 func (f File) Fill(getenv func(string) string) (unset []Unset, err error) {
 	visit(f.root, "", func(path string, line int, value *yaml.Node) {
-		if value.Kind != yaml.ScalarNode || !strings.Contains(value.Value, "${") || !takesVariables().MatchString(path) {
+		if value.Kind != yaml.ScalarNode || !strings.Contains(value.Value, "$") || !takesVariables().MatchString(path) {
 			return
 		}
-		if err == nil && strings.Contains(plan.Variable().ReplaceAllString(value.Value, ""), "${") {
+		if err == nil && miswritten().MatchString(plan.Variable().ReplaceAllString(value.Value, "_")) {
 			err = fmt.Errorf("line %d: write a variable as ${NAME}, with only letters, digits and _ in its name", line)
 		}
 		before := len(unset)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sort"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -69,9 +70,7 @@ func estimateNodes(data []byte) int {
 	return nodes + lines/8
 }
 
-// parseDocuments gives each error a line. The library gives none for the first
-// line, a bad character or an unknown anchor: the fault is then on the first
-// line after which the text fails in that way.
+// parseDocuments gives each error its line, and a hint if the cause is hard to see.
 func parseDocuments(data []byte) ([]*yaml.Node, error) {
 	if estimateNodes(data) > maxNodes {
 		return nil, fmt.Errorf("it has %w keys and values: the limit is about %d", datafile.ErrTooMany, maxNodes)
@@ -81,14 +80,8 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 		return docs, err
 	}
 	lines := bytes.SplitAfter(data, []byte("\n"))
-	var number int
-	if _, unnumbered := fmt.Sscanf(err.Error(), "line %d:", &number); unnumbered != nil {
-		number = 1 + sort.Search(len(lines)-1, func(i int) bool {
-			_, sooner := decodeDocuments(bytes.Join(lines[:i+1], nil))
-			return sooner != nil && sooner.Error() == err.Error()
-		})
-		err = fmt.Errorf("line %d: %w", number, err)
-	}
+	number, problem := locate(lines, err)
+	err = fmt.Errorf("line %d: %s", number, problem)
 	// The fault can be a character that no editor shows, on that line or beside it.
 	for i := max(number-2, 0); i < min(number+1, len(lines)); i++ {
 		if bytes.HasPrefix(bytes.TrimLeft(lines[i], " "), []byte("\t")) {
@@ -98,7 +91,48 @@ func parseDocuments(data []byte) ([]*yaml.Node, error) {
 			return nil, fmt.Errorf("%w (line %d has a no-break space; use a plain one)", err, i+1)
 		}
 	}
+	if hint := hintFor(problem, lines[min(number, len(lines))-1]); hint != "" {
+		return nil, fmt.Errorf("%w (%s)", err, hint)
+	}
 	return nil, err
+}
+
+// locate finds the line of a fault. The library gives none for the first line, a bad
+// character or an unknown anchor, and for a missing token it gives where the block
+// around it starts. The fault is then on the first line after which the text fails in that way.
+func locate(lines [][]byte, err error) (number int, problem string) {
+	problem = err.Error()
+	if _, unnumbered := fmt.Sscanf(problem, "line %d:", &number); unnumbered == nil {
+		_, problem, _ = strings.Cut(problem, ": ")
+		if !strings.HasPrefix(problem, "did not find expected") {
+			return number, problem
+		}
+	}
+	// A cut inside brackets would itself fail for want of a comma.
+	var ending []byte
+	if strings.Contains(problem, "expected ','") {
+		ending = []byte(",")
+	}
+	last := len(lines) - 1
+	if len(lines[last]) == 0 {
+		last--
+	}
+	return 1 + sort.Search(last, func(i int) bool {
+		_, sooner := decodeDocuments(append(bytes.Join(lines[:i+1], nil), ending...))
+		return sooner != nil && sooner.Error() == err.Error()
+	}), problem
+}
+
+func hintFor(problem string, line []byte) string {
+	switch {
+	case strings.HasPrefix(problem, "unknown anchor"), strings.Contains(problem, "alphabetic or numeric"):
+		return "put quotes around text that starts with * or &"
+	case strings.Contains(problem, "expected ','") && bytes.Contains(line, []byte("${")):
+		return "inside brackets or braces, put quotes around text that has ${"
+	case strings.HasSuffix(problem, "expected key"), strings.HasSuffix(problem, "'-' indicator"):
+		return "check its indentation and its quotes"
+	}
+	return ""
 }
 
 func decodeDocuments(data []byte) (docs []*yaml.Node, err error) {
