@@ -100,8 +100,7 @@ func (e *Entry) nameMatch(query string) (best float64) {
 			best = max(best, 0.7)
 		case terms.MaxEdits(meant) > 0 && terms.Within(meant, core, 1):
 			best = max(best, 0.5)
-		case len(meant) >= minNameStart && strings.HasPrefix(core, meant),
-			len(typed) == 2 && len(squashed) == 3 && terms.Within(typed, squashed, 1):
+		case len(meant) >= minNameStart && strings.HasPrefix(core, meant):
 			best = max(best, 0.2)
 		}
 	}

@@ -200,7 +200,7 @@ func TestIntegrationToolsAreFoundByWhatTheyDo(t *testing.T) {
 	}
 	honesty.Ask(readLabelled("tools.json").Unanswerable, search)
 	t.Log(honesty)
-	if honesty.Answerable.Nothing > 0 || honesty.Unanswerable().Share() < 0.7 {
+	if honesty.Answerable.Nothing > 0 || honesty.Unanswerable().Share() < 0.8 {
 		t.Error("too many requests are misjudged")
 	}
 }

@@ -46,7 +46,7 @@ func (f *fixture) expectHonesty() {
 		f.Logf("%s: MRR@10 %.3f; %v", name, reciprocalRanks/float64(len(set.Questions)), honesty)
 		all = all.Plus(honesty)
 	}
-	if all.Answerable.Share() > 0.03 || all.Unanswerable().Share() < 0.35 {
+	if all.Answerable.Share() > 0.03 || all.Unanswerable().Share() < 0.6 {
 		f.Errorf("too many queries are misjudged: %v", all)
 	}
 }

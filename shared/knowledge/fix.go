@@ -43,7 +43,7 @@ func (s *Service) PutFix(ctx context.Context, by access.Principal, fingerprint, 
 }
 
 // minFixLikeness keeps out the errors that share only the wording of all errors.
-const minFixLikeness = 0.5
+const minFixLikeness = 0.45
 
 // FixesLike returns the fingerprints of the known fixes that are near an error's message, the nearest first.
 func (s *Service) FixesLike(ctx context.Context, workspace, message string, limit int) (fingerprints []string, err error) {

@@ -57,7 +57,7 @@ func (s *Service) Search(ctx context.Context, workspace string, q Query) (Result
 	if strings.TrimSpace(q.Text) == "" {
 		return Results{Hits: []Hit{}}, nil
 	}
-	query := index.Query{Text: q.Text, Limit: q.TopK, InOrder: true}
+	query := index.Query{Text: q.Text, Limit: q.TopK, Prose: true}
 	if only := strings.TrimSpace(q.Type); only != "" {
 		query.Filter = func(_, kind string) bool { return kind == only }
 	}

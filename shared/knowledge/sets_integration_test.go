@@ -161,7 +161,7 @@ func TestIntegrationTheBuiltinScaleIsWhatTheSamplesGive(t *testing.T) {
 	}
 	measured := embed.MeasureScale(vectors)
 	for _, cosine := range []float32{0, 0.5} {
-		if moved := measured.AsBuiltin(cosine) - cosine; moved < -0.005 || moved > 0.005 {
+		if moved := measured.ToBuiltin().Of(cosine) - cosine; moved < -0.005 || moved > 0.005 {
 			t.Errorf("the samples give %+v", measured)
 		}
 	}

@@ -16,10 +16,21 @@ type Scale struct {
 // BuiltinScale is what MeasureScale finds for the built-in model.
 var BuiltinScale = Scale{Unrelated: 0.05, Related: 0.44}
 
-// AsBuiltin returns the cosine that would mean the same from the built-in model.
-func (s Scale) AsBuiltin(cosine float32) float32 {
-	stretch := (BuiltinScale.Related - BuiltinScale.Unrelated) / (s.Related - s.Unrelated)
-	return min(BuiltinScale.Unrelated+(cosine-s.Unrelated)*stretch, 1)
+// Conversion turns a model's cosines into those that would mean the same from the built-in one.
+type Conversion struct{ factor, offset float32 }
+
+// ToBuiltin returns the conversion from this scale.
+func (s Scale) ToBuiltin() Conversion {
+	factor := (BuiltinScale.Related - BuiltinScale.Unrelated) / (s.Related - s.Unrelated)
+	return Conversion{factor: factor, offset: BuiltinScale.Unrelated - factor*s.Unrelated}
+}
+
+// Of converts a cosine. The result is at most 1.
+func (c Conversion) Of(cosine float32) float32 {
+	if converted := c.factor*cosine + c.offset; converted < 1 {
+		return converted
+	}
+	return 1
 }
 
 // samples are questions, each with an answer that shares few of its words.

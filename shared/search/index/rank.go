@@ -56,10 +56,10 @@ func (r *ranking) rank(q Query, m *embedded) []candidate {
 	if len(pool) == 0 {
 		return nil
 	}
-	r.judge(pool)
+	r.judge(pool, q.Prose)
 	top := pool[0].score
 	r.feedBack(pool, m)
-	if q.InOrder {
+	if q.Prose {
 		r.liftNeighbours(pool)
 	}
 	slices.SortStableFunc(pool, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
@@ -87,14 +87,18 @@ func (r *ranking) compare(m *embedded) {
 		for n := d.First; n < d.First+d.Count; n++ {
 			at := d.part.base + n
 			covered := r.covered[at]
-			if covered > 0 {
-				found.topScore, found.topCovered = max(found.topScore, r.score[at]), max(found.topCovered, covered)
+			// These seldom hold, and so are faster than max.
+			if covered > found.topCovered {
+				found.topCovered = covered
+			}
+			if r.score[at] > found.topScore {
+				found.topScore = r.score[at]
 			}
 			if vectors == nil || !m.probe.Fits(vectors[n]) {
 				found.coveredWithoutVector = max(found.coveredWithoutVector, covered)
 				continue
 			}
-			cosine := m.scale.AsBuiltin(m.probe.Cosine(vectors[n]))
+			cosine := m.scale.Of(m.probe.Cosine(vectors[n]))
 			r.cosine[at] = cosine
 			found.compared++
 			found.sumCosine += float64(cosine)
@@ -151,7 +155,7 @@ func (r *ranking) fusion() fusion {
 
 // of is NaN for a chunk that has no evidence.
 func (f fusion) of(keywords, cosine float32) float32 {
-	if keywords > 0 && math.IsNaN(float64(cosine)) {
+	if math.IsNaN(float64(cosine)) && keywords > 0 {
 		cosine = f.standIn * keywords
 	}
 	return f.perKeyword*keywords + f.perCosine*cosine
@@ -218,7 +222,7 @@ func (r *ranking) feedBack(pool []candidate, m *embedded) {
 	}
 	answer, fusion := segment.NewProbe(segment.Mean(vectors, weights)), r.fusion()
 	for i, c := range pool {
-		toAnswer := m.scale.AsBuiltin(answer.Cosine(vectorOf(c)))
+		toAnswer := m.scale.Of(answer.Cosine(vectorOf(c)))
 		pool[i].score = fusion.of(r.score[c.at()], (r.cosine[c.at()]+toAnswer)/2)
 	}
 }

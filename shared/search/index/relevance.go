@@ -39,7 +39,9 @@ const (
 	// unrelatedChunks are added to each collection, so that a tiny one has a usable mean.
 	unrelatedChunks = 10
 
-	weakEvidence, goodEvidence = 0.14, 0.24
+	weakEvidence, goodEvidence = 0.18, 0.24
+	// A passage says several things, so one that answers is further off than a short description that does.
+	weakEvidenceInProse = 0.14
 
 	// Without vectors, a match is weak unless it has this much of the query, or this many rare words.
 	goodCoverage, goodRareWords = 0.4, 1.1
@@ -64,7 +66,7 @@ func (m matches) hasEveryWord(covered float32) bool {
 }
 
 // byMeaning judges the chunks that have vectors.
-func (r *ranking) byMeaning() Relevance {
+func (r *ranking) byMeaning(prose bool) Relevance {
 	if r.hasEveryWord(r.topCovered) {
 		return Relevant
 	}
@@ -75,8 +77,12 @@ func (r *ranking) byMeaning() Relevance {
 	if r.rarity > 0 {
 		evidence += perRareWord*min(float64(r.topCovered/r.rarest), maxRareWords) + perKnown*float64(r.known/r.rarity)
 	}
+	least := weakEvidence
+	if prose {
+		least = weakEvidenceInProse
+	}
 	switch {
-	case evidence < weakEvidence && !r.hasCode: // the model can make nothing of a code
+	case evidence < least && !r.hasCode: // the model can make nothing of a code
 		return Irrelevant
 	case evidence < goodEvidence:
 		return Weak
@@ -98,8 +104,8 @@ func (r *ranking) byKeywords() Relevance {
 
 // judge says of each candidate how relevant the search was for chunks like it:
 // those with a vector, or those without.
-func (r *ranking) judge(pool []candidate) {
-	byMeaning, byKeywords := r.byMeaning(), r.byKeywords()
+func (r *ranking) judge(pool []candidate, prose bool) {
+	byMeaning, byKeywords := r.byMeaning(prose), r.byKeywords()
 	for i, c := range pool {
 		pool[i].relevance = byMeaning
 		if !r.hasCosine(c.at()) {

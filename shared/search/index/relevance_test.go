@@ -96,5 +96,5 @@ func TestAPassageLiftsTheNextOneOnlyInARunningText(t *testing.T) {
 	in.put(doc("a", 1, "restore, and some other words"), doc("b", 1, "restore nightly backups", "restore, and a few other words"))
 	const question = "restore nightly backups after disaster strikes"
 	in.expect(index.Query{Text: question}, "b", "a", "b")
-	in.expect(index.Query{Text: question, InOrder: true}, "b", "b", "a")
+	in.expect(index.Query{Text: question, Prose: true}, "b", "b", "a")
 }

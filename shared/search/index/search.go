@@ -21,9 +21,9 @@ type Query struct {
 	Typos bool
 	// OnePerDoc keeps only the best chunk of each document.
 	OnePerDoc bool
-	// InOrder says that a document's chunks are a running text, so that each says
-	// something of those beside it.
-	InOrder bool
+	// Prose says that a document's chunks are passages of a running text, and not
+	// descriptions of one thing each.
+	Prose bool
 	// KeepIrrelevant gives the nearest chunks even if none is relevant.
 	KeepIrrelevant bool
 	// MinLikeness, unless zero, leaves out each chunk whose cosine is less, on the
@@ -101,7 +101,7 @@ func (ix *Index) Search(ctx context.Context, q Query) (result Result, err error)
 // embedded is a query's vector, and the scale of its model's cosines.
 type embedded struct {
 	probe segment.Probe
-	scale embed.Scale
+	scale embed.Conversion
 }
 
 // embedQuery embeds a query, or says why search is by keyword alone. The first
@@ -125,7 +125,7 @@ func (s *Store) embedQuery(ctx context.Context, text string, v *view) (*embedded
 		scale = new(embed.MeasureScale(vectors[1:]))
 		s.scale.Store(scale)
 	}
-	query := &embedded{probe: segment.NewProbe(vectors[0]), scale: *scale}
+	query := &embedded{probe: segment.NewProbe(vectors[0]), scale: scale.ToBuiltin()}
 	if v.pending > 0 {
 		return query, []string{fmt.Sprintf("%d of %d chunks are still being embedded, and were searched by keyword only.", v.pending, v.chunks)}
 	}

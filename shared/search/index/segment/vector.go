@@ -83,13 +83,21 @@ func (p Probe) Fits(v Vector) bool { return len(v) == scaleBytes+8*len(p.pairs) 
 
 // Cosine compares the probe with a vector that fits it.
 func (p Probe) Cosine(v Vector) float32 {
-	const lanes = 0xff_0000_00ff
 	var total uint64
-	code := v[scaleBytes:]
-	for i := 0; i < len(p.pairs) && len(code) >= 8; i++ {
-		w, q := binary.LittleEndian.Uint64(code), &p.pairs[i]
-		total += w&lanes*q[0] + w>>8&lanes*q[1] + w>>16&lanes*q[2] + w>>24&lanes*q[3]
-		code = code[8:]
+	code, pairs := v[scaleBytes:], p.pairs
+	// Four words at a time, since the loop's own checks cost as much as a word.
+	for ; len(pairs) >= 4 && len(code) >= 32; code, pairs = code[32:], pairs[4:] {
+		total += dot8(code, &pairs[0]) + dot8(code[8:], &pairs[1]) + dot8(code[16:], &pairs[2]) + dot8(code[24:], &pairs[3])
+	}
+	for i := range pairs {
+		total += dot8(code[8*i:], &pairs[i])
 	}
 	return float32(int32(uint32(total>>32)-p.bias)) * v.scale() / probeScale
+}
+
+// dot8 multiplies eight dimensions, and has their sum in its upper half.
+func dot8(code []byte, q *[4]uint64) uint64 {
+	const lanes = 0xff_0000_00ff
+	w := binary.LittleEndian.Uint64(code)
+	return w&lanes*q[0] + w>>8&lanes*q[1] + w>>16&lanes*q[2] + w>>24&lanes*q[3]
 }

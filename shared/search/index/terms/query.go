@@ -13,9 +13,10 @@ var grammar = strings.Fields(`a about am an and any are as at be been being but 
 	were what when where which who whom why will with would you your`)
 
 // Query returns the words to look for, one for each stem. Words of grammar are
-// left out, unless the text has no others.
+// left out, unless the text has no others, and so is a letter cut from a word, as the g of gRPC.
 func Query(text string) []string {
-	words := slices.Collect(Words(text))
+	typed := strings.FieldsFunc(strings.ToLower(plain(text)), func(r rune) bool { return !spaced(r) })
+	words := slices.DeleteFunc(slices.Collect(Words(text)), func(w string) bool { return len(w) == 1 && !slices.Contains(typed, w) })
 	subject := slices.DeleteFunc(slices.Clone(words), func(w string) bool { return slices.Contains(grammar, w) })
 	if len(subject) > 0 {
 		words = subject

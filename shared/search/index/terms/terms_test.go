@@ -62,3 +62,9 @@ func FuzzWords(f *testing.F) {
 		}
 	})
 }
+
+func TestAQueryKeepsOnlyTheLettersThatStandAlone(t *testing.T) {
+	if got := strings.Join(terms.Query("gRPC in R"), " "); got != "rpc grpc r" {
+		t.Errorf("the words are %q", got)
+	}
+}
