@@ -172,6 +172,13 @@ func (s *server) marksReadOnly(tool string) bool {
 	return s.offer != nil && s.offer.ReadOnly(tool)
 }
 
+func (s *server) givesStructured(tool string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Of a public server's result, only text is passed on.
+	return s.offer != nil && !s.public && s.offer.Structured(tool)
+}
+
 // reread asks the server for its lists. The read outlasts ctx, so that a
 // server that is slow to start gets to finish.
 func (s *server) reread(ctx context.Context) (gateway.Offer, error) {

@@ -10,6 +10,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/fault"
 	"perch/shared/base/redact"
+	"perch/shared/base/text"
 	"perch/shared/fleet/vocab"
 	"perch/shared/store/table"
 )
@@ -84,25 +85,42 @@ func (s *Service) SendMessage(ctx context.Context, by access.Principal, m Messag
 
 	var sent Event
 	err = s.update(ctx, agent.Agent, runs[0].ID, func(e *edit) error {
-		run := &e.run
-		switch {
-		case !run.ManagedBy(by):
-			return run.errNotYours()
-		case !run.Live():
-			return fault.Conflict("The run '%s' has ended, so it would never get the message", run.ID)
-		case len(run.Messages) >= vocab.MaxWaitingMessages:
-			return fault.Conflict("The run '%s' has %d messages waiting, which is the limit. It gets them when it next reports", run.ID, len(run.Messages))
+		if !e.run.ManagedBy(by) {
+			return e.run.errNotYours()
 		}
-		sent = e.record(Event{Kind: KindMessage, Author: by.Name, Message: redact.Text(m.Text), PrivateTo: run.Owner.ID}, e.arrival())
-		run.Messages = append(run.Messages, sent.ID)
-		sent = sent.withStatusIn(*run)
-		e.ops = append(e.ops, by.Audit(e.now, "sent a message to", agent.auditSubject(run.ID)))
-		return nil
+		e.ops = append(e.ops, by.Audit(e.now, "sent a message to", agent.auditSubject(e.run.ID)))
+		sent, err = e.addMessage(by.Name, m.Text)
+		return err
 	})
 	if err != nil {
 		return Event{}, fmt.Errorf("send message: %w", err)
 	}
 	return sent, nil
+}
+
+// PassOn leaves a run what a person has said to it in another way, as a message from them.
+func (s *Service) PassOn(ctx context.Context, workspace string, to RunRef, author, said string) error {
+	agent, err := s.Profile(ctx, workspace, to.AgentID)
+	if err != nil {
+		return err
+	}
+	return s.update(ctx, agent, to.RunID, func(e *edit) error {
+		_, err := e.addMessage(author, text.Bytes(said, vocab.MaxMessage))
+		return err
+	})
+}
+
+func (e *edit) addMessage(author, said string) (Event, error) {
+	run := &e.run
+	switch {
+	case !run.Live():
+		return Event{}, fault.Conflict("The run '%s' has ended, so it would never get the message", run.ID)
+	case len(run.Messages) >= vocab.MaxWaitingMessages:
+		return Event{}, fault.Conflict("The run '%s' has %d messages waiting, which is the limit. It gets them when it next reports", run.ID, len(run.Messages))
+	}
+	sent := e.record(Event{Kind: KindMessage, Author: author, Message: redact.Text(said), PrivateTo: run.Owner.ID}, e.arrival())
+	run.Messages = append(run.Messages, sent.ID)
+	return sent.withStatusIn(*run), nil
 }
 
 // givesMessagesTo reports whether a credential may have the run's messages.

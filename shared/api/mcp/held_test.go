@@ -373,3 +373,17 @@ func TestAServerCannotPassForAHeldCall(t *testing.T) {
 		}
 	}
 }
+
+func TestANoteOnAStructuredResultIsAlsoAMessage(t *testing.T) {
+	r := newHeldRig(t, "")
+	r.filter(`"ask":["*"]`)
+	for _, call := range []struct{ tool, args, note string }{{"ops__add", `{"a":1,"b":2}`, "Check the sum"}, {"ops__deploy", toProd, "Tell me"}} {
+		r.answer(r.held(r.agent, call.tool, call.args), ask.Reply{Approve: new(true), Note: call.note})
+		apptest.WantToolText(t, r.agent, call.tool, call.args, false)
+	}
+	reply := r.Do(r.ana.Key, "POST /status", `{"agent":"bot","run_id":"r1","state":"running"}`)
+	messages := apptest.Decode[struct{ Messages []struct{ From, Text string } }](reply).Messages
+	if len(messages) != 1 || messages[0].From != "ana@example.com" || !strings.HasSuffix(messages[0].Text, "ops__add, with this note: Check the sum") {
+		t.Errorf("messages: %+v", messages)
+	}
+}
