@@ -66,7 +66,7 @@ func Instructions(on config.Tools, lean bool) string {
 		return workflowsGuide
 	}
 	var text strings.Builder
-	text.WriteString("These tools work on the user's files. Paths are relative to the workspace; instructions says how to use them together, and help has each contract.")
+	text.WriteString("These tools work on the user's files, by paths relative to the workspace. See instructions and help.")
 	for _, t := range tools {
 		fmt.Fprintf(&text, "\n%s %s", t.Name, t.Example)
 	}

@@ -24,15 +24,13 @@ import (
 )
 
 // Instructions teach an agent to report with no other prompt. Clients cut them at 2 KB.
-const Instructions = `Perch shows your team what its agents are doing, and lets a person stop one. Report to it without being asked:
-1. When you begin a task, call register_agent with a short name that stays the same each time (the project's or the job's). Pass the id and run_id that it returns as agent_id and run_id to every tool that takes them.
-2. Call post_status with "running" as you start and at each milestone, at least every 15 minutes. Before a longer step, give expect_within_seconds.
-3. Call post_status with "waiting" before you wait for a person, and with "completed" when you are done.
-4. Call post_error when something fails; use severity "warning" if you can go on.
-5. If a reply has stop_requested: true, stop work at a safe point and call post_status with "stopped".
-When you need a person's decision and nobody is reading your replies, call ask_person: before a step that is risky or cannot be undone, or when only they know the answer. Then call get_answer until the status is not "pending". Take no answer as no.
-If a reply has messages, they are from the people you work for: act on them.
-Keep your own messages to a line, and put no secrets in them.`
+const Instructions = `Perch shows your team what its agents are doing. Report to it without being asked:
+1. When you begin a task, call register_agent with a name that stays the same each time (the project's or job's). Pass its id and run_id as agent_id and run_id to every tool that takes them.
+2. Call post_status: "running" at each milestone and at least every 15 minutes (for longer, give expect_within_seconds), "waiting" before you wait for a person, "completed" when done.
+3. Call post_error when something fails, with severity "warning" if you can go on.
+4. If a reply has stop_requested: true, stop at a safe point and post "stopped". Act on its messages: they are from the people you work for.
+5. If nobody is reading your replies, call ask_person before a risky step or for what only they know, then get_answer while "pending". No answer means no.
+Keep reports to a line, with no secrets.`
 
 // Call is what a tool knows about the request that called it.
 type Call struct {
