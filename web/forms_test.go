@@ -179,7 +179,7 @@ func TestFormForANewFilterDoesNotDropTheOneThatExists(t *testing.T) {
 	s := newSite(t)
 	const here = "/gateway/policy/servers"
 	stale := s.admin.Open("/gateway/policy")
-	s.admin.Open("/gateway/policy").Submit(here, "server", "files", "deny", "delete_*\nmove_*")
+	s.admin.Open("/gateway/policy").Submit(here, "server", "files", "deny", "delete_*\nmove_*", "ask_unless_read_only", "on", "approvers", "admins")
 	stale.Submit(here, "server", "files", "allow", "read_*").Expect(".notice.bad", "Deny is now: delete_*, move_*.").Submit(here)
 	s.expectChanges("Allow:  > read_*")
 }

@@ -70,7 +70,7 @@ func TestMistakeInARuleNamesItsField(t *testing.T) {
 func TestRuleFormOffersTheFieldsOfEachChoice(t *testing.T) {
 	s := newSite(t)
 	for query, want := range map[string]string{
-		"condition=agent_silent": "Minutes of silence", "condition=agent_waiting": "Only for permission prompts", "condition=budget_exceeded": "Also stop runs",
+		"condition=agent_silent": "Minutes of silence", "condition=agent_waiting": "Only for questions and permission", "condition=budget_exceeded": "Also stop runs",
 		"channel_type=slack": "Webhook URL", "channel_type=email": "Recipient",
 	} {
 		s.admin.Open("/alerts/new?"+query, "HX-Request", "true").Expect("label", want)

@@ -92,7 +92,7 @@ func (f Form) Value(name string, initial ...any) any {
 	switch {
 	case f.Failed && f.r.Form.Has(name):
 		return f.r.FormValue(name)
-	case len(initial) > 0:
+	case len(initial) > 0 && initial[0] != "":
 		return initial[0]
 	case f.Failed: // a form for something new, which has come to exist
 		return f.r.returned.untouched[name]
@@ -106,8 +106,8 @@ func (f Form) Chosen(name string, value any, initial bool) bool {
 	if !f.Failed {
 		return initial
 	}
-	if _, untouched := f.r.returned.untouched[name]; untouched {
-		return initial
+	if current, untouched := f.r.returned.untouched[name]; untouched {
+		return initial || current == fmt.Sprint(value) // a form for something new has no initial
 	}
 	return slices.Contains(f.r.Form[name], fmt.Sprint(value))
 }
