@@ -4,6 +4,7 @@ package cloudtest
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,6 +43,7 @@ func (u *upgrade) deployRelease(t *testing.T) {
 	checkout, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
 	newDeployer(t, u.aws, awstest.Root(t)).run("git", "archive", "--output", archive, releasedCommit)
 	d := newDeployer(t, u.aws, checkout)
+	d.env = append(d.env, "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false") // the copy is no repository
 	d.run("tar", "-xf", archive)
 	printed := d.deploy("older", "AllowHosts=127.0.0.1", "RegistryUrl="+u.registry, "RetentionDays=90")
 

@@ -54,7 +54,7 @@ func TestIntegrationQuickStart(t *testing.T) {
 	shell := exec.Command("bash", "-euc", script)
 	shell.Dir, shell.Env = root, env
 	output, err := shell.CombinedOutput()
-	for _, want := range []string{`(?m)^hello +done`, ` 0 failed`, `(?m)^docs/\w+\.md .*%`, `"status":"ok"`} {
+	for _, want := range []string{`(?m)^hello +done`, ` 0 failed`, `(?m)^docs/\w+\.md, lines .*%`, `"status":"ok"`} {
 		if err != nil || !regexp.MustCompile(want).Match(output) {
 			t.Fatalf("want %s, got %v:\n%s", want, err, output)
 		}
