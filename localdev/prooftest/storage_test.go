@@ -33,7 +33,7 @@ func newCluster(t *testing.T, storage func(*app.Options), skews ...time.Duration
 			if i == 0 {
 				storage(o)
 			} else {
-				o.Table, o.Blobs = c.instances[0].Options.Table, c.instances[0].Options.Blobs
+				c.instances[0].Beside(o)
 			}
 			// A stop may be dated by the slowest clock and timed by the fastest.
 			o.Settings.StopTimeout += slices.Max(skews) - slices.Min(skews)
