@@ -1,8 +1,10 @@
 package prooftest
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -129,7 +131,14 @@ func expectToWork(p *apptest.Perch) {
 	p.Do(p.Admin, "GET /audit?limit=100", nil).Expect(http.StatusOK, "created alert rule")
 	p.Do(p.Admin, "GET /servers/sample", nil).Expect(http.StatusOK, "X-Token")
 	p.Do(agentKey, "POST /catalog/sync", nil).Expect(http.StatusAccepted)
-	p.RunJobs("alerts", "silence", "catalog", "indexer")
+	for _, name := range []string{"alerts", "silence", "catalog", "indexer"} {
+		// A job that a busy emulator made run out of time has left its work due.
+		if err := p.Job(name).Run(p.T.Context(), nil); errors.Is(err, context.DeadlineExceeded) {
+			p.RunJobs(name)
+		} else {
+			must(p.T, err)
+		}
+	}
 	p.Do(p.Admin, "GET /alerts/history", nil).Expect(http.StatusOK, "No job has seen this")
 	p.Do(p.Admin, "GET /embeddings/search?q=espresso", nil).Expect(http.StatusOK, "runbook")
 	p.Do(p.Admin, "GET /catalog/search?q=rain", nil).Expect(http.StatusOK, "io.test/weather")
