@@ -24,6 +24,8 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/alert"
+	"perch/shared/api/rest"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/web/frame"
 	"perch/web/webtest"
@@ -139,6 +141,14 @@ func (s *site) fillForForms() {
 	key := apptest.Must(s.Access.Authenticate(ctx, access.KeyProof(s.Admin), access.Manage))
 	for _, holder := range []access.Principal{s.person.Principal, s.Person(workspace, "edsger@example.com", access.Member).Principal, key} {
 		s.Grant(holder, "Editor")
+	}
+	// A resolved group has the form for its fix. One may be reopened before that is reached.
+	for _, message := range []string{"disk is full", "token is stale", "queue is closed"} {
+		s.Do(s.Agent, "POST /errors", v1.Report{Agent: "mended", Message: message}).Expect(http.StatusOK)
+	}
+	s.RunJobs("alerts")
+	for _, group := range apptest.Get[[]rest.ErrorGroup](s.Perch, "/errors/groups?q=is+") {
+		s.Do(s.Admin, "PATCH /errors/groups/"+group.Fingerprint, `{"resolved":true}`).Expect(http.StatusOK)
 	}
 	for _, rule := range apptest.Must(s.Alerts.Rules(ctx, access.System(workspace, "test"))) {
 		apptest.Must(s.Alerts.UpdateRule(ctx, s.person.Principal, rule.ID, alert.Fields{URL: new(answering(s.T, http.StatusOK, ""))}))

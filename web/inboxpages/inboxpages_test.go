@@ -55,7 +55,7 @@ func TestAQuestionIsCountedShownAndAnswered(t *testing.T) {
 	if body := s.browser.Open("/to-answer").Source; !strings.Contains(body, `"count":1`) {
 		t.Errorf("the count is %s", body)
 	}
-	empty.Poll().Expect(".question", "coder", "ana@example.com", "acme/shop", "Which one?").ExpectEach(".steps .clip", "Step 1", "Step 2", "Step 3")
+	empty.Poll().Expect(".question", "coder", "ana@example.com", "acme/shop", "Which one?").ExpectEach(".last-steps .clip", "Step 1", "Step 2", "Step 3")
 
 	s.RunJobs()
 	stale := s.browser.Open("/").Follow(`a.button:contains("Answer")`)
@@ -74,7 +74,7 @@ func TestARunsOtherQuestionsDoNotHideItsSteps(t *testing.T) {
 	for i := range fleet.MaxOpenQuestions {
 		last = s.open(ask.Request{Kind: ask.KindQuestion, Text: fmt.Sprint("Question ", i)})
 	}
-	s.browser.Open(ask.Path(last)).ExpectEach(".steps .clip", "Step 1", "Step 2", "Step 3")
+	s.browser.Open(ask.Path(last)).ExpectEach(".last-steps .clip", "Step 1", "Step 2", "Step 3")
 }
 
 func TestAHeldCallShowsAllThatAnApprovalCovers(t *testing.T) {
