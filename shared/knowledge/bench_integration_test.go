@@ -78,11 +78,12 @@ func timed(n int, call func(i int)) []float64 {
 	return times
 }
 
-func (in instance) top10(text string) {
+func (in instance) top10(text string) (found bool) {
 	results, err := in.Search(in.Context(), ws, knowledge.Query{Text: text, TopK: 10})
-	if err != nil || len(results.Hits) != 10 || results.Limits != "" {
+	if err != nil || (len(results.Hits) != 10 && len(results.Hits) != 0) || results.Limits != "" {
 		in.Fatalf("%d hits, notice %q, %v", len(results.Hits), results.Notice, err)
 	}
+	return len(results.Hits) > 0
 }
 
 // BenchmarkSearch measures one workspace at two sizes. Searches include
@@ -111,7 +112,17 @@ func BenchmarkSearch(b *testing.B) {
 			w.readJSON("testdata/questions.json", &set)
 			reader := w.start(model)
 			reader.top10("warm up the compiler")
-			warm := timed(3*len(set.Questions), func(i int) { reader.top10(set.Questions[i%len(set.Questions)].Text) })
+			unanswered := 0
+			warm := timed(3*len(set.Questions), func(i int) {
+				if !reader.top10(set.Questions[i%len(set.Questions)].Text) {
+					unanswered++
+				}
+			})
+			// A search that finds nothing relevant reads no text, so many of those would flatter the times.
+			b.ReportMetric(100*float64(unanswered)/float64(len(warm)), "nothing-relevant-%")
+			if unanswered > len(warm)/5 {
+				b.Errorf("%d of %d searches found nothing relevant", unanswered, len(warm))
+			}
 			b.ReportMetric(warm[len(warm)/2], "warm-p50-ms")
 			b.ReportMetric(warm[len(warm)*95/100], "warm-p95-ms")
 
