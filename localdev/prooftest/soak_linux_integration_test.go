@@ -8,86 +8,109 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"perch/infra/awstest"
 	"perch/localdev/client"
 	"perch/localdev/config"
 	"perch/localdev/perchtest"
 	"perch/shared/app/apptest"
-	"perch/shared/gateway"
-	"perch/shared/gateway/upstream/upstreamtest"
-	"perch/web/webtest"
+)
+
+// Memory is flat if its late figure is at most allowedGrowth times the early one, plus an
+// allowance in MiB for bounded caches that are still filling, and for the collector's timing.
+const (
+	allowedGrowth     = 1.1
+	heapAllowance     = 4
+	residentAllowance = 24
 )
 
 // BenchmarkSoak keeps the real program, with its model, under mixed load for as
-// long as PERCH_SOAK says, and then audits it. Early is the second quarter of
-// that time, and late the last; each figure of memory is that quarter's median.
+// long as PERCH_SOAK says, and then audits it. It fails if any request does, or
+// if memory grows. Early is the second quarter of that time, and late the last;
+// each figure of memory is that quarter's median.
 func BenchmarkSoak(b *testing.B) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("PERCH_SOAK"), "30s"))
 	must(b, err)
-	server, gauge := serveGauged(b)
+	server, liveHeap := serveGauged(b)
+	requests := countRequests(b)
 	admin := client.New(server.URL, server.AdminKey)
 	l := newLoad(b, 4, func() *client.Client { return admin })
-	must(b, l.insist(post("/servers", gateway.NewServer{Name: "sample", URL: upstreamtest.NewMock(b, "measure").URL}), nil))
-	person := webtest.SignIn(b, httputil.NewSingleHostReverseProxy(apptest.Must(url.Parse(server.URL))), server.AdminKey)
-	transport := &mcp.StreamableClientTransport{Endpoint: server.URL + "/mcp", HTTPClient: &http.Client{Transport: bearer(server.AgentKey)}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "soak"}, nil).Connect(b.Context(), transport, nil)
-	must(b, err)
-	defer session.Close()
+	people := newTeam(b, server, l.inbox.url)
 
-	var heap, resident [4][]float64
-	// Paced, so that the jobs keep up, and the run is a steady state and not a growing backlog.
 	began := time.Now()
-	wait := l.start(func(done int) bool {
-		time.Sleep(time.Until(began.Add(time.Duration(done) * 200 * time.Millisecond)))
-		return time.Since(began) < length
+	// The load is paced, so that the jobs keep up, and the run is a steady state and not a growing backlog.
+	every := func(period time.Duration) func(done int) bool {
+		return func(done int) bool {
+			time.Sleep(time.Until(began.Add(time.Duration(done) * period)))
+			return time.Since(began) < length && !b.Failed()
+		}
+	}
+	var heap, resident [4][]float64
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(l.start(every(200 * time.Millisecond)))
+	background.Go(func() {
+		for n, more := 0, every(100*time.Millisecond); more(n); n++ {
+			quarter := min(4*time.Since(began)/length, 3)
+			heap[quarter] = append(heap[quarter], liveHeap())
+			resident[quarter] = append(resident[quarter], residentMiB(b, server.PID))
+		}
 	})
-	for turn, gone := 0, time.Duration(0); gone < length; turn, gone = turn+1, time.Since(began) {
-		for _, tool := range []string{"sample__measure", "list_agents"} {
-			if result, err := session.CallTool(b.Context(), &mcp.CallToolParams{Name: tool}); err != nil || result.IsError {
-				b.Errorf("%s: %v, %v", tool, result, err)
-			}
-		}
-		pages := []string{"/", "/agents/" + l.workers[0].id, "/errors", "/alerts/history", "/knowledge"}
-		if page := person.Open(pages[turn%len(pages)]); page.Status != http.StatusOK {
-			b.Errorf("%s: status %d", page.URL, page.Status)
-		}
-		l.answered.Add(3)
-		quarter := 4 * gone / length
-		heap[quarter], resident[quarter] = append(heap[quarter], gauge()), append(resident[quarter], residentMiB(b, server.PID))
-		time.Sleep(50 * time.Millisecond)
+	rounds := 0
+	for more := every(time.Second); more(rounds); rounds++ {
+		people.work(rounds)
 	}
-	wait()
-	b.ReportMetric(float64(l.answered.Load()), "requests")
-	b.ReportMetric(median(heap[1]), "early-heap-MiB")
-	b.ReportMetric(median(heap[3]), "late-heap-MiB")
-	b.ReportMetric(median(resident[1]), "early-RSS-MiB")
-	b.ReportMetric(median(resident[3]), "late-RSS-MiB")
+	background.Wait()
 	if n := l.failed.Load(); n > 0 {
-		b.Errorf("%d requests failed", n)
+		b.Errorf("%d requests failed, and were sent again", n)
 	}
+	if b.Failed() {
+		return
+	}
+	b.ReportMetric(float64(requests.Load()), "requests")
+	b.ReportMetric(float64(rounds), "rounds")
+	expectFlat(b, "heap", heap, heapAllowance)
+	expectFlat(b, "RSS", resident, residentAllowance)
 	l.auditLive()
 }
 
-type bearer string
+func expectFlat(b *testing.B, name string, quarters [4][]float64, allowance float64) {
+	early, late := median(quarters[1]), median(quarters[3])
+	b.ReportMetric(early, "early-"+name+"-MiB")
+	b.ReportMetric(late, "late-"+name+"-MiB")
+	if early == 0 {
+		b.Errorf("the %s was not measured", name)
+	} else if late > allowedGrowth*early+allowance {
+		b.Errorf("the %s grew from %.0f to %.0f MiB", name, early, late)
+	}
+}
 
-func (key bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(key))
-	return http.DefaultTransport.RoundTrip(r)
+// countRequests counts what all of this process's clients send, until the benchmark ends.
+func countRequests(b *testing.B) *atomic.Int64 {
+	counting := &countingTransport{next: http.DefaultTransport}
+	http.DefaultTransport = counting
+	b.Cleanup(func() { http.DefaultTransport = counting.next })
+	return &counting.sent
+}
+
+type countingTransport struct {
+	next http.RoundTripper
+	sent atomic.Int64
+}
+
+func (c *countingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	c.sent.Add(1)
+	return c.next.RoundTrip(r)
 }
 
 // serveGauged starts the real program. liveHeap is the MiB that its latest garbage collection left.
