@@ -5,7 +5,14 @@ import (
 	"net/http"
 
 	"perch/functions/host"
+	"perch/functions/host/bucket"
+	"perch/functions/host/mail"
+	"perch/functions/host/model"
+	"perch/functions/host/sealingkey"
 	"perch/shared/app"
+	"perch/shared/app/face/apiface"
 )
 
-func main() { host.Serve(func(a *app.App) (http.Handler, error) { return a.API(), nil }) }
+func main() { host.Serve(handler, bucket.Use, model.Use, sealingkey.Use, mail.Use) }
+
+func handler(a *app.App) (http.Handler, error) { return apiface.Handler(a, apiface.Routes(a)), nil }

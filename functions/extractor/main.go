@@ -3,8 +3,13 @@ package main
 
 import (
 	"perch/functions/host"
+	"perch/functions/host/bucket"
+	"perch/functions/host/model"
+	"perch/shared/app"
 	"perch/shared/knowledge/extract"
 	"perch/shared/knowledge/extract/pdf"
 )
 
-func main() { host.RunWith("extractor", extract.Extractor{PDF: pdf.Read}) }
+func main() {
+	host.RunWith(extract.Extractor{PDF: pdf.Read}, (*app.App).ExtractorJob, bucket.Use, model.Use)
+}

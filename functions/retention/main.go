@@ -1,6 +1,10 @@
 // The retention function deletes old history.
 package main
 
-import "perch/functions/host"
+import (
+	"perch/functions/host"
+	"perch/functions/host/bucket"
+	"perch/shared/app"
+)
 
-func main() { host.Run("retention") }
+func main() { host.Run((*app.App).RetentionJob, bucket.Use) }

@@ -90,6 +90,7 @@ func scalar(value string) *yaml.Node {
 // Function is what the tests need of a function's properties.
 type Function struct {
 	FunctionName string `yaml:"FunctionName"`
+	CodeURI      string `yaml:"CodeUri"`
 	MemorySize   int    `yaml:"MemorySize"`
 	Timeout      int    `yaml:"Timeout"`
 	Environment  struct {

@@ -31,7 +31,7 @@ func TestReferenceMatchesTheCode(t *testing.T) {
 	t.Setenv("COLUMNS", "120")
 	perch := apptest.Start(t)
 	everywhere := len(perch.Routes)
-	daemon.Operator{App: perch.App}.Install()
+	daemon.Operator{Site: perch.Site}.Install()
 
 	var page bytes.Buffer
 	page.WriteString("# Reference\n\nThis page is made from the code, by `go test ./infra/manual -update`.\n")

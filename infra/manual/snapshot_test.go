@@ -45,7 +45,7 @@ func TestEveryToolMatchesItsSnapshot(t *testing.T) {
 
 func TestOpenAPIDocumentMatchesItsSnapshot(t *testing.T) {
 	perch := apptest.Start(t)
-	daemon.Operator{App: perch.App}.Install()
+	daemon.Operator{Site: perch.Site}.Install()
 	served := httptest.NewRecorder()
 	perch.API().ServeHTTP(served, httptest.NewRequest(http.MethodGet, "/api/v1/openapi.json", nil))
 	expectSnapshot(t, "openapi.json", served.Body.Bytes())

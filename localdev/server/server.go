@@ -23,6 +23,7 @@ import (
 	"perch/shared/access"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
+	"perch/shared/app/site"
 	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/knowledge"
@@ -118,7 +119,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	perch.JobStatus.Size = records.Size
 	ctx, exit := context.WithCancel(ctx)
 	defer exit()
-	handler, err := handlerOf(ctx, daemon.Operator{Monitor: monitor, App: perch, DataDir: o.DataDir, Exit: exit})
+	handler, err := handlerOf(ctx, daemon.Operator{Monitor: monitor, Site: site.New(perch), DataDir: o.DataDir, Exit: exit})
 	if err != nil {
 		return err
 	}
@@ -176,7 +177,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 // handlerOf serves the app with what only a daemon has.
 func handlerOf(ctx context.Context, operator daemon.Operator) (http.Handler, error) {
 	operator.Install()
-	handler, err := operator.App.Handler()
+	handler, err := operator.Site.Handler()
 	watched, events := operator.Watch(handler), operator.Events(ctx)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == v1.Prefix+"/events" {

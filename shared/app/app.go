@@ -1,6 +1,6 @@
-// Package app wires the domains to their faces and jobs, once, for Lambda and
-// for `perch serve` alike. A host gives it a table and a blob store, and takes
-// handlers and jobs.
+// Package app wires the domains and their jobs, once, for Lambda and for
+// `perch serve` alike. A host gives it a table and a blob store. It imports no
+// face: packages face and site wire those.
 package app
 
 import (
@@ -15,8 +15,6 @@ import (
 	"perch/shared/alert"
 	"perch/shared/alert/channel"
 	"perch/shared/alert/delivery"
-	mcpapi "perch/shared/api/mcp"
-	"perch/shared/api/rest"
 	"perch/shared/archive"
 	"perch/shared/ask"
 	"perch/shared/base/egress"
@@ -39,7 +37,6 @@ import (
 	"perch/shared/store/vault"
 	"perch/shared/trace"
 	"perch/shared/trace/price"
-	"perch/web/frame"
 )
 
 // CloudBackupNotice is the BackupNotice on AWS. It leaves each write at least 7.5 seconds.
@@ -105,15 +102,10 @@ type App struct {
 	Sealing   sealing.Service
 	JobStatus *jobstatus.Service
 
-	// Routes, Tools and Pages are what the faces serve. A host may add its own
-	// before it takes the handlers.
-	Routes []rest.Route
-	Tools  mcpapi.Config
-	Pages  []frame.Section
+	// Provider is nil unless people sign in with one.
+	Provider *oidc.Provider
 
-	provider *oidc.Provider // nil if there is none
-	indexes  *index.Store
-	jobs     []*Job
+	indexes *index.Store
 }
 
 // New builds the services. It touches neither the table nor the network.
@@ -150,7 +142,7 @@ func New(o Options) (*App, error) {
 	a.indexes = index.New(a.Blobs, o.Embedder, o.Now, o.Log)
 	a.Access = access.New(a.Table, o.Settings.AdminKey, o.Now, o.Log)
 	if o.Settings.OIDC.Issuer != "" {
-		a.provider = oidc.New(o.Settings.OIDC, o.Now, o.Log)
+		a.Provider = oidc.New(o.Settings.OIDC, o.Now, o.Log)
 		a.Access.UseProvider(o.Settings.OIDC.Domains)
 	}
 	a.Authorize = authorize.New(authorize.Config{Access: a.Access, Table: a.Table, Egress: guard.Client(), PublicURL: o.Settings.PublicURL, Now: o.Now})
@@ -174,8 +166,9 @@ func New(o Options) (*App, error) {
 		a.Knowledge.Pending,
 		func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },
 	}
-	a.declareJobs()
-	a.declareFaces()
+	for _, job := range jobs {
+		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every, Queues: job.Queues})
+	}
 	return a, nil
 }
 

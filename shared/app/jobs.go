@@ -14,7 +14,6 @@ import (
 	"perch/shared/fleet"
 	"perch/shared/gateway"
 	"perch/shared/gateway/account"
-	"perch/shared/jobstatus"
 	"perch/shared/knowledge"
 	"perch/shared/store/lease"
 	"perch/shared/store/migrate"
@@ -30,9 +29,8 @@ import (
 // rest of what is due to its next run on the schedule.
 type Step func(ctx context.Context, woken []table.Key) error
 
-// Job is work that runs on a schedule, and early when an item in one of its
-// queues asks for that. It must be idempotent and safe to run concurrently.
-type Job struct {
+// JobSpec says when a job runs: on a schedule, and early when an item in one of its queues asks for that.
+type JobSpec struct {
 	Name   string
 	Queues []string
 	// Every is the time between runs. Zero means each tick of the host.
@@ -42,44 +40,84 @@ type Job struct {
 	// AtOnce is how many runs may overlap, on either host. Zero is any number. A job
 	// with a limit needs its lease in RecordKinds, and its steps do all that is due in every run.
 	AtOnce int
+}
+
+var jobs = []JobSpec{
+	// A run that has a long backlog, or waits on a slow receiver, must not hold up
+	// the next alert. These two jobs bound their own work, however many runs share it.
+	{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute},
+	{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute},
+	{Name: "indexer", Queues: []string{knowledge.Queue, fleet.FixQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
+	{Name: "extractor", Queues: []string{knowledge.ExtractQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
+	{Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2},
+	{Name: "retention", Queues: []string{fleet.RetentionQueue, trace.EraseQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
+	{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1},
+}
+
+// JobSpecs returns the spec of every job. The queues of one with a limit include that of its lease.
+func JobSpecs() []JobSpec {
+	specs := slices.Clone(jobs)
+	for i, spec := range specs {
+		if spec.AtOnce > 0 {
+			specs[i].Queues = append(slices.Clip(spec.Queues), lease.Queue(spec.Name))
+		}
+	}
+	return specs
+}
+
+// Job is work that must be idempotent and safe to run concurrently. Each has a
+// method of its own that makes it, so that a Lambda function links the steps of no other.
+type Job struct {
+	JobSpec
 
 	steps []Step
 	app   *App
 }
 
-func (a *App) declareJobs() {
-	a.jobs = []*Job{
-		// A run that has a long backlog, or waits on a slow receiver, must not hold up
-		// the next alert. These two jobs bound their own work, however many runs share it.
-		{Name: "silence", Queues: []string{fleet.SweepQueue, trace.EndQueue, ask.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Traces.EndRuns, a.Ask.Tend, a.sweep, a.reviveJobs}},
-		{Name: "alerts", Queues: []string{fleet.OutboxQueue, delivery.Queue}, Timeout: 2 * time.Minute, steps: []Step{a.Alerts.Job}},
-		{Name: "indexer", Queues: []string{knowledge.Queue, fleet.FixQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.Fixes.PublishDue, a.runIndexer, a.resumeEmbedding}},
-		{Name: "extractor", Queues: []string{knowledge.ExtractQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.runExtractor}},
-		{
-			Name: "catalog", Queues: []string{"catalog", gateway.Queue, account.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 2,
-			steps: []Step{a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue, a.resumeSync},
-		},
-		{
-			Name: "retention", Queues: []string{fleet.RetentionQueue, trace.EraseQueue, access.DeletionQueue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1,
-			steps: []Step{a.purgeWorkspaces, a.startPruning, a.Fleet.Prune, a.Traces.Erase},
-		},
-		{Name: "migration", Queues: []string{migrate.Queue}, Every: time.Hour, Timeout: 15 * time.Minute, AtOnce: 1, steps: []Step{a.migrate, a.tendSecrets}},
-	}
-	for _, job := range a.jobs {
-		job.app = a
-		a.JobStatus.Jobs = append(a.JobStatus.Jobs, jobstatus.Job{Name: job.Name, Every: job.Every, Queues: job.Queues})
-		if job.AtOnce > 0 {
-			job.Queues = append(job.Queues, lease.Queue(job.Name))
-		}
-	}
+func (a *App) newJob(name string, steps ...Step) *Job {
+	specs := JobSpecs()
+	i := slices.IndexFunc(specs, func(spec JobSpec) bool { return spec.Name == name })
+	return &Job{JobSpec: specs[i], steps: steps, app: a}
 }
 
+// SilenceJob acts on the runs, schedules and questions that have passed their deadline.
+func (a *App) SilenceJob() *Job {
+	return a.newJob("silence", a.Traces.EndRuns, a.Ask.Tend, a.sweep, a.reviveJobs)
+}
+
+// AlertsJob applies changes to summaries and rules, and delivers alerts.
+func (a *App) AlertsJob() *Job { return a.newJob("alerts", a.Alerts.Job) }
+
+// IndexerJob embeds and compacts search snapshots.
+func (a *App) IndexerJob() *Job {
+	return a.newJob("indexer", a.Fixes.PublishDue, a.runIndexer, a.resumeEmbedding)
+}
+
+// ExtractorJob reads uploaded files.
+func (a *App) ExtractorJob() *Job { return a.newJob("extractor", a.runExtractor) }
+
+// CatalogJob syncs the catalog, and rereads the lists of upstream servers.
+func (a *App) CatalogJob() *Job {
+	return a.newJob("catalog", a.Gateway.RefreshDue, a.Gateway.TendAccounts, a.Catalog.RunDue, a.resumeSync)
+}
+
+// RetentionJob deletes old history, and what is left of deleted agents and workspaces.
+func (a *App) RetentionJob() *Job {
+	return a.newJob("retention", a.purgeWorkspaces, a.startPruning, a.Fleet.Prune, a.Traces.Erase)
+}
+
+// MigrationJob brings records up to the current format.
+func (a *App) MigrationJob() *Job { return a.newJob("migration", a.migrate, a.tendSecrets) }
+
 // Jobs returns every job.
-func (a *App) Jobs() []*Job { return a.jobs }
+func (a *App) Jobs() []*Job {
+	return []*Job{a.SilenceJob(), a.AlertsJob(), a.IndexerJob(), a.ExtractorJob(), a.CatalogJob(), a.RetentionJob(), a.MigrationJob()}
+}
 
 // Job returns the job of a name, which must be one.
 func (a *App) Job(name string) *Job {
-	return a.jobs[slices.IndexFunc(a.jobs, func(j *Job) bool { return j.Name == name })]
+	all := a.Jobs()
+	return all[slices.IndexFunc(all, func(j *Job) bool { return j.Name == name })]
 }
 
 // Run takes each step, even after one has failed, and records how it went. It

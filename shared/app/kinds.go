@@ -7,7 +7,7 @@ import (
 	"perch/shared/access/authorize"
 	"perch/shared/alert"
 	"perch/shared/alert/delivery"
-	"perch/shared/api/otlp"
+	"perch/shared/api/otlp/otlpkinds"
 	"perch/shared/archive"
 	"perch/shared/ask"
 	"perch/shared/catalog"
@@ -31,7 +31,7 @@ import (
 // RecordKinds is every kind of item and blob that Perch may write.
 var RecordKinds = slices.Concat(
 	access.RecordKinds, authorize.RecordKinds, fleet.RecordKinds, alert.RecordKinds, delivery.RecordKinds, knowledge.RecordKinds, gateway.RecordKinds, account.RecordKinds,
-	catalog.RecordKinds, index.RecordKinds, otlp.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
+	catalog.RecordKinds, index.RecordKinds, otlpkinds.RecordKinds, archive.RecordKinds, snapshot.RecordKinds, migrate.RecordKinds, jobstatus.RecordKinds,
 	lease.RecordKinds("indexer", "extractor", "catalog", "retention", "migration"),
 	once.RecordKinds, trace.RecordKinds, price.RecordKinds, ask.RecordKinds, vault.RecordKinds, declare.RecordKinds,
 )

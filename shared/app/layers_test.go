@@ -114,8 +114,6 @@ func TestPackagesDoNotReachWhatTheyMustWorkWithout(t *testing.T) {
 	for folder, forbidden := range map[string][]string{
 		"shared":    {"functions", "infra", "localdev"},
 		"functions": {"infra", "localdev"},
-		// Every function links the host, and only the extractor function may pay for the PDF reader.
-		"functions/host": {"shared/knowledge/extract/pdf"},
 	} {
 		for pkg := range graph {
 			if !inFolder(pkg, folder) {

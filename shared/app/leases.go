@@ -15,9 +15,9 @@ var errCrashed = errors.New("the run ended without a word, as it does when it is
 func (a *App) leases() lease.Leases { return lease.Leases{Table: a.Options.Table, Now: a.Now} }
 
 // overlapLimits has the limit of each job that has one.
-func (a *App) overlapLimits() map[string]int {
+func overlapLimits() map[string]int {
 	limits := map[string]int{}
-	for _, job := range a.jobs {
+	for _, job := range jobs {
 		if job.AtOnce > 0 {
 			limits[job.Name] = job.AtOnce
 		}
@@ -28,7 +28,7 @@ func (a *App) overlapLimits() map[string]int {
 // ClearLeases spares the jobs the wait for a process that was killed. It is for
 // a host that is alone on its table, before it starts them.
 func (a *App) ClearLeases(ctx context.Context) (err error) {
-	for job := range a.overlapLimits() {
+	for job := range overlapLimits() {
 		err = errors.Join(err, a.leases().Clear(ctx, job))
 	}
 	if syncErr := a.Catalog.ClearLease(ctx); !errors.Is(syncErr, snapshot.ErrPaused) { // a restore has no use for a sync
@@ -42,7 +42,7 @@ func (a *App) reviveJobs(ctx context.Context, woken []table.Key) error {
 	if len(woken) > 0 { // the run on the schedule is often enough
 		return nil
 	}
-	crashed, err := a.leases().Revive(ctx, a.overlapLimits())
+	crashed, err := a.leases().Revive(ctx, overlapLimits())
 	for _, job := range crashed {
 		a.Log.WarnContext(ctx, "job crashed, and will be started again", "job", job)
 		err = errors.Join(err, a.JobStatus.Ran(ctx, job, errCrashed))

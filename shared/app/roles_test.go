@@ -31,7 +31,7 @@ const private = "PRIVATEWORD"
 // startWithDaemon starts a Perch that also has the routes and the page of `perch serve`.
 func startWithDaemon(t *testing.T) *apptest.Perch {
 	p := apptest.Start(t)
-	daemon.Operator{Monitor: daemon.NewMonitor(), App: p.App, DataDir: t.TempDir(), Exit: func() {}}.Install()
+	daemon.Operator{Monitor: daemon.NewMonitor(), Site: p.Site, DataDir: t.TempDir(), Exit: func() {}}.Install()
 	server := httptest.NewServer(apptest.Must(p.Handler()))
 	t.Cleanup(server.Close)
 	p.URL = server.URL

@@ -13,7 +13,7 @@ import (
 	"perch/localdev/server/logfile"
 	"perch/shared/access"
 	"perch/shared/api/rest"
-	"perch/shared/app"
+	"perch/shared/app/site"
 	"perch/shared/base/settings"
 	"perch/shared/store/table"
 	"perch/web/daemonpages"
@@ -47,7 +47,7 @@ type Queue struct {
 // Operator is what an admin of the default workspace can see and do of the daemon.
 type Operator struct {
 	*Monitor
-	App     *app.App
+	Site    *site.Site
 	DataDir string
 	// Exit ends the daemon, once the requests under way are answered.
 	Exit func()
@@ -61,7 +61,7 @@ func (o Operator) Install() {
 	spec := func(pattern, summary string) rest.Spec {
 		return rest.Spec{Pattern: pattern, Need: access.Operate, Summary: summary}
 	}
-	o.App.Routes = append(o.App.Routes,
+	o.Site.Routes = append(o.Site.Routes,
 		rest.HostRoute(spec("GET /status", "Get what the local daemon is, and where"), func(context.Context, struct{}) (Status, error) { return o.status(), nil }),
 		rest.HostRoute(spec("GET /clients", "List the connectors that called in the last hour"), func(context.Context, struct{}) ([]Client, error) {
 			return append([]Client{}, o.Clients()...), nil
@@ -78,22 +78,22 @@ func (o Operator) Install() {
 			o.Exit()
 			return o.status(), nil
 		}))
-	o.App.Pages = append(o.App.Pages, daemonpages.Section(o.page))
+	o.Site.Pages = append(o.Site.Pages, daemonpages.Section(o.page))
 }
 
 func (o Operator) status() Status {
-	started := o.App.JobStatus.Started
+	started := o.Site.JobStatus.Started
 	return Status{
-		Version: settings.Version, PID: os.Getpid(), URL: o.App.Settings.PublicURL, DataDir: o.DataDir,
+		Version: settings.Version, PID: os.Getpid(), URL: o.Site.Settings.PublicURL, DataDir: o.DataDir,
 		StartedAt: started, UptimeSeconds: int(time.Since(started).Seconds()), Clients: len(o.Clients()),
 	}
 }
 
 func (o Operator) queues(ctx context.Context) (queues []Queue, err error) {
-	for _, job := range o.App.Jobs() {
+	for _, job := range o.Site.Jobs() {
 		for _, name := range job.Queues {
 			q := Queue{Name: name, Job: job.Name}
-			for item, err := range table.DueItems(ctx, o.App.Table, name, time.Now()) {
+			for item, err := range table.DueItems(ctx, o.Site.Table, name, time.Now()) {
 				if err != nil {
 					return nil, err
 				}
@@ -145,7 +145,7 @@ func (o Operator) Events(ctx context.Context) http.Handler {
 }
 
 func (o Operator) authorize(r *http.Request) error {
-	_, err := o.App.Access.Authenticate(r.Context(), access.HeaderProof(r.Header), access.Operate)
+	_, err := o.Site.Access.Authenticate(r.Context(), access.HeaderProof(r.Header), access.Operate)
 	return err
 }
 

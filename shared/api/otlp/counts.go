@@ -10,14 +10,8 @@ import (
 	"perch/shared/api/otlp/dialect"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
-	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
-
-// RecordKinds is what this package stores.
-var RecordKinds = kind.Declare("otlp", kind.List{
-	{Name: "counter", PK: "{ws}#COUNTER#{hash}", SK: "TOTAL", Retention: kind.Temporary},
-})
 
 // maxTotals bounds a session's cumulative points in an export, as each takes writes of its own. A model has about five.
 const maxTotals = 300

@@ -16,6 +16,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/app"
+	"perch/shared/app/site"
 	"perch/shared/base/settings"
 	"perch/shared/search/embed/embedtest"
 	"perch/shared/store/blob/dir"
@@ -25,7 +26,7 @@ import (
 
 // Perch is a running Perch.
 type Perch struct {
-	*app.App
+	*site.Site
 	T     testing.TB
 	URL   string
 	Clock *Clock
@@ -70,7 +71,7 @@ func Start(t testing.TB, adjust ...func(*app.Options)) *Perch {
 	for _, f := range adjust {
 		f(&options)
 	}
-	p.App = Must(app.New(options))
+	p.Site = site.New(Must(app.New(options)))
 	server.Config.Handler = Must(p.Handler())
 	server.Start()
 	t.Cleanup(func() {

@@ -1,22 +1,24 @@
-package app
+package webface
 
 import (
+	"fmt"
 	"mime"
 	"net/http"
 	"path"
 	"strings"
 	"sync"
 
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
-	"perch/shared/base/fault"
+	"perch/shared/app"
+	"perch/shared/app/face"
+	"perch/shared/app/face/mcpface"
 )
 
 // catchStrays answers the programs' requests that reach the dashboard by a slip
 // in their address. It stands here because API Gateway sends every path that it
 // has no route for to the dashboard, and a route cannot end in a slash.
-func (a *App) catchStrays(pages http.Handler) http.Handler {
-	endpoint := sync.OnceValue(a.MCP)
+func catchStrays(a *app.App, pages http.Handler) http.Handler {
+	endpoint := sync.OnceValue(func() http.Handler { return mcpface.Handler(a, mcpface.Tools(a)) })
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		meant := strings.ToLower(path.Clean(r.URL.Path))
 		switch {
@@ -27,7 +29,7 @@ func (a *App) catchStrays(pages http.Handler) http.Handler {
 		case strings.HasPrefix(r.URL.Path, "//"): // a base URL that ends in a slash; the pages' mux redirects it
 			pages.ServeHTTP(w, r)
 		case isFromProgram(r):
-			rest.WriteError(w, fault.NotFound("Nothing is served here. Perch speaks MCP over Streamable HTTP at %[1]s/mcp, and has its API at %[1]s%[2]s", a.Settings.PublicURL, v1.Prefix))
+			face.Say(w, r, http.StatusNotFound, fmt.Sprintf("Nothing is served here. Perch speaks MCP over Streamable HTTP at %[1]s/mcp, and has its API at %[1]s%[2]s", a.Settings.PublicURL, v1.Prefix))
 		default:
 			pages.ServeHTTP(w, r)
 		}
