@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -55,30 +56,62 @@ func (s Spec) MethodAndPath() (method, path string) {
 
 type api struct {
 	huma.API
-	mux    *urlpath.Mux
 	access *access.Service
 	log    *slog.Logger
 }
 
+// openAPIPath is where the OpenAPI document is, less the ending that says in which form.
+const openAPIPath = v1.Prefix + "/openapi"
+
 // New returns the handler of routes, of /health and of the OpenAPI document.
 func New(keys *access.Service, log *slog.Logger, routes []Route) *urlpath.Mux {
 	useOwnErrors()
+	mux := urlpath.NewMux()
+	for _, r := range routes {
+		method, path := r.MethodAndPath()
+		mux.Handle(method+" "+path, onFirstUse(keys, log, r))
+	}
+	document := onFirstUse(keys, log, routes...)
+	for _, ending := range []string{".json", ".yaml", "-3.0.json", "-3.0.yaml"} {
+		mux.Handle("GET "+openAPIPath+ending, document)
+	}
+	mux.HandleFunc("GET /health", sayAlive)
+	mux.HandleFunc("POST /health", sayAlive) // which receives the alert of a deployment's smoke test
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { noRoute(mux, w, r) })
+	return mux
+}
+
+// onFirstUse returns the handler of some routes and of their OpenAPI document. It leaves
+// huma's reflection on their types to its first request, as a process uses few of all routes.
+func onFirstUse(keys *access.Service, log *slog.Logger, routes ...Route) http.Handler {
+	register := sync.OnceValue(func() byPattern {
+		handlers := byPattern{}
+		a := &api{API: humago.New(handlers, humaConfig()), access: keys, log: log}
+		for _, r := range routes {
+			r.register(a)
+		}
+		return handlers
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { register().ServeHTTP(w, r) })
+}
+
+// byPattern is a humago.Mux for requests that another mux has routed already.
+type byPattern map[string]http.HandlerFunc
+
+func (m byPattern) HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request)) {
+	m[pattern] = handler
+}
+
+func (m byPattern) ServeHTTP(w http.ResponseWriter, r *http.Request) { m[r.Pattern](w, r) }
+
+func humaConfig() huma.Config {
 	config := huma.DefaultConfig("Perch", settings.Version)
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = v1.Prefix+"/openapi", "", "", nil
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = openAPIPath, "", "", nil
 	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
 	config.AllowAdditionalPropertiesByDefault = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"key": {}}}
-
-	a := &api{mux: urlpath.NewMux(), access: keys, log: log}
-	a.API = humago.New(a.mux, config)
-	for _, r := range routes {
-		r.register(a)
-	}
-	a.mux.HandleFunc("GET /health", sayAlive)
-	a.mux.HandleFunc("POST /health", sayAlive) // which receives the alert of a deployment's smoke test
-	a.mux.HandleFunc("/", a.noRoute)
-	return a.mux
+	return config
 }
 
 func sayAlive(w http.ResponseWriter, _ *http.Request) {
@@ -150,11 +183,11 @@ func (s Spec) documentAlsoStatus(responses map[string]*huma.Response) {
 }
 
 // noRoute tells a wrong method from a wrong path.
-func (a *api) noRoute(w http.ResponseWriter, r *http.Request) {
+func noRoute(mux *urlpath.Mux, w http.ResponseWriter, r *http.Request) {
 	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
 		probe := *r
 		probe.Method = method
-		return a.mux.Pattern(&probe) == "/"
+		return mux.Pattern(&probe) == "/"
 	})
 	if len(allowed) == 0 {
 		refuse(w, &v1.Error{Status: http.StatusNotFound, Message: "No such route; " + v1.Prefix + "/openapi.json lists them"})
