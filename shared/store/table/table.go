@@ -65,7 +65,8 @@ type Item struct {
 	// Version is a random token that each put replaces, so a record that was
 	// deleted and made again is never mistaken for the old one.
 	Version string
-	Data    []byte
+	// Data that was read may be shared with other readers, so nobody may change its bytes.
+	Data []byte
 	// A, B and C place the item in those indexes, unless zero. Each costs a
 	// write unit per KB on every put, and twice that when it changes.
 	A, B, C Key

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"errors"
+	"net/url"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -16,8 +17,11 @@ type conn struct {
 	statements map[string]*sqlite3.Stmt
 }
 
-func connect(path, settings string) (*conn, error) {
-	db, err := sqlite3.OpenFlags(path, sqlite3.OPEN_READWRITE)
+func uriOf(path string) string { return "file:" + url.PathEscape(path) }
+
+// connect opens a database by its URI.
+func connect(name, settings string) (*conn, error) {
+	db, err := sqlite3.OpenFlags(name, sqlite3.OPEN_READWRITE|sqlite3.OPEN_URI)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -14,11 +15,13 @@ import (
 )
 
 const (
-	columns    = `pk, sk, version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires, data`
-	dueColumns = `pk, sk, NULL, NULL, NULL, NULL, NULL, NULL, NULL, dpk, dsk, NULL, NULL`
-	rowidAt    = 13 // the column after those
+	headColumns = `pk, sk, version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires`
+	columns     = headColumns + `, data`
+	dueColumns  = `pk, sk, NULL, NULL, NULL, NULL, NULL, NULL, NULL, dpk, dsk, NULL, NULL`
+	rowidAt     = 13 // the column after those
 
 	selectItem = `SELECT ` + columns + ` FROM items WHERE pk = ? AND sk = ?`
+	selectHead = `SELECT ` + headColumns + `, NULL FROM items WHERE pk = ? AND sk = ?`
 	scanItems  = `SELECT ` + columns + `, rowid FROM items WHERE (pk, sk) > (?, ?) ORDER BY pk, sk`
 )
 
@@ -41,11 +44,18 @@ func rangeQueries(columns, pk, sk string) [2]string {
 	}
 }
 
+// usable refuses a call that comes too late.
+func (t *Table) usable(ctx context.Context) error {
+	select {
+	case <-t.closing:
+		return errClosed
+	default:
+		return ctx.Err()
+	}
+}
+
 // read lends work a connection.
 func (t *Table) read(ctx context.Context, work func(*conn) error) (err error) {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	var c *conn
 	select {
 	case c = <-t.readers:
@@ -56,7 +66,7 @@ func (t *Table) read(ctx context.Context, work func(*conn) error) (err error) {
 	}
 	defer func() { t.readers <- c }()
 	if c == nil {
-		c, err = connect(t.path, "PRAGMA query_only = ON")
+		c, err = connect(uriOf(t.path), "PRAGMA query_only = ON")
 	}
 	if err == nil {
 		err = work(c)
@@ -69,16 +79,23 @@ func (t *Table) read(ctx context.Context, work func(*conn) error) (err error) {
 
 // Get implements table.Table.
 func (t *Table) Get(ctx context.Context, keys ...table.Key) ([]table.Item, error) {
+	if err := t.usable(ctx); err != nil {
+		return nil, err
+	}
 	items := make([]table.Item, len(keys))
+	misses := t.cache.get(keys, items)
+	if len(misses) == 0 {
+		return items, nil
+	}
 	err := t.read(ctx, func(c *conn) (err error) {
-		if len(keys) > 1 { // one transaction takes the file's locks once
+		if len(misses) > 1 { // one transaction takes the file's locks once
 			if err := c.run("BEGIN", nil, nil); err != nil {
 				return err
 			}
 			defer func() { err = errors.Join(err, c.run("ROLLBACK", nil, nil)) }()
 		}
-		for i, key := range keys {
-			if items[i], err = c.get(key); err != nil {
+		for i := range misses {
+			if items[i], err = c.get(selectItem, keys[i]); err != nil {
 				return err
 			}
 		}
@@ -87,13 +104,15 @@ func (t *Table) Get(ctx context.Context, keys ...table.Key) ([]table.Item, error
 	if err != nil {
 		return nil, err
 	}
+	t.cache.keepItems(misses, items)
 	return items, nil
 }
 
-func (c *conn) get(key table.Key) (table.Item, error) {
+// get runs selectItem or selectHead.
+func (c *conn) get(sql string, key table.Key) (table.Item, error) {
 	it := table.Item{Key: key}
 	var bad error
-	err := c.run(selectItem, func(p *params) { p.text(key.PK, key.SK) }, func(s *sqlite3.Stmt) bool {
+	err := c.run(sql, func(p *params) { p.text(key.PK, key.SK) }, func(s *sqlite3.Stmt) bool {
 		it, bad = readItem(s)
 		return false
 	})
@@ -102,6 +121,22 @@ func (c *conn) get(key table.Key) (table.Item, error) {
 
 // Query implements table.Table.
 func (t *Table) Query(ctx context.Context, q table.Query) (table.Page, error) {
+	if err := t.usable(ctx); err != nil {
+		return table.Page{}, err
+	}
+	page, miss, found := t.cache.query(q)
+	if found {
+		return page, nil
+	}
+	page, err := t.queryFile(ctx, q)
+	if err != nil {
+		return table.Page{}, err
+	}
+	t.cache.keepPage(miss, q, page)
+	return page, nil
+}
+
+func (t *Table) queryFile(ctx context.Context, q table.Query) (table.Page, error) {
 	lo, hi, err := q.Bounds()
 	if err != nil {
 		return table.Page{}, err
@@ -154,6 +189,9 @@ func position(q table.Query) (sk string, rowid int64, err error) {
 
 // Scan implements table.Table.
 func (t *Table) Scan(ctx context.Context, cursor string) (table.Page, error) {
+	if err := t.usable(ctx); err != nil {
+		return table.Page{}, err
+	}
 	after := []string{"", ""}
 	if cursor != "" {
 		var err error
@@ -198,10 +236,20 @@ func readItem(s *sqlite3.Stmt) (it table.Item, err error) {
 		}
 		return table.Key{}
 	}
-	it = table.Item{Key: key(0), Version: s.ColumnText(2), A: key(3), B: key(5), C: key(7), Data: s.ColumnBlob(12, nil)}
+	it = table.Item{Key: key(0), Version: s.ColumnText(2), A: key(3), B: key(5), C: key(7), Data: slices.Clip(s.ColumnBlob(12, nil))}
 	if s.ColumnType(11) != sqlite3.NULL {
 		it.Expires = time.Unix(s.ColumnInt64(11), 0).UTC()
 	}
 	it.Due, err = table.ParseDue(key(9))
 	return it, err
+}
+
+// asStored returns what readItem would give for an item that has been put.
+func asStored(it table.Item) table.Item {
+	it.Data = slices.Clip(append([]byte(nil), it.Data...))
+	if !it.Expires.IsZero() {
+		it.Expires = time.Unix(it.Expires.Unix(), 0).UTC()
+	}
+	it.Due, _ = table.ParseDue(it.KeyIn(table.ByDue)) // one undoes the other
+	return it
 }

@@ -1,6 +1,7 @@
 // Package sqlite keeps a table in one SQLite file, for Perch on one machine.
 // One goroutine owns the writing connection and commits the writes that are
-// waiting together, so they share one sync to disk. Reads use a small pool.
+// waiting together, so they share one sync to disk. Reads use a cache, and
+// behind it a small pool. Nothing else may write to the file while it is open.
 package sqlite
 
 import (
@@ -29,11 +30,12 @@ CREATE INDEX by_c ON items (cpk, csk) WHERE cpk IS NOT NULL;
 CREATE INDEX by_due ON items (dpk, dsk) WHERE dpk IS NOT NULL;
 CREATE INDEX by_expiry ON items (expires) WHERE expires IS NOT NULL;`
 
-// auto_vacuum takes effect in a new file, and in an older one once it is vacuumed.
+// synchronous comes before anything is written, as gatheredLog needs it. auto_vacuum
+// takes effect in a new file, and in an older one once it is vacuumed.
 const writerSettings = `
+PRAGMA synchronous = FULL;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
 PRAGMA cache_size = -8192;
 PRAGMA wal_autocheckpoint = 4000;
 PRAGMA journal_size_limit = 67108864;`
@@ -49,6 +51,7 @@ type Table struct {
 	closing chan struct{}
 	workers sync.WaitGroup
 	writer  *conn
+	cache   *cache
 	// rewrite runs once at most, as each try holds up writes. It belongs to the writer.
 	rewrite func() error
 	close   func() error
@@ -68,11 +71,15 @@ func Open(path string) (*Table, error) {
 		chores:  make(chan *write),
 		closing: make(chan struct{}),
 		writer:  writer,
+		cache:   newCache(),
 	}
 	for range cap(t.readers) {
 		t.readers <- nil
 	}
-	t.rewrite = sync.OnceValue(func() error { return writer.db.Exec("VACUUM") })
+	t.rewrite = sync.OnceValue(func() error {
+		defer t.cache.forget() // cursors hold rowids, which this changes
+		return writer.db.Exec("VACUUM")
+	})
 	t.close = sync.OnceValue(t.shutDown)
 	t.workers.Go(t.commitWrites)
 	return t, nil
@@ -89,7 +96,7 @@ func openWriter(path string) (*conn, error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	c, err := connect(path, writerSettings)
+	c, err := connect(uriOf(path)+"?vfs="+gatheringName(), writerSettings)
 	if err != nil {
 		return nil, err
 	}

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"perch/shared/store/table"
 )
 
 const (
 	expireBatch   = 500
-	deleteExpired = `DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires < ? LIMIT ?)`
+	selectExpired = `SELECT pk, sk FROM items WHERE expires < ? LIMIT ?`
 
 	// The file shrinks once this many pages, and a tenth of it, are free.
 	minFreePages = 256
@@ -28,14 +32,21 @@ const (
 // Expire deletes the items that expired before now, a few in each commit so
 // that other writes do not wait.
 func (t *Table) Expire(ctx context.Context, now time.Time) error {
-	for deleted := int64(expireBatch); deleted == expireBatch; {
+	for more := true; more; {
 		err := t.submit(ctx, t.writes, func(c *conn) error {
-			err := c.run(deleteExpired, func(p *params) {
+			var removals []table.Op
+			err := c.run(selectExpired, func(p *params) {
 				p.integer(now.Unix())
 				p.integer(expireBatch)
-			}, nil)
-			deleted = c.db.Changes()
-			return err
+			}, func(s *sqlite3.Stmt) bool {
+				removals = append(removals, table.Remove(table.Key{PK: s.ColumnText(0), SK: s.ColumnText(1)}))
+				return true
+			})
+			if err != nil {
+				return err
+			}
+			more = len(removals) == expireBatch
+			return t.apply(removals)
 		})
 		if err != nil {
 			return err

@@ -16,11 +16,13 @@ import (
 const (
 	maxGroup = 256
 
-	selectVersion = `SELECT version FROM items WHERE pk = ? AND sk = ?`
-	deleteItem    = `DELETE FROM items WHERE pk = ? AND sk = ?`
-	putItem       = `INSERT INTO items (` + columns + `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (pk, sk) DO UPDATE SET (version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires, data) =
-		(?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)`
+	// OR FAIL spares SQLite a journal for each statement. A failure undoes the whole transaction anyway.
+	insertItem = `INSERT OR FAIL INTO items (` + columns + `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	updateItem = `UPDATE OR FAIL items SET (version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires, data) =
+		(?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) WHERE pk = ?1 AND sk = ?2`
+	// SQLite rewrites an index's entry whenever its columns are set, even to what they were.
+	updateData = `UPDATE OR FAIL items SET version = ?3, data = ?4 WHERE pk = ?1 AND sk = ?2`
+	deleteItem = `DELETE FROM items WHERE pk = ? AND sk = ?`
 )
 
 // ErrFull means that the disk did not take a write. SQLite cannot always tell why.
@@ -39,7 +41,7 @@ func (t *Table) Write(ctx context.Context, ops ...table.Op) error {
 	if err := table.CheckWrite(ops); err != nil || len(ops) == 0 {
 		return err
 	}
-	return t.submit(ctx, t.writes, func(c *conn) error { return c.apply(ops) })
+	return t.submit(ctx, t.writes, func(*conn) error { return t.apply(ops) })
 }
 
 func (t *Table) submit(ctx context.Context, queue chan<- *write, apply func(*conn) error) error {
@@ -100,6 +102,7 @@ func (t *Table) commit(first *write) {
 			}
 		}
 	})
+	t.cache.end(err == nil)
 	if errors.Is(err, sqlite3.FULL) || errors.Is(err, sqlite3.IOERR_WRITE) || errors.Is(err, sqlite3.IOERR_SHMSIZE) {
 		err = fmt.Errorf("%w: %w", ErrFull, err)
 	}
@@ -127,19 +130,25 @@ func (t *Table) waiting() *write {
 	}
 }
 
-func (c *conn) apply(ops []table.Op) error {
-	for _, op := range ops {
-		if err := c.check(op); err != nil {
+// apply makes one caller's changes in the open transaction, if all their conditions hold.
+func (t *Table) apply(ops []table.Op) error {
+	stored := make([]table.Item, len(ops))
+	for i, op := range ops {
+		var err error
+		if stored[i], err = t.head(op.Item.Key); err != nil {
 			return err
 		}
+		if !op.Holds(stored[i].Version) {
+			return table.ErrConflict
+		}
 	}
-	for _, op := range ops {
+	for i, op := range ops {
 		var err error
 		switch op.Action {
 		case table.ActionPut:
-			err = c.run(putItem, func(p *params) { p.item(op.Item) }, nil)
+			err = t.put(stored[i], op.Item)
 		case table.ActionDelete:
-			err = c.run(deleteItem, func(p *params) { p.text(op.Item.PK, op.Item.SK) }, nil)
+			err = t.remove(stored[i])
 		}
 		if err != nil {
 			return err
@@ -148,19 +157,38 @@ func (c *conn) apply(ops []table.Op) error {
 	return nil
 }
 
-func (c *conn) check(op table.Op) error {
-	if op.If == table.Always {
+// head returns an item as the open transaction sees it, perhaps without its data.
+func (t *Table) head(key table.Key) (table.Item, error) {
+	if it, known := t.cache.latest(key); known {
+		return it, nil
+	}
+	return t.writer.get(selectHead, key)
+}
+
+func (t *Table) put(old, next table.Item) error {
+	t.cache.change(old, next)
+	switch {
+	case !old.Exists():
+		return t.writer.run(insertItem, func(p *params) { p.item(next) }, nil)
+	case !indexedAlike(old, next):
+		return t.writer.run(updateItem, func(p *params) { p.item(next) }, nil)
+	}
+	return t.writer.run(updateData, func(p *params) {
+		p.text(next.PK, next.SK, next.Version)
+		p.blob(next.Data)
+	}, nil)
+}
+
+func indexedAlike(a, b table.Item) bool {
+	return a.A == b.A && a.B == b.B && a.C == b.C && a.KeyIn(table.ByDue) == b.KeyIn(table.ByDue) && a.Expires.Unix() == b.Expires.Unix()
+}
+
+func (t *Table) remove(old table.Item) error {
+	if !old.Exists() {
 		return nil
 	}
-	var stored string
-	err := c.run(selectVersion, func(p *params) { p.text(op.Item.PK, op.Item.SK) }, func(s *sqlite3.Stmt) bool {
-		stored = s.ColumnText(0)
-		return false
-	})
-	if err == nil && !op.Holds(stored) {
-		return table.ErrConflict
-	}
-	return err
+	t.cache.change(old, table.Item{Key: old.Key})
+	return t.writer.run(deleteItem, func(p *params) { p.text(old.PK, old.SK) }, nil)
 }
 
 // item binds the columns.
