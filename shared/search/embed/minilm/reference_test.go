@@ -4,20 +4,17 @@ package minilm_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 	"unicode"
 
-	"perch/shared/search/embed"
 	"perch/shared/search/embed/minilm"
 	"perch/shared/search/embed/wordpiece"
+	"perch/shared/search/kerneltest"
 )
 
 func part(t testing.TB, variable string) string {
@@ -144,80 +141,29 @@ func TestIntegrationVectorsEqualTheReference(t *testing.T) {
 	for _, c := range hardStrings(t) {
 		texts = append(texts, c.Text)
 	}
-	ref, least := startReference(t), 1.0
-	for i, got := range mustEmbed(t, realModel(t), texts...) {
-		c := cosine(got, ask[[]float32](ref, "vector", texts[i]))
-		if !(c >= 0.99999 && c <= 1.00001) {
-			t.Errorf("%q: the cosine with onnxruntime is %v", texts[i], c)
-		}
-		least = min(least, c)
+	model, ref := realModel(t), startReference(t)
+	want := make([][]float32, len(texts))
+	for i, text := range texts {
+		want[i] = ask[[]float32](ref, "vector", text)
 	}
-	t.Logf("least cosine of %d texts: %.8f", len(texts), least)
+	kerneltest.Each(t, func(t *testing.T) {
+		least := 1.0
+		for i, got := range mustEmbed(t, model, texts...) {
+			c := cosine(got, want[i])
+			if !(c >= 0.99999 && c <= 1.00001) {
+				t.Errorf("%q: the cosine with onnxruntime is %v", texts[i], c)
+			}
+			least = min(least, c)
+		}
+		t.Logf("least cosine of %d texts: %.8f", len(texts), least)
+	})
 }
 
 // The real weights stay out of this one, so that emulation takes only seconds.
 func TestIntegrationARM64(t *testing.T) {
-	test := exec.Command("go", "test", "-count=1", "-vet=off", "-exec", "qemu-aarch64", ".", "./kernel")
+	test := exec.Command("go", "test", "-count=1", "-vet=off", "-exec", "qemu-aarch64", ".", "./kernel", "../../index/dot")
 	test.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
 	if out, err := test.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
-	}
-}
-
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return times[len(times)/2].Seconds() * 1000
-}
-
-func timed(f func()) time.Duration {
-	start := time.Now()
-	f()
-	return time.Since(start)
-}
-
-// The two take turns in short rounds, so that a change in load falls on both.
-// Perch's time includes tokenizing and pooling; onnxruntime's does not.
-func BenchmarkBesideONNXRuntime(b *testing.B) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	model, ref := realModel(b), startReference(b)
-	for _, tokens := range []int{16, 200} {
-		text := prose(tokens)
-		if got := embed.Tokens(text) + 2; got != tokens {
-			b.Fatalf("the text has %d tokens, not %d", got, tokens)
-		}
-		b.Run(fmt.Sprintf("tokens=%d", tokens), func(b *testing.B) {
-			var ours, theirs []time.Duration
-			for range 6 {
-				for range 5 {
-					ours = append(ours, timed(func() { mustEmbed(b, model, text) }))
-				}
-				for range 5 {
-					theirs = append(theirs, ask[time.Duration](ref, "time", text))
-				}
-			}
-			b.ReportMetric(median(ours), "perch-ms")
-			b.ReportMetric(median(theirs), "onnxruntime-ms")
-			b.ReportMetric(median(ours)/median(theirs), "ratio")
-		})
-	}
-}
-
-func BenchmarkFirstEmbed(b *testing.B) {
-	var times []time.Duration
-	for range 5 {
-		times = append(times, timed(func() { mustEmbed(b, realModel(b), prose(16)) }))
-	}
-	b.ReportMetric(median(times), "ms")
-}
-
-func BenchmarkBatchOnAllCores(b *testing.B) {
-	model := realModel(b)
-	mustEmbed(b, model, "")
-	for _, tokens := range []int{30, 200} {
-		b.Run(fmt.Sprintf("tokens=%d", tokens), func(b *testing.B) {
-			texts := slices.Repeat([]string{prose(tokens)}, 12000/tokens)
-			took := timed(func() { mustEmbed(b, model, texts...) })
-			b.ReportMetric(float64(len(texts))/took.Seconds(), "texts/s")
-		})
 	}
 }

@@ -3,6 +3,8 @@ package segment
 import (
 	"encoding/binary"
 	"math"
+
+	"perch/shared/search/index/dot"
 )
 
 // Vector is an embedding in a quarter of the space: a float32 scale, then a
@@ -11,13 +13,15 @@ type Vector []byte
 
 const scaleBytes = 4
 
+func padded(dimensions int) int { return (dimensions + 7) / 8 * 8 }
+
 // Quantize packs a vector of unit length.
 func Quantize(v []float32) Vector {
 	var peak, squares float64
 	for _, x := range v {
 		peak = max(peak, math.Abs(float64(x)))
 	}
-	code := make(Vector, scaleBytes+(len(v)+7)/8*8)
+	code := make(Vector, scaleBytes+padded(len(v)))
 	if peak == 0 {
 		return code
 	}
@@ -50,54 +54,30 @@ func Mean(vectors []Vector, weights []float32) []float32 {
 
 func (v Vector) scale() float32 { return math.Float32frombits(binary.LittleEndian.Uint32(v)) }
 
-// Probe is a query's vector, laid out for comparing with many others.
-//
-// One 64-bit multiplication handles two dimensions: with a and b in the halves
-// of one factor, and y and x in those of the other, the upper half of the
-// product is ax + by. That halves the multiplications, with no assembly.
+// Probe is a query's vector in 16-bit integers, for comparing with many others.
 type Probe struct {
-	pairs [][4]uint64
+	steps []int16
 	// bias is what the 128 in every byte adds to the sum.
-	bias uint32
+	bias int32
 }
 
-// probeScale keeps both halves of a sum within 32 bits, up to 65,536 dimensions.
+// probeScale keeps a step within 16 bits, and a sum within 32 up to 65,536 dimensions.
 const probeScale = 1 << 14
 
 // NewProbe prepares a vector of at most unit length.
 func NewProbe(v []float32) Probe {
-	p := Probe{pairs: make([][4]uint64, (len(v)+7)/8)}
+	p := Probe{steps: make([]int16, padded(len(v)))}
 	for i, x := range v {
-		step := uint64(int64(math.Round(float64(x) * probeScale)))
-		p.bias += 128 * uint32(step)
-		if i%8 < 4 {
-			step <<= 32
-		}
-		p.pairs[i/8][i%4] += step
+		p.steps[i] = int16(math.Round(float64(x) * probeScale))
+		p.bias += 128 * int32(p.steps[i])
 	}
 	return p
 }
 
 // Fits reports whether v has the probe's dimensions.
-func (p Probe) Fits(v Vector) bool { return len(v) == scaleBytes+8*len(p.pairs) }
+func (p Probe) Fits(v Vector) bool { return len(v) == scaleBytes+len(p.steps) }
 
 // Cosine compares the probe with a vector that fits it.
 func (p Probe) Cosine(v Vector) float32 {
-	var total uint64
-	code, pairs := v[scaleBytes:], p.pairs
-	// Four words at a time, since the loop's own checks cost as much as a word.
-	for ; len(pairs) >= 4 && len(code) >= 32; code, pairs = code[32:], pairs[4:] {
-		total += dot8(code, &pairs[0]) + dot8(code[8:], &pairs[1]) + dot8(code[16:], &pairs[2]) + dot8(code[24:], &pairs[3])
-	}
-	for i := range pairs {
-		total += dot8(code[8*i:], &pairs[i])
-	}
-	return float32(int32(uint32(total>>32)-p.bias)) * v.scale() / probeScale
-}
-
-// dot8 multiplies eight dimensions, and has their sum in its upper half.
-func dot8(code []byte, q *[4]uint64) uint64 {
-	const lanes = 0xff_0000_00ff
-	w := binary.LittleEndian.Uint64(code)
-	return w&lanes*q[0] + w>>8&lanes*q[1] + w>>16&lanes*q[2] + w>>24&lanes*q[3]
+	return float32(dot.Product(v[scaleBytes:], p.steps)-p.bias) * v.scale() / probeScale
 }

@@ -56,11 +56,16 @@ func Mul(out Tiles, m Matrix, bias, in []float32) {
 			if bias != nil {
 				start = (*[MinRows]float32)(bias[row:])
 			}
-			to, rows := out, m
-			to.Data, rows.Data = out.Data[first*out.TileStep+row*out.RowStep:], m.Data[row*m.RowStep:]
-			for t := first + mulWide(to, rows, in[first*size:end*size], start); t < end; t++ {
+			weights, t := m.Data[row*m.RowStep:], first
+			// Attention takes many short steps on one tile, which making these views would slow.
+			if end-first >= wideTiles {
+				to, rows := out, m
+				to.Data, rows.Data = out.Data[first*out.TileStep+row*out.RowStep:], weights
+				t += mulWide(to, rows, in[first*size:end*size], start)
+			}
+			for ; t < end; t++ {
 				mulStep(out.Data[t*out.TileStep+row*out.RowStep:], out.RowStep,
-					rows.Data, m.RowStep, m.ColStep, in[t*size:(t+1)*size], start)
+					weights, m.RowStep, m.ColStep, in[t*size:(t+1)*size], start)
 			}
 		}
 	}

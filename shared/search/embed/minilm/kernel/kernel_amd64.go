@@ -2,10 +2,10 @@ package kernel
 
 import "golang.org/x/sys/cpu"
 
-var hasAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasFMA
+func hasAVX2() bool { return cpu.X86.HasAVX2 && cpu.X86.HasFMA }
 
 func mulStep(out []float32, outStep int, m []float32, rowStep, colStep int, tile []float32, bias *[MinRows]float32) {
-	if !hasAVX2 {
+	if !hasAVX2() {
 		mulStepPortable(out, outStep, m, rowStep, colStep, tile, bias)
 		return
 	}
@@ -13,7 +13,7 @@ func mulStep(out []float32, outStep int, m []float32, rowStep, colStep int, tile
 }
 
 func gelu(rows []float32) {
-	if !hasAVX2 {
+	if !hasAVX2() {
 		geluPortable(rows)
 		return
 	}
@@ -21,7 +21,7 @@ func gelu(rows []float32) {
 }
 
 func softmax(tile []float32, log2Scale float32) {
-	if !hasAVX2 {
+	if !hasAVX2() {
 		softmaxPortable(tile, log2Scale)
 		return
 	}
@@ -29,7 +29,7 @@ func softmax(tile []float32, log2Scale float32) {
 }
 
 func addNorm(tile, delta, gain, bias []float32) {
-	if !hasAVX2 {
+	if !hasAVX2() {
 		addNormPortable(tile, delta, gain, bias)
 		return
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"perch/shared/search/kerneltest"
 )
 
 // Each test holds both the machine's own form and the portable one to the
@@ -29,7 +31,7 @@ func near(t rapid.TB, what string, got float32, want, tolerance float64) {
 }
 
 func TestMulOfAnyShapeAndLayout(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	kerneltest.Each(t, rapid.MakeCheck(func(t *rapid.T) {
 		seed := rapid.Uint64().Draw(t, "seed")
 		rows, cols := rapid.IntRange(MinRows, 20).Draw(t, "rows"), rapid.IntRange(1, 40).Draw(t, "cols")
 		tiles := rapid.IntRange(1, 3*wideTiles).Draw(t, "tiles")
@@ -59,7 +61,7 @@ func TestMulOfAnyShapeAndLayout(t *testing.T) {
 				near(t, "portable", portable[r*Lanes+token], want, 1e-4)
 			}
 		}
-	})
+	}))
 }
 
 func TestMulRefusesToLeaveItsSlices(t *testing.T) {

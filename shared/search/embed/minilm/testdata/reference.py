@@ -40,11 +40,11 @@ class Reference:
         return (mean / np.linalg.norm(mean)).tolist()
 
     def time(self, text: str) -> int:
-        """Nanoseconds for the network alone, without tokenizing or pooling."""
+        """Nanoseconds of CPU time for the network alone, without tokenizing or pooling."""
         feed = self.feed(text)
-        start = time.perf_counter_ns()
+        start = time.process_time_ns()
         self.session.run(None, feed)
-        return time.perf_counter_ns() - start
+        return time.process_time_ns() - start
 
 
 def main() -> None:

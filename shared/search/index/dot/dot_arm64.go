@@ -1,0 +1,4 @@
+package dot
+
+//go:noescape
+func product(code []byte, query []int16) int32
