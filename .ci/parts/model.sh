@@ -1,5 +1,5 @@
 # The embedding model, and what it is checked against: its tokenizer and ONNX
-# export under onnxruntime, and qemu for the arm64 kernel.
+# export under onnxruntime, and qemu for the arm64 kernels.
 export PERCH_TEST_MODEL_DIR="$CI_CACHE/models/all-MiniLM-L6-v2"
 export PERCH_TEST_ONNX_DIR="$CI_CACHE/onnx"
 
