@@ -324,28 +324,35 @@ func TestGatewayGivesAwkwardToolsSafeNamesThatOutlastARestart(t *testing.T) {
 func TestGatewayListsAndCallsWhileAnotherServerStalls(t *testing.T) {
 	p, stalled := apptest.Start(t), upstreamtest.NewMock(t, "wait")
 	arrived, ended := make(chan struct{}), make(chan struct{})
-	stalled.OnCall = func(w http.ResponseWriter, r *http.Request, _ upstreamtest.Call) {
+	stall, release := context.WithCancel(t.Context())
+	defer release()
+	stalled.OnCall = func(w http.ResponseWriter, _ *http.Request, _ upstreamtest.Call) {
 		w.Header().Set("Content-Type", "text/event-stream")
 		fmt.Fprint(w, ": still here\n\n")
 		w.(http.Flusher).Flush()
 		close(arrived)
-		<-r.Context().Done()
-		close(ended)
+		<-stall.Done()
 	}
 	addUpstream(p, "stalled", stalled.URL)
 	addUpstream(p, "work", upstreamtest.NewMock(t, "build").URL)
 	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "dead", URL: apptest.Down(t)}).Expect(201, `"failing"`)
 
-	waiting, giveUp := context.WithCancel(t.Context())
-	defer giveUp()
 	stuck := p.Connect(p.Agent, apptest.Connection{})
-	go func() { _, _ = stuck.CallTool(waiting, &mcp.CallToolParams{Name: "stalled__wait"}) }()
+	go func() {
+		defer close(ended)
+		_, _ = stuck.CallTool(t.Context(), &mcp.CallToolParams{Name: "stalled__wait"})
+	}()
 	<-arrived
 	s := p.Connect(p.Agent, apptest.Connection{Revision: gatewayEras[0]})
 	wantUpstreamTools(t, s, "stalled__wait", "work__build")
 	apptest.WantToolText(t, s, "work__build", `{}`, false)
 	apptest.WantToolText(t, s, "dead__anything", `{}`, true, "Server dead")
-	giveUp()
+	select {
+	case <-ended:
+		t.Error("the other calls waited until the stalled one had ended")
+	default:
+	}
+	release()
 	<-ended
 }
 
