@@ -24,7 +24,10 @@ func (l *incidentList) subjectOf(ctx context.Context, r Rule, c fleet.Change) (s
 	if _, sent := w.byRule[r.ID]; sent || r.SilenceMinutes == 0 {
 		return subject, nil
 	}
-	former := errorgroup.Format1Fingerprint(c.Message) + " " + string(c.Severity)
+	if l.formerFingerprints[c.Message] == "" {
+		l.formerFingerprints[c.Message] = errorgroup.Format1Fingerprint(c.Message)
+	}
+	former := l.formerFingerprints[c.Message] + " " + string(c.Severity)
 	old, err := l.window(ctx, former)
 	if err != nil {
 		return "", err

@@ -105,7 +105,9 @@ type incidentList struct {
 	windows    map[string]*window
 	// fixes has the known fixes that have been read, by fingerprint.
 	fixes map[string]string
-	ops   []table.Op
+	// formerFingerprints has format 1's fingerprint of each message, which every rule asks for.
+	formerFingerprints map[string]string
+	ops                []table.Op
 }
 
 func (s *Service) loadIncidents(ctx context.Context, workspace string, key table.Key) (*incidentList, error) {
@@ -113,7 +115,10 @@ func (s *Service) loadIncidents(ctx context.Context, workspace string, key table
 	if err != nil {
 		return nil, err
 	}
-	l := &incidentList{Service: s, workspace: workspace, rules: rules, item: items[0], windows: map[string]*window{}, fixes: map[string]string{}}
+	l := &incidentList{
+		Service: s, workspace: workspace, rules: rules, item: items[0],
+		windows: map[string]*window{}, fixes: map[string]string{}, formerFingerprints: map[string]string{},
+	}
 	if l.runIncidents, err = table.Decode[runIncidents](l.item); err != nil {
 		return nil, fmt.Errorf("read incidents: %w", err)
 	}
