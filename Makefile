@@ -7,6 +7,7 @@ PREFIX ?= $(HOME)/.local
 PACKAGES ?= ./...
 STACK ?= perch
 FUZZTIME ?= 1m
+COUNT ?= 1
 
 .PHONY: help dev build install test race fuzz integration lint bench cost deploy dist
 
@@ -23,11 +24,18 @@ install: build ## Install perch in PREFIX/bin (~/.local/bin)
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/perch "$(DESTDIR)$(PREFIX)/bin/perch"
 
-test: ## Run the tests that need only Go
-	go test $(PACKAGES)
+# The linker and the tests are short processes, which would spend much of their time collecting garbage. Many
+# tests wait for other processes, so each core gets two packages. `make lint` runs vet.
+GO_TEST = GOGC=400 go test -vet=off -p $$((2 * $$(getconf _NPROCESSORS_ONLN)))
 
-race: ## Run them with the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -race -count 1 $(PACKAGES)
+test: ## Run the tests that need only Go
+	$(GO_TEST) $(PACKAGES)
+
+# SQLite's C, translated to Go, is not instrumented: that is slow, and its memory is outside Go's heap, where the
+# detector does not look. The driver around it is. By default, each test binary would sleep for a second as it ends.
+race: ## Run them COUNT times (1) with the race detector, which needs a C compiler
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(GO_TEST) -race -gcflags 'github.com/ncruces/go-sqlite3-wasm/...=-race=false' \
+		-count $(COUNT) -timeout 30m $(PACKAGES)
 
 # go test fuzzes one target of one package at a time. A failure does not keep the others from running.
 fuzz: ## Run every fuzz target for FUZZTIME (1m)
