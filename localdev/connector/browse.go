@@ -14,7 +14,6 @@ import (
 	"perch/shared/catalog"
 	"perch/shared/gateway"
 	"perch/shared/mcp"
-	"perch/shared/mcp/tool"
 	"perch/shared/search/embed"
 	"perch/shared/search/index"
 	"perch/shared/store/blob/dir"
@@ -34,7 +33,7 @@ func (c caller) listTools(ctx context.Context, s *server, args mcp.Object) (mcp.
 	if err != nil {
 		return nil, err
 	}
-	return resultOf(offer.ListTools(grant, gateway.ToolQuery{Tool: args.Text("tool"), Cursor: args.Text("cursor")}, untrustedChars))
+	return mcp.ResultOf(offer.ListTools(grant, gateway.ToolQuery{Tool: args.Text("tool"), Cursor: args.Text("cursor")}, untrustedChars))
 }
 
 // extend has Perch answer a call, and then lets add bring in what runs here.
@@ -44,7 +43,7 @@ func extend[T any](ctx context.Context, c caller, m mcp.Message, add func(*T) er
 	if err != nil || remote.Flag("isError") || json.Unmarshal([]byte(textOf(remote)), &answer) != nil {
 		return remote, err
 	}
-	return resultOf(&answer, add(&answer))
+	return mcp.ResultOf(&answer, add(&answer))
 }
 
 // overview adds the user's servers to those that Perch names.
@@ -96,12 +95,4 @@ func (c caller) searchLocal(ctx context.Context, query string, limit int) (hits 
 	defer indexes.Close()
 	view, _ := c.localView(ctx)
 	return view.Search(ctx, indexes.Index("tools"), query, limit)
-}
-
-func resultOf(out any, err error) (mcp.Object, error) {
-	if err != nil {
-		return nil, err
-	}
-	result, err := tool.Result(out)
-	return mcp.ObjectOf(result), err
 }

@@ -211,7 +211,7 @@ func (h *host) runTool(ctx context.Context, name string, args json.RawMessage) (
 		}
 		defer h.fileTurn.Release(1)
 	}
-	return resultOf(t.Call(ctx, toolkit.Call{
+	return mcp.ResultOf(t.Call(ctx, toolkit.Call{
 		Workspace: workspace.New(h.folders, h.Dirs, settings.Settings), Config: settings, Dirs: h.Dirs, Engine: h.engine, Host: h, Now: time.Now,
 	}, args))
 }

@@ -3,7 +3,6 @@ package connector
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -78,8 +77,7 @@ func (p *peer) receive(ctx context.Context, l line, requests *sync.WaitGroup) {
 		p.send(mcp.Message{ID: l.id(), Error: &mcp.Error{Code: mcpgo.INVALID_REQUEST, Message: err.Error()}})
 		return
 	}
-	var m mcp.Message
-	err = json.Unmarshal(text, &m)
+	m, err := mcp.Parse(text)
 	switch id := string(m.ID); {
 	case err != nil && id == "":
 		p.send(mcp.Unparsable("Each line must be one JSON-RPC message: " + err.Error()))

@@ -187,7 +187,7 @@ func (r *remote) remember(tools []mcp.Object) {
 	for _, t := range tools {
 		delete(r.schemas, t.Text("name"))
 		if mcp.WantsHeaders(t["inputSchema"]) {
-			r.schemas[t.Text("name")] = t["inputSchema"]
+			r.schemas[t.Text("name")] = slices.Clone(t["inputSchema"]) // so as not to keep the whole list
 		}
 	}
 }
@@ -198,8 +198,8 @@ func post(ctx context.Context, perch *client.Client, path string, m mcp.Message,
 	if err != nil {
 		return nil, err
 	}
-	var reply mcp.Message
-	if json.Unmarshal(answer.Body, &reply) != nil || (reply.Result == nil && reply.Error == nil) {
+	reply, err := mcp.Parse(answer.Body)
+	if err != nil || (reply.Result == nil && reply.Error == nil) {
 		return nil, perch.Refusal(answer)
 	}
 	return reply.Outcome()

@@ -9,23 +9,15 @@ import (
 	"time"
 
 	"perch/shared/access"
-	"perch/shared/base/redact"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
 	"perch/shared/mcp"
 	"perch/shared/store/table"
 )
 
-const (
-	// recordReserve is the end of a request's time that its call leaves for being
-	// recorded. recordTimeout is how long that may take on a busy Perch.
-	recordReserve, recordTimeout = 2 * time.Second, 20 * time.Second
-	// summaryChars each for input and output keep an event near one write unit.
-	summaryChars = 300
-	// redactedChars of a long text are searched for secrets. It is far more
-	// than a summary keeps, so that a secret which starts in one is seen whole.
-	redactedChars = 16 << 10
-)
+// recordReserve is the end of a request's time that its call leaves for being
+// recorded. recordTimeout is how long that may take on a busy Perch.
+const recordReserve, recordTimeout = 2 * time.Second, 20 * time.Second
 
 // Caller is a principal, and what its request says of the agent that is calling.
 type Caller struct {
@@ -39,7 +31,8 @@ type Caller struct {
 
 // callEntry is a call as it goes on a run.
 type callEntry struct {
-	label, parent   string
+	label, parent string
+	// input is valid JSON, or empty.
 	input           json.RawMessage
 	output          string
 	took            time.Duration
@@ -61,17 +54,17 @@ func (s *Service) record(ctx context.Context, by access.Principal, run fleet.Tar
 
 func (e callEntry) report(run fleet.Target) fleet.Report {
 	input := e.input
-	if !json.Valid(input) || string(input) == "null" {
+	if len(input) == 0 || string(input) == "null" {
 		input = json.RawMessage("{}")
 	}
-	output := e.summary(e.output)
+	output := summarize(e.output, e.scrub)
 	if !e.failed && strings.HasSuffix(output, "…") {
 		// Loop detection must tell apart results that only begin alike.
 		output += " #" + table.Hash(e.output)[:8]
 	}
 	call := fleet.ToolCall{
 		Name: text.FirstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: text.FirstChars(e.parent, fleet.MaxName),
-		Input: new(e.summary(string(input))), InputHash: table.Hash(string(text.CanonicalJSON(input))),
+		Input: new(summarize(string(input), e.scrub)), InputHash: table.Hash(string(text.CanonicalJSON(input))),
 		Output: &output, DurationMS: new(e.took.Milliseconds()),
 	}
 	if e.failed {
@@ -81,18 +74,6 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 		call.Input, call.InputHash = nil, ""
 	}
 	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, PrivateTo: e.privateTo, Enforced: true}
-}
-
-func (e callEntry) summary(s string) string {
-	if data := []byte(s); json.Valid(data) {
-		s = string(redact.JSON(data))
-	} else {
-		s = redact.Text(text.FirstChars(s, redactedChars))
-	}
-	if e.scrub != nil {
-		s = e.scrub(text.FirstChars(s, redactedChars))
-	}
-	return preview(s, summaryChars)
 }
 
 // OutcomeText is the text of a result or error. What is not text appears as

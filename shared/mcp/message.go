@@ -25,12 +25,6 @@ type Message struct {
 	Error   *Error          `json:"error,omitempty"`
 }
 
-// Encode returns the message as it is sent, on one line.
-func (m Message) Encode() []byte {
-	m.Version = mcpgo.JSONRPC_VERSION
-	return Encode(m)
-}
-
 // Outcome returns a reply's result, or its *Error.
 func (m Message) Outcome() (Object, error) {
 	if m.Error != nil {
@@ -72,7 +66,28 @@ func (m Message) isToolFailure(err error) bool {
 }
 
 // Failure is the result of a tool that failed.
-func Failure(err error) Object { return ObjectOf(tool.Failure(err.Error())) }
+func Failure(err error) Object { return toolResult(tool.Failure(err.Error())) }
+
+// ResultOf is the result of one of Perch's own tools, given what the tool returned.
+func ResultOf(out any, err error) (Object, error) {
+	if err != nil {
+		return nil, err
+	}
+	result, err := tool.Result(out)
+	if err != nil {
+		return nil, err
+	}
+	return toolResult(result), nil
+}
+
+// toolResult has the members that Perch's tools set. mcp-go would encode each several times over.
+func toolResult(result *mcpgo.CallToolResult) Object {
+	members := Object{"content": Encode(result.Content), "structuredContent": Encode(result.StructuredContent)}
+	if result.IsError {
+		members["isError"] = json.RawMessage("true")
+	}
+	return members
+}
 
 // Unparsable is the reply to a message whose id could not be read.
 func Unparsable(reason string) Message {

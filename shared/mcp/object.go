@@ -3,20 +3,30 @@ package mcp
 import (
 	"encoding/json"
 	"maps"
+	"unicode/utf8"
 
 	"perch/shared/base/text"
 )
 
 // Object is a JSON object whose members stay as their sender wrote them, so
 // that fields Perch has never heard of, and numbers that a float cannot hold,
-// pass through. Methods that change one return a copy.
+// pass through. Each member is valid JSON, which methods therefore do not check
+// again. Those that change an object return a copy, which shares its members.
 type Object map[string]json.RawMessage
 
 // Text returns a member that is a string, or "".
-func (o Object) Text(name string) string {
-	var text string
-	_ = json.Unmarshal(o[name], &text) // any other type counts as absent
-	return text
+func (o Object) Text(name string) string { return decodeString(text.WalkJSON(o[name])) }
+
+// decodeString returns "" for a value of another type. It replaces what is not UTF-8.
+func decodeString(value text.JSONValue) string {
+	if value.First() != '"' {
+		return ""
+	}
+	decoded := value.String()
+	if !utf8.ValidString(decoded) {
+		return string([]rune(decoded))
+	}
+	return decoded
 }
 
 // Flag reports whether a member is true.
@@ -24,18 +34,25 @@ func (o Object) Flag(name string) bool { return string(o[name]) == "true" }
 
 // Object returns a member that is an object, or nil.
 func (o Object) Object(name string) Object {
-	var member Object
-	_ = json.Unmarshal(o[name], &member) // any other type counts as absent
-	return member
+	members, _ := membersOf(text.WalkJSON(o[name]), nil)
+	return members
 }
 
-// Objects returns a member that is a list of objects, or nil.
+// Objects returns a member that is a list of objects, or nil. An item that is null gives a nil Object.
 func (o Object) Objects(name string) []Object {
-	var members []Object
-	if json.Unmarshal(o[name], &members) != nil {
+	list := text.WalkJSON(o[name])
+	if list.First() != '[' {
 		return nil
 	}
-	return members
+	objects := []Object{}
+	for _, item := range list.Entries() {
+		if item.First() != '{' && item.First() != 'n' {
+			return nil
+		}
+		members, _ := membersOf(item, nil)
+		objects = append(objects, members)
+	}
+	return objects
 }
 
 // With returns the object with one member set.
@@ -55,11 +72,8 @@ func (o Object) Without(names ...string) Object {
 	return changed
 }
 
-// Encode writes a value as compact JSON on one line. It panics as text.MustJSON does.
-func Encode(value any) json.RawMessage { return text.MustJSON(value) }
-
-// ObjectOf returns the members of a value that encodes as a JSON object.
-func ObjectOf(value any) (o Object) {
-	_ = json.Unmarshal(Encode(value), &o) // anything else has none
-	return o
+// ObjectOf returns the members of a value that encodes as a JSON object, or nil.
+func ObjectOf(value any) Object {
+	members, _ := membersOf(text.WalkJSON(Encode(value)), nil)
+	return members
 }

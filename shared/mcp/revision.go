@@ -36,13 +36,17 @@ func (m Message) Headers(schema json.RawMessage) map[string]string {
 	if !m.Modern() {
 		return nil
 	}
-	params := Encode(m.Params)
-	headers := mcpgo.StandardHeaders(m.Revision(), m.Method, params)
+	headers := mcpgo.StandardHeaders(m.Revision(), m.Method, m.Subject())
 	headers[mcpgo.HeaderProtocolVersion] = m.Revision()
 	if WantsHeaders(schema) {
-		maps.Copy(headers, mcpgo.GenerateParamHeaders(&mcpgo.Tool{RawInputSchema: schema}, params))
+		maps.Copy(headers, mcpgo.GenerateParamHeaders(&mcpgo.Tool{RawInputSchema: schema}, Encode(m.Params)))
 	}
 	return headers
+}
+
+// Subject is the part of a request's params that the header Mcp-Name repeats.
+func (m Message) Subject() json.RawMessage {
+	return Encode(Object{"name": m.Params["name"], "uri": m.Params["uri"]})
 }
 
 // WantsHeaders reports whether a tool's input schema may name arguments to repeat in headers.

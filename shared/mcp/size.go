@@ -6,7 +6,7 @@ import (
 	"perch/shared/base/text"
 )
 
-// The limits on one request, which mcp-go decodes into maps.
+// The limits on one request, whose parts may be decoded into maps.
 const (
 	MaxValues = input.MaxValues
 	MaxDepth  = 500
@@ -14,6 +14,9 @@ const (
 
 // CheckSize refuses a request that would take too much memory to decode.
 func CheckSize(request []byte) error {
+	if len(request) <= MaxDepth { // each value and each level takes a byte at least
+		return nil
+	}
 	values := 0
 	for _, depth := range text.JSONTokens(request) {
 		values++

@@ -1,7 +1,7 @@
 // Package mcp is the MCP face: /mcp, stateless, for every revision of the
 // protocol that mcp-go speaks. Each domain has a file with its part of the
-// table of tools; the tools only translate. mcp-go runs Perch's own tools and
-// prompts, and refuses malformed requests. What involves other servers bypasses it.
+// table of tools; the tools only translate. mcp-go runs Perch's own prompts,
+// and refuses malformed requests. Tool calls, and what involves other servers, bypass it.
 package mcp
 
 import (
@@ -83,9 +83,11 @@ type Config struct {
 // endpoint serves /mcp.
 type endpoint struct {
 	Config
-	// own is mcp-go, which runs Perch's own tools and prompts.
-	own http.Handler
-	// ownEntries holds their definitions, by list method.
+	// library is mcp-go, which runs Perch's own prompts and words the refusal of a malformed request.
+	library http.Handler
+	// ownTools has Perch's tools by name, but for relayTool.
+	ownTools map[string]Tool
+	// ownEntries holds the definitions of Perch's tools and prompts, by list method.
 	ownEntries map[mcpgo.MCPMethod][]json.RawMessage
 	// leanEntries is the lean list of tools.
 	leanEntries []json.RawMessage
@@ -99,7 +101,7 @@ type callKey struct{}
 
 // New returns the handler of /mcp.
 func New(config Config) http.Handler {
-	e := &endpoint{Config: config, ownEntries: map[mcpgo.MCPMethod][]json.RawMessage{}}
+	e := &endpoint{Config: config, ownTools: map[string]Tool{}, ownEntries: map[mcpgo.MCPMethod][]json.RawMessage{}}
 	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version, server.WithTitle(mcp.Implementation.Title),
 		server.WithToolCapabilities(false), server.WithPromptCapabilities(false), server.WithResourceCapabilities(false, false), server.WithCompletions())
 	tools := slices.SortedFunc(slices.Values(config.Tools), func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
@@ -111,7 +113,7 @@ func New(config Config) http.Handler {
 		if t.Name == callMCPTool {
 			e.relayTool = t
 		} else {
-			s.AddTool(t.MCP(), e.toolHandler(t))
+			e.ownTools[t.Name] = t
 		}
 	}
 	for _, p := range slices.SortedFunc(slices.Values(config.Prompts), func(a, b Prompt) int { return cmp.Compare(a.Name, b.Name) }) {
@@ -119,7 +121,7 @@ func New(config Config) http.Handler {
 		s.AddPrompt(p.Prompt, e.promptHandler(p))
 	}
 	// The host checks the Host header: on Lambda there is no connection to compare it with.
-	e.own = server.NewStreamableHTTPServer(s, server.WithStateLess(true), server.WithDisableStreaming(true),
+	e.library = server.NewStreamableHTTPServer(s, server.WithStateLess(true), server.WithDisableStreaming(true),
 		server.WithDisableLocalhostProtection(true), server.WithMaxRequestBodyBytes(maxBody), server.WithStreamableHTTPLogger(config.Log))
 	return e
 }
@@ -141,17 +143,22 @@ func (e *endpoint) runOwn(ctx context.Context, t Tool, call Call, args json.RawM
 	return t.run(ctx, call, args)
 }
 
-func (e *endpoint) toolHandler(t Tool) server.ToolHandlerFunc {
-	return func(ctx context.Context, r mcpgo.CallToolRequest) (result *mcpgo.CallToolResult, err error) {
-		out, err := e.runOwn(ctx, t, ctx.Value(callKey{}).(Call), r.Params.RawArguments)
-		if err == nil {
-			result, err = tool.Result(out)
-		}
-		if err != nil {
-			return tool.Failure(e.explain(ctx, t.Name, err).Message), nil
-		}
-		return result, nil
+// ownToolOf returns the tool that a request calls, if it is one whose result Perch makes.
+func (e *endpoint) ownToolOf(m mcp.Message) (Tool, bool) {
+	if m.Method != mcpgo.MethodToolsCall {
+		return Tool{}, false
 	}
+	t, found := e.ownTools[m.Params.Text("name")]
+	return t, found
+}
+
+// callOwn returns the result of one of Perch's own tools. A failure is a result too, which the model reads.
+func (e *endpoint) callOwn(ctx context.Context, t Tool, call Call) mcp.Object {
+	result, err := mcp.ResultOf(e.runOwn(ctx, t, call, call.params["arguments"]))
+	if err != nil {
+		return mcp.Failure(e.explain(ctx, t.Name, err))
+	}
+	return result
 }
 
 func (e *endpoint) promptHandler(p Prompt) server.PromptHandlerFunc {

@@ -116,6 +116,9 @@ func (e *endpoint) relayCall(ctx context.Context, header http.Header, call Call,
 
 // checkParamHeaders refuses a call whose Mcp-Param headers differ from its arguments.
 func checkParamHeaders(header http.Header, definition, params mcp.Object) error {
+	if !mcp.WantsHeaders(definition["inputSchema"]) {
+		return nil
+	}
 	lookUp := func(name string) (string, bool) { return header.Get(name), len(header.Values(name)) > 0 }
 	if err := mcpgo.ValidateParamHeadersLookup(lookUp, &mcpgo.Tool{RawInputSchema: definition["inputSchema"]}, mcp.Encode(params)); err != nil {
 		return &mcp.Error{Code: mcpgo.HEADER_MISMATCH, Message: err.Error()}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -54,10 +53,12 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.dispatch(w, r, caller, body)
 }
 
-// dispatch answers a request that involves other servers, and passes any other to mcp-go.
+// dispatch answers a tool call, or a request that involves other servers. It passes any other to mcp-go.
 func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller access.Principal, body []byte) {
-	var m mcp.Message
-	parsed := json.Unmarshal(body, &m) == nil
+	m, regular := mcp.ParseRegular(body)
+	if !regular {
+		m, _ = mcp.Parse(body) // mcp-go says what is wrong with it
+	}
 	call := Call{
 		Principal: caller, Session: r.Header.Get(server.HeaderKeySessionID),
 		Agent: r.Header.Get("X-Perch-Agent"), Run: r.Header.Get("X-Perch-Run"), Parent: r.Header.Get("X-Perch-Parent"),
@@ -75,15 +76,24 @@ func (e *endpoint) dispatch(w http.ResponseWriter, r *http.Request, caller acces
 		reply(w, m, nil, &mcp.Error{Code: mcpgo.METHOD_NOT_FOUND, Message: "Perch sends no notifications, so there is nothing to listen to"})
 		return
 	}
-	if !parsed || !e.needsGateway(m) || !wellFormed(r.Header, m, body) {
+	ownTool, isOwn := e.ownToolOf(m)
+	if !regular || (!isOwn && !e.needsGateway(m)) || !wellFormed(r.Header, m, body) {
 		r = r.WithContext(context.WithValue(r.Context(), callKey{}, call))
 		r.Header.Set("Content-Type", "application/json")
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		e.own.ServeHTTP(w, r)
+		e.library.ServeHTTP(w, r)
 		return
 	}
-	ctx, finish := e.running.Start(r.Context(), client, m)
-	defer finish()
+	ctx := r.Context()
+	if call.Session != "" { // without which no client can cancel
+		var finish func() bool
+		ctx, finish = e.running.Start(ctx, client, m)
+		defer finish()
+	}
+	if isOwn {
+		reply(w, m, e.callOwn(ctx, ownTool, call), nil)
+		return
+	}
 	result, err := e.relayOrElicit(ctx, r, call, m)
 	if _, verbatim := mcp.AsError(err); err != nil && !verbatim {
 		err = e.explain(ctx, cmp.Or(m.Params.Text("name"), string(m.Method)), err)

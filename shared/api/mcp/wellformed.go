@@ -4,15 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
-	"slices"
-	"strings"
+	"strconv"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/base/text"
 	"perch/shared/mcp"
 )
 
-// requestTypes has, for each method that may need the gateway, whether a body decodes as its request.
+// requestTypes has, for each method but tools/call that Perch may answer itself, whether a body decodes as its request.
 var requestTypes = map[mcpgo.MCPMethod]func(body []byte) bool{
 	mcpgo.MethodInitialize:             decodesAs[mcpgo.InitializeRequest],
 	mcpgo.MethodServerDiscover:         decodesAs[mcpgo.DiscoverRequest],
@@ -20,7 +20,6 @@ var requestTypes = map[mcpgo.MCPMethod]func(body []byte) bool{
 	mcpgo.MethodPromptsList:            decodesAs[mcpgo.PaginatedRequest],
 	mcpgo.MethodResourcesList:          decodesAs[mcpgo.PaginatedRequest],
 	mcpgo.MethodResourcesTemplatesList: decodesAs[mcpgo.PaginatedRequest],
-	mcpgo.MethodToolsCall:              decodesAs[mcpgo.CallToolRequest],
 	mcpgo.MethodPromptsGet:             decodesAs[mcpgo.GetPromptRequest],
 	mcpgo.MethodResourcesRead:          decodesAs[mcpgo.ReadResourceRequest],
 	mcpgo.MethodCompletionComplete:     decodesAs[mcpgo.CompleteRequest],
@@ -28,12 +27,10 @@ var requestTypes = map[mcpgo.MCPMethod]func(body []byte) bool{
 
 func decodesAs[T any](body []byte) bool { return json.Unmarshal(body, new(T)) == nil }
 
-// wellFormed reports whether mcp-go would accept a request. One that it would
-// not is left to mcp-go, so that every method is refused in the same words.
+// wellFormed reports whether mcp-go would accept a request that mcp.ParseRegular has read. One
+// that it would not is left to mcp-go, so that every method is refused in the same words.
 func wellFormed(header http.Header, m mcp.Message, body []byte) bool {
-	var id mcpgo.RequestId
-	if json.Unmarshal(m.ID, &id) != nil || id.IsNil() || m.Version != mcpgo.JSONRPC_VERSION || m.Result != nil ||
-		!requestTypes[m.Method](body) || ambiguous(body, true) {
+	if !validID(m.ID) || m.Version != mcpgo.JSONRPC_VERSION || m.Result != nil || !paramsDecode(m, body) {
 		return false
 	}
 	announced, revision := header.Get(mcpgo.HeaderProtocolVersion), m.Revision()
@@ -45,33 +42,37 @@ func wellFormed(header http.Header, m mcp.Message, body []byte) bool {
 	capabilities := m.Params.Object("_meta")[mcpgo.MetaKeyClientCapabilities]
 	return known(revision) && announced == revision && m.Method != mcpgo.MethodInitialize && header.Get(mcpgo.HeaderLastEventID) == "" &&
 		string(capabilities) != "null" && decodesAs[mcpgo.ClientCapabilities](capabilities) &&
-		mcpgo.ValidateStandardHeaders(header.Get, revision, m.Method, mcp.Encode(m.Params.Without("arguments"))) == nil
+		mcpgo.ValidateStandardHeaders(header.Get, revision, m.Method, m.Subject()) == nil
 }
 
-// protocolMembers are the members of a request and of its params that decide what it does.
-var protocolMembers = strings.Fields("jsonrpc id method params name arguments uri cursor ref argument context task inputResponses requestState _meta")
+func validID(written json.RawMessage) bool {
+	var id mcpgo.RequestId
+	return id.UnmarshalJSON(written) == nil && !id.IsNil()
+}
 
-// ambiguous reports whether an envelope or its params repeats a protocol member,
-// or spells one in another case. Perch and a server might then read different calls.
-func ambiguous(data []byte, envelope bool) bool {
-	object := json.NewDecoder(bytes.NewReader(data))
-	if first, _ := object.Token(); first != json.Delim('{') { // the body is valid JSON, so nothing here fails
-		return false
+// paramsDecode reports whether a request's params are of its method's types. A tool's
+// arguments are most of its call and may be of any type, so they are not decoded for this.
+func paramsDecode(m mcp.Message, body []byte) bool {
+	if m.Method != mcpgo.MethodToolsCall {
+		return requestTypes[m.Method](body)
 	}
-	seen := map[string]bool{}
-	for object.More() {
-		token, _ := object.Token()
-		name, _ := token.(string)
-		i := slices.IndexFunc(protocolMembers, func(member string) bool { return strings.EqualFold(member, name) })
-		if i >= 0 && (seen[name] || protocolMembers[i] != name) {
-			return true
-		}
-		seen[name] = true
-		var value json.RawMessage
-		_ = object.Decode(&value)
-		if envelope && name == "params" && ambiguous(value, false) {
-			return true
+	var params mcpgo.CallToolParams
+	return params.UnmarshalJSON(mcp.Encode(m.Params.Without("arguments"))) == nil && numbersFit(m.Params["arguments"])
+}
+
+// numbersFit reports whether each number of a valid JSON text is within the range of a float64.
+func numbersFit(data []byte) bool {
+	for at := 0; at < len(data); at++ {
+		switch c := data[at]; {
+		case c == '"':
+			at = text.EndOfJSONString(data, at) - 1
+		case '0' <= c && c <= '9':
+			end := len(data) - len(bytes.TrimLeft(data[at:], "0123456789.eE+-"))
+			if _, err := strconv.ParseFloat(string(data[at:end]), 64); err != nil {
+				return false
+			}
+			at = end - 1
 		}
 	}
-	return false
+	return true
 }

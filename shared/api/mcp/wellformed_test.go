@@ -1,19 +1,39 @@
 package mcp_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"perch/shared/access"
 	"perch/shared/app/apptest"
+	"perch/shared/base/text"
 	"perch/shared/gateway/upstream/upstreamtest"
+	"perch/shared/mcp"
+	"perch/shared/mcp/tool"
 )
 
-// mcp-go judges a call of Perch's own tool, so that is the measure for one that bypasses it.
-func TestRelayedCallIsAcceptedOrRefusedAsPerchsOwnIs(t *testing.T) {
+// libraryAlone is mcp-go with a tool that answers as list_agents does in an empty workspace.
+func libraryAlone() http.Handler {
+	s := server.NewMCPServer(mcp.Implementation.Name, mcp.Implementation.Version, server.WithTitle(mcp.Implementation.Title))
+	s.AddTool(mcpgo.NewTool("list_agents"), func(context.Context, mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
+		return tool.Result([]string{})
+	})
+	return server.NewStreamableHTTPServer(s, server.WithStateLess(true))
+}
+
+// Tool calls bypass mcp-go, which is the measure of what is accepted, and of each reply.
+func TestACallIsAcceptedOrRefusedAsMCPGoWould(t *testing.T) {
 	p, mock := apptest.Start(t), upstreamtest.NewMock(t, "build")
 	addUpstream(p, "work", mock.URL)
+	library, perch := libraryAlone(), p.MCP()
+	inEmptyWorkspace := p.Key(p.Workspace("empty"), access.Agent)
 	const (
 		version = "Mcp-Protocol-Version="
 		plain   = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"TOOL","arguments":{}}}`
@@ -33,6 +53,19 @@ func TestRelayedCallIsAcceptedOrRefusedAsPerchsOwnIs(t *testing.T) {
 		{edit(plain, `{}`, `{"Name":1,"params":{"a":1,"a":2}}`), "", true},
 		{edit(plain, `{}`, `{},"_meta":{"io.modelcontextprotocol/protocolVersion":"2025-06-18"}`), "", true},
 		{modern, headers, true},
+		{edit(plain, `{}`, `{"n":[1e308,-0.5e-999,"1e999"]},"task":{"ttl":1},"_meta":{"progressToken":1},"other":1,"Other":2`), "", true},
+		{edit(plain, `1`, `1,"Name":2,"result":null,"error":7`), "", true},
+		{edit(plain, `"name"`, `"n\u0061me"`), "", true},
+		{body: edit(plain, `{}`, `{"n":[-1e999]}`)},
+		{body: edit(plain, `{}`, `{},"task":7`)},
+		{body: edit(plain, `{}`, `{},"requestState":7`)},
+		{body: edit(plain, `{}`, `{},"Reason":""`)},
+		{body: edit(plain, `{}`, `{},"\u0061rguments":{}`)},
+		{body: edit(plain, `1`, `1,"Result":null`)},
+		{body: edit(plain, `1`, `1,"result":7`)},
+		{body: edit(plain, `"2.0"`, `2`)},
+		{body: plain + `}`},
+		{body: `[` + plain + `]`},
 		{body: plain, headers: version + "2019-01-01"},
 		{body: plain, headers: headers},
 		{body: edit(plain, `2.0`, `1.0`)},
@@ -57,15 +90,21 @@ func TestRelayedCallIsAcceptedOrRefusedAsPerchsOwnIs(t *testing.T) {
 		{body: edit(modern, "clientCapabilities", "other"), headers: headers},
 		{body: edit(modern, `Capabilities":{}`, `Capabilities":{"roots":7}`), headers: headers},
 	} {
-		send := func(tool string) string {
-			pairs := strings.FieldsFunc(edit(c.headers, "TOOL", tool), func(r rune) bool { return r == ' ' || r == '=' })
-			reply := p.Do(p.Agent, "POST //mcp", edit(c.body, "TOOL", tool), pairs...)
-			return fmt.Sprint(reply.Status, " ", strings.ReplaceAll(string(reply.Body), tool, "TOOL"))
+		send := func(to http.Handler, key, name string) string {
+			request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", strings.NewReader(edit(c.body, "TOOL", name)))
+			request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}
+			for pair := range strings.FieldsSeq(edit(c.headers, "TOOL", name)) {
+				header, value, _ := strings.Cut(pair, "=")
+				request.Header.Set(header, value)
+			}
+			reply := httptest.NewRecorder()
+			to.ServeHTTP(reply, request)
+			return fmt.Sprint(reply.Code, reply.Header(), strings.ReplaceAll(string(text.CanonicalJSON(reply.Body.Bytes())), name, "TOOL"))
 		}
 		before := mock.Counts().Calls
-		own, relayed := send("list_agents"), send("work__build")
-		if ran := mock.Counts().Calls > before; ran != c.runs || strings.Contains(own, `"content"`) != c.runs || (!c.runs && own != relayed) {
-			t.Errorf("%s with %q: ran is %t\nown     %s\nrelayed %s", c.body, c.headers, ran, own, relayed)
+		want, own, relayed := send(library, "", "list_agents"), send(perch, inEmptyWorkspace, "list_agents"), send(perch, p.Agent, "work__build")
+		if ran := mock.Counts().Calls > before; ran != c.runs || strings.Contains(own, `"content"`) != c.runs || own != want || (!c.runs && relayed != want) {
+			t.Errorf("%s with %q: ran is %t\nmcp-go  %s\nown     %s\nrelayed %s", c.body, c.headers, ran, want, own, relayed)
 		}
 	}
 }

@@ -85,6 +85,15 @@ func (r *eventReader) next() (event, error) {
 func newLineScanner(r io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, MaxMessageBytes+len("data: \r\n"))
+	searched := 0 // for a line end, which a Scanner would do from the line's start after each read
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	return lines
 }
 

@@ -5,15 +5,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/mcp"
 )
 
+// parseMessage returns a message that shares data.
 func parseMessage(data []byte) (mcp.Message, error) {
-	var m mcp.Message
-	err := json.Unmarshal(bytes.ToValidUTF8(data, []byte("\uFFFD")), &m)
+	if !utf8.Valid(data) {
+		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	}
+	m, err := mcp.Parse(data)
 	// Some servers write empty params as a list, and Perch reads none of a server's.
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); err != nil && (!ok || mismatch.Field != "params") {
 		return m, fmt.Errorf("%w: %w", ErrMalformed, err)

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -40,7 +41,7 @@ func newPipeTransport(pipe io.ReadWriteCloser) *duplex {
 	next := func() (mcp.Message, error) {
 		for lines.Scan() {
 			// Many servers print a banner or a log among their messages.
-			if m, err := parseMessage(lines.Bytes()); err == nil {
+			if m, err := parseMessage(bytes.Clone(lines.Bytes())); err == nil {
 				return m, nil
 			}
 		}
