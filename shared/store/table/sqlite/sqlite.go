@@ -36,6 +36,7 @@ const writerSettings = `
 PRAGMA synchronous = FULL;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
+PRAGMA secure_delete = ON;
 PRAGMA cache_size = -8192;
 PRAGMA wal_autocheckpoint = 4000;
 PRAGMA journal_size_limit = 67108864;`

@@ -159,6 +159,21 @@ func TestScrubLeavesNothingOfWhatAFileOfFormat1Held(t *testing.T) {
 	}
 }
 
+func TestNothingOfADeletedItemStaysInTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "perch.db")
+	opened := open(t, path)
+	small, large := item("small"), item("large")
+	small.Data, large.Data = []byte("hunter2"), bytes.Repeat([]byte("hunter2"), 9000)
+	must(t, opened.Write(t.Context(), table.Put(small), table.Put(large), table.Put(item("kept"))))
+	must(t, opened.Close())
+	opened = open(t, path)
+	must(t, opened.Write(t.Context(), table.Remove(small.Key), table.Remove(large.Key)))
+	must(t, opened.Close())
+	if data, err := os.ReadFile(path); err != nil || bytes.Contains(data, small.Data) {
+		t.Errorf("the text is still there, or: %v", err)
+	}
+}
+
 func TestShrinkGivesBackTheSpaceOfDeletedItems(t *testing.T) {
 	for name, setUp := range map[string]string{"a new file": "", "a file of format 1": asFormat1} {
 		t.Run(name, func(t *testing.T) {
