@@ -6,7 +6,6 @@ package input
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -15,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	json "github.com/go-json-experiment/json/v1" // encoding/json's next version, which reads twice as fast
 
 	"perch/shared/base/fault"
 	"perch/shared/base/text"

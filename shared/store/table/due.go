@@ -50,10 +50,14 @@ func ParseDue(key Key) (Due, error) {
 // Shard picks one of n partitions for s, the same one every time.
 func Shard(s string, n int) int { return int(crc32.ChecksumIEEE([]byte(s))>>1) % n }
 
+const (
+	zeros       = "00000000000000"
+	stampDigits = len(zeros)
+)
+
 // Stamp writes t, to the millisecond, so that sort keys order by time.
 func Stamp(t time.Time) string {
 	// Listing a backlog calls this many times for each item, and fmt is slow.
-	const zeros = "00000000000000"
 	digits := strconv.FormatInt(max(t.UnixMilli(), 0), 10)
 	return zeros[min(len(digits), len(zeros)):] + digits
 }

@@ -108,10 +108,13 @@ const (
 func (it Item) Size() int {
 	const name = 3
 	size := 2*name + len(it.Version) + len(it.Data)
-	for index := Primary; index <= ByDue; index++ {
-		if key := it.KeyIn(index); key != (Key{}) {
+	for _, key := range [...]Key{it.Key, it.A, it.B, it.C} {
+		if key != (Key{}) {
 			size += 2*name + len(key.PK) + len(key.SK)
 		}
+	}
+	if it.Due.Queue != "" {
+		size += 2*name + len(it.Due.Queue) + len("#0") + stampDigits
 	}
 	if it.Due.Wake {
 		size += name + len(it.Due.Queue)

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
 
+	json "github.com/go-json-experiment/json/v1" // encoding/json's next version, which reads twice as fast
 	fastgzip "github.com/klauspost/compress/gzip"
 
 	"perch/shared/base/text"

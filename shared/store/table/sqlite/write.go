@@ -180,7 +180,8 @@ func (t *Table) put(old, next table.Item) error {
 }
 
 func indexedAlike(a, b table.Item) bool {
-	return a.A == b.A && a.B == b.B && a.C == b.C && a.KeyIn(table.ByDue) == b.KeyIn(table.ByDue) && a.Expires.Unix() == b.Expires.Unix()
+	return a.A == b.A && a.B == b.B && a.C == b.C && a.Due.Queue == b.Due.Queue && a.Due.At.UnixMilli() == b.Due.At.UnixMilli() &&
+		a.Expires.Unix() == b.Expires.Unix()
 }
 
 func (t *Table) remove(old table.Item) error {
