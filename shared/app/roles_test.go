@@ -252,7 +252,11 @@ func (v *visit) pages() {
 	const signOut = "POST /logout"
 	for _, pattern := range append(slices.DeleteFunc(readsFirst(pageAudience), func(p string) bool { return p == signOut }), signOut) {
 		method, path, _ := strings.Cut(v.fill(pattern), " ")
-		page := person.Send(method, path+v.query+"&workspace="+v.person.Workspace, formToken(person))
+		var form url.Values
+		if method != http.MethodGet {
+			form = formToken(person)
+		}
+		page := person.Send(method, path+v.query+"&workspace="+v.person.Workspace, form)
 		sentToSignIn := page.Find(`form[action="/login"]`).Length() > 0 && !strings.Contains(page.Source, "You are signed out")
 		v.expect(pattern, pageAudience[pattern], sentToSignIn || page.Status == http.StatusForbidden, page.Says("main")+page.Source)
 	}
