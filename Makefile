@@ -8,6 +8,8 @@ PACKAGES ?= ./...
 STACK ?= perch
 FUZZTIME ?= 1m
 COUNT ?= 1
+# The seed of the property tests. 0 takes a new one each time.
+export RAPID_SEED ?= 1
 
 .PHONY: help dev build install test race fuzz integration lint bench cost deploy dist
 
