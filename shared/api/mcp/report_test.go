@@ -55,6 +55,24 @@ func TestAToolKeepsAllOfAReportThatItsRouteKeeps(t *testing.T) {
 	}
 }
 
+func TestACallsStatusIsTakenInAnyCase(t *testing.T) {
+	p := apptest.Start(t)
+	call := v1.Report{RunID: "r", ToolCall: v1.ToolCall{Name: "sql", Status: "SUCCESS"}}
+	call.AgentID = p.Register("etl")
+	apptest.Call[v1.Receipt](p.Connect(p.Agent, apptest.Connection{}), "post_tool_call", call)
+	p.Do(p.Agent, "POST /tool-calls", call).Expect(http.StatusOK)
+	call.Kind = fleet.KindToolCall
+	p.Do(p.Agent, "POST /reports", map[string][]v1.Report{"reports": {call}}).Expect(http.StatusOK)
+
+	var statuses []fleet.CallStatus
+	for _, event := range apptest.Must(p.Fleet.Events(t.Context(), access.System(access.DefaultWorkspace, "test"), call.AgentID, paging.Request{})).Rows {
+		statuses = append(statuses, event.Call.Status)
+	}
+	if diff := cmp.Diff([]fleet.CallStatus{fleet.CallSuccess, fleet.CallSuccess, fleet.CallSuccess}, statuses); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestTheListOfOwnToolsIsWhatPerchServes(t *testing.T) {
 	var served []string
 	for _, tool := range apptest.Start(t).Tools.Tools {

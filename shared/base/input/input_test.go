@@ -23,6 +23,7 @@ type body struct {
 	Labels     []string          `json:"labels,omitempty" maxItems:"2"`
 	Headers    map[string]string `json:"headers,omitempty"`
 	Metadata   json.RawMessage   `json:"metadata,omitempty"`
+	Status     string            `json:"status,omitempty" enum:"success,error"`
 }
 
 var bodies = map[string]string{
@@ -35,6 +36,8 @@ var bodies = map[string]string{
 	`{"muted_until":1801386000}`:                            `{"muted_until":"2027-01-31T09:00:00Z"}`,
 	`{"Message":"b","message":"a","RUN_ID":"r","other":[]}`: `{"run_id":"r","message":"a"}`,
 	`{"labels":"[1]","headers":{"X-Id":5},"metadata":"[]"}`: `{"labels":["1"],"headers":{"X-Id":"5"},"metadata":"[]"}`,
+	`{"status":"SUCCESS","message":"SUCCESS"}`:              `{"message":"SUCCESS","status":"success"}`,
+	`{"status":"Fine"}`:                                     `{"status":"Fine"}`,
 
 	`{"line":1.5}`:             `line must be a whole number, not 1.5`,
 	`{"duration_ms":"1,234"}`:  `duration_ms must be a whole number, not "1,234"`,

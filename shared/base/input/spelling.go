@@ -43,7 +43,7 @@ func (s *Schema) respell(field string, v text.JSONValue) (spelled []byte, want s
 	case s.isTime:
 		return nil, "an RFC 3339 time, such as 2027-01-31T09:00:00Z, or Unix time"
 	case s.Type == "string" && isString:
-		return v.Bytes(), ""
+		return s.respellChoice(field, text, v.Bytes()), ""
 	case s.Type == "string" && isNumber && endsIn(field, idEndings):
 		return strconv.AppendQuote(nil, strings.TrimSuffix(v.String(), ".0")), ""
 	case s.Type == "string" && isNumber:
@@ -60,6 +60,18 @@ func (s *Schema) respell(field string, v text.JSONValue) (spelled []byte, want s
 		}
 	}
 	return nil, typeNames[s.Type]
+}
+
+// respellChoice returns the enum's value that a word is in any letter case, or else the
+// JSON as it was written. A state is left alone, because MCPolly's API refuses "Running".
+func (s *Schema) respellChoice(field, word string, written []byte) []byte {
+	for _, value := range s.Enum {
+		choice, _ := value.(string)
+		if choice != word && strings.EqualFold(choice, word) && field != "state" {
+			return strconv.AppendQuote(nil, choice)
+		}
+	}
+	return written
 }
 
 var booleans = map[string]string{"true": "true", "1": "true", "false": "false", "0": "false"}
