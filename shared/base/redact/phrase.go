@@ -7,6 +7,9 @@ const commands = " ansible-playbook aws bash bun bundle cargo curl deno docker d
 	"make mariadb mongosh mvn mysql mysqldump node npm npx perch pg_dump pg_restore php pnpm poetry psql pytest python python3 " +
 	"rails rake redis-cli restic ruby sh ssh sshpass sudo terraform uv yarn "
 
+// sequels are the words with which a log line most often goes on after password=….
+const sequels = " after because before denied during expired failed refused rejected retrying returned timed using via when while "
+
 // findPhrase finds a password of several words that has no quotes, as a .env
 // file, YAML or a log has it. It reports whether there is one.
 func (s *scanner) findPhrase(named sense, how link, v value) bool {
@@ -16,6 +19,9 @@ func (s *scanner) findPhrase(named sense, how link, v value) bool {
 	ownLine := s.beginsLine()
 	words, end := s.wordsFrom(v.start)
 	if len(words) < 2 || placeholder(words[0]) || location(words[0]) || long(words[0]) || s.code(v) || listed(words[1], commands) {
+		return false
+	}
+	if how == tight && goesOnAsSentence(words) {
 		return false
 	}
 	var isPhrase bool
@@ -32,6 +38,12 @@ func (s *scanner) findPhrase(named sense, how link, v value) bool {
 		s.found(v.start, end)
 	}
 	return isPhrase
+}
+
+// goesOnAsSentence reports whether only the first word is the password, as in
+// "letmein rejected by server" and "hunter2 is wrong". "tea for two" is a password.
+func goesOnAsSentence(words []string) bool {
+	return listed(words[1], sequels) || (!plainWords(words[0]) && saysSomething(words[1:]))
 }
 
 // beginsLine reports whether the word is a setting on a line of its own.
