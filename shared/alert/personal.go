@@ -32,13 +32,18 @@ func (rules ruleList) personalTo(personID string) ruleList {
 	return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return !r.Personal || r.Owner.ID != personID })
 }
 
-// reviseOwner returns the owner that an edit leaves a rule with.
-func (s *Service) reviseOwner(ctx context.Context, workspace string, was Rule, email *string) (owner access.Owner, err error) {
+// reviseOwner returns the owner that an edit leaves a rule with. A member who names
+// none means themselves, as their rules can have no other.
+func (s *Service) reviseOwner(ctx context.Context, by access.Principal, was Rule, email *string) (owner access.Owner, err error) {
 	if email == nil {
 		return was.Owner, nil
 	}
-	if address := strings.TrimSpace(*email); address != "" {
-		owner, err = s.people.OwnerByEmail(ctx, workspace, address)
+	address := strings.TrimSpace(*email)
+	if address == "" && !by.Can(access.Manage) {
+		return was.Owner, nil
+	}
+	if address != "" {
+		owner, err = s.people.OwnerByEmail(ctx, by.Workspace, address)
 		if fault.Is(err, fault.KindNotFound) {
 			return owner, fault.Invalid("owner", "Nobody in this workspace has the address '%.254s'", address)
 		}

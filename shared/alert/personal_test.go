@@ -99,13 +99,11 @@ func TestAMembersRuleIsTheirOwnUntilTheyAreRemoved(t *testing.T) {
 	if err := p.Alerts.Deliveries.Resend(ctx, bob, failed); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("bob resent ada's alert: %v", err)
 	}
-	for _, owner := range []string{"", "bob@example.com"} {
-		wider := f
-		wider.Owner = &owner
-		_, _, create := p.Alerts.CreateRule(ctx, ada, wider)
-		if _, edit := p.Alerts.UpdateRule(ctx, ada, own.ID, wider); !fault.Is(create, fault.KindInvalid) || !fault.Is(edit, fault.KindInvalid) {
-			t.Errorf("ada's rule for %q: %v; %v", owner, create, edit)
-		}
+	forBob := f
+	forBob.Owner = new("bob@example.com")
+	_, _, create := p.Alerts.CreateRule(ctx, ada, forBob)
+	if _, edit := p.Alerts.UpdateRule(ctx, ada, own.ID, forBob); !fault.Is(create, fault.KindInvalid) || !fault.Is(edit, fault.KindInvalid) {
+		t.Errorf("ada's rule for bob: %v; %v", create, edit)
 	}
 
 	if err := p.Alerts.Deliveries.Resend(ctx, ada, failed); err != nil {
@@ -120,6 +118,22 @@ func TestAMembersRuleIsTheirOwnUntilTheyAreRemoved(t *testing.T) {
 	if _, _, err := p.Alerts.CreateRule(ctx, ada, f); !fault.Is(err, fault.KindForbidden) {
 		t.Errorf("a removed member made a rule: %v", err)
 	}
+}
+
+func TestAMembersRuleWithAnEmptyOwnerIsTheirs(t *testing.T) {
+	p, ctx := apptest.Start(t), t.Context()
+	ada := p.Person(ws, "ada@example.com", access.Member).Principal
+	f := alert.Fields{Name: new("Mine"), Condition: new("agent_error"), Channel: new("generic"), URL: &channeltest.New(t, "generic").URL, Owner: new("")}
+	made, _, err := p.Alerts.CreateRule(ctx, ada, f)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, rule := range []alert.Rule{made, apptest.Must(p.Alerts.UpdateRule(ctx, ada, made.ID, f))} {
+		if !rule.Personal || rule.Owner.Email != "ada@example.com" {
+			t.Errorf("got %+v", rule)
+		}
+	}
+	p.Do(p.Admin, "PATCH /alerts/"+made.ID, `{"owner":""}`).Expect(http.StatusBadRequest, "belongs to ada@example.com")
 }
 
 type mailbox struct{ sent chan channel.Mail }

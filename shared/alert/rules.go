@@ -241,7 +241,7 @@ func (s *Service) revise(ctx context.Context, by access.Principal, was Rule, f F
 	if err != nil {
 		return r, err
 	}
-	if r.Owner, err = s.reviseOwner(ctx, by.Workspace, was, f.Owner); err != nil {
+	if r.Owner, err = s.reviseOwner(ctx, by, was, f.Owner); err != nil {
 		return r, err
 	}
 	if err := addressToSelf(by, was, &r); err != nil {
