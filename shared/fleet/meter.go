@@ -1,6 +1,10 @@
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"perch/shared/fleet/vocab"
+)
 
 // A hook and its client's telemetry tell of the same tokens and the same calls,
 // and the telemetry may do so in several ways. This file counts each once.
@@ -31,6 +35,9 @@ func (r *Run) takesUsageOf(report *Report) bool {
 	}
 	if !measured {
 		return !report.ClaimsMeter
+	}
+	if report.HiddenFromHooks && r.Internal.Meter == vocab.HookMeter {
+		return true
 	}
 	return report.Meter == "" || report.Meter == r.Internal.Meter
 }

@@ -56,6 +56,8 @@ type Report struct {
 	Meter string
 	// ClaimsMeter makes Meter the one that counts, unless one does, though there is no usage yet.
 	ClaimsMeter bool
+	// HiddenFromHooks marks usage that hooks cannot see. It also counts where theirs is the meter.
+	HiddenFromHooks bool
 	// Origin replaces the run's, in the fields that it gives.
 	Origin Origin
 

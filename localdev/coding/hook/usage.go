@@ -9,12 +9,8 @@ import (
 	"perch/shared/fleet/vocab"
 )
 
-const (
-	// meter marks the hooks' usage, so that it is never added to the same client's telemetry.
-	meter = "hook"
-	// maxCounters is how far back a client may tell a count again.
-	maxCounters = 128
-)
+// maxCounters is how far back a client may tell a count again.
+const maxCounters = 128
 
 // counter is the most that a client has told under one name.
 type counter struct {
@@ -31,7 +27,7 @@ func (s *step) count(counts []coding.Usage) {
 		}
 		usage.Model = text.FirstBytes(told.Model, maxName)
 		r := v1.Report{Kind: vocab.KindUsage, Usage: usage}
-		r.Meter = meter
+		r.Meter = vocab.HookMeter
 		s.report(r)
 	}
 }

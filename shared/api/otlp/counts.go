@@ -44,7 +44,7 @@ func (e *export) storeCountsOfRun(ctx context.Context, target fleet.Target, coun
 			Target: target, Kind: fleet.KindUsage, At: count.At, Origin: count.Source.Origin,
 			IdempotencyKey: "otlp-" + table.Hash(count.Session, count.ID),
 			Model:          count.Model, Usage: count.Usage, Priced: count.Priced,
-			Meter: count.Meter, ClaimsMeter: count.Usage == fleet.Usage{},
+			Meter: count.Meter, ClaimsMeter: count.Usage == fleet.Usage{}, HiddenFromHooks: count.HiddenFromHooks,
 		}
 		if !count.Cumulative {
 			reports = append(reports, report)

@@ -119,6 +119,35 @@ func TestGeminisEventsCountThoughtsAndOutrankItsSpans(t *testing.T) {
 	}
 }
 
+func TestGeminisRoutingRequestsCountOnceWhicheverSourceComesFirst(t *testing.T) {
+	const response = "event.name=gemini_cli.api_response session.id=s1 "
+	sources := map[string]func(*apptest.Perch){
+		"hooks": func(p *apptest.Perch) {
+			p.Do(p.Agent, "POST /reports", `{"reports": [{"kind": "usage", "agent": "shop", "run_id": "s1", "meter": "hook", "usage": {"input_tokens": 100}}]}`).Expect(200)
+		},
+		"events": func(p *apptest.Perch) {
+			export(p, "logs", events("gemini-cli", response+"role=utility_router input_token_count=7", response+"role=main input_token_count=100"))
+		},
+		"spans": func(p *apptest.Perch) {
+			export(p, "traces", spans("service.name=gemini-cli session.id=s1",
+				span(1, 0, 0, 1, "llm_call", "gen_ai.usage.input_tokens=7"), span(2, 0, 1, 2, "llm_call", "gen_ai.usage.input_tokens=100")))
+		},
+	}
+	for first, send := range sources {
+		p := apptest.Start(t)
+		hooked(p, fleet.Running)
+		send(p)
+		for name, send := range sources {
+			if name != first {
+				send(p)
+			}
+		}
+		if got := inputOf(p, "s1"); got != 107 {
+			t.Errorf("with %s first: got %d tokens", first, got)
+		}
+	}
+}
+
 func TestASubagentsSessionIsPartOfItsParentsRun(t *testing.T) {
 	spawn := func(parent, child string) string {
 		return fmt.Sprintf(`event.name=codex.tool_result conversation.id=%s tool_name=spawn_agent output={"agent_id":%q}`, parent, child)

@@ -117,6 +117,9 @@ var CallStatuses = []CallStatus{CallSuccess, CallError, CallTimeout, CallUnknown
 // Failed reports whether the call is known to have failed.
 func (s CallStatus) Failed() bool { return s == CallError || s == CallTimeout }
 
+// HookMeter marks the usage that hooks report, so that it is never added to the same client's telemetry.
+const HookMeter = "hook"
+
 // WaitReason is what a waiting run waits for, where that is known.
 type WaitReason string
 

@@ -100,9 +100,10 @@ type Count struct {
 	Model      string
 	// Usage is zero in a count that only announces that its Meter's figures will follow.
 	Usage fleet.Usage
-	// Meter and Priced are those of a fleet.Report.
-	Meter  string
-	Priced bool
+	// Meter, HiddenFromHooks and Priced are those of a fleet.Report.
+	Meter           string
+	HiddenFromHooks bool
+	Priced          bool
 }
 
 // maxServices bounds those that a Batch names as Understood, and as Unread, where the last stands for the rest.

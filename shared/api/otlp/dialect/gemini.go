@@ -60,7 +60,9 @@ func readGeminiEvent(r *record) verdict {
 	case "gemini_cli.api_response":
 		usage := geminiUsage(r.amount("input_token_count"), r.amount("cached_content_token_count"), r.amount("tool_token_count"),
 			r.amount("output_token_count"), r.amount("thoughts_token_count"))
-		r.count(Count{ID: r.identity(), Model: r.peek("model"), Usage: usage})
+		// Its own requests, such as those that choose a model or compress the history, are in no transcript.
+		internal := strings.HasPrefix(r.peek("role"), "utility_")
+		r.count(Count{ID: r.identity(), Model: r.peek("model"), Usage: usage, HiddenFromHooks: internal})
 	}
 	return skip
 }
