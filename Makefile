@@ -11,7 +11,7 @@ COUNT ?= 1
 # The seed of the property tests. 0 takes a new one each time.
 export RAPID_SEED ?= 1
 
-.PHONY: help dev build install test race fuzz integration lint bench cost deploy dist
+.PHONY: help dev build install test race fuzz integration lint bench cost picture deploy dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -65,6 +65,10 @@ bench: ## Measure the figures in docs/performance.md
 
 cost: ## Count calls and units again, and rewrite the tables in docs/cost.md
 	go test -count 1 ./infra/cost -update
+
+picture: ## Take docs/dashboard.png again, from the demo
+	source .ci/tools.sh; source .ci/parts/browser.sh; \
+		PERCH_TEST_SCREENSHOTS="$$PWD/docs" go test -tags integration -count 1 -run '^TestIntegrationDemoFirstScreen$$' ./web
 
 deploy: ## Deploy to AWS, or upgrade; STACK=name PARAMS="AlarmEmail=you@example.com"
 	@go run ./infra/deploy $(STACK) $(PARAMS)

@@ -112,7 +112,7 @@ func Serve(ctx context.Context, o Options) (err error) {
 	}
 	defer perch.Close()
 	if o.Demo {
-		if err := demo.AddBudgets(ctx, perch); err != nil {
+		if err := demo.Finish(ctx, perch); err != nil {
 			return err
 		}
 	}

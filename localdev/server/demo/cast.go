@@ -3,6 +3,7 @@ package demo
 import (
 	"time"
 
+	"perch/shared/ask"
 	"perch/shared/fleet"
 )
 
@@ -29,6 +30,8 @@ type part struct {
 	latest func(s *stage)
 	// doing is what it says at each turn if that run is still working. It takes one number.
 	doing string
+	// asks, unless nil, is what that run has put in the inbox.
+	asks *ask.Request
 }
 
 // A tool's input and a trouble's message each take one number.
@@ -104,11 +107,15 @@ var cast = []part{
 		name: "checkout-service", about: "A coding session in the checkout repository.", team: "payments", model: "sample-large", enforced: true,
 		owner: ada, repository: "sample/checkout",
 		every: 2 * time.Hour, tools: coding, outcome: "Session ended", trouble: testsFail,
-		since: 8 * time.Minute, latest: func(s *stage) {
-			s.say(fleet.Running, "Adding a currency column to invoices")
+		since: 3 * time.Minute, latest: func(s *stage) {
+			s.report(fleet.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Adding a currency column to invoices", Enforced: true, Interactive: new(true)})
 			s.call(fleet.ToolCall{Name: "Edit", Input: new("migrations/0042_currency.sql")}, 200*time.Millisecond)
-			s.wait(time.Minute)
-			s.report(fleet.Report{Kind: fleet.KindStatus, State: fleet.Awaiting, WaitReason: fleet.WaitPermission, Message: "Bash: make migrate", Interactive: new(true)})
+			s.call(fleet.ToolCall{Name: "Bash", Input: new("go test ./billing")}, 19*time.Second)
+		},
+		doing: "Checking invoice %d for its currency",
+		asks: &ask.Request{
+			Kind: ask.KindCall, Text: "Call run_migration on postgres?", Subject: "postgres__run_migration", Scope: "sample",
+			Payload: []byte(`{"database":"production","sql":"ALTER TABLE invoices ADD COLUMN currency text NOT NULL DEFAULT 'EUR'"}`),
 		},
 	},
 	{
@@ -134,6 +141,10 @@ var cast = []part{
 		every: 6 * time.Hour, tools: coding, outcome: "Updated two pages", trouble: rateLimited,
 		since: 2 * time.Minute, latest: func(s *stage) { s.say(fleet.Running, "Rewriting the page on refunds") },
 		doing: "Rewriting paragraph %d of the page on refunds",
+		asks: &ask.Request{
+			Kind: ask.KindQuestion, Text: "The code allows refunds for 30 days, and the manual says 14. Which is right?",
+			Choices: []string{"30 days", "14 days"}, FreeText: true,
+		},
 	},
 	{
 		name: "release-notes", about: "Drafts notes from merged pull requests.", team: "platform", model: "sample-small",
@@ -143,6 +154,16 @@ var cast = []part{
 			s.say(fleet.Completed, "Drafted the notes for version 4.2")
 		},
 	},
+}
+
+// partOf returns the part of the agent with a name, which is zero if it is not in the cast.
+func partOf(agent string) part {
+	for _, p := range cast {
+		if prefix+p.name == agent {
+			return p
+		}
+	}
+	return part{}
 }
 
 // review is a run whose tool calls nest, for the waterfall.

@@ -4,6 +4,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"perch/shared/access"
+	"perch/shared/app"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
@@ -27,7 +29,8 @@ const workspace = access.DefaultWorkspace
 
 var author = access.System(workspace, "demo")
 
-// Fill writes a month of history that ends at now, with agents of every health.
+// Fill writes a month of history that ends at now, with agents of every
+// health but waiting, which Finish adds.
 func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) error {
 	owners, err := invite(ctx, access.New(t, "", func() time.Time { return now }, log))
 	if err != nil {
@@ -50,6 +53,14 @@ func Fill(ctx context.Context, t table.Table, now time.Time, log *slog.Logger) e
 	s.runJobs()
 	if s.err != nil {
 		return fmt.Errorf("fill the demo: %w", s.err)
+	}
+	return nil
+}
+
+// Finish adds to a filled demo what needs a whole Perch: budgets, a trace, and the inbox.
+func Finish(ctx context.Context, perch *app.App) error {
+	if err := errors.Join(addBudgets(ctx, perch), addTrace(ctx, perch), addQuestions(ctx, perch)); err != nil {
+		return fmt.Errorf("finish the demo: %w", err)
 	}
 	return nil
 }
@@ -77,10 +88,7 @@ func playTurn(ctx context.Context, agents *fleet.Service, turn int) error {
 	}
 	slices.SortFunc(working.Rows, func(a, b fleet.AgentView) int { return strings.Compare(a.Name, b.Name) })
 	agent := working.Rows[turn%len(working.Rows)]
-	doing := "Working through item %d"
-	if i := slices.IndexFunc(cast, func(p part) bool { return prefix+p.name == agent.Name && p.doing != "" }); i >= 0 {
-		doing = cast[i].doing
-	}
+	doing := cmp.Or(partOf(agent.Name).doing, "Working through item %d")
 	report := fleet.Report{
 		Target: fleet.Target{AgentID: agent.ID, RunID: agent.Run.ID},
 		Kind:   fleet.KindStatus, State: fleet.Running, Message: fmt.Sprintf(doing, turn+12),
@@ -136,7 +144,8 @@ func (s *stage) history(p part, end time.Time) {
 			s.call(fleet.ToolCall{Name: tool.name, Input: new(fmt.Sprintf(tool.input, 100+s.dice.IntN(900)))}, s.around(tool.takes))
 		}
 		s.wait(s.around(3 * time.Minute))
-		if s.dice.IntN(9) == 0 {
+		// A recent failure may not be superseded yet, and would then decide the agent's health.
+		if s.dice.IntN(9) == 0 && end.Sub(start) > p.since+3*p.every {
 			s.fail(p.trouble, true)
 		} else {
 			s.say(fleet.Completed, p.outcome)

@@ -1,30 +1,33 @@
 package demo
 
 import (
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
-	"time"
+
+	"net/http"
 
 	"perch/shared/access"
+	v1 "perch/shared/api/v1"
+	"perch/shared/app/apptest"
+	"perch/shared/ask"
 	"perch/shared/fleet"
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
-	"perch/shared/store/table/tabletest"
 )
 
 func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
-	ctx, store, log := t.Context(), tabletest.Temp(t), slog.New(slog.DiscardHandler)
-	now := time.Date(2027, 3, 10, 12, 30, 0, 0, time.UTC)
-	agents := fleet.New(store, fleet.Config{StopTimeout: time.Hour}, func() time.Time { return now }, log)
+	p := apptest.Start(t)
+	ctx, agents, now := t.Context(), p.Fleet, p.Now()
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	must(Fill(ctx, store, now, log))
+	must(Fill(ctx, p.Table, now, p.Log))
+	must(Finish(ctx, p.App))
+	p.RunJobs()
 
 	counts, err := agents.Counts(ctx, workspace)
 	must(err)
@@ -45,6 +48,9 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 		if !strings.HasPrefix(agent.Name, "sample-") || agent.LastSeen.After(now) {
 			t.Errorf("%s, last seen at %s, is no plain sample of the past", agent.Name, agent.LastSeen)
 		}
+		if agent.Health == fleet.Failed && agent.Name != "sample-nightly-export" {
+			t.Errorf("%s has failed by chance", agent.Name)
+		}
 		if agent.Health == fleet.Working {
 			_, err := agents.RequestStop(ctx, access.System(workspace, "test"), fleet.Stop{AgentID: agent.ID})
 			must(err)
@@ -57,5 +63,22 @@ func TestDemoHasLabelledAgentsOfEveryHealthThatObeyAStop(t *testing.T) {
 	working, err := agents.Agents(ctx, workspace, fleet.Filter{Healths: []fleet.Health{fleet.Working}}, paging.Request{})
 	if must(err); len(working.Rows) > 0 {
 		t.Errorf("%s ignored its stop", working.Rows[0].Name)
+	}
+
+	inbox := apptest.Get[[]v1.Question](p, "/questions?status=pending")
+	if len(inbox) != 2 {
+		t.Fatalf("the inbox has %v", inbox)
+	}
+	for _, q := range inbox {
+		answer := `{"answer":"30 days"}`
+		if q.Kind == string(ask.KindCall) {
+			answer = `{"approve":true}`
+		}
+		p.Do(p.Admin, "POST /questions/"+q.ID+"/answer", answer).Expect(http.StatusOK)
+	}
+	p.RunJobs()
+	counts, err = agents.Counts(ctx, workspace)
+	if must(err); counts.Agents[fleet.Working] != len(inbox) {
+		t.Errorf("after the answers, the samples are %v", counts.Agents)
 	}
 }

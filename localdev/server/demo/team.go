@@ -39,8 +39,8 @@ func speakingFor(owner access.Owner) access.Principal {
 	return by
 }
 
-// AddBudgets gives a demo two budgets. They stop nothing, and are muted, since their address is made up.
-func AddBudgets(ctx context.Context, perch *app.App) error {
+// addBudgets gives a demo two budgets. They stop nothing, and are muted, since their address is made up.
+func addBudgets(ctx context.Context, perch *app.App) error {
 	rules := alert.New(perch.Table, perch.Vault, perch.Fleet, perch.Access, anyAddress{}, channel.NewSender(&http.Client{}, nil, perch.Now), delivery.Config{}, perch.Now, perch.Log)
 	for _, f := range []alert.Fields{
 		{Name: new("Sample budget for each person"), Period: new("day"), Each: new("person"), MaxCostUSD: new(10.0)},
@@ -49,7 +49,7 @@ func AddBudgets(ctx context.Context, perch *app.App) error {
 		f.Condition, f.Channel, f.URL = new(string(alert.OnBudget)), new("slack"), new("https://sample.invalid/webhook")
 		f.MutedUntil = new(perch.Now().AddDate(1, 0, 0).Format(time.RFC3339))
 		if _, _, err := rules.CreateRule(ctx, author, f); err != nil {
-			return fmt.Errorf("add the demo's budgets: %w", err)
+			return fmt.Errorf("add a budget: %w", err)
 		}
 	}
 	return nil
