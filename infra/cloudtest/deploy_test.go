@@ -89,7 +89,7 @@ func (s *story) deploy(t *testing.T) {
 		"RegistryUrl="+s.registry.URL, "RetentionDays=30", "DomainName=")
 	s.deployed = s.aws.find(t, "team", adminKeyIn(t, printed))
 	s.agent = s.createKey(t, "agent")
-	says(t, printed, "Perch is running at "+s.URL, "claude mcp add --transport http perch "+s.URL+"/mcp")
+	says(t, printed, "Perch is running at "+s.URL, "perch login "+s.URL)
 	says(t, printed, "Warning: Lambda runs only "+concurrencyQuota+" invocations", "Warning: SES is in its sandbox")
 	says(t, printed, "Read it by its name, which has a slash", "Deliver the alert", "Model: builtin embeds", "Mail: the mail service accepts Perch")
 	if got := s.parameters(t); got["AllowHosts"] != "127.0.0.1,a.example" || got["DomainName"] != "" {

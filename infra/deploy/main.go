@@ -102,12 +102,15 @@ func welcome(name string, deployed stack.Stack, first access.NewKey) {
 	}
 	showKey(first)
 	fmt.Printf(`
-Make a key for your agents, and give it to a client:
+Sign in there with an admin key, and invite yourself and your team under
+Settings, People. Each person then connects their coding client:
+
+  perch login %[2]s
+  perch setup claude
+
+docs/team.md goes on from here to your first approval. A program with no person
+at it takes PERCH_URL=%[2]s and a key in PERCH_API_KEY:
 
   bin/perch keys create --stack %[1]s
-  claude mcp add --transport http perch %[2]s/mcp --header "Authorization: Bearer KEY"
-
-Other MCP clients take the same URL and header. For perch's own commands, set
-PERCH_URL=%[2]s and PERCH_API_KEY.
 `, name, deployed.URL)
 }

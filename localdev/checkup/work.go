@@ -91,7 +91,7 @@ func (c *checker) checkSearch(ctx context.Context) {
 	case model.Outcome == jobstatus.Off:
 		c.add("Model", Skipped, "turned off, so search is by keyword only", "")
 	case model.Outcome == jobstatus.Untried:
-		c.add("Model", Skipped, "the built-in one is fetched when a document needs it; a search then tries it", "")
+		c.add("Model", Skipped, "the built-in one is not loaded until a document or a search needs it", "")
 	default:
 		c.add("Model", Failed, withCause(model.Embedder+" does not embed, so search is by keyword only", model.Probe), modelRemedies[model.Embedder])
 	}

@@ -88,7 +88,7 @@ func (c agentsCommand) draw(ctx context.Context, env *Env) ([]byte, error) {
 	case len(agents) == 0:
 		screen.WriteString("No agents. Connect one with `perch setup claude`, or `perch run --name NAME -- COMMAND`.\n")
 	default:
-		rows := [][]string{{"NAME", "HEALTH", "STATE", "RUNS", "LAST SEEN", "MESSAGE"}}
+		rows := [][]string{{"NAME", "HEALTH", "STATE", "LIVE RUNS", "LAST SEEN", "MESSAGE"}}
 		for _, a := range agents {
 			rows = append(rows, agentRow(a))
 		}

@@ -245,6 +245,6 @@ func (r *indexRun) report() {
 	}
 	fmt.Fprintf(r.env.Stdout, "%d indexed, %d unchanged, %d deleted, %d failed, %d skipped\n", r.indexed, r.unchanged, r.deleted, len(r.failures), len(r.Skipped))
 	if r.pending > 0 {
-		fmt.Fprintln(r.env.Stdout, "All is found by keyword now. Some is found by meaning only once the model has read it, in the background.")
+		fmt.Fprintln(r.env.Stdout, "Search finds them by keyword now, and by meaning once the model has read them in the background.")
 	}
 }

@@ -67,17 +67,25 @@ func (c serveCommand) Run(ctx context.Context, env *Env) error {
 			o.Settings.Port, o.Stderr, o.AnyPort = user.Daemon.Port, io.Discard, true
 		}
 	}
-	o.Ready = func(url string, daemon config.Daemon, firstKey string) { greet(env, url, o.DataDir, daemon, firstKey) }
+	o.Ready = func(url string, daemon config.Daemon, firstKey string) {
+		c.greet(env, url, o.DataDir, daemon, firstKey)
+	}
 	return server.Serve(ctx, o)
 }
 
-// greet says where Perch is. Keys are printed only on the start that makes the first.
-func greet(env *Env, url, dataDir string, daemon config.Daemon, firstKey string) {
+// greet says where Perch is, and how to connect to it. Keys are printed only on the start that makes the first.
+func (c serveCommand) greet(env *Env, url, dataDir string, daemon config.Daemon, firstKey string) {
 	fmt.Fprintf(env.Stdout, "Perch is running at %s\nIts data is in %s\n\n", url, dataDir)
-	agentKey := "$(perch keys create --quiet)"
+	header := "" // without which the client signs in by itself
 	if firstKey != "" {
-		agentKey = daemon.AgentKey
+		header = fmt.Sprintf(` --header "Authorization: Bearer %s"`, daemon.AgentKey)
 		fmt.Fprintf(env.Stdout, "Sign in with this admin key. It is shown only once:\n\n  %s\n\n", firstKey)
 	}
-	fmt.Fprintf(env.Stdout, "Connect Claude Code:\n\n  claude mcp add --transport http perch %s/mcp --header \"Authorization: Bearer %s\"\n\n", url, agentKey)
+	lead := "Connect Claude Code"
+	if !c.Demo && c.Data == "" { // the other commands find only this Perch by themselves
+		// The program is named as it was started, since in a clone it is not on the PATH.
+		fmt.Fprintf(env.Stdout, "Connect a coding client, with hooks that report every session:\n\n  %s setup claude\n\n", os.Args[0])
+		lead = "Or give Claude Code only Perch's tools"
+	}
+	fmt.Fprintf(env.Stdout, "%s:\n\n  claude mcp add --transport http perch %s/mcp%s\n\n", lead, url, header)
 }

@@ -67,7 +67,7 @@ func describePerch(ctx context.Context, perch *client.Client, endpoint config.En
 	return append(rows,
 		[]string{"Daemon", fmt.Sprintf("version %s, process %d, started %s", status.Version, status.PID, humanize.Time(status.StartedAt))},
 		[]string{"Data", status.DataDir},
-		[]string{"Connectors", fmt.Sprint(status.Clients)})
+		[]string{"Connectors", fmt.Sprintf("%d in the last hour", status.Clients)})
 }
 
 func findingRows(report checkup.Report) (rows [][]string) {

@@ -173,7 +173,7 @@ func TestTheFirstKeyIsPrintedOnceAndASignalEndsPerchCleanly(t *testing.T) {
 		return printed.String(), daemon
 	}
 	first, daemon := serve()
-	for _, want := range []string{daemon.URL, "Sign in with this admin key", "claude mcp add"} {
+	for _, want := range []string{daemon.URL, "Sign in with this admin key", " setup claude\n", "claude mcp add", daemon.AgentKey} {
 		if !strings.Contains(first, want) {
 			t.Errorf("the first start does not print %q:\n%s", want, first)
 		}

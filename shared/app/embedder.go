@@ -45,12 +45,13 @@ func (o Options) describeEmbedder(ctx context.Context) jobstatus.Embedder {
 	return described
 }
 
-// tryModel leaves the built-in model alone on one machine, where asking it would start a download.
+// tryModel leaves the built-in model alone on one machine until it is loaded, as asking it could start a download.
 func (o Options) tryModel(ctx context.Context) error {
+	builtin, isBuiltin := o.Embedder.(interface{ Loaded() bool })
 	switch {
 	case o.Embedder.ID() == "":
 		return jobstatus.ErrOff
-	case o.Local && o.Settings.Embedder == "builtin":
+	case o.Local && isBuiltin && !builtin.Loaded():
 		return jobstatus.ErrUntried
 	}
 	_, err := o.Embedder.Embed(ctx, []string{"ready"})

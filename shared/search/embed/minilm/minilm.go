@@ -61,5 +61,8 @@ func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) 
 	return current.weights.embed(ctx, texts)
 }
 
+// Loaded reports whether the model has embedded before, and so needs no download.
+func (m *Model) Loaded() bool { return m.loaded.Load() != nil }
+
 // Close ends a download that is under way.
 func (m *Model) Close() { m.file.Close() }
