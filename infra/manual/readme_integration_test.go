@@ -14,8 +14,8 @@ import (
 	"testing"
 )
 
-// The first block is `make dev` and `make test`, which CI runs itself. The rest
-// runs beside that server, on a free port in place of 3000.
+// The first block's commands have tests of their own. The rest runs beside
+// `make dev`, on a free port in place of 3000.
 func TestIntegrationQuickStart(t *testing.T) {
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(read(t, filepath.Join(root, "README.md"))), -1)
 	if len(blocks) < 2 || !strings.HasPrefix(blocks[0][1], "make dev ") {
@@ -51,10 +51,11 @@ func TestIntegrationQuickStart(t *testing.T) {
 	for _, block := range blocks[1:] {
 		script += strings.ReplaceAll(block[1], "http://127.0.0.1:3000", address)
 	}
+	script += "bin/perch status\n"
 	shell := exec.Command("bash", "-euc", script)
 	shell.Dir, shell.Env = root, env
 	output, err := shell.CombinedOutput()
-	for _, want := range []string{`(?m)^hello +done`, ` 0 failed`, `(?m)^docs/\w+\.md, lines .*%`, `"status":"ok"`} {
+	for _, want := range []string{`(?m)^hello +done`, ` 0 failed`, `(?m)^docs/\w+\.md, lines .*%`, `"status":"ok"`, `(?m)^ok +Model`} {
 		if err != nil || !regexp.MustCompile(want).Match(output) {
 			t.Fatalf("want %s, got %v:\n%s", want, err, output)
 		}
