@@ -54,6 +54,7 @@ func (s *site) populate(agents int) {
 		})
 	}
 	s.check(writers.Wait())
+	s.RunJobs("migration")
 	s.rollUp()
 }
 
@@ -147,4 +148,11 @@ func BenchmarkPages(b *testing.B) {
 func BenchmarkIdlePoll(b *testing.B) {
 	units, _ := idlePollUnits(b)
 	b.ReportMetric(units, "read-units")
+}
+
+// BenchmarkOverviewUnits counts what DynamoDB would bill for the overview of 20 working agents.
+func BenchmarkOverviewUnits(b *testing.B) {
+	load, refresh := overviewUnits(b, 3)
+	b.ReportMetric(load, "read-units/load")
+	b.ReportMetric(refresh, "read-units/refresh")
 }

@@ -45,6 +45,7 @@ var Migrations = []migrate.Step{
 	fleet.ListMissedSchedules,
 	rollup.MoveAgentUsage,
 	rollup.MoveRemainingUsage,
+	fleet.IndexNames,
 }
 
 // secretUpgrades seals what format 1 stored in clear.

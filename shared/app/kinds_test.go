@@ -56,7 +56,7 @@ func TestMigrationStepsKeepTheirNamesAndOrder(t *testing.T) {
 	for _, step := range app.Migrations {
 		names = append(names, step.Name)
 	}
-	if want := []string{"stop-authors", "prune-tasks", "history-expiry", "run-classes", "missed-schedules", "agent-usage", "deleted-agent-usage"}; !slices.Equal(names, want) {
+	if want := []string{"stop-authors", "prune-tasks", "history-expiry", "run-classes", "missed-schedules", "agent-usage", "deleted-agent-usage", "name-index"}; !slices.Equal(names, want) {
 		t.Errorf("got %q: stored tables know the steps %q, so add yours last, here too", names, want)
 	}
 }

@@ -126,12 +126,12 @@ func (s *Service) newAgent(workspace, name string) Agent {
 // create stores a new agent. It is in the list at once, and counted by the job.
 func (a Agent) create(nameItem table.Item, sum summary, now time.Time) []table.Op {
 	sum.AgentID, sum.Name, sum.RegisteredAt, sum.Health = a.ID, a.Name, a.RegisteredAt, cmp.Or(sum.Health, Done)
-	return []table.Op{
+	return append(a.indexOps(),
 		table.Put(nameItem.With(named{a.ID})),
 		table.Put(table.Item{Key: a.ref().key(profileSK)}.With(a)),
 		sum.put(table.Item{Key: a.ref().key(summarySK)}, a.Workspace),
 		a.announce(Change{Kind: ChangeRegistered}, now),
-	}
+	)
 }
 
 // Expect changes when an agent's reports are expected, live runs included.

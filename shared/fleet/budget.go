@@ -50,7 +50,7 @@ func (s *Service) listedRuns(ctx context.Context, queries []table.Query, wanted 
 				kept = append(kept, it)
 			}
 		}
-		listed, err := s.readEntries(ctx, kept, func(table.Item) string { return "" })
+		listed, err := s.newEntryReader(RunFilter{}).read(ctx, kept, func(table.Item) string { return "" })
 		for _, l := range listed {
 			runs = append(runs, l.view)
 		}

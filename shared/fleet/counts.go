@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
@@ -90,38 +89,28 @@ func (s *Service) recount(ctx context.Context, at ref, from, to summary) (table.
 
 // Counts returns a workspace's counts. Its cost does not grow with the fleet.
 func (s *Service) Counts(ctx context.Context, workspace string) (Counts, error) {
-	shards, err := table.Records[tally](ctx, s.table, table.Query{PK: countsPK(workspace)})
-	if err != nil {
-		return Counts{}, fmt.Errorf("count agents: %w", err)
-	}
+	counts, _, err := s.readCounts(ctx, workspace)
+	return counts, err
+}
+
+// readCounts also returns the versions of the counts' items.
+func (s *Service) readCounts(ctx context.Context, workspace string) (counts Counts, versions []string, err error) {
 	total := tally{}
-	for _, shard := range shards {
+	for it, err := range table.All(ctx, s.table, table.Query{PK: countsPK(workspace)}) {
+		if err != nil {
+			return Counts{}, nil, fmt.Errorf("count agents: %w", err)
+		}
+		shard, err := table.Decode[tally](it)
+		if err != nil {
+			return Counts{}, nil, err
+		}
 		total.add(shard, 1)
+		versions = append(versions, it.Version)
 	}
-	return total.counts(), nil
+	return total.counts(), versions, nil
 }
 
 // Totals returns all that a workspace has had, as of the latest sweep.
 func (s *Service) Totals(ctx context.Context, workspace string) (rollup.Totals, error) {
 	return rollup.ReadTotals(ctx, s.table, workspace)
-}
-
-// Version returns a value that changes when anything in a workspace's fleet
-// does, and every five minutes for what only ages. It costs three read units.
-func (s *Service) Version(ctx context.Context, workspace string) (string, error) {
-	queries := []table.Query{{PK: countsPK(workspace)}}
-	for shard := range feedShards {
-		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true, Limit: 1})
-	}
-	parts := []string{table.Stamp(s.now().Truncate(5 * time.Minute))}
-	for _, q := range queries {
-		found, err := s.table.Query(ctx, q)
-		if err != nil {
-			return "", fmt.Errorf("read version: %w", err)
-		}
-		for _, it := range found.Items {
-			parts = append(parts, it.Version)
-		}
-	}
-	return table.Hash(parts...), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"perch/shared/access"
@@ -43,7 +44,7 @@ func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID 
 			table.Remove(at.key(profileSK)), table.Remove(at.key(scheduleSK)),
 			agent.announce(Change{Kind: ChangeDeleted}, s.now()), by.Audit(s.now(), "deleted agent", agent.Name),
 		}
-		for _, key := range agent.nameKeys() {
+		for _, key := range slices.Concat(agent.nameKeys(), agent.indexKeys()) {
 			ops = append(ops, table.Remove(key))
 		}
 		for _, other := range s.onDeletion {

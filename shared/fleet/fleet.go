@@ -67,6 +67,7 @@ type Service struct {
 	writers fair.Turns[Target]
 	// visits orders what this instance's jobs do.
 	visits *fair.Pool
+	readCaches
 	// onDeletion has other domains delete what they keep of an agent.
 	onDeletion []func(Agent) table.Op
 	// onTermEnd, unless nil, has the questions of a run that ends or is stopped withdrawn.
@@ -79,7 +80,7 @@ func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *
 		config.Kinds = RecordKinds
 	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
-	return &Service{table: t, config: config, clock: now, log: log, prices: price.New(t, now), ids: ids, visits: newVisits()}
+	return &Service{table: t, config: config, clock: now, log: log, prices: price.New(t, now), ids: ids, readCaches: newReadCaches(), visits: newVisits()}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }

@@ -46,11 +46,15 @@ func (s *Service) Timeline(ctx context.Context, by access.Principal, agentID, ru
 
 // Feed lists the activity of all a workspace's agents, the latest to arrive first.
 func (s *Service) Feed(ctx context.Context, by access.Principal, r paging.Request) (paging.Of[Event], error) {
-	queries := []table.Query{errorFeed(by.Workspace)}
+	return s.readEvents(ctx, by, r, feeds(by.Workspace)...)
+}
+
+func feeds(workspace string) []table.Query {
+	queries := []table.Query{errorFeed(workspace)}
 	for shard := range feedShards {
-		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(by.Workspace, shard), Reverse: true})
+		queries = append(queries, table.Query{Index: table.ByB, PK: feedPK(workspace, shard), Reverse: true})
 	}
-	return s.readEvents(ctx, by, r, queries...)
+	return queries
 }
 
 // Errors lists the errors of all a workspace's agents, the latest to arrive first.

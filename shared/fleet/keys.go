@@ -18,7 +18,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "run, listed", PK: "{ws}#RUNS#{agent}", SK: "{start}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "run marker", PK: "{ws}#A#{agent}", SK: openPrefix + "{class}", Retention: kind.Temporary, DeletedWith: kind.Agent},
 	{Name: "troubled run", PK: "{ws}#TROUBLE#{agent}", SK: "{time}", Retention: kind.Temporary, DeletedWith: kind.Agent},
-	{Name: "profile", PK: "{ws}#A#{agent}", SK: profileSK, DeletedWith: kind.Agent},
+	profileKind,
 	{Name: "summary", PK: "{ws}#A#{agent}", SK: summarySK, DeletedWith: kind.Agent},
 	scheduleKind,
 	eventKind(KindStatus), eventKind(KindError), eventKind(KindToolCall), eventKind(KindUsage), eventKind(KindMessage),
@@ -26,6 +26,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	rollup.TotalsKind,
 	{Name: "daily usage", PK: "{ws}#USE#{shard}", SK: "{month}", Retention: kind.Inactive},
 	{Name: "agent name", PK: "{ws}#N#{hash}", SK: "NAME", DeletedWith: kind.Agent},
+	nameIndexKind,
 	{Name: "run id", PK: "{ws}#N#{hash}", SK: "RUN", Retention: kind.Temporary},
 	{Name: "stopped run, by id", PK: "{ws}#STOPPED#{hash}", SK: "{agent}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "run of a credential", PK: "{ws}#VIA#{hash}", SK: "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent},
@@ -43,6 +44,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 
 var (
 	runKind      = kind.Kind{Name: "run", PK: "{ws}#R#{agent}#{run}", SK: runSK, Retention: kind.Inactive, DeletedWith: kind.Agent, Queue: SweepQueue}
+	profileKind  = kind.Kind{Name: "profile", PK: "{ws}#A#{agent}", SK: profileSK, DeletedWith: kind.Agent}
 	scheduleKind = kind.Kind{Name: "schedule", PK: "{ws}#A#{agent}", SK: scheduleSK, DeletedWith: kind.Agent, Queue: SweepQueue}
 	pruneKind    = kind.Kind{Name: "retention task", PK: "{ws}#TASK#all", SK: pruneTask, Retention: kind.Temporary, Queue: RetentionQueue}
 )

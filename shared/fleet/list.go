@@ -1,12 +1,10 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"perch/shared/base/fault"
 	"perch/shared/store/paging"
@@ -21,128 +19,128 @@ type Filter struct {
 	Name string
 }
 
+func (f Filter) keeps(h Health) bool { return len(f.Healths) == 0 || slices.Contains(f.Healths, h) }
+
+// agentReader reads the agents of some summaries, and leaves out those that are gone.
+type agentReader func(ctx context.Context, summaries []table.Item) ([]*agentState, error)
+
 // listed is an agent with its place in the list.
 type listed struct {
-	view     AgentView
+	state    *agentState
 	position string
 }
 
 // Agents lists a workspace's agents, the most recently heard first and those
 // never heard last. Which agents are on a page follows their summaries; what
-// it shows of each, and their order on it, is current.
+// it shows of each, and their order on it, is current. Concurrent callers may
+// get the same rows, so none may change them.
 func (s *Service) Agents(ctx context.Context, workspace string, f Filter, r paging.Request) (paging.Of[AgentView], error) {
+	question := fmt.Sprintf("%q %q %q %d %d %q", workspace, f.Healths, f.Name, r.Limit, r.Offset, r.Cursor)
+	return s.lists.Do(ctx, question, func(ctx context.Context) (paging.Of[AgentView], error) {
+		return s.listAgents(ctx, workspace, f, r, s.readListed)
+	})
+}
+
+func (s *Service) listAgents(ctx context.Context, workspace string, f Filter, r paging.Request, read agentReader) (paging.Of[AgentView], error) {
 	for _, h := range f.Healths {
 		if err := fault.OneOf("health", h, Healths); err != nil {
 			return paging.Of[AgentView]{}, err
 		}
 	}
-	wanted := func(h Health) bool { return len(f.Healths) == 0 || slices.Contains(f.Healths, h) }
-	var queries []table.Query
-	for _, h := range Healths {
-		if wanted(h) {
-			// A fleet is mostly of one health, so no partition gets less than a page.
-			queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: r.Size() + 2})
-		}
+	summaries, err := s.filtered(ctx, workspace, f, r)
+	if err != nil {
+		return paging.Of[AgentView]{}, fmt.Errorf("list agents: %w", err)
 	}
-	if f.Name != "" {
-		for i := range queries {
-			queries[i].Limit = paging.Whole
-		}
-	}
-	summaries, _ := paging.Items(ctx, s.table, r, queries...)
-	agents := inBatches(matching(summaries, f.Name, r.Offset), min(r.Size()+1, 200), func(items []table.Item) ([]listed, error) {
-		return s.readListed(ctx, items)
+	agents := inBatches(distinct(summaries, r.Offset), min(r.Size()+1, 200), func(items []table.Item) ([]listed, error) {
+		states, err := read(ctx, items)
+		return withPositions(states, items), err
 	})
 	r.Offset = 0
-	found, err := paging.Take(r, agents, func(l listed) string { return l.position }, func(l listed) (AgentView, bool, error) {
-		return l.view, wanted(l.view.Health), nil
+	found, err := paging.Take(r, agents, func(l listed) string { return l.position }, func(l listed) (*AgentView, bool, error) {
+		view := l.state.view(s.now())
+		return &view, f.keeps(view.Health), nil
 	})
 	if err != nil {
-		return found, fmt.Errorf("list agents: %w", err)
+		return paging.Of[AgentView]{}, fmt.Errorf("list agents: %w", err)
 	}
-	slices.SortStableFunc(found.Rows, func(a, b AgentView) int { return b.LastSeen.Compare(a.LastSeen) })
-	return found, nil
+	slices.SortStableFunc(found.Rows, func(a, b *AgentView) int { return b.LastSeen.Compare(a.LastSeen) })
+	return paging.Map(found, func(view *AgentView) AgentView { return *view }), nil
 }
 
-// FindAgents returns up to limit agents that Filter.Name would keep: the one of
-// exactly that name, then those whose name begins so, then the rest, each by recency.
-func (s *Service) FindAgents(ctx context.Context, workspace, typed string, limit int) ([]AgentView, error) {
+// filtered yields the summaries that a filter keeps, in the list's order, from the request's cursor on.
+func (s *Service) filtered(ctx context.Context, workspace string, f Filter, r paging.Request) (iter.Seq2[table.Item, error], error) {
+	search := newNameSearch(workspace, f.Name, anywhere)
+	if search.text == "" {
+		// A fleet is mostly of one health, so no partition gets less than a page.
+		return s.summaries(ctx, workspace, f, r, r.Size()+2), nil
+	}
+	return s.named(ctx, search, f, r)
+}
+
+// summaries yields those that are filed under the filter's healths, reading batch of each at a time.
+func (s *Service) summaries(ctx context.Context, workspace string, f Filter, r paging.Request, batch int) iter.Seq2[table.Item, error] {
 	var queries []table.Query
 	for _, h := range Healths {
-		queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: paging.Whole})
-	}
-	summaries, _ := paging.Items(ctx, s.table, paging.Request{}, queries...)
-	typed = strings.ToLower(strings.TrimSpace(typed))
-	var exact, beginning, others []table.Item
-	for it, err := range matching(summaries, typed, 0) {
-		if err != nil {
-			return nil, fmt.Errorf("find agents: %w", err)
-		}
-		sum, err := table.Decode[summary](it)
-		if err != nil {
-			return nil, err
-		}
-		switch name := strings.ToLower(sum.Name); {
-		case name == typed:
-			exact = append(exact, it)
-		case strings.HasPrefix(name, typed) && len(beginning) < limit:
-			beginning = append(beginning, it)
-		case len(others) < limit:
-			others = append(others, it)
+		if f.keeps(h) {
+			queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: batch})
 		}
 	}
-	best := slices.Concat(exact, beginning, others)
-	found, err := s.readListed(ctx, best[:min(len(best), limit)])
-	agents := make([]AgentView, len(found))
-	for i, l := range found {
-		agents[i] = l.view
-	}
-	return agents, err
+	items, _ := paging.Items(ctx, s.table, r, queries...)
+	return items
 }
 
-// matching yields, after the first skip, the summaries whose name contains
-// text. An agent that a lagging index has in two places comes once.
-func matching(summaries iter.Seq2[table.Item, error], text string, skip int) iter.Seq2[table.Item, error] {
-	text = strings.ToLower(strings.TrimSpace(text))
-	encoded := bytes.Trim(table.Encode(text), `"`)
+// distinct yields summaries after the first skip. An agent that a lagging index has in two places comes once.
+func distinct(summaries iter.Seq2[table.Item, error], skip int) iter.Seq2[table.Item, error] {
 	return func(yield func(table.Item, error) bool) {
 		seen := map[string]bool{}
 		for it, err := range summaries {
-			if err == nil && text != "" && text != refOf(it.Key).id {
-				if !bytes.Contains(bytes.ToLower(it.Data), encoded) { // far cheaper than decoding
-					continue
-				}
-				var sum summary
-				if sum, err = table.Decode[summary](it); err == nil && !strings.Contains(strings.ToLower(sum.Name), text) {
-					continue
-				}
-			}
 			if err == nil && seen[it.PK] {
 				continue
 			}
 			seen[it.PK] = true
-			skip--
-			if (err != nil || skip < 0) && !yield(it, err) {
+			if (err != nil || len(seen) > skip) && !yield(it, err) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Service) readListed(ctx context.Context, summaries []table.Item) ([]listed, error) {
+func (s *Service) readListed(ctx context.Context, summaries []table.Item) ([]*agentState, error) {
 	refs := make([]ref, len(summaries))
-	positions := make(map[ref]string, len(summaries))
 	for i, it := range summaries {
 		refs[i] = refOf(it.Key)
-		positions[refs[i]] = it.A.SK
 	}
-	states, err := s.readAgents(ctx, refs)
-	if err != nil {
-		return nil, err
+	return s.readAgents(ctx, refs, s.decoded)
+}
+
+func withPositions(states []*agentState, summaries []table.Item) []listed {
+	positions := make(map[ref]string, len(summaries))
+	for _, it := range summaries {
+		positions[refOf(it.Key)] = it.A.SK
 	}
-	now, agents := s.now(), make([]listed, len(states))
+	agents := make([]listed, len(states))
 	for i, state := range states {
-		agents[i] = listed{state.view(now), positions[state.agent.ref()]}
+		agents[i] = listed{state: state, position: positions[state.agent.ref()]}
 	}
-	return agents, nil
+	return agents
+}
+
+// AgentName is an agent's id and name.
+type AgentName struct{ ID, Name string }
+
+// AgentNames names the first limit agents of the list, without reading them.
+func (s *Service) AgentNames(ctx context.Context, workspace string, limit int) ([]AgentName, error) {
+	items, err := table.Collect(distinct(s.summaries(ctx, workspace, Filter{}, paging.Request{}, limit), 0), limit)
+	if err != nil {
+		return nil, fmt.Errorf("list agents' names: %w", err)
+	}
+	names := make([]AgentName, len(items))
+	for i, it := range items {
+		sum, err := decodeCached[summary](s.decoded, it)
+		if err != nil {
+			return nil, err
+		}
+		names[i] = AgentName{ID: sum.AgentID, Name: sum.Name}
+	}
+	return names, nil
 }

@@ -62,14 +62,15 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 	}
 	entries, position := paging.Items(ctx, s.table, r, queries...)
 	seen := map[string]bool{} // a lagging index can have a run in two lists
+	reader := s.newEntryReader(f)
 	runs := inBatches(entries, min(r.Size()+1, 200), func(entries []table.Item) ([]listedRun, error) {
-		return s.readEntries(ctx, entries, position)
+		return reader.read(ctx, entries, position)
 	})
 	found, err := paging.Take(r, runs, func(l listedRun) string { return l.position }, func(l listedRun) (RunView, bool, error) {
 		repeated := seen[l.position]
 		seen[l.position] = true
 		run := l.view
-		return run, !repeated && f.keeps(run.Health, run.Attention != "") && f.Finds(run.AgentID, run.AgentName, run.ID, RunLabel(run.ID)), nil
+		return run, !repeated && f.keeps(run.Health, run.Attention != ""), nil
 	})
 	if err != nil {
 		return found, fmt.Errorf("list runs: %w", err)
@@ -112,7 +113,7 @@ func (s *Service) FindRuns(ctx context.Context, workspace, typed string, limit i
 	if err != nil {
 		return nil, fmt.Errorf("find runs: %w", err)
 	}
-	listed, err := s.readEntries(ctx, found.Items, func(table.Item) string { return "" })
+	listed, err := s.newEntryReader(RunFilter{}).read(ctx, found.Items, func(table.Item) string { return "" })
 	var runs []RunView
 	for _, l := range listed {
 		if strings.HasSuffix(strings.ToLower(l.view.ID), strings.ToLower(end)) && len(runs) < limit {
@@ -123,45 +124,79 @@ func (s *Service) FindRuns(ctx context.Context, workspace, typed string, limit i
 	return runs, err
 }
 
-// readEntries reads the runs of entries with their agents, and leaves out those that are gone.
-func (s *Service) readEntries(ctx context.Context, entries []table.Item, position func(table.Item) string) ([]listedRun, error) {
+// entryReader reads the runs of entries, a batch at a time, and each of their agents once.
+type entryReader struct {
+	*Service
+	filter RunFilter
+	// agents has only their ids and names, and the zero Agent for one that is gone.
+	agents map[ref]Agent
+}
+
+func (s *Service) newEntryReader(f RunFilter) entryReader {
+	return entryReader{Service: s, filter: f, agents: map[ref]Agent{}}
+}
+
+// read leaves out the runs that are gone and, without reading them, those that the filter's text does not find.
+func (r entryReader) read(ctx context.Context, entries []table.Item, position func(table.Item) string) ([]listedRun, error) {
+	if err := r.readProfiles(ctx, entries); err != nil {
+		return nil, err
+	}
 	var keys []table.Key
-	runKeys, at := make([]table.Key, len(entries)), map[table.Key]int{}
-	for i, it := range entries {
-		n, err := table.Decode[entry](it)
+	var positions []string
+	for _, it := range entries {
+		n, err := decodeCached[entry](r.decoded, it)
 		if err != nil {
 			return nil, err
 		}
-		runKeys[i] = refOf(it.Key).runKey(n.RunID)
-		for _, key := range []table.Key{refOf(it.Key).key(profileSK), runKeys[i]} {
-			if _, asked := at[key]; !asked {
-				at[key], keys = len(keys), append(keys, key)
-			}
+		agent := r.agents[refOf(it.Key)]
+		key := agent.ref().runKey(n.RunID)
+		// A lagging index can have a run in two lists.
+		if agent.ID != "" && r.filter.Finds(agent.ID, agent.Name, n.RunID, RunLabel(n.RunID)) && !slices.Contains(keys, key) {
+			keys, positions = append(keys, key), append(positions, position(it))
 		}
 	}
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	items, err := s.table.Get(ctx, keys...)
+	items, err := r.table.Get(ctx, keys...)
 	if err != nil {
 		return nil, err
 	}
-	var listed []listedRun
-	agents, now := map[ref]Agent{}, s.now()
-	for i, it := range entries {
-		of := refOf(it.Key)
-		if _, decoded := agents[of]; !decoded {
-			if agents[of], err = table.Decode[Agent](items[at[of.key(profileSK)]]); err != nil {
-				return nil, err
-			}
-		}
-		run, err := decodeRun(items[at[runKeys[i]]])
+	listed, now := make([]listedRun, 0, len(items)), r.now()
+	for i, it := range items {
+		run, err := decodeCached[Run](r.decoded, it)
 		if err != nil {
 			return nil, err
 		}
-		if run.item.Exists() && agents[of].ID != "" {
-			listed = append(listed, listedRun{view: run.view(agents[of], now), position: position(it)})
+		if it.Exists() {
+			listed = append(listed, listedRun{view: run.view(r.agents[refOf(it.Key)], now), position: positions[i]})
 		}
 	}
 	return listed, nil
+}
+
+func (r entryReader) readProfiles(ctx context.Context, entries []table.Item) error {
+	var keys []table.Key
+	for _, it := range entries {
+		at := refOf(it.Key)
+		if _, asked := r.agents[at]; !asked {
+			r.agents[at] = Agent{}
+			keys = append(keys, at.key(profileSK))
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	profiles, err := r.table.Get(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	for _, it := range profiles {
+		agent, err := decodeCached[Agent](r.decoded, it)
+		if err != nil {
+			return err
+		}
+		r.agents[refOf(it.Key)] = Agent{Workspace: agent.Workspace, ID: agent.ID, Name: agent.Name}
+	}
+	return nil
 }

@@ -35,7 +35,7 @@ type agentState struct {
 }
 
 func (s *Service) readAgent(ctx context.Context, at ref) (*agentState, error) {
-	states, err := s.readAgents(ctx, []ref{at})
+	states, err := s.readAgents(ctx, []ref{at}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (s *Service) readAgent(ctx context.Context, at ref) (*agentState, error) {
 // readCurrent is readAgent without the finished runs that wait for their own
 // drain, of which a busy agent has many. It is enough to take in a success.
 func (s *Service) readCurrent(ctx context.Context, at ref) (*agentState, error) {
-	state, err := s.readPartition(ctx, at)
+	state, err := s.readPartition(ctx, at, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -67,13 +67,14 @@ func (s *Service) readCurrent(ctx context.Context, at ref) (*agentState, error) 
 }
 
 // readAgents reads agents in two rounds of calls, and leaves out those that are gone.
-func (s *Service) readAgents(ctx context.Context, refs []ref) ([]*agentState, error) {
+// Only a caller that will write nothing of them may give a cache.
+func (s *Service) readAgents(ctx context.Context, refs []ref, cache *decodedItems) ([]*agentState, error) {
 	states := make([]*agentState, len(refs))
 	var reads errgroup.Group
 	reads.SetLimit(25)
 	for i, at := range refs {
 		reads.Go(func() (err error) {
-			states[i], err = s.readPartition(ctx, at)
+			states[i], err = s.readPartition(ctx, at, cache)
 			return err
 		})
 	}
@@ -96,7 +97,7 @@ func (s *Service) readAgents(ctx context.Context, refs []ref) ([]*agentState, er
 		return nil, err
 	}
 	for _, state := range states {
-		if state.runs, err = decodeRuns(items[:len(state.runIDs)]); err != nil {
+		if state.runs, err = decodeRuns(items[:len(state.runIDs)], cache); err != nil {
 			return nil, err
 		}
 		byRecency(state.runs)
@@ -105,15 +106,15 @@ func (s *Service) readAgents(ctx context.Context, refs []ref) ([]*agentState, er
 	return states, nil
 }
 
-func decodeRuns(items []table.Item) ([]storedRun, error) {
-	var runs []storedRun
+func decodeRuns(items []table.Item, cache *decodedItems) ([]storedRun, error) {
+	runs := make([]storedRun, 0, len(items))
 	for _, it := range items {
-		run, err := decodeRun(it)
+		run, err := decodeCached[Run](cache, it)
 		if err != nil {
 			return nil, err
 		}
 		if it.Exists() {
-			runs = append(runs, run)
+			runs = append(runs, storedRun{Run: run, item: it})
 		}
 	}
 	return runs, nil
@@ -127,7 +128,7 @@ func (s *Service) getRuns(ctx context.Context, keys []table.Key) ([]storedRun, e
 	if err != nil {
 		return nil, err
 	}
-	return decodeRuns(items)
+	return decodeRuns(items, nil)
 }
 
 // byRecency sorts runs, the most recently active first, and returns them.
@@ -140,7 +141,7 @@ func byRecency(runs []storedRun) []storedRun {
 
 // readPartition takes one query for a usual agent. For one with many runs it
 // skips from each class of marker to the next.
-func (s *Service) readPartition(ctx context.Context, at ref) (*agentState, error) {
+func (s *Service) readPartition(ctx context.Context, at ref, cache *decodedItems) (*agentState, error) {
 	state := &agentState{}
 	q := table.Query{PK: at.key("").PK, Reverse: true, Limit: runsPerClass + 3}
 	taken := map[string]int{}
@@ -150,7 +151,7 @@ func (s *Service) readPartition(ctx context.Context, at ref) (*agentState, error
 			return nil, err
 		}
 		for _, it := range items {
-			if err := state.take(it, taken); err != nil {
+			if err := state.take(it, taken, cache); err != nil {
 				return nil, err
 			}
 		}
@@ -170,19 +171,19 @@ func (s *Service) readPartition(ctx context.Context, at ref) (*agentState, error
 }
 
 // take keeps an item of the agent's partition. taken counts the markers of each class.
-func (a *agentState) take(it table.Item, taken map[string]int) (err error) {
+func (a *agentState) take(it table.Item, taken map[string]int, cache *decodedItems) (err error) {
 	switch {
 	case it.SK == profileSK:
-		a.agent, err = table.Decode[Agent](it)
+		a.agent, err = decodeCached[Agent](cache, it)
 	case it.SK == summarySK:
 		a.summaryItem = it
-		a.summary, err = table.Decode[summary](it)
+		a.summary, err = decodeCached[summary](cache, it)
 	case it.SK == scheduleSK:
 		a.watchItem = it
-		a.watch, err = table.Decode[scheduleWatch](it)
+		a.watch, err = decodeCached[scheduleWatch](cache, it)
 	case strings.HasPrefix(it.SK, openPrefix) && taken[markerClass(it.SK)] < runsPerClass:
 		var m marker
-		m, err = table.Decode[marker](it)
+		m, err = decodeCached[marker](cache, it)
 		if a.addRunID(m.RunID) {
 			taken[markerClass(it.SK)]++
 		}

@@ -123,7 +123,7 @@ func (s *Service) walk(ctx context.Context, workspace string, t *task, visit fun
 			refs = append(refs, at)
 		}
 	}
-	states, err := s.readAgents(ctx, refs)
+	states, err := s.readAgents(ctx, refs, nil)
 	if err != nil {
 		return false, err
 	}

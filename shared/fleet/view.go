@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
 
@@ -35,6 +36,13 @@ type AgentView struct {
 	// Activity counts events in each of the last 24 hours, oldest first. It is
 	// as fresh as the rollups.
 	Activity []int `json:"-"`
+}
+
+// ReplyBytes implements paging.Sized.
+func (v *AgentView) ReplyBytes() int {
+	const otherFields = 600
+	return otherFields + paging.TextBytes(v.Name, v.Description, string(v.Metadata), v.Message.Text, v.LastError.Text,
+		v.Run.ID, v.Lead.ID, v.Schedule.Cron, v.Schedule.Timezone)
 }
 
 // latest picks the run whose state the agent shows: the most recently active

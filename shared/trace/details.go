@@ -73,9 +73,6 @@ func (s *Service) List(ctx context.Context, by access.Principal, agentID, runID 
 	if err != nil {
 		return paging.Of[Listed]{}, err
 	}
-	if len(tree.Nodes) > 0 {
-		tree.Nodes[0].Cuts = slices.Concat(tree.Cuts, tree.Nodes[0].Cuts)
-	}
 	position := func(l Listed) string { return l.Node.TraceID + l.Node.ID }
 	first := 1 + slices.IndexFunc(tree.Nodes, func(n Node) bool { return after != "" && position(Listed{Node: n}) == after })
 	if after != "" && first == 0 {
@@ -92,6 +89,9 @@ func (s *Service) List(ctx context.Context, by access.Principal, agentID, runID 
 			}
 			listed, err := spans.list(ctx, some, withContent)
 			for _, row := range listed {
+				if row.Node.stored.node == tree.Nodes[0].stored.node {
+					row.Node.Cuts = slices.Concat(tree.Cuts, row.Node.Cuts)
+				}
 				if !yield(row, err) {
 					return
 				}

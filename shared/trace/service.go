@@ -3,6 +3,8 @@ package trace
 import (
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"perch/shared/base/fair"
 	"perch/shared/fleet"
 	"perch/shared/store/blob"
@@ -34,11 +36,13 @@ type Service struct {
 	// the conditional write of each pointer alone.
 	writers fair.Turns[ref]
 	recent  recentLogs
+	drawn   *lru.Cache[string, drawnTree]
 }
 
 // New returns the service.
 func New(c Config) *Service {
-	return &Service{table: c.Table, blobs: c.Blobs, fleet: c.Fleet, prices: c.Prices, retention: c.Retention, clock: c.Now}
+	drawn, _ := lru.New[string, drawnTree](keptTrees) // fails only for a size below 1
+	return &Service{drawn: drawn, table: c.Table, blobs: c.Blobs, fleet: c.Fleet, prices: c.Prices, retention: c.Retention, clock: c.Now}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }

@@ -79,14 +79,19 @@ func (t *Tree) ShowsContentTo(by access.Principal) bool {
 const maxNodes = 2 * MaxSpans
 
 // Tree reads the spans of a run, without opening a blob. A run that has none gives no nodes.
+// Other requests may get the same tree, so the caller must not change it.
 func (s *Service) Tree(ctx context.Context, workspace, agentID, runID string) (*Tree, error) {
 	run, err := s.fleet.Run(ctx, workspace, agentID, runID)
 	if err != nil {
 		return nil, err
 	}
-	listed, err := table.Collect(table.All(ctx, s.table, table.Query{PK: runTracesPK(workspace, run.AgentID, run.ID)}), 0)
+	tracesPK := runTracesPK(workspace, run.AgentID, run.ID)
+	listed, err := table.Collect(table.All(ctx, s.table, table.Query{PK: tracesPK}), 0)
 	if err != nil {
 		return nil, fmt.Errorf("list traces: %w", err)
+	}
+	if tree, err := s.kept(ctx, tracesPK, workspace, run, listed); err != nil || tree != nil {
+		return tree, err
 	}
 	// If not all fit, the latest are shown.
 	slices.SortStableFunc(listed, func(a, b table.Item) int { return cmp.Compare(b.A.SK, a.A.SK) })
@@ -114,7 +119,9 @@ func (s *Service) Tree(ctx context.Context, workspace, agentID, runID string) (*
 	if len(logs) < len(listed) {
 		tree.cut(fmt.Sprintf("The run has %d traces, of which the latest %d are shown.", len(listed), len(logs)))
 	}
-	tree.draw(slices.DeleteFunc(logs, func(l *log) bool { return l.run == nil || l.run.AgentID != run.AgentID || l.run.RunID != run.ID }), run.Internal.Meter)
+	ofOtherRun := func(l *log) bool { return l.run == nil || l.run.AgentID != run.AgentID || l.run.RunID != run.ID }
+	tree.draw(slices.DeleteFunc(slices.Clone(logs), ofOtherRun), run.Internal.Meter)
+	s.keep(tracesPK, drawnTree{tree: tree, meter: run.Internal.Meter}, logs)
 	return tree, nil
 }
 

@@ -11,7 +11,6 @@ import (
 	"perch/shared/base/fault"
 	"perch/shared/base/urlpath"
 	"perch/shared/fleet"
-	"perch/shared/store/paging"
 	"perch/web/frame"
 )
 
@@ -110,11 +109,11 @@ func (p pages) form(r *frame.Request) (_ frame.Reply, err error) {
 
 // agentChoices lists agents by name, with the chosen one even if it was deleted.
 func (p pages) agentChoices(r *frame.Request, chosenID string) (choices []choice[string], err error) {
-	agents, err := p.agents.Agents(r.Context(), r.Workspace, fleet.Filter{}, paging.Request{Limit: agentsOffered})
+	agents, err := p.agents.AgentNames(r.Context(), r.Workspace, agentsOffered)
 	if err != nil {
 		return nil, err
 	}
-	for _, agent := range agents.Rows {
+	for _, agent := range agents {
 		if agent.ID != chosenID {
 			choices = append(choices, choice[string]{Value: agent.ID, Label: agent.Name})
 		}

@@ -75,7 +75,7 @@ func Section(agents *fleet.Service, known *fixes.Service, traces *trace.Service,
 			{Label: "Usage", Path: "/usage", Icon: "coin", Order: 45},
 		},
 		Routes: []frame.Route{
-			show("/{$}", p.overview),
+			{Pattern: "GET /{$}", Need: access.View, Handle: p.liveOverview},
 			show("/agents/{id}", p.agent),
 			show("/agents/{id}/run", p.run),
 			{Pattern: "GET /agents/{id}/runs/{run...}", Need: access.View, Handle: runInPath},

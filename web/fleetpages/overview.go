@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"perch/shared/fleet"
-	"perch/shared/fleet/rollup"
 	"perch/shared/store/paging"
 	"perch/shared/trace"
 	"perch/web/frame"
@@ -20,7 +19,7 @@ const attentionFilter, mineFilter = "attention", "me"
 type overviewView struct {
 	Counts  fleet.Counts
 	Healths []fleet.Health
-	Day     rollup.Sums
+	Day     fleet.DayTotals
 	Unread  []trace.Unread
 	// LostSecrets counts those that lack their sealing key.
 	LostSecrets int
@@ -35,11 +34,21 @@ type overviewView struct {
 // Working is how many agents are working.
 func (v overviewView) Working() int { return v.Counts.Agents[fleet.Working] }
 
-func (p pages) overview(r *frame.Request) (frame.Page, error) {
-	ctx := r.Context()
-	counts, err := p.fleet.Counts(ctx, r.Workspace)
+// liveOverview takes the page's version and its counts from one read.
+func (p pages) liveOverview(r *frame.Request) (frame.Reply, error) {
+	glance, err := p.fleet.Glance(r.Context(), r.Workspace)
 	if err != nil {
-		return frame.Page{}, err
+		return nil, err
+	}
+	version := func(*frame.Request) (string, error) { return glance.Version, nil }
+	return frame.Live(version, func(r *frame.Request) (frame.Page, error) { return p.overview(r, glance) })(r)
+}
+
+func (p pages) overview(r *frame.Request, glance fleet.Glance) (page frame.Page, err error) {
+	ctx, counts := r.Context(), glance.Counts
+	listAgents := p.fleet.Agents
+	if r.Partial() {
+		listAgents = p.fleet.RefreshAgents
 	}
 	health, name, firstPage := r.Field("health"), r.Field("q"), r.Paging().Cursor == ""
 	ownerID := ""
@@ -50,7 +59,7 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 	if view.ListsRuns {
 		view.Runs, err = p.overviewRuns(r, ownerID, counts)
 	} else {
-		view.Agents, err = p.fleet.Agents(ctx, r.Workspace, fleet.Filter{Healths: healthsOf(health), Name: name}, r.Paging())
+		view.Agents, err = listAgents(ctx, r.Workspace, fleet.Filter{Healths: healthsOf(health), Name: name}, r.Paging())
 	}
 	if err != nil {
 		return frame.Page{}, err
@@ -79,8 +88,7 @@ func (p pages) overview(r *frame.Request) (frame.Page, error) {
 			return frame.Page{}, err
 		}
 	}
-	stats, err := p.fleet.Stats(ctx, r.Workspace, "", rollup.Day)
-	view.Day = stats.Total
+	view.Day, err = p.fleet.LastDay(ctx, glance)
 
 	title := "Overview"
 	if n := counts.NeedAttention(); n > 0 {

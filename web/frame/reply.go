@@ -3,7 +3,6 @@ package frame
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"fmt"
 	"html/template"
 	"mime"
@@ -11,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/compress/gzip"
 
 	"perch/shared/base/text"
 )

@@ -6,8 +6,6 @@ package paging
 import (
 	"context"
 	"encoding/base64"
-	"encoding/json"
-	"fmt"
 	"iter"
 	"unicode/utf8"
 
@@ -125,11 +123,11 @@ func Take[V, T any](r Request, values iter.Seq2[V, error], position func(V) stri
 			skip--
 			continue
 		}
-		encoded, err := json.Marshal(next)
+		size, err := sizeOf(next)
 		if err != nil {
-			return Of[T]{}, fmt.Errorf("measure row: %w", err)
+			return Of[T]{}, err
 		}
-		bytes += len(encoded)
+		bytes += size
 		if len(out.Rows) == r.Size() || (bytes > maxBytes && len(out.Rows) > 0) {
 			out.Next = Cursor(last)
 			break
