@@ -3,6 +3,7 @@ package sqlite
 import (
 	"errors"
 	"net/url"
+	"path/filepath"
 	"time"
 
 	"github.com/ncruces/go-sqlite3"
@@ -17,7 +18,10 @@ type conn struct {
 	statements map[string]*sqlite3.Stmt
 }
 
-func uriOf(path string) string { return "file:" + url.PathEscape(path) }
+func uriOf(path string) string {
+	uri := url.URL{Scheme: "file", OmitHost: true, Path: filepath.Clean(path)}
+	return uri.String()
+}
 
 // connect opens a database by its URI.
 func connect(name, settings string) (*conn, error) {
