@@ -21,7 +21,10 @@ func (s *scanner) findPhrase(named sense, how link, v value) bool {
 	if len(words) < 2 || placeholder(words[0]) || location(words[0]) || long(words[0]) || s.code(v) || listed(words[1], commands) {
 		return false
 	}
-	if how == tight && goesOnAsSentence(words) {
+	// A line of a .env file is all password, whatever its words are.
+	name := s.text[s.word.start:s.word.end]
+	isEnvLine := ownLine && name == strings.ToUpper(name)
+	if how == tight && !isEnvLine && goesOnAsSentence(words) {
 		return false
 	}
 	var isPhrase bool
