@@ -8,6 +8,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/declare/plan"
+	"perch/shared/store/table"
 )
 
 // In a configuration, a rule is known by its name and its channel, and rules
@@ -115,21 +116,18 @@ func (s *Service) PlanRules(ctx context.Context, by access.Principal, wanted []F
 	if err != nil {
 		return err
 	}
+	planner := &rulePlanner{Service: s, by: by, plan: p, rules: all, space: s.roomOf(by.Workspace)}
 	stored, unmatched := matchDeclared(wanted, team)
 	for _, r := range unmatched {
-		p.Delete("rule", r.Name, func(ctx context.Context) error {
-			_, err := s.DeleteRule(ctx, by, r.ID)
-			return err
-		})
-		if p.Prune {
-			all = slices.Delete(all, all.index(r.ID), all.index(r.ID)+1)
-		}
+		planner.delete(r)
 	}
 	for i, f := range wanted {
-		all, err = s.planRule(ctx, by, all, stored[i], f, p)
-		if err != nil {
+		if err := planner.match(ctx, stored[i], f); err != nil {
 			return plan.At(plan.Item("rules", i), err)
 		}
+	}
+	if planner.mayGrow && len(table.Encode(planner.rules)) > maxRuleListBytes {
+		return plan.At("rules", errRulesTooLarge)
 	}
 	return nil
 }
@@ -187,43 +185,4 @@ func (r Rule) exportRank() int {
 		return 1
 	}
 	return 0
-}
-
-// planRule returns the workspace's rules as its step will leave them. was has no id if the rule is new.
-func (s *Service) planRule(ctx context.Context, by access.Principal, all ruleList, was Rule, wanted Fields, p *plan.Plan) (ruleList, error) {
-	f, err := wanted.replacing(was)
-	if err != nil {
-		return nil, err
-	}
-	if was.ID == "" {
-		f.Channel = wanted.Channel
-		r, _, err := s.draft(ctx, by, s.newRule(by), f)
-		if err != nil {
-			return nil, err
-		}
-		blank := append(access.Settings{{Name: "channel_type"}}, was.Settings()...)
-		made := append(access.Settings{{Name: "channel_type", Value: r.Channel}}, r.Settings()...)
-		p.Add("rule", r.Name, blank, made, func(ctx context.Context) error {
-			_, _, err := s.CreateRule(ctx, by, f)
-			return err
-		})
-		if r.Kind().Signed {
-			p.Note("Rule %q has a new signing secret. To learn it, replace it on the rule's page.", r.Name)
-		}
-		all = append(all, r)
-		return all, s.checkRoom(ctx, by.Workspace, all, Rule{}, r)
-	}
-	r, err := s.edit(ctx, by, was, f)
-	if err != nil {
-		return nil, err
-	}
-	changed := p.Edit("rule", r.Name, was.Settings(), r.Settings(), func(ctx context.Context) error {
-		_, err := s.UpdateRule(ctx, by, r.ID, f)
-		return err
-	})
-	if !changed {
-		return all, nil
-	}
-	all[all.index(r.ID)] = r
-	return all, s.checkRoom(ctx, by.Workspace, all, was, r)
 }

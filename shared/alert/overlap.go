@@ -15,10 +15,12 @@ type scope struct {
 	agentName string
 	pattern   string
 	parts     glob
+	// agentDeleted means that it has no runs.
+	agentDeleted bool
 }
 
-func (r Rule) scope() scope {
-	s := scope{ownerID: r.Owner.ID, agentName: r.AgentName}
+func (r Rule) scope() *scope {
+	s := &scope{ownerID: r.Owner.ID, agentName: r.AgentName, agentDeleted: r.AgentDeleted}
 	if r.AgentID == "" {
 		s.pattern = r.AgentPattern
 		if s.pattern == "" {
@@ -30,7 +32,7 @@ func (r Rule) scope() scope {
 }
 
 // overlaps reports whether one run could be in both scopes.
-func (s scope) overlaps(other scope) bool {
+func (s *scope) overlaps(other *scope) bool {
 	switch {
 	case s.ownerID != "" && other.ownerID != "" && s.ownerID != other.ownerID:
 		return false
@@ -45,18 +47,16 @@ func (s scope) overlaps(other scope) bool {
 	return s.parts.overlaps(other.parts)
 }
 
-// mostSharingARun returns a bound on how many of rules can apply to a run that r
-// applies to. It sorts those that overlap r into sets in which no two overlap
-// each other: a run then meets at most one rule of each set.
-func mostSharingARun(r Rule, rules []Rule) int {
-	own := r.scope()
-	var sets [][]scope
-	for _, other := range rules {
-		s := other.scope()
-		if other.ID == r.ID || other.AgentDeleted || !s.overlaps(own) {
+// mostSharingARun returns a bound on how many of others can hold a run that is in
+// own. It sorts those that overlap own into sets in which no two overlap
+// each other: a run is then in at most one scope of each set.
+func mostSharingARun(own *scope, others []*scope) int {
+	var sets [][]*scope
+	for _, s := range others {
+		if s.agentDeleted || !s.overlaps(own) {
 			continue
 		}
-		i := slices.IndexFunc(sets, func(set []scope) bool { return !slices.ContainsFunc(set, s.overlaps) })
+		i := slices.IndexFunc(sets, func(set []*scope) bool { return !slices.ContainsFunc(set, s.overlaps) })
 		if i < 0 {
 			i, sets = len(sets), append(sets, nil)
 		}

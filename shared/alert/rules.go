@@ -21,6 +21,9 @@ import (
 	"perch/shared/store/table"
 )
 
+// createdRule is the audited action of a rule that is made here.
+const createdRule = "created alert rule"
+
 var (
 	errNoRule     = fault.NotFound("Alert rule not found")
 	errRuleExists = fault.Conflict("An alert rule has this id already")
@@ -39,8 +42,8 @@ func (r Rule) Position() string {
 // number gives a Serial to each rule that has none: a new one, or those of format 1.
 func (rules ruleList) number() {
 	last := 0
-	for _, r := range rules {
-		last = max(last, r.Serial)
+	for i := range rules {
+		last = max(last, rules[i].Serial)
 	}
 	for i := range rules {
 		rules[i].Serial = cmp.Or(rules[i].Serial, last+len(rules)-i)
@@ -48,7 +51,12 @@ func (rules ruleList) number() {
 }
 
 func (rules ruleList) index(id string) int {
-	return slices.IndexFunc(rules, func(r Rule) bool { return r.ID == id })
+	for i := range rules { // a Rule is too large to copy for each comparison
+		if rules[i].ID == id {
+			return i
+		}
+	}
+	return -1
 }
 
 func (rules ruleList) find(id string) (Rule, bool) {
@@ -105,48 +113,6 @@ func (s *Service) readForDelivery(ctx context.Context, workspace string, keys ..
 	}, items, err
 }
 
-// rewrite stores what change makes of a workspace's rules, along with more. It
-// audits action on the rule that change leaves in subject.
-func (s *Service) rewrite(ctx context.Context, by access.Principal, action string, subject *Rule, change func(ruleList) (ruleList, error), more ...table.Op) error {
-	return table.Retry(ctx, func() error {
-		rules, item, err := table.Load[ruleList](ctx, s.table, rulesKey(by.Workspace))
-		if err != nil {
-			return fmt.Errorf("read alert rules: %w", err)
-		}
-		rules.number()
-		watched, before := rules.watching(), slices.Clone(rules)
-		if rules, err = change(rules); err != nil {
-			return err
-		}
-		was, edited := before.find(subject.ID)
-		if !edited {
-			was = *subject
-		}
-		audit, err := by.AuditEdit(s.now(), action, subject.Name, was.Settings(), subject.Settings())
-		if err != nil {
-			return err
-		}
-		ops := append(slices.Clip(more), table.Put(item.With(rules)), audit)
-		if !slices.Equal(watched, rules.watching()) {
-			ops = append(ops, s.fleet.RecheckOp(by.Workspace))
-		}
-		return s.table.Write(ctx, append(ops, s.afterEdit(by.Workspace, subject.ID, before, rules)...)...)
-	})
-}
-
-// afterEdit returns the work that the making, editing or deletion of a rule leaves for its budget or its digest.
-func (s *Service) afterEdit(workspace, id string, before, after ruleList) (ops []table.Op) {
-	was, _ := before.find(id)
-	r, _ := after.find(id)
-	if was.terms() != r.terms() {
-		ops = append(ops, s.reviewOp(workspace))
-	}
-	if r.sendsDigests() && !was.sendsDigests() {
-		ops = append(ops, s.scheduleDigestOp(workspace, id))
-	}
-	return ops
-}
-
 // loadToChange returns a rule as it is stored, if the principal may change it.
 func (s *Service) loadToChange(ctx context.Context, by access.Principal, id string) (Rule, error) {
 	rules, _, err := s.read(ctx, by.Workspace)
@@ -163,7 +129,7 @@ func (s *Service) loadToChange(ctx context.Context, by access.Principal, id stri
 // CreateRule adds a rule, which is personal unless an admin makes it. On a signed
 // channel it also returns the signing secret, which cannot be read again.
 func (s *Service) CreateRule(ctx context.Context, by access.Principal, f Fields) (r Rule, secret string, err error) {
-	r, secret, err = s.add(ctx, by, "created alert rule", s.newRule(by), f)
+	r, secret, err = s.add(ctx, by, createdRule, s.newRule(by), f)
 	return r.masked(), secret, err
 }
 
@@ -212,19 +178,7 @@ func (s *Service) add(ctx context.Context, by access.Principal, action string, b
 	if err != nil {
 		return Rule{}, "", err
 	}
-	err = s.rewrite(ctx, by, action, &r, func(rules ruleList) (ruleList, error) {
-		if rules.index(r.ID) >= 0 {
-			return nil, errRuleExists
-		}
-		if err := s.requireStillHere(ctx, by.Workspace, r); err != nil {
-			return nil, err
-		}
-		rules = slices.Insert(rules, 0, r)
-		rules.number()
-		slices.SortStableFunc(rules, func(a, b Rule) int { return b.CreatedAt.Compare(a.CreatedAt) })
-		return rules, s.checkRoom(ctx, by.Workspace, rules, Rule{}, r)
-	})
-	if err != nil {
+	if err := s.rewrite(ctx, by, s.adding(by, action, r)); err != nil {
 		return Rule{}, "", err
 	}
 	return r, secret, nil
@@ -272,28 +226,11 @@ func (s *Service) revise(ctx context.Context, by access.Principal, was Rule, f F
 
 // UpdateRule changes the fields that f sets. Pending deliveries go to the new target.
 func (s *Service) UpdateRule(ctx context.Context, by access.Principal, id string, f Fields) (Rule, error) {
-	var was, r Rule
-	err := s.rewrite(ctx, by, f.verb()+" alert rule", &r, func(rules ruleList) (ruleList, error) {
-		i, err := rules.changeable(by, id)
-		if err != nil {
-			return nil, err
-		}
-		was = rules[i]
-		if f.Channel != nil && *f.Channel != was.Channel {
-			return nil, fault.Invalid("channel_type", "channel_type cannot be changed, since open incidents belong to their channel; make a new rule")
-		}
-		r, err = s.edit(ctx, by, was, f)
-		if err != nil {
-			return nil, err
-		}
-		rules[i] = r
-		return rules, s.checkRoom(ctx, by.Workspace, rules, was, r)
-	})
-	if err != nil {
+	edit := s.updating(by, id, f)
+	if err := s.rewrite(ctx, by, edit); err != nil {
 		return Rule{}, err
 	}
-	s.follow(ctx, by.Workspace, was, r)
-	return s.show(ctx, by.Workspace, r)
+	return s.show(ctx, by.Workspace, *edit.subject)
 }
 
 // follow brings forward the work that an edit makes due. The rule stands
@@ -318,7 +255,7 @@ func (s *Service) follow(ctx context.Context, workspace string, was, r Rule) {
 // RotateSecret gives a signed rule a new secret, and returns it. The old one stops at once.
 func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id string) (r Rule, secret string, err error) {
 	var was Rule
-	err = s.rewrite(ctx, by, "replaced the secret of alert rule", &r, func(rules ruleList) (ruleList, error) {
+	change := func(ctx context.Context, rules ruleList, _ *room) (ruleList, error) {
 		i, err := rules.changeable(by, id)
 		if err != nil {
 			return nil, err
@@ -330,7 +267,8 @@ func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id stri
 		secret, err = s.renewSecret(ctx, by.Workspace, &rules[i])
 		r = rules[i]
 		return rules, err
-	})
+	}
+	err = s.rewrite(ctx, by, ruleEdit{action: "replaced the secret of alert rule", subject: &r, change: change})
 	if err != nil {
 		return Rule{}, "", err
 	}
@@ -339,16 +277,10 @@ func (s *Service) RotateSecret(ctx context.Context, by access.Principal, id stri
 }
 
 // DeleteRule removes a rule, its history and whatever it has yet to send.
-func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (r Rule, err error) {
-	err = s.rewrite(ctx, by, "deleted alert rule", &r, func(rules ruleList) (ruleList, error) {
-		i, err := rules.changeable(by, id)
-		if err != nil {
-			return nil, err
-		}
-		r = rules[i]
-		return slices.Delete(rules, i, i+1), nil
-	}, s.Deliveries.PurgeOp(by.Workspace, id))
-	return r.masked(), err
+func (s *Service) DeleteRule(ctx context.Context, by access.Principal, id string) (Rule, error) {
+	edit := s.deleting(by, id)
+	err := s.rewrite(ctx, by, edit)
+	return edit.subject.masked(), err
 }
 
 // Prune deletes the history of a workspace's rules that is past the retention.

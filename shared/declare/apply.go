@@ -48,8 +48,8 @@ func (s Service) Compare(ctx context.Context, by access.Principal, c Configurati
 	return result, nil
 }
 
-// Apply makes a principal's workspace match a configuration. Each change is
-// written and audited by itself, once all have been checked.
+// Apply makes a principal's workspace match a configuration. Once all changes
+// have been checked, they are made in order, and each is audited by itself.
 func (s Service) Apply(ctx context.Context, by access.Principal, c Configuration, prune bool) (Result, error) {
 	began := s.Now()
 	release, err := s.lease(ctx, by)
@@ -65,7 +65,7 @@ func (s Service) Apply(ctx context.Context, by access.Principal, c Configuration
 	made := 0
 	for _, step := range p.Steps {
 		if step.Action != plan.Keep {
-			result.Unfinished = made > 0 && s.Now().Sub(began) > stepsFor
+			result.Unfinished = made > 0 && !step.Joined && s.Now().Sub(began) > stepsFor
 			if result.Unfinished {
 				break
 			}

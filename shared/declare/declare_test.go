@@ -63,13 +63,13 @@ func TestALongApplicationGoesOnInTheNextRequest(t *testing.T) {
 	slow := &slowTable{wrote: func() {}}
 	p := apptest.Start(t, func(o *app.Options) { slow.Table, o.Table = o.Table, slow })
 	slow.wrote = func() { p.Clock.Add(5 * time.Second) }
-	body := rules(channeltest.New(t, "slack").URL, "a", "a", "b", "c", "d", "e")
+	body := teamRules(channeltest.New(t, "slack").URL, "slack", 200)
 	requests, made := 0, 0
 	for unfinished := true; unfinished && requests < 10; requests++ {
 		result := apptest.Decode[declare.Result](p.Do(p.Admin, "POST /configuration/apply", body))
 		unfinished, made = result.Unfinished, made+len(result.Changes)
 	}
-	if stored := len(apptest.Get[[]rest.Rule](p, "/alerts")); requests < 2 || made != 6 || stored != 6 {
+	if stored := storedRules(p); requests < 2 || made != 200 || stored != 200 {
 		t.Errorf("%d requests made %d changes, and %d rules", requests, made, stored)
 	}
 }

@@ -37,6 +37,8 @@ type Change struct {
 type Step struct {
 	Change
 	Do func(context.Context) error
+	// Joined says that the step before may have made this change too, so a plan is not left between them.
+	Joined bool
 }
 
 // Plan is the steps that make a workspace as a configuration describes it, in order.
