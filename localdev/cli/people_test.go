@@ -10,6 +10,8 @@ import (
 
 	"perch/localdev/perchtest"
 	"perch/shared/access"
+	"perch/shared/alert"
+	"perch/shared/alert/channel/channeltest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/web/webtest"
@@ -71,6 +73,28 @@ func TestAfterARestorePeopleSignInByAnAdminsLinkAndTheRemovedStayOut(t *testing.
 	fresh.Do(ada.Key, "GET /me", nil).Expect(http.StatusOK, "ada@example.com")
 	webtest.As(t, apptest.Must(fresh.Dashboard()), ada.SignIn).Open("/").Expect("h1", "Sign in")
 	follow(fresh, m.Run("people", "link", "ada@example.com").Expect(0).Stdout).Expect(".account", "lab", "ada@example.com")
+}
+
+func TestARestoreBringsBackNoRuleOrQuestionOfSomeoneWhoStaysRemoved(t *testing.T) {
+	p, receiver := apptest.Start(t), channeltest.New(t, "slack")
+	for _, name := range []string{"ada", "bo"} {
+		person := p.Person(access.DefaultWorkspace, name+"@example.com", access.Member)
+		rule := alert.Fields{Name: new(name + "-rule"), Condition: new("agent_error"), Channel: new("slack"), URL: &receiver.URL}
+		if _, _, err := p.Alerts.CreateRule(t.Context(), person.Principal, rule); err != nil {
+			t.Fatal(err)
+		}
+		p.Do(person.Key, "POST /questions", `{"agent":"shop","run_id":"`+name+`","question":"`+name+`-question"}`).Expect(http.StatusCreated)
+	}
+	m := adminOf(t, p)
+	m.Run("backup", "all.gz").Expect(0)
+	m.Run("people", "remove", "bo@example.com").Expect(0)
+	m.Run("restore", "--overwrite", "all.gz").Expect(0)
+
+	for path, thing := range map[string]string{"/alerts": "-rule", "/questions?status=pending": "-question"} {
+		if got := string(p.Do(p.Admin, "GET "+path, nil).Expect(http.StatusOK, "ada"+thing).Body); strings.Contains(got, "bo"+thing) {
+			t.Errorf("%s has %s", path, got)
+		}
+	}
 }
 
 func TestARestoreLeavesOnePersonForEachAddress(t *testing.T) {

@@ -161,7 +161,7 @@ func New(o Options) (*App, error) {
 	}
 	a.Fixes = fixes.New(a.Fleet, a.Knowledge, o.Log)
 	a.wireGateway(guard)
-	a.Archive = archive.New(o.Table, o.Blobs, snapshots, a.Vault, RecordKinds, o.Now)
+	a.Archive = archive.New(o.Table, o.Blobs, snapshots, a.Vault, a.Access, RecordKinds, o.Now)
 	a.JobStatus.Pending = []func(context.Context, string) (int, error){
 		a.Knowledge.Pending,
 		func(ctx context.Context, _ string) (int, error) { return a.Catalog.Pending(ctx) },

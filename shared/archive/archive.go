@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/access"
 	"perch/shared/store/blob"
 	"perch/shared/store/kind"
 	"perch/shared/store/snapshot"
@@ -38,13 +39,14 @@ type Service struct {
 	blobs     blob.Store
 	snapshots *snapshot.Store
 	vault     *vault.Vault
+	people    *access.Service
 	kinds     kind.List
 	now       func() time.Time
 }
 
 // New returns the service. The table must be unguarded, to take records of unknown kinds.
-func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, secrets *vault.Vault, kinds kind.List, now func() time.Time) *Service {
-	return &Service{table: t, blobs: blobs, snapshots: snapshots, vault: secrets, kinds: kinds, now: now}
+func New(t table.Table, blobs blob.Store, snapshots *snapshot.Store, secrets *vault.Vault, people *access.Service, kinds kind.List, now func() time.Time) *Service {
+	return &Service{table: t, blobs: blobs, snapshots: snapshots, vault: secrets, people: people, kinds: kinds, now: now}
 }
 
 // listBlobs returns the blobs of the kinds that have a Backup: of each kind,

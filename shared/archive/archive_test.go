@@ -48,7 +48,7 @@ func start(t testing.TB) *perch {
 	p.blobs, p.keys = blobs, access.New(p.table, "", now, slog.New(slog.DiscardHandler))
 	snapshots := snapshot.New(snapshot.Config{Table: p.table, Blobs: blobs, Kinds: app.RecordKinds, Now: now})
 	secrets := vault.New(vault.Config{Table: p.table, Store: keyfile.In(t.TempDir()), Kinds: app.RecordKinds, Now: now})
-	p.Service = archive.New(p.table, blobs, snapshots, secrets, app.RecordKinds, now)
+	p.Service = archive.New(p.table, blobs, snapshots, secrets, p.keys, app.RecordKinds, now)
 	p.first, err = p.keys.FirstKey(t.Context())
 	p.must(err)
 	return p

@@ -312,8 +312,8 @@ func (s *Service) writeAll(ctx context.Context, ops []table.Op, fence snapshot.F
 	return writes.Wait()
 }
 
-// Finish ends a restore. It drops the search snapshots, to be rebuilt, and has
-// the restored records migrated. It can be repeated.
+// Finish ends a restore. It ends what the backup had for people who stay removed,
+// drops the search snapshots, to be rebuilt, and has the restored records migrated. It can be repeated.
 func (s *Service) Finish(ctx context.Context, by access.Principal, id string) error {
 	r, it, err := table.Load[restore](ctx, s.table, restoreKey)
 	if err != nil || !it.Exists() {
@@ -329,6 +329,9 @@ func (s *Service) Finish(ctx context.Context, by access.Principal, id string) er
 		return fault.Conflict("This restore has only %d of its %d records and documents", r.Stored, r.Total)
 	}
 	if err := access.MergeDuplicates(ctx, s.table, s.now); err != nil {
+		return err
+	}
+	if err := s.people.RepeatFarewells(ctx, s.table); err != nil {
 		return err
 	}
 	stale, err := s.listBlobs(ctx, kind.Rebuilt, "", 0)
@@ -347,5 +350,5 @@ func (s *Service) Finish(ctx context.Context, by access.Principal, id string) er
 	if err != nil {
 		return fmt.Errorf("finish restore: %w", err)
 	}
-	return nil
+	return s.people.RepeatCleanUps(ctx)
 }
