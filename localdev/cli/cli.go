@@ -100,12 +100,13 @@ type exitCode int
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
 func newParser(env *Env, exit func(int)) *kong.Kong {
-	return kong.Must(&commands{}, kong.Name("perch"), kong.Description("See and control your team's AI agents."),
+	options := append(verbatimArguments(), kong.Name("perch"), kong.Description("See and control your team's AI agents."),
 		kong.Vars{"version": settings.Version, "clients": strings.Join(coding.Names(), ",")},
 		kong.Writers(env.Stdout, env.Stderr), kong.Exit(exit), kong.PostBuild(gatherExamples),
 		kong.BindToProvider(func() (config.Dirs, error) { return config.Locate(env.Getenv) }),
 		kong.BindToProvider(func() (*client.Client, error) { return env.client(config.AsAdmin) }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}))
+	return kong.Must(&commands{}, options...)
 }
 
 // Main runs a command line, and returns the exit status. A command's Run can

@@ -25,11 +25,13 @@ type indexCommand struct {
 	Paths []string `arg:"" name:"path" help:"Files or folders: PDF, Word, PowerPoint, Excel, HTML, CSV, notebooks, Markdown, other text and source code."`
 	Type  string   `default:"doc" help:"The documents' source type."`
 	Prune bool     `help:"Delete the documents of these folders whose files are gone, or now stay on this machine."`
+
+	IncludePrivate bool `help:"Share the one path given, although git ignores it or it seems to hold secrets."`
 }
 
 func (indexCommand) Help() string {
 	return `A document is named by its path from the current folder. What git ignores, installed
-packages and secrets stay on this machine, unless one is the only path given.
+packages and secrets stay on this machine, unless --include-private is given.
 
 Examples:
 
@@ -42,11 +44,14 @@ func (c indexCommand) Run(ctx context.Context, env *Env, dirs config.Dirs) error
 	if c.Type == "" {
 		return errors.New("--type must not be blank")
 	}
+	if c.IncludePrivate && len(c.Paths) > 1 {
+		return errors.New("--include-private takes one path, so that a pattern cannot share more than you mean")
+	}
 	here, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	selector := docfiles.Selector{Dir: here, Home: dirs.Home, Environ: env.Environ}
+	selector := docfiles.Selector{Dir: here, Home: dirs.Home, Environ: env.Environ, EvenPrivate: c.IncludePrivate}
 	found, err := selector.Select(ctx, c.Paths)
 	if err != nil {
 		return err
@@ -234,8 +239,11 @@ func (r *indexRun) reportSkipped() {
 	for _, skip := range r.Skipped {
 		fmt.Fprintf(r.env.Stderr, "Skipped %s: %s\n", oneLine(skip.Name), skip.Why)
 	}
-	if len(r.Skipped) > 0 {
-		fmt.Fprintln(r.env.Stderr, "To index one of those all the same, give it as the only path.")
+	switch {
+	case slices.ContainsFunc(r.Skipped, func(skip docfiles.Skip) bool { return skip.Private }):
+		fmt.Fprintln(r.env.Stderr, "To index one of those all the same, give it as the only path, with --include-private.")
+	case len(r.Skipped) > 0:
+		fmt.Fprintln(r.env.Stderr, "To index one of those all the same, give it as a path.")
 	}
 }
 

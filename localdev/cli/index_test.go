@@ -140,8 +140,11 @@ func TestIndexKeepsPrivateFilesHomeAndPrunesThoseThatGotOut(t *testing.T) {
 	m.Write(".gitignore", "notes/\n")
 	m.Run("index", ".").Expect(0, "Skipped notes/: git ignores it", "Perch still has notes/salaries.md", "0 deleted")
 	m.Run("index", "--prune", ".").Expect(0, "Deleted notes/salaries.md")
-	m.Run("index", "README.md", "notes").Expect(0, "0 indexed, 1 unchanged, 0 deleted, 0 failed, 1 skipped") // as from *
-	m.Run("index", "notes").Expect(0, "1 indexed")
+	m.Run("index", "README.md", "notes").Expect(0, "0 indexed, 1 unchanged, 0 deleted, 0 failed, 1 skipped")     // as from *
+	m.Run("index", "notes").Expect(1, "Skipped notes/: git ignores it", "--include-private", "no file to index") // as from n*
+	m.Run("index", "--include-private", "README.md", "notes").Expect(1, "takes one path")
+	m.Run("search", "zeppelin").Expect(0, "Nothing matches")
+	m.Run("index", "--include-private", "notes").Expect(0, "1 indexed")
 }
 
 func TestIndexKeepsTheREADMEOfEachProject(t *testing.T) {

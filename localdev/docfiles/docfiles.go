@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"perch/localdev/gitignore"
 	"perch/localdev/origin"
@@ -28,8 +29,8 @@ type File struct {
 	Path string
 	// Name is its path from the folder that Project stands for.
 	Name, Project string
-	// Named is set if it was an argument, and Alone if it was the only one.
-	Named, Alone bool
+	// Named is set if it was an argument, and EvenPrivate if it is to be shared whatever it holds.
+	Named, EvenPrivate bool
 }
 
 // Skip is a file or folder that is left out. A folder's name ends in a slash.
@@ -50,7 +51,8 @@ type Selection struct {
 	Files   []File
 	Skipped []Skip
 	Folders []Folder
-	// Unreadable has an error for each folder that could not be listed, and each link that leads nowhere.
+	// Unreadable has an error for each folder that could not be listed, each link
+	// that leads nowhere, and each name that is not UTF-8.
 	Unreadable []error
 }
 
@@ -59,14 +61,16 @@ type Selector struct {
 	// Dir is the current folder, from which files are named.
 	Dir, Home string
 	Environ   []string
+	// EvenPrivate takes an argument that is private. What is private inside a folder still stays.
+	EvenPrivate bool
 }
 
-// Select finds the files of some arguments, in order of name. What is private
-// is taken only if it is the one argument, which no shell pattern brings about unnoticed.
+// Select finds the files of some arguments, in order of name. That something
+// is an argument does not make it public: a shell pattern may have given it, even as the only one.
 func (s Selector) Select(ctx context.Context, arguments []string) (Selection, error) {
 	var found Selection
 	for _, argument := range arguments {
-		if err := s.add(ctx, &found, argument, len(arguments) == 1); err != nil {
+		if err := s.add(ctx, &found, argument); err != nil {
 			return Selection{}, err
 		}
 	}
@@ -83,7 +87,7 @@ func (s Selector) Select(ctx context.Context, arguments []string) (Selection, er
 
 func (f File) sortKey() string { return fmt.Sprint(f.Name, "\x00", f.Path, "\x00", !f.Named) }
 
-func (s Selector) add(ctx context.Context, found *Selection, argument string, alone bool) error {
+func (s Selector) add(ctx context.Context, found *Selection, argument string) error {
 	if _, err := os.Lstat(argument); err != nil {
 		return err
 	}
@@ -116,12 +120,16 @@ func (s Selector) add(ctx context.Context, found *Selection, argument string, al
 	if reason == nil && target != "" && target != real { // a pipe has no target
 		reason = s.private(ctx, target)
 	}
-	if reason != nil && !alone {
+	if reason != nil && !s.EvenPrivate {
 		w.skip(name, info.IsDir(), *reason)
 		return nil
 	}
+	if !utf8.ValidString(name) {
+		w.refuseName(name)
+		return nil
+	}
 	if !info.IsDir() {
-		found.Files = append(found.Files, File{Path: given, Name: name, Project: project, Named: true, Alone: alone})
+		found.Files = append(found.Files, File{Path: given, Name: name, Project: project, Named: true, EvenPrivate: s.EvenPrivate})
 		return nil
 	}
 	if isIgnored {
@@ -179,6 +187,11 @@ func (w walk) skip(name string, isDir bool, reason Reason) {
 	w.Skipped = append(w.Skipped, Skip{Name: name, Project: w.project, Reason: reason})
 }
 
+// refuseName notes a file or folder whose name no document can have.
+func (w walk) refuseName(name string) {
+	w.Unreadable = append(w.Unreadable, fmt.Errorf("%q: its name is not UTF-8, so rename it", name))
+}
+
 func (w walk) folder(ctx context.Context, dir, dirName string, scope gitignore.Scope) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -196,6 +209,8 @@ func (w walk) folder(ctx context.Context, dir, dirName string, scope gitignore.S
 		switch {
 		case reason != nil:
 			w.skip(name, entry.IsDir(), *reason)
+		case !utf8.ValidString(name):
+			w.refuseName(name)
 		case entry.IsDir():
 			w.folder(ctx, file, name, scope.Enter(ctx, entry.Name()))
 		default:

@@ -15,6 +15,11 @@ import (
 // name when the arguments are given in dir: "shared", or why not.
 func fates(t *testing.T, files map[string]string, dir string, arguments ...string) map[string]string {
 	t.Helper()
+	return fatesWith(t, docfiles.Selector{}, files, dir, arguments...)
+}
+
+func fatesWith(t *testing.T, selector docfiles.Selector, files map[string]string, dir string, arguments ...string) map[string]string {
+	t.Helper()
 	home := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(home, name)
@@ -26,7 +31,7 @@ func fates(t *testing.T, files map[string]string, dir string, arguments ...strin
 		}
 	}
 	t.Chdir(filepath.Join(home, dir))
-	selector := docfiles.Selector{Dir: filepath.Join(home, dir), Home: home, Environ: []string{"HOME=" + home, "GIT_CONFIG_NOSYSTEM=1"}}
+	selector.Dir, selector.Home, selector.Environ = filepath.Join(home, dir), home, []string{"HOME=" + home, "GIT_CONFIG_NOSYSTEM=1"}
 	found, err := selector.Select(t.Context(), arguments)
 	if err != nil {
 		t.Fatal(err)
@@ -116,12 +121,21 @@ func TestEachFileOfAFolderIsSharedOrNamedWithWhyNot(t *testing.T) {
 	})
 }
 
-func TestWhatIsPrivateIsSharedOnlyAsTheOneArgument(t *testing.T) {
+func TestWhatIsPrivateIsSharedOnlyWhenThatIsAskedFor(t *testing.T) {
 	files := map[string]string{"p/.gitignore": "site/*\nsite\nmine.md\n", "p/site/a.html": "x", "p/mine.md": "x", "p/a.conf": "x", "p/b.conf": token}
 	expect(t, fates(t, files, "p", "a.conf", "b.conf", "mine.md", "site"), map[string]string{"a.conf": "shared", "b.conf": holdsKey, "mine.md": ignored, "site/": ignored})
-	expect(t, fates(t, files, "p", "mine.md"), map[string]string{"mine.md": "shared"})
-	expect(t, fates(t, files, "p", "b.conf"), map[string]string{"b.conf": "shared"})
-	expect(t, fates(t, files, "p", "site"), map[string]string{"site/a.html": "shared"})
+	expect(t, fates(t, files, "p", "mine.md"), map[string]string{"mine.md": ignored})
+	expect(t, fates(t, files, "p", "b.conf"), map[string]string{"b.conf": holdsKey})
+	expect(t, fates(t, files, "p", "site"), map[string]string{"site/": ignored})
+
+	const unknown = ".conf is not a format that Perch reads"
+	asked := docfiles.Selector{EvenPrivate: true}
+	expect(t, fatesWith(t, asked, files, "p", "mine.md"), map[string]string{"mine.md": "shared"})
+	expect(t, fatesWith(t, asked, files, "p", "b.conf"), map[string]string{"b.conf": "shared"})
+	expect(t, fatesWith(t, asked, files, "p", "site"), map[string]string{"site/a.html": "shared"})
+	expect(t, fatesWith(t, asked, files, "p", "."), map[string]string{
+		".gitignore": "it is hidden", "a.conf": unknown, "b.conf": unknown, "mine.md": ignored, "site/": ignored,
+	})
 }
 
 func TestALinkThatAPatternGivesSharesNothingPrivate(t *testing.T) {

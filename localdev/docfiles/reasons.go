@@ -117,7 +117,7 @@ var generatedMark = text.LazyRegexp(`(?im)^\W{1,6}(code generated .*do not edit|
 func (f File) Withheld(data []byte) *Reason {
 	extension := strings.ToLower(path.Ext(f.Name))
 	format, _ := extract.FormatOf(f.Name)
-	if f.Alone || format.Binary || slices.Contains(proseExtensions, extension) {
+	if f.EvenPrivate || format.Binary || slices.Contains(proseExtensions, extension) {
 		return nil
 	}
 	// Perch says why, if it is no text.
