@@ -34,17 +34,20 @@ const simulator = "success@simulator.amazonses.com"
 
 // Mailer is a channel.Mailer.
 type Mailer struct {
-	client *sesv2.Client
-	from   string
+	// send stands for the client, with which the dashboard would link every operation of the service.
+	send func(context.Context, *sesv2.SendEmailInput, ...func(*sesv2.Options)) (*sesv2.SendEmailOutput, error)
+	from string
 }
 
 // New returns a mailer that sends from an identity which SES has verified.
-func New(client *sesv2.Client, from string) *Mailer { return &Mailer{client, from} }
+func New(client *sesv2.Client, from string) *Mailer {
+	return &Mailer{send: client.SendEmail, from: from}
+}
 
 // Mail implements channel.Mailer.
 func (m *Mailer) Mail(ctx context.Context, mail channel.Mail) error {
 	utf8 := func(text string) *types.Content { return &types.Content{Data: &text, Charset: aws.String("UTF-8")} }
-	_, err := m.client.SendEmail(ctx, &sesv2.SendEmailInput{
+	_, err := m.send(ctx, &sesv2.SendEmailInput{
 		FromEmailAddress: &m.from,
 		Destination:      &types.Destination{ToAddresses: []string{mail.To}},
 		Content: &types.EmailContent{Simple: &types.Message{

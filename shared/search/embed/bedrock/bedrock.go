@@ -35,7 +35,8 @@ var throttles = []string{"ThrottlingException", "ServiceQuotaExceededException",
 
 // Model is an embed.Embedder.
 type Model struct {
-	client *bedrockruntime.Client
+	// invoke stands for the client, with which the dashboard would link every operation of the service.
+	invoke func(context.Context, *bedrockruntime.InvokeModelInput, ...func(*bedrockruntime.Options)) (*bedrockruntime.InvokeModelOutput, error)
 	// kept has the vectors of batches that were throttled part of the way. Without it,
 	// a batch of more texts than the quota allows at once would never be finished.
 	kept *lru.Cache[string, []float32]
@@ -47,7 +48,8 @@ func New(config aws.Config) *Model {
 	// then stops retrying with an error of its own. Either would hide the throttling.
 	retryer := retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = maxBackoff, ratelimit.None })
 	kept, _ := lru.New[string, []float32](maxKept) // fails only for a size below 1
-	return &Model{client: bedrockruntime.NewFromConfig(config, func(o *bedrockruntime.Options) { o.Retryer = retryer }), kept: kept}
+	client := bedrockruntime.NewFromConfig(config, func(o *bedrockruntime.Options) { o.Retryer = retryer })
+	return &Model{invoke: client.InvokeModel, kept: kept}
 }
 
 // ID names the model and the length of its vectors, of which it offers several.
@@ -95,7 +97,7 @@ func (m *Model) ask(ctx context.Context, text string) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := m.client.InvokeModel(ctx, &bedrockruntime.InvokeModelInput{
+	out, err := m.invoke(ctx, &bedrockruntime.InvokeModelInput{
 		ModelId: aws.String(modelID), ContentType: aws.String("application/json"), Body: body,
 	})
 	if err != nil {

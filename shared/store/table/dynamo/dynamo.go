@@ -32,16 +32,30 @@ var formatKey = table.Key{PK: "FORMAT", SK: "FORMAT"}
 
 // Table is a table.Table in DynamoDB.
 type Table struct {
-	client *dynamodb.Client
+	client operations
 	name   *string
 }
+
+// operations is what Perch calls of the client. A program that has templates keeps every
+// method of a type that an interface can lead to, so a client here would bring all of the service's operations.
+type operations struct {
+	BatchGetItem       operation[dynamodb.BatchGetItemInput, dynamodb.BatchGetItemOutput]
+	Query              operation[dynamodb.QueryInput, dynamodb.QueryOutput]
+	Scan               operation[dynamodb.ScanInput, dynamodb.ScanOutput]
+	PutItem            operation[dynamodb.PutItemInput, dynamodb.PutItemOutput]
+	DeleteItem         operation[dynamodb.DeleteItemInput, dynamodb.DeleteItemOutput]
+	TransactWriteItems operation[dynamodb.TransactWriteItemsInput, dynamodb.TransactWriteItemsOutput]
+}
+
+type operation[In, Out any] func(context.Context, *In, ...func(*dynamodb.Options)) (*Out, error)
 
 // Open checks that the table can be read and has a format that Perch knows.
 // That takes one call, which also leaves a connection ready for the first request.
 func Open(ctx context.Context, cfg aws.Config, name string) (*Table, error) {
-	t := &Table{name: &name, client: dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) {
-		o.Retryer = aws.NopRetryer{}
-	})}
+	c := dynamodb.NewFromConfig(cfg, func(o *dynamodb.Options) { o.Retryer = aws.NopRetryer{} })
+	t := &Table{name: &name, client: operations{
+		BatchGetItem: c.BatchGetItem, Query: c.Query, Scan: c.Scan, PutItem: c.PutItem, DeleteItem: c.DeleteItem, TransactWriteItems: c.TransactWriteItems,
+	}}
 	err := table.Retry(ctx, func() error {
 		format, it, err := table.Load[int](ctx, t, formatKey)
 		if err != nil {
