@@ -3,9 +3,10 @@ package cron
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 )
 
 var macros = map[string]string{
@@ -14,14 +15,14 @@ var macros = map[string]string{
 }
 
 var (
-	zonePrefix = regexp.MustCompile(`^(?:CRON_)?TZ=["']?([^\s"']+)["']?\s+`)
-	awsWrapper = regexp.MustCompile(`(?is)^cron\((.*)\)$`)
+	zonePrefix = text.LazyRegexp(`^(?:CRON_)?TZ=["']?([^\s"']+)["']?\s+`)
+	awsWrapper = text.LazyRegexp(`(?is)^cron\((.*)\)$`)
 )
 
 // Parse reads a cron line. Its errors are written for the person who typed it.
 func Parse(text string) (Line, error) {
 	text, zone := strings.TrimSpace(text), ""
-	if prefix := zonePrefix.FindStringSubmatch(text); prefix != nil {
+	if prefix := zonePrefix().FindStringSubmatch(text); prefix != nil {
 		text, zone = text[len(prefix[0]):], prefix[1]
 	}
 	line, err := parseForm(text)
@@ -32,7 +33,7 @@ func Parse(text string) (Line, error) {
 // parseForm works out whose form a line has. Only AWS and Quartz need a "?" in
 // a day field, and they have those fields in different places.
 func parseForm(text string) (Line, error) {
-	if wrapped := awsWrapper.FindStringSubmatch(text); wrapped != nil {
+	if wrapped := awsWrapper().FindStringSubmatch(text); wrapped != nil {
 		return parseAWS(strings.Fields(wrapped[1]))
 	}
 	lower, fields := strings.ToLower(text), strings.Fields(text)
@@ -84,7 +85,7 @@ func parseQuartz(fields []string) (Line, error) {
 		return Line{}, errors.New("it runs more than once a minute; give its interval as expect_within_seconds")
 	}
 	// Spring has no year, so a seventh field settles it.
-	if len(fields) == 6 && numberedWeekday.MatchString(fields[5]) {
+	if len(fields) == 6 && numberedWeekday().MatchString(fields[5]) {
 		return Line{}, errors.New("weekday 1 is Sunday to Quartz and Monday to Spring; write weekdays by name, as in MON-FRI")
 	}
 	line, err := parseWithYear(append(slices.Clone(fields[1:]), "*")[:6])
@@ -92,7 +93,7 @@ func parseQuartz(fields []string) (Line, error) {
 	return line, err
 }
 
-var numberedWeekday = regexp.MustCompile(`(^|[,-])\d`)
+var numberedWeekday = text.LazyRegexp(`(^|[,-])\d`)
 
 // parseWithYear reads the six fields that AWS and Quartz share.
 func parseWithYear(fields []string) (Line, error) {

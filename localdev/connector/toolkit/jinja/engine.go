@@ -13,10 +13,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
+
+	"perch/shared/base/text"
 
 	"perch/shared/base/fault"
 	"perch/shared/base/memory"
@@ -80,7 +81,7 @@ func Expression(text string) string {
 	return "{{ " + text + " }}"
 }
 
-var identifier = regexp.MustCompile(`[\pL_][\pL\pN_]*`)
+var identifier = text.LazyRegexp(`[\pL_][\pL\pN_]*`)
 
 // Templates lists the templates in a JSON value.
 func Templates(source any) (templates []string) {
@@ -95,7 +96,7 @@ func Templates(source any) (templates []string) {
 func Names(source any) map[string]bool {
 	names := map[string]bool{}
 	for _, template := range Templates(source) {
-		for _, name := range identifier.FindAllString(template, -1) {
+		for _, name := range identifier().FindAllString(template, -1) {
 			names[name] = true
 		}
 	}

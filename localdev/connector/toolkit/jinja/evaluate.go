@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"github.com/nikolalohinski/gonja/v2/builtins"
 	"github.com/nikolalohinski/gonja/v2/config"
@@ -158,10 +159,10 @@ func (e evaluation) value(output *nodes.Output) (any, error) {
 	return value, nil
 }
 
-var unknownName = regexp.MustCompile(`Unable to evaluate name "([^"]+)"`)
+var unknownName = text.LazyRegexp(`Unable to evaluate name "([^"]+)"`)
 
 func reword(err error) error {
-	if m := unknownName.FindStringSubmatch(err.Error()); m != nil {
+	if m := unknownName().FindStringSubmatch(err.Error()); m != nil {
 		return fmt.Errorf("%s is undefined", m[1])
 	}
 	if at := strings.LastIndex(err.Error(), cannotCompute); at >= 0 {

@@ -7,9 +7,10 @@ import (
 	"math"
 	"math/big"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"github.com/nikolalohinski/gonja/v2/exec"
 	"github.com/nikolalohinski/gonja/v2/nodes"
@@ -166,10 +167,10 @@ func compare(left, right *exec.Value) (int, error) {
 }
 
 // decimalText is how get_value gives 1.50 from YAML. Whoever multiplies it wants no repeat.
-var decimalText = regexp.MustCompile(`^-?\d+\.\d+$`)
+var decimalText = text.LazyRegexp(`^-?\d+\.\d+$`)
 
 func repeat(v *exec.Value, times int) (any, error) {
-	if !v.IsList() && (!v.IsString() || decimalText.MatchString(v.String())) {
+	if !v.IsList() && (!v.IsString() || decimalText().MatchString(v.String())) {
 		return nil, errTypes
 	}
 	times = max(times, 0)
