@@ -1,5 +1,5 @@
 // Package access says who is calling and what they may do: workspaces, people,
-// keys, their roles, invitations, dashboard sign-ins, and the audit list. A face
+// keys, their roles, invitations, dashboard sign-ins, and the audit log. A face
 // turns a request's proof into a Principal, and passes that to each domain method
 // that changes something. The domain stores the audit entry with its change.
 package access
@@ -64,7 +64,7 @@ func (p Permission) String() string {
 	}
 }
 
-// Service keeps workspaces, people, keys, sign-ins and the audit list.
+// Service keeps workspaces, people, keys, sign-ins and the audit log.
 type Service struct {
 	table     table.Table
 	now       func() time.Time

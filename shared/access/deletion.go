@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
@@ -147,7 +148,7 @@ func (s *Service) purge(ctx context.Context, name string, eraseFiles func(contex
 		if w.Scan == "" {
 			break
 		}
-		if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < time.Minute {
+		if deadline.Within(ctx, time.Minute) {
 			return s.table.Write(ctx, s.wakePurge(w, item))
 		}
 	}

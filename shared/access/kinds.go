@@ -26,7 +26,7 @@ var RecordKinds = kind.Declare("access", kind.List{
 	{Name: "audit entry", PK: "{ws}#AUDIT", SK: "{id}", Keep: keepAudit},
 })
 
-// keepAudit keeps the audit list that records the restore.
+// keepAudit keeps the audit log that records the restore.
 func keepAudit(it table.Item) bool { return it.PK == DefaultWorkspace+"#AUDIT" }
 
 // keepKey keeps the default workspace's keys, so that nobody is locked out, and

@@ -65,7 +65,7 @@ const (
 )
 
 // System is the principal of what is done with no key: by a rule, a setting or
-// the operator's terminal. The audit list shows its name.
+// the operator's terminal. The audit log shows its name.
 func System(workspace, name string) Principal {
 	return Principal{Workspace: workspace, Name: name, Role: Admin, Via: Credential{Kind: ViaSystem}}
 }

@@ -86,7 +86,7 @@ func (s *Service) CreateWorkspace(ctx context.Context, by Principal, name string
 }
 
 // CreateAdminKey lets an admin of the default workspace give any workspace a new
-// admin key. It is in the audit lists of both.
+// admin key. It is in the audit logs of both.
 func (s *Service) CreateAdminKey(ctx context.Context, by Principal, workspace string) (NewKey, error) {
 	const label = "from the operator"
 	if workspace == by.Workspace {

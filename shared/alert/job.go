@@ -3,12 +3,12 @@ package alert
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"perch/shared/alert/delivery"
 	"perch/shared/base/fair"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -56,7 +56,7 @@ type jobRun struct {
 func (j *jobRun) visit(keys []table.Key) {
 	j.worker.Send(keys)
 	for _, key := range keys {
-		workspace, _, _ := strings.Cut(key.PK, "#")
+		workspace := kind.WorkspaceOf(key)
 		// once takes a step that asks for no other. Steps with the same subject take turns.
 		once := func(subject string, step func() error) {
 			j.worker.Go(j.timers, []string{workspace, subject, ""}, func() (time.Time, error) { return time.Time{}, step() })

@@ -228,3 +228,6 @@ func sentence(lead, detail string) string {
 	}
 	return lead + ": " + detail
 }
+
+// This does not compile if the effects of maxRulesPerRun rules no longer fit in one write.
+const _ = uint(fleet.MaxEffects - 2*maxRulesPerRun)

@@ -2,7 +2,6 @@ package ask
 
 import (
 	"strconv"
-	"strings"
 
 	"perch/shared/fleet"
 	"perch/shared/store/kind"
@@ -31,11 +30,6 @@ const (
 	withdrawalSK   = "WITHDRAW"
 	erasureSK      = "QUESTIONS"
 )
-
-func workspaceOf(key table.Key) string {
-	workspace, _, _ := strings.Cut(key.PK, "#")
-	return workspace
-}
 
 func questionsPK(workspace string) string { return workspace + "#QUESTIONS" }
 

@@ -10,6 +10,7 @@ import (
 
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
+	"perch/shared/store/kind"
 	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
@@ -72,7 +73,7 @@ func (s *Service) visit(ctx context.Context, key table.Key) error {
 	case erasureSK:
 		return s.eraseAgent(ctx, item)
 	}
-	return s.refresh(ctx, workspaceOf(key), key.SK)
+	return s.refresh(ctx, kind.WorkspaceOf(key), key.SK)
 }
 
 // refresh stores a question as it is now, unless it is gone.
@@ -89,7 +90,7 @@ func (s *Service) closeTerm(ctx context.Context, task table.Item) error {
 	if err != nil {
 		return err
 	}
-	if err := s.closeStale(ctx, workspaceOf(task.Key), run); err != nil {
+	if err := s.closeStale(ctx, kind.WorkspaceOf(task.Key), run); err != nil {
 		return err
 	}
 	return s.Table.Write(ctx, table.Delete(task))
@@ -124,7 +125,7 @@ func (s *Service) refreshPointed(ctx context.Context, item table.Item) error {
 	if err != nil {
 		return err
 	}
-	return s.refresh(ctx, workspaceOf(item.Key), to.ID)
+	return s.refresh(ctx, kind.WorkspaceOf(item.Key), to.ID)
 }
 
 // dropStanding deletes an approval for a run, unless it is of the present term.
@@ -144,7 +145,7 @@ func (s *Service) eraseAgent(ctx context.Context, task table.Item) error {
 	}
 	caughtUp := e.DeletedAt.Add(indexLag)
 	last := !s.now().Before(caughtUp)
-	if err := s.eraseAll(ctx, table.Query{Index: table.ByA, PK: agentQuestionsPK(workspaceOf(task.Key), e.AgentID)}, false); err != nil {
+	if err := s.eraseAll(ctx, table.Query{Index: table.ByA, PK: agentQuestionsPK(kind.WorkspaceOf(task.Key), e.AgentID)}, false); err != nil {
 		return err
 	}
 	if last {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
@@ -17,10 +18,7 @@ const (
 	windDown = 5 * time.Second
 )
 
-func timeLeft(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return ctx.Err() == nil && (!bounded || time.Until(deadline) > windDown)
-}
+func timeLeft(ctx context.Context) bool { return deadline.Allows(ctx, windDown) }
 
 // newVisits returns the pool that the runs of the jobs share. Workspaces take
 // turns in it, and so do the agents of a workspace, so a backlog delays only its own agent.

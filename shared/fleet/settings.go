@@ -95,7 +95,7 @@ func (a Agent) mayOutrank(reports []pending) bool {
 }
 
 // withSetters fills in who set what format 1 stored. That was an admin if the
-// audit list says that one changed the agent's settings.
+// audit log says that one changed the agent's settings.
 func (s *Service) withSetters(ctx context.Context, a Agent) (Agent, error) {
 	deadline, schedule := a.ExpectSeconds != 0 && a.DeadlineBy == "", a.Schedule.Cron != "" && a.ScheduleBy == ""
 	if !deadline && !schedule {

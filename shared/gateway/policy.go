@@ -192,7 +192,7 @@ func (s *Service) SetPersonFilter(ctx context.Context, by access.Principal, emai
 
 // filterSlot is the place of one filter in the policy.
 type filterSlot struct {
-	// kind and title name it in the audit list.
+	// kind and title name it in the audit log.
 	kind, id, title string
 	filters         func(policy.Policy) map[string]policy.Filter
 	vocabulary      func(known []policy.Target) policy.Vocabulary

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/gateway/account"
 
 	"golang.org/x/sync/errgroup"
@@ -105,7 +106,7 @@ func (s *Service) RefreshDue(ctx context.Context, _ []table.Key) error {
 	var workspaces sync.Map
 	var failure error
 	for due, err := range table.DueItems(ctx, s.Table, Queue, s.Now()) {
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 3*s.listTimeout() {
+		if deadline.Within(ctx, 3*s.listTimeout()) {
 			break
 		}
 		if err != nil {

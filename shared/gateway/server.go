@@ -231,7 +231,7 @@ func checkHeader(name, value string) error {
 	return refuseVariable("headers", "the header "+name, value)
 }
 
-// verb says in the audit list what an edit does.
+// verb says in the audit log what an edit does.
 func (e Edit) verb() string {
 	switch {
 	case e.Disabled == nil || e.URL != nil || len(e.Headers) > 0 || e.Instructions != nil || e.HoldChanges != nil || e.SignInEdit != (SignInEdit{}):

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
+	"perch/shared/store/kind"
 	"perch/shared/store/lease"
 	"perch/shared/store/table"
 )
@@ -31,15 +32,10 @@ func (s *Service) RunExtractor(ctx context.Context, workspaces []string, woken [
 			failures = errors.Join(failures, fmt.Errorf("read the documents of %s again: %w", workspace, err))
 		}
 	}
-	if failures == nil && !hasTimeForFile(ctx) {
+	if failures == nil && !deadline.Allows(ctx, fileTime) {
 		return lease.ErrUnfinished
 	}
 	return failures
-}
-
-func hasTimeForFile(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return ctx.Err() == nil && (!bounded || time.Until(deadline) > fileTime)
 }
 
 // processUploads takes the uploads that are due, and those of some keys, the oldest first.
@@ -53,7 +49,7 @@ func (s *Service) processUploads(ctx context.Context, woken []table.Key) (failur
 		keys = append(keys, hint.Key)
 	}
 	for _, key := range slices.Concat(keys, woken) {
-		if !hasTimeForFile(ctx) {
+		if !deadline.Allows(ctx, fileTime) {
 			break
 		}
 		if err := fault.Catch(func() error { return s.processUpload(ctx, key) }); err != nil {
@@ -68,7 +64,7 @@ func (s *Service) processUpload(ctx context.Context, key table.Key) error {
 	if err != nil || !item.Exists() {
 		return err
 	}
-	workspace, _, _ := strings.Cut(key.PK, "#")
+	workspace := kind.WorkspaceOf(key)
 	outcome := Upload{ID: u.Upload.ID, Ref: u.File.Ref, Status: StatusRefused, Error: "Perch failed each time that it tried to index the file; its log says why"}
 	var failure error
 	if u.Attempts <= maxAttempts {

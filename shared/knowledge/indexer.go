@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -44,7 +45,7 @@ func (s *Service) RunIndexer(ctx context.Context, workspaces []string) error {
 			}))
 		}
 		worked, failure := s.indexes.Tend(ctx, prefix)
-		if deadline, ok := ctx.Deadline(); worked && ok && time.Until(deadline) < stepTime {
+		if worked && deadline.Within(ctx, stepTime) {
 			s.wake(ctx)
 			worked = false
 		}
@@ -67,7 +68,7 @@ func (s *Service) finishDue(ctx context.Context) (failures error) {
 }
 
 func (s *Service) finish(ctx context.Context, key table.Key) error {
-	workspace, _, _ := strings.Cut(key.PK, "#")
+	workspace := kind.WorkspaceOf(key)
 	switch key.PK {
 	case partition(workspace):
 		return s.indexPending(ctx, workspace, key, 0, nil)

@@ -8,6 +8,7 @@ import (
 	"path"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
 	"perch/shared/knowledge/chunk"
 	"perch/shared/knowledge/extract"
@@ -35,7 +36,7 @@ func (s *Service) refresh(ctx context.Context, workspace string) (failures error
 		if err != nil {
 			return errors.Join(failures, err)
 		}
-		if !hasTimeForFile(ctx) {
+		if !deadline.Allows(ctx, fileTime) {
 			return failures // the indexer publishes what is left pending
 		}
 		documents++

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
 	"perch/shared/fleet"
 	"perch/shared/store/table"
@@ -14,11 +15,6 @@ import (
 
 // windDown is the time that a job leaves itself to finish what it has begun.
 const windDown = 10 * time.Second
-
-func timeLeft(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return ctx.Err() == nil && (!bounded || time.Until(deadline) > windDown)
-}
 
 // eachDue visits the due items of a queue, among them those in woken, while time
 // lasts. An item whose visit fails, or meets another writer, stays due.
@@ -34,7 +30,7 @@ func (s *Service) eachDue(ctx context.Context, queue string, woken []table.Key, 
 	}
 	errs := make([]error, len(keys))
 	err := inParallel(ctx, len(keys), func(ctx context.Context, i int) error {
-		if !timeLeft(ctx) {
+		if !deadline.Allows(ctx, windDown) {
 			return nil
 		}
 		err := fault.Catch(func() error {

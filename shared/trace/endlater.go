@@ -6,6 +6,7 @@ import (
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -43,7 +44,7 @@ func (s *Service) endRun(ctx context.Context, item table.Item) error {
 	if err != nil {
 		return err
 	}
-	t := ref{workspace: workspaceOf(item.Key), id: end.TraceID}
+	t := ref{workspace: kind.WorkspaceOf(item.Key), id: end.TraceID}
 	release, err := s.writers.Take(ctx, t)
 	if err != nil {
 		return err

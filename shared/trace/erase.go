@@ -8,8 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/fleet"
 	"perch/shared/store/blob"
+	"perch/shared/store/kind"
 	"perch/shared/store/table"
 )
 
@@ -72,7 +74,7 @@ func (s *Service) advance(ctx context.Context, item table.Item) error {
 	if err != nil {
 		return err
 	}
-	workspace := workspaceOf(item.Key)
+	workspace := kind.WorkspaceOf(item.Key)
 	if task.AgentID != "" {
 		err = s.eraseAgent(ctx, workspace, task.AgentID, time.Time{})
 	} else if s.retention > 0 {
@@ -117,7 +119,7 @@ func (s *Service) eraseAgent(ctx context.Context, workspace, agentID string, cut
 		q.Max = table.Stamp(cutoff)
 	}
 	for more := true; more; more = q.Cursor != "" {
-		if !timeLeft(ctx) {
+		if !deadline.Allows(ctx, windDown) {
 			return errOutOfTime
 		}
 		page, err := s.table.Query(ctx, q)
@@ -183,7 +185,7 @@ func (s *Service) deleteBlobs(ctx context.Context, folder string, cutoff time.Ti
 			if err == nil && !cutoff.IsZero() && !writtenBefore(info.Key, cutoff) {
 				return
 			}
-			if err == nil && !timeLeft(ctx) {
+			if err == nil && !deadline.Allows(ctx, windDown) {
 				err = errOutOfTime
 			}
 			if !yield(info, err) {

@@ -70,11 +70,6 @@ func runTracesPK(workspace, agentID, runID string) string {
 	return agentTracesPK(workspace, agentID) + "#" + table.Hash(runID)
 }
 
-func workspaceOf(key table.Key) string {
-	workspace, _, _ := strings.Cut(key.PK, "#")
-	return workspace
-}
-
 // A blob holds what one export brought for one agent, or for no agent so far.
 // So it is deleted whole: with its agent, or by its age.
 

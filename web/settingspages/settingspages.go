@@ -1,5 +1,5 @@
 // Package settingspages is the dashboard's section for people, keys, workspaces,
-// the server's health and the audit list, and each person's own page.
+// the server's health and the audit log, and each person's own page.
 package settingspages
 
 import (

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"perch/shared/alert/channel"
+	"perch/shared/base/deadline"
 	"perch/shared/store/table"
 )
 
@@ -124,7 +125,7 @@ func (s *Service) advance(ctx context.Context, sq sendQueue, due []table.Key) (n
 	if withheld, err := s.withholdOrphans(ctx, sq, r, item, st, batch); withheld || err != nil {
 		return now, err
 	}
-	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) < sendWait+time.Second {
+	if deadline.Within(ctx, sendWait+time.Second) {
 		return next, nil // the next run of the job has time for it
 	}
 	return s.attempt(ctx, sq, r, item, st, batch)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fair"
 	"perch/shared/store/table"
 )
@@ -85,7 +86,7 @@ func (w *Worker) Go(pool *fair.Pool, path []string, step func() (next time.Time,
 
 func (w *Worker) waitUntil(t time.Time) bool {
 	for pause := t.Sub(w.service.now()); pause > 0; pause = t.Sub(w.service.now()) {
-		if deadline, bounded := w.ctx.Deadline(); !w.service.config.Linger || pause > nearby || (bounded && time.Until(deadline) < pause+leaseFor) {
+		if !w.service.config.Linger || pause > nearby || deadline.Within(w.ctx, pause+leaseFor) {
 			return false
 		}
 		select {

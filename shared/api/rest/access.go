@@ -12,7 +12,7 @@ import (
 
 type accessRoutes struct{ access *access.Service }
 
-// AccessRoutes are the routes of keys, workspaces and the audit list.
+// AccessRoutes are the routes of keys, workspaces and the audit log.
 func AccessRoutes(keys *access.Service) []Route {
 	a := accessRoutes{keys}
 	return []Route{

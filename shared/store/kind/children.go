@@ -66,3 +66,9 @@ func (c Children) Old(ctx context.Context, t table.Table, cutoff time.Time) (old
 	}
 	return old, nil
 }
+
+// WorkspaceOf returns the workspace of an item whose kind's PK starts with {ws}.
+func WorkspaceOf(key table.Key) string {
+	workspace, _, _ := strings.Cut(key.PK, "#")
+	return workspace
+}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"perch/shared/base/deadline"
 	"perch/shared/base/fault"
 	"perch/shared/store/kind"
 	"perch/shared/store/table"
@@ -92,8 +93,7 @@ func Run(ctx context.Context, t table.Table, steps []Step, now time.Time) error 
 			if cursor == "" {
 				p.Done, p.Cursors = append(p.Done, step.Name), nil
 			}
-			deadline, bounded := ctx.Deadline()
-			late := bounded && time.Until(deadline) < time.Minute
+			late := deadline.Within(ctx, time.Minute)
 			item.Due = table.Due{}
 			if late {
 				item.Due = table.Due{Queue: Queue, At: now, Wake: true}
