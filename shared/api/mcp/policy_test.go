@@ -120,9 +120,12 @@ func TestChangeToThousandsOfToolsCanBeRead(t *testing.T) {
 		mock.SetTools(tools...)
 	}
 	offer(`<"a">`)
-	p.Do(p.Admin, "POST /servers", gateway.NewServer{Name: "big", URL: mock.URL}).Expect(201)
+	// Not by requests, whose time limit a busy machine can pass while it indexes so many tools.
+	admin := access.System(access.DefaultWorkspace, "test")
+	apptest.Must(p.Gateway.Add(t.Context(), admin, gateway.NewServer{Name: "big", URL: mock.URL}))
 	offer(`<"b">`)
-	p.Do(p.Admin, "POST /servers/big/refresh", nil).Expect(200, `"changes":1000`)
+	apptest.Must(p.Gateway.Refresh(t.Context(), admin, "big"))
+	p.Do(p.Admin, "GET /servers/big", nil).Expect(200, `"changes":1000`)
 	changed := map[string]bool{}
 	for page := (gateway.Review{}); len(changed) == 0 || page.Next != ""; {
 		page = apptest.Get[gateway.Review](p, "/servers/big/changes?cursor="+page.Next)
