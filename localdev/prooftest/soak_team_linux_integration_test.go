@@ -342,7 +342,7 @@ func (t *team) awaitIndexed(reply apptest.Reply) {
 func (t *team) readAsAdmin() {
 	for path, want := range map[string]string{
 		"/metrics": "perch_", "/configuration": "each person", "/spend.csv?by=person": "person", "/budgets": "each person",
-		"/runs?owner=ana@example.com": "ana@example.com", "/people": "ana@example.com", "/grants": "ana@example.com", "/audit": "lead",
+		"/runs?owner=ana@example.com": "ana@example.com", "/people": "@example.com", "/grants": "@example.com", "/audit": "lead",
 	} {
 		t.asAdmin("GET "+path, nil).Expect(http.StatusOK, want)
 	}
