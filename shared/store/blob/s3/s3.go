@@ -22,34 +22,17 @@ import (
 
 // Store is a blob.Store on a bucket.
 type Store struct {
-	client operations
+	client *s3.Client
 	bucket *string
-}
-
-// operations is what Perch calls of the client. A program that has templates keeps every
-// method of a type that an interface can lead to, so a client here would bring all of the service's operations.
-type operations struct {
-	GetObject    operation[s3.GetObjectInput, s3.GetObjectOutput]
-	PutObject    operation[s3.PutObjectInput, s3.PutObjectOutput]
-	DeleteObject operation[s3.DeleteObjectInput, s3.DeleteObjectOutput]
-	listObjects  operation[s3.ListObjectsV2Input, s3.ListObjectsV2Output]
-}
-
-type operation[In, Out any] func(context.Context, *In, ...func(*s3.Options)) (*Out, error)
-
-// ListObjectsV2 is for the SDK's paginator.
-func (o operations) ListObjectsV2(ctx context.Context, in *s3.ListObjectsV2Input, options ...func(*s3.Options)) (*s3.ListObjectsV2Output, error) {
-	return o.listObjects(ctx, in, options...)
 }
 
 // New returns the store in an existing bucket. Where cfg names an endpoint, as
 // for an emulator, the bucket goes in the path.
 func New(cfg aws.Config, bucket string) *Store {
-	c := s3.NewFromConfig(cfg, func(o *s3.Options) {
+	return &Store{bucket: &bucket, client: s3.NewFromConfig(cfg, func(o *s3.Options) {
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.DisableLogOutputChecksumValidationSkipped = true // no range has a checksum
-	})
-	return &Store{bucket: &bucket, client: operations{GetObject: c.GetObject, PutObject: c.PutObject, DeleteObject: c.DeleteObject, listObjects: c.ListObjectsV2}}
+	})}
 }
 
 // translate turns the SDK's errors into the port's.
