@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	"perch/shared/api/translate"
+	v1 "perch/shared/api/v1"
 	"perch/shared/app/apptest"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
@@ -42,6 +44,22 @@ func TestAListShowsTheReportBeforeItAmongOtherLists(t *testing.T) {
 	}
 	if err := agents.Wait(); err != nil {
 		t.Error(err)
+	}
+}
+
+// A view has some kilobytes, so one that escapes is most of what a page of agents allocates.
+func TestTranslatingAnAgentAllocatesOnlyWhatItShows(t *testing.T) {
+	views := []fleet.AgentView{{LastSeen: apptest.Epoch, LastError: fleet.Preview{At: apptest.Epoch}}}
+	const rounds = 1000
+	var before, after runtime.MemStats
+	var shown v1.Agent
+	runtime.ReadMemStats(&before)
+	for range rounds {
+		shown = translate.Agent(views[0])
+	}
+	runtime.ReadMemStats(&after)
+	if each := (after.TotalAlloc - before.TotalAlloc) / rounds; each > 1500 || shown.LastMessage == nil {
+		t.Errorf("%d bytes were allocated for %+v", each, shown)
 	}
 }
 

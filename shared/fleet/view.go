@@ -122,7 +122,7 @@ func (a *agentState) view(now time.Time) AgentView {
 	return v
 }
 
-// countRuns counts what was read of the agent, which is current, unless there is more.
+// countRuns counts what was read of the agent, which is current, unless there is more. It takes runs over.
 func (v *AgentView) countRuns(runs []RunView, state *agentState) {
 	for _, run := range runs {
 		if run.Live() {
@@ -131,10 +131,8 @@ func (v *AgentView) countRuns(runs []RunView, state *agentState) {
 		if run.Attention != "" {
 			v.AttentionRuns++
 		}
-		if run.Live() || run.Attention != "" {
-			v.Current = append(v.Current, run)
-		}
 	}
+	v.Current = slices.DeleteFunc(runs, func(run RunView) bool { return !run.Live() && run.Attention == "" })
 	slices.SortStableFunc(v.Current, func(a, b RunView) int { return a.urgency() - b.urgency() })
 	if state.more {
 		counted := state.summary.tally().counts()

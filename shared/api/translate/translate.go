@@ -51,11 +51,12 @@ func Agent(a fleet.AgentView) v1.Agent {
 		LiveRuns: a.LiveRuns, AttentionRuns: a.AttentionRuns, NextRunAt: a.NextRun,
 		ExpectWithinSeconds: a.ExpectSeconds, Schedule: a.Schedule.Cron, Timezone: a.Schedule.Timezone, GraceSeconds: a.Schedule.GraceSeconds,
 	}
+	// The texts are copied, as a pointer into the view would move all of it to the heap.
 	if !a.LastSeen.IsZero() {
-		out.LastMessage = &a.Message.Text
+		out.LastMessage = new(a.Message.Text)
 	}
 	if !a.LastError.At.IsZero() {
-		out.LastErrorMessage = &a.LastError.Text
+		out.LastErrorMessage = new(a.LastError.Text)
 	}
 	return out
 }
