@@ -74,14 +74,30 @@ func TestCosts(t *testing.T) {
 			most  float64
 		}{
 			{"an idle month", m.idle, 1},
-			{"a million steady reports", m.steady.Times(million), 9},
-			{"a million mixed reports, stored for a month", m.mixed.Times(million), 11},
+			{"a million steady reports", m.steady.Times(million), 6.5},
+			{"a million mixed reports, stored for a month", m.mixed.Times(million), 10},
 			{"an hour's wait for an answer", m.questionHour, 0.10},
 			{"an hour's wait at a held call", m.heldHour, 0.10},
 			{"a million spans, stored for a month", m.span.Times(million), 3},
 		} {
 			if bill := c.usage.Bill(m.memory); bill.Total() > c.most || bill.Table <= 0 || bill.Lambda <= 0 {
 				t.Errorf("%s: $%.2f (%+.2f), want at most $%v", c.what, bill.Total(), bill, c.most)
+			}
+		}
+	})
+
+	t.Run("within their write units", func(t *testing.T) {
+		for _, c := range []struct {
+			what  string
+			usage Usage
+			most  float64
+		}{
+			{"a steady report with a key", m.steady, 7},
+			{"a gateway call", m.gatewayCall, 8},
+			{"a hook's event in a batch of 10", m.batchedHookEvent, 4},
+		} {
+			if units := c.usage.WriteUnits; units > c.most || units < 1 {
+				t.Errorf("%s: %.2f write units, want at most %v", c.what, units, c.most)
 			}
 		}
 	})

@@ -1,6 +1,7 @@
 package cost
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing/cryptotest"
 	"time"
 
+	"perch/shared/api/rest"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
 	"perch/shared/gateway/upstream/upstreamtest"
@@ -19,6 +21,10 @@ import (
 // counts is what one of each thing uses, with the work that it leaves to jobs.
 type counts struct {
 	idleMinute, steady, mixed, gatewayCall, search, refresh, span Usage
+	// hookEvent is a tool call's report by itself, and batchedHookEvent one of ten.
+	hookEvent, batchedHookEvent Usage
+	// session has the parts of a coding session.
+	session map[string]Usage
 	// questionHour and heldHour are an hour of waiting for a person.
 	questionHour, heldHour Usage
 	// busiest is the write units of a report in the busiest shared partition.
@@ -34,12 +40,17 @@ type counter struct {
 	bucket     *bucketMeter
 	partitions *partitionMeter
 	usage      Usage
+	// ticks is what the jobs use in a minute anyway.
+	ticks Usage
 }
 
 // note adds what was used since the last note, as one invocation, and then does what that woke.
 func (c *counter) note(function string, door Usage) {
 	used := c.table.Take()
-	calls := Calls{used.Calls - used.Writes, used.Writes, int(c.bucket.reads.Swap(0)), int(c.bucket.writes.Swap(0))}
+	calls := Calls{
+		Plain: used.Calls - used.Transactions, Transactions: used.Transactions,
+		S3Reads: int(c.bucket.reads.Swap(0)), S3Writes: int(c.bucket.writes.Swap(0)),
+	}
 	c.usage = c.usage.Plus(1, door).Plus(1, Usage{
 		ReadUnits: used.ReadUnits, WriteUnits: float64(used.WriteUnits), TableBytes: float64(used.StoredBytes),
 		S3Reads: float64(calls.S3Reads), S3Writes: float64(calls.S3Writes), Functions: map[string]Work{function: Invocation(calls)},
@@ -76,8 +87,23 @@ func (c *counter) minutes(n int, step func(minute, agent int)) Usage {
 	return c.usage
 }
 
-func count(t *testing.T) (found counts) {
-	cryptotest.SetGlobalRandom(t, 1) // ids choose shards
+// forget leaves out what has been used so far.
+func (c *counter) forget() {
+	c.note("Api", Usage{})
+	c.usage = Usage{}
+	c.bucket.bytes.Store(0)
+}
+
+// toolCalls is how many the charts show.
+func (c *counter) toolCalls() (calls int) {
+	for _, hour := range apptest.Get[[]rest.StatsPeriod](c.Perch, "/stats") {
+		calls += int(hour.ToolCalls)
+	}
+	return calls
+}
+
+// newCounter starts a Perch with an alert rule, an upstream server and a document.
+func newCounter(t *testing.T) *counter {
 	c := &counter{}
 	c.Perch = apptest.Start(t, func(o *app.Options) {
 		c.partitions = &partitionMeter{Table: o.Table, items: map[table.Key]table.Item{}, units: map[string]int{}}
@@ -89,15 +115,29 @@ func count(t *testing.T) (found counts) {
 	c.Do(c.Admin, "POST /servers", fmt.Sprintf(`{"name":"up","url":%q}`, upstreamtest.NewMock(t, "look").URL)).Expect(http.StatusCreated)
 	c.Do(c.Admin, "POST /embeddings/index", `{"source_type":"doc","source_name":"a","content":"Invoices are kept."}`).Expect(http.StatusOK)
 	c.tick("Silence", "Alerts", "Indexer", "Extractor", "Migration")
+	c.ticks = c.minutes(10, func(int, int) {}).Times(1.0 / 10)
+	return c
+}
 
-	nothing := func(int, int) {}
-	ticks := c.minutes(10, nothing).Times(1.0 / 10)
+// steadyMessage is 200 bytes of prose, which compress no better than an agent's would.
+func steadyMessage(n int) string {
+	return fmt.Sprintf("Loaded batch %04d of the quarterly invoices from eu-west into staging; 37 rows had no VAT number and went to review. "+
+		"Next I will reconcile totals against the ledger, then publish a summary for Finance", n)
+}
+
+func count(t *testing.T) (found counts) {
+	cryptotest.SetGlobalRandom(t, 1) // ids choose shards
+	found.session = countSession(t)
+	found.hookEvent, found.batchedHookEvent = countHookEvents(t, 1), countHookEvents(t, 10)
+
+	c := newCounter(t)
+	ticks := c.ticks
 	c.usage = Usage{}
 	c.tick("Indexer", "Extractor", "Catalog", "Retention", "Migration")
 	found.idleMinute = ticks.Plus(1.0/60, c.usage)
 	found.idleMinute.TableBytes = 0 // the jobs' few records do not grow
 
-	found.span = c.countSpans(ticks)
+	found.span = c.countSpans()
 
 	// each is what one step uses, beyond what the ticks use anyway.
 	each := func(minutes int, step func(minute, agent int)) Usage {
@@ -114,7 +154,10 @@ func count(t *testing.T) (found counts) {
 		c.request("Mcp")
 	}
 	report := func(tool string, agent int, more string) {
-		call(session, tool, fmt.Sprintf(`{"agent_id":%q,"run_id":"0b6f3c1e-7a52-4d89-9c40-5e2d8f1a6b37","message":%q%s}`, agents[agent], strings.Repeat("working ", 25), more))
+		arguments := fmt.Sprintf(`{"agent_id":%q,"run_id":"0b6f3c1e-7a52-4d89-9c40-5e2d8f1a6b37","message":%q%s}`, agents[agent], steadyMessage(c.Now().Minute()), more)
+		request := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, arguments)
+		c.Do(c.Agent, "POST //mcp", request, "Idempotency-Key", rand.Text()).Expect(http.StatusOK, "stop_requested")
+		c.request("Mcp")
 	}
 	steady := func(_, agent int) {
 		report("post_status", agent, map[bool]string{false: `,"state":"running"`, true: `,"state":"waiting"`}[states[agent]])
@@ -137,7 +180,6 @@ func count(t *testing.T) (found counts) {
 	})
 	found.busiest = max(found.busiest, c.partitions.takeBusiest(agents)/(15*fleetSize))
 
-	// The rest happen between the steady reports of the same runs.
 	clear(states)
 	c.minutes(5, steady)
 	callers := make([]apptest.Session, fleetSize)
@@ -146,9 +188,9 @@ func count(t *testing.T) (found counts) {
 			"X-Perch-Agent": {fmt.Sprint("agent-", i)}, "X-Perch-Run": {"0b6f3c1e-7a52-4d89-9c40-5e2d8f1a6b37"},
 		}})
 	}
-	found.gatewayCall = each(5, func(minute, agent int) {
-		call(callers[agent], "up__look", fmt.Sprintf(`{"page":%d}`, minute))
-	})
+	look := func(_, agent int) { call(callers[agent], "up__look", fmt.Sprintf(`{"page":%d}`, c.Now().Minute())) }
+	c.minutes(5, look) // past the first rollup of calls
+	found.gatewayCall = each(10, look)
 
 	once := func(step func()) Usage {
 		step() // on a warm instance

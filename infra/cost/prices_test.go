@@ -19,9 +19,9 @@ const (
 
 // What cannot be counted without AWS, in seconds.
 const (
-	tableRead  = 0.005
-	tableWrite = 0.015 // most are transactions
-	s3Call     = 0.030
+	tableCall   = 0.005 // a read, or a write of one item
+	transaction = 0.015
+	s3Call      = 0.030
 	// Processor time at one vCPU.
 	cpuPerInvocation = 0.002
 	cpuPerCall       = 0.0005
@@ -48,14 +48,14 @@ func (w Work) Seconds(memory int) float64 {
 }
 
 // Calls is what one invocation asked of the table and the bucket.
-type Calls struct{ TableReads, TableWrites, S3Reads, S3Writes int }
+type Calls struct{ Plain, Transactions, S3Reads, S3Writes int }
 
 // Invocation is the work of making those calls one after another, which is the most that they can take.
 func Invocation(c Calls) Work {
 	return Work{
 		Invocations: 1,
-		CPU:         cpuPerInvocation + cpuPerCall*float64(c.TableReads+c.TableWrites+c.S3Reads+c.S3Writes),
-		Wait:        tableRead*float64(c.TableReads) + tableWrite*float64(c.TableWrites) + s3Call*float64(c.S3Reads+c.S3Writes),
+		CPU:         cpuPerInvocation + cpuPerCall*float64(c.Plain+c.Transactions+c.S3Reads+c.S3Writes),
+		Wait:        tableCall*float64(c.Plain) + transaction*float64(c.Transactions) + s3Call*float64(c.S3Reads+c.S3Writes),
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 const cpuPerSpan = 100e-6
 
 // countSpans returns what one span uses, with content on, until its run is rolled
-// up. ticks is what the jobs use in a minute anyway.
-func (c *counter) countSpans(ticks Usage) Usage {
+// up.
+func (c *counter) countSpans() Usage {
 	c.Do(c.Admin, "PUT /telemetry", `{"keep_content":true}`).Expect(http.StatusOK)
 	load := otlptest.NewLoad(1)
 	const minutes = 6
@@ -26,7 +26,7 @@ func (c *counter) countSpans(ticks Usage) Usage {
 	}
 	c.minutes(minutes, exportThenWait) // which makes the agent and its rollups
 	c.bucket.bytes.Store(0)
-	used := c.minutes(minutes, exportThenWait).Plus(-minutes, ticks)
+	used := c.minutes(minutes, exportThenWait).Plus(-minutes, c.ticks)
 	used.BucketBytes = float64(c.bucket.bytes.Load())
 
 	runs := apptest.Get[[]v1.Run](c.Perch, "/runs?limit=100")

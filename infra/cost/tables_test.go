@@ -33,12 +33,40 @@ func (m model) waiting(seconds float64) Usage {
 	return m.gatewayCall.Plus(1, Usage{Functions: map[string]Work{"Mcp": {Wait: seconds}}})
 }
 
+func (t *markdown) bill(what string, b Bill) {
+	t.row("%s | %.2f | %.2f | %.2f | %.2f | %.2f | **%.2f**", what, b.Gateway, b.Lambda, b.Table, b.Storage, b.Other, b.Total())
+}
+
+func newBills(head string) *markdown {
+	return newTable(head, "API Gateway", "Lambda", "DynamoDB", "Storage", "Other", "USD a month")
+}
+
+// teamTables are the month of a team of engineers, and its parts.
+func (m model) teamTables() (months, parts *markdown) {
+	const sessions = engineers * workdays * sessionsADay
+	parts = newTable("Part", "Requests a session", "Write units a session", "USD a month")
+	team := m.idle.Plus(refreshes, m.refresh)
+	for _, name := range sessionParts {
+		used := m.session[name]
+		team = team.Plus(sessions, used)
+		parts.row("%s | %.0f | %.0f | %.2f", name, used.Requests, used.WriteUnits, used.Times(sessions).Bill(m.memory).Total())
+	}
+	parts.row("The dashboard | | | %.2f", m.refresh.Times(refreshes).Bill(m.memory).Total())
+	parts.row("The idle stack | | | %.2f", m.idle.Bill(m.memory).Total())
+
+	months = newBills("Month")
+	months.bill(fmt.Sprintf("%d engineers who use coding agents all day", engineers), team.Bill(m.memory))
+	months.bill("Idle", m.idle.Bill(m.memory))
+	return months, parts
+}
+
 func (m model) tables() map[string]string {
+	months, parts := m.teamTables()
 	agentMinute := m.mixed.Plus(callsPerReport, m.waiting(upstreamWait))
-	fleets := newTable("Agents", "API Gateway", "Lambda", "DynamoDB", "Storage", "Other", "USD a month")
-	for _, agents := range []float64{0, 10, 1_000, 100_000} {
-		b := m.idle.Plus(agents*MinutesInMonth, agentMinute).Plus(min(agents, 1)*refreshes, m.refresh).Bill(m.memory)
-		fleets.row("%.0f | %.2f | %.2f | %.2f | %.2f | %.2f | **%.2f**", agents, b.Gateway, b.Lambda, b.Table, b.Storage, b.Other, b.Total())
+	fleets := newBills("Agents")
+	for _, agents := range []float64{10, 1_000, 100_000} {
+		month := m.idle.Plus(agents*MinutesInMonth, agentMinute).Plus(refreshes, m.refresh)
+		fleets.bill(message.NewPrinter(language.English).Sprintf("%.0f", agents), month.Bill(m.memory))
 	}
 
 	units := newTable("One of these", "Write units", "Read units", "KB stored", "USD a million")
@@ -48,6 +76,8 @@ func (m model) tables() map[string]string {
 	}{
 		{"Steady report, without storage", m.steady},
 		{"Mixed report", m.mixed},
+		{"A hook's event, by itself", m.hookEvent},
+		{"A hook's event, in a batch of 10", m.batchedHookEvent},
 		{"Gateway call, upstream takes 0.1 s", m.waiting(0.1)},
 		{"Gateway call, upstream takes 1 s", m.waiting(1)},
 		{"Gateway call, upstream takes 10 s", m.waiting(10)},
@@ -76,5 +106,8 @@ func (m model) tables() map[string]string {
 	for _, q := range Quotas(agentMinute.Times(1.0/60), m.busiest/60, m.throttle, m.memory) {
 		quotas.row("%s | %.0f | %.0f | %.0f", q.What, q.Limit, q.PerAgent*100_000, math.Round(q.Agents()/100)*100)
 	}
-	return map[string]string{"fleets": fleets.String(), "units": units.String(), "waits": waits.String(), "memory": sizes.String(), "quotas": quotas.String()}
+	return map[string]string{
+		"months": months.String(), "parts": parts.String(), "fleets": fleets.String(), "units": units.String(),
+		"waits": waits.String(), "memory": sizes.String(), "quotas": quotas.String(),
+	}
 }

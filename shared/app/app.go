@@ -210,7 +210,7 @@ func (o Options) tryMail(ctx context.Context) error {
 
 func (o Options) fleetConfig() fleet.Config {
 	config := fleet.Config{
-		StopTimeout: o.Settings.StopTimeout, Retention: o.Settings.Retention, OutageAfter: 3 * o.Tick, Kinds: RecordKinds,
+		StopTimeout: o.Settings.StopTimeout, Retention: o.Settings.Retention, OutageAfter: 3 * o.Tick, Kinds: RecordKinds, BilledByUnit: !o.Local,
 		// With a sweep each minute, this keeps charts within five.
 		RollEvery: 4*time.Minute + 30*time.Second,
 	}

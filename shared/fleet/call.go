@@ -90,7 +90,7 @@ func (s *Service) runOfCall(ctx context.Context, by access.Principal, from Sende
 	}
 	byHeadersAlone := named == (Target{}) && len(known.Runs) == 0 && from.Agent != ""
 	if found.run.Stop.InForce() || byHeadersAlone {
-		return found.call(by, t)
+		return s.giveCall(found, by, t)
 	}
 	others, err := s.otherRuns(ctx, by, from, known, named, found)
 	if err != nil {
@@ -98,10 +98,10 @@ func (s *Service) runOfCall(ctx context.Context, by access.Principal, from Sende
 	}
 	for _, other := range others {
 		if other.run.Stop.InForce() && other.run.takesReportsFrom(by) {
-			return other.call(by, Target{})
+			return s.giveCall(other, by, Target{})
 		}
 	}
-	return found.call(by, t)
+	return s.giveCall(found, by, t)
 }
 
 // otherRuns reads the runs, beside the one that was found, whose stop binds a
@@ -185,7 +185,7 @@ func (s *Service) runOfUnnamedCall(ctx context.Context, by access.Principal) (Ca
 			found, t.RunID = located{}, NewRunID() // a run that has ended or was dismissed holds up no other call
 		}
 	}
-	call, err := found.call(by, t)
+	call, err := s.giveCall(found, by, t)
 	call.Shared = len(runs.live) != 1
 	switch {
 	case err != nil:
@@ -207,14 +207,16 @@ func (l located) is(t Target) bool {
 	return l.agent.ID != "" && sameAgent && t.RunID == l.run.ID
 }
 
-// call gives a call to the run that was found or, if that has yet to begin, to t.
-func (l located) call(by access.Principal, t Target) (CallRun, error) {
+// giveCall gives a call to the run that was found or, if that has yet to begin, to t.
+func (s *Service) giveCall(l located, by access.Principal, t Target) (CallRun, error) {
 	if !l.run.item.Exists() {
 		return CallRun{Target: t}, nil
 	}
 	if !l.run.takesReportsFrom(by) {
 		return CallRun{}, l.run.errOthersRun()
 	}
+	s.keepAdmitted(l)
+	t.route.admitted = s.now()
 	call := CallRun{Target: Target{AgentID: l.agent.ID, RunID: l.run.ID, route: t.route}, Term: l.run.Asking.Term}
 	for _, q := range l.run.Asking.Open {
 		if q.Reason == WaitPermission {

@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
@@ -22,12 +23,12 @@ type meteredPerch struct {
 	*tabletest.Meter
 }
 
-func startMetered(t testing.TB) meteredPerch {
+func startMetered(t testing.TB, adjust ...func(*app.Options)) meteredPerch {
 	var meter *tabletest.Meter
-	p := apptest.Start(t, func(o *app.Options) {
+	p := apptest.Start(t, append(adjust, func(o *app.Options) {
 		meter = tabletest.NewMeter(o.Table)
 		o.Table, o.BackupNotice = meter, app.CloudBackupNotice
-	})
+	})...)
 	return meteredPerch{p, meter}
 }
 
@@ -64,17 +65,21 @@ var reportCosts = []struct {
 	budget float64
 	report func(p *apptest.Perch, base v1.Report, minute int)
 }{
-	{"steady", 10, func(p *apptest.Perch, base v1.Report, _ int) {
+	{"steady-with-key", 7, func(p *apptest.Perch, base v1.Report, _ int) {
+		base.State, base.Message = fleet.Running, steadyMessage
+		p.Do(p.Agent, "POST /status", base, "Idempotency-Key", rand.Text()).Expect(http.StatusOK)
+	}},
+	{"steady", 6, func(p *apptest.Perch, base v1.Report, _ int) {
 		p.Status(base.AgentID, base.RunID, fleet.Running, steadyMessage)
 	}},
 	// Its usage passes through the outbox, for budgets.
-	{"steady-with-usage", 21, func(p *apptest.Perch, base v1.Report, _ int) {
+	{"steady-with-usage", 20, func(p *apptest.Perch, base v1.Report, _ int) {
 		base.State, base.Message = fleet.Running, steadyMessage
 		base.Usage = v1.Usage{Model: "large", InputTokens: 52_000, OutputTokens: 4000, CacheReadTokens: 150_000, CostUSD: 0.42}
 		p.Do(p.Agent, "POST /status", base).Expect(http.StatusOK)
 	}},
 	// The sweep must look at this one every other minute.
-	{"steady-short-deadline", 10, func(p *apptest.Perch, base v1.Report, minute int) {
+	{"steady-short-deadline", 8, func(p *apptest.Perch, base v1.Report, minute int) {
 		if minute == 0 {
 			p.Do(p.Admin, "POST /alerts", `{"name":"rule","channel_type":"generic","condition":"agent_silent","webhook_url":"`+channeltest.New(p.T, "generic").URL+`"}`).Expect(http.StatusCreated)
 		}
@@ -85,7 +90,7 @@ var reportCosts = []struct {
 	{"state-change", 29, func(p *apptest.Perch, base v1.Report, minute int) {
 		p.Status(base.AgentID, base.RunID, []fleet.State{fleet.Awaiting, fleet.Running}[minute%2], steadyMessage)
 	}},
-	{"error", 31, func(p *apptest.Perch, base v1.Report, _ int) {
+	{"error", 28.5, func(p *apptest.Perch, base v1.Report, _ int) {
 		base.Message = steadyMessage
 		p.Do(p.Agent, "POST /errors", base).Expect(http.StatusOK)
 	}},
@@ -93,7 +98,9 @@ var reportCosts = []struct {
 
 func TestReportsStayWithinTheirWriteUnits(t *testing.T) {
 	for _, c := range reportCosts {
-		if units := unitsEachMinute(t, c.report); units > c.budget {
+		units := unitsEachMinute(t, c.report)
+		t.Logf("%s: %.1f write units", c.name, units)
+		if units > c.budget {
 			t.Errorf("%s: %.1f write units a report, over the budget of %v", c.name, units, c.budget)
 		}
 	}
@@ -108,8 +115,25 @@ func steadyReportUsage(p meteredPerch, agentID string, headers ...string) tablet
 	return p.Take()
 }
 
-func TestASteadyReportIsOneReadAndOneWrite(t *testing.T) {
+func TestASteadyReportIsOneReadAndNoTransactionWhereUnitsAreBilled(t *testing.T) {
 	p := startMetered(t)
+	id := p.Register("worker")
+	steadyReportUsage(p, id)
+	// The run, the mark, and the event with its two indexes.
+	if usage := steadyReportUsage(p, id, "Idempotency-Key", "once"); usage.Calls != 4 || usage.Writes != 3 || usage.WriteUnits != 1+1+3 || usage.Wakes != 0 {
+		t.Errorf("on the instance that took the last report: %+v", usage)
+	}
+	other := apptest.Start(t, p.Beside, func(o *app.Options) { o.BackupNotice = app.CloudBackupNotice })
+	other.Status(id, "run", fleet.Running, steadyMessage)
+	p.Take()
+	p.Do(p.Agent, "POST /status", v1.Report{AgentID: id, RunID: "run", State: fleet.Running}, "Idempotency-Key", "twice").Expect(http.StatusOK)
+	if usage := p.Take(); usage.ReadUnits != 3+2 || usage.WriteUnits != 1+1+3 {
+		t.Errorf("on another instance: %+v", usage)
+	}
+}
+
+func TestASteadyReportIsOneReadAndOneWriteOnOneMachine(t *testing.T) {
+	p := startMetered(t, func(o *app.Options) { o.Local = true })
 	id := p.Register("worker")
 	session := p.Connect(p.Agent, apptest.Connection{Revision: "2025-06-18"})
 	usages := map[string]tabletest.Usage{
@@ -186,4 +210,15 @@ func BenchmarkReportUnits(b *testing.B) {
 	}
 	p := startMetered(b)
 	b.ReportMetric(float64(steadyReportUsage(p, p.Register("worker")).Sequence), "calls-in-sequence/steady")
+}
+
+// BenchmarkReportInProcess is a steady report with a key on one machine, without HTTP. It is for profiles.
+func BenchmarkReportInProcess(b *testing.B) {
+	p := apptest.Start(b, func(o *app.Options) { o.Local = true })
+	report := fleet.Report{Target: fleet.Target{AgentID: p.Register("worker"), RunID: fleet.NewRunID()}, Kind: fleet.KindStatus, State: fleet.Running, Message: steadyMessage}
+	b.ReportAllocs()
+	for b.Loop() {
+		report.IdempotencyKey = rand.Text()
+		apptest.Must(p.Fleet.Report(b.Context(), tester, report))
+	}
 }

@@ -167,8 +167,10 @@ func (s *Service) loadListed(ctx context.Context, workspace string, items []tabl
 		return nil, err
 	}
 	var keys []table.Key
-	for _, run := range listed {
+	recent := make([]*recentRun, len(listed))
+	for i, run := range listed {
 		agent := ref{workspace, run.AgentID}
+		recent[i], _ = s.recent.Get(agent.runKey(run.RunID))
 		keys = append(keys, agent.key(profileSK), agent.runKey(run.RunID))
 	}
 	read, err := s.table.Get(ctx, keys...)
@@ -181,12 +183,12 @@ func (s *Service) loadListed(ctx context.Context, workspace string, items []tabl
 		if !profile.Exists() || !run.Exists() {
 			continue
 		}
-		var found located
-		found.agent, err = table.Decode[Agent](profile)
+		found := located{profileVersion: profile.Version, recent: recent[i]}
+		found.agent, err = recent[i].decodeProfile(profile)
 		if err != nil {
 			return nil, err
 		}
-		found.run, err = decodeRun(run)
+		found.run, err = recent[i].decodeRun(run)
 		if err != nil {
 			return nil, err
 		}

@@ -28,7 +28,8 @@ func (s *Service) DeleteAgent(ctx context.Context, by access.Principal, agentID 
 	if err != nil {
 		return Agent{}, err
 	}
-	purge := s.taskItem(by.Workspace, at.id, purgeTask)
+	// A report in flight may still copy a staged event after its run has gone.
+	purge := s.taskItem(by.Workspace, at.id, purgeTask).With(task{Again: s.config.BilledByUnit})
 	err = table.Retry(ctx, func() error {
 		state, err := s.readAgent(ctx, at)
 		if err != nil {

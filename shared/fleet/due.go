@@ -3,11 +3,13 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"perch/shared/base/deadline"
 	"perch/shared/base/fair"
+	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
 
@@ -24,14 +26,17 @@ func timeLeft(ctx context.Context) bool { return deadline.Allows(ctx, windDown) 
 // turns in it, and so do the agents of a workspace, so a backlog delays only its own agent.
 func newVisits() *fair.Pool { return fair.NewPool(0, visitsAtOnce, 0, 1, 1) }
 
-// visitPath is a key's place in that pool. Agents that share a count are
-// visited one at a time, so that they cannot make each other retry. A task is
+// visitPath is a key's place in that pool. Agents that share a count or
+// rollups are visited one at a time, so that they cannot make each other retry. A task is
 // long and writes no count, so it stays out of their way.
 func visitPath(queue string, key table.Key) []string {
 	at := refOf(key)
 	group := at.countKey().SK
-	if strings.HasPrefix(key.PK, at.workspace+"#TASK#") {
+	switch {
+	case strings.HasPrefix(key.PK, at.workspace+"#TASK#"):
 		group = key.PK
+	case queue == SweepQueue:
+		group = strconv.Itoa(rollup.ShardOf(at.id)) // which is the same for agents that share a count
 	}
 	return []string{queue, at.workspace, group, at.id, key.PK + " " + key.SK}
 }

@@ -38,10 +38,13 @@ type edit struct {
 	wake bool
 	// refile moves the run's marker to the front of its class.
 	refile bool
-	// packs lets tool calls share an item. calls wait for theirs, and lastCall numbers the newest.
-	packs    bool
-	calls    []Event
-	lastCall int64
+	// observes is set for an Observation.
+	observes bool
+	// latest is the last event that was recorded, and pack those that have no op yet.
+	latest Event
+	pack   pack
+	// marks are those among the ops.
+	marks map[table.Key]mark
 	// onTermEnd is the service's.
 	onTermEnd func(workspace string, run RunRef) table.Op
 }
@@ -99,6 +102,7 @@ func (e *edit) record(event Event, at time.Time) Event {
 	}
 	e.run.Internal.Events++
 	e.run.Internal.Newest = later(e.run.Internal.Newest, at)
+	e.latest = event
 	e.store(event)
 	e.visitBy(e.now.Add(e.config.RollEvery))
 	return event
@@ -138,10 +142,10 @@ func (r Run) condition(h Health) condition {
 // only finds that out, which is cheaper than moving it at every report.
 func (e *edit) visitBy(at time.Time) { e.due = earlier(e.due, at) }
 
-// finish returns the whole write.
+// finish returns the whole write. Its last op puts the run.
 func (e *edit) finish() []table.Op {
 	run := &e.run
-	e.storeCalls()
+	e.storePack()
 	if !run.Live() {
 		run.Messages = nil
 	}
@@ -158,12 +162,12 @@ func (e *edit) finish() []table.Op {
 	}
 	e.planVisit()
 
-	item := e.was.item.With(*run)
+	item := e.was.item
 	item.Due = table.Due{}
 	if !e.due.IsZero() {
 		item.Due = table.Due{Queue: SweepQueue, At: e.due, Wake: e.wake}
 	}
-	return append(e.ops, table.Put(item))
+	return append(e.ops, table.Put(e.config.encode(item, run)))
 }
 
 // planVisit has the sweep come when time alone would next change the run.

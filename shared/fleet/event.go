@@ -100,9 +100,13 @@ func (e Event) filedAs() Kind {
 	return e.Kind
 }
 
-// item places the event in its agent's history, its run's timeline, a feed
-// and its error group.
 func (e Event) item(workspace, timelineSK string, received time.Time) table.Item {
+	return e.keys(workspace, timelineSK, received).With(e)
+}
+
+// keys places the event in its agent's history, its run's timeline, a feed
+// and its error group.
+func (e Event) keys(workspace, timelineSK string, received time.Time) table.Item {
 	agent := ref{workspace, e.AgentID}
 	it := table.Item{Key: agent.eventKey(e.filedAs(), e.ID), A: table.Key{PK: agent.runPK(e.RunID), SK: timelineSK}}
 	// Feeds go by receipt, so that an event that comes late is still seen.
@@ -114,7 +118,7 @@ func (e Event) item(workspace, timelineSK string, received time.Time) table.Item
 	case KindMessage, KindStatus, KindToolCall:
 		it.B = table.Key{PK: feedPK(workspace, table.Shard(e.ID, feedShards)), SK: arrival}
 	}
-	return it.With(e)
+	return it
 }
 
 // issued breaks ties between the ids that one instance makes in one instant.

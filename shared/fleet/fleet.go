@@ -48,6 +48,8 @@ type Config struct {
 	OutageAfter time.Duration
 	// Retention is how long history is kept. Zero keeps it for good.
 	Retention time.Duration
+	// BilledByUnit spends time to save DynamoDB's write units: see staged.go.
+	BilledByUnit bool
 	// Kinds has every kind that is deleted with an agent. Nil means RecordKinds.
 	Kinds kind.List
 }
@@ -62,6 +64,8 @@ type Service struct {
 
 	// ids remembers the agent id of a name. It is checked at each use.
 	ids *lru.Cache[table.Key, string]
+	// recent has, by their keys, the runs that were last reported to.
+	recent *lru.Cache[table.Key, *recentRun]
 	// writers queues this instance's writers to one run, which would otherwise
 	// make each other retry. Correctness rests on the conditional write alone.
 	writers fair.Turns[Target]
@@ -80,7 +84,11 @@ func New(t table.Table, config Config, now func() time.Time, log *slog.Logger) *
 		config.Kinds = RecordKinds
 	}
 	ids, _ := lru.New[table.Key, string](4096) // fails only for a size below 1
-	return &Service{table: t, config: config, clock: now, log: log, prices: price.New(t, now), ids: ids, readCaches: newReadCaches(), visits: newVisits()}
+	recent, _ := lru.New[table.Key, *recentRun](recentRuns)
+	return &Service{
+		table: t, config: config, clock: now, log: log, prices: price.New(t, now),
+		ids: ids, recent: recent, readCaches: newReadCaches(), visits: newVisits(),
+	}
 }
 
 func (s *Service) now() time.Time { return s.clock().UTC().Truncate(time.Microsecond) }

@@ -11,7 +11,7 @@ import (
 
 // Events lists an agent's events of some kinds, newest first. With no kinds it
 // is the agent's activity: statuses, errors and tool calls. A status that is an
-// error comes with KindError.
+// error comes with KindError. Usage is only in a run's Timeline.
 func (s *Service) Events(ctx context.Context, by access.Principal, agentID string, r paging.Request, kinds ...Kind) (paging.Of[Event], error) {
 	agent, err := s.Profile(ctx, by.Workspace, agentID)
 	if err != nil {

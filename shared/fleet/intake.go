@@ -59,7 +59,7 @@ type pending struct {
 }
 
 // addToBatch puts a report with the earlier ones of its target, unless that
-// could take it past another report for the same run.
+// could take it past another report for the same run or with the same key.
 func addToBatch(batches [][]pending, p pending) [][]pending {
 	for i, batch := range slices.Backward(batches) {
 		other := batch[0].Target
@@ -67,7 +67,8 @@ func addToBatch(batches [][]pending, p pending) [][]pending {
 			batches[i] = append(batch, p)
 			return batches
 		}
-		if other.RunID == "" || p.RunID == "" || other.RunID == p.RunID {
+		sameKey := p.IdempotencyKey != "" && slices.ContainsFunc(batch, func(q pending) bool { return q.IdempotencyKey == p.IdempotencyKey })
+		if sameKey || other.RunID == "" || p.RunID == "" || other.RunID == p.RunID {
 			break
 		}
 	}
@@ -120,6 +121,9 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 		}
 		return 0, table.ErrConflict // what was read of the profile is stale
 	}
+	if err := s.unstage(ctx, &found, first); err != nil {
+		return 0, err
+	}
 
 	e, applied := s.edit(found.agent, found.run), false
 	e.ops = found.guards
@@ -149,20 +153,20 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 		*p.result, applied = Result{Receipt: e.apply(by, p.Report)}, true
 		p.result.Messages = messages
 		if p.IdempotencyKey != "" {
-			item := found.marks[p.IdempotencyKey]
-			item.Expires = e.now.Add(rememberFor)
-			put := table.Put(item.With(markOf(p.Report, p.result.Receipt)))
-			e.ops, found.marks[p.IdempotencyKey] = append(e.ops, put), put.Item
+			found.marks[p.IdempotencyKey] = e.addMark(found.marks[p.IdempotencyKey].Key, markOf(p.Report, p.result.Receipt))
 		}
 	}
 	if !applied {
 		return taken, nil
 	}
-	return taken, s.table.Write(ctx, e.finish()...)
+	return taken, s.commit(ctx, found, e)
 }
 
 // locateOrRegister is locate for a report that may be its agent's first.
 func (s *Service) locateOrRegister(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
+	if found, ok := s.locateAdmitted(by.Workspace, r); ok && len(idempotencyKeys) == 0 {
+		return found, nil
+	}
 	found, err := s.locate(ctx, by, r, idempotencyKeys)
 	if !errors.Is(err, errUnregistered) {
 		return found, err
@@ -188,10 +192,10 @@ func (l located) admit(by access.Principal, r *Report) error {
 
 // hasRoom reports whether the write can take the largest report, and then be finished.
 func (e *edit) hasRoom() bool {
-	const opsToSpare = 19
+	const opsToSpare = 20
 	for _, op := range e.ops[e.measured:] {
 		e.bytes += op.Item.Size()
 	}
 	e.measured = len(e.ops)
-	return len(e.ops)+len(e.spent)/spentPerChange+opsToSpare <= table.MaxOps && e.bytes+2*table.MaxItemBytes <= table.MaxWriteBytes
+	return len(e.ops)+len(e.spent)/spentPerChange+opsToSpare <= table.MaxOps && e.bytes+3*table.MaxItemBytes <= table.MaxWriteBytes
 }

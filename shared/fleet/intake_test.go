@@ -44,7 +44,7 @@ func TestABatchIsOneWriteForEachRunAsFarAsAWriteHolds(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	large := fmt.Sprintf(`,"input_summary":%q`, base64.StdEncoding.EncodeToString(noise))
 	got := []int{writesFor(40, 1, "one", ""), writesFor(40, 2, "interleaved", ""), writesFor(100, 1, "full", ""), writesFor(40, 1, "large", large)}
-	if !slices.Equal(got, []int{1, 2, 3, 2}) {
+	if !slices.Equal(got, []int{1, 2, 2, 2}) {
 		t.Errorf("the batches took %v writes", got)
 	}
 }

@@ -31,7 +31,7 @@ var RecordKinds = kind.Declare("fleet", kind.List{
 	{Name: "stopped run, by id", PK: "{ws}#STOPPED#{hash}", SK: "{agent}", Retention: kind.Inactive, DeletedWith: kind.Agent},
 	{Name: "run of a credential", PK: "{ws}#VIA#{hash}", SK: "{run}", Retention: kind.Temporary, DeletedWith: kind.Agent},
 	{Name: "MCP session", PK: "{ws}#S#{hash}", SK: "SESSION", Retention: kind.Temporary},
-	{Name: "idempotency key", PK: "{ws}#I#{hash}", SK: "MARK", Retention: kind.Temporary},
+	{Name: "idempotency key", PK: "{ws}#I#{hash}", SK: markSK, Retention: kind.Temporary},
 	{Name: "outbox item", PK: "{ws}#R#{agent}#{run}", SK: outboxPrefix + "{order}", Retention: kind.Temporary, Queue: OutboxQueue},
 	{Name: "error group", PK: "{ws}#G#{fingerprint}", SK: "GROUP", Retention: kind.Inactive},
 	{Name: "known fix", PK: "{ws}#G#{fingerprint}", SK: "FIX", Queue: FixQueue},
@@ -63,6 +63,8 @@ const (
 
 	runSK        = "RUN"
 	outboxPrefix = "OUT#"
+
+	markSK = "MARK"
 
 	feedShards  = 4
 	countShards = 8
@@ -101,7 +103,7 @@ func (a ref) eventKey(k Kind, id string) table.Key {
 }
 
 func (a ref) markKey(idempotencyKey string) table.Key {
-	return table.Key{PK: a.workspace + "#I#" + table.Hash(a.id, idempotencyKey), SK: "MARK"}
+	return table.Key{PK: a.workspace + "#I#" + table.Hash(a.id, idempotencyKey), SK: markSK}
 }
 
 func (a ref) countKey() table.Key {

@@ -18,6 +18,12 @@ import (
 type located struct {
 	agent Agent
 	run   storedRun
+	// profileVersion is that of the agent's item, if it is known.
+	profileVersion string
+	// recent is what this instance knew of the run before it was read, or nil.
+	recent *recentRun
+	// mayStage is set if the write need not be a transaction.
+	mayStage bool
 	// named is set if the report or its session said which run is meant.
 	named bool
 	// tracked is set if the sender's session has the run.
@@ -58,6 +64,7 @@ func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Rep
 	for _, key := range idempotencyKeys {
 		keys = append(keys, agent.markKey(key))
 	}
+	recent, _ := s.recent.Get(keys[1])
 	items, err := s.table.Get(ctx, keys...)
 	if err != nil {
 		return located{}, err
@@ -75,8 +82,9 @@ func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Rep
 		return located{}, errNoAgent
 	}
 
-	found := located{named: t.RunID != "", tracked: t.route.tracked, marks: map[string]table.Item{}}
-	if found.agent, err = table.Decode[Agent](profile); err != nil {
+	found := located{profileVersion: profile.Version, recent: recent, named: t.RunID != "", tracked: t.route.tracked, marks: map[string]table.Item{}}
+	found.agent, err = recent.decodeProfile(profile)
+	if err != nil {
 		return located{}, err
 	}
 	for i, key := range idempotencyKeys {
@@ -85,7 +93,8 @@ func (s *Service) locateAsNamed(ctx context.Context, by access.Principal, r *Rep
 	if !found.named {
 		return s.chooseRun(ctx, by, r, found, profile)
 	}
-	if found.run, err = decodeRun(items[1]); err != nil {
+	found.run, err = recent.decodeRun(items[1])
+	if err != nil {
 		return located{}, err
 	}
 	found.run.ID = t.RunID

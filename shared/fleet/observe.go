@@ -85,7 +85,7 @@ func (s *Service) storeObservation(ctx context.Context, by access.Principal, o O
 		reports = reports[1:]
 	}
 	e := s.edit(found.agent, found.run)
-	e.ops, e.packs = slices.Concat(found.guards, o.With, []table.Op{o.Claim}), true
+	e.ops, e.observes = slices.Concat(found.guards, o.With, []table.Op{o.Claim}), true
 	if found.run.item.Exists() {
 		e.run.moveStart(o.Start, o.FormerStart)
 	}

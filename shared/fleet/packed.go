@@ -1,108 +1,154 @@
 package fleet
 
 import (
-	"context"
+	"cmp"
+	"encoding/json"
 	"hash/crc32"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
-	"perch/shared/access"
-	"perch/shared/store/paging"
 	"perch/shared/store/table"
 )
 
-// PackedCalls is how many consecutive tool calls of an Observation share one
-// item, which has the keys of the last. An item for each would be most of what
-// a trace costs.
-const PackedCalls = 100
+// Consecutive tool calls and usage events of one write share an item, which has
+// the keys of the last. An item for each would be most of what a batch or a trace costs.
 
-// packedEvent is an event's item: the event, and the calls that came just before it.
+const (
+	// PackedCalls is how many events share one item at most.
+	PackedCalls = 100
+	// packedBytes bounds the texts of reported events in one item.
+	packedBytes = 16 << 10
+	// packedSpan bounds the time between the first and the last of them. A page of
+	// history that begins inside an item reads again what else happened in that time.
+	packedSpan = time.Minute
+)
+
+// packedEvent is an event's item: the event, and those that came just before it.
 type packedEvent struct {
 	Event
-	Before []packedCall `json:"before,omitempty"`
+	Before []earlierEvent `json:"before,omitempty"`
 }
 
-type packedCall struct {
-	// Micros is how long before the item's own event the call ended.
+// earlierEvent is what sets an event apart from the last of its item.
+type earlierEvent struct {
+	// ID is empty for an observed call, whose id no receipt has told.
+	ID string `json:"id,omitempty"`
+	// Micros is how long before the last event it happened.
 	Micros int64 `json:"t"`
+	// Kind is empty for a tool call.
+	Kind Kind `json:"kind,omitempty"`
 	ToolCall
+	Metadata  json.RawMessage `json:"metadata,omitempty"`
+	PrivateTo string          `json:"private_to,omitempty"`
+	Model     string          `json:"model,omitempty"`
+	Usage     Usage           `json:"usage,omitzero"`
 }
 
-// store adds the item of the run's latest event to the write.
+// pack is the events of an edit that wait for their item.
+type pack struct {
+	events []Event
+	// last is the number of the last, and bytes the size of their texts.
+	last  int64
+	bytes int
+}
+
+func (e Event) textBytes() int {
+	return len(e.Call.Name) + len(valueOf(e.Call.Input)) + len(valueOf(e.Call.Output)) + len(e.Metadata)
+}
+
+// packable reports whether an event may share an item. One that is ever read by its id may not.
+func (e *edit) packable(event Event) bool {
+	if e.observes {
+		return event.Kind == KindToolCall && event.Usage == (Usage{})
+	}
+	return (event.Kind == KindToolCall || event.Kind == KindUsage) && event.Author == ""
+}
+
+// fitsPack reports whether an event can follow those that wait for their item.
+func (e *edit) fitsPack(event Event) bool {
+	waiting := e.pack.events
+	if len(waiting) == 0 || e.observes {
+		return len(waiting) < PackedCalls
+	}
+	inOrder := event.ID > waiting[len(waiting)-1].ID
+	return inOrder && len(waiting) < PackedCalls && event.At.Sub(waiting[0].At) <= packedSpan && e.pack.bytes+event.textBytes() <= packedBytes
+}
+
+// store adds the run's latest event to the write.
 func (e *edit) store(event Event) {
-	if !e.packs || event.Kind != KindToolCall || event.Usage != (Usage{}) {
-		e.storeCalls()
-		e.ops = append(e.ops, table.Overwrite(event.item(e.agent.Workspace, ordinal(e.run.Internal.Events), e.now)))
+	if !e.packable(event) {
+		e.storePack()
+		e.ops = append(e.ops, e.config.putEvent(e.agent.Workspace, event, e.run.Internal.Events, e.now))
 		return
 	}
-	e.calls, e.lastCall = append(e.calls, event), e.run.Internal.Events
-	if len(e.calls) == PackedCalls {
-		e.storeCalls()
+	if !e.fitsPack(event) {
+		e.storePack()
 	}
+	if e.observes {
+		event.Call.InputHash = "" // it has served to find loops
+	}
+	e.pack = pack{events: append(e.pack.events, event), last: e.run.Internal.Events, bytes: e.pack.bytes + event.textBytes()}
 }
 
-// storeCalls adds the calls that wait for their item.
-func (e *edit) storeCalls() {
-	if len(e.calls) == 0 {
+// putEvent stores an event, which has a number in its run, in an item of its own.
+func (c Config) putEvent(workspace string, event Event, number int64, received time.Time) table.Op {
+	return table.Overwrite(c.encode(event.keys(workspace, ordinal(number), received), event))
+}
+
+// storePack adds the events that wait for their item.
+func (e *edit) storePack() {
+	events, number := e.pack.events, e.pack.last
+	e.pack = pack{}
+	if len(events) == 0 {
 		return
 	}
-	packed := packedEvent{Event: e.calls[len(e.calls)-1]}
-	packed.Call.InputHash = "" // it has served to find loops
-	for _, event := range e.calls[:len(e.calls)-1] {
-		event.Call.InputHash = ""
-		packed.Before = append(packed.Before, packedCall{Micros: packed.At.Sub(event.At).Microseconds(), ToolCall: event.Call})
+	last := events[len(events)-1]
+	if len(events) == 1 {
+		e.ops = append(e.ops, e.config.putEvent(e.agent.Workspace, last, number, e.now))
+		return
 	}
-	item := packed.item(e.agent.Workspace, ordinal(e.lastCall), e.now)
+
+	packed := packedEvent{Event: last}
+	for _, event := range events[:len(events)-1] {
+		earlier := earlierEvent{
+			Micros: last.At.Sub(event.At).Microseconds(), ToolCall: event.Call,
+			Metadata: event.Metadata, PrivateTo: event.PrivateTo, Model: event.Model, Usage: event.Usage,
+		}
+		if !e.observes {
+			earlier.ID = event.ID
+		}
+		if event.Kind != KindToolCall {
+			earlier.Kind = event.Kind
+		}
+		packed.Before = append(packed.Before, earlier)
+	}
+	if slices.ContainsFunc(events, func(event Event) bool { return event.Kind == KindToolCall }) {
+		last.Kind = KindToolCall // the item belongs in the lists of calls
+	}
+	item := last.keys(e.agent.Workspace, ordinal(number), e.now)
 	item.Data = table.Pack(packed)
-	e.ops, e.calls = append(e.ops, table.Overwrite(item)), nil
+	e.ops = append(e.ops, table.Overwrite(item))
 }
 
-// eventsIn returns the events of an item, oldest first.
-func eventsIn(it table.Item) ([]Event, error) {
-	packed, err := table.Decode[packedEvent](it)
-	events := make([]Event, 0, len(packed.Before)+1)
-	for i, call := range packed.Before {
-		event := packed.Event
-		event.At, event.Call = packed.At.Add(-time.Duration(call.Micros)*time.Microsecond), call.ToolCall
-		event.ID = uuid7(event.At, uint64(i), crc32.ChecksumIEEE([]byte(packed.ID)))
+// events returns the events of the item, oldest first.
+func (p packedEvent) events() []Event {
+	events := make([]Event, 0, len(p.Before)+1)
+	for i, earlier := range p.Before {
+		event := Event{
+			ID: earlier.ID, Kind: cmp.Or(earlier.Kind, KindToolCall), At: p.At.Add(-time.Duration(earlier.Micros) * time.Microsecond),
+			AgentID: p.AgentID, AgentName: p.AgentName, RunID: p.RunID,
+			Call: earlier.ToolCall, Metadata: earlier.Metadata, PrivateTo: earlier.PrivateTo,
+			Model: earlier.Model, Usage: earlier.Usage, Announced: earlier.Usage != (Usage{}),
+		}
+		if event.ID == "" {
+			event.ID = uuid7(event.At, uint64(i), crc32.ChecksumIEEE([]byte(p.ID)))
+		}
 		events = append(events, event)
 	}
-	return append(events, packed.Event), err
+	return append(events, p.Event)
 }
 
-// placedEvent is an event with its position in a list. That is its item's or, if
-// the item has older events, the item's, a tilde and the number of those.
-type placedEvent struct {
-	Event
-	position string
-}
-
-// readEvents reads a page of the events that queries select, which all run backwards.
-func (s *Service) readEvents(ctx context.Context, by access.Principal, r paging.Request, queries ...table.Query) (paging.Of[Event], error) {
-	after, err := r.Position()
-	if err != nil {
-		return paging.Of[Event]{}, err
-	}
-	begun, count, _ := strings.Cut(after, "~")
-	left, _ := strconv.Atoi(count) // zero for a cursor that is not inside an item
-	items, positionOf := paging.Items(ctx, s.table, r, queries...)
-	placed := inBatches(items, 1, func(items []table.Item) ([]placedEvent, error) {
-		position := positionOf(items[0])
-		events, err := eventsIn(items[0])
-		if position == begun {
-			events = events[:min(max(left, 0), len(events))]
-		}
-		var placed []placedEvent
-		for i := len(events) - 1; i > 0; i-- {
-			placed = append(placed, placedEvent{Event: events[i], position: position + "~" + strconv.Itoa(i)})
-		}
-		if len(events) > 0 {
-			placed = append(placed, placedEvent{Event: events[0], position: position})
-		}
-		return placed, err
-	})
-	return paging.Take(r, placed, func(p placedEvent) string { return p.position }, func(p placedEvent) (Event, bool, error) {
-		return p.seenBy(by), true, nil
-	})
+func eventsIn(it table.Item) ([]Event, error) {
+	packed, err := table.Decode[packedEvent](it)
+	return packed.events(), err
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"strconv"
+	"time"
 
 	"perch/shared/access"
 	"perch/shared/base/fault"
@@ -29,6 +30,40 @@ func markOf(r *Report, receipt Receipt) mark {
 	return m
 }
 
+// put stores the mark of a report that was received at a time, unless its key has one.
+func (m mark) put(key table.Key, received time.Time) table.Op {
+	return table.Put(table.Item{Key: key, Expires: received.Add(rememberFor)}.With(m))
+}
+
+// addMark adds a mark to the write, and returns its item.
+func (e *edit) addMark(key table.Key, m mark) table.Item {
+	if e.marks == nil {
+		e.marks = map[table.Key]mark{}
+	}
+	put := m.put(key, e.now)
+	e.marks[key], e.ops = m, append(e.ops, put)
+	return put.Item
+}
+
+// readMarksAgain replaces the items of idempotency keys that had no mark.
+func (s *Service) readMarksAgain(ctx context.Context, marks map[string]table.Item) error {
+	var names []string
+	var keys []table.Key
+	for name, it := range marks {
+		if !it.Exists() {
+			names, keys = append(names, name), append(keys, it.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	items, err := s.table.Get(ctx, keys...)
+	for i, it := range items {
+		marks[names[i]] = it
+	}
+	return err
+}
+
 func (m mark) matches(r *Report) bool {
 	return m.Digest == r.digest() && (m.Detail == "" || m.Detail == r.detail())
 }
@@ -41,7 +76,10 @@ func (r *Report) digest() string {
 // duration, which a sender may measure again when it repeats the report.
 func (r *Report) detail() string {
 	e := r.event()
-	e.Call.DurationMS, e.Metadata = nil, text.CanonicalJSON(e.Metadata)
+	e.Call.DurationMS = nil
+	if len(e.Metadata) > 0 {
+		e.Metadata = text.CanonicalJSON(e.Metadata)
+	}
 	e.Usage.EstimatedUSD, e.Usage.UnpricedTokens = 0, 0 // prices may have changed
 	return table.Hash(string(text.MustJSON(e)), strconv.Itoa(valueOf(r.ExpectSeconds)))
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"perch/shared/fleet/rollup"
 	"perch/shared/store/table"
 )
@@ -24,6 +26,8 @@ type unrolled struct {
 	// through is the number of the last event in it; more is set if others wait.
 	through int64
 	more    bool
+	// hasStaged is set if the event that the run has staged is among them.
+	hasStaged bool
 }
 
 func (u *unrolled) add(e Event) {
@@ -73,6 +77,7 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 			}
 			u.add(event)
 			u.through = number
+			u.hasStaged = u.hasStaged || (run.Internal.Staged != nil && run.Internal.Staged.Number == number)
 			if number-run.Internal.Rolled >= rollEvents || u.batch.MaxOps() >= rollOps {
 				u.more = true
 				return u, nil
@@ -86,7 +91,7 @@ func (s *Service) readUnrolled(ctx context.Context, agent Agent, run Run) (*unro
 }
 
 // rollUp adds to a visit the writes that keep rollups and the summary current.
-func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
+func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled, due *dueRuns) error {
 	run := &e.run
 	// A run with a short deadline is visited often. If that brought no news, its
 	// events wait their turn, which keeps the visit to one item.
@@ -115,15 +120,37 @@ func (s *Service) rollUp(ctx context.Context, e *edit, u *unrolled) error {
 	state.include(storedRun{Run: *run})
 	sum := state.summary
 	sum.Activity = sum.Activity.Plus(u.activity)
-	summarized, err := s.summarize(ctx, state, sum, len(rolled) > 0)
+	summarized, err := s.summarize(ctx, state, sum, false)
 	if err != nil {
 		return err
+	}
+	if len(rolled) > 0 {
+		due.noteRolled(e.agent.ref())
 	}
 	e.ops = append(append(e.ops, rolled...), summarized...)
 	if !run.failing() {
 		run.Error = Preview{}
 	}
 	return nil
+}
+
+// announceRolled changes the Version of each workspace whose rollups a finished
+// sweep has added to, for the pages that are open. Once is cheaper than with each run.
+func (s *Service) announceRolled(ctx context.Context, due *dueRuns) error {
+	var writes errgroup.Group
+	writes.SetLimit(visitsAtOnce)
+	for _, agent := range due.rolled {
+		writes.Go(func() error {
+			return table.Retry(ctx, func() error {
+				count, err := s.recount(ctx, agent, summary{}, summary{})
+				if err != nil {
+					return err
+				}
+				return s.table.Write(ctx, count)
+			})
+		})
+	}
+	return writes.Wait()
 }
 
 // markRolled adds to a batch what the rollups lack of the run, and notes in the

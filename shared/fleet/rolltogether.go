@@ -20,10 +20,12 @@ type dueRuns struct {
 	waiting map[ref][]table.Key
 	// done are those that were rolled up together with another.
 	done map[table.Key]bool
+	// rolled has, for each workspace whose rollups the sweep has added to, one of its agents.
+	rolled map[string]ref
 }
 
 func newDueRuns() *dueRuns {
-	return &dueRuns{waiting: map[ref][]table.Key{}, done: map[table.Key]bool{}}
+	return &dueRuns{waiting: map[ref][]table.Key{}, done: map[table.Key]bool{}, rolled: map[string]ref{}}
 }
 
 func (d *dueRuns) add(key table.Key) {
@@ -65,10 +67,16 @@ func (d *dueRuns) finish(keys []table.Key) {
 	}
 }
 
+func (d *dueRuns) noteRolled(agent ref) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.rolled[agent.workspace] = agent
+}
+
 // onlyNeedsRolling reports whether the run is due, and so finished that time can bring it nothing new.
 func (r storedRun) onlyNeedsRolling(now time.Time) bool {
 	due := r.item.Due.Queue != "" && !r.item.Due.At.After(now)
-	return due && r.Outcome() == OutcomeSucceeded && r.Internal.Told == Done && r.Stop.ID == "" && r.Dismissal.Of == ""
+	return due && r.Outcome() == OutcomeSucceeded && r.Internal.Told == Done && r.Stop.ID == "" && r.Dismissal.Of == "" && r.Internal.Staged == nil
 }
 
 // rollTogether visits a run that only needs rolling up, and in the same write

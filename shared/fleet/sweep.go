@@ -30,6 +30,7 @@ func (s *Service) Sweep(ctx context.Context, o Observer) error {
 			return func() (bool, error) { return false, s.advance(ctx, key) }
 		}
 	}, due.add)
+	err = errors.Join(err, s.announceRolled(ctx, due))
 	// A long sweep is no gap.
 	if _, noted := s.noteSweep(ctx, false); err != nil || noted != nil {
 		return fmt.Errorf("sweep: %w", errors.Join(err, noted))
@@ -99,6 +100,12 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, due *dueRuns, dow
 	if err != nil {
 		return err
 	}
+	copied := run.Internal.Staged
+	if copied != nil && !unrolled.hasStaged {
+		if missing, err := s.copyIfMissing(ctx, agent, run); missing || err != nil {
+			return err // the run stays due, and the next sweep finds the event in the index
+		}
+	}
 	watches, err := o.Watches(ctx, agent, run)
 	if err != nil {
 		return err
@@ -110,9 +117,12 @@ func (s *Service) visitRun(ctx context.Context, key table.Key, due *dueRuns, dow
 		if e.run.ExpectSeconds != run.ExpectSeconds || e.run.Interactive != run.Interactive {
 			return errUnchanged // the watches no longer fit; the run stays due
 		}
+		if now := e.run.Internal.Staged; now != nil && copied != nil && now.Number == copied.Number {
+			e.run.Internal.Staged = nil
+		}
 		e.due = time.Time{}
 		e.passTime(down, watches)
-		return s.rollUp(ctx, e, unrolled)
+		return s.rollUp(ctx, e, unrolled, due)
 	})
 	if errors.Is(err, errNoRun) || errors.Is(err, errNoAgent) {
 		return nil

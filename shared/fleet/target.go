@@ -34,6 +34,8 @@ type route struct {
 	// gateway is set for a call that Perch authorized, and fallback if that named
 	// nothing and went to the agent that is named as its caller is.
 	gateway, fallback bool
+	// admitted, unless zero, is when RunOfCall read the run.
+	admitted time.Time
 }
 
 // bare is the target without how it was reached.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"perch/shared/store/table"
 )
@@ -21,6 +22,8 @@ type task struct {
 	// List and ListCursor are how far one through its lists of runs has.
 	List       int    `json:"list,omitempty"`
 	ListCursor string `json:"list_cursor,omitempty"`
+	// Again has the finished task done once more, a minute later.
+	Again bool `json:"again,omitempty"`
 }
 
 // The tasks, by sort key.
@@ -96,9 +99,13 @@ func (s *Service) advance(ctx context.Context, key table.Key) error {
 		}
 	}
 	op := table.Delete(item)
-	if !done {
+	switch {
+	case !done:
 		item.Due.Wake = true
 		op = table.Put(item.With(t))
+	case t.Again:
+		item.Due = table.Due{Queue: item.Due.Queue, At: s.now().Add(time.Minute)}
+		op = table.Put(item.With(task{}))
 	}
 	// A conflict means that the task was begun anew, or another run is at it.
 	if err := s.table.Write(ctx, op); !errors.Is(err, table.ErrConflict) {

@@ -17,7 +17,9 @@ const (
 	usageHours = 24
 	// flushEvery keeps a busy server's figures from being a hot item. A call
 	// that comes later than this after the last write is written at once.
-	flushEvery = 5 * time.Second
+	flushEvery = 10 * time.Second
+	// flushHealthEvery is the same for a call that changes the server's health.
+	flushHealthEvery = 100 * time.Millisecond
 	// binsPerDoubling puts a percentile within 10% of the true one.
 	binsPerDoubling = 4
 )
@@ -129,7 +131,7 @@ func (m *meter) count(ctx context.Context, key table.Key, last contact, took tim
 	u.add(tally{Hours: map[int64]hourTally{hourOf(last.At): call}, Last: last})
 	// A change of health is written at once, but a server that flaps is not written on every call.
 	since := last.At.Sub(u.writtenAt)
-	due := since >= flushEvery || (u.health != last.health() && since >= flushEvery/50)
+	due := since >= flushEvery || (u.health != last.health() && since >= flushHealthEvery)
 	if due {
 		u.writtenAt, u.health = last.At, last.health()
 	}

@@ -20,6 +20,8 @@ const (
 type Usage struct {
 	// Calls counts requests to DynamoDB; Writes and Scans count those kinds among them.
 	Calls, Writes, Scans int
+	// Transactions counts the writes that are not of one plain item.
+	Transactions int
 	// Sequence is the longest chain of calls in which each began after the last
 	// had ended. Parallel calls that happen not to overlap count as a chain.
 	Sequence   int
@@ -125,11 +127,15 @@ func (m *Meter) Write(ctx context.Context, ops ...table.Op) error {
 	}
 	end(func(u *Usage) {
 		u.Writes++
+		transaction := len(ops) > 1 || ops[0].Action == table.ActionCheck
+		if transaction {
+			u.Transactions++
+		}
 		if err != nil && !errors.Is(err, table.ErrConflict) {
 			return
 		}
 		for i, op := range ops {
-			u.addOp(op, before[i], len(ops) > 1 || op.Action == table.ActionCheck, err == nil)
+			u.addOp(op, before[i], transaction, err == nil)
 		}
 	})
 	return err
