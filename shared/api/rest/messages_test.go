@@ -202,14 +202,15 @@ func TestWithNoMessageWaitingAReportAndAPeekReadNothingMore(t *testing.T) {
 	})
 	m.send("Delivered long ago")
 	m.report("running")
-	calls := func(request string, body any) int {
+	reads := func(request string, body any) int {
 		meter.Take()
 		m.Do(m.ana.Key, request, body).Expect(200)
-		return meter.Take().Calls
+		used := meter.Take()
+		return used.Calls - used.Writes
 	}
-	peek, signal := calls("GET "+v1.PeekMessagesPath("etl", "r"), nil), calls("GET "+v1.StopSignalPath("etl", "r"), nil)
-	report := calls("POST /status", `{"agent": "etl", "run_id": "r", "state": "running"}`)
-	if peek != signal || report != signal+1 {
-		t.Errorf("a stop signal takes %d table calls, a peek %d and a report %d", signal, peek, report)
+	peek, signal := reads("GET "+v1.PeekMessagesPath("etl", "r"), nil), reads("GET "+v1.StopSignalPath("etl", "r"), nil)
+	report := reads("POST /status", `{"agent": "etl", "run_id": "r", "state": "running"}`)
+	if peek != signal || report != signal {
+		t.Errorf("a stop signal takes %d reads, a peek %d and a report %d", signal, peek, report)
 	}
 }
