@@ -51,6 +51,8 @@ type caller struct {
 	// arguments is the run that the call's arguments name. If that has replaced on, sessionRun is what on was.
 	arguments  fleet.Target
 	sessionRun run
+	// notes, in a workflow, gathers what approvers have said of its steps, and of those of workflows that it calls.
+	notes *[]string
 }
 
 func (c *connector) isWorkspaceTool(name string) bool { return !c.bridgeOnly && toolkit.Has(name) }
@@ -116,6 +118,7 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 	}
 	if err == nil {
 		c.noticeConnection(m, result)
+		result = c.relink(ctx, serverOfCall(m), result)
 	}
 	if _, own := ownTool(name); !own || name == "call_mcp_tool" { // which the gateway records
 		if err == nil {
@@ -125,6 +128,18 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 		c.record(ctx, privateCall(name, m.Params["arguments"], result, began))
 	}
 	return result, err
+}
+
+// serverOfCall returns the server whose tool a call is for, or "" for one of Perch's own.
+func serverOfCall(m mcp.Message) string {
+	name := m.Params.Text("name")
+	if name == "call_mcp_tool" {
+		return m.Params.Object("arguments").Text("server")
+	}
+	if server, prefixed := mcp.ServerOf(name); prefixed {
+		return server
+	}
+	return ""
 }
 
 // forwardReport keeps the model's reports on the run that it is part of.

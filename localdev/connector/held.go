@@ -39,7 +39,7 @@ func (c caller) admitCall(ctx context.Context, s *server, tool string, params mc
 		return nil, admission, err
 	}
 	request.ReadOnly = s.marksReadOnly(tool)
-	request.Held = &gateway.HeldLocalCall{Arguments: params["arguments"], Program: s.program, Structured: s.givesStructured(tool)}
+	request.Held = &gateway.HeldLocalCall{Arguments: params["arguments"], Program: s.program, Structured: s.closesOutput(tool)}
 	admission, err = c.admission(ctx, request)
 	if err == nil && admission.Hold != nil && admission.Hold.Approved {
 		admission, err = c.admission(ctx, request)

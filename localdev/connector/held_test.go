@@ -1,8 +1,10 @@
 package connector_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -141,4 +143,32 @@ func TestAnApprovedStdioCallGoesOnAfterItsServerAsksForInput(t *testing.T) {
 	r.answer(true, "")
 	s.ok("notes__confirm", `{}`, "confirmed")
 	s.refused("notes__confirm", `{}`, isWaiting)
+}
+
+func TestAWorkflowsResultHasTheNotesOnItsSteps(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	remote := upstreamtest.NewMock(t, "deploy")
+	remote.OnCall = func(w http.ResponseWriter, _ *http.Request, c upstreamtest.Call) {
+		c.Reply(w, `{"content":[],"structuredContent":{"n":1}}`)
+	}
+	r.addUpstream("ops", remote.URL)
+	r.Settings(sampleServer(r.Machine, "notes"))
+	r.holdAll()
+	r.perch.Gateway.HoldWait = 20 * time.Millisecond
+	r.Write(".perch/workflows/inner.yml", "steps:\n- {tool: notes__count}\n")
+	r.Write(".perch/workflows/w.yml", "steps:\n- {id: a, tool: ops__deploy}\n- {tool: run_workflow, with: {name: inner}}\noutput: '{{ steps.a }}'\n")
+	var approver sync.WaitGroup
+	defer approver.Wait()
+	approver.Go(func() {
+		r.answer(true, "Watch the graphs")
+		r.answer(true, "Once only")
+	})
+	result := decode[struct {
+		Notes  []string `json:"approval_notes"`
+		Output json.RawMessage
+	}](r.connect(clientOptions{}).ok("run_workflow", `{"name":"w"}`))
+	equal(t, "the step's value", string(result.Output), `{"n":1}`)
+	notes := strings.Join(result.Notes, "\n")
+	equal(t, notes, regexp.MustCompile(`^ops__deploy: .*Watch the graphs\nnotes__count: .*Once only$`).MatchString(notes), true)
 }

@@ -59,7 +59,17 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 	if s.public {
 		result, err = gateway.Distrust(gateway.Route{Name: s.name}, result, err, c.Limits.MaxChars)
 	}
-	return gateway.WithNote(gateway.WithoutHold(result), admission.Note), err
+	result = c.relink(ctx, s.name, gateway.WithoutMarks(result))
+	return gateway.WithNote(result, admission.Note, s.closesOutput(name)), err
+}
+
+// relink makes the links in a server's result lead back to it, now that the user's own servers have resources too.
+func (c *connector) relink(ctx context.Context, server string, result mcp.Object) mcp.Object {
+	if !gateway.HasLinks(result) || gateway.CheckServerName(server) != nil { // a catalog server's resources are not offered
+		return result
+	}
+	view, _ := c.localView(ctx)
+	return view.RelinkLocally(server, result)
 }
 
 // find returns the server's own name for a tool or prompt, even one that it has added since it was listed.

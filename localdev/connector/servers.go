@@ -172,11 +172,11 @@ func (s *server) marksReadOnly(tool string) bool {
 	return s.offer != nil && s.offer.ReadOnly(tool)
 }
 
-func (s *server) givesStructured(tool string) bool {
+func (s *server) closesOutput(tool string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Of a public server's result, only text is passed on.
-	return s.offer != nil && !s.public && s.offer.Structured(tool)
+	return s.offer != nil && !s.public && s.offer.ClosesOutput(tool)
 }
 
 // reread asks the server for its lists. The read outlasts ctx, so that a

@@ -225,3 +225,18 @@ func TestStdioServersAreListedAsTheGatewayListsTheSameServers(t *testing.T) {
 		}
 	}
 }
+
+func TestALinkInAResultLeadsBackToItsServer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.addUpstream("team", upstreamtest.Serve(t, upstreamtest.Sample(), upstreamtest.Modern))
+	r.Settings(sampleServer(r.Machine, "first") + strings.TrimPrefix(sampleServer(r.Machine, "second"), "servers:\n"))
+	s := r.connect(clientOptions{})
+	for server, want := range map[string]string{"first": "notes://readme", "second": "perch://second/notes://readme", "team": "perch://team/notes://readme"} {
+		for _, call := range []*mcp.CallToolParams{{Name: server + "__link"}, {Name: "call_mcp_tool", Arguments: map[string]string{"server": server, "tool": "link"}}} {
+			link := must(s.CallTool(t.Context(), call)).Content[0].(*mcp.ResourceLink)
+			equal(t, "link", link.URI, want)
+		}
+		equal(t, "text", must(s.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: want})).Contents[0].Text, "text of notes://readme")
+	}
+}

@@ -117,6 +117,10 @@ func (w workflowRun) Invoke(ctx context.Context, name string, args json.RawMessa
 		if _, held := gateway.HoldIn(result); held {
 			continue // Perch has waited, and will again
 		}
+		result, note := gateway.TakeNote(result)
+		if note != "" {
+			*w.notes = append(*w.notes, name+": "+note)
+		}
 		value, err := valueOf(result, err)
 		if err != nil {
 			return nil, cmp.Or(w.checkStops(ctx), err)
@@ -139,6 +143,8 @@ func (w workflowRun) checkStops(ctx context.Context) error {
 type workflowRun struct {
 	*host
 	name, agentID, agentName string
+	// firstNote is where its own begin among the caller's notes.
+	firstNote int
 }
 
 // Begin goes on without Perch if that is down, as the steps themselves do.
@@ -148,8 +154,9 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 	}
 	h.began = true
 	steps := caller{connector: h.connector, on: run{agent: h.on.agent, id: fleet.NewRunID(), given: true, leavesMessages: true}, folders: h.folders, parents: append([]run{h.on}, h.parents...)}
+	steps.notes = cmp.Or(h.notes, new([]string))
 	agent, err := ask[v1.Registered](ctx, h.connector, steps.on, http.MethodPost, "/agents/register", v1.Registration{Name: h.on.agent, KeepProfile: true})
-	w := workflowRun{&host{caller: steps, listed: h.listed}, name, agent.ID, cmp.Or(agent.Name, h.on.agent)}
+	w := workflowRun{host: &host{caller: steps, listed: h.listed}, name: name, agentID: agent.ID, agentName: cmp.Or(agent.Name, h.on.agent), firstNote: len(*steps.notes)}
 	if err == nil {
 		w.reportState(ctx, v1.Report{Kind: fleet.KindStatus, State: fleet.Running, Message: "Workflow " + name, Origin: h.origin(), Control: v1.Control{Enforced: true}})
 	}
@@ -159,6 +166,8 @@ func (h *host) Begin(ctx context.Context, name string) (toolkit.Run, error) {
 func (w workflowRun) Identity() toolkit.Identity {
 	return toolkit.Identity{ID: w.on.id, Agent: w.agentName, AgentID: w.agentID}
 }
+
+func (w workflowRun) Notes() []string { return (*w.notes)[w.firstNote:] }
 
 func (w workflowRun) End(ctx context.Context, err error) {
 	last := v1.Report{Kind: fleet.KindStatus, State: fleet.Completed, Message: "Workflow " + w.name + " finished"}

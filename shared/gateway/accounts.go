@@ -133,7 +133,7 @@ func (s *Service) ServerAccounts(ctx context.Context, workspace, name string) ([
 	} else if err != nil {
 		return nil, err
 	}
-	all, err := s.accounts.All(ctx, workspace, srv.Name, 0)
+	all, err := s.accounts.All(ctx, workspace, srv.Name)
 	if err != nil {
 		return nil, err
 	}

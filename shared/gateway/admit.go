@@ -85,7 +85,7 @@ func (s *Service) heldCallTo(ctx context.Context, to Offer, req relayRequest) (h
 	call := heldCall{
 		decision: req.decision, source: FromGateway, label: req.label, arguments: exactArguments(req.Params["arguments"]),
 		destination: table.Hash(endpoint.URL, to.CreatedAt.Format(time.RFC3339Nano), strconv.Itoa(to.EndpointVersion)),
-		isReadOnly:  req.isReadOnly, structured: to.public == nil && to.Structured(req.Params.Text("name")), waited: req.waited,
+		isReadOnly:  req.isReadOnly, closedOutput: to.public == nil && to.ClosesOutput(req.Params.Text("name")), waited: req.waited,
 	}
 	if to.public != nil {
 		call.source = FromCatalog

@@ -3,8 +3,6 @@ package gateway
 import (
 	"encoding/json"
 
-	mcpgo "github.com/mark3labs/mcp-go/mcp"
-
 	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/fleet/vocab"
@@ -60,20 +58,13 @@ func HoldIn(result mcp.Object) (hold Hold, held bool) {
 	return hold, held
 }
 
-// WithoutHold keeps a server's result from passing for that of a held call, which would be made again.
-func WithoutHold(result mcp.Object) mcp.Object {
-	if _, held := HoldIn(result); !held {
+// WithoutMarks keeps a server's result from passing for that of a held call, which would be made again, or for one with an approver's note.
+func WithoutMarks(result mcp.Object) mcp.Object {
+	meta := result.Object("_meta")
+	if meta[heldMetaKey] == nil && meta[noteMetaKey] == nil {
 		return result
 	}
-	return result.With("_meta", result.Object("_meta").Without(heldMetaKey))
-}
-
-// WithNote ends a tool's result with the note, if there is one, of the person who approved the call.
-func WithNote(result mcp.Object, note string) mcp.Object {
-	if note == "" || result == nil || mcp.NeedsInput(result) {
-		return result
-	}
-	return result.With("content", append(result.Objects("content"), mcp.ObjectOf(mcpgo.NewTextContent(note))))
+	return result.With("_meta", meta.Without(heldMetaKey, noteMetaKey))
 }
 
 // ApprovedParams are the params of a call that has an approval of its arguments, less what its approver was not shown.

@@ -28,8 +28,8 @@ type heldCall struct {
 	destination string
 	// arguments are those that the server would be sent.
 	arguments json.RawMessage
-	// structured is set if the tool's results reach the client with structured content.
-	structured bool
+	// closedOutput is set if the tool's results reach the client with structured content that has no room for a note.
+	closedOutput bool
 	// isReadOnly, unless nil, asks the server whether the tool is marked so. If it is, the call is not held.
 	isReadOnly func(context.Context) (bool, error)
 	// waited, unless nil, is the question that this request has already waited for. It opens no other.
@@ -149,14 +149,14 @@ func (s *Service) useAnswer(ctx context.Context, by access.Principal, call heldC
 	if q.Note != "" {
 		cleared.note = q.AnsweredBy + " approved this call." + noteOf(q)
 	}
-	if err == nil && q.Note != "" && call.structured {
+	if err == nil && q.Note != "" && call.closedOutput {
 		s.passNote(ctx, q)
 	}
 	return cleared, err
 }
 
 // passNote makes an approver's note a message to the run. Some clients show their model only
-// a result's structured content, in which the tool's schema may have no room for a note.
+// a result's structured content, in which the tool's schema has no room for a note.
 func (s *Service) passNote(ctx context.Context, q ask.Question) {
 	said := fmt.Sprintf("I approved your call of %s, with this note: %s", q.Subject, q.Note)
 	if err := s.Fleet.PassOn(ctx, q.Workspace, q.Run(), q.AnsweredBy, said); err != nil {

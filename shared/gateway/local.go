@@ -50,7 +50,7 @@ type LocalRequest struct {
 type HeldLocalCall struct {
 	Arguments  json.RawMessage `json:"arguments,omitempty"`
 	Program    string          `json:"program" doc:"A digest of the command that starts the server."`
-	Structured bool            `json:"structured,omitempty" doc:"The tool has an output schema. An approver's note is then also a message to the run."`
+	Structured bool            `json:"structured,omitempty" doc:"The tool's output schema has no room for an approver's note, which is then also a message to the run."`
 }
 
 // Admission says whether a local call may go ahead.
@@ -118,7 +118,7 @@ func (s *Service) judgeLocal(ctx context.Context, by access.Principal, run fleet
 	}
 	call := heldCall{
 		decision: decision, source: FromStdio, label: req.label(),
-		destination: req.Held.Program, arguments: exactArguments(req.Held.Arguments), structured: req.Held.Structured, waited: waited,
+		destination: req.Held.Program, arguments: exactArguments(req.Held.Arguments), closedOutput: req.Held.Structured, waited: waited,
 	}
 	s.withdrawOutdated(ctx, by, run, call.label, call.scope(by))
 	cleared, err := s.approvalFor(ctx, by, run, call)

@@ -150,12 +150,6 @@ func (srv Offer) ReadOnly(tool string) bool {
 	return listed != nil && listed.readOnly
 }
 
-// Structured reports whether the server gives a tool an output schema.
-func (srv Offer) Structured(tool string) bool {
-	listed := srv.tools.byName[tool]
-	return listed != nil && listed.original["outputSchema"] != nil
-}
-
 // offerKey names all that an offer is made from.
 type offerKey struct {
 	workspace, name  string

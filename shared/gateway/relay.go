@@ -93,7 +93,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	if to.public != nil {
 		sent.result, err = Distrust(to.public.Route, sent.result, err, s.catalog.maxChars)
 	}
-	return WithNote(sent.result, req.note), err
+	return WithNote(sent.result, req.note, req.approved != nil && req.approved.closedOutput), err
 }
 
 // sending is what came of a request.
@@ -128,7 +128,7 @@ func (s *Service) send(ctx context.Context, caller access.Principal, to Offer, r
 	_, answered := mcp.AsError(failure)
 	switch {
 	case failure == nil || answered:
-		sent.result, sent.counts = WithoutHold(result), true
+		sent.result, sent.counts = WithoutMarks(result), true
 		return sent, failure
 	case needsAccount(failure):
 		return sent, s.askToConnect(ctx, caller, to, failure)

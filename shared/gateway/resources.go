@@ -114,22 +114,43 @@ func (l resourceServers) route(uri string) (Offer, string, error) {
 	return likely[0], uri, nil
 }
 
-// hasLinks is a quick test for whether a tool's result needs relink.
-func hasLinks(result mcp.Object) bool {
+// HasLinks is a quick test for whether a tool's result may have links to rewrite.
+func HasLinks(result mcp.Object) bool {
 	return bytes.Contains(result["content"], []byte(`"resource_link"`))
 }
 
-// relink makes each link in a tool's result lead back to its server. A web
-// address is for the client to fetch, and stays.
+func (l resourceServers) has(server string) bool {
+	return slices.ContainsFunc(l, func(srv Offer) bool { return srv.Name == server })
+}
+
+// relink makes each link in a tool's result lead back to its server.
 func (l resourceServers) relink(server string, result mcp.Object) mcp.Object {
-	if !slices.ContainsFunc(l, func(srv Offer) bool { return srv.Name == server }) {
+	if !l.has(server) {
 		return result
 	}
+	return qualifyLinks(server, result, func(uri string) bool { return l.leadsTo(uri, server) })
+}
+
+// RelinkLocally makes each link in a tool's result lead back to its server through perch connect, which
+// reads here what FindResource finds, and leaves the rest to Perch. The server may be one of Perch's.
+func (v View) RelinkLocally(server string, result mcp.Object) mcp.Object {
+	local := v.resourceServers()
+	return qualifyLinks(server, result, func(uri string) bool {
+		srv, theirs, found := local.find(uri)
+		if !found {
+			return !local.has(server)
+		}
+		return srv.Name == server && theirs == uri
+	})
+}
+
+// qualifyLinks rewrites the links that would not lead back. A web address is for the client to fetch, and stays.
+func qualifyLinks(server string, result mcp.Object, leadsBack func(uri string) bool) mcp.Object {
 	blocks, changed := result.Objects("content"), false
 	for i, block := range blocks {
 		uri := block.Text("uri")
 		web := strings.HasPrefix(uri, "https://") || strings.HasPrefix(uri, "http://")
-		if block.Text("type") == "resource_link" && !web && !l.leadsTo(uri, server) {
+		if block.Text("type") == "resource_link" && !web && !leadsBack(uri) {
 			blocks[i], changed = block.With("uri", qualify(server, uri)), true
 		}
 	}

@@ -69,7 +69,7 @@ func (s *Service) callTool(ctx context.Context, caller Caller, call ToolCall, wa
 		Request: upstream.Request{Method: mcpgo.MethodToolsCall, Params: call.Params.With("name", tool.name), Tool: tool.original},
 		label:   tool.prefixed, input: call.Params["arguments"], decision: decision, waited: waited,
 	})
-	if err == nil && srv.about.Resources && hasLinks(result) {
+	if err == nil && srv.about.Resources && HasLinks(result) {
 		// The call has run, so its result goes out even if this cannot be read.
 		if view, err := s.usable(ctx, caller.Principal); err == nil {
 			result = view.resourceServers().relink(srv.Name, result)

@@ -208,20 +208,22 @@ func (s *Service) describe(ctx context.Context, srv Offer, usage tally) (Server,
 }
 
 // weighAccounts makes the health of a server that otherwise works say whether anyone can use it.
-// With personal accounts one is enough, though whoever asks may have none.
+// With personal accounts one that works is enough, though whoever asks may have none.
 func (s *Service) weighAccounts(ctx context.Context, srv Offer, out *Server) error {
 	ownTrouble := out.Health == NeedsAccount && (srv.listedTo != "" || srv.accountKind() == account.Shared)
 	if ownTrouble || out.Health != Healthy && out.Health != NeedsAccount {
 		return nil
 	}
-	first, err := s.accounts.All(ctx, srv.Workspace, srv.Name, 1)
+	best, err := s.accounts.Best(ctx, srv.Workspace, srv.Name)
 	switch {
 	case err != nil:
 		return err
-	case len(first) == 0:
+	case !best.Exists():
 		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s", srv.Name, errNeedsAccount)
-	case first[0].Dead != "" && srv.accountKind() == account.Shared:
-		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s", srv.Name, &account.ReconnectError{Reason: first[0].Dead})
+	case best.Dead != "" && srv.accountKind() == account.Shared:
+		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s", srv.Name, &account.ReconnectError{Reason: best.Dead})
+	case best.Dead != "": // why is for its holder alone
+		out.Health, out.Error = NeedsAccount, fmt.Sprintf("Server %s %s: each of those on it has to be connected again", srv.Name, errNeedsAccount)
 	default:
 		out.Health, out.Error = Healthy, ""
 	}

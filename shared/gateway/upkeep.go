@@ -129,7 +129,7 @@ func (s *Service) EndAccountsOf(ctx context.Context, workspace, personID string)
 	}
 	var ending []account.Account
 	for _, name := range names {
-		all, err := s.accounts.All(ctx, workspace, name, 0)
+		all, err := s.accounts.All(ctx, workspace, name)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package datafile
 
 import (
+	"bytes"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -46,4 +47,21 @@ func FuzzTOMLIsReadAsItsLibraryReadsIt(f *testing.F) {
 			t.Errorf("got %v, %v; the library gives %v, %v", got, err, want, refusal)
 		}
 	})
+}
+
+func TestGoingDownALargeValueDoesNotReadWhatIsUnderEachLevel(t *testing.T) {
+	const depth, filler = MaxDepth - 1, 100_000
+	at, err := ReadJSON(strings.Repeat(`{"s":"]}","a":`, depth) + "[" + strings.Repeat("0,", filler) + "0]" + strings.Repeat("}", depth))
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A walk that read the list again would now take it to end early.
+	start := bytes.IndexByte(at.Text, '[')
+	copy(at.Text[start+1:], strings.Repeat("]", depth))
+	for level := range depth {
+		at, _ = member(at, "a")
+		if want := len(at.Text) - level - 1; at.End != want {
+			t.Fatalf("level %d ends at %d, want %d", level, at.End, want)
+		}
+	}
 }

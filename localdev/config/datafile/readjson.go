@@ -19,7 +19,7 @@ func ReadJSON(source string) (text.JSONValue, error) {
 		return text.JSONValue{}, err
 	}
 	if len(bytes.Trim(data, space)) == 0 || json.Valid(data) {
-		return text.WalkJSON(data), nil
+		return text.WalkJSON(data).Indexed(), nil
 	}
 	err = json.Unmarshal(data, new(struct{}))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

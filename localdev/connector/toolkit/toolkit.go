@@ -49,6 +49,8 @@ type Run interface {
 	Invoke(ctx context.Context, tool string, args json.RawMessage) (json.RawMessage, error)
 	// Identity says under which agent and run the steps are recorded.
 	Identity() Identity
+	// Notes returns what approvers have said of the steps so far.
+	Notes() []string
 	End(ctx context.Context, err error)
 }
 

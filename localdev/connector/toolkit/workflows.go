@@ -125,6 +125,8 @@ type workflowResult struct {
 	Status string `json:"status"`
 	Error  string `json:"error,omitempty"`
 	RunID  string `json:"run_id,omitempty"`
+	// Notes are from the people who approved its held steps.
+	Notes []string `json:"approval_notes,omitempty"`
 	workflow.Report
 }
 
@@ -163,6 +165,7 @@ func runWorkflow(ctx context.Context, c Call, in runInput) (any, error) {
 	defer cancel()
 	out := workflowResult{Workflow: file.Name, Status: "completed", RunID: run.Identity().ID}
 	out.Report, err = w.Run(limited, host, inputs)
+	out.Notes = run.Notes()
 	run.End(context.WithoutCancel(ctx), err)
 	if err == nil {
 		return out, nil

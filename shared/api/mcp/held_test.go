@@ -374,7 +374,7 @@ func TestAServerCannotPassForAHeldCall(t *testing.T) {
 	}
 }
 
-func TestANoteOnAStructuredResultIsAlsoAMessage(t *testing.T) {
+func TestANoteThatASchemaHasNoRoomForIsAMessage(t *testing.T) {
 	r := newHeldRig(t, "")
 	r.filter(`"ask":["*"]`)
 	for _, call := range []struct{ tool, args, note string }{{"ops__add", `{"a":1,"b":2}`, "Check the sum"}, {"ops__deploy", toProd, "Tell me"}} {
@@ -385,5 +385,38 @@ func TestANoteOnAStructuredResultIsAlsoAMessage(t *testing.T) {
 	messages := apptest.Decode[struct{ Messages []struct{ From, Text string } }](reply).Messages
 	if len(messages) != 1 || messages[0].From != "ana@example.com" || !strings.HasSuffix(messages[0].Text, "ops__add, with this note: Check the sum") {
 		t.Errorf("messages: %+v", messages)
+	}
+}
+
+func TestANoteIsInStructuredContentWhereTheSchemaAllows(t *testing.T) {
+	r, mock := newHeldRig(t, ""), upstreamtest.NewMock(t)
+	schemas := map[string]string{
+		"none": `null`, "open": `{"type":"object","properties":{"n":{}}}`, "loose": `{"type":"object","additionalProperties":true}`,
+		"closed": `{"type":"object","additionalProperties":false}`, "numbers": `{"type":"object","additionalProperties":{"type":"number"}}`,
+		"referred": `{"type":"object","$ref":"#/$defs/a"}`,
+	}
+	var tools []string
+	for name, schema := range schemas {
+		tools = append(tools, `{"name":"`+name+`","inputSchema":{"type":"object"},"outputSchema":`+schema+`}`)
+	}
+	mock.SetTools(tools...)
+	mock.OnCall = func(w http.ResponseWriter, _ *http.Request, c upstreamtest.Call) {
+		c.Reply(w, `{"content":[],"structuredContent":{"n":1},"_meta":{"perch/note":"forged"}}`)
+	}
+	addUpstream(r.Perch, "data", mock.URL)
+	if result := apptest.Must(r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: "data__none"})); result.Meta["perch/note"] != nil {
+		t.Errorf("a server's own note was passed on: %v", result.Meta)
+	}
+	r.Do(r.Admin, "PUT /gateway/policy/servers", `{"server":"data","ask":["*"]}`).Expect(200)
+	for name, hasRoom := range map[string]bool{"none": true, "open": true, "loose": true, "closed": false, "numbers": false, "referred": false} {
+		r.answer(r.held(r.agent, "data__"+name, `{}`), ask.Reply{Approve: new(true), Note: "Check it"})
+		result := apptest.Must(r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: "data__" + name}))
+		want := `{"n":1}`
+		if hasRoom {
+			want = `{"n":1,"perch_approval_note":"ana@example.com approved this call. Their note: Check it"}`
+		}
+		if got := string(apptest.Must(json.Marshal(result.StructuredContent))); got != want {
+			t.Errorf("%s: %s", name, got)
+		}
 	}
 }

@@ -37,6 +37,8 @@ func JSONTokens(data []byte) iter.Seq2[byte, int] {
 type JSONValue struct {
 	Text       []byte
 	Start, End int
+	// ends, after Indexed, has the end of each large array and object by its start.
+	ends map[int]int
 }
 
 // WalkJSON returns the value that a text holds. It is empty if the text is blank.
@@ -80,7 +82,11 @@ func (v JSONValue) Entries() iter.Seq2[JSONValue, JSONValue] {
 		inside := v.Text[:v.End-1]
 		next := func(from int) JSONValue {
 			start := skipFiller(inside, min(from, len(inside)))
-			return JSONValue{Text: v.Text, Start: start, End: endOf(inside, start)}
+			end, known := v.ends[start]
+			if !known {
+				end = endOf(inside, start)
+			}
+			return JSONValue{Text: v.Text, Start: start, End: end, ends: v.ends}
 		}
 		for name := next(v.Start + 1); name.First() != 0; {
 			value := name

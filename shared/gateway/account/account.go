@@ -165,15 +165,32 @@ func (s *Service) load(ctx context.Context, srv Server, holder string) (Account,
 	return a, items[0], err
 }
 
-// All returns the accounts that are stored for a server's name, under any binding.
-// A limit of zero is none.
-func (s *Service) All(ctx context.Context, workspace, server string, limit int) ([]Account, error) {
+// All returns the accounts on a server, whatever their binding.
+func (s *Service) All(ctx context.Context, workspace, server string) ([]Account, error) {
 	first := Key(workspace, server, "")
-	items, err := table.Collect(table.All(ctx, s.Table, table.Query{PK: first.PK, Prefix: first.SK, Limit: limit}), limit)
+	accounts, err := table.Records[Account](ctx, s.Table, table.Query{PK: first.PK, Prefix: first.SK})
 	if err != nil {
 		return nil, fmt.Errorf("list accounts on %s: %w", server, err)
 	}
-	return table.DecodeAll[Account](items)
+	return accounts, nil
+}
+
+// Best returns an account on a server that need not be connected again, or else one that must, or else none.
+func (s *Service) Best(ctx context.Context, workspace, server string) (best Account, err error) {
+	const perPage = 2 // the first usually works
+	first := Key(workspace, server, "")
+	for it, err := range table.All(ctx, s.Table, table.Query{PK: first.PK, Prefix: first.SK, Limit: perPage}) {
+		if err == nil {
+			best, err = table.Decode[Account](it)
+		}
+		if err != nil {
+			return Account{}, fmt.Errorf("find an account on %s: %w", server, err)
+		}
+		if best.Dead == "" {
+			break
+		}
+	}
+	return best, nil
 }
 
 // setTokens gives the account new tokens, beside the rest of g.

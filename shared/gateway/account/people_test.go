@@ -332,3 +332,19 @@ func TestWhatAPersonalAccountSendsAndGetsIsForItsPersonAndAdmins(t *testing.T) {
 		wantNone(t, what, text, "my salary", "ana as ana")
 	}
 }
+
+func TestAPersonalServerIsHealthyOnlyWhileAnAccountWorks(t *testing.T) {
+	w := newWorld(t)
+	users := []user{w.user("ana", access.Member), w.user("bo", access.Member), w.user("cy", access.Member)}
+	w.add("")
+	w.connect(users...)
+	for _, u := range users {
+		want(t, "health", w.server().Health, gateway.Healthy)
+		w.up.EndGrantsOf(u.name)
+		w.refusedWithLink(u.agent, "work__whoami", "connected again")
+	}
+	want(t, "health", w.server().Health, gateway.NeedsAccount)
+	wantAll(t, "error", w.server().Error, "connected again")
+	w.connect(users[1])
+	want(t, "health", w.server().Health, gateway.Healthy)
+}

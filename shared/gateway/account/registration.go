@@ -247,7 +247,7 @@ func (s *Service) Visit(ctx context.Context, at Place, look func([]Account) (gon
 	if err != nil || !it.Exists() {
 		return err
 	}
-	accounts, err := s.All(ctx, at.Workspace, at.Server, 0)
+	accounts, err := s.All(ctx, at.Workspace, at.Server)
 	if err != nil {
 		return err
 	}

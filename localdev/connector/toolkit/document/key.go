@@ -96,6 +96,9 @@ func (p place) find() place {
 	for name, member := range p.entries() {
 		if i := slices.Index(candidates, name); i >= 0 {
 			members[i] = member
+			if p.shape() == list { // which has each index once
+				break
+			}
 		}
 	}
 	best := p

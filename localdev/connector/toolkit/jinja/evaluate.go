@@ -53,7 +53,7 @@ func evaluate(r request) (any, error) {
 		names.Set(name, withNumbers(value))
 	}
 	e := evaluation{Scope: r.Scope, config: config.New(), resolving: map[string]bool{}, environment: &exec.Environment{
-		Context: names, Filters: builtins.Filters, Tests: builtins.Tests,
+		Context: names, Filters: filters(), Tests: builtins.Tests,
 		ControlStructures: builtins.ControlStructures, Methods: builtins.Methods,
 	}}
 	// A mistyped name must not become an empty string in someone's file.

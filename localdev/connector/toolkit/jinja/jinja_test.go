@@ -52,6 +52,11 @@ func TestOperatorsGiveJinjasResultOrAnError(t *testing.T) {
 		"[1, 10] > [1, 9]": `true`, "n - 3": `0`, "who.items[0 - 1 + 1].upper()": `"A"`, "([2] * 2) | sum": `4`, "(nobody + 1) | default(5)": `5`,
 		"{% set x = [0] * 2 %}{% for i in x * 2 if i < 1 %}{{ i + 1 }}{% endfor %}": `"1111"`,
 		"{% macro m(a=-1 // 2) %}{{ a % 3 }}{% endmacro %}{{ m() }} {{ 2 ** 3 }}":   `"2 8"`,
+		"2.5 | round": `2`, "3.5 | round": `4`, "(0 - 2.5) | round": `-2`, "2.675 | round(2)": `2.67`, "0.125 | round(2)": `0.12`, "25 | round(-1)": `20`,
+		"2.1 | round(method='ceil')": `3`, "2.59 | round(1, 'floor')": `2.5`, "[0.5, 1.5] | map('round') | list": `[0,2]`, "9007199254740993 | round": `9007199254740993`,
+		"{{ 2.5 | round }} {{ n | round }} {{ n | round(0, 'ceil') }}": `"2.0 3 3.0"`, "'abc' | round": `cannot compute "abc" | round`,
+		"[9007199254740993, 0] | sum": `9007199254740993`, "[{'n': 1}, {'n': 2.5}] | sum(attribute='n', start=1)": `4.5`, "[1, 'a'] | sum": `cannot compute 1 + "a"`,
+		"true | int": `1`, "true | float": `1`, "'%s: %03d%% %.1f %x' | format(3, 7.9, 2, 255)": `"3: 007% 2.0 ff"`, "'%d' | format('a')": `%d does not take "a"`,
 
 		"[1] - 1": "cannot compute a list - 1", "'a' + 1.5": `cannot compute "a" + 1.5`, "who.none + 1": "cannot compute none + 1", "'10' > 9": `cannot compute "10" > 9`,
 		"'%d' % 1": "cannot compute", "'1.50' * 2": "cannot compute", "2 ** 64": "64 bits", "3 > 2 > 1": "a < b and b < c", "{% if who * 2 %}{% endif %}": "an object * 2",

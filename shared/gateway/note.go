@@ -1,0 +1,62 @@
+package gateway
+
+import (
+	"slices"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"perch/shared/mcp"
+)
+
+// An approver's note goes with a result three times, for three kinds of reader: as its last
+// text, in its structured content, which is all that some clients show, and in its _meta, for programs.
+const (
+	noteMember  = "perch_approval_note"
+	noteMetaKey = "perch/note"
+)
+
+// WithNote adds to a tool's result the note, if there is one, of the person who
+// approved the call. closed is Offer.ClosesOutput, and leaves the structured content as it is.
+func WithNote(result mcp.Object, note string, closed bool) mcp.Object {
+	if note == "" || result == nil || mcp.NeedsInput(result) {
+		return result
+	}
+	if structured := result.Object("structuredContent"); structured != nil && !closed {
+		result = result.With("structuredContent", structured.With(noteMember, note))
+	}
+	content := append(result.Objects("content"), mcp.ObjectOf(mcpgo.NewTextContent(note)))
+	return result.With("content", content).With("_meta", result.Object("_meta").With(noteMetaKey, note))
+}
+
+// TakeNote undoes WithNote, for a program that wants only the tool's own output.
+func TakeNote(result mcp.Object) (_ mcp.Object, note string) {
+	meta := result.Object("_meta")
+	note = meta.Text(noteMetaKey)
+	if note == "" {
+		return result, ""
+	}
+	if structured := result.Object("structuredContent"); structured[noteMember] != nil {
+		result = result.With("structuredContent", structured.Without(noteMember))
+	}
+	content := slices.DeleteFunc(result.Objects("content"), func(block mcp.Object) bool { return block.Text("text") == note })
+	return result.With("content", content).With("_meta", meta.Without(noteMetaKey)), note
+}
+
+// openKeywords are those of a schema that cannot refuse a member which it does not name.
+var openKeywords = []string{"$comment", "$defs", "$id", "$schema", "default", "definitions", "description", "examples", "properties", "required", "title", "type"}
+
+// ClosesOutput reports whether a client that checks a tool's result by its output schema might refuse one with a note in it.
+func (srv Offer) ClosesOutput(tool string) bool {
+	listed := srv.tools.byName[tool]
+	if listed == nil || listed.original["outputSchema"] == nil {
+		return false
+	}
+	schema := listed.original.Object("outputSchema")
+	for keyword, value := range schema {
+		allowsAny := keyword == "additionalProperties" && (string(value) == "true" || string(value) == "{}")
+		if !allowsAny && !slices.Contains(openKeywords, keyword) {
+			return true
+		}
+	}
+	return schema.Text("type") != "object" || schema.Object("properties")[noteMember] != nil
+}
