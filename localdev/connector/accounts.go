@@ -21,11 +21,7 @@ func (c *connector) noticeConnection(call mcp.Message, result mcp.Object) {
 	if result.Flag("isError") || mcp.NeedsInput(result) {
 		return
 	}
-	server, prefixed := mcp.ServerOf(call.Params.Text("name"))
-	if !prefixed {
-		server = call.Params.Object("arguments").Text("server")
-	}
-	if _, waited := c.unconnected.LoadAndDelete(server); waited {
+	if _, waited := c.unconnected.LoadAndDelete(serverOfCall(call)); waited {
 		c.listsChanged()
 	}
 }

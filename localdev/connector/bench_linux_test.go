@@ -19,6 +19,7 @@ import (
 	"perch/localdev/connector/toolkit/search"
 	"perch/localdev/perchtest"
 	v1 "perch/shared/api/v1"
+	"perch/shared/gateway/upstream/upstreamtest"
 )
 
 // pipe is a client that adds as little time as it can.
@@ -126,6 +127,48 @@ func benchmarkBridge(b *testing.B, m *perchtest.Machine, server *perchtest.Serve
 	compare("read", toolCall("list_agents", `{}`), "content")
 	agent := resultOf[v1.Registered](p.ask(toolCall("register_agent", `{"name":"bench"}`)))
 	compare("report", toolCall("post_status", fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running"}`, agent.ID, agent.RunID)), agent.RunID)
+}
+
+// BenchmarkConnectorCPU gives the connector's own CPU time for small and large messages, to Perch and to a stdio server.
+func BenchmarkConnectorCPU(b *testing.B) {
+	r, remote := newRig(b), upstreamtest.NewMock(b)
+	textOf := func(megabytes int) string {
+		return `"` + strings.Repeat(`A line of some fifty bytes, with a \"word\" quoted\n`, megabytes*19_000) + `"`
+	}
+	results := map[string]string{"tool_0": `"small"`, "tool_1": textOf(1), "tool_4": textOf(4)}
+	remote.OnCall = func(w http.ResponseWriter, _ *http.Request, c upstreamtest.Call) {
+		c.Reply(w, `{"content":[{"type":"text","text":`+results[c.Params.Name]+`}]}`)
+	}
+	tools := make([]string, 1000)
+	for i := range tools {
+		tools[i] = upstreamtest.Tool(fmt.Sprint("tool_", i), strings.Repeat("Finds records of one kind. ", 24))
+	}
+	remote.SetTools(tools...)
+	r.addUpstream("team", remote.URL)
+	r.Settings(sampleServer(r.Machine, "notes"))
+	p := openPipe(r.Machine)
+	defer p.close()
+	for _, c := range []struct {
+		unit, line, want string
+		times            int
+	}{
+		{"bridge", toolCall("team__tool_0", `{}`), "small", 200},
+		{"bridge-result-1MB", toolCall("team__tool_1", `{}`), "quoted", 8},
+		{"bridge-result-4MB", toolCall("team__tool_4", `{}`), "quoted", 3},
+		{"bridge-argument-5MB", toolCall("team__tool_0", `{"text":`+textOf(5)+`}`), "small", 2},
+		{"list-1000", `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`, "tool_999", 10},
+		{"stdio", toolCall("notes__echo", `{"a":"small"}`), "small", 200},
+		{"stdio-echo-1MB", toolCall("notes__echo", `{"text":`+textOf(1)+`}`), "quoted", 4},
+	} {
+		p.ask(c.line)
+		before := perchtest.CPUTime(p.cmd.Process.Pid)
+		for range c.times {
+			if answer := p.ask(c.line); !strings.Contains(answer, c.want) {
+				b.Fatalf("%s: %.300s", c.unit, answer)
+			}
+		}
+		b.ReportMetric((perchtest.CPUTime(p.cmd.Process.Pid)-before).Seconds()*1000/float64(c.times), c.unit+"-cpu-ms")
+	}
 }
 
 // Whole calls, recording included, in turn with whole runs of ripgrep. Both must find the same number of lines.

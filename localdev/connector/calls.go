@@ -130,16 +130,12 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 	return result, err
 }
 
-// serverOfCall returns the server whose tool a call is for, or "" for one of Perch's own.
+// serverOfCall returns the server that a call's name or its arguments give, or "".
 func serverOfCall(m mcp.Message) string {
-	name := m.Params.Text("name")
-	if name == "call_mcp_tool" {
-		return m.Params.Object("arguments").Text("server")
-	}
-	if server, prefixed := mcp.ServerOf(name); prefixed {
+	if server, prefixed := mcp.ServerOf(m.Params.Text("name")); prefixed {
 		return server
 	}
-	return ""
+	return m.Params.Object("arguments").Text("server")
 }
 
 // forwardReport keeps the model's reports on the run that it is part of.

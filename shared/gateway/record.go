@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"perch/shared/access"
 	"perch/shared/base/text"
 	"perch/shared/fleet"
@@ -64,7 +66,7 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 	}
 	call := fleet.ToolCall{
 		Name: text.FirstChars(e.label, fleet.MaxName), Status: fleet.CallSuccess, Refused: e.stopped, ParentSpanID: text.FirstChars(e.parent, fleet.MaxName),
-		Input: new(summarize(string(input), e.scrub)), InputHash: table.Hash(string(text.CanonicalJSON(input))),
+		Input: new(summarize(string(input), e.scrub)), InputHash: digestOf(input),
 		Output: &output, DurationMS: new(e.took.Milliseconds()),
 	}
 	if e.failed {
@@ -74,6 +76,13 @@ func (e callEntry) report(run fleet.Target) fleet.Report {
 		call.Input, call.InputHash = nil, ""
 	}
 	return fleet.Report{Target: run, Kind: fleet.KindToolCall, Call: call, PrivateTo: e.privateTo, Enforced: true}
+}
+
+// digestOf is the same for arguments that differ only in spacing, escapes and the order of members. It does not decode them.
+func digestOf(arguments json.RawMessage) string {
+	ordered, _ := jsontext.AppendFormat(nil, arguments, // which are valid
+		jsontext.ReorderRawObjects(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return table.Hash(string(ordered))
 }
 
 // OutcomeText is the text of a result or error. What is not text appears as

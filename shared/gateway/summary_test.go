@@ -21,3 +21,13 @@ func TestALongTextIsRedactedWhereverItIsCut(t *testing.T) {
 		}
 	}
 }
+
+func TestArgumentsAreToldApartByWhatTheySay(t *testing.T) {
+	digest := digestOf([]byte(`{"a":[{"x":9007199254740993,"y":"é<"}],"b":null}`))
+	if digestOf([]byte(`{ "b": null, "a": [{"y": "\u00e9\u003c", "x": 9007199254740993}] }`)) != digest {
+		t.Error("another spelling has another digest")
+	}
+	if digestOf([]byte(`{"a":[{"x":9007199254740992,"y":"é<"}],"b":null}`)) == digest {
+		t.Error("another number has the same digest")
+	}
+}

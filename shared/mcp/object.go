@@ -3,7 +3,8 @@ package mcp
 import (
 	"encoding/json"
 	"maps"
-	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"perch/shared/base/text"
 )
@@ -22,11 +23,9 @@ func decodeString(value text.JSONValue) string {
 	if value.First() != '"' {
 		return ""
 	}
-	decoded := value.String()
-	if !utf8.ValidString(decoded) {
-		return string([]rune(decoded))
-	}
-	return decoded
+	written := value.Bytes()
+	decoded, _ := jsontext.AppendUnquote(make([]byte, 0, len(written)), written) // the error says only that it replaced something
+	return string(decoded)
 }
 
 // Flag reports whether a member is true.

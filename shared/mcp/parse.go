@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
 	"perch/shared/base/text"
@@ -35,7 +36,7 @@ func Parse(data []byte) (Message, error) {
 // that repeats a member of the protocol, spells it in another case, or gives it the wrong type.
 // It checks the syntax once, and decodes nothing inside params or result.
 func ParseRegular(data []byte) (m Message, regular bool) {
-	if !json.Valid(data) {
+	if !jsontext.Value(data).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
 		return Message{}, false
 	}
 	envelope, regular := membersOf(text.WalkJSON(data), envelopeMembers)
