@@ -19,6 +19,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/base/egress"
 	"perch/shared/fleet"
+	"perch/shared/gateway/policy"
 	"perch/shared/gateway/upstream"
 	"perch/shared/search/index"
 	"perch/shared/store/table"
@@ -42,6 +43,7 @@ const LocalRequestTimeout = HoldWait + LocalCallTimeout + 2*recordReserve
 const (
 	pooledSessions = MaxServers
 	cachedOffers   = 2 * MaxServers
+	cachedPolicies = 16
 )
 
 // Config is what a Service is made of.
@@ -78,6 +80,9 @@ type Service struct {
 	indexed *lru.Cache[string, string]
 	// accountKinds has the kind that each server last had, so that one read fetches a call's account with the rest.
 	accountKinds *lru.Cache[table.Key, account.Kind]
+	// servers and policies are the records that calls have read.
+	servers  decoded[record]
+	policies decoded[policy.Policy]
 }
 
 // New returns the gateway. Close it to end its sessions.
@@ -90,6 +95,7 @@ func New(c Config) *Service {
 		pool:   upstream.NewPool(c.Guard.Client(), pooledSessions, upstream.ConnectTimeout),
 		meter:  &meter{table: c.Table, log: c.Log, servers: map[table.Key]*unwritten{}},
 		offers: offers, indexed: indexed, accountKinds: accountKinds,
+		servers: newDecoded[record](cachedOffers), policies: newDecoded[policy.Policy](cachedPolicies),
 		accounts: account.New(account.Config{Table: c.Table, Vault: c.Vault, Guard: c.Guard, PublicURL: c.PublicURL, Now: c.Now, Log: c.Log}),
 	}
 }

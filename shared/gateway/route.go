@@ -94,7 +94,7 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		if err != nil {
 			return err
 		}
-		p, err := table.Decode[policy.Policy](items[1])
+		p, err := s.policies.of(items[1])
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,8 @@ func (s *Service) lookUp(ctx context.Context, key access.Principal, name string)
 		if !items[0].Exists() {
 			return noSuchServer(name)
 		}
-		if srv.record, err = table.Decode[record](items[0]); err != nil {
+		srv.record, err = s.servers.of(items[0])
+		if err != nil {
 			return err
 		}
 		if srv.accountKind() != expected {

@@ -50,9 +50,6 @@ func BenchmarkHandler(b *testing.B) {
 	addUpstream(p, "many", many.URL)
 
 	agent, endpoint := p.Register("builder"), p.MCP()
-	call := func(tool, arguments string) string {
-		return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + tool + `","arguments":` + arguments + `}}`
-	}
 	status := fmt.Sprintf(`{"agent_id":%q,"run_id":"r1","state":"running","message":%q}`, agent, strings.Repeat("Loaded another file. ", 10))
 	for _, c := range []struct {
 		name, path, body, want string
@@ -60,12 +57,12 @@ func BenchmarkHandler(b *testing.B) {
 		times                  int
 	}{
 		{"rest-report", "/api/v1/status", status, "r1", p.API(), 2000},
-		{"report", "/mcp", call("post_status", status), "r1", endpoint, 2000},
-		{"call", "/mcp", call("work__lookup", `{"query":"open issues of the billing team","page":2}`), "lookup", endpoint, 2000},
-		{"result-1MB", "/mcp", call("work__1MB", `{}`), "invoice", endpoint, 8},
-		{"result-4MB", "/mcp", call("work__4MB", `{}`), "invoice", endpoint, 3},
-		{"argument-1MB", "/mcp", call("work__lookup", `{"rows":`+records(1_000_000)+`}`), "lookup", endpoint, 4},
-		{"argument-5MB", "/mcp", call("work__lookup", fmt.Sprintf(`{"text":%s}`, mcp.Encode(records(4_500_000)))), "lookup", endpoint, 2},
+		{"report", "/mcp", callOf("post_status", status), "r1", endpoint, 2000},
+		{"call", "/mcp", callOf("work__lookup", `{"query":"open issues of the billing team","page":2}`), "lookup", endpoint, 2000},
+		{"result-1MB", "/mcp", callOf("work__1MB", `{}`), "invoice", endpoint, 8},
+		{"result-4MB", "/mcp", callOf("work__4MB", `{}`), "invoice", endpoint, 3},
+		{"argument-1MB", "/mcp", callOf("work__lookup", `{"rows":`+records(1_000_000)+`}`), "lookup", endpoint, 4},
+		{"argument-5MB", "/mcp", callOf("work__lookup", fmt.Sprintf(`{"text":%s}`, mcp.Encode(records(4_500_000)))), "lookup", endpoint, 2},
 		{"list-1000", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, "find_999", endpoint, 30},
 	} {
 		send := func(b *testing.B) {

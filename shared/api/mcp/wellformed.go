@@ -46,6 +46,9 @@ func wellFormed(header http.Header, m mcp.Message, body []byte) bool {
 }
 
 func validID(written json.RawMessage) bool {
+	if _, err := strconv.Atoi(string(written)); err == nil { // as most are
+		return true
+	}
 	var id mcpgo.RequestId
 	return id.UnmarshalJSON(written) == nil && !id.IsNil()
 }

@@ -139,10 +139,16 @@ func endOf(data []byte, at int) int {
 // EndOfJSONString returns the offset just past the string whose opening quote is at an offset.
 func EndOfJSONString(data []byte, at int) int {
 	for at++; at < len(data); at++ {
-		switch data[at] {
-		case '\\':
-			at++
-		case '"':
+		length := bytes.IndexByte(data[at:], '"')
+		if length < 0 {
+			break
+		}
+		start, backslashes := at, 0
+		at += length
+		for at-backslashes > start && data[at-backslashes-1] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 { // else the quote is escaped
 			return at + 1
 		}
 	}
