@@ -1,22 +1,13 @@
 package server_test
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/ncruces/go-sqlite3"
-	"golang.org/x/sync/errgroup"
 
 	"perch/localdev/client"
 	"perch/localdev/perchtest"
@@ -28,117 +19,13 @@ import (
 	"perch/shared/fleet"
 )
 
-const clients = 32
-
 var message = strings.Repeat("Loaded another file. ", 10)[:200]
 
-// timings are how long requests took, one by one and in all.
-type timings struct {
-	each []time.Duration
-	all  time.Duration
-}
-
-func (t timings) perSecond() float64 { return float64(len(t.each)) / t.all.Seconds() }
+// timings are how long requests took.
+type timings struct{ each []time.Duration }
 
 func (t timings) percentile(p int) (ms float64) {
 	return slices.Sorted(slices.Values(t.each))[len(t.each)*p/100].Seconds() * 1000
-}
-
-// load has each client send its request over and over on a connection of its
-// own. The clients share the server's cores, so they do as little as they can.
-func load(b *testing.B, server *perchtest.Server, times int, request func(client int) (path, body string)) timings {
-	each := make([]time.Duration, clients*times)
-	var senders errgroup.Group
-	began := time.Now()
-	for c := range clients {
-		senders.Go(func() error {
-			method := http.MethodGet
-			path, body := request(c)
-			if body != "" {
-				method = http.MethodPost
-			}
-			r := apptest.Must(http.NewRequestWithContext(b.Context(), method, server.URL+path, strings.NewReader(body)))
-			r.Header = http.Header{"Authorization": {"Bearer " + server.AgentKey}, "Content-Type": {"application/json"}}
-			var encoded bytes.Buffer
-			conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", r.Host)
-			if err = errors.Join(err, r.Write(&encoded)); err != nil {
-				return err
-			}
-			defer conn.Close()
-			replies := bufio.NewReader(conn)
-			for n := range times {
-				start := time.Now()
-				if _, err := conn.Write(encoded.Bytes()); err != nil {
-					return err
-				}
-				response, err := http.ReadResponse(replies, r)
-				if err != nil {
-					return err
-				}
-				reply, err := io.ReadAll(response.Body)
-				if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK || !bytes.Contains(reply, []byte("ok")) {
-					return errors.Join(err, fmt.Errorf("%s: %s %s", path, response.Status, reply))
-				}
-				each[c*times+n] = time.Since(start)
-			}
-			return nil
-		})
-	}
-	if err := senders.Wait(); err != nil {
-		b.Fatal(err)
-	}
-	return timings{each, time.Since(began)}
-}
-
-// steadyReports registers an agent for each client, and returns its report.
-func steadyReports(b *testing.B, server *perchtest.Server) func(int) (path, body string) {
-	var bodies []string
-	for c := range clients {
-		id := apptest.Must(server.Agent.Register(b.Context(), fmt.Sprint("worker-", c), v1.Expectation{})).ID
-		bodies = append(bodies, fmt.Sprintf(`{"agent_id":%q,"run_id":%q,"state":"running","message":%q}`, id, fleet.NewRunID(), message))
-	}
-	return func(c int) (string, string) { return v1.Prefix + "/status", bodies[c] }
-}
-
-// bareCommits is how many rows a second one writer can commit to SQLite, one
-// at a time and as durably as Perch does.
-func bareCommits(b *testing.B) float64 {
-	const commits = 2000
-	db := apptest.Must(sqlite3.Open(filepath.Join(b.TempDir(), "bare.db")))
-	defer db.Close()
-	err := db.Exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE reports (message TEXT)`)
-	start := time.Now()
-	for n := 0; n < commits && err == nil; n++ {
-		err = db.Exec(`INSERT INTO reports VALUES ('` + message + `')`)
-	}
-	if err != nil {
-		b.Fatal(err)
-	}
-	return commits / time.Since(start).Seconds()
-}
-
-// BenchmarkReports has 32 clients send steady reports to `perch serve`, with its jobs running.
-func BenchmarkReports(b *testing.B) {
-	server := machine(b).Serve()
-	steady := steadyReports(b, server)
-	load(b, server, 20, steady)
-	rest := load(b, server, 800, steady)
-	mcp := load(b, server, 400, func(c int) (string, string) {
-		_, arguments := steady(c)
-		return "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"post_status","arguments":` + arguments + `}}`
-	})
-	health := load(b, server, 800, func(int) (string, string) { return "/health", "" })
-
-	agents := apptest.Must(client.Get[[]v1.Agent](b.Context(), server.Agent, "/agents"))
-	if stored := apptest.Must(client.List[v1.Activity](b.Context(), server.Agent, "/agents/"+agents[0].ID+"/activity?limit=100")); len(stored) != 20+800+400 {
-		b.Fatalf("an agent has %d events", len(stored))
-	}
-	b.ReportMetric(rest.perSecond(), "reports/s")
-	b.ReportMetric(rest.percentile(99), "p99-ms")
-	b.ReportMetric(mcp.perSecond(), "mcp-reports/s")
-	b.ReportMetric(mcp.percentile(99), "mcp-p99-ms")
-	b.ReportMetric(health.perSecond(), "health/s")
-	b.ReportMetric(bareCommits(b), "bare-commits/s")
 }
 
 // postError reports an error of an agent of its own, so that no rule takes it for a repeat.

@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/ncruces/go-sqlite3"
 	"golang.org/x/sync/errgroup"
 
 	"perch/localdev/client"
@@ -23,6 +25,7 @@ import (
 )
 
 const (
+	clients     = 32
 	fleetAgents = 50
 	fleetRuns   = 64
 	// distinctRequests are sent before any is sent again, so that no run seems to loop.
@@ -41,15 +44,17 @@ type busyFleet struct {
 	runIDs   []string
 }
 
+func agentName(run int) string { return fmt.Sprint("worker-", run%fleetAgents) }
+
 func newBusyFleet(b *testing.B, m *perchtest.Machine) *busyFleet {
 	f := &busyFleet{b: b, server: m.Serve(), upstream: upstreamtest.NewMock(b, "lookup")}
 	apptest.Must(client.Post[gateway.Server](b.Context(), f.server.Admin, "/servers", gateway.NewServer{Name: "work", URL: f.upstream.URL}))
 	for n := range fleetAgents {
-		f.agentIDs = append(f.agentIDs, apptest.Must(f.server.Agent.Register(b.Context(), fmt.Sprint("worker-", n), v1.Expectation{})).ID)
+		f.agentIDs = append(f.agentIDs, apptest.Must(f.server.Agent.Register(b.Context(), agentName(n), v1.Expectation{})).ID)
 	}
 	for n := range fleetRuns {
 		f.runIDs = append(f.runIDs, fleet.NewRunID())
-		first := v1.Report{Agent: fmt.Sprint("worker-", n%fleetAgents), RunID: f.runIDs[n], State: fleet.Running, Message: message}
+		first := v1.Report{Agent: agentName(n), RunID: f.runIDs[n], State: fleet.Running, Message: message}
 		apptest.Must(client.Post[v1.Receipt](b.Context(), f.server.Agent, "/status", first))
 	}
 	return f
@@ -91,9 +96,9 @@ func (f *busyFleet) mcpReport(_ int, agentID, runID string) *http.Request {
 	return f.request(http.MethodPost, "/mcp", toolCall("post_status", status(agentID, runID)))
 }
 
-func (f *busyFleet) gatewayCall(n int, agentID, runID string) *http.Request {
+func (f *busyFleet) gatewayCall(n int, _, runID string) *http.Request {
 	r := f.request(http.MethodPost, "/mcp", toolCall("work__lookup", fmt.Sprintf(`{"query":"open issues of the billing team","page":%d}`, n)))
-	r.Header.Set("X-Perch-Agent", agentID)
+	r.Header.Set("X-Perch-Agent", agentName(n % fleetRuns))
 	r.Header.Set("X-Perch-Run", runID)
 	return r
 }
@@ -111,13 +116,16 @@ func (f *busyFleet) events() (n int) {
 func (f *busyFleet) measure(work traffic, beside ...traffic) (answered int) {
 	sendHealth := apptest.Must(f.get("/health").prepare(f.b.TempDir()))
 	sendWork := apptest.Must(work.prepare(f.b.TempDir()))
+	var sendBeside []func(time.Duration) (counts, error)
+	for _, t := range beside {
+		sendBeside = append(sendBeside, apptest.Must(t.prepare(f.b.TempDir())))
+	}
 	figures := map[string][]float64{}
 	note := func(unit string, value float64) { figures[unit] = append(figures[unit], value) }
 	for range rounds {
 		health := apptest.Must(sendHealth(roundLength))
 		var others errgroup.Group
-		for _, t := range beside {
-			send := apptest.Must(t.prepare(f.b.TempDir()))
+		for _, send := range sendBeside {
 			others.Go(func() error {
 				c, err := send(roundLength)
 				note("beside/s", c.perSecond())
@@ -156,6 +164,23 @@ func (f *busyFleet) measureList(beside ...traffic) {
 	if listed := apptest.Must(client.Get[[]v1.Agent](f.b.Context(), f.server.Agent, path)); len(listed) != fleetAgents {
 		f.b.Fatalf("the page has %d agents", len(listed))
 	}
+}
+
+// bareCommits is how many rows a second one writer can commit to SQLite, one
+// at a time and as durably as Perch does.
+func bareCommits(b *testing.B) float64 {
+	const commits = 2000
+	db := apptest.Must(sqlite3.Open(filepath.Join(b.TempDir(), "bare.db")))
+	defer db.Close()
+	err := db.Exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE reports (message TEXT)`)
+	start := time.Now()
+	for n := 0; n < commits && err == nil; n++ {
+		err = db.Exec(`INSERT INTO reports VALUES ('` + message + `')`)
+	}
+	if err != nil {
+		b.Fatal(err)
+	}
+	return commits / time.Since(start).Seconds()
 }
 
 // BenchmarkRates has wrk send each kind of request to the real program, with its jobs running. Machines
