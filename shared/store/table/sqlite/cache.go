@@ -41,8 +41,8 @@ type entry struct {
 // cache answers repeated reads from memory, and never with anything but what the file would
 // give. That is possible because every change to the file passes through it:
 //
-//   - Before a transaction changes a scope, the writer calls change. That drops the scope's entry,
-//     and until the transaction ends the scope is read from the file and not kept.
+//   - When a transaction changes a scope, and before it commits, the writer calls change. That drops
+//     the scope's entry, and until the transaction ends the scope is read from the file and not kept.
 //   - A reader that misses takes the scope's entry before it reads the file, and fills it only if
 //     that same entry is still there. So a value that was replaced meanwhile is never kept.
 type cache struct {

@@ -17,7 +17,7 @@ const (
 	maxGroup = 256
 
 	// OR FAIL spares SQLite a journal for each statement. A failure undoes the whole transaction anyway.
-	insertItem = `INSERT OR FAIL INTO items (` + columns + `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	insertItem = `INSERT OR FAIL INTO items (` + columns + `) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (pk, sk) DO NOTHING`
 	updateItem = `UPDATE OR FAIL items SET (version, apk, ask, bpk, bsk, cpk, csk, dpk, dsk, expires, data) =
 		(?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13) WHERE pk = ?1 AND sk = ?2`
 	// SQLite rewrites an index's entry whenever its columns are set, even to what they were.
@@ -132,8 +132,12 @@ func (t *Table) waiting() *write {
 
 // apply makes one caller's changes in the open transaction, if all their conditions hold.
 func (t *Table) apply(ops []table.Op) error {
+	// stored has the items that are known to be there.
 	stored := make([]table.Item, len(ops))
 	for i, op := range ops {
+		if op.If == table.Always && op.Action == table.ActionPut { // most are new, and need no search beforehand
+			continue
+		}
 		var err error
 		if stored[i], err = t.head(op.Item.Key); err != nil {
 			return err
@@ -144,10 +148,12 @@ func (t *Table) apply(ops []table.Op) error {
 	}
 	for i, op := range ops {
 		var err error
-		switch op.Action {
-		case table.ActionPut:
-			err = t.put(stored[i], op.Item)
-		case table.ActionDelete:
+		switch {
+		case op.Action == table.ActionPut && stored[i].Exists():
+			err = t.update(stored[i], op.Item)
+		case op.Action == table.ActionPut:
+			err = t.insertOrUpdate(op.Item)
+		case op.Action == table.ActionDelete && stored[i].Exists():
 			err = t.remove(stored[i])
 		}
 		if err != nil {
@@ -165,12 +171,24 @@ func (t *Table) head(key table.Key) (table.Item, error) {
 	return t.writer.get(selectHead, key)
 }
 
-func (t *Table) put(old, next table.Item) error {
+func (t *Table) insertOrUpdate(next table.Item) error {
+	if err := t.writer.run(insertItem, func(p *params) { p.item(next) }, nil); err != nil {
+		return err
+	}
+	if inserted := t.writer.db.Changes() > 0; inserted {
+		t.cache.change(table.Item{Key: next.Key}, next)
+		return nil
+	}
+	old, err := t.head(next.Key)
+	if err != nil {
+		return err
+	}
+	return t.update(old, next)
+}
+
+func (t *Table) update(old, next table.Item) error {
 	t.cache.change(old, next)
-	switch {
-	case !old.Exists():
-		return t.writer.run(insertItem, func(p *params) { p.item(next) }, nil)
-	case !indexedAlike(old, next):
+	if !indexedAlike(old, next) {
 		return t.writer.run(updateItem, func(p *params) { p.item(next) }, nil)
 	}
 	return t.writer.run(updateData, func(p *params) {
@@ -185,9 +203,6 @@ func indexedAlike(a, b table.Item) bool {
 }
 
 func (t *Table) remove(old table.Item) error {
-	if !old.Exists() {
-		return nil
-	}
 	t.cache.change(old, table.Item{Key: old.Key})
 	return t.writer.run(deleteItem, func(p *params) { p.text(old.PK, old.SK) }, nil)
 }
