@@ -111,6 +111,10 @@ func (c caller) route(ctx context.Context, m mcp.Message) (mcp.Object, error) {
 
 // forwardCall has Perch run a tool, and records what hooks have left to the connector.
 func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, error) {
+	mayAsk := c.mayAskOnOwnRun(m)
+	if mayAsk {
+		c.tellOrigin(ctx)
+	}
 	name, began := m.Params.Text("name"), time.Now()
 	result, err := c.forwardHeld(ctx, m)
 	if result.Flag("isError") {
@@ -126,6 +130,8 @@ func (c caller) forwardCall(ctx context.Context, m mcp.Message) (mcp.Object, err
 		}
 	} else if c.on.given && err == nil {
 		c.record(ctx, privateCall(name, m.Params["arguments"], result, began))
+	} else if mayAsk && err == nil {
+		c.used(ctx) // its question may have begun the run, which must end with the session
 	}
 	return result, err
 }

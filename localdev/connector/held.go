@@ -38,6 +38,7 @@ func (c caller) admitCall(ctx context.Context, s *server, tool string, params mc
 	if _, err := s.list(ctx); err != nil {
 		return nil, admission, err
 	}
+	c.tellOrigin(ctx)
 	request.ReadOnly = s.marksReadOnly(tool)
 	request.Held = &gateway.HeldLocalCall{Arguments: params["arguments"], Program: s.program, Structured: s.closesOutput(tool)}
 	admission, err = c.admission(ctx, request)

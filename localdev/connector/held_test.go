@@ -13,6 +13,8 @@ import (
 
 	"perch/localdev/perchtest"
 	"perch/shared/access"
+	"perch/shared/alert/channel"
+	"perch/shared/alert/channel/channeltest"
 	"perch/shared/ask"
 	"perch/shared/fleet"
 	"perch/shared/gateway/upstream/upstreamtest"
@@ -63,6 +65,35 @@ func TestAStdioServersCallIsHeldUntilItIsApproved(t *testing.T) {
 		r.answer(false, "Once is enough")
 		s.refused("notes__count", args, "Once is enough")
 		equal(t, "calls", r.calls("project"), "notes__add notes__count notes__count!")
+	}
+}
+
+func TestARunsOriginIsKnownBeforeItsFirstQuestion(t *testing.T) {
+	t.Parallel()
+	for _, first := range [][2]string{
+		{"ops__deploy", `{}`},
+		{"call_mcp_tool", `{"server":"ops","tool":"deploy"}`},
+		{"notes__count", `{}`},
+		{"ask_person", `{"question":"Shall I?","wait_seconds":0}`},
+	} {
+		r := newRig(t)
+		r.addUpstream("ops", upstreamtest.NewMock(t, "deploy").URL)
+		r.Settings(sampleServer(r.Machine, "notes"))
+		r.holdAll()
+		receiver := channeltest.New(t, "generic")
+		rule := `{"name":"asks","condition":"agent_waiting","channel_type":"generic","webhook_url":"` + receiver.URL + `"}`
+		r.perch.Do(r.perch.Admin, "POST /alerts", rule).Expect(201)
+		s := r.connect(clientOptions{})
+		if first[0] == "ask_person" {
+			s.ok(first[0], first[1], "pending")
+		} else {
+			s.refused(first[0], first[1], isWaiting)
+		}
+		r.perch.RunJobs()
+		alerts := channeltest.Bodies[channel.Webhook](t, receiver)
+		if len(alerts) != 1 || alerts[0].Client != "tester" || alerts[0].Host == "" {
+			t.Errorf("after %s, the alerts are %+v", first[0], alerts)
+		}
 	}
 }
 

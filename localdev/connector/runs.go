@@ -47,8 +47,8 @@ type runs struct {
 	mu sync.Mutex
 	// ownID is the run of calls that nothing else claims.
 	ownID string
-	// called has the runs on which a call is recorded.
-	called map[run]bool
+	// called has the runs on which a call is recorded, and located those whose origin Perch has been told.
+	called, located map[run]bool
 	// registered holds the model's runs by agent id, and latest the last of them.
 	registered map[string]run
 	latest     run
@@ -57,7 +57,7 @@ type runs struct {
 }
 
 func newRuns() *runs {
-	return &runs{ownID: fleet.NewRunID(), called: map[run]bool{}, registered: map[string]run{}, stops: map[run]v1.Signal{}}
+	return &runs{ownID: fleet.NewRunID(), called: map[run]bool{}, located: map[run]bool{}, registered: map[string]run{}, stops: map[run]v1.Signal{}}
 }
 
 // runOf finds the run of a request from the client.
@@ -144,13 +144,24 @@ func (c caller) named(ctx context.Context, args mcp.Object) (caller, error) {
 	return c, nil
 }
 
-// used notes that a call is recorded on a run, and reports whether it is the first.
-func (r *runs) used(on run) (first bool) {
+// used notes that a call is recorded on a run.
+func (r *runs) used(on run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	first = !r.called[on.key()]
 	r.called[on.key()] = true
-	return first
+}
+
+// toldOrigin notes that a run's origin was reported. That may have begun the run, so it counts as a use.
+func (r *runs) toldOrigin(on run) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.called[on.key()], r.located[on.key()] = true, true
+}
+
+func (r *runs) hasOrigin(on run) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.located[on.key()]
 }
 
 // endOwnRuns completes what the connector itself began, which would otherwise go silent.
