@@ -45,7 +45,7 @@ func TestOverviewPutsThoseWhoNeedAttentionOnTop(t *testing.T) {
 	s.report("worker", "1", webtest.Status(fleet.Running, "Writing"))
 	s.rollUp()
 
-	page := s.admin.Open("/").Expect("title", "(4) Overview").Expect("#summary", "Need attention44 runs", "Working1of 6 agents")
+	page := s.admin.Open("/").Expect("title", "(4) Overview").Expect("#summary", "Need attention41 failed, 1 looping, 1 silent, 1 waiting", "Working1of 6 agents")
 	page.ExpectEach("#attention a.name", "crasher", "spinner", "quiet", "asker")
 	page.ExpectEach("#attention .pill", "failed", "looping", "silent", "waiting")
 	page.ExpectEach("#agents .filters a", "all 6", "failed 1", "looping 1", "silent 1", "waiting 1", "working 1", "done 1")
@@ -67,7 +67,7 @@ func TestRunThatWaitsBesideOneThatWorksNeedsAttention(t *testing.T) {
 	page.Follow("#attention a.name").Expect("#status", "waiting", "May I?")
 	page.Follow("#summary a").Expect("title", "(1)").Expect("#agents li", "coder", "left", "waiting", "May I?")
 	for _, filter := range []string{"health=waiting", "health=working", "q=cod", "q=nobody", "health=attention"} {
-		filtered := s.admin.Open("/?"+filter).Expect("title", "(1)").Expect("#summary", "Need attention11 run", "Working0")
+		filtered := s.admin.Open("/?"+filter).Expect("title", "(1)").Expect("#summary", "Need attention11 waiting", "Working0")
 		filtered.Expect("#agents .filters", "waiting 1", "working 0")
 	}
 	s.admin.Open("/?health=waiting").Expect("#agents tbody", "coder", "2 live runs", "May I?")

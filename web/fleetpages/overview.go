@@ -1,9 +1,12 @@
 package fleetpages
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
+	"perch/shared/base/figure"
 	"perch/shared/fleet"
 	"perch/shared/store/paging"
 	"perch/shared/trace"
@@ -33,6 +36,24 @@ type overviewView struct {
 
 // Working is how many agents are working.
 func (v overviewView) Working() int { return v.Counts.Agents[fleet.Working] }
+
+// Troubles says what the things that need attention are, the most urgent first.
+func (v overviewView) Troubles() string {
+	var parts []string
+	others := v.Counts.Attention.Total()
+	for _, health := range []fleet.Health{fleet.Failed, fleet.Looping, fleet.Silent, fleet.Waiting} {
+		if n := v.Counts.Attention[health]; n > 0 {
+			parts, others = append(parts, figure.Count(n)+" "+string(health)), others-n
+		}
+	}
+	if others > 0 { // which is the one trouble that is no health
+		parts = append(parts, figure.Plural(others, "ignored stop"))
+	}
+	if v.Counts.MissedSchedules > 0 {
+		parts = append(parts, figure.Plural(v.Counts.MissedSchedules, "missed schedule"))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "right now")
+}
 
 // liveOverview takes the page's version and its counts from one read.
 func (p pages) liveOverview(r *frame.Request) (frame.Reply, error) {
