@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"perch/shared/store/migrate"
@@ -27,18 +28,23 @@ const (
 	anywhere // or the text is the agent's id
 )
 
-// nameSearch looks for text, which is in lower case, in the names of a workspace's agents.
+// foldCase spells a name in one letter case. Lower case alone would keep apart letters that have one capital, as σ and ς do.
+func foldCase(name string) string { return strings.Map(foldLetter, name) }
+
+func foldLetter(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
+
+// nameSearch looks for text, whose case is folded, in the names of a workspace's agents.
 type nameSearch struct {
 	workspace, text string
 	part            namePart
 }
 
 func newNameSearch(workspace, typed string, part namePart) nameSearch {
-	return nameSearch{workspace: workspace, text: strings.ToLower(strings.TrimSpace(typed)), part: part}
+	return nameSearch{workspace: workspace, text: foldCase(strings.TrimSpace(typed)), part: part}
 }
 
 func (n nameSearch) finds(sum summary) bool {
-	name := strings.ToLower(sum.Name)
+	name := foldCase(sum.Name)
 	switch n.part {
 	case wholeName:
 		return name == n.text
@@ -127,7 +133,7 @@ func (n nameSearch) among(summaries iter.Seq2[table.Item, error], f Filter) iter
 	encoded := bytes.Trim(table.Encode(n.text), `"`)
 	return func(yield func(table.Item, error) bool) {
 		for it, err := range summaries {
-			if err == nil && plainJSON(it) && !bytes.Contains(bytes.ToLower(it.Data), encoded) { // far cheaper than decoding
+			if err == nil && plainJSON(it) && !bytes.Contains(bytes.Map(foldLetter, it.Data), encoded) { // far cheaper than decoding
 				continue
 			}
 			var sum summary

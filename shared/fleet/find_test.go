@@ -71,6 +71,25 @@ func TestAnyPartOfANameFindsItBeforeAndAfterTheIndexIsComplete(t *testing.T) {
 	}
 }
 
+func TestANameIsFoundInAnyCaseOfAnyAlphabet(t *testing.T) {
+	p := apptest.Start(t)
+	names := map[string]string{"σοφος": "ΣΟΦΟΣ-1", "ΟΔΟΣ": "οδος-2", "ISLAK": "ıslak", "cödé": "CÖDÉ"} // by what is typed
+	for _, name := range names {
+		p.Register(name)
+	}
+	for _, stage := range []string{"before", "after"} {
+		for typed, name := range names {
+			if got := namesFound(p, fleet.Filter{Name: typed}, 15); !slices.Equal(got, []string{name}) {
+				t.Errorf("%s the migration, %q finds %q, want %q", stage, typed, got, name)
+			}
+			if !(fleet.RunFilter{Text: typed}).Finds("", name) {
+				t.Errorf("%q finds no run of %q", typed, name)
+			}
+		}
+		p.RunJobs("migration")
+	}
+}
+
 func TestARareNameCostsTheSameInAnyFleet(t *testing.T) {
 	p := startMetered(t)
 	p.RunJobs("migration")

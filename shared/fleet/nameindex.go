@@ -11,7 +11,7 @@ import (
 	"perch/shared/store/table"
 )
 
-// The index of names has an item for each suffix of each agent's name, in lower
+// The index of names has an item for each suffix of each agent's name, in one letter
 // case. Text is part of a name if it begins one of those, so a query by prefix
 // finds it anywhere. Names never change: the items come and go with their agent.
 
@@ -38,7 +38,7 @@ func suffixPK(workspace, text string) string {
 
 // indexKeys are the agent's items in the index of names, which hold nothing but their keys.
 func (a Agent) indexKeys() []table.Key {
-	name := strings.ToLower(a.Name)
+	name := foldCase(a.Name)
 	entry := name + suffixEnd + a.ID
 	keys := []table.Key{{PK: wholeNamesPK(a.Workspace), SK: entry}}
 	if utf8.RuneCountInString(name) > maxIndexedName {

@@ -26,8 +26,8 @@ type RunFilter struct {
 
 // Finds reports whether the filter's text is the agent's id, or a part of one of the names.
 func (f RunFilter) Finds(agentID string, names ...string) bool {
-	typed := strings.ToLower(strings.TrimSpace(f.Text))
-	return typed == agentID || slices.ContainsFunc(names, func(name string) bool { return strings.Contains(strings.ToLower(name), typed) })
+	typed := foldCase(strings.TrimSpace(f.Text))
+	return typed == agentID || slices.ContainsFunc(names, func(name string) bool { return strings.Contains(foldCase(name), typed) })
 }
 
 func (f RunFilter) keeps(health Health, attention bool) bool {
