@@ -107,9 +107,12 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 			keys = append(keys, p.IdempotencyKey)
 		}
 	}
-	found, err := s.locateOrRegister(ctx, by, first, keys)
-	if err != nil {
-		return 0, err
+	found, admitted := s.locateAdmitted(by.Workspace, first)
+	if !admitted || len(keys) > 0 {
+		found, err = s.locateOrRegister(ctx, by, first, keys)
+		if err != nil {
+			return 0, err
+		}
 	}
 	if err := found.admit(by, first); err != nil {
 		return 0, err
@@ -164,9 +167,6 @@ func (s *Service) storeSome(ctx context.Context, by access.Principal, batch []pe
 
 // locateOrRegister is locate for a report that may be its agent's first.
 func (s *Service) locateOrRegister(ctx context.Context, by access.Principal, r *Report, idempotencyKeys []string) (located, error) {
-	if found, ok := s.locateAdmitted(by.Workspace, r); ok && len(idempotencyKeys) == 0 {
-		return found, nil
-	}
 	found, err := s.locate(ctx, by, r, idempotencyKeys)
 	if !errors.Is(err, errUnregistered) {
 		return found, err

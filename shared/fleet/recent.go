@@ -58,12 +58,14 @@ func (r *recentRun) has(run table.Item) bool { return r != nil && r.run.item.Ver
 func (s *Service) keepAdmitted(found located) {
 	current, _ := s.recent.Peek(found.run.item.Key)
 	stale := !current.has(found.run.item) || current.profileVersion != found.profileVersion
-	if stale && current == found.recent && found.run.item.Exists() {
+	writtenSince := current != nil && current != found.recent && current.run.Internal.Events > found.run.Internal.Events
+	if stale && !writtenSince && found.run.item.Exists() {
 		s.remember(found, found.run.Run, found.run.item)
 	}
 }
 
 // locateAdmitted finds, without reading, the run of a call that was admitted a moment ago. It does so once for a report.
+// The run may have changed, so nothing but a conditional write of it may rest on the result.
 func (s *Service) locateAdmitted(workspace string, r *Report) (found located, ok bool) {
 	admitted := r.route.admitted
 	r.route.admitted = time.Time{}

@@ -193,3 +193,34 @@ func TestACallThatWasJustAdmittedIsRecordedWithoutAnotherRead(t *testing.T) {
 	p.Advance(5 * time.Minute)
 	expectCalls(p.Perch, id, "first", "second", "third")
 }
+
+// An instance remembers a run as its last report left it. What happened since must count, however the run is named.
+func TestARememberedRunThatHasChangedDecidesNothing(t *testing.T) {
+	for name, naming := range map[string]string{"by its agent": ``, "by its id": `,"run_id":"run"`} {
+		t.Run(name, func(t *testing.T) {
+			p := startMetered(t)
+			id := p.Register("worker")
+			reportUnderAStopThatIsThenLifted := func() {
+				p.Status(id, "run", fleet.Running, "")
+				p.Do(p.Admin, "POST /agents/"+id+"/stop", `{}`).Expect(http.StatusOK)
+				p.Status(id, "run", fleet.Running, "")
+				p.Do(p.Admin, "DELETE /agents/"+id+"/stop", "").Expect(http.StatusOK)
+			}
+
+			reportUnderAStopThatIsThenLifted()
+			named := fleet.Target{AgentID: id}
+			if naming != "" {
+				named.RunID = "run"
+			}
+			run := apptest.Must(p.Fleet.RunOfCall(t.Context(), tester, fleet.Sender{}, named))
+			p.Take()
+			apptest.Must(p.Fleet.Report(t.Context(), tester, fleet.Report{Target: run.Target, Kind: fleet.KindToolCall, Call: fleet.ToolCall{Name: "look"}}))
+			if used := p.Take(); used.Writes != 2 {
+				t.Errorf("recording a call took %+v, and not just the writes of its run and its event", used)
+			}
+
+			reportUnderAStopThatIsThenLifted()
+			p.Do(p.Agent, "POST /questions", `{"question":"Go on?","agent_id":"`+id+`"`+naming+`}`).Expect(http.StatusCreated)
+		})
+	}
+}
