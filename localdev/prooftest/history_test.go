@@ -24,6 +24,8 @@ type action int
 const (
 	reportRunning action = iota
 	reportStopped
+	// reportSteadily has no usage, and so is staged unless it changes the run's state.
+	reportSteadily
 	requestStop
 	cancelStop
 	readSignal
@@ -37,7 +39,7 @@ type outcome struct {
 	tokens                         int64
 }
 
-// runModel is a run as if one thing happened to it at a time. Each report adds a token.
+// runModel is a run as if one thing happened to it at a time. Each report but a steady one adds a token.
 type runModel struct {
 	ended  bool
 	stop   fleet.StopStatus
@@ -51,11 +53,14 @@ func (m runModel) inForce() bool {
 func (m runModel) after(a action) (runModel, outcome) {
 	pending := m.stop == fleet.StopPending
 	switch a {
-	case reportRunning, reportStopped:
-		if m.ended = a == reportStopped; m.ended && pending {
+	case reportRunning, reportStopped, reportSteadily:
+		m.ended = a == reportStopped
+		if m.ended && pending {
 			m.stop = fleet.StopAcknowledged
 		}
-		m.tokens++
+		if a != reportSteadily {
+			m.tokens++
+		}
 		return m, outcome{asked: pending, inForce: m.inForce()}
 	case requestStop:
 		if m.ended || pending {
@@ -87,8 +92,11 @@ var oneAtATime = porcupine.Model{
 func act(t *testing.T, perch *client.Client, agent string, a action) (outcome, error) {
 	ctx, stop := t.Context(), "/agents/"+agent+"/stop"
 	switch a {
-	case reportRunning, reportStopped:
-		report := v1.Report{AgentID: agent, RunID: "r", Usage: v1.Usage{InputTokens: 1}, State: fleet.Running}
+	case reportRunning, reportStopped, reportSteadily:
+		report := v1.Report{AgentID: agent, RunID: "r", State: fleet.Running}
+		if a != reportSteadily {
+			report.Usage.InputTokens = 1
+		}
 		if a == reportStopped {
 			report.State = fleet.Stopped
 		}

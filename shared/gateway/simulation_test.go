@@ -311,7 +311,7 @@ func (w *holdWorld) request(call simCall, handle func(context.Context, *process)
 	log, config := slog.New(slog.DiscardHandler), w.rig.config
 	config.Table, config.Guard = p, must(egress.New([]string{"127.0.0.1"}, nil))
 	config.Guard.Client().Transport = p
-	config.Fleet = fleet.New(p, fleet.Config{StopTimeout: time.Minute, RollEvery: time.Hour}, time.Now, log)
+	config.Fleet = fleet.New(p, fleet.Config{StopTimeout: time.Minute, RollEvery: time.Hour, BilledByUnit: true}, time.Now, log)
 	config.Ask = ask.New(ask.Config{Table: p, Vault: config.Vault, Access: config.Access, Fleet: config.Fleet, Now: time.Now, Log: log})
 	config.CallTimeout, config.HoldWait = gateway.LambdaCallTimeout, gateway.HoldWait
 	p.gateway = gateway.New(config)
