@@ -3,17 +3,27 @@ package cloudtest
 import (
 	"maps"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"perch/shared/app/apptest"
 )
 
-// linkedBy returns every package that a function's main imports, directly or not.
-func linkedBy(codeURI string) []string {
-	return strings.Fields(string(apptest.Must(exec.Command("go", "list", "-deps", "perch/"+codeURI).Output())))
-}
+// imports has every package that each function's main imports, directly or not.
+var imports = sync.OnceValue(func() map[string][]string {
+	listed := apptest.Must(exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "perch/functions/...").Output())
+	byMain := map[string][]string{}
+	for line := range strings.Lines(string(listed)) {
+		packages := strings.Fields(line)
+		byMain[packages[0]] = packages[1:]
+	}
+	return byMain
+})
+
+func linkedBy(codeURI string) []string { return imports()[path.Join("perch", codeURI)] }
 
 // Each package that a function links is started with it, and makes its program larger.
 func TestEachFunctionLinksOnlyTheFacesAndReadersThatItRuns(t *testing.T) {

@@ -39,7 +39,7 @@ var calls = map[string]string{
 	`{"name":"a","grace":1.5}`:      "grace must be a whole number, not 1.5",
 	`{"name":"a","grace":0}`:        "grace must be at least 1",
 	`{"name":"a","labels":["",[]]}`: "labels[1] must be a string, not an array",
-	`{"name":"a","mode":"Fast"}`:    `Invalid mode 'Fast'. Valid: ["fast", "slow"]`,
+	`{"name":"a","mode":"fest"}`:    `Invalid mode 'fest'. Valid: ["fast", "slow"]`,
 }
 
 func TestArgumentsAreConvertedOnlyWhereTheyParseCleanly(t *testing.T) {
