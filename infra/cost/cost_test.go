@@ -93,7 +93,7 @@ func TestCosts(t *testing.T) {
 			most  float64
 		}{
 			{"a steady report with a key", m.steady, 7},
-			{"a gateway call", m.gatewayCall, 8},
+			{"a gateway call", m.gatewayCall, 8.2},
 			{"a hook's event in a batch of 10", m.batchedHookEvent, 4},
 		} {
 			if units := c.usage.WriteUnits; units > c.most || units < 1 {

@@ -17,7 +17,7 @@ const (
 	usageHours = 24
 	// flushEvery keeps a busy server's figures from being a hot item. A call
 	// that comes later than this after the last write is written at once.
-	flushEvery = 10 * time.Second
+	flushEvery = 5 * time.Second
 	// flushHealthEvery is the same for a call that changes the server's health.
 	flushHealthEvery = 100 * time.Millisecond
 	// binsPerDoubling puts a percentile within 10% of the true one.
