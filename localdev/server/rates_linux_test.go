@@ -98,7 +98,7 @@ func (f *busyFleet) mcpReport(_ int, agentID, runID string) *http.Request {
 
 func (f *busyFleet) gatewayCall(n int, _, runID string) *http.Request {
 	r := f.request(http.MethodPost, "/mcp", toolCall("work__lookup", fmt.Sprintf(`{"query":"open issues of the billing team","page":%d}`, n)))
-	r.Header.Set("X-Perch-Agent", agentName(n % fleetRuns))
+	r.Header.Set("X-Perch-Agent", agentName(n%fleetRuns))
 	r.Header.Set("X-Perch-Run", runID)
 	return r
 }
