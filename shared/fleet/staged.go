@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"perch/shared/base/fault"
 	"perch/shared/store/table"
 )
 
@@ -102,11 +103,22 @@ func (s *Service) commit(ctx context.Context, found located, e *edit) error {
 	if g != nil {
 		if err := s.copyStaged(context.WithoutCancel(ctx), e.agent, e.run.ID, g); err != nil {
 			s.log.WarnContext(ctx, "a stored report reaches history late", "agent_id", e.agent.ID, "err", err)
-			return nil
+			return g.answerWithoutCopy()
 		}
 	}
 	s.remember(found, e.run, put.Item)
 	return nil
+}
+
+var errNotCopied = fault.Unavailable("Perch's storage failed before the report was in history; repeat it with the same Idempotency-Key")
+
+// answerWithoutCopy asks for a repeat, which makes the copy, so that a receipt means that history has the
+// report. One with no key would be stored twice, so that is acknowledged, and left to the next report or the sweep.
+func (g *staged) answerWithoutCopy() error {
+	if g.MarkPK == "" {
+		return nil
+	}
+	return errNotCopied
 }
 
 // copyStaged may be repeated, and may run beside another copy.

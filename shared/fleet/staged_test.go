@@ -57,8 +57,10 @@ func startInterrupted(t *testing.T) (p *apptest.Perch, store *interrupted, agent
 	return p, store, agentID
 }
 
+func callNamed(name string) string { return `{"agent":"worker","run_id":"run","tool_name":"` + name + `"}` }
+
 func postCall(p *apptest.Perch, name string) v1.Receipt {
-	return apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", `{"agent":"worker","run_id":"run","tool_name":"`+name+`"}`, "Idempotency-Key", name))
+	return apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", callNamed(name), "Idempotency-Key", name))
 }
 
 // expectCalls checks the names of an agent's calls, in any order, and that the charts count as many.
@@ -93,7 +95,7 @@ func TestAReportThatIsCutOffAfterItsRunWasWrittenCountsOnce(t *testing.T) {
 			t.Run(cutAt+" "+name, func(t *testing.T) {
 				p, store, id := startInterrupted(t)
 				store.next.Store(&interruption{inPK: cutAt, act: func() error { return tabletest.ErrTimeout }})
-				first := postCall(p, "cut")
+				p.Do(p.Agent, "POST /tool-calls", callNamed("cut"), "Idempotency-Key", "cut").Expect(http.StatusServiceUnavailable)
 				if store.next.Load() != nil {
 					t.Fatal("the report was not staged")
 				}
@@ -101,12 +103,22 @@ func TestAReportThatIsCutOffAfterItsRunWasWrittenCountsOnce(t *testing.T) {
 				p.Advance(5 * time.Minute)
 				p.Advance(time.Minute)
 				expectCalls(p, id, "cut")
-				if again := postCall(p, "cut"); again.ID != first.ID {
-					t.Errorf("a late repeat got the event %s, and the first %s", again.ID, first.ID)
+				again := postCall(p, "cut")
+				if stored := apptest.Must(p.Fleet.Events(t.Context(), tester, id, paging.Request{}, fleet.KindToolCall)).Rows; len(stored) != 1 || stored[0].ID != again.ID {
+					t.Errorf("a late repeat got the event %s, and history has %+v", again.ID, stored)
 				}
 			})
 		}
 	}
+}
+
+func TestAReportWithNoKeyIsAcknowledgedThoughItsCopyFails(t *testing.T) {
+	p, store, id := startInterrupted(t)
+	store.next.Store(&interruption{inPK: inEventPK, act: func() error { return tabletest.ErrTimeout }})
+	apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", callNamed("cut")))
+	p.Advance(5 * time.Minute)
+	p.Advance(time.Minute)
+	expectCalls(p, id, "cut")
 }
 
 func TestARepeatThatOvertakesTheCopyCountsOnce(t *testing.T) {
