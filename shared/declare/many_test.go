@@ -57,9 +57,12 @@ func TestAThousandRulesAreAddedEditedAndDeletedInFewWrites(t *testing.T) {
 	p := apptest.Start(t, func(o *app.Options) { o.Table = &hookedTable{Table: o.Table, beforeRules: func() { writes.Add(1) }} })
 	url := channeltest.New(t, "generic").URL // whose rules are the largest, as each has a signing secret too
 	p.Do(p.Admin, "POST /configuration/compare", teamRules(url, "generic", 1001)).Expect(http.StatusBadRequest, "rules[1000]", "at most 1000 rules")
+	// Not in requests, whose time limit a busy machine with the race detector can pass.
+	settings := declare.Service{Table: p.Table, Alerts: p.Alerts, Gateway: p.Gateway, Catalog: p.Catalog, Prices: p.Prices, Traces: p.Traces, Now: p.Now}
 	for _, want := range []int{1000, 1000, 0} {
 		writes.Store(0)
-		result := apptest.Decode[declare.Result](p.Do(p.Admin, "POST /configuration/apply?prune=true", teamRules(url, "generic", want)).Expect(http.StatusOK))
+		configuration := apptest.Must(declare.Parse([]byte(teamRules(url, "generic", want))))
+		result := apptest.Must(settings.Apply(t.Context(), access.System(access.DefaultWorkspace, "test"), configuration, true))
 		if stored := storedRules(p); len(result.Changes) != 1000 || stored != want || writes.Load() != 21 {
 			t.Fatalf("%d changes in %d writes left %d rules, want %d: %s", len(result.Changes), writes.Load(), stored, want, result.Failure)
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -27,7 +28,11 @@ func titanWith(t *testing.T, hasQuota func() bool) *Model {
 			Dimensions int
 			Normalize  bool
 		}
-		err := json.NewDecoder(r.Body).Decode(&asked)
+		body, err := io.ReadAll(r.Body)
+		if err != nil { // another text of the batch has failed, and this request was cancelled
+			return
+		}
+		err = json.Unmarshal(body, &asked)
 		if err != nil || r.URL.Path != "/model/amazon.titan-embed-text-v2:0/invoke" || !asked.Normalize || asked.InputText == "" {
 			t.Errorf("%s asked for %+v: %v", r.URL, asked, err)
 		}
