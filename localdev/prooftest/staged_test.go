@@ -106,13 +106,10 @@ func TestAReportThatIsOnlyStagedMovesWithABackup(t *testing.T) {
 	cloud := apptest.Start(t, func(o *app.Options) {
 		storage.Table, o.Table, o.Log = o.Table, storage, slog.New(slog.DiscardHandler)
 	})
-	send := func(p *apptest.Perch) v1.Receipt {
-		return apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", steadyCall("look"), "Idempotency-Key", "once"))
-	}
 	agentID := cloud.Register("worker")
 	cloud.Status(agentID, "run", "running", "")
 	storage.set.Store(true)
-	receipt := send(cloud)
+	cloud.Do(cloud.Agent, "POST /tool-calls", steadyCall("look"), "Idempotency-Key", "once").Expect(http.StatusServiceUnavailable)
 	expectCalls(cloud, agentID)
 
 	laptop := apptest.Start(t, sameTimeAs(cloud), func(o *app.Options) { o.Local = true })
@@ -121,8 +118,10 @@ func TestAReportThatIsOnlyStagedMovesWithABackup(t *testing.T) {
 		cloud.Clock.Add(5 * time.Minute)
 		laptop.RunJobs()
 	}
-	expectCalls(laptop, agentID, receipt.ID)
-	if repeat := send(laptop); repeat.ID != receipt.ID {
-		t.Errorf("a repeat got the event %s, and the report %s", repeat.ID, receipt.ID)
+	stored := apptest.Get[[]v1.Activity](laptop, "/agents/"+agentID+"/activity")
+	if len(stored) != 2 {
+		t.Fatalf("history has %+v, and not the status and the call", stored)
 	}
+	repeat := apptest.Decode[v1.Receipt](laptop.Do(laptop.Agent, "POST /tool-calls", steadyCall("look"), "Idempotency-Key", "once"))
+	expectCalls(laptop, agentID, repeat.ID)
 }
