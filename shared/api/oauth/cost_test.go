@@ -19,7 +19,7 @@ func unitsPerReport(t testing.TB, credential string, interval time.Duration) (re
 	var meter *tabletest.Meter
 	c := newClient(t, func(o *app.Options) {
 		meter = tabletest.NewMeter(o.Table)
-		o.Table = meter
+		o.Table, o.BackupNotice = meter, app.CloudBackupNotice
 	})
 	tokens := c.connect()
 	bearer := map[string]*string{"key": &c.Agent, "owned-key": &c.ada.Key, "token": &tokens.AccessToken}[credential]
