@@ -57,7 +57,9 @@ func startInterrupted(t *testing.T) (p *apptest.Perch, store *interrupted, agent
 	return p, store, agentID
 }
 
-func callNamed(name string) string { return `{"agent":"worker","run_id":"run","tool_name":"` + name + `"}` }
+func callNamed(name string) string {
+	return `{"agent":"worker","run_id":"run","tool_name":"` + name + `"}`
+}
 
 func postCall(p *apptest.Perch, name string) v1.Receipt {
 	return apptest.Decode[v1.Receipt](p.Do(p.Agent, "POST /tool-calls", callNamed(name), "Idempotency-Key", name))
