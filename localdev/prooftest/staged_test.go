@@ -4,14 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
@@ -33,14 +31,7 @@ func expectCalls(p *apptest.Perch, agentID string, want ...string) {
 	for _, call := range apptest.Get[[]struct{ ID string }](p, "/agents/"+agentID+"/tool-calls?limit=100") {
 		got = append(got, call.ID)
 	}
-	var counted int64
-	for _, hour := range apptest.Get[[]rest.StatsPeriod](p, "/stats") {
-		counted += hour.ToolCalls
-	}
-	slices.Sort(got)
-	if !slices.Equal(got, slices.Sorted(slices.Values(want))) || counted != int64(len(want)) {
-		p.T.Errorf("history has %v and the charts %d calls; want %v", got, counted, want)
-	}
+	p.ExpectCalls(got, want)
 }
 
 func TestStagedReportsThatRaceTheirRepeatsCountOnce(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
 	"perch/shared/app"
 	"perch/shared/app/apptest"
@@ -72,14 +71,7 @@ func expectCalls(p *apptest.Perch, agentID string, want ...string) {
 	for _, event := range apptest.Must(p.Fleet.Events(p.T.Context(), tester, agentID, paging.Request{Limit: paging.Whole}, fleet.KindToolCall)).Rows {
 		got = append(got, event.Call.Name)
 	}
-	var counted int64
-	for _, hour := range apptest.Get[[]rest.StatsPeriod](p, "/stats") {
-		counted += hour.ToolCalls
-	}
-	slices.Sort(got)
-	if !slices.Equal(got, slices.Sorted(slices.Values(want))) || counted != int64(len(want)) {
-		p.T.Errorf("history has %v and the charts %d calls; want %v", got, counted, want)
-	}
+	p.ExpectCalls(got, want)
 }
 
 func TestAReportThatIsCutOffAfterItsRunWasWrittenCountsOnce(t *testing.T) {
