@@ -3,8 +3,9 @@ package jinja
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"perch/shared/base/text"
 
 	"github.com/nikolalohinski/gonja/v2/builtins"
 	"github.com/nikolalohinski/gonja/v2/exec"
@@ -56,7 +57,7 @@ func keep(into **exec.Value) exec.ArgumentTransmuter {
 	}
 }
 
-var placeholder = regexp.MustCompile(`%[-+ #0]*\d{0,4}(\.\d{1,4})?.?`)
+var placeholder = text.LazyRegexp(`%[-+ #0]*\d{0,4}(\.\d{1,4})?.?`)
 
 // filterFormat converts each argument to what its placeholder takes. gonja's writes Go's complaint into the text.
 func filterFormat(_ *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec.Value {
@@ -65,7 +66,7 @@ func filterFormat(_ *exec.Evaluator, in *exec.Value, params *exec.VarArgs) *exec
 	}
 	var err error
 	rest := params.Args
-	formatted := placeholder.ReplaceAllStringFunc(in.String(), func(written string) string {
+	formatted := placeholder().ReplaceAllStringFunc(in.String(), func(written string) string {
 		if written == "%%" {
 			return "%"
 		}
