@@ -71,7 +71,7 @@ func Serve(ctx context.Context, o Options, in io.Reader, out io.Writer) error {
 	}
 	c := &connector{
 		Options: o, perch: newRemote(o), hooks: hook.Open(o.Dirs.State), engine: jinja.New(toolkit.ExpressionTimeout), runs: newRuns(),
-		unfinished: &unfinishedCalls{until: map[string]time.Time{}},
+		unfinished: &unfinishedCalls{calls: map[string]unfinishedCall{}},
 		fileTurn:   semaphore.NewWeighted(1),
 		bridgeOnly: o.Getenv("MCPOLLY_URL") != "" && o.Getenv("PERCH_URL") == "",
 	}

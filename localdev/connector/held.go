@@ -30,8 +30,8 @@ func (c caller) admitCall(ctx context.Context, s *server, tool string, params mc
 	if err != nil || !admission.NeedsApproval {
 		return params, admission, refusalOf(admission, err)
 	}
-	if c.unfinished.take(c.callKey(s, params, params.Text("requestState"))) {
-		return gateway.ContinuedParams(params), gateway.Admission{Allowed: true, Once: true}, nil
+	if note, goesOn := c.unfinished.take(c.callKey(s, params, params.Text("requestState"))); goesOn {
+		return gateway.ContinuedParams(params), gateway.Admission{Allowed: true, Once: true, Note: note}, nil
 	}
 
 	// A package starts only now. No approval is to be spent on a server that does not.
@@ -72,23 +72,29 @@ func (c caller) callKey(s *server, params mcp.Object, state string) string {
 // asking for input. The client's next request for each goes on under the same approval.
 type unfinishedCalls struct {
 	mu sync.Mutex
-	// until is by callKey.
-	until map[string]time.Time
+	// calls is by callKey.
+	calls map[string]unfinishedCall
 }
 
-func (u *unfinishedCalls) keep(key string) {
+type unfinishedCall struct {
+	until time.Time
+	// note, unless empty, is the approver's.
+	note string
+}
+
+func (u *unfinishedCalls) keep(key, note string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(u.until, func(_ string, until time.Time) bool { return until.Before(now) })
-	u.until[key] = now.Add(asking.ApprovalLasts)
+	maps.DeleteFunc(u.calls, func(_ string, call unfinishedCall) bool { return call.until.Before(now) })
+	u.calls[key] = unfinishedCall{until: now.Add(asking.ApprovalLasts), note: note}
 }
 
-// take reports, at most once, that a call is unfinished.
-func (u *unfinishedCalls) take(key string) bool {
+// take reports, at most once, that a call is unfinished, and returns its approver's note.
+func (u *unfinishedCalls) take(key string) (note string, taken bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	until := u.until[key]
-	delete(u.until, key)
-	return time.Now().Before(until)
+	call := u.calls[key]
+	delete(u.calls, key)
+	return call.note, time.Now().Before(call.until)
 }

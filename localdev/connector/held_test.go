@@ -171,8 +171,8 @@ func TestAnApprovedStdioCallGoesOnAfterItsServerAsksForInput(t *testing.T) {
 	r.holdAll()
 	s := r.connect(clientOptions{revision: modern, roots: []string{r.Project}})
 	s.refused("notes__confirm", `{}`, isWaiting)
-	r.answer(true, "")
-	s.ok("notes__confirm", `{}`, "confirmed")
+	r.answer(true, "Only this once")
+	s.ok("notes__confirm", `{}`, "confirmed", "Their note: Only this once")
 	s.refused("notes__confirm", `{}`, isWaiting)
 }
 

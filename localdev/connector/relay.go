@@ -54,13 +54,13 @@ func (c caller) callTool(ctx context.Context, s *server, name string, params mcp
 	}
 	result, err := c.relay(ctx, s, name, upstream.Request{Method: mcpgo.MethodToolsCall, Params: params})
 	if admission.Once && gateway.AsksForInput(result, err) && !s.public {
-		c.unfinished.keep(c.callKey(s, params, result.Text("requestState")))
+		c.unfinished.keep(c.callKey(s, params, result.Text("requestState")), admission.Note)
 	}
 	if s.public {
 		result, err = gateway.Distrust(gateway.Route{Name: s.name}, result, err, c.Limits.MaxChars)
 	}
 	result = c.relink(ctx, s.name, gateway.WithoutMarks(result))
-	return gateway.WithNote(result, admission.Note, s.closesOutput(name)), err
+	return gateway.WithNote(result, admission.Note, s.closesOutput(name)), gateway.FailureWithNote(err, admission.Note)
 }
 
 // relink makes the links in a server's result lead back to it, now that the user's own servers have resources too.

@@ -61,12 +61,12 @@ func (s *Service) judgeHeld(ctx context.Context, by access.Principal, run fleet.
 		return err
 	}
 	s.withdrawOutdated(ctx, by, run, call.label, call.scope(by))
-	goesOn, err := s.takeUnfinished(ctx, by, run, call, req.Params.Text("requestState"))
+	note, goesOn, err := s.takeUnfinished(ctx, by, run, call, req.Params.Text("requestState"))
 	if err != nil {
 		return err
 	}
 	if goesOn {
-		req.Params, req.approved = ContinuedParams(req.Params), &call
+		req.Params, req.approved, req.note = ContinuedParams(req.Params), &call, note
 		return nil
 	}
 	cleared, err := s.approvalFor(ctx, by, run, call)

@@ -5,6 +5,7 @@ import (
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/base/fault"
 	"perch/shared/mcp"
 )
 
@@ -26,6 +27,20 @@ func WithNote(result mcp.Object, note string, closed bool) mcp.Object {
 	}
 	content := append(result.Objects("content"), mcp.ObjectOf(mcpgo.NewTextContent(note)))
 	return result.With("content", content).With("_meta", result.Object("_meta").With(noteMetaKey, note))
+}
+
+// FailureWithNote is WithNote for a call's error, which may be nil. A call that is unfinished keeps its note for its end.
+func FailureWithNote(failure error, note string) error {
+	if note == "" || lacksAccount(failure) || AsksForInput(nil, failure) {
+		return failure
+	}
+	if answer, ok := mcp.AsError(failure); ok {
+		return &mcp.Error{Code: answer.Code, Message: answer.Message + "\n" + note, Data: answer.Data}
+	}
+	if refusal, ok := fault.As(failure); ok {
+		return &fault.Error{Kind: refusal.Kind, Message: refusal.Message + "\n" + note, Field: refusal.Field}
+	}
+	return failure
 }
 
 // TakeNote undoes WithNote, for a program that wants only the tool's own output.

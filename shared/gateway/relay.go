@@ -82,7 +82,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
 	if req.approved != nil {
-		s.keepUnfinished(after, caller.Principal, run, *req.approved, sent.result, err)
+		s.keepUnfinished(after, caller.Principal, run, *req.approved, req.note, sent.result, err)
 	}
 	s.record(after, caller.Principal, run.Target, entry)
 	if to.public == nil && sent.counts {
@@ -93,7 +93,7 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	if to.public != nil {
 		sent.result, err = Distrust(to.public.Route, sent.result, err, s.catalog.maxChars)
 	}
-	return WithNote(sent.result, req.note, req.approved != nil && req.approved.closedOutput), err
+	return WithNote(sent.result, req.note, req.approved != nil && req.approved.closedOutput), FailureWithNote(err, req.note)
 }
 
 // sending is what came of a request.

@@ -24,6 +24,8 @@ type unfinishedCall struct {
 	// Term is that of the run. See fleet.Asking.
 	Term  string    `json:"term"`
 	Until time.Time `json:"until"`
+	// Note, unless empty, is the approver's, and goes with the call's result.
+	Note string `json:"note,omitempty"`
 }
 
 // unfinishedKey is for the call's next request, which has the server's requestState if it gave one.
@@ -40,24 +42,28 @@ func AsksForInput(result mcp.Object, failure error) bool {
 	return mcp.NeedsInput(result) || (refused && refusal.Code == mcpgo.URL_ELICITATION_REQUIRED)
 }
 
+func lacksAccount(failure error) bool {
+	_, lacks := errors.AsType[*ConnectError](failure)
+	return lacks
+}
+
 // keepUnfinished lets a call go on if its server has said that it is not finished. If that cannot be stored, the call needs a new approval.
-func (s *Service) keepUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, result mcp.Object, failure error) {
-	_, lacksAccount := errors.AsType[*ConnectError](failure)
+func (s *Service) keepUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, note string, result mcp.Object, failure error) {
 	needsInput := AsksForInput(result, failure) && call.source != FromCatalog // whose requests for input are not relayed
-	if !lacksAccount && !needsInput {
+	if !lacksAccount(failure) && !needsInput {
 		return
 	}
 	until := s.Now().UTC().Add(ask.ApprovalLasts)
 	item := table.Item{Key: unfinishedKey(by, run, call, result.Text("requestState")), Expires: until}
-	if err := s.Table.Write(ctx, table.Overwrite(item.With(unfinishedCall{Term: run.Term, Until: until}))); err != nil {
+	if err := s.Table.Write(ctx, table.Overwrite(item.With(unfinishedCall{Term: run.Term, Until: until, Note: note}))); err != nil {
 		s.Log.ErrorContext(ctx, "keep an approval for an unfinished call", "tool", call.label, "err", err)
 	}
 }
 
-// takeUnfinished reports, at most once, that a request goes on with an approved call.
-func (s *Service) takeUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, state string) (taken bool, err error) {
+// takeUnfinished reports, at most once, that a request goes on with an approved call, and returns its approver's note.
+func (s *Service) takeUnfinished(ctx context.Context, by access.Principal, run fleet.CallRun, call heldCall, state string) (note string, taken bool, err error) {
 	if run.Term == "" {
-		return false, nil
+		return "", false, nil
 	}
 	err = table.Retry(ctx, func() error {
 		unfinished, item, err := table.Load[unfinishedCall](ctx, s.Table, unfinishedKey(by, run, call, state))
@@ -65,10 +71,11 @@ func (s *Service) takeUnfinished(ctx context.Context, by access.Principal, run f
 		if !taken {
 			return err
 		}
+		note = unfinished.Note
 		return s.Table.Write(ctx, table.Delete(item))
 	})
 	if err != nil {
-		return false, fmt.Errorf("go on with an unfinished call: %w", err)
+		return "", false, fmt.Errorf("go on with an unfinished call: %w", err)
 	}
-	return taken, nil
+	return note, taken, nil
 }

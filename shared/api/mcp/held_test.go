@@ -238,6 +238,27 @@ func TestAnApprovalsNoteFollowsTheResult(t *testing.T) {
 	}
 }
 
+func TestAnApprovalsNoteOutlastsAFailureAndARequestForInput(t *testing.T) {
+	r := newHeldRig(t, "")
+	upstreamtest.AddTool(r.tools, "confirm", "Ask first.", upstreamtest.Confirm)
+	upstreamtest.AddTool(r.tools, "stall", "Give no answer.", func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		<-t.Context().Done()
+		return nil, t.Context().Err()
+	})
+	r.Do(r.Admin, "POST /servers/ops/refresh", nil).Expect(200)
+	for _, call := range []struct {
+		tool, outcome string
+		limit         time.Duration
+	}{{"ops__confirm", "confirmed", briefLimit}, {"ops__refuse", "over quota", briefLimit}, {"ops__stall", "may still have run", 100 * time.Millisecond}} {
+		r.Gateway.CallTimeout = call.limit
+		r.answer(r.held(r.agent, call.tool, `{}`), ask.Reply{Approve: new(true), Note: "Watch the graphs"})
+		result, err := r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: call.tool, Arguments: json.RawMessage(`{}`)})
+		if got := fmt.Sprintf("%s %v", apptest.Must(json.Marshal(result)), err); !strings.Contains(got, call.outcome) || !strings.Contains(got, "Watch the graphs") {
+			t.Errorf("%s gave %s", call.tool, got)
+		}
+	}
+}
+
 func TestAnApprovalForTheRunCoversOneToolOfOneRun(t *testing.T) {
 	r := newHeldRig(t, "")
 	first := r.held(r.agent, "ops__deploy", `{"n":1}`)
