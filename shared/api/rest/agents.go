@@ -8,14 +8,19 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/translate"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/fair"
 	"perch/shared/fleet"
 )
 
-type fleetRoutes struct{ fleet *fleet.Service }
+type fleetRoutes struct {
+	fleet *fleet.Service
+	// agentPages lets concurrent requests for one page share its reply. To encode it takes longer than to read it.
+	agentPages *fair.Reads[*encodedList[AgentDetail]]
+}
 
 // FleetRoutes are the routes of agents, runs, reports, errors and stops.
 func FleetRoutes(agents *fleet.Service) []Route {
-	f := fleetRoutes{agents}
+	f := fleetRoutes{fleet: agents, agentPages: &fair.Reads[*encodedList[AgentDetail]]{}}
 	return []Route{
 		route(Spec{Pattern: "GET /agents", Need: access.Read, Summary: "List agents, the most recently seen first"}, f.listAgents),
 		route(Spec{Pattern: "POST /agents/register", Need: access.Report, Summary: "Register an agent, or update the one of that name", Status: http.StatusCreated, AlsoStatus: http.StatusOK}, f.register),
@@ -66,9 +71,14 @@ func (f fleetRoutes) listAgents(ctx context.Context, c access.Principal, in *str
 	Paging
 	Health []fleet.Health `query:"health" doc:"Filter by health: a comma-separated list"`
 	Name   string         `query:"name" doc:"Filter by part of the name, ignoring case"`
-}) (*list[AgentDetail], error) {
-	agents, err := f.fleet.Agents(ctx, c.Workspace, fleet.Filter{Healths: in.Health, Name: in.Name}, in.whole())
-	return listOf(&in.Paging, agents, agentDetailOf), err
+}) (*encodedList[AgentDetail], error) {
+	return f.agentPages.Do(ctx, c.Workspace+" "+in.url.RequestURI(), func(ctx context.Context) (*encodedList[AgentDetail], error) {
+		agents, err := f.fleet.Agents(ctx, c.Workspace, fleet.Filter{Healths: in.Health, Name: in.Name}, in.whole())
+		if err != nil {
+			return nil, err
+		}
+		return encodeList(listOf(&in.Paging, agents, agentDetailOf))
+	})
 }
 
 func (f fleetRoutes) getAgent(ctx context.Context, c access.Principal, in *OfAgent) (*reply[AgentDetail], error) {
