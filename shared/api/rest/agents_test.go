@@ -41,3 +41,11 @@ func TestConcurrentListsAreCurrentAndKeepToTheirWorkspaceAndQuery(t *testing.T) 
 	}
 	clients.Wait()
 }
+
+func TestNoValueOfARepeatedParameterIsDropped(t *testing.T) {
+	p := apptest.Start(t)
+	p.Do(p.Admin, "GET /agents?health=failed&health=working", nil).Expect(http.StatusBadRequest, "health is in the query more than once")
+	p.Do(p.Admin, "GET /agents?limit=1&limit=2", nil).Expect(http.StatusBadRequest, "limit is in the query more than once")
+	p.Do(p.Admin, "GET /agents?limit=1&limit=1", nil).Expect(http.StatusOK)
+	p.Do(p.Admin, "GET /spend?by=day&by=model", nil).Expect(http.StatusOK)
+}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"path"
 	"reflect"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"perch/shared/access"
 	"perch/shared/api/lambdahttp"
 	v1 "perch/shared/api/v1"
+	"perch/shared/base/fault"
 	"perch/shared/base/settings"
 	"perch/shared/base/urlpath"
 )
@@ -148,6 +150,9 @@ func route[In, Out any](spec Spec, handle func(context.Context, access.Principal
 		op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
 			r, w := humago.Unwrap(ctx)
 			principal, err := a.access.Authenticate(r.Context(), access.HeaderProof(r.Header), spec.Need)
+			if err == nil {
+				err = checkGivenOnce(ctx.Operation().Parameters, r.URL)
+			}
 			if err != nil {
 				refuse(w, a.explain(r.Context(), r.Pattern, err))
 				return
@@ -163,6 +168,21 @@ func route[In, Out any](spec Spec, handle func(context.Context, access.Principal
 		})
 		spec.documentAlsoStatus(op.Responses)
 	}}
+}
+
+// checkGivenOnce refuses a query in which huma would take one of a parameter's values and drop the others.
+func checkGivenOnce(parameters []*huma.Param, asked *url.URL) error {
+	if asked.RawQuery == "" {
+		return nil
+	}
+	query := asked.Query()
+	for _, p := range parameters {
+		repeatable := p.Explode != nil && *p.Explode
+		if p.In == "query" && !repeatable && len(slices.Compact(query[p.Name])) > 1 {
+			return fault.Invalid(p.Name, "%s is in the query more than once, with different values. Give it once", p.Name)
+		}
+	}
+	return nil
 }
 
 func (s Spec) operation() huma.Operation {
