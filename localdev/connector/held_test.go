@@ -2,6 +2,7 @@ package connector_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -202,4 +203,37 @@ func TestAWorkflowsResultHasTheNotesOnItsSteps(t *testing.T) {
 	equal(t, "the step's value", string(result.Output), `{"n":1}`)
 	notes := strings.Join(result.Notes, "\n")
 	equal(t, notes, regexp.MustCompile(`^ops__deploy: .*Watch the graphs\nnotes__count: .*Once only$`).MatchString(notes), true)
+}
+
+func TestAStdioCallThatCannotFinishFailsWithItsNote(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Settings(sampleServer(r.Machine, "notes", "asks"))
+	r.holdAll()
+	s := r.connect(clientOptions{revision: legacy})
+	for _, call := range []struct{ tool, cause string }{{"notes__confirm", "asked for more input"}, {"notes__crash", "closed the connection"}} {
+		s.refused(call.tool, `{}`, isWaiting)
+		r.answer(true, "Only this once")
+		s.refused(call.tool, `{}`, call.cause, "Their note: Only this once")
+	}
+}
+
+func TestAWorkflowFailsAtAStepThatAsksForInput(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	asking := upstreamtest.Sample()
+	upstreamtest.AddTool(asking, "confirm", "Ask the client first.", upstreamtest.Confirm)
+	r.addUpstream("ops", upstreamtest.Serve(t, asking, upstreamtest.Modern))
+	linking := upstreamtest.NewMock(t, "pay")
+	linking.OnCall = func(w http.ResponseWriter, _ *http.Request, c upstreamtest.Call) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32042,"message":"Sign in","data":{"elicitations":[{"url":"https://shop.example/in"}]}}}`, c.ID)
+	}
+	r.addUpstream("shop", linking.URL)
+	r.Settings(sampleServer(r.Machine, "notes", "asks"))
+	s := r.connect(clientOptions{revision: modern, roots: []string{r.Project}})
+	for tool, cause := range map[string]string{"ops__confirm": "asked for more input", "notes__confirm": "asked for more input", "shop__pay": "https://shop.example/in"} {
+		r.Write(".perch/workflows/w.yml", "steps:\n- {tool: "+tool+"}\n")
+		s.refused("run_workflow", `{"name":"w"}`, cause)
+	}
 }

@@ -222,6 +222,9 @@ func (s *server) do(ctx context.Context, request upstream.Request) (mcp.Object, 
 	if err != nil {
 		return nil, fmt.Errorf("server %s %w", s.name, err)
 	}
+	if err := gateway.CheckAnswerable(s.name, request.Params, result); err != nil && !s.public { // which may ask no client
+		return nil, err
+	}
 	return result, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -96,7 +97,10 @@ func valueOf(result mcp.Object, err error) (json.RawMessage, error) {
 		_ = json.Unmarshal([]byte(text), &said) // another server's may be plain text
 		err = errors.New(cmp.Or(said.Text("error"), text))
 	}
+	refusal, refused := mcp.AsError(err)
 	switch {
+	case refused:
+		return nil, fmt.Errorf("%w%s", err, refusal.LinksAsText())
 	case err != nil:
 		return nil, err
 	case json.Valid([]byte(text)):

@@ -86,7 +86,7 @@ func (s *Service) takeReply(ctx context.Context, by access.Principal, q *Questio
 	case r.Approve == nil:
 	case *r.Approve:
 		exact.Answer, action = AnswerApproved, AnswerApproved
-		ops, err = s.approve(ctx, by, *q, r.ForRun)
+		ops, err = s.approve(ctx, by, *q)
 		if err != nil {
 			return nil, err
 		}
@@ -97,6 +97,9 @@ func (s *Service) takeReply(ctx context.Context, by access.Principal, q *Questio
 	q.Status, q.ClosedAt, q.AnsweredBy = Answered, s.now(), by.Name
 	q.Answer, q.Note = redact.Text(exact.Answer), redact.Text(exact.Note)
 	q.Internal.Masked = q.Answer != exact.Answer || q.Note != exact.Note
+	if q.ForRun {
+		ops = append(ops, q.standingApproval(by))
+	}
 	if q.Internal.Masked {
 		op, err := seal(ctx, s.Vault, q.replyKey(), exact, q.ClosedAt.Add(maskedReplyLasts))
 		if err != nil {
@@ -108,7 +111,7 @@ func (s *Service) takeReply(ctx context.Context, by access.Principal, q *Questio
 }
 
 // approve returns what an approval stores beside its question.
-func (s *Service) approve(ctx context.Context, by access.Principal, q Question, forRun bool) (ops []table.Op, err error) {
+func (s *Service) approve(ctx context.Context, by access.Principal, q Question) ([]table.Op, error) {
 	lost, err := s.payloadLost(ctx, q)
 	if err != nil {
 		return nil, err
@@ -117,12 +120,9 @@ func (s *Service) approve(ctx context.Context, by access.Principal, q Question, 
 		return nil, errPayloadGone
 	}
 	if effect := s.onApproval[q.Kind]; effect != nil {
-		ops, err = effect(ctx, by, q)
+		return effect(ctx, by, q)
 	}
-	if forRun {
-		ops = append(ops, q.standingApproval(by))
-	}
-	return ops, err
+	return nil, nil
 }
 
 // Withdraw takes back a pending question, for its asker or for one who may answer it. reason,

@@ -89,7 +89,7 @@ func TestAnApprovalLapsesAndEndsWithItsRun(t *testing.T) {
 			w.answer(q.ID, `{"approve":true,"for_run":true}`).Expect(http.StatusOK)
 			end(w)
 			w.expectNotSpendable(q.ID)
-			approver := apptest.Must(w.Ask.ApprovedForRun(t.Context(), workspace, q.Run(), q.Scope))
+			approver := apptest.Must(w.Ask.ApprovedForRun(t.Context(), workspace, q.Run(), q.Scope)).By
 			if (approver != "") != (name == "time") {
 				t.Errorf("the tool is approved for the run by %q", approver)
 			}

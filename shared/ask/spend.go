@@ -36,27 +36,33 @@ func (s *Service) Spend(ctx context.Context, by access.Principal, id string) err
 	return nil
 }
 
-// standing is an approval of a scope for the rest of a run's term.
-type standing struct {
+// Standing is an approval of a scope for the rest of a run's term.
+type Standing struct {
 	Term string `json:"term"`
 	By   string `json:"by"`
+	// NotedIn is the question, if its approver wrote a note.
+	NotedIn string `json:"noted_in,omitempty"`
 }
 
 func (q Question) standingApproval(by access.Principal) table.Op {
 	item := table.Item{Key: standingKey(q.Workspace, q.Run(), q.Scope)}
-	return table.Overwrite(item.With(standing{Term: q.Internal.Term, By: by.Name}))
+	approval := Standing{Term: q.Internal.Term, By: by.Name}
+	if q.Note != "" {
+		approval.NotedIn = q.ID
+	}
+	return table.Overwrite(item.With(approval))
 }
 
-// ApprovedForRun returns who approved a scope for the rest of a run, or "". Such
+// ApprovedForRun returns the approval of a scope for the rest of a run, or zero. Such
 // an approval ends when the run ends or is stopped, even if it later goes on.
-func (s *Service) ApprovedForRun(ctx context.Context, workspace string, run fleet.RunRef, scope string) (approver string, err error) {
-	approval, item, err := table.Load[standing](ctx, s.Table, standingKey(workspace, run, scope))
+func (s *Service) ApprovedForRun(ctx context.Context, workspace string, run fleet.RunRef, scope string) (Standing, error) {
+	approval, item, err := table.Load[Standing](ctx, s.Table, standingKey(workspace, run, scope))
 	if err != nil || !item.Exists() {
-		return "", err
+		return Standing{}, err
 	}
 	runs, err := s.Fleet.RunsByRef(ctx, workspace, run)
 	if err != nil || runs[0].Asking.Term != approval.Term {
-		return "", err
+		return Standing{}, err
 	}
-	return approval.By, nil
+	return approval, nil
 }

@@ -130,7 +130,7 @@ func (s *Service) refreshPointed(ctx context.Context, item table.Item) error {
 
 // dropStanding deletes an approval for a run, unless it is of the present term.
 func (s *Service) dropStanding(ctx context.Context, item table.Item, term string) error {
-	approval, err := table.Decode[standing](item)
+	approval, err := table.Decode[Standing](item)
 	if err != nil || approval.Term == term {
 		return err
 	}

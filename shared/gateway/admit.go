@@ -61,17 +61,17 @@ func (s *Service) judgeHeld(ctx context.Context, by access.Principal, run fleet.
 		return err
 	}
 	s.withdrawOutdated(ctx, by, run, call.label, call.scope(by))
-	note, goesOn, err := s.takeUnfinished(ctx, by, run, call, req.Params.Text("requestState"))
+	noted, goesOn, err := s.takeUnfinished(ctx, by, run, call, req.Params.Text("requestState"))
 	if err != nil {
 		return err
 	}
 	if goesOn {
-		req.Params, req.approved, req.note = ContinuedParams(req.Params), &call, note
+		req.Params, req.approved, req.noted = ContinuedParams(req.Params), &call, noted
 		return nil
 	}
 	cleared, err := s.approvalFor(ctx, by, run, call)
 	if err == nil && cleared.once {
-		req.Params, req.approved, req.note = ApprovedParams(req.Params), &call, cleared.note
+		req.Params, req.approved, req.noted = ApprovedParams(req.Params), &call, cleared.noted
 	}
 	return err
 }

@@ -68,10 +68,10 @@ func (c heldCall) request(by access.Principal, run fleet.CallRun) ask.Request {
 
 // clearance is how a held call came to be allowed. It is zero if the call needed no approval of its own.
 type clearance struct {
-	// once is set if the call has used up an approval of its exact arguments.
+	// once is set if the call has used up an approval.
 	once bool
-	// note, unless empty, is for the agent, from the approver.
-	note string
+	// noted is the approval, if it has a note for the agent.
+	noted *ask.Question
 }
 
 // approvalFor returns nil if a held call may be made now. Otherwise it asks a
@@ -83,17 +83,23 @@ func (s *Service) approvalFor(ctx context.Context, by access.Principal, run flee
 		return clearance{}, err
 	}
 	if asked && q.Status == ask.Answered {
-		return s.useAnswer(ctx, by, call, q)
+		cleared, err := s.useAnswer(ctx, by, call, q)
+		if !errors.Is(err, ask.ErrNotSpendable) {
+			return cleared, err
+		}
+		asked, call.waited = false, &q // another call has used it, but it may be for the rest of the run
 	}
 
-	covered, err := s.approvedForRun(ctx, by.Workspace, run, request.Scope)
+	standing, err := s.approvedForRun(ctx, by.Workspace, run, request.Scope)
+	covered := standing.By != ""
+	if covered && asked {
+		err = s.withdrawCovered(ctx, by, call, q)
+	}
 	switch {
 	case err != nil:
 		return clearance{}, err
-	case covered && asked:
-		return clearance{}, s.withdrawCovered(ctx, by, call, q)
 	case covered:
-		return clearance{}, nil
+		return s.useStanding(ctx, by, call, standing), nil
 	case asked:
 		return clearance{}, s.heldError(call, q)
 	case call.waited != nil:
@@ -112,12 +118,24 @@ func (s *Service) approvalFor(ctx context.Context, by access.Principal, run flee
 	return clearance{}, s.heldError(call, q)
 }
 
-func (s *Service) approvedForRun(ctx context.Context, workspace string, run fleet.CallRun, scope string) (bool, error) {
+func (s *Service) approvedForRun(ctx context.Context, workspace string, run fleet.CallRun, scope string) (ask.Standing, error) {
 	if scope == "" || run.Ref() == (fleet.RunRef{}) {
-		return false, nil
+		return ask.Standing{}, nil
 	}
-	approver, err := s.Ask.ApprovedForRun(ctx, workspace, run.Ref(), scope)
-	return approver != "", err
+	return s.Ask.ApprovedForRun(ctx, workspace, run.Ref(), scope)
+}
+
+// useStanding gives the note of an approval for the run to the first call that it covers, whatever that call's arguments.
+func (s *Service) useStanding(ctx context.Context, by access.Principal, call heldCall, standing ask.Standing) clearance {
+	if standing.NotedIn == "" {
+		return clearance{}
+	}
+	q, err := s.notedApproval(ctx, by, standing.NotedIn)
+	if err != nil || !q.Spendable() {
+		return clearance{} // the call is approved all the same
+	}
+	cleared, _ := s.spend(ctx, by, call, q.ID, q) // another call may just have taken the note
+	return cleared
 }
 
 // withdrawCovered takes back a call's question, which an approval for its run has made needless.
@@ -141,27 +159,26 @@ func (s *Service) useAnswer(ctx context.Context, by access.Principal, call heldC
 	if call.source != FromStdio && !s.hasWholeLimit(ctx) { // perch connect keeps the time of its own calls
 		return clearance{}, s.heldError(call, q)
 	}
-	err := s.Ask.Spend(ctx, by, q.ID)
-	if errors.Is(err, ask.ErrNotSpendable) {
-		return clearance{}, refusalAfter(call.label, q)
-	}
-	cleared := clearance{once: true}
+	var noted *ask.Question
 	if q.Note != "" {
-		cleared.note = q.AnsweredBy + " approved this call." + noteOf(q)
+		var err error
+		if noted, err = s.notedApproval(ctx, by, q.ID); err != nil {
+			return clearance{}, err
+		}
 	}
-	if err == nil && q.Note != "" && call.closedOutput {
-		s.passNote(ctx, q)
-	}
-	return cleared, err
+	return s.spend(ctx, by, call, q.ID, noted)
 }
 
-// passNote makes an approver's note a message to the run. Some clients show their model only
-// a result's structured content, in which the tool's schema has no room for a note.
-func (s *Service) passNote(ctx context.Context, q ask.Question) {
-	said := fmt.Sprintf("I approved your call of %s, with this note: %s", q.Subject, q.Note)
-	if err := s.Fleet.PassOn(ctx, q.Workspace, q.Run(), q.AnsweredBy, said); err != nil {
-		s.Log.WarnContext(ctx, "pass on an approver's note", "question_id", q.ID, "err", err)
+// spend uses up an approval for a call. noted is that of clearance.
+func (s *Service) spend(ctx context.Context, by access.Principal, call heldCall, id string, noted *ask.Question) (clearance, error) {
+	if err := s.Ask.Spend(ctx, by, id); err != nil {
+		return clearance{}, err
 	}
+	// Some clients show their model only a result's structured content.
+	if noted != nil && call.closedOutput {
+		s.passNote(ctx, *noted)
+	}
+	return clearance{once: true, noted: noted}, nil
 }
 
 // hasWholeLimit reports whether a call that began now would have all of its time.

@@ -122,7 +122,7 @@ func (s *Service) judgeLocal(ctx context.Context, by access.Principal, run fleet
 	}
 	s.withdrawOutdated(ctx, by, run, call.label, call.scope(by))
 	cleared, err := s.approvalFor(ctx, by, run, call)
-	return Admission{Allowed: err == nil, Once: cleared.once, Note: cleared.note}, err
+	return Admission{Allowed: err == nil, Once: cleared.once, Note: approversNote(cleared.noted)}, err
 }
 
 // decideLocal decides on a tool of the connector, of a stdio server, or of a package from the catalog.

@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
+	"perch/shared/access"
+	"perch/shared/ask"
 	"perch/shared/base/fault"
 	"perch/shared/mcp"
 )
@@ -15,6 +19,31 @@ const (
 	noteMember  = "perch_approval_note"
 	noteMetaKey = "perch/note"
 )
+
+// notedApproval returns an answered question that has a note, with the note as it was typed, which only its asker may have.
+func (s *Service) notedApproval(ctx context.Context, by access.Principal, id string) (*ask.Question, error) {
+	q, err := s.Ask.Wait(ctx, by, id, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &q, nil
+}
+
+// approversNote is what an agent is told of an approval with a note. It is empty for nil.
+func approversNote(q *ask.Question) string {
+	if q == nil {
+		return ""
+	}
+	return q.AnsweredBy + " approved this call." + noteOf(*q)
+}
+
+// passNote makes an approver's note a message to the run, for an agent that will not see it in the call's result.
+func (s *Service) passNote(ctx context.Context, q ask.Question) {
+	said := fmt.Sprintf("I approved your call of %s, with this note: %s", q.Subject, q.Note)
+	if err := s.Fleet.PassOn(ctx, q.Workspace, q.Run(), q.AnsweredBy, said); err != nil {
+		s.Log.WarnContext(ctx, "pass on an approver's note", "question_id", q.ID, "err", err)
+	}
+}
 
 // WithNote adds to a tool's result the note, if there is one, of the person who
 // approved the call. closed is Offer.ClosesOutput, and leaves the structured content as it is.
@@ -29,9 +58,9 @@ func WithNote(result mcp.Object, note string, closed bool) mcp.Object {
 	return result.With("content", content).With("_meta", result.Object("_meta").With(noteMetaKey, note))
 }
 
-// FailureWithNote is WithNote for a call's error, which may be nil. A call that is unfinished keeps its note for its end.
+// FailureWithNote is WithNote for a call's error, which may be nil. A call that lacks an account keeps its note for its end.
 func FailureWithNote(failure error, note string) error {
-	if note == "" || lacksAccount(failure) || AsksForInput(nil, failure) {
+	if note == "" || failure == nil || lacksAccount(failure) {
 		return failure
 	}
 	if answer, ok := mcp.AsError(failure); ok {
@@ -40,7 +69,7 @@ func FailureWithNote(failure error, note string) error {
 	if refusal, ok := fault.As(failure); ok {
 		return &fault.Error{Kind: refusal.Kind, Message: refusal.Message + "\n" + note, Field: refusal.Field}
 	}
-	return failure
+	return fmt.Errorf("%w\n%s", failure, note)
 }
 
 // TakeNote undoes WithNote, for a program that wants only the tool's own output.

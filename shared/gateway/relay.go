@@ -39,8 +39,8 @@ type relayRequest struct {
 	waited     *ask.Question
 	// approved is set once the request has used an approval of its exact arguments.
 	approved *heldCall
-	// note, unless empty, is its approver's, and goes with the result.
-	note string
+	// noted is that approval, if it has a note to go with the result.
+	noted *ask.Question
 	// findTool, unless nil, gets the tool's definition from the server, if the request turns out to need it.
 	findTool func(context.Context) (mcp.Object, error)
 }
@@ -81,8 +81,12 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	// The call has run, whether or not its caller is still there.
 	after, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
+	closedOutput := req.approved != nil && req.approved.closedOutput
 	if req.approved != nil {
-		s.keepUnfinished(after, caller.Principal, run, *req.approved, req.note, sent.result, err)
+		s.keepUnfinished(after, caller.Principal, run, *req.approved, req.noted, sent.result, err)
+	}
+	if req.noted != nil && ctx.Err() != nil && !closedOutput { // whose note is a message already
+		s.passNote(after, *req.noted)
 	}
 	s.record(after, caller.Principal, run.Target, entry)
 	if to.public == nil && sent.counts {
@@ -93,7 +97,8 @@ func (s *Service) relay(ctx context.Context, caller Caller, to Offer, req relayR
 	if to.public != nil {
 		sent.result, err = Distrust(to.public.Route, sent.result, err, s.catalog.maxChars)
 	}
-	return WithNote(sent.result, req.note, req.approved != nil && req.approved.closedOutput), FailureWithNote(err, req.note)
+	note := approversNote(req.noted)
+	return WithNote(sent.result, note, closedOutput), FailureWithNote(err, note)
 }
 
 // sending is what came of a request.
@@ -126,7 +131,11 @@ func (s *Service) send(ctx context.Context, caller access.Principal, to Offer, r
 	}
 
 	_, answered := mcp.AsError(failure)
+	unanswerable := CheckAnswerable(to.Name, req.Params, result)
 	switch {
+	case unanswerable != nil && to.public == nil: // a public server may ask no client
+		sent.counts = true
+		return sent, unanswerable
 	case failure == nil || answered:
 		sent.result, sent.counts = WithoutMarks(result), true
 		return sent, failure

@@ -104,9 +104,6 @@ func (p pages) run(r *frame.Request) (frame.Reply, error) {
 	for _, block := range result.Objects("content") {
 		view.Result.Blocks = append(view.Result.Blocks, newBlockView(block))
 	}
-	if mcp.NeedsInput(result) {
-		view.Result.Blocks = append(view.Result.Blocks, blockView{Label: "The tool asks for input, which the console cannot give", Text: shownJSON(result["inputRequests"])})
-	}
 	view.Result.Structured = shownJSON(result["structuredContent"])
 	return view.page(), nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"perch/localdev/perchtest"
 	"perch/shared/access"
 	"perch/shared/api/rest"
 	v1 "perch/shared/api/v1"
@@ -257,6 +258,63 @@ func TestAnApprovalsNoteOutlastsAFailureAndARequestForInput(t *testing.T) {
 			t.Errorf("%s gave %s", call.tool, got)
 		}
 	}
+}
+
+func TestAnApprovalsNoteReachesItsAgentAsItWasTyped(t *testing.T) {
+	r := newHeldRig(t, "")
+	upstreamtest.AddTool(r.tools, "confirm", "Ask first.", upstreamtest.Confirm)
+	r.Do(r.Admin, "POST /servers/ops/refresh", nil).Expect(200)
+	note := "Use ghp_" + strings.Repeat("aB3dE6gH9", 4)
+	for _, tool := range []string{"ops__deploy", "ops__confirm"} {
+		q := r.held(r.agent, tool, `{}`)
+		r.answer(q, ask.Reply{Approve: new(true), Note: note})
+		result := apptest.Must(r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: tool}))
+		if got := string(apptest.Must(json.Marshal(result))); !strings.Contains(got, note) {
+			t.Errorf("%s gave %s", tool, got)
+		}
+		r.Do(r.Admin, "GET /questions/"+q.ID, nil).Expect(200, "Use [redacted]")
+	}
+}
+
+func TestTheNoteOfAnApprovalForTheRunGoesWithTheFirstCallThatItCovers(t *testing.T) {
+	r := newHeldRig(t, "")
+	r.answer(r.held(r.agent, "ops__deploy", `{"n":1}`), ask.Reply{Approve: new(true), ForRun: true, Note: "Staging only"})
+	for i, args := range []string{`{"n":2}`, `{"n":1}`, `{"n":3}`} {
+		result := apptest.Must(r.agent.CallTool(t.Context(), &mcp.CallToolParams{Name: "ops__deploy", Arguments: json.RawMessage(args)}))
+		if got := string(apptest.Must(json.Marshal(result))); strings.Contains(got, "Staging only") != (i == 0) {
+			t.Errorf("call %d gave %s", i, got)
+		}
+	}
+	r.expectRan(`{"n":2}`, `{"n":1}`, `{"n":3}`)
+}
+
+func TestTheNoteOfACancelledCallIsAMessage(t *testing.T) {
+	r := newHeldRig(t, "2025-11-25")
+	calling, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	upstreamtest.AddTool(r.tools, "stall", "Give no answer.", func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		giveUp()
+		<-t.Context().Done()
+		return nil, t.Context().Err()
+	})
+	r.Do(r.Admin, "POST /servers/ops/refresh", nil).Expect(200)
+	r.answer(r.held(r.agent, "ops__stall", `{}`), ask.Reply{Approve: new(true), Note: "Watch the graphs"})
+	if _, err := r.agent.CallTool(calling, &mcp.CallToolParams{Name: "ops__stall"}); err == nil {
+		t.Fatal("the call was answered")
+	}
+	perchtest.Eventually(t, "the note", func() bool {
+		reply := r.Do(r.ana.Key, "POST /status", `{"agent":"bot","run_id":"r1","state":"running"}`)
+		messages := apptest.Decode[struct{ Messages []struct{ Text string } }](reply).Messages
+		return len(messages) == 1 && strings.HasSuffix(messages[0].Text, "Watch the graphs")
+	})
+}
+
+func TestALegacyClientIsToldThatItCannotGiveInput(t *testing.T) {
+	r := newHeldRig(t, "2025-11-25")
+	upstreamtest.AddTool(r.tools, "confirm", "Ask first.", upstreamtest.Confirm)
+	r.Do(r.Admin, "POST /servers/ops/refresh", nil).Expect(200)
+	r.answer(r.held(r.agent, "ops__confirm", `{}`), ask.Reply{Approve: new(true), Note: "Watch the graphs"})
+	apptest.WantToolText(t, r.agent, "ops__confirm", `{}`, true, "asked for more input", "Watch the graphs")
 }
 
 func TestAnApprovalForTheRunCoversOneToolOfOneRun(t *testing.T) {
