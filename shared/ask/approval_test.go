@@ -170,3 +170,10 @@ func (w *world) check(err error) {
 		w.T.Fatal(err)
 	}
 }
+
+func TestANoteIsNotTakenForTheSecretOfAKeyThatAnswers(t *testing.T) {
+	w := start(t)
+	key := apptest.Decode[struct{ Key string }](w.Do(w.Admin, "POST /keys", `{"label":"RELEASE_API_KEY","role":"admin"}`).Expect(http.StatusCreated)).Key
+	w.Do(key, "POST /questions/"+w.hold(`{}`).ID+"/answer", `{"approve":true,"note":"TICKET-4711-OK"}`).Expect(http.StatusOK)
+	w.Do(w.Admin, "GET /agents/"+w.agentID+"/activity", nil).Expect(http.StatusOK, "RELEASE_API_KEY, who said: TICKET-4711-OK")
+}

@@ -201,5 +201,6 @@ func (q Question) outcomeText() string {
 	if detail == "" || q.Audience == OwnerOnly {
 		return text.Visible(outcome)
 	}
-	return text.Visible(outcome + ": " + detail)
+	// After a name such as ci-key and a colon, redaction would take the detail for a secret.
+	return text.Visible(outcome + ", who said: " + detail)
 }

@@ -38,8 +38,8 @@ func TestAnAgentAsksOverMCPAndGetsItsAnswer(t *testing.T) {
 			t.Fatalf("got %+v", got)
 		}
 		w.Do(w.Admin, "GET /agents/"+agent.ID, nil).Expect(http.StatusOK, `"health":"working"`)
-		w.Do(w.Admin, "GET /agents/"+agent.ID+"/activity", nil).Expect(http.StatusOK, "Which region?", "Answered by admin: us")
-		w.Do(w.Admin, "GET /audit", nil).Expect(http.StatusOK, `"asked"`, `"answered"`, "Which region?", "Answered by admin: us")
+		w.Do(w.Admin, "GET /agents/"+agent.ID+"/activity", nil).Expect(http.StatusOK, "Which region?", "Answered by admin, who said: us")
+		w.Do(w.Admin, "GET /audit", nil).Expect(http.StatusOK, `"asked"`, `"answered"`, "Which region?", "Answered by admin, who said: us")
 	}
 }
 
