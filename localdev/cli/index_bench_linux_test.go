@@ -100,9 +100,7 @@ func BenchmarkIndex1000SmallFiles(b *testing.B) {
 		m.Write(fmt.Sprintf("notes/%d.md", n), content)
 		text += len(content)
 	}
-	for b.Loop() {
-		m.Serve()
-		m.Run("index", "notes").Expect(0, "1000 indexed")
+	timesTheText := func() float64 {
 		var used int64
 		_ = filepath.WalkDir(m.Dirs.Data, func(path string, _ fs.DirEntry, _ error) error {
 			var file syscall.Stat_t
@@ -111,7 +109,14 @@ func BenchmarkIndex1000SmallFiles(b *testing.B) {
 			}
 			return nil
 		})
+		return float64(used) / float64(text)
+	}
+	for b.Loop() {
+		m.Serve()
+		m.Run("index", "notes").Expect(0, "1000 indexed")
 		b.ReportMetric(float64(text)/1024, "text-KiB")
-		b.ReportMetric(float64(used)/float64(text), "times-the-text")
+		b.ReportMetric(timesTheText(), "times-the-text-at-once")
+		time.Sleep(5 * time.Second) // SQLite's log is cut when writes pause
+		b.ReportMetric(timesTheText(), "times-the-text-after-5s")
 	}
 }

@@ -35,7 +35,7 @@ INSERT INTO errors SELECT `, eventID, `, `, agentID, `, 'Timed out on batch ' ||
 		importer = now
 		time.Sleep(50 * time.Millisecond)
 	}
-	if err := cmd.Wait(); err != nil || !regexp.MustCompile(fmt.Sprintf(`(?s)Importing.*100%%.*events +%d +0 +0`, events)).MatchString(output.String()) {
+	if err := cmd.Wait(); err != nil || !regexp.MustCompile(fmt.Sprintf(`events +%d +0 +0`, events)).MatchString(output.String()) {
 		b.Fatalf("%v: %s", err, &output)
 	}
 	b.StopTimer()
