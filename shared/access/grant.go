@@ -171,31 +171,38 @@ func (s *Service) Grants(ctx context.Context, workspace, holderID string) ([]Gra
 	}
 	stored = slices.DeleteFunc(stored, func(g storedGrant) bool { return g.HolderID != holderID })
 	slices.SortFunc(stored, func(a, b storedGrant) int { return b.CreatedAt.Compare(a.CreatedAt) })
-	return s.inForce(ctx, stored)
+	var grants []Grant
+	for _, g := range stored {
+		grant, listed, err := s.inForce(ctx, g)
+		if err != nil {
+			return nil, err
+		}
+		if listed {
+			grants = append(grants, grant)
+		}
+	}
+	return grants, nil
 }
 
 // AllGrants lists the clients of a whole workspace, with each holder's together.
 func (s *Service) AllGrants(ctx context.Context, workspace string, r paging.Request) (paging.Of[Grant], error) {
-	page, err := paging.Read[storedGrant](ctx, s.table, r, table.Query{PK: grantsPK(workspace)})
-	if err != nil {
-		return paging.Of[Grant]{}, err
-	}
-	grants, err := s.inForce(ctx, page.Rows)
-	return paging.Of[Grant]{Rows: grants, Next: page.Next}, err
+	items, position := paging.Items(ctx, s.table, r, table.Query{PK: grantsPK(workspace)})
+	return paging.Take(r, items, position, func(it table.Item) (Grant, bool, error) {
+		g, err := table.Decode[storedGrant](it)
+		if err != nil {
+			return Grant{}, false, err
+		}
+		return s.inForce(ctx, g)
+	})
 }
 
-// inForce leaves out the grants that have ended. A lapsed one stays, since a sign-in renews it.
-func (s *Service) inForce(ctx context.Context, stored []storedGrant) ([]Grant, error) {
-	var grants []Grant
-	for _, g := range stored {
-		switch err := s.review(ctx, &g.Grant); {
-		case err == nil && s.now().Before(g.endsAt()):
-			grants = append(grants, g.Grant)
-		case err != nil && !fault.Is(err, fault.KindUnauthenticated):
-			return nil, err
-		}
+// inForce returns a grant as it now stands, unless it has ended. A lapsed one stays, since a sign-in renews it.
+func (s *Service) inForce(ctx context.Context, g storedGrant) (Grant, bool, error) {
+	err := s.review(ctx, &g.Grant)
+	if fault.Is(err, fault.KindUnauthenticated) {
+		return Grant{}, false, nil
 	}
-	return grants, nil
+	return g.Grant, err == nil && s.now().Before(g.endsAt()), err
 }
 
 // RevokeGrant ends a client's tokens in the workspace of by, who must be its holder or an admin.

@@ -147,6 +147,20 @@ func TestEachWayOfEndingAGrantHoldsEverywhereWithinTenSeconds(t *testing.T) {
 	}
 }
 
+func TestEndedGrantsTakeNoRoomInAPage(t *testing.T) {
+	c := newClient(t)
+	for range 5 {
+		c.connect()
+	}
+	c.Do(c.Admin, "DELETE /people/"+c.ada.ID, nil).Expect(http.StatusNoContent)
+	c.browser = webtest.Visitor(t, c.URL).Holding(c.Person(access.DefaultWorkspace, "bo@example.com", access.Member).SignIn)
+	c.connect()
+	page := c.Do(c.Admin, "GET /grants?limit=1", nil).Expect(http.StatusOK, "bo@example.com")
+	if next := page.Header.Get("Link"); next != "" {
+		t.Errorf("the only grant is followed by %s", next)
+	}
+}
+
 func TestAMemberSeesAndRevokesOnlyTheirOwnClients(t *testing.T) {
 	c := newClient(t)
 	tokens, bo := c.connect(), c.Person(access.DefaultWorkspace, "bo@example.com", access.Member)
