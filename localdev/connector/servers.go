@@ -17,6 +17,7 @@ import (
 	"perch/shared/base/text"
 
 	"perch/localdev/config"
+	"perch/shared/base/fault"
 	"perch/shared/gateway"
 	"perch/shared/gateway/upstream"
 	"perch/shared/mcp"
@@ -219,8 +220,10 @@ func (s *server) do(ctx context.Context, request upstream.Request) (mcp.Object, 
 		return nil, err
 	}
 	result, err := s.client.Do(ctx, request)
-	if err != nil {
+	if _, answered := mcp.AsError(err); answered {
 		return nil, fmt.Errorf("server %s %w", s.name, err)
+	} else if err != nil {
+		return nil, fault.Unavailable("server %s %s", s.name, err)
 	}
 	if err := gateway.CheckAnswerable(s.name, request.Params, result); err != nil && !s.public { // which may ask no client
 		return nil, err

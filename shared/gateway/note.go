@@ -60,7 +60,7 @@ func WithNote(result mcp.Object, note string, closed bool) mcp.Object {
 
 // FailureWithNote is WithNote for a call's error, which may be nil. A call that lacks an account keeps its note for its end.
 func FailureWithNote(failure error, note string) error {
-	if note == "" || failure == nil || lacksAccount(failure) {
+	if note == "" || lacksAccount(failure) {
 		return failure
 	}
 	if answer, ok := mcp.AsError(failure); ok {
@@ -69,7 +69,7 @@ func FailureWithNote(failure error, note string) error {
 	if refusal, ok := fault.As(failure); ok {
 		return &fault.Error{Kind: refusal.Kind, Message: refusal.Message + "\n" + note, Field: refusal.Field}
 	}
-	return fmt.Errorf("%w\n%s", failure, note)
+	return failure // which is logged and not shown, and a note may hold a secret
 }
 
 // TakeNote undoes WithNote, for a program that wants only the tool's own output.
