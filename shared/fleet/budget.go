@@ -34,10 +34,12 @@ func runListQueries(workspace, ownerID string, lists []string) []table.Query {
 	return queries
 }
 
+// longStretch is how much a reader of a whole list takes at first.
+const longStretch = 1000
+
 // listedRuns yields, each once, the runs of the entries that queries select and that are wanted.
 func (s *Service) listedRuns(ctx context.Context, queries []table.Query, wanted func(entry) bool) iter.Seq2[RunView, error] {
-	seen := map[table.Key]bool{} // a lagging index can have a run in two lists
-	entries := table.Merge(ctx, s.table, queries, func(it table.Item) string { return it.SK })
+	entries := table.Moving{Queries: queries, Stretch: longStretch}.All(ctx, s.table)
 	return inBatches(entries, 200, func(entries []table.Item) (runs []RunView, err error) {
 		var kept []table.Item
 		for _, it := range entries {
@@ -45,8 +47,7 @@ func (s *Service) listedRuns(ctx context.Context, queries []table.Query, wanted 
 			if err != nil {
 				return nil, err
 			}
-			if wanted(n) && !seen[it.Key] {
-				seen[it.Key] = true
+			if wanted(n) {
 				kept = append(kept, it)
 			}
 		}

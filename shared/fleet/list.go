@@ -79,17 +79,36 @@ func (s *Service) filtered(ctx context.Context, workspace string, f Filter, r pa
 
 // summaries yields those that are filed under the filter's healths, reading batch of each at a time.
 func (s *Service) summaries(ctx context.Context, workspace string, f Filter, r paging.Request, batch int) iter.Seq2[table.Item, error] {
-	var queries []table.Query
+	list := table.Moving{Stretch: batch}
 	for _, h := range Healths {
 		if f.keeps(h) {
-			queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: batch})
+			list.Queries = append(list.Queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: batch})
 		}
 	}
-	items, _ := paging.Items(ctx, s.table, r, queries...)
+	if len(f.Healths) == 0 && r.Cursor == "" {
+		list.Whole = func(found []table.Item) (bool, error) { return s.areAllAgents(ctx, workspace, found) }
+	}
+	items, _ := paging.MovingItems(ctx, s.table, r, list)
 	return items
 }
 
-// distinct yields summaries after the first skip. An agent that a lagging index has in two places comes once.
+// areAllAgents reports whether summaries are as many as the workspace counts, which costs less than reading them again.
+func (s *Service) areAllAgents(ctx context.Context, workspace string, summaries []table.Item) (bool, error) {
+	counted := 0
+	for _, it := range summaries {
+		sum, err := decodeCached[summary](s.decoded, it)
+		if err != nil {
+			return false, err
+		}
+		if sum.Counted {
+			counted++
+		}
+	}
+	counts, err := s.Counts(ctx, workspace)
+	return counted == counts.Agents.Total(), err
+}
+
+// distinct yields summaries after the first skip. An agent that moved while they were read comes once.
 func distinct(summaries iter.Seq2[table.Item, error], skip int) iter.Seq2[table.Item, error] {
 	return func(yield func(table.Item, error) bool) {
 		seen := map[string]bool{}

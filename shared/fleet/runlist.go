@@ -60,17 +60,13 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 			}
 		}
 	}
-	entries, position := paging.Items(ctx, s.table, r, queries...)
-	seen := map[string]bool{} // a lagging index can have a run in two lists
+	entries, position := paging.MovingItems(ctx, s.table, r, table.Moving{Queries: queries})
 	reader := s.newEntryReader(f)
 	runs := inBatches(entries, min(r.Size()+1, 200), func(entries []table.Item) ([]listedRun, error) {
 		return reader.read(ctx, entries, position)
 	})
 	found, err := paging.Take(r, runs, func(l listedRun) string { return l.position }, func(l listedRun) (RunView, bool, error) {
-		repeated := seen[l.position]
-		seen[l.position] = true
-		run := l.view
-		return run, !repeated && f.keeps(run.Health, run.Attention != ""), nil
+		return l.view, f.keeps(l.view.Health, l.view.Attention != ""), nil
 	})
 	if err != nil {
 		return found, fmt.Errorf("list runs: %w", err)
@@ -150,7 +146,7 @@ func (r entryReader) read(ctx context.Context, entries []table.Item, position fu
 		}
 		agent := r.agents[refOf(it.Key)]
 		key := agent.ref().runKey(n.RunID)
-		// A lagging index can have a run in two lists.
+		// A lagging index can still have the entry of an earlier run with this id.
 		if agent.ID != "" && r.filter.Finds(agent.ID, agent.Name, n.RunID, RunLabel(n.RunID)) && !slices.Contains(keys, key) {
 			keys, positions = append(keys, key), append(positions, position(it))
 		}

@@ -76,7 +76,7 @@ func (s *Service) countAgentsRuns(ctx context.Context, workspace string, scope S
 	}
 	// They are all listed before any is read, since a summary moves when its agent reports.
 	agents := map[string]bool{}
-	for it, err := range table.Merge(ctx, s.table, queries, func(it table.Item) string { return it.A.SK }) {
+	for it, err := range (table.Moving{Queries: queries, Stretch: longStretch}).All(ctx, s.table) {
 		if err != nil {
 			return runs, err
 		}

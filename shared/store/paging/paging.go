@@ -76,7 +76,30 @@ func Read[T any](ctx context.Context, t table.Table, r Request, queries ...table
 // returns how to tell an item's position. The queries' prefixes must all be of
 // one length.
 func Items(ctx context.Context, t table.Table, r Request, queries ...table.Query) (iter.Seq2[table.Item, error], func(table.Item) string) {
-	position := func(it table.Item) string { return it.KeyIn(queries[0].Index).SK[len(queries[0].Prefix):] }
+	position := positionIn(queries[0])
+	merge := func(bounded []table.Query) iter.Seq2[table.Item, error] {
+		return table.Merge(ctx, t, bounded, position)
+	}
+	return beyondCursor(r, queries, merge), position
+}
+
+// MovingItems is Items for a list whose items move among its partitions.
+func MovingItems(ctx context.Context, t table.Table, r Request, list table.Moving) (iter.Seq2[table.Item, error], func(table.Item) string) {
+	merge := func(bounded []table.Query) iter.Seq2[table.Item, error] {
+		return table.Moving{Queries: bounded, Stretch: max(list.Stretch, r.wanted()), Whole: list.Whole}.All(ctx, t)
+	}
+	return beyondCursor(r, list.Queries, merge), positionIn(list.Queries[0])
+}
+
+func positionIn(q table.Query) func(table.Item) string {
+	return func(it table.Item) string { return it.KeyIn(q.Index).SK[len(q.Prefix):] }
+}
+
+// wanted is how many items fill the page, with the cursor's own and one to show that more follow.
+func (r Request) wanted() int { return r.Size() + r.Offset + 2 }
+
+func beyondCursor(r Request, queries []table.Query, merge func([]table.Query) iter.Seq2[table.Item, error]) iter.Seq2[table.Item, error] {
+	position := positionIn(queries[0])
 	return func(yield func(table.Item, error) bool) {
 		after, err := r.Position()
 		if err != nil {
@@ -86,8 +109,7 @@ func Items(ctx context.Context, t table.Table, r Request, queries ...table.Query
 		bounded := make([]table.Query, len(queries))
 		for i, q := range queries {
 			// Twice an even share seldom needs a second read.
-			wanted := r.Size() + r.Offset + 2
-			q.Limit = max(q.Limit, min(wanted, 2*wanted/len(queries)+1))
+			q.Limit = max(q.Limit, min(r.wanted(), 2*r.wanted()/len(queries)+1))
 			if after != "" && q.Reverse {
 				q.Max = q.Prefix + after
 			} else if after != "" {
@@ -95,12 +117,12 @@ func Items(ctx context.Context, t table.Table, r Request, queries ...table.Query
 			}
 			bounded[i] = q
 		}
-		for it, err := range table.Merge(ctx, t, bounded, position) {
+		for it, err := range merge(bounded) {
 			if (err != nil || position(it) != after) && !yield(it, err) {
 				return
 			}
 		}
-	}, position
+	}
 }
 
 // Take fills a page from a sequence that starts after the request's cursor.
