@@ -16,7 +16,7 @@ import (
 )
 
 // Version is the release of Perch. Release builds set it with the linker.
-var Version = "0.1.0"
+var Version = "0.2.0-dev"
 
 // Settings is a server's configuration. URLs have no trailing slash.
 type Settings struct {
