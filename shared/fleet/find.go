@@ -111,7 +111,9 @@ func (s *Service) named(ctx context.Context, n nameSearch, f Filter, r paging.Re
 		return nil, err
 	}
 	if !complete {
-		return n.among(s.summaries(ctx, n.workspace, f, r, max(r.Size()+2, paging.MaxLimit)), f), nil
+		list := table.Moving{Queries: f.queries(n.workspace, max(r.Size()+2, paging.MaxLimit)), Keep: n.keeper(f)}
+		found, _ := paging.MovingItems(ctx, s.table, r, list)
+		return found, nil
 	}
 	items, err := s.table.Get(ctx, keys...)
 	if err != nil {
@@ -119,31 +121,18 @@ func (s *Service) named(ctx context.Context, n nameSearch, f Filter, r paging.Re
 	}
 	items = slices.DeleteFunc(items, func(it table.Item) bool { return !it.Exists() || (after != "" && it.A.SK >= after) })
 	slices.SortFunc(items, func(a, b table.Item) int { return strings.Compare(b.A.SK, a.A.SK) })
-	return n.among(func(yield func(table.Item, error) bool) {
-		for _, it := range items {
-			if !yield(it, nil) {
-				return
-			}
-		}
-	}, f), nil
+	return table.Where(withoutErrors(items), n.keeper(f)), nil
 }
 
-// among yields those of summaries that the search finds, and whose health the filter keeps.
-func (n nameSearch) among(summaries iter.Seq2[table.Item, error], f Filter) iter.Seq2[table.Item, error] {
+// keeper tells the summaries that the search finds, and whose health the filter keeps.
+func (n nameSearch) keeper(f Filter) func(table.Item) (bool, error) {
 	encoded := bytes.Trim(table.Encode(n.text), `"`)
-	return func(yield func(table.Item, error) bool) {
-		for it, err := range summaries {
-			if err == nil && plainJSON(it) && !bytes.Contains(bytes.Map(foldLetter, it.Data), encoded) { // far cheaper than decoding
-				continue
-			}
-			var sum summary
-			if err == nil {
-				sum, err = table.Decode[summary](it)
-			}
-			if (err != nil || (n.finds(sum) && f.keeps(sum.Health))) && !yield(it, err) {
-				return
-			}
+	return func(it table.Item) (bool, error) {
+		if plainJSON(it) && !bytes.Contains(bytes.Map(foldLetter, it.Data), encoded) { // far cheaper than decoding
+			return false, nil
 		}
+		sum, err := table.Decode[summary](it)
+		return n.finds(sum) && f.keeps(sum.Health), err
 	}
 }
 
@@ -155,7 +144,7 @@ func (s *Service) FindAgents(ctx context.Context, workspace, typed string, limit
 		if len(best) >= limit {
 			break
 		}
-		summaries, err := s.named(ctx, newNameSearch(workspace, typed, part), Filter{}, paging.Request{})
+		summaries, err := s.named(ctx, newNameSearch(workspace, typed, part), Filter{}, paging.Request{Limit: limit})
 		if err != nil {
 			return nil, fmt.Errorf("find agents: %w", err)
 		}

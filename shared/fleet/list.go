@@ -71,25 +71,30 @@ func (s *Service) listAgents(ctx context.Context, workspace string, f Filter, r 
 func (s *Service) filtered(ctx context.Context, workspace string, f Filter, r paging.Request) (iter.Seq2[table.Item, error], error) {
 	search := newNameSearch(workspace, f.Name, anywhere)
 	if search.text == "" {
-		// A fleet is mostly of one health, so no partition gets less than a page.
-		return s.summaries(ctx, workspace, f, r, r.Size()+2), nil
+		return s.summaries(ctx, workspace, f, r), nil
 	}
 	return s.named(ctx, search, f, r)
 }
 
-// summaries yields those that are filed under the filter's healths, reading batch of each at a time.
-func (s *Service) summaries(ctx context.Context, workspace string, f Filter, r paging.Request, batch int) iter.Seq2[table.Item, error] {
-	list := table.Moving{Stretch: batch}
-	for _, h := range Healths {
-		if f.keeps(h) {
-			list.Queries = append(list.Queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: batch})
-		}
-	}
+// summaries yields those that are filed under the filter's healths.
+func (s *Service) summaries(ctx context.Context, workspace string, f Filter, r paging.Request) iter.Seq2[table.Item, error] {
+	// A fleet is mostly of one health, so no partition gets less than a page.
+	list := table.Moving{Queries: f.queries(workspace, r.Size()+2)}
 	if len(f.Healths) == 0 && r.Cursor == "" {
 		list.Whole = func(found []table.Item) (bool, error) { return s.areAllAgents(ctx, workspace, found) }
 	}
 	items, _ := paging.MovingItems(ctx, s.table, r, list)
 	return items
+}
+
+// queries select the summaries of the filter's healths, batch of each at a time.
+func (f Filter) queries(workspace string, batch int) (queries []table.Query) {
+	for _, h := range Healths {
+		if f.keeps(h) {
+			queries = append(queries, table.Query{Index: table.ByA, PK: healthPK(workspace, h), Reverse: true, Limit: batch})
+		}
+	}
+	return queries
 }
 
 // areAllAgents reports whether summaries are as many as the workspace counts, which costs less than reading them again.
@@ -149,7 +154,7 @@ type AgentName struct{ ID, Name string }
 
 // AgentNames names the first limit agents of the list, without reading them.
 func (s *Service) AgentNames(ctx context.Context, workspace string, limit int) ([]AgentName, error) {
-	items, err := table.Collect(distinct(s.summaries(ctx, workspace, Filter{}, paging.Request{}, limit), 0), limit)
+	items, err := table.Collect(distinct(s.summaries(ctx, workspace, Filter{}, paging.Request{Limit: limit}), 0), limit)
 	if err != nil {
 		return nil, fmt.Errorf("list agents' names: %w", err)
 	}

@@ -2,9 +2,12 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -110,5 +113,72 @@ func TestNoListLosesWhatChangesHealthWhileItIsRead(t *testing.T) {
 				t.Errorf("no agent changed its health: %+v", counts)
 			}
 		})
+	}
+}
+
+// preempted is a table on which a change comes before the first query of some kind.
+type preempted struct {
+	table.Table
+	before  func(table.Query) bool
+	change  func()
+	changed sync.Once
+}
+
+func (i *preempted) Query(ctx context.Context, q table.Query) (table.Page, error) {
+	if i.before(q) {
+		i.changed.Do(i.change)
+	}
+	return i.Table.Query(ctx, q)
+}
+
+func TestASearchDownTheListFindsAnAgentThatJumpsToItsTop(t *testing.T) {
+	p := apptest.Start(t) // the index of names is not complete, so a search reads the list
+	picks := []string{p.Register("pick-0"), p.Register("pick-1")}
+	for i := range 2*paging.MaxLimit + 10 {
+		p.Clock.Add(time.Second)
+		p.Register(fmt.Sprint("other-", i))
+	}
+	p.RunJobs()
+	health := apptest.Must(p.Fleet.Agent(t.Context(), access.DefaultWorkspace, picks[0])).Health
+
+	for i, healths := range [][]fleet.Health{nil, {health}} {
+		var pages atomic.Int32
+		records := &preempted{
+			Table:  p.Options.Table,
+			before: func(q table.Query) bool { return q.Cursor != "" && pages.Add(1) == 2 },
+			change: func() {
+				p.Status(picks[i], "run", fleet.Completed, "")
+				p.RunJobs()
+			},
+		}
+		reader := apptest.Start(t, p.Beside, func(o *app.Options) { o.Table = records })
+		found := namesFound(reader, fleet.Filter{Name: "pick", Healths: healths}, 10)
+		if len(found) != 2 || found[0] != fmt.Sprint("pick-", i) {
+			t.Errorf("among the healths %q, found %q", healths, found)
+		}
+	}
+}
+
+func TestTheMostUrgentRunsKeepOneWhoseTroubleChanges(t *testing.T) {
+	for _, filed := range []bool{false, true} {
+		p := apptest.Start(t)
+		id := p.Register("worker")
+		for _, run := range []string{"moving", "steady"} {
+			p.Clock.Add(time.Second)
+			p.Status(id, run, fleet.Awaiting, "")
+		}
+		p.RunJobs()
+		counts := apptest.Must(p.Fleet.Counts(t.Context(), access.DefaultWorkspace))
+		p.Status(id, "moving", fleet.Error, "")
+		if filed {
+			p.RunJobs()
+		}
+		var got []string
+		for _, run := range apptest.Must(p.Fleet.MostUrgent(t.Context(), access.DefaultWorkspace, "", counts, 8)) {
+			got = append(got, fmt.Sprint(run.ID, " ", run.Health))
+		}
+		if want := []string{"moving failed", "steady waiting"}; !slices.Equal(got, want) {
+			t.Errorf("with the change filed (%v): %q, want %q", filed, got, want)
+		}
 	}
 }

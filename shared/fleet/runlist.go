@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -48,19 +49,27 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 			return paging.Of[RunView]{}, err
 		}
 	}
-	index := table.ByA
-	if f.OwnerID != "" {
-		index = table.ByB
-	}
-	var queries []table.Query
+	var lists []string
 	for _, h := range Healths {
 		for _, attention := range []bool{true, false} {
 			if f.keeps(h, attention) {
-				queries = append(queries, table.Query{Index: index, PK: runListPK(workspace, f.OwnerID, listName(h, attention)), Reverse: true})
+				lists = append(lists, listName(h, attention))
 			}
 		}
 	}
-	entries, position := paging.MovingItems(ctx, s.table, r, table.Moving{Queries: queries})
+	entries, position := paging.MovingItems(ctx, s.table, r, table.Moving{Queries: newestFirst(runListQueries(workspace, f.OwnerID, lists))})
+	return s.pageOfRuns(ctx, entries, position, f, r)
+}
+
+func newestFirst(queries []table.Query) []table.Query {
+	for i := range queries {
+		queries[i].Reverse = true
+	}
+	return queries
+}
+
+// pageOfRuns fills a page with those runs of some entries that the filter keeps as they now are.
+func (s *Service) pageOfRuns(ctx context.Context, entries iter.Seq2[table.Item, error], position func(table.Item) string, f RunFilter, r paging.Request) (paging.Of[RunView], error) {
 	reader := s.newEntryReader(f)
 	runs := inBatches(entries, min(r.Size()+1, 200), func(entries []table.Item) ([]listedRun, error) {
 		return reader.read(ctx, entries, position)
@@ -76,15 +85,31 @@ func (s *Service) WorkspaceRuns(ctx context.Context, workspace string, f RunFilt
 
 // MostUrgent returns up to limit runs that need attention, by the urgency of
 // their health, so that many waiting runs cannot push a failed one off the list.
-// It asks only for the healths that counts has.
 func (s *Service) MostUrgent(ctx context.Context, workspace, ownerID string, counts Counts, limit int) ([]RunView, error) {
-	var urgent []RunView
-	for _, h := range Healths {
-		if counts.Attention[h] == 0 || len(urgent) >= limit {
-			continue
+	counted := slices.DeleteFunc(slices.Clone(Healths), func(h Health) bool { return counts.Attention[h] == 0 })
+	urgent, err := s.addUrgent(ctx, nil, workspace, ownerID, counted, limit)
+	if err == nil && len(urgent) < min(limit, counts.Attention.Total()) {
+		// A run may have moved to a list that was read already, or that was counted as empty.
+		urgent, err = s.addUrgent(ctx, urgent, workspace, ownerID, Healths, limit)
+	}
+	slices.SortStableFunc(urgent, func(a, b RunView) int {
+		return cmp.Or(slices.Index(Healths, a.Health)-slices.Index(Healths, b.Health), strings.Compare(b.place(), a.place()))
+	})
+	return urgent, err
+}
+
+// addUrgent adds, up to limit, the runs that are filed as needing attention under some healths, and that still need it.
+func (s *Service) addUrgent(ctx context.Context, urgent []RunView, workspace, ownerID string, healths []Health, limit int) ([]RunView, error) {
+	isNew := func(it table.Item) (bool, error) {
+		return !slices.ContainsFunc(urgent, func(run RunView) bool { return run.entryKey(ref{workspace, run.AgentID}) == it.Key }), nil
+	}
+	for _, h := range healths {
+		if len(urgent) >= limit {
+			break
 		}
-		filter := RunFilter{Attention: new(true), Healths: []Health{h}, OwnerID: ownerID}
-		found, err := s.WorkspaceRuns(ctx, workspace, filter, paging.Request{Limit: limit - len(urgent)})
+		r := paging.Request{Limit: limit - len(urgent)}
+		entries, position := paging.Items(ctx, s.table, r, newestFirst(runListQueries(workspace, ownerID, []string{listName(h, true)}))...)
+		found, err := s.pageOfRuns(ctx, table.Where(entries, isNew), position, RunFilter{Attention: new(true)}, r)
 		if err != nil {
 			return nil, err
 		}

@@ -86,7 +86,9 @@ func Items(ctx context.Context, t table.Table, r Request, queries ...table.Query
 // MovingItems is Items for a list whose items move among its partitions.
 func MovingItems(ctx context.Context, t table.Table, r Request, list table.Moving) (iter.Seq2[table.Item, error], func(table.Item) string) {
 	merge := func(bounded []table.Query) iter.Seq2[table.Item, error] {
-		return table.Moving{Queries: bounded, Stretch: max(list.Stretch, r.wanted()), Whole: list.Whole}.All(ctx, t)
+		page := list
+		page.Queries, page.Stretch = bounded, r.wanted()
+		return page.All(ctx, t)
 	}
 	return beyondCursor(r, list.Queries, merge), positionIn(list.Queries[0])
 }

@@ -18,7 +18,10 @@ const maxStretch = 2000
 type Moving struct {
 	// Queries differ only in their partitions.
 	Queries []Query
-	// Stretch is how many items are likely to be wanted.
+	// Keep, unless nil, says which of their items belong to the list.
+	Keep func(Item) (bool, error)
+	// Stretch is how many items are likely to be wanted. One that moves to an
+	// earlier stretch is missed, so a page should fit in the first.
 	Stretch int
 	// Whole, unless nil, is given a first reading that reached the end of the
 	// list, and spares the second if it knows that nothing is missing.
@@ -28,9 +31,6 @@ type Moving struct {
 // All yields the list in the order of its sort keys. An item whose sort key
 // changes can come once for each key. An error is the last thing that it yields.
 func (m Moving) All(ctx context.Context, t Table) iter.Seq2[Item, error] {
-	if len(m.Queries) == 1 {
-		return All(ctx, t, m.Queries[0])
-	}
 	return func(yield func(Item, error) bool) {
 		var first []Item
 		from, size := "", max(m.Stretch, 1)
@@ -49,7 +49,7 @@ func (m Moving) All(ctx context.Context, t Table) iter.Seq2[Item, error] {
 			first, from, size = nil, through, min(2*size, maxStretch)
 			return true
 		}
-		for it, err := range Merge(ctx, t, m.Queries, m.place) {
+		for it, err := range m.read(ctx, t, m.Queries) {
 			if err != nil {
 				yield(Item{}, err)
 				return
@@ -62,6 +62,10 @@ func (m Moving) All(ctx context.Context, t Table) iter.Seq2[Item, error] {
 	}
 }
 
+func (m Moving) read(ctx context.Context, t Table, queries []Query) iter.Seq2[Item, error] {
+	return Where(Merge(ctx, t, queries, m.place), m.Keep)
+}
+
 func (m Moving) place(it Item) string { return it.KeyIn(m.Queries[0].Index).SK }
 
 // complete returns the first reading of a stretch with what a second one adds to it.
@@ -72,7 +76,7 @@ func (m Moving) complete(ctx context.Context, t Table, first []Item, from, throu
 			return first, err
 		}
 	}
-	second, err := Collect(Merge(ctx, t, m.between(from, through), m.place), 0)
+	second, err := Collect(m.read(ctx, t, m.between(from, through)), 0)
 	if err != nil {
 		return nil, err
 	}

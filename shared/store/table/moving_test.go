@@ -40,7 +40,7 @@ func TestAMovingListHasEachItemOnceAndInOrder(t *testing.T) {
 	records, ctx, lists := tabletest.Temp(t), t.Context(), 0
 	rapid.Check(t, func(t *rapid.T) {
 		lists++
-		partitions := rapid.IntRange(2, 4).Draw(t, "partitions")
+		partitions := rapid.IntRange(1, 4).Draw(t, "partitions")
 		partition := func(n int) string { return fmt.Sprint("list-", lists, "-", n) }
 		filed := func(place string) table.Op {
 			in := partition(rapid.IntRange(0, partitions-1).Draw(t, "partition"))

@@ -70,6 +70,25 @@ func earliest(streams []stream, order func(Item) string) *stream {
 	return best
 }
 
+// Where yields the items that keep is true of, or all if it is nil. An error is the last thing that it yields.
+func Where(items iter.Seq2[Item, error], keep func(Item) (bool, error)) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		for it, err := range items {
+			kept := true
+			if err == nil && keep != nil {
+				kept, err = keep(it)
+			}
+			if err != nil {
+				yield(Item{}, err)
+				return
+			}
+			if kept && !yield(it, nil) {
+				return
+			}
+		}
+	}
+}
+
 // Collect gathers a sequence, or its first limit values if limit is positive.
 func Collect[T any](seq iter.Seq2[T, error], limit int) ([]T, error) {
 	values := []T{}
