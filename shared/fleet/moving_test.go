@@ -147,6 +147,7 @@ func TestASearchDownTheListFindsAnAgentThatJumpsToItsTop(t *testing.T) {
 			Table:  p.Options.Table,
 			before: func(q table.Query) bool { return q.Cursor != "" && pages.Add(1) == 2 },
 			change: func() {
+				p.Clock.Add(time.Second)
 				p.Status(picks[i], "run", fleet.Completed, "")
 				p.RunJobs()
 			},
