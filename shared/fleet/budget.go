@@ -39,19 +39,13 @@ const longStretch = 1000
 
 // listedRuns yields, each once, the runs of the entries that queries select and that are wanted.
 func (s *Service) listedRuns(ctx context.Context, queries []table.Query, wanted func(entry) bool) iter.Seq2[RunView, error] {
-	entries := table.Moving{Queries: queries, Stretch: longStretch}.All(ctx, s.table)
+	keep := func(it table.Item) (bool, error) {
+		n, err := table.Decode[entry](it)
+		return wanted(n), err
+	}
+	entries := table.Moving{Queries: queries, Keep: keep, Stretch: longStretch}.All(ctx, s.table)
 	return inBatches(entries, 200, func(entries []table.Item) (runs []RunView, err error) {
-		var kept []table.Item
-		for _, it := range entries {
-			n, err := table.Decode[entry](it)
-			if err != nil {
-				return nil, err
-			}
-			if wanted(n) {
-				kept = append(kept, it)
-			}
-		}
-		listed, err := s.newEntryReader(RunFilter{}).read(ctx, kept, func(table.Item) string { return "" })
+		listed, err := s.newEntryReader(RunFilter{}).read(ctx, entries, func(table.Item) string { return "" })
 		for _, l := range listed {
 			runs = append(runs, l.view)
 		}
