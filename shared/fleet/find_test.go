@@ -166,7 +166,7 @@ func TestARunThatTextDoesNotFindIsNotRead(t *testing.T) {
 	p.Take()
 	found := apptest.Must(p.Fleet.WorkspaceRuns(t.Context(), access.DefaultWorkspace, fleet.RunFilter{Text: "N-17"}, paging.Request{}))
 	// Each run that is read costs a unit, on top of the two readings of the lists.
-	if units := p.Take().ReadUnits; len(found.Rows) != 1 || found.Rows[0].ID != "run-17" || units > 20 {
+	if units := p.Take().ReadUnits; len(found.Rows) != 1 || found.Rows[0].ID != "run-17" || units > 18 {
 		t.Errorf("%d runs for %v read units", len(found.Rows), units)
 	}
 }
